@@ -1,0 +1,92 @@
+"""Run rows of a plan: fetch each source once, then call each operation's kernel through a table."""
+
+from typing import Annotated
+
+from pixfeed.cpu.convert import dtype_size
+from pixfeed.cpu.resample import STRIP
+from pixfeed.cpu.scratch import Scratch
+from pixfeed.native.buffer import Buffer, reserve
+from pixfeed.native.compiler import call_at, helper, routine
+from pixfeed.native.memory import Floats, Ints, Pointer, Struct
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
+from pixfeed.plan.primitives import DTYPES
+from pixfeed.plan.table import CONVERT, COPY, OPCODES, RESAMPLE, Operation, Row
+from pixfeed.reading.files import JPEG, Input, Reader
+
+_DTYPE_COUNT = len(DTYPES)
+
+
+class Program(Struct):
+    rows: Pointer[Row]
+    operations: Pointer[Operation]
+    most_operations: int
+    regions: Pointer[Region]
+    constants: Floats
+    inputs: Pointer[Input]
+    targets: Pointer[Picture]  # by slot
+    dtype: int  # of the inputs
+    load: int  # routines by address, so that only those in use are compiled
+    kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
+
+
+class Workspace(Struct):
+    """One thread's memory."""
+
+    reader: Reader
+    scratch: Scratch
+    stages: Annotated[Pointer[Picture], 2]  # operations write to these in turn
+    stage_memory: Annotated[Pointer[Buffer], 2]
+
+
+@helper
+def _make_stage(stage: Picture, memory: Buffer, operation: Operation, like: Picture, dtype: int) -> bool:
+    pitch, height = operation.x.size * like.pixel_pitch, operation.y.size
+    if operation.opcode == RESAMPLE:
+        pitch = (pitch + STRIP - 1) & -STRIP
+    if not reserve(memory, like.channels // like.pixel_pitch * height * pitch * dtype_size(dtype)):
+        return False
+    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, like.channels, like.pixel_pitch, pitch
+    stays_grey = like.plane_pitch == 0 and operation.opcode == RESAMPLE
+    stage.plane_pitch = 1 if like.pixel_pitch > 1 else 0 if stays_grey else height * pitch
+    return True
+
+
+@helper
+def _run_row(program: Program, number: int, workspace: Workspace) -> int:
+    row, operations = program.rows[number], program.operations + number * program.most_operations
+    source, final, dtype, count = program.inputs[row.source].picture, program.targets[row.slot], program.dtype, row.count
+    if count > 1 and operations[count - 2].opcode == COPY and operations[count - 1].constants < 0:
+        count -= source.pixel_pitch == final.pixel_pitch  # nothing is left to convert, so the copy writes the output
+    for position in range(count):
+        operation, target = operations[position], final
+        kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]
+        if operation.opcode == CONVERT:
+            dtype = operation.mode
+        if position < count - 1:
+            target = workspace.stages[position & 1]
+            if not _make_stage(target, workspace.stage_memory[position & 1], operation, source, dtype):
+                return NO_MEMORY
+        status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
+        if status != DONE:
+            return int(status)
+        source = target
+    return DONE
+
+
+@routine
+def run_rows(program: Program, workspace: Workspace, first: int, end: int) -> int:
+    """Run these rows. Returns how many inputs are left with a status other than DONE; their rows are not written."""
+    workspace.scratch.constants = program.constants
+    unfinished, current = 0, -1
+    for number in range(first, end):
+        source = program.rows[number].source
+        given = program.inputs[source]
+        if source != current:
+            current = source
+            if given.kind == JPEG:
+                given.status = call_at(program.load, workspace.reader, given, program.regions[source])
+            unfinished += given.status != DONE
+        if given.status == DONE:
+            given.status = _run_row(program, number, workspace)
+            unfinished += given.status != DONE
+    return unfinished

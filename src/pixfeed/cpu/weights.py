@@ -1,0 +1,83 @@
+"""Resampling filters. The weights are computed in Pillow's order of operations, so that they round as Pillow's do."""
+
+import numpy as np
+
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
+from pixfeed.plan.geometry import BICUBIC, NEAREST, stretch, taps
+from pixfeed.plan.table import Axis, Operation
+
+WEIGHT_BITS = 22
+
+
+class Filter(Struct):
+    """Output i is the sum of `counts[i]` weights from `weights + i * pitch`, times the pixels from `firsts[i]` on."""
+
+    firsts: Ints
+    counts: Ints
+    weights: Pointer[np.int32]  # fixed point for uint8 images; float32 for the others
+    pitch: int
+    lowest: int  # the range of input pixels read
+    end: int
+
+
+@helper
+def _most_taps(operation: Operation, axis: Axis) -> int:
+    return min(int(4 * stretch(operation, axis)) + 2, axis.length)
+
+
+@helper
+def filter_bytes(operation: Operation, axis: Axis) -> int:
+    return (16 * axis.size + (4 * axis.size + 8) * _most_taps(operation, axis) + 7) & -8
+
+
+@helper
+def _weight(operation: Operation, distance: float) -> float:
+    if operation.mode != BICUBIC:
+        return max(1.0 - distance, 0.0)
+    a = -0.5 if operation.antialias else -0.75  # Pillow's cubic, and PyTorch's and OpenCV's
+    if distance < 1.0:
+        return ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
+    return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a if distance < 2.0 else 0.0
+
+
+@routine
+def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: int, memory: Bytes) -> int:
+    """Fill `table`, using `filter_bytes` of `memory`."""
+    size, length, pitch = axis.size, axis.length, _most_taps(operation, axis)
+    firsts, counts = cast(memory, np.int64), cast(memory, np.int64) + size
+    exact = cast(counts + size, np.float64)
+    weights = cast(exact + pitch, np.int32)
+    scale, shrink = length / axis.scaled, 1.0 / stretch(operation, axis)
+    lowest, highest = length, 0
+    walked, nearest = 0, scale * 0.5
+    for ascending in range(size):
+        output = ascending if axis.step > 0 else size - 1 - ascending
+        place = axis.offset + axis.step * output
+        centre, start, stop = taps(operation, axis, place)
+        first, end, total = max(start, 0), min(stop, length), 0.0
+        if operation.mode == NEAREST:
+            while walked < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
+                walked, nearest = walked + 1, nearest + scale
+            first = min(max(int(nearest), first), end - 1)
+            end, exact[0], total = first + 1, 1.0, 1.0
+        else:
+            for tap in range(end - first):
+                exact[tap] = 0.0
+            # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
+            for pixel in range(first if operation.antialias else start, end if operation.antialias else stop):
+                weight = _weight(operation, abs((pixel - centre + 0.5) * shrink))
+                exact[min(max(pixel, first), end - 1) - first] += weight
+                total += weight
+        for tap in range(end - first):
+            weight = exact[tap] / total
+            if fixed_point:
+                weights[output * pitch + tap] = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
+            else:
+                cast(weights, np.float32)[output * pitch + tap] = weight
+        firsts[output], counts[output] = axis.origin + axis.direction * first, end - first
+        lowest, highest = min(lowest, first), max(highest, end - 1)
+    table.firsts, table.counts, table.weights, table.pitch = firsts, counts, weights, pitch
+    table.lowest = axis.origin + axis.direction * (lowest if axis.direction > 0 else highest)
+    table.end = table.lowest + highest - lowest + 1
+    return 0

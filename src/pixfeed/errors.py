@@ -1,0 +1,35 @@
+"""Errors, and keeping users' text plain inside them."""
+
+
+def printable(text: object) -> str:
+    """Text with its control characters escaped, so that a file name cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+class SampleError(ValueError, OSError):
+    """A sample cannot be read, or a step cannot handle it.
+
+    `name` is its file or record, `index` its position in the source (None outside one), and `cause` what is wrong.
+    """
+
+    def __init__(self, name: str, index: int | None, cause: str) -> None:
+        super().__init__(printable(f"{name}: {cause}" if index is None else f"{name} (sample {index}): {cause}"))
+        self.name, self.index, self.cause = name, index, cause
+
+    def __reduce__(self) -> tuple[type["SampleError"], tuple[str, int | None, str]]:
+        return type(self), (self.name, self.index, self.cause)
+
+
+class RowError(ValueError):
+    """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+class ChangedError(RowError):
+    """A file was replaced, by one of another size, between planning and decoding."""
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row, "the file changed while it was being read")

@@ -1,0 +1,65 @@
+"""The decoder's state, and its steps in order."""
+
+from typing import Annotated
+
+from pixfeed.jpeg.header import Header
+from pixfeed.jpeg.huffman import Huffman, build_tables
+from pixfeed.jpeg.index import has_stamp, record_size, write_stamp
+from pixfeed.jpeg.scan import Scanner, scan
+from pixfeed.jpeg.stream import Stream, checksum, unstuff
+from pixfeed.jpeg.window import Window, decode_window
+from pixfeed.native.buffer import Buffer, reserve
+from pixfeed.native.compiler import routine
+from pixfeed.native.memory import Bytes, Struct, address, copy
+from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
+
+INDEX_UNUSED, INDEX_HIT, INDEX_WRITTEN, INDEX_STALE = range(4)
+
+
+class IndexSlot(Struct):
+    """How a file's seek index goes in and out of the decoder."""
+
+    known: Bytes  # a record made earlier, or null
+    fresh: Bytes  # room for a new record of `size` bytes, or null
+    size: int
+    outcome: int
+
+
+class Decoder(Struct):
+    huffman: Huffman  # first, so that its tables are aligned
+    stream: Stream
+    scanner: Scanner
+    window: Window
+    record: Buffer
+    spare: Annotated[Bytes, 64]
+
+
+@routine
+def decode(
+    decoder: Decoder, header: Header, data: Bytes, size: int, slot: IndexSlot, wanted: Region, picture: Picture
+) -> int:
+    """Decode a window of the file that `header` was parsed from. A file with no index is first scanned to its end."""
+    huffman, stream, record = decoder.huffman, decoder.stream, slot.known
+    if not build_tables(huffman, header, data):
+        return FOREIGN
+    status = unstuff(stream, header, data, size)
+    if status != DONE:
+        return status
+    digest = checksum(data, size, decoder.spare) if address(record) or address(slot.fresh) else 0
+    if address(record):
+        slot.outcome = INDEX_HIT if has_stamp(record, header, digest, size) else INDEX_STALE
+    if slot.outcome != INDEX_HIT:
+        if not reserve(decoder.record, record_size(header)):
+            return NO_MEMORY
+        record = decoder.record.data
+        status = scan(decoder.scanner, huffman, header, stream, record)
+        if status != DONE:
+            return status
+        if address(slot.fresh) and slot.size == record_size(header):
+            write_stamp(record, header, digest, size)
+            copy(slot.fresh, record, slot.size)
+            slot.outcome = INDEX_WRITTEN
+    if not header.decodable:
+        return FOREIGN
+    decoder.window.blocks.record = record
+    return decode_window(decoder.window, huffman, header, stream, data, wanted, picture)

@@ -1,0 +1,122 @@
+"""Compile kernels on first use and keep them on disk.
+
+A `routine` is compiled once, alone, and linked by name, so a first run pays only for the routines that it reaches.
+A `helper` is inlined into its callers.
+"""
+
+import ctypes
+import functools
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import cfunc, types
+from numba.extending import register_jitable
+from numba.np.numpy_support import as_dtype
+
+from pixfeed.native.instruction import I64, call, define, instruction
+from pixfeed.native.memory import Pointer, Sample, numba_type
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_UINT8 = np.dtype(np.uint8)
+_helpers: set[Callable[..., Any]] = set()
+_linking = threading.RLock()
+
+
+def helper(function: Function) -> Function:
+    _helpers.add(function)
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@functools.cache
+def _kernel_digest() -> str:
+    package = Path(__file__).parents[1]
+    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
+    return hashlib.sha256(b"".join(s for s in sources if b"pixfeed.native" in s)).hexdigest()[:12]
+
+
+class Routine:
+    """A compiled function that returns an integer, callable from kernels and from Python.
+
+    From Python, an array stands for a pointer or struct, and the GIL is released unless the routine is `brief`.
+    A routine with a `Pointer[Sample]` parameter is compiled once per pixel type.
+    """
+
+    def __init__(self, function: Callable[..., int], brief: bool = False) -> None:
+        self._function = function
+        self._hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+        self._generic = Pointer[Sample] in self._hints  # type: ignore[valid-type]
+        self._prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(*[ctypes.c_int64] * (1 + len(self._hints)))
+        self._compiled: dict[np.dtype[Any], Any] = {}
+        define(self, self._call_by_name)
+
+    def __call__(self, *arguments: Any) -> int:
+        return int(self._entry(*[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]))
+
+    @functools.cached_property
+    def _entry(self) -> Any:
+        return self._prototype(self.address())
+
+    def address(self, sample: np.dtype[Any] = _UINT8) -> int:
+        """Where the machine code is, compiling or loading it first if need be."""
+        sample = sample if self._generic else _UINT8
+        if sample not in self._compiled:
+            with _linking:
+                if sample not in self._compiled:
+                    self._compiled[sample] = self._link(sample)
+        return int(self._compiled[sample].address)
+
+    def _link(self, sample: np.dtype[Any]) -> Any:
+        for callee in _routines_called_by(self._function):
+            callee.address(sample)
+        # Numba names cache files after the function and watches only its own file, which misses edits to helpers.
+        self._function.__qualname__ = f"{self._function.__name__}_{sample}_{_kernel_digest()}"
+        signature = types.int64(*[numba_type(hint, sample) for hint in self._hints])
+        compiled = cfunc(signature, cache=True, **_OPTIONS)(self._function)
+        binding.add_symbol(self._symbol(sample), compiled.address)
+        return compiled
+
+    def _symbol(self, sample: np.dtype[Any]) -> str:
+        return f"{self._function.__module__}.{self._function.__name__}.{sample}"
+
+    def _call_by_name(self, *kinds: Any) -> Any:
+        sample = as_dtype(kinds[self._hints.index(Pointer[Sample])].element) if self._generic else _UINT8  # type: ignore[valid-type]
+        given = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in kinds]
+        if given != [numba_type(hint, sample) for hint in self._hints]:
+            return None
+        return types.int64, lambda b, *values: call(b, self._symbol(sample), I64, *values)
+
+
+def _routines_called_by(function: Callable[..., Any]) -> Iterator[Routine]:
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if isinstance(value, Routine):
+            yield value
+        elif isinstance(value, FunctionType) and value in _helpers and value is not function:
+            yield from _routines_called_by(value)
+
+
+def routine(function: Callable[..., int]) -> Routine:
+    return Routine(function)
+
+
+def brief_routine(function: Callable[..., int]) -> Routine:
+    """A routine that keeps the GIL: winning it back from a busy thread takes longer than the routine runs."""
+    return Routine(function, brief=True)
+
+
+@instruction
+def call_at(address: Any, *arguments: Any) -> Any:
+    """Call the routine at an address."""
+
+    def emit(b: Any, at: Any, *values: Any) -> Any:
+        return b.call(b.inttoptr(at, ir.FunctionType(I64, [v.type for v in values]).as_pointer()), values)
+
+    return types.int64, emit

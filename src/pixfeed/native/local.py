@@ -1,0 +1,53 @@
+"""A struct of which each thread has its own."""
+
+import mmap
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.native.buffer import Buffer, release
+from pixfeed.native.memory import Struct
+
+_KEPT_BYTES = 64 << 20  # a larger buffer goes back to the system after use
+
+
+def _buffer_offsets(dtype: np.dtype[Any], start: int = 0) -> Iterator[int]:
+    if dtype == Buffer.dtype:
+        yield start
+    elif dtype.subdtype and dtype.base.fields:
+        for number in range(dtype.shape[0]):
+            yield from _buffer_offsets(dtype.base, start + number * dtype.base.itemsize)
+    else:
+        for field, offset, *_ in (dtype.fields or {}).values():
+            yield from _buffer_offsets(field, start + offset)
+
+
+def _release(buffers: list[NDArray[np.void]]) -> None:
+    for buffer in buffers:
+        release(buffer)
+
+
+class _Owner:
+    """Dies with its thread, and takes the buffers along."""
+
+
+class ThreadStruct(threading.local):
+    """A zeroed, page-aligned struct per thread. Its buffers are freed when the thread ends."""
+
+    def __init__(self, struct: type[Struct]) -> None:
+        memory = mmap.mmap(-1, struct.dtype.itemsize, flags=mmap.MAP_PRIVATE)
+        self.fields = np.frombuffer(memory, struct.dtype)
+        self.address = self.fields.ctypes.data
+        self._buffers = [np.frombuffer(memory, Buffer.dtype, 1, offset) for offset in _buffer_offsets(struct.dtype)]
+        self._capacities = [buffer["capacity"] for buffer in self._buffers]
+        self._owner = _Owner()
+        release.address()  # a finaliser is no place to start compiling
+        weakref.finalize(self._owner, _release, self._buffers).atexit = False
+
+    def trim(self) -> None:
+        """Give back what one huge image made grow."""
+        _release([b for b, size in zip(self._buffers, self._capacities, strict=True) if size.item() > _KEPT_BYTES])

@@ -1,0 +1,31 @@
+"""How kernels see images, and how they report on them."""
+
+from pixfeed.native.memory import Bytes, Struct
+
+DONE = 0
+FOREIGN = 1  # not for our decoder: Pillow decodes it, or says what is wrong with it
+TRUNCATED = 2
+CHANGED = 3  # the file no longer has the size that the plan was made for
+NO_MEMORY = 4
+NEEDS_MORE = 5  # the header goes on past the bytes given
+
+
+class Picture(Struct):
+    """Pixels in memory. Pitches count elements.
+
+    A picture is planar (`pixel_pitch` 1) or interleaved (`pixel_pitch` equal to `channels`, `plane_pitch` 1).
+    A grey JPEG is three planes at `plane_pitch` 0. `data` is where pixel (0, 0) would be, even if only a window exists.
+    """
+
+    data: Bytes
+    channels: int
+    row_pitch: int
+    pixel_pitch: int
+    plane_pitch: int
+
+
+class Region(Struct):
+    top: int
+    left: int
+    bottom: int
+    right: int

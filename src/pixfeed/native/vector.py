@@ -1,0 +1,238 @@
+"""Portable SIMD values. Arithmetic operators work lane by lane, wrap on overflow, and broadcast a scalar on the right.
+
+`zip_low`, `zip_high` and `pack` work within each 16-byte half of their 32-byte operands, since AVX2 and Neon both do.
+Packing undoes zipping, so code that uses them as a pair never sees the halves.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import models, register_model
+
+from pixfeed.native.instruction import I32, I64, arriving, call, cast_number, define, instruction, llvm_type
+from pixfeed.native.memory import element_of
+
+Vector: TypeAlias = Any
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"{element}x{lanes}")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(llvm_type(self.element), self.lanes)
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+def _has_avx2() -> bool:
+    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    indices = list(order)
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(indices))
+
+
+def _spread(builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+    if isinstance(kind, VectorType):
+        return value
+    one = builder.insert_element(vector.llvm(None), cast_number(builder, value, arriving(kind), vector.element), I32(0))
+    return _shuffle(builder, one, one, [0] * vector.lanes)
+
+
+def _arithmetic(signed: str, unsigned: str, real: str) -> Callable[..., Any]:
+    def rule(left: Any, right: Any) -> Any:
+        if isinstance(right, VectorType) and right != left:
+            return None
+        name = real if isinstance(left.element, types.Float) else signed if left.element.signed else unsigned
+        return left, lambda b, u, v: getattr(b, name)(u, _spread(b, v, right, left))
+
+    return rule
+
+
+for _operators, _names in {
+    (operator.add, operator.iadd): ("add", "add", "fadd"),
+    (operator.sub,): ("sub", "sub", "fsub"),
+    (operator.mul,): ("mul", "mul", "fmul"),
+    (operator.and_,): ("and_", "and_", ""),
+    (operator.or_, operator.ior): ("or_", "or_", ""),
+    (operator.xor,): ("xor", "xor", ""),
+    (operator.lshift,): ("shl", "shl", ""),
+    (operator.rshift,): ("ashr", "lshr", ""),
+}.items():
+    for _operator in _operators:
+        define(_operator, _arithmetic(*_names), (VectorType, VectorType), (VectorType, types.Number))
+
+
+@instruction
+def load(pointer: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = VectorType(pointer.element, lanes.literal_value)
+    return vector, lambda b, at, _: b.load(b.bitcast(at, vector.llvm.as_pointer()), align=1)
+
+
+@instruction
+def store(pointer: Any, vector: Any) -> Any:
+    """Write the vector's bytes, whatever the pointer's type."""
+    return types.void, lambda b, at, v: b.store(v, b.bitcast(at, v.type.as_pointer()), align=1)
+
+
+@instruction
+def splat(value: Any, like: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = VectorType(element_of(like), lanes.literal_value)
+    return vector, lambda b, v, *_: _spread(b, v, value, vector)
+
+
+@instruction
+def lane(vector: Any, index: Any) -> Any:
+    """One lane of an integer vector."""
+    return types.int64, lambda b, v, i: cast_number(b, b.extract_element(v, i), vector.element, types.int64)
+
+
+@instruction
+def convert(vector: Any, like: Any) -> Any:
+    """Each lane in another type. Values must fit it; fractions are cut off."""
+    result = VectorType(element_of(like), vector.lanes)
+    return result, lambda b, v, _: cast_number(b, v, vector.element, result.element)
+
+
+@instruction
+def reinterpret(vector: Any, like: Any) -> Any:
+    """The same bytes as lanes of another type."""
+    element = element_of(like)
+    result = VectorType(element, vector.lanes * vector.element.bitwidth // element.bitwidth)
+    return result, lambda b, v, _: b.bitcast(v, result.llvm)
+
+
+def _clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
+    compare = builder.icmp_signed if isinstance(value.type.element, ir.IntType) else builder.fcmp_ordered
+    value = builder.select(compare(">", value, low), value, low)
+    return builder.select(compare("<", value, high), value, high)
+
+
+@instruction
+def clamp(vector: Any, low: Any, high: Any) -> Any:
+    """Limit signed or float lanes to a range. NaN becomes `low`."""
+    return vector, lambda b, v, lo, hi: _clamp(b, v, _spread(b, lo, low, vector), _spread(b, hi, high, vector))
+
+
+@instruction
+def absolute(vector: Any) -> Any:
+    """The magnitude of signed integer lanes."""
+    return vector, lambda b, v: b.select(b.icmp_signed("<", v, v.type(None)), b.sub(v.type(None), v), v)
+
+
+@instruction
+def matches(vector: Any, value: Any) -> Any:
+    """An integer whose bit i says whether lane i equals `value`."""
+
+    def emit(b: Any, v: Any, x: Any) -> Any:
+        equal = b.icmp_signed("==", v, _spread(b, x, value, vector))
+        return b.zext(b.bitcast(equal, ir.IntType(vector.lanes)), I64)
+
+    return types.int64, emit
+
+
+@instruction
+def multiply_high(vector: Any, factor: Any) -> Any:
+    """`vector * factor >> 16` for int16 lanes, without overflow."""
+    wide = VectorType(types.int32, vector.lanes).llvm
+
+    def emit(b: Any, v: Any, f: Any) -> Any:
+        product = b.mul(b.sext(v, wide), b.sext(_spread(b, f, factor, vector), wide))
+        return b.trunc(b.ashr(product, wide([16] * vector.lanes)), v.type)
+
+    return vector, emit
+
+
+@instruction
+def dot_pairs(vector: Any, even: Any, odd: Any) -> Any:
+    """From 16 int16 lanes, the 8 int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`."""
+    result = VectorType(types.int32, 8)
+
+    def emit(b: Any, v: Any, e: Any, o: Any) -> Any:
+        factors = _shuffle(b, _spread(b, e, even, vector), _spread(b, o, odd, vector), [0, 16] * 8)
+        if _has_avx2():
+            return call(b, "llvm.x86.avx2.pmadd.wd", result.llvm, v, factors)
+        wide = ir.VectorType(I32, 16)
+        products = b.mul(b.sext(v, wide), b.sext(factors, wide))
+        return b.add(*(_shuffle(b, products, products, range(first, 16, 2)) for first in (0, 1)))
+
+    return result, emit
+
+
+@instruction
+def pack(first: Any, second: Any) -> Any:
+    """Narrow two vectors into one, saturating: int32 to int16, or int16 to uint8."""
+    words = first.element == types.int32
+    result = VectorType(types.int16 if words else types.uint8, 2 * first.lanes)
+
+    def emit(b: Any, u: Any, v: Any) -> Any:
+        if _has_avx2():
+            return call(b, "llvm.x86.avx2." + ("packssdw" if words else "packuswb"), result.llvm, u, v)
+        half = first.lanes // 2
+        both = _shuffle(b, u, v, [part * half + i for part in (0, 2, 1, 3) for i in range(half)])
+        low, high = (both.type([limit] * result.lanes) for limit in ((-32768, 32767) if words else (0, 255)))
+        return b.trunc(_clamp(b, both, low, high), result.llvm)
+
+    return result, emit
+
+
+def _zip(builder: Any, first: Any, second: Any, quarter: int) -> Any:
+    lanes = first.type.count
+    taken = [half * lanes // 2 + quarter * lanes // 4 + i for half in (0, 1) for i in range(lanes // 4)]
+    return _shuffle(builder, first, second, [i + side for i in taken for side in (0, lanes)])
+
+
+@instruction
+def zip_low(first: Any, second: Any) -> Any:
+    return first, lambda b, u, v: _zip(b, u, v, 0)
+
+
+@instruction
+def zip_high(first: Any, second: Any) -> Any:
+    return first, lambda b, u, v: _zip(b, u, v, 1)
+
+
+def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
+    """An instruction that picks these lanes from one vector, or from two laid end to end."""
+    indices = list(order)
+
+    def rule(*vectors: Any) -> Any:
+        return VectorType(vectors[0].element, len(indices)), lambda b, *v: _shuffle(b, v[0], v[-1], indices)
+
+    return instruction(rule)
+
+
+@instruction
+def transpose_tile(target: Any, target_pitch: Any, source: Any, source_pitch: Any) -> Any:
+    """Write a tile that is 16 bytes wide and twice as many elements high, with rows and columns swapped."""
+    count = 16 // source.stride
+    half = VectorType(source.element, count).llvm
+
+    def emit(b: Any, to: Any, to_pitch: Any, origin: Any, pitch: Any) -> None:
+        def row(base: Any, step: Any, number: int, kind: Any) -> Any:
+            return b.bitcast(b.gep(base, [b.mul(step, I64(number * source.stride))]), kind.as_pointer())
+
+        halves = [b.load(row(origin, pitch, i, half), align=1) for i in range(2 * count)]
+        rows = [_shuffle(b, halves[i], halves[i + count], range(2 * count)) for i in range(count)]
+        for _ in range(count.bit_length() - 1):
+            rows = [_zip(b, rows[i], rows[i + count // 2], side) for i in range(count // 2) for side in (0, 1)]
+        for i, values in enumerate(rows):
+            b.store(values, row(to, to_pitch, i, values.type), align=1)
+
+    return types.void, emit

@@ -1,0 +1,1 @@
+"""From what steps decide to a table that a back end can run."""

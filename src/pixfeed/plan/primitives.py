@@ -1,0 +1,68 @@
+"""What a step can ask for. Plain data: a parameter is one value for all rows, or an array with one per row."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+PerRow: TypeAlias = int | NDArray[np.int64]
+Choice: TypeAlias = bool | NDArray[np.bool_]
+
+BORDERS = ("constant", "edge", "reflect", "symmetric")
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+DTYPES = ("uint8", "uint16", "float32", "float16", "bfloat16")
+LARGEST = {"uint8": 255, "uint16": 65535}
+
+
+@dataclass(frozen=True)
+class Window:
+    """Keep a rectangle. With a `border` it may reach outside the image, which is how padding is asked for."""
+
+    top: PerRow
+    left: PerRow
+    height: PerRow
+    width: PerRow
+    border: str | None = None
+    fill: tuple[float, ...] = (0,)
+
+
+@dataclass(frozen=True)
+class Flip:
+    vertical: Choice = False
+    horizontal: Choice = False
+
+
+@dataclass(frozen=True)
+class Rescale:
+    height: PerRow
+    width: PerRow
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+
+@dataclass(frozen=True)
+class Convert:
+    """`value * gain + bias` per channel, in `dtype`, for every row. Integers are clipped and lose their fraction.
+
+    `white` is the value of full brightness afterwards, where that still means something.
+    """
+
+    dtype: str
+    gain: tuple[float, ...] = (1,)
+    bias: tuple[float, ...] = (0,)
+    white: float | None = None
+
+
+Primitive: TypeAlias = Window | Flip | Rescale | Convert
+
+
+@dataclass(frozen=True)
+class Images:
+    """What a step knows about the rows that it draws for."""
+
+    height: NDArray[np.int64]
+    width: NDArray[np.int64]
+    channels: int
+    dtype: str
+    white: float | None  # the value of full brightness, if known

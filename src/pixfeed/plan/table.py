@@ -1,0 +1,59 @@
+"""The plan: one row per output image, each with its own list of operations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.native.memory import Struct
+
+COPY, RESAMPLE, CONVERT = range(3)
+OPCODES = ("copy", "resample", "convert")
+
+
+class Axis(Struct):
+    """How an operation reads along one axis.
+
+    It sees `length` input pixels, of which number j is at `origin + direction * j`. It resizes those to `scaled`.
+    Output pixel i, of `size`, is number `offset + step * i` of the result; outside it, the border rule applies.
+    """
+
+    origin: int
+    direction: int
+    length: int
+    scaled: int
+    offset: int
+    step: int
+    size: int
+
+
+class Operation(Struct):
+    """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout."""
+
+    opcode: int
+    mode: int  # a position in BORDERS, INTERPOLATIONS or DTYPES, by opcode
+    antialias: int
+    constants: int  # where its fill, or its gains and then biases, start in the plan's constants; -1 for none
+    y: Axis
+    x: Axis
+
+
+class Row(Struct):
+    source: int
+    slot: int  # which output image it writes
+    count: int  # of operations; the last is always a CONVERT
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Rows are sorted by source, so that a source is decoded once for all of its rows."""
+
+    rows: NDArray[np.void]  # Row
+    operations: NDArray[np.void]  # Operation, (rows, most operations)
+    regions: NDArray[np.void]  # Region: the part of each source that its rows read
+    constants: NDArray[np.float32]
+    height: NDArray[np.int64]  # of each row's output
+    width: NDArray[np.int64]
+    channels: int
+    dtype: str
+    kernels: frozenset[tuple[int, str]]  # every (opcode, input dtype) that the rows may use

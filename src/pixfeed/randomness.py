@@ -1,0 +1,77 @@
+"""Counter-based randomness: a draw is a function of (seed, pass, position, step, draw number), and of nothing else."""
+
+from math import isqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.native.bits import multiply_add, scramble, shift_down
+from pixfeed.native.compiler import brief_routine, helper
+from pixfeed.native.memory import Ints, Pointer
+
+_ORDER = -1  # the stream that shuffles; steps use their own numbers, from 0
+_ROUNDS = 12
+
+
+@helper
+def _derive(key: int, number: int) -> int:
+    return int(scramble(multiply_add(number, -0x61C8864680B583EB, scramble(key ^ 0x2545F4914F6CDD1D))))
+
+
+@brief_routine
+def _fill_uniform(
+    out: Pointer[np.float64], positions: Ints, rows: int, seed: int, epoch: int, stream: int, first: int, count: int
+) -> int:
+    stream_key = _derive(_derive(seed, epoch), stream)
+    for row in range(rows):
+        key = _derive(stream_key, positions[row])
+        for draw in range(count):
+            out[row * count + draw] = shift_down(_derive(key, first + draw), 11) * 2.0**-53
+    return 0
+
+
+@brief_routine
+def _permute(values: Ints, count: int, size: int, side: int, seed: int, epoch: int) -> int:
+    """A Feistel network on a `side` x `side` square, applied again until the value is below `size`."""
+    key = _derive(_derive(seed, epoch), _ORDER)
+    for at in range(count):
+        value, inside = values[at], False
+        while not inside:
+            high, low = value // side, value % side
+            for number in range(_ROUNDS):
+                high += shift_down(_derive(key, low * _ROUNDS + number), 33) * side >> 31
+                high, low = low, high - side if high >= side else high
+            value = high * side + low
+            inside = value < size
+        values[at] = value
+    return 0
+
+
+def permuted(positions: NDArray[np.int64], size: int, seed: int, epoch: int) -> NDArray[np.int64]:
+    """What stands at these positions of a shuffle of `range(size)`. It takes no memory or time for the others."""
+    values = positions.copy()
+    _permute(values, len(values), size, max(isqrt(size - 1) + 1, 4), seed, epoch)
+    return values
+
+
+class Rng:
+    """One step's random numbers, for many rows at once. Each call takes the next draw numbers of every row."""
+
+    def __init__(self, seed: int, epoch: int, stream: int, positions: NDArray[np.int64]) -> None:
+        self._key = seed, epoch, stream
+        self._positions = positions
+        self._drawn = 0
+
+    def uniforms(self, count: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
+        """(rows, count) numbers in [low, high)."""
+        out = np.empty((len(self._positions), count))
+        _fill_uniform(out, self._positions, len(out), *self._key, self._drawn, count)
+        self._drawn += count
+        return out if (low, high) == (0, 1) else out * (high - low) + low
+
+    def chance(self, p: float) -> NDArray[np.bool_]:
+        return self.uniforms(1)[:, 0] < p
+
+    def up_to(self, highest: NDArray[np.int64]) -> NDArray[np.int64]:
+        """An integer for each row, from 0 to `highest` inclusive."""
+        return (self.uniforms(1)[:, 0] * (highest + 1)).astype(np.int64)

@@ -1,0 +1,1 @@
+"""From where a sample is stored to its size and its pixels."""

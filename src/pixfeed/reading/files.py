@@ -1,0 +1,88 @@
+"""Read encoded images without the GIL: first their headers, to plan with, and later the whole files."""
+
+from typing import Annotated
+
+from pixfeed.jpeg.decoder import Decoder, IndexSlot, decode
+from pixfeed.jpeg.header import Header, parse_header
+from pixfeed.jpeg.index import record_size
+from pixfeed.native.buffer import Buffer, reserve
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Bytes, Pointer, Struct, address
+from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
+from pixfeed.native.system import close_file, file_size, open_file, read_file
+
+PIXELS, JPEG, OTHER = range(3)
+
+_FIRST_READ = 4096
+_LARGEST_FILE = 1 << 30  # Pillow reads larger ones piece by piece
+
+
+class Input(Struct):
+    kind: int
+    path: Bytes  # of a file, or null for the bytes at `data`
+    data: Bytes
+    size: int
+    exif: int  # whether to apply the orientation tag
+    height: int  # upright
+    width: int
+    index: IndexSlot
+    picture: Picture
+    status: int
+
+
+class Reader(Struct):
+    decoder: Decoder
+    header: Annotated[Pointer[Header], 1]
+    file: Buffer
+    data: Bytes  # the bytes last read
+    size: int
+
+
+@routine
+def _read(reader: Reader, given: Input, limit: int) -> int:
+    """Read up to `limit` bytes and parse their header. Python finds out what is wrong with a file that fails here."""
+    reader.data, reader.size = given.data, given.size
+    if address(given.path):
+        file = open_file(given.path)
+        if file < 0:
+            return FOREIGN
+        size, reader.size = file_size(file), 0
+        if size < _LARGEST_FILE and reserve(reader.file, min(size, limit)):
+            reader.data, reader.size = reader.file.data, read_file(file, reader.file.data, min(size, limit))
+        close_file(file)
+    status = parse_header(reader.header, reader.data, reader.size)
+    if not given.exif:
+        reader.header[0].orientation = 1
+    return FOREIGN if status == NEEDS_MORE and reader.size != limit else status
+
+
+@helper
+def _upright_size(header: Header) -> tuple[int, int]:
+    return (header.width, header.height) if header.orientation >= 5 else (header.height, header.width)
+
+
+@routine
+def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int) -> int:
+    """Find the JPEGs among `inputs`, and their sizes. Returns how many others there are."""
+    others, header = 0, reader.header[0]
+    for number in range(count):
+        given, limit, status = inputs[number], _FIRST_READ, NEEDS_MORE
+        while status == NEEDS_MORE:
+            status, limit = _read(reader, given, limit), 8 * limit
+        if status == DONE and header.height * header.width <= most_pixels:
+            given.kind, given.index.size = JPEG, record_size(header) if header.decodable else 0
+            given.height, given.width = _upright_size(header)
+        else:
+            given.kind, given.status, others = OTHER, FOREIGN, others + 1
+    return others
+
+
+@routine
+def load(reader: Reader, given: Input, wanted: Region) -> int:
+    """Make `given.picture` hold the wanted region, until the reader's next use."""
+    if _read(reader, given, _LARGEST_FILE) != DONE:
+        return FOREIGN
+    height, width = _upright_size(reader.header[0])
+    if height != given.height or width != given.width:
+        return CHANGED
+    return decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)

@@ -1,0 +1,78 @@
+"""The table of a job's input images: their sizes now, and how to get their pixels later."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import ChangedError
+from pixfeed.native.local import ThreadStruct
+from pixfeed.native.picture import DONE
+from pixfeed.plan.primitives import LARGEST, Images
+from pixfeed.reading import pillow
+from pixfeed.reading.files import OTHER, PIXELS, Input, Reader, probe
+from pixfeed.stored import InArrays, InBytes, InFiles, InStack, Stored, is_dense
+
+_reader = ThreadStruct(Reader)
+
+
+def picture_of(array: NDArray[Any]) -> tuple[int, int, int, int, int]:
+    """The fields of a Picture, for a dense (..., H, W, C) array."""
+    row, pixel, channel = (stride // array.itemsize for stride in array.strides[-3:])
+    return array.ctypes.data, array.shape[-1], row, pixel, channel
+
+
+def _address(data: bytes) -> int:
+    return int(np.frombuffer(data, np.uint8).ctypes.data)
+
+
+class Inputs:
+    """Making this reads headers, and raises RowError for the first file that is not an image."""
+
+    def __init__(self, stored: Stored, exif: bool) -> None:
+        self._stored, self._exif = stored, exif
+        channels, dtype = 3, "uint8"
+        match stored:
+            case InFiles(paths, starts):
+                self.table = np.zeros(len(starts), Input.dtype)
+                self.table["path"] = starts + _address(paths)
+                self._probe()
+            case InBytes(files):
+                self.table = np.zeros(len(files), Input.dtype)
+                self.table["data"], self.table["size"] = [_address(f) for f in files], [len(f) for f in files]
+                self._probe()
+            case InStack(stack, rows):
+                self.table = np.zeros(len(rows), Input.dtype)
+                (_, self.table["height"], self.table["width"], channels), dtype = stack.shape, stack.dtype.name
+                self.table["picture"] = picture_of(stack)
+                self.table["picture"]["data"] += rows * stack.strides[0]
+            case InArrays(images):
+                self.table = np.zeros(len(images), Input.dtype)
+                channels, dtype = images[0].shape[2], images[0].dtype.name
+                self._dense = [image if is_dense(image) else np.array(image, dtype, order="C") for image in images]
+                self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
+                self.table["picture"] = [picture_of(image) for image in self._dense]
+        self.encoded = isinstance(stored, InFiles | InBytes)
+        self.images = Images(self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype))
+
+    def _where(self, row: int) -> tuple[bytes | None, bytes]:
+        if isinstance(self._stored, InFiles):
+            return self._stored.path(row), b""
+        assert isinstance(self._stored, InBytes)
+        return None, self._stored.files[row]
+
+    def _probe(self) -> None:
+        table = self.table
+        table["exif"] = self._exif
+        if probe(_reader.address, table, len(table), pillow.most_pixels()):
+            for row in np.flatnonzero(table["kind"] == OTHER).tolist():
+                table["height"][row], table["width"][row] = pillow.upright_size(row, *self._where(row), self._exif)
+
+    def decode_with_pillow(self, row: int) -> NDArray[np.uint8]:
+        """Point the table at Pillow's pixels. They are valid while the result is kept."""
+        pixels = pillow.decode(row, *self._where(row), self._exif)
+        if pixels.shape[:2] != (self.images.height[row], self.images.width[row]):
+            raise ChangedError(row)
+        given = self.table[row]
+        given["kind"], given["status"], given["picture"] = PIXELS, DONE, picture_of(pixels)
+        return pixels

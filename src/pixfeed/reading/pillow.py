@@ -1,0 +1,100 @@
+"""Everything that is not a baseline JPEG is read by Pillow."""
+
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from pixfeed.errors import RowError
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_PNG_ORIENTATION_CHUNKS = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
+_SIGNATURES = {
+    b"ftyphei": "a HEIC image; the pillow-heif package teaches Pillow to read those",
+    b"\xff\xd8\xff": "a JPEG with a damaged header",
+    b"\x89png": "a PNG with a damaged header",
+    b"<!doctype html": "an HTML page",
+    b"<html": "an HTML page",
+    b"<svg": "an SVG drawing",
+    b"%pdf": "a PDF document",
+    b"pk\x03\x04": "a ZIP archive",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+def most_pixels() -> int:
+    """Pillow's limit, which `PIL.Image.MAX_IMAGE_PIXELS` sets: it refuses images of more than twice that."""
+    return int(2 * Image.MAX_IMAGE_PIXELS) if Image.MAX_IMAGE_PIXELS else 2**62
+
+
+@contextmanager
+def _opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
+    try:
+        if path is not None and not stat.S_ISREG(os.stat(path).st_mode):
+            raise ValueError("it is not a regular file")
+        with io.BytesIO(data) if path is None else open(path, "rb") as file:
+            start = file.read(64)
+            try:
+                image = Image.open(file)
+            except UnidentifiedImageError:
+                known = [kind for signature, kind in _SIGNATURES.items() if signature in start.lower()]
+                kind = known[0] if known else f"it starts with {start[:16]!r}"
+                raise ValueError(f"not an image that can be read ({kind})" if start else "the file is empty") from None
+            if image.format == "EPS":  # Pillow would run it in Ghostscript
+                raise ValueError("not an image that can be read (a PostScript program)")
+            yield image
+    except Exception as error:  # Pillow's readers raise many kinds
+        raise RowError(row, getattr(error, "strerror", None) or str(error) or type(error).__name__) from error
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
+    if image.format == "PNG" and (file := image.fp):  # type: ignore[attr-defined]
+        # Tags may follow the pixels, so Pillow decodes a whole PNG to look for them. Searching is far quicker.
+        file.seek(0)
+        content = file.read()
+        if not any(chunk in content for chunk in _PNG_ORIENTATION_CHUNKS):
+            return 1
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except SyntaxError:  # Pillow's word for tags that are not TIFF at all; the picture is still good
+        return 1
+    return int(value) if value in _TURNS else 1
+
+
+def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
+    """(H, W, 3) uint8. Alpha is dropped, and deep grey is scaled where Pillow would clip it."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            found = f"its values go from {values.min()} to {values.max()}, outside 0 to {white}"
+            raise ValueError(f"{found}, so their scale is unknown; load them yourself and use pf.Arrays")
+        image = Image.fromarray((np.rint(values * 255) if white == 1 else values >> 8).astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # the direct way warns
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def upright_size(row: int, path: bytes | None, data: bytes, exif: bool) -> tuple[int, int]:
+    with _opened(row, path, data) as image:
+        return image.size if exif and _orientation(image) >= 5 else image.size[::-1]
+
+
+def decode(row: int, path: bytes | None, data: bytes, exif: bool) -> NDArray[np.uint8]:
+    with _opened(row, path, data) as image:
+        orientation = _orientation(image) if exif else 1
+        return to_rgb(image.transpose(_TURNS[orientation]) if orientation > 1 else image)

@@ -1,0 +1,50 @@
+"""Images that are already in memory."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.sources.base import Column, Source, label_column
+from pixfeed.stored import InArrays, InStack, checked_pixels, is_dense
+
+
+def _column(name: str, values: Any) -> Column:
+    if name == "index":
+        raise ValueError("'index' is each sample's position in the source; give this field another name")
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise TypeError(f"the field {name!r} must be an array or a list, with a value for each image")
+    is_array = hasattr(values, "__array__") or all(isinstance(value, Number) for value in values)
+    return np.asarray(values) if is_array else list(values)
+
+
+class Arrays(Source):
+    """One (N, H, W, C) array, or a list of (H, W, C) images of any sizes, in uint8, uint16 or float32.
+
+    The channel axis may be missing for grey images. Nothing is copied, so memory-mapped arrays stay on disk.
+    Each further field has one value per image, and passes through to the batch.
+    """
+
+    def __init__(self, image: Any, label: Any = None, **fields: Any) -> None:
+        self._images: NDArray[Any] | list[NDArray[Any]]
+        if hasattr(image, "__array__") and getattr(image, "dtype", None) != np.dtype(object):
+            self._images = checked_pixels("image", image, "NHWC")
+        else:
+            self._images = [checked_pixels(f"image[{i}]", one, "HWC") for i, one in enumerate(image)]
+            kinds = [f"{one.shape[2]} channels of {one.dtype.name}" for one in self._images]
+            if not kinds:
+                raise ValueError("Arrays needs at least one image")
+            for i, kind in enumerate(kinds):
+                if kind != kinds[0]:
+                    raise ValueError(f"image[0] has {kinds[0]}, but image[{i}] has {kind}; they must agree")
+        labels, classes = label_column(label)
+        super().__init__(len(self._images), labels | {name: _column(name, v) for name, v in fields.items()}, classes)
+
+    def locate(self, indices: NDArray[np.int64]) -> InStack | InArrays:
+        if isinstance(self._images, np.ndarray) and is_dense(self._images):
+            return InStack(self._images, indices)
+        return InArrays([self._images[i] for i in indices.tolist()])
+
+    def name(self, index: int) -> str:
+        return f"image[{index}]"

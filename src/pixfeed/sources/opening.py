@@ -1,0 +1,34 @@
+"""Choose the source for a path."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pixfeed.errors import printable
+from pixfeed.sources.base import Source
+from pixfeed.sources.cifar import Cifar, find_cifar, is_archive
+from pixfeed.sources.files import Files
+from pixfeed.sources.folder import EXTENSIONS, ImageFolder, visible_entries
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
+
+def open(path: str | os.PathLike[str], **options: Any) -> Source:
+    """The source for a folder of images, CIFAR, or one image file. `options` go to that source."""
+    place = Path(path).expanduser()
+    if options.get("download") or is_archive(place) or find_cifar(place):
+        return Cifar(place, **options)
+    if not place.exists():
+        raise FileNotFoundError(f"{printable(place)} does not exist")
+    if place.is_dir():
+        folders = visible_entries(str(place))[0]
+        if len(folders) > 1 and {name.lower() for name in folders} <= _SPLITS and "classes" not in options:
+            raise ValueError(
+                f"{printable(place)} holds the splits {', '.join(folders)}, which would become its classes. "
+                "Open one of them, or use pf.ImageFolder if they really are classes"
+            )
+        return ImageFolder(place, **options)
+    if place.name.lower().endswith(EXTENSIONS):
+        return Files([place], **options)
+    found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
+    raise ValueError(printable(f"{place} is {found}; expected a folder of images, an image, or CIFAR's folder or .tar.gz"))

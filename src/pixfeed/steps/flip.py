@@ -1,0 +1,38 @@
+"""Mirrors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pixfeed.arguments import real
+from pixfeed.plan.primitives import Flip, Images, Primitive
+from pixfeed.steps.base import Step
+
+if TYPE_CHECKING:
+    from pixfeed.randomness import Rng
+
+
+@dataclass(frozen=True)
+class _Sometimes(Step):
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 <= real("p", self.p) <= 1:
+            raise ValueError(f"p is a probability, from 0 to 1, not {self.p}")
+
+
+@dataclass(frozen=True)
+class RandomHorizontalFlip(_Sometimes):
+    """Swap left and right, with probability `p`."""
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [Flip(horizontal=rng.chance(self.p))]
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(_Sometimes):
+    """Swap top and bottom, with probability `p`."""
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [Flip(vertical=rng.chance(self.p))]

@@ -1,0 +1,91 @@
+"""Steps that resample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixfeed.arguments import reals, several, whole
+from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
+from pixfeed.steps.base import Step
+from pixfeed.steps.options import Size, check_filter, height_and_width
+
+if TYPE_CHECKING:
+    from pixfeed.randomness import Rng
+
+_ATTEMPTS = 10
+
+
+@dataclass(frozen=True)
+class Resize(Step):
+    """Resize to (height, width), or the short side to one number, with the long side rounded down.
+
+    `max_size` caps the long side; with `size=None` it sets it. `interpolation` is "nearest", "bilinear" or "bicubic".
+    """
+
+    size: Size | None
+    interpolation: str = "bilinear"
+    max_size: int | None = None
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(**check_filter(self.interpolation, self.antialias))
+        if self.size is not None:
+            sides = height_and_width(self.size)
+            self._set(size=sides if len(several("size", self.size)) == 2 else sides[0])
+        if self.max_size is not None or self.size is None:
+            if isinstance(self.size, tuple):
+                raise ValueError(f"max_size needs size to be one number or None, not {self.size}")
+            self._set(max_size=whole("max_size", self.max_size, self.size + 1 if isinstance(self.size, int) else 1))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        if isinstance(self.size, Sequence):
+            return [Rescale(self.size[0], self.size[1], self.interpolation, self.antialias)]
+        short, long = np.minimum(images.height, images.width), np.maximum(images.height, images.width)
+        if self.size is not None:
+            short, long = np.full_like(short, self.size), self.size * long // short
+        if self.max_size is not None:
+            capped = np.minimum(long, self.max_size) if self.size is not None else np.full_like(long, self.max_size)
+            short, long = np.maximum(capped * short // long, 1), capped
+        tall = images.width <= images.height
+        return [Rescale(np.where(tall, long, short), np.where(tall, short, long), self.interpolation, self.antialias)]
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Step):
+    """Crop a share of the area drawn from `scale`, with width / height drawn log-uniformly from `ratio`; then resize.
+
+    After ten draws that do not fit, it takes the largest centre crop whose ratio is allowed.
+    """
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(size=height_and_width(self.size), **check_filter(self.interpolation, self.antialias))
+        self._set(scale=reals("scale", self.scale, (2,)), ratio=reals("ratio", self.ratio, (2,)))
+        if not (0 <= self.scale[0] <= self.scale[1] and self.scale[1] > 0):
+            raise ValueError(f"scale must be (low, high) with 0 <= low <= high and 0 < high, not {self.scale}")
+        if not 0 < self.ratio[0] <= self.ratio[1]:
+            raise ValueError(f"ratio must be (low, high) with 0 < low <= high, not {self.ratio}")
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        full_height, full_width, (narrowest, widest) = images.height, images.width, self.ratio
+        area = rng.uniforms(_ATTEMPTS, *self.scale) * (full_height * full_width)[:, None]
+        ratio = np.exp(rng.uniforms(_ATTEMPTS, math.log(narrowest), math.log(widest)))
+        heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
+        fits = (np.minimum(heights, widths) > 0) & (heights <= full_height[:, None]) & (widths <= full_width[:, None])
+        first = np.arange(len(fits)), fits.argmax(axis=1)
+        found = fits[first]
+        height = np.where(found, heights[first], np.clip(np.rint(full_width / narrowest), 1, full_height)).astype(np.int64)
+        width = np.where(found, widths[first], np.clip(np.rint(full_height * widest), 1, full_width)).astype(np.int64)
+        top = np.where(found, rng.up_to(full_height - height), (full_height - height) // 2)
+        left = np.where(found, rng.up_to(full_width - width), (full_width - width) // 2)
+        return [Window(top, left, height, width), Rescale(*height_and_width(self.size), self.interpolation, self.antialias)]

@@ -1,0 +1,77 @@
+"""Steps that change the type and scale of pixel values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pixfeed.arguments import flag, one_of, reals
+from pixfeed.errors import RowError
+from pixfeed.plan.primitives import DTYPES, LARGEST, Convert, Images, Primitive
+from pixfeed.steps.base import Step
+
+if TYPE_CHECKING:
+    from pixfeed.randomness import Rng
+
+_WIDEST_UNIT_STD = 16  # a larger std can only have been meant for pixel levels
+
+
+@dataclass(frozen=True)
+class Normalize(Step):
+    """`(value - mean) / std` per channel, as float32. Integers are first divided by their type's maximum.
+
+    One mean or std serves every channel. `inplace` is accepted as in torchvision, and changes nothing.
+    """
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        mean, std = reals("mean", self.mean), reals("std", self.std)
+        if min(std) <= 0:
+            raise ValueError(f"std must be above 0, not {self.std}")
+        if len(mean) != len(std) and min(len(mean), len(std)) > 1:
+            raise ValueError(f"mean has {len(mean)} values and std has {len(std)}; give one for each channel")
+        self._set(mean=mean, std=std)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        mean, std = np.broadcast_arrays(np.array(self.mean), np.array(self.std))
+        divisor = LARGEST.get(images.dtype, 1)
+        white = 1 if images.dtype in LARGEST else images.white
+        if white == 1 and (abs(mean).max() > 1 or std.min() > _WIDEST_UNIT_STD):
+            remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
+            raise RowError(0, f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
+        if white and white > 1 and abs(mean).max() <= 1 and std.max() <= 1 and (mean.any() or (std != 1).any()):
+            remedy = "Give ToDtype scale=True, or leave it out"
+            raise RowError(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
+        return [Convert("float32", tuple((1 / (divisor * std)).tolist()), tuple((-mean / std).tolist()))]
+
+
+@dataclass(frozen=True)
+class ToDtype(Step):
+    """Convert to uint8, uint16, float32, float16 or bfloat16, given by name or as a NumPy or torch type.
+
+    With `scale`, full brightness stays full: 1.0 for floats and the maximum for integers. Without it, values are kept.
+    Integers drop the fraction, as in torchvision, and are clipped to their range.
+    """
+
+    dtype: Any
+    scale: bool = False
+
+    def __post_init__(self) -> None:
+        name = getattr(self.dtype, "__name__", str(self.dtype)).removeprefix("torch.")
+        self._set(dtype=one_of("dtype", name, DTYPES), scale=flag("scale", self.scale))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        before, after = LARGEST.get(images.dtype), LARGEST.get(self.dtype)
+        if not self.scale or not (before or after):
+            return [Convert(self.dtype, white=before or images.white)]
+        if before and after:
+            gain = (after + 1) / (before + 1)
+        else:
+            gain = 1 / before if before else (after or 0) + 0.999
+        return [Convert(self.dtype, (gain,), white=after or 1)]

@@ -1,0 +1,69 @@
+"""Where some samples' images are. This is all that a source tells the rest of pixfeed about them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+PIXEL_TYPES = ("uint8", "uint16", "float32")
+
+
+@dataclass(frozen=True)
+class InFiles:
+    paths: bytes  # each ends with a zero byte
+    starts: NDArray[np.int64]
+
+    def path(self, row: int) -> bytes:
+        start = int(self.starts[row])
+        return self.paths[start : self.paths.index(0, start)]
+
+
+@dataclass(frozen=True)
+class InBytes:
+    files: Sequence[bytes]
+
+
+@dataclass(frozen=True)
+class InStack:
+    stack: NDArray[Any]  # (N, H, W, C), passing `is_dense`
+    rows: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class InArrays:
+    images: Sequence[NDArray[Any]]  # (H, W, C) each, with one type and channel count
+
+
+Stored: TypeAlias = InFiles | InBytes | InStack | InArrays
+
+
+def encoded_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if 0 in encoded:
+        raise ValueError(f"the path {path!r} has a zero byte in it")
+    return encoded
+
+
+def is_dense(images: NDArray[Any]) -> bool:
+    """Whether kernels can read (..., H, W, C) pixels in place: each row is packed, as planes or interleaved."""
+    pixel, channel = images.strides[-2:]
+    interleaved = channel == images.itemsize and pixel == images.shape[-1] * images.itemsize
+    return bool(images.flags.aligned and images.dtype.isnative and (interleaved or pixel == images.itemsize))
+
+
+def checked_pixels(name: str, images: Any, axes: str) -> NDArray[Any]:
+    """An array with these axes, such as "HWC". The channel axis is added if it is missing."""
+    array = np.asarray(images)
+    if array.dtype.name not in PIXEL_TYPES:
+        raise TypeError(f"{name} is {array.dtype}, but images are {', '.join(PIXEL_TYPES)}; convert it with astype")
+    if array.ndim == len(axes) - 1:
+        array = array[..., None]
+    if array.ndim != len(axes) or 0 in array.shape:
+        raise ValueError(f"{name} has shape {np.shape(images)}, but must be ({', '.join(axes)}) with no empty axis")
+    height, width, channels = array.shape[-3:]
+    if height in (1, 3) and min(width, channels) >= 16:
+        raise ValueError(f"{name} has shape {array.shape}, which looks channels-first; np.moveaxis(x, -3, -1) gives ({', '.join(axes)})")
+    return array
