@@ -1,8 +1,13 @@
-"""NumPy types for pixel values."""
+"""Number types by name."""
 
 from typing import Any
 
 import numpy as np
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a NumPy or torch type, or the name as given."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

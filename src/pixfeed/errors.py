@@ -23,6 +23,8 @@ class SampleError(ValueError, OSError):
 class RowError(ValueError):
     """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
 
+    transient = False
+
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
         self.row = row
@@ -30,6 +32,8 @@ class RowError(ValueError):
 
 class ChangedError(RowError):
     """A file was replaced, by one of another size, between planning and decoding."""
+
+    transient = True
 
     def __init__(self, row: int) -> None:
         super().__init__(row, "the file changed while it was being read")

@@ -1,15 +1,15 @@
-"""RESAMPLE: across, then down, rounding in between, as Pillow does. For uint8 the arithmetic is Pillow's too.
+"""RESAMPLE: one axis and then the other, rounding in between, as Pillow does. For uint8 the arithmetic is Pillow's.
 
-Summing rows vectorises and summing neighbours does not, so the first pass works on transposed strips.
+Summing rows vectorises and summing neighbours does not, so the pass across works on transposed strips.
 """
 
 import numpy as np
 
 from pixfeed.cpu.scratch import Scratch, plane_count
-from pixfeed.cpu.weights import WEIGHT_BITS, build_filter, filter_bytes
+from pixfeed.cpu.weights import WEIGHT_BITS, Filter, build_filter, filter_bytes
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Pointer, Sample, cast, itemsize
+from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import clamp, convert, load, splat, store
@@ -37,36 +37,62 @@ def _weighted_sum(out: Pointer[Sample], row: Pointer[Sample], pitch: int, weight
 
 
 @routine
+def _across(
+    out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, height: int, group: int, table: Filter, spare: Bytes
+) -> int:
+    """Filter `height` rows that start at the table's lowest pixel. `spare` holds a strip of input and one of output."""
+    size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
+    columns = cast(spare, rows)
+    sums, strip_height, step = columns + STRIP * table.length * group, min(STRIP, height), STRIP * group * table.direction
+    for start in range(0, height, STRIP):
+        top = min(start, height - strip_height)  # the last strip overlaps its neighbour
+        transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, table.length * group)
+        for channel in range(group):
+            for output in range(size):
+                column, total = columns + STRIP * (firsts[output] * group + channel), sums + STRIP * (output * group + channel)
+                _weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
+        transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
+    return 0
+
+
+@routine
+def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, width: int, table: Filter) -> int:
+    """Filter `width` elements, at least a strip, of the rows that start at the table's lowest."""
+    step = pitch * table.direction
+    for output in range(table.size):
+        row, weights, count = rows + table.firsts[output] * pitch, table.weights + output * table.pitch, table.counts[output]
+        for start in range(0, width, STRIP):
+            at = min(start, width - STRIP)
+            _weighted_sum(out + (output * out_pitch + at), row + at, step, weights, count)
+    return 0
+
+
+@routine
 def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     y, x, across, down, group = operation.y, operation.x, scratch.across, scratch.down, source.pixel_pitch
-    if not reserve(scratch.tables, filter_bytes(operation, x) + filter_bytes(operation, y)):
+    across_bytes, size = filter_bytes(operation, x), itemsize(pixels)
+    if not reserve(scratch.tables, across_bytes + filter_bytes(operation, y)):
         return NO_MEMORY
-    build_filter(across, operation, x, itemsize(pixels) == 1, scratch.tables.data)
-    build_filter(down, operation, y, itemsize(pixels) == 1, scratch.tables.data + filter_bytes(operation, x))
-    in_width, out_width, height = (across.end - across.lowest) * group, x.size * group, down.end - down.lowest
-    pitch = (out_width + STRIP - 1) & -STRIP
-    if not reserve(scratch.lines, (STRIP * (in_width + out_width) + pitch * height) * itemsize(pixels)):
+    build_filter(across, operation, x, size == 1, scratch.tables.data)
+    build_filter(down, operation, y, size == 1, scratch.tables.data + across_bytes)
+    in_width, out_width = across.length * group, x.size * group
+    down_first = y.length - y.scaled > max(2 * (x.length - x.scaled), 0)  # Pillow's rule
+    pitch = ((in_width if down_first else out_width) + STRIP - 1) & -STRIP
+    middle_size = pitch * (y.size if down_first else down.length)
+    if not reserve(scratch.lines, (middle_size + STRIP * (in_width + out_width + down.length)) * size):
         return NO_MEMORY
-    columns = cast(scratch.lines.data, pixels)
-    sums = columns + STRIP * in_width
-    middle = sums + STRIP * out_width
-    strip_height, column_step, row_step = min(STRIP, height), STRIP * group * x.direction, pitch * y.direction
+    middle, spare = cast(scratch.lines.data, pixels), scratch.lines.data + middle_size * size
     for plane in range(plane_count(target)):
-        corner = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
-        firsts, counts, weights, weights_pitch, lowest = across.firsts, across.counts, across.weights, across.pitch, across.lowest
-        for start in range(0, height, STRIP):
-            top = min(start, height - strip_height)  # the last strip overlaps its neighbour
-            transpose(columns, STRIP, corner + top * source.row_pitch, source.row_pitch, strip_height, in_width)
-            for channel in range(group):
-                for output in range(x.size):
-                    column = columns + STRIP * ((firsts[output] - lowest) * group + channel)
-                    out = sums + STRIP * (output * group + channel)
-                    _weighted_sum(out, column, column_step, weights + output * weights_pitch, counts[output])
-            transpose(middle + top * pitch, pitch, sums, STRIP, out_width, strip_height)
-        for output in range(y.size):
-            out = cast(target.data, pixels) + (plane * target.plane_pitch + output * target.row_pitch)
-            row = middle + (down.firsts[output] - down.lowest) * pitch
-            weights, count = down.weights + output * down.pitch, down.counts[output]
-            for element in range(0, pitch, STRIP):
-                _weighted_sum(out + element, row + element, row_step, weights, count)
+        rows, row_pitch = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group), source.row_pitch
+        out = cast(target.data, pixels) + plane * target.plane_pitch
+        if not down_first:
+            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare)
+            _down(out, target.row_pitch, middle, pitch, pitch, down)
+            continue
+        if in_width < STRIP:  # a strip would read past the source
+            for row in range(down.length):
+                copy(cast(spare, pixels) + row * STRIP, rows + row * row_pitch, in_width)
+            rows, row_pitch = cast(spare, pixels), STRIP
+        _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
+        _across(out, target.row_pitch, middle, pitch, y.size, group, across, spare)
     return DONE

@@ -11,14 +11,16 @@ WEIGHT_BITS = 22
 
 
 class Filter(Struct):
-    """Output i is the sum of `counts[i]` weights from `weights + i * pitch`, times the pixels from `firsts[i]` on."""
+    """Output i is the sum of `counts[i]` weights from `weights + i * pitch`, times pixels from `lowest + firsts[i]` on."""
 
+    size: int
     firsts: Ints
     counts: Ints
     weights: Pointer[np.int32]  # fixed point for uint8 images; float32 for the others
     pitch: int
+    direction: int  # from one tap's pixel to the next
     lowest: int  # the range of input pixels read
-    end: int
+    length: int
 
 
 @helper
@@ -75,9 +77,11 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
                 weights[output * pitch + tap] = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
             else:
                 cast(weights, np.float32)[output * pitch + tap] = weight
-        firsts[output], counts[output] = axis.origin + axis.direction * first, end - first
+        firsts[output], counts[output] = axis.direction * first, end - first
         lowest, highest = min(lowest, first), max(highest, end - 1)
-    table.firsts, table.counts, table.weights, table.pitch = firsts, counts, weights, pitch
-    table.lowest = axis.origin + axis.direction * (lowest if axis.direction > 0 else highest)
-    table.end = table.lowest + highest - lowest + 1
+    low_end = lowest if axis.direction > 0 else -highest
+    for output in range(size):
+        firsts[output] -= low_end
+    table.size, table.firsts, table.counts, table.weights, table.pitch = size, firsts, counts, weights, pitch
+    table.direction, table.lowest, table.length = axis.direction, axis.origin + low_end, highest - lowest + 1
     return 0

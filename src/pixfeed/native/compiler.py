@@ -24,7 +24,7 @@ from pixfeed.native.memory import Pointer, Sample, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 _UINT8 = np.dtype(np.uint8)
 _helpers: set[Callable[..., Any]] = set()
 _linking = threading.RLock()

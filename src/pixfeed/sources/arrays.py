@@ -26,6 +26,8 @@ class Arrays(Source):
     Each further field has one value per image, and passes through to the batch.
     """
 
+    in_memory = True
+
     def __init__(self, image: Any, label: Any = None, **fields: Any) -> None:
         self._images: NDArray[Any] | list[NDArray[Any]]
         if hasattr(image, "__array__") and getattr(image, "dtype", None) != np.dtype(object):

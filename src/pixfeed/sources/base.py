@@ -20,6 +20,8 @@ class Source(ABC):
     `classes` names the labels, and is empty where they have no names.
     """
 
+    in_memory = False  # whether the images are decoded already
+
     def __init__(self, count: int, columns: Mapping[str, Column], classes: Iterable[str] = ()) -> None:
         for name, column in columns.items():
             if len(column) != count:

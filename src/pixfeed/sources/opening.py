@@ -32,3 +32,12 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
         return Files([place], **options)
     found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
     raise ValueError(printable(f"{place} is {found}; expected a folder of images, an image, or CIFAR's folder or .tar.gz"))
+
+
+def as_source(source: Source | str | os.PathLike[str]) -> Source:
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return open(source)
+    remedy = "Wrap arrays in pf.Arrays, and a list of paths in pf.Files"
+    raise TypeError(f"source must be a path or a pixfeed source, not a {type(source).__name__}. {remedy}")

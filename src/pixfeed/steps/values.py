@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pixfeed.arguments import flag, one_of, reals
+from pixfeed.dtypes import dtype_name
 from pixfeed.errors import RowError
 from pixfeed.plan.primitives import DTYPES, LARGEST, Convert, Images, Primitive
 from pixfeed.steps.base import Step
@@ -63,8 +64,7 @@ class ToDtype(Step):
     scale: bool = False
 
     def __post_init__(self) -> None:
-        name = getattr(self.dtype, "__name__", str(self.dtype)).removeprefix("torch.")
-        self._set(dtype=one_of("dtype", name, DTYPES), scale=flag("scale", self.scale))
+        self._set(dtype=one_of("dtype", dtype_name(self.dtype), DTYPES), scale=flag("scale", self.scale))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         before, after = LARGEST.get(images.dtype), LARGEST.get(self.dtype)

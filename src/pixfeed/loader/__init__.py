@@ -1,0 +1,1 @@
+"""The loader: order, jobs, prefetching and batches."""

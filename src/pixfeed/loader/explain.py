@@ -1,0 +1,40 @@
+"""A loader in words."""
+
+import numpy as np
+
+from pixfeed.errors import printable
+from pixfeed.loader.index_cache import IndexCache
+from pixfeed.loader.job import Job, Recipe
+from pixfeed.loader.order import Span
+from pixfeed.plan.describe import describe_row
+
+
+class Text(str):
+    """Shows as itself at a prompt or in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) -> Text:
+    order, output = recipe.order, recipe.output
+    shuffling = f"shuffled with seed {order.seed}" if order.shuffle else "in order"
+    lines = [
+        f"source   {recipe.source}",
+        f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
+        f"steps    {', '.join(map(str, recipe.steps)) or 'none'}",
+        f"batch    {', '.join(output.names)}; {output.layout}, as {'torch tensors' if output.to_torch else 'NumPy arrays'}",
+        f"threads  {threads}",
+    ]
+    if cache:
+        hits = f"{cache.hits:,} hits in {cache.reads:,} reads"
+        lines.append(f"cache    seek indexes, {cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB; {hits}")
+    job = Job(recipe, span) if order.batch_count else None
+    if job and job.execution:
+        inputs, name = job.execution.inputs, recipe.source.name(int(job.indices[0]))
+        if inputs.encoded:
+            fast = np.count_nonzero(inputs.table["index"]["size"])
+            lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
+        lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
+        lines += [f"           {line}" for line in describe_row(job.execution.plan, 0)]
+    return Text("\n".join(map(printable, lines)))

@@ -1,0 +1,170 @@
+"""Plan several batches at once, and cut them into pieces for the worker threads.
+
+Python's share of the work is per job and per chunk, never per image. A chunk runs for many times the 5 ms that it can
+take to win the GIL back from a busy training loop.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.cpu.backend import Execution
+from pixfeed.drawing import draw_plan
+from pixfeed.errors import RowError, SampleError
+from pixfeed.loader.index_cache import IndexCache
+from pixfeed.loader.memory import BatchMemory
+from pixfeed.loader.order import Order, Span
+from pixfeed.loader.output import Output
+from pixfeed.reading.inputs import Inputs
+from pixfeed.sources.base import Column, Source
+from pixfeed.steps.base import Step
+
+_CHUNK_SECONDS = 0.02
+_GROUP_VALUES = 3 << 20  # small batches run together until they hold this many pixel values
+_GROUP_BATCHES = 64
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a batch's content."""
+
+    source: Source
+    steps: tuple[Step, ...]
+    order: Order
+    output: Output
+    exif: bool
+
+
+class Job:
+    """The plan and the fields of a span of batches. Making it raises if any of its samples is bad."""
+
+    def __init__(self, recipe: Recipe, span: Span) -> None:
+        self.recipe, source, names = recipe, recipe.source, recipe.output.names
+        positions, self.bounds = recipe.order.positions(span)
+        self.indices = recipe.order.indices(span.epoch, positions)
+        self.fields = {name: source.field(name, self.indices) for name in source.field_names if name in names}
+        self.execution: Execution | None = None
+        if "image" in names or "image_size" in names:
+            try:
+                inputs = Inputs(source.locate(self.indices), recipe.exif)
+                plan = draw_plan(recipe.steps, inputs.images, self.fields, recipe.order.seed, span.epoch, positions)
+            except RowError as error:
+                raise self.sample_error(error) from error.__cause__
+            self._check_sizes(plan.height, plan.width)
+            if "image_size" in names:
+                self.fields["image_size"] = np.stack([plan.height, plan.width], axis=1)
+            if "image" in names:
+                self.execution = Execution(plan, inputs)
+        if "label" in self.fields:
+            self.fields["label"] = recipe.output.labels(self.fields["label"])
+        self.fields["index"] = self.indices.copy()
+
+    def sample_error(self, error: RowError) -> SampleError:
+        index = int(self.indices[error.row])
+        named = SampleError(self.recipe.source.name(index), index, str(error))
+        named.__cause__ = error.__cause__
+        return named
+
+    def _check_sizes(self, height: NDArray[np.int64], width: NDArray[np.int64]) -> None:
+        differs = (height[1:] != height[:-1]) | (width[1:] != width[:-1])
+        differs[[start - 1 for start in self.bounds[1:-1]]] = False
+        if self.recipe.output.ragged == "error" and differs.any():
+            row = int(differs.argmax())
+            other = f"{self.recipe.source.name(int(self.indices[row]))} is {height[row]} x {width[row]}"
+            remedy = 'End the steps with a fixed size, such as Resize((h, w)) or CenterCrop, or set ragged to "pad" or "list"'
+            cause = f"it is {height[row + 1]} x {width[row + 1]}, but in the same batch {other}. {remedy}"
+            raise self.sample_error(RowError(row + 1, cause))
+
+    def groups(self) -> list["Group"]:
+        """Runs of batches that are worth starting together."""
+        bounds = self.bounds
+        if self.execution is None:
+            return [Group(self, bounds, [])]
+        plan = self.execution.plan
+        seconds = np.concatenate([[0], self.execution.costs().cumsum()])
+        elapsed = seconds[bounds].tolist()
+        values = np.concatenate([[0], (plan.height * plan.width).cumsum() * plan.channels])[bounds].tolist()
+        groups, first = [], 0
+        for end in range(1, len(bounds)):
+            duration = elapsed[end] - elapsed[first]
+            full = duration >= _CHUNK_SECONDS / 2 or values[end] - values[first] >= _GROUP_VALUES
+            if full or end - first == _GROUP_BATCHES or end == len(bounds) - 1:
+                count = math.ceil(duration / _CHUNK_SECONDS)
+                cuts = [int(seconds.searchsorted(elapsed[first] + duration * n / count)) for n in range(1, count)]
+                groups.append(Group(self, bounds[first : end + 1], list(pairwise(sorted({bounds[first], *cuts, bounds[end]})))))
+                first = end
+        return groups
+
+
+class Group:
+    """Whole batches that get their memory together, and the chunks of their samples that workers take."""
+
+    def __init__(self, job: Job, bounds: list[int], chunks: list[tuple[int, int]]) -> None:
+        self._job, self._batches, self.chunks = job, list(pairwise(bounds)), chunks
+        self._images: list[Column] = []
+
+    def allocate(self, memory: BatchMemory) -> None:
+        execution, output = self._job.execution, self._job.recipe.output
+        if execution is None:
+            return
+        plan = execution.plan
+
+        def block(first: int, end: int) -> NDArray[Any]:
+            heights, widths = plan.height[first:end], plan.width[first:end]
+            padded = output.ragged == "pad"
+            height, width = (int(heights.max()), int(widths.max())) if padded else (heights.item(0), widths.item(0))
+            images = output.allocate(memory, end - first, height, width, plan.channels, plan.dtype)
+            if padded and ((heights != height) | (widths != width)).any():
+                images.fill(0)
+            execution.aim(first, output.channels_last(images))
+            return images
+
+        for first, end in self._batches:
+            listed = output.ragged == "list"
+            self._images.append([block(row, row + 1)[0] for row in range(first, end)] if listed else block(first, end))
+
+    def run(self, first: int, end: int, cache: IndexCache | None) -> list[RowError]:
+        """Run one chunk, on a worker. The call refers to the group, which keeps the memory that it writes alive."""
+        execution = self._job.execution
+        assert execution is not None
+        if cache is None or not execution.inputs.encoded:
+            return execution.run(first, end)
+        with cache.lent_to(execution.inputs.table["index"][first:end], self._job.indices[first:end]):
+            return execution.run(first, end)
+
+    def results(self, errors: list[RowError]) -> list[Any]:
+        """The finished batches, up to the first bad sample; then its error."""
+        job, results = self._job, []
+        error = min(errors, key=lambda e: e.row, default=None)
+        images, self._images = self._images, []
+        for number, (first, end) in enumerate(self._batches):
+            if error and error.row < end:
+                return [*results, Failure(job.sample_error(error), error.transient)]
+            fields = {name: column[first:end] for name, column in job.fields.items()}
+            if job.execution:
+                fields["image"] = images[number]
+            results.append(job.recipe.output.batch(fields, job.execution.plan.dtype if job.execution else ""))
+        return results
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands in the place of a batch, so that every batch before it is delivered first."""
+
+    error: Exception
+    transient: bool = False  # planning the batch again may mend it
+
+
+def plan_span(recipe: Recipe, span: Span) -> list[Group | Failure]:
+    try:
+        return [*Job(recipe, span).groups()]
+    except Exception as error:
+        if span.end - span.first == 1:
+            return [Failure(error)]
+    middle = (span.first + span.end) // 2
+    groups = plan_span(recipe, Span(span.epoch, span.first, middle))
+    return groups if isinstance(groups[-1], Failure) else groups + plan_span(recipe, Span(span.epoch, middle, span.end))

@@ -1,0 +1,58 @@
+"""Memory for batches. Fresh pages cost a fifth of an image's time, so it is reused once the caller has let go of it."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+_SMALLEST_REUSED = 1 << 16  # below this, the allocator is quick enough
+_SPARE_BYTES = 32 << 20
+_MOST_TRIED = 4
+
+
+class _Lease:
+    """What a batch, and every view or tensor made from it, refers to. When it dies, the block is free."""
+
+    def __init__(self, block: NDArray[np.uint8], size: int, give_back: Callable[[NDArray[np.uint8]], None]) -> None:
+        self._block, self._give_back = block, give_back
+        start = -(-block.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (start, False)}
+
+    def __del__(self) -> None:
+        self._give_back(self._block)
+
+
+class BatchMemory:
+    """A pool of blocks. It keeps two unused ones, or `_SPARE_BYTES` of small ones.
+
+    It takes no lock, since the garbage collector may end a lease at any moment. Each deque operation is atomic.
+    """
+
+    def __init__(self) -> None:
+        self._free: deque[NDArray[np.uint8]] = deque()
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        if size < _SMALLEST_REUSED:
+            return np.empty(shape, dtype)
+        return np.asarray(_Lease(self._take(size + _ALIGNMENT), size, self._give_back)).view(dtype).reshape(shape)
+
+    def _take(self, size: int) -> NDArray[np.uint8]:
+        with suppress(IndexError):
+            for _ in range(min(len(self._free), _MOST_TRIED)):
+                block = self._free.pop()  # the latest is the likeliest to be in cache
+                if size <= len(block) <= 4 * size:
+                    return block
+                self._free.appendleft(block)
+        return np.empty(size, np.uint8)
+
+    def _give_back(self, block: NDArray[np.uint8]) -> None:
+        self._free.append(block)
+        with suppress(IndexError):
+            while len(self._free) > 2 and sum(map(len, tuple(self._free))) > _SPARE_BYTES:
+                self._free.popleft()

@@ -1,0 +1,82 @@
+"""The shape in which batches are handed over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.arguments import one_of
+from pixfeed.dtypes import dtype_name, numpy_dtype
+from pixfeed.loader.memory import BatchMemory
+from pixfeed.sources.base import Column, Source
+
+_TORCH_KINDS = "biufc"
+_LABEL_TYPES = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64", "float32", "float64")
+
+
+def _tensor(array: NDArray[Any], dtype: str) -> Any:
+    import torch
+
+    tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+    return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
+
+
+@dataclass(frozen=True)
+class Output:
+    names: tuple[str, ...]
+    as_tuple: bool
+    to_torch: bool
+    layout: str
+    ragged: str
+    label_dtype: np.dtype[Any]
+
+    def allocate(self, memory: BatchMemory, count: int, height: int, width: int, channels: int, dtype: str) -> NDArray[Any]:
+        shape = (count, channels, height, width) if self.layout == "NCHW" else (count, height, width, channels)
+        return memory.empty(shape, np.dtype(np.int16) if self.to_torch and dtype == "bfloat16" else numpy_dtype(dtype))
+
+    def channels_last(self, images: NDArray[Any]) -> NDArray[Any]:
+        return images.transpose(0, 2, 3, 1) if self.layout == "NCHW" else images
+
+    def labels(self, column: Column) -> Column:
+        """Class numbers in `label_dtype`. Real-valued labels keep their type."""
+        if not isinstance(column, np.ndarray) or column.dtype.kind == "f" or column.dtype == self.label_dtype:
+            return column
+        labels = column.astype(self.label_dtype)
+        if (labels != column).any():
+            raise ValueError(f"the label {column[labels != column][0]} does not fit label_dtype={self.label_dtype.name!r}")
+        return labels
+
+    def batch(self, fields: dict[str, Column], image_dtype: str) -> Any:
+        values = [self._handed_over(fields[name], image_dtype if name == "image" else "") for name in self.names]
+        return tuple(values) if self.as_tuple else dict(zip(self.names, values, strict=True))
+
+    def _handed_over(self, value: Any, dtype: str) -> Any:
+        if not self.to_torch:
+            return value
+        if isinstance(value, list):
+            return [self._handed_over(one, dtype) for one in value]
+        if isinstance(value, np.ndarray) and value.dtype.kind in _TORCH_KINDS:
+            return _tensor(value, dtype)
+        return value
+
+
+def checked_output(
+    source: Source, fields: Sequence[str] | None, to: str | None, layout: str, ragged: str, label_dtype: Any
+) -> Output:
+    one_of("layout", layout, ("NCHW", "NHWC"))
+    one_of("ragged", ragged, ("error", "pad", "list"))
+    if one_of("to", to, (None, "numpy", "torch")) == "torch":
+        try:
+            import_module("torch")
+        except ImportError as error:
+            raise ImportError('to="torch" needs PyTorch: pip install torch') from error
+    labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
+    names = ("image", *source.field_names, "index", *["image_size"] * (ragged == "pad"))
+    if fields is not None:
+        if isinstance(fields, str) or not fields:
+            raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
+        names = tuple(one_of(f"a field of {source}", name, dict.fromkeys([*names, "image_size"])) for name in fields)
+    return Output(names, fields is not None, to == "torch", layout, ragged, labels)

@@ -1,0 +1,145 @@
+"""Keep a bounded number of batches in the making, ahead of the consumer and across passes."""
+
+import os
+import threading
+import weakref
+from collections import deque
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from pixfeed.errors import RowError
+from pixfeed.loader.index_cache import IndexCache
+from pixfeed.loader.job import Failure, Group, Recipe, plan_span
+from pixfeed.loader.memory import BatchMemory
+from pixfeed.loader.order import Span
+
+_FILES_PER_JOB, _ARRAYS_PER_JOB = 256, 4096
+
+
+class Engine:
+    """A loader's threads and memory. Planners read headers and draw; workers make pixels.
+
+    They are separate so that a planner's waits, for the disk or the GIL, never idle a worker.
+    """
+
+    def __init__(self, threads: int, cache: IndexCache | None) -> None:
+        self.threads, self.cache, self.process = threads, cache, os.getpid()
+        self.jobs_ahead = 2 + threads // 4
+        self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
+        self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
+        self.memory = BatchMemory()
+        self.closed = False
+
+    def close(self) -> None:
+        self.closed = True
+        if self.process == os.getpid():  # a forked child has the objects but not the threads
+            self.planners.shutdown(cancel_futures=True)
+            self.workers.shutdown(cancel_futures=True)
+
+
+class Prefetcher:
+    """Delivers batches in order from a given place on. It has no thread of its own.
+
+    More work is started when the consumer takes a batch and when a plan is ready, up to the end of the next pass.
+    """
+
+    def __init__(self, recipe: Recipe, engine: Engine, epoch: int, batch: int, only_one: bool = False) -> None:
+        self._recipe, self.engine, self._only_one = recipe, engine, only_one
+        self._lock = threading.RLock()
+        self.position = epoch, batch  # of the next batch to deliver
+        self._asked_epoch = epoch
+        self._unplanned = epoch, batch
+        self._planning: deque[Future[list[Group | Failure]]] = deque()
+        self._planned: deque[Group | Failure] = deque()
+        self._running: deque[tuple[Group | Failure, list[Future[list[RowError]]]]] = deque()
+        self._ready: deque[Any] = deque()
+        self._stopped = False
+        rows = _ARRAYS_PER_JOB if recipe.source.in_memory else _FILES_PER_JOB
+        self._job_batches = 1 if only_one else max(rows // recipe.order.batch_size, 1)
+
+    def next(self) -> Any:
+        """The next batch, or a Failure."""
+        self._asked_epoch = self.position[0]
+        try:
+            while not self._ready:
+                self._collect()
+        except CancelledError:
+            raise RuntimeError("the loader was closed during this iteration") from None
+        self.position = self._after(*self.position, 1)
+        return self._ready.popleft()
+
+    def stop(self) -> None:
+        """Drop all work that has not begun. Chunks that have keep their memory until they end."""
+        if self.engine.process != os.getpid():
+            return
+        with self._lock:
+            self._stopped = True
+            for future in [*self._planning, *(chunk for _, chunks in self._running for chunk in chunks)]:
+                future.cancel()
+            for queue in (self._planning, self._planned, self._running, self._ready):
+                queue.clear()
+
+    def _after(self, epoch: int, batch: int, count: int) -> tuple[int, int]:
+        return (epoch, batch + count) if batch + count < self._recipe.order.batch_count else (epoch + 1, 0)
+
+    def _collect(self) -> None:
+        with self._lock:
+            if self.engine.closed:
+                raise CancelledError
+            self._start_more()
+            oldest, planning = self._running[0] if self._running else None, list(self._planning)
+        if oldest is None:
+            planning[0].result()
+            return
+        group, chunks = oldest
+        errors = [error for chunk in chunks for error in chunk.result()]
+        with self._lock:
+            self._running.popleft()
+            self._ready.extend([group] if isinstance(group, Failure) else group.results(errors))
+            self._start_more()
+
+    def _start_more(self) -> None:
+        with self._lock:
+            while not (self._stopped or self.engine.closed):
+                if self._planned and self._has_room():
+                    self._start(self._planned.popleft())
+                elif not self._planned and self._planning and self._planning[0].done():
+                    self._planned.extend(self._planning.popleft().result())
+                elif len(self._planning) < self.engine.jobs_ahead and self._may_plan():
+                    self._plan()
+                else:
+                    return
+
+    def _has_room(self) -> bool:
+        """Room is for a chunk per thread, and one to spare, beyond the group that the consumer will take next."""
+        return sum(max(len(chunks), 1) for _, chunks in list(self._running)[1:]) <= self.engine.threads
+
+    def _may_plan(self) -> bool:
+        return self._unplanned == self.position if self._only_one else self._unplanned[0] <= self._asked_epoch + 1
+
+    def _start(self, group: Group | Failure) -> None:
+        chunks = []
+        if isinstance(group, Group):
+            try:
+                group.allocate(self.engine.memory)
+            except Exception as error:  # this may be a planner's thread, which has nobody to tell
+                group = Failure(error)
+            else:
+                chunks = [self.engine.workers.submit(group.run, *chunk, self.engine.cache) for chunk in group.chunks]
+        self._running.append((group, chunks))
+
+    def _plan(self) -> None:
+        epoch, first = self._unplanned
+        span = Span(epoch, first, min(first + self._job_batches, self._recipe.order.batch_count))
+        self._unplanned = self._after(epoch, first, self._job_batches)
+        future = self.engine.planners.submit(plan_span, self._recipe, span)
+        self._planning.append(future)
+        resume = weakref.WeakMethod(self._start_more)
+        future.add_done_callback(lambda done: _resume(resume, done))
+
+
+def _resume(method: weakref.WeakMethod[Any], done: Future[Any]) -> None:
+    if (start_more := method()) and not done.cancelled():
+        with suppress(RuntimeError):  # the threads were shut down, by `close` or by the interpreter's exit
+            start_more()

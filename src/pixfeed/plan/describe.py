@@ -1,0 +1,29 @@
+"""A plan's row in words."""
+
+import numpy as np
+
+from pixfeed.plan.primitives import BORDERS, DTYPES, INTERPOLATIONS
+from pixfeed.plan.table import CONVERT, OPCODES, RESAMPLE, Plan
+
+
+def _describe(operation: np.void) -> str:
+    y, x, opcode, mode = operation["y"], operation["x"], operation["opcode"], operation["mode"]
+    parts = [f"{y['length']} x {x['length']}"]
+    if opcode == CONVERT:
+        parts.append(f"{'scaled to' if operation['constants'] >= 0 else 'as'} {DTYPES[mode]}")
+    elif opcode == RESAMPLE:
+        parts.append(f"{INTERPOLATIONS[mode]} to {y['scaled']} x {x['scaled']}")
+    elif operation["constants"] >= 0:
+        parts.append(f"{BORDERS[mode]} padding")
+    if (y["size"], x["size"]) != (y["scaled"], x["scaled"]):
+        parts.append(f"window of {y['size']} x {x['size']}")
+    parts += [f"flipped {way}" for way, axis in (("vertically", y), ("horizontally", x)) if axis["direction"] != axis["step"]]
+    return f"{OPCODES[opcode]}: {', '.join(parts)}"
+
+
+def describe_row(plan: Plan, number: int) -> list[str]:
+    """What the row reads, and then one line per operation."""
+    row = plan.rows[number]
+    top, left, bottom, right = plan.regions[row["source"]].tolist()
+    reading = f"read: rows {top} to {bottom}, columns {left} to {right}"
+    return [reading, *map(_describe, plan.operations[number, : row["count"]])]
