@@ -18,7 +18,12 @@ _TARGETS = ("mask", "boxes", "keypoints", "instance_masks")
 
 
 def draw_plan(
-    steps: Sequence[Step], images: Images, fields: Mapping[str, Any], seed: int, epoch: int, positions: NDArray[np.int64]
+    steps: Sequence[Step],
+    images: Images,
+    fields: Mapping[str, Any],
+    seed: int,
+    epoch: int,
+    positions: NDArray[np.int64],
 ) -> Plan:
     """`positions` are the images' places in the pass's order, and `fields` their other fields, with a value for each."""
     draft = Draft(images)

@@ -16,5 +16,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise ImportError('NumPy has no bfloat16 of its own: pip install ml_dtypes, or use a Loader with to="torch"') from None
+        raise ImportError(
+            'NumPy has no bfloat16 of its own: pip install ml_dtypes, or use a Loader with to="torch"'
+        ) from None
     return np.dtype(ml_dtypes.bfloat16)

@@ -35,7 +35,11 @@ def _locate(image: AnyImage) -> tuple[Stored, str]:
 
 
 def transform(
-    stored: Stored, steps: tuple[Step, ...] = (), fields: Mapping[str, Any] | None = None, seed: int = 0, exif: bool = True
+    stored: Stored,
+    steps: tuple[Step, ...] = (),
+    fields: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    exif: bool = True,
 ) -> NDArray[Any]:
     """One stored image after the steps, as (H, W, C). Raises RowError."""
     inputs = Inputs(stored, exif)
@@ -73,7 +77,9 @@ class Pipeline:
         stored, name = _locate(fields["image"])
         others = {key: [value] for key, value in fields.items() if key != "image"}
         try:
-            image = transform(stored, self.steps, others, seed_bits(secrets.randbits(64) if seed is None else seed), self.exif)
+            image = transform(
+                stored, self.steps, others, seed_bits(secrets.randbits(64) if seed is None else seed), self.exif
+            )
         except RowError as error:
             raise SampleError(name, None, str(error)) from error.__cause__
         return fields | {"image": image} if isinstance(sample, Mapping) else image

@@ -45,7 +45,12 @@ class Execution:
         for opcode, dtype in plan.kernels:
             kernels[opcode, DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
         self._program = program = np.zeros((), Program.dtype)
-        tables = {"rows": plan.rows, "operations": plan.operations, "regions": plan.regions, "constants": plan.constants}
+        tables = {
+            "rows": plan.rows,
+            "operations": plan.operations,
+            "regions": plan.regions,
+            "constants": plan.constants,
+        }
         for name, table in (tables | {"inputs": inputs.table, "targets": self._targets}).items():
             program[name] = table.ctypes.data
         program["most_operations"], program["kernels"] = plan.operations.shape[1], kernels.ravel()
@@ -63,7 +68,9 @@ class Execution:
         """Rough seconds per source, to cut work into pieces of a useful length."""
         plan, table, regions = self.plan, self.inputs.table, self.plan.regions
         used = (regions["bottom"] - regions["top"]) * (regions["right"] - regions["left"])
-        reading = np.where(table["kind"] == OTHER, 15.0 * table["height"] * table["width"], used * (0.5 + 4 * table["kind"]))
+        reading = np.where(
+            table["kind"] == OTHER, 15.0 * table["height"] * table["width"], used * (0.5 + 4 * table["kind"])
+        )
         writing = np.add.reduceat(plan.height * plan.width * (0.6 * plan.channels) + 500, self._first_rows[:-1])
         seconds: NDArray[np.float64] = (reading + writing) * 1e-9
         return seconds

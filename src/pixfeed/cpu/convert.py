@@ -48,7 +48,9 @@ def _scale(out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: F
     """Convert `count` values, a multiple of `_LANES`. Gains, and the biases after them, repeat every `period`."""
     phase, advance, biases = 0, _LANES % period, gains + (period + _LANES)
     for at in range(0, count, _LANES):
-        scaled = convert(load(values + at, _LANES), np.float32) * load(gains + phase, _LANES) + load(biases + phase, _LANES)
+        scaled = convert(load(values + at, _LANES), np.float32) * load(gains + phase, _LANES) + load(
+            biases + phase, _LANES
+        )
         phase += advance - period if phase + advance >= period else advance
         if dtype == FLOAT32:
             store(out + 4 * at, scaled)
@@ -69,7 +71,11 @@ def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], 
         for first in range(0, count, _LANES):
             x = min(first, count - _LANES)
             if planar:
-                red, green, blue = load(pixels + x, _LANES), load(pixels + (x + pitch), _LANES), load(pixels + (x + 2 * pitch), _LANES)
+                red, green, blue = (
+                    load(pixels + x, _LANES),
+                    load(pixels + (x + pitch), _LANES),
+                    load(pixels + (x + 2 * pitch), _LANES),
+                )
                 store(line + 3 * x, _interleave(_join(red, green), _join(blue, blue)))
             else:
                 mixed = load(pixels + 3 * x, 48)
@@ -85,11 +91,15 @@ def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], 
 
 
 @routine
-def convert_pixels(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+def convert_pixels(
+    operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
+) -> int:
     height, width, dtype, channels = operation.y.size, operation.x.size, operation.mode, source.channels
     group, size, pattern = target.pixel_pitch, dtype_size(dtype), 2 * (target.pixel_pitch + _LANES)
     planes, rearranged = channels // group, source.pixel_pitch != target.pixel_pitch
-    if not (reserve(scratch.tables, 4 * (planes * pattern + 2 * _LANES)) and reserve(scratch.lines, 4 * _LINE * channels)):
+    if not (
+        reserve(scratch.tables, 4 * (planes * pattern + 2 * _LANES)) and reserve(scratch.lines, 4 * _LINE * channels)
+    ):
         return NO_MEMORY
     line, tail = cast(scratch.lines.data, pixels), cast(scratch.tables.data, pixels)
     tail_out, patterns = scratch.tables.data + 4 * _LANES, cast(scratch.tables.data, np.float32) + 2 * _LANES

@@ -24,7 +24,13 @@ def _split_into_runs(axis: Axis, border: int, runs: Ints) -> int:
         direction, filling = at - previous, end > 0 and runs[end - 2] == _FILL
         if pixel < 0 and filling:
             runs[end - 1] += 1
-        elif pixel >= 0 and end and not filling and abs(direction) == 1 and (runs[end - 1] == 1 or runs[end - 2] == direction):
+        elif (
+            pixel >= 0
+            and end
+            and not filling
+            and abs(direction) == 1
+            and (runs[end - 1] == 1 or runs[end - 2] == direction)
+        ):
             runs[end - 2] = direction
             runs[end - 1] += 1
         else:
@@ -35,7 +41,9 @@ def _split_into_runs(axis: Axis, border: int, runs: Ints) -> int:
 
 
 @routine
-def copy_pixels(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+def copy_pixels(
+    operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
+) -> int:
     y, group = operation.y, source.pixel_pitch
     width = operation.x.size * group
     if not (reserve(scratch.tables, 24 * operation.x.size) and reserve(scratch.lines, width * itemsize(pixels))):

@@ -54,7 +54,12 @@ def _make_stage(stage: Picture, memory: Buffer, operation: Operation, like: Pict
 @helper
 def _run_row(program: Program, number: int, workspace: Workspace) -> int:
     row, operations = program.rows[number], program.operations + number * program.most_operations
-    source, final, dtype, count = program.inputs[row.source].picture, program.targets[row.slot], program.dtype, row.count
+    source, final, dtype, count = (
+        program.inputs[row.source].picture,
+        program.targets[row.slot],
+        program.dtype,
+        row.count,
+    )
     if count > 1 and operations[count - 2].opcode == COPY and operations[count - 1].constants < 0:
         count -= source.pixel_pitch == final.pixel_pitch  # nothing is left to convert, so the copy writes the output
     for position in range(count):

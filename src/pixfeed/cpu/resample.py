@@ -19,7 +19,9 @@ STRIP = 32  # elements summed at once; the target's rows must have room for a wh
 
 
 @helper
-def _weighted_sum(out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int) -> None:
+def _weighted_sum(
+    out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int
+) -> None:
     """One strip of the sum of `count` rows."""
     if itemsize(out) == 1:
         fixed = splat(1 << (WEIGHT_BITS - 1), np.int32, STRIP)
@@ -38,18 +40,32 @@ def _weighted_sum(out: Pointer[Sample], row: Pointer[Sample], pitch: int, weight
 
 @routine
 def _across(
-    out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, height: int, group: int, table: Filter, spare: Bytes
+    out: Pointer[Sample],
+    out_pitch: int,
+    rows: Pointer[Sample],
+    pitch: int,
+    height: int,
+    group: int,
+    table: Filter,
+    spare: Bytes,
 ) -> int:
     """Filter `height` rows that start at the table's lowest pixel. `spare` holds a strip of input and one of output."""
     size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
     columns = cast(spare, rows)
-    sums, strip_height, step = columns + STRIP * table.length * group, min(STRIP, height), STRIP * group * table.direction
+    sums, strip_height, step = (
+        columns + STRIP * table.length * group,
+        min(STRIP, height),
+        STRIP * group * table.direction,
+    )
     for start in range(0, height, STRIP):
         top = min(start, height - strip_height)  # the last strip overlaps its neighbour
         transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, table.length * group)
         for channel in range(group):
             for output in range(size):
-                column, total = columns + STRIP * (firsts[output] * group + channel), sums + STRIP * (output * group + channel)
+                column, total = (
+                    columns + STRIP * (firsts[output] * group + channel),
+                    sums + STRIP * (output * group + channel),
+                )
                 _weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0
@@ -60,7 +76,11 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
     """Filter `width` elements, at least a strip, of the rows that start at the table's lowest."""
     step = pitch * table.direction
     for output in range(table.size):
-        row, weights, count = rows + table.firsts[output] * pitch, table.weights + output * table.pitch, table.counts[output]
+        row, weights, count = (
+            rows + table.firsts[output] * pitch,
+            table.weights + output * table.pitch,
+            table.counts[output],
+        )
         for start in range(0, width, STRIP):
             at = min(start, width - STRIP)
             _weighted_sum(out + (output * out_pitch + at), row + at, step, weights, count)
@@ -83,7 +103,10 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         return NO_MEMORY
     middle, spare = cast(scratch.lines.data, pixels), scratch.lines.data + middle_size * size
     for plane in range(plane_count(target)):
-        rows, row_pitch = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group), source.row_pitch
+        rows, row_pitch = (
+            pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group),
+            source.row_pitch,
+        )
         out = cast(target.data, pixels) + plane * target.plane_pitch
         if not down_first:
             _across(middle, pitch, rows, row_pitch, down.length, group, across, spare)

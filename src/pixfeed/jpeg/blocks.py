@@ -5,9 +5,10 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.jpeg.header import MOST_BLOCKS, Header
-from pixfeed.jpeg.huffman import LANE_COEFFICIENTS, LANES, POSITIONS, RUN_BLOCKS, Huffman, begin_run, decode_runs
+from pixfeed.jpeg.huffman import LANE_COEFFICIENTS, LANES, POSITIONS, RUN_BLOCKS, Huffman, choose_tables
 from pixfeed.jpeg.idct import PLACES, could_overflow, inverse_dct
 from pixfeed.jpeg.index import entry_count, read_entry
+from pixfeed.jpeg.lanes import begin_run, decode_runs
 from pixfeed.jpeg.stream import Stream
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
@@ -62,6 +63,7 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
     size = blocks.ring * header.mcu_blocks * 8 * (8 * columns + 2 * _MARGIN)
     if not (reserve(blocks.samples, size) and reserve(blocks.starts, 8 * entry_count(header))):
         return False
+    choose_tables(huffman, header, False)
     free, block = blocks.samples.data, 0
     for number in range(header.component_count):
         component, plane = header.components[number], blocks.planes[number]

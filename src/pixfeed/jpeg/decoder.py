@@ -52,7 +52,7 @@ def decode(
         if not reserve(decoder.record, record_size(header)):
             return NO_MEMORY
         record = decoder.record.data
-        status = scan(decoder.scanner, huffman, header, stream, record)
+        status = scan(decoder.scanner, huffman, header, stream, data, record)
         if status != DONE:
             return status
         if address(slot.fresh) and slot.size == record_size(header):

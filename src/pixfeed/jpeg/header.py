@@ -113,7 +113,9 @@ def _read_scan(header: Header, body: Bytes, length: int) -> int:
         if header.quant_at[component.quant_table] == 0:
             return False
     luma = header.components[0]
-    if count != 1 and (count != 3 or max(luma.across, luma.down) > 2 or header.mcu_blocks != luma.across * luma.down + 2):
+    if count != 1 and (
+        count != 3 or max(luma.across, luma.down) > 2 or header.mcu_blocks != luma.across * luma.down + 2
+    ):
         header.decodable = False
     return _word(body + (length - 3)) == 63 and body[length - 1] == 0
 

@@ -1,10 +1,8 @@
-"""Huffman-decode four independent runs of blocks at once, with no branch per symbol.
+"""Look-up tables for Huffman decoding with no branch per symbol.
 
-One stream waits on its own table look-ups; four interleaved ones keep the core busy.
-
-A lane's `position` is 128 times its block's number in the run (from 1), plus the zigzag place last written. Place 63
-ends a block properly. Places above 63 end it badly: the scan reports those, and decoding survives them. Every symbol
-raises the position, so every run ends.
+A `position` is 128 times a block's number in its run (from 1), plus the zigzag place last written. Place 63 ends a
+block properly. Places above 63 end it badly: the scan reports those, and decoding survives them. Every symbol raises
+the position, so every run ends.
 """
 
 from typing import Annotated
@@ -12,9 +10,8 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.jpeg.header import Header
-from pixfeed.native.bits import load_big_endian, rarely, shift_down
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
+from pixfeed.native.memory import Bytes, Ints, Pointer, Struct
 from pixfeed.native.vector import splat, store
 
 LANES = 4
@@ -23,10 +20,13 @@ LANE_COEFFICIENTS = 64 * RUN_BLOCKS
 POSITIONS = 128 * (RUN_BLOCKS + 1)
 BLOCK_END = 63
 
-_PEEK = 11  # bits looked up at once
-_REST = 17 - _PEEK  # bits that settle the longest code and its sign
+PEEK = 11  # bits looked up at once
+REST = 17 - PEEK  # bits that settle the longest code and its sign
+_SKIPPING = 4  # tables 0 to 3 are DC and 4 to 7 AC; this far after each AC table is one that skips several symbols
+SUBTABLES = 12 << PEEK
 _MOST_SUBTABLES = 255
-_LANE_ENDS = RUN_BLOCKS + 1
+_LONGEST_SKIP = 15  # such tables serve the first 48 places, so only an entry's last symbol can end the block
+LANE_ENDS = RUN_BLOCKS + 1
 
 # A table entry, from its low bits up:
 #    6  bits to consume; 0 if the entry only names a subtable
@@ -35,10 +35,10 @@ _LANE_ENDS = RUN_BLOCKS + 1
 #    8  a mask to OR into the position
 #   11  the bias: added to the consumed bits, it gives the value
 #    5  what to add to the position
-_IRREGULAR = 1 << 7
+IRREGULAR = 1 << 7
 _NEXT_BLOCK, _END_BLOCK = 127 << 8 | 1 << 27, BLOCK_END << 8
-_BAD_AC = 16 | _IRREGULAR | _END_BLOCK | 1 << 27
-_BAD_DC = 16 | _IRREGULAR | _NEXT_BLOCK
+_BAD_AC = 16 | IRREGULAR | _END_BLOCK | 1 << 27
+_BAD_DC = 16 | IRREGULAR | _NEXT_BLOCK
 
 
 class Lane(Struct):
@@ -49,11 +49,12 @@ class Lane(Struct):
 
 
 class Huffman(Struct):
-    entries: Annotated[Pointer[np.uint32], (8 << _PEEK) + (_MOST_SUBTABLES << _REST)]
+    entries: Annotated[Pointer[np.uint32], SUBTABLES + (_MOST_SUBTABLES << REST)]
     table_after: Annotated[Pointer[np.uint16], POSITIONS]  # where the next symbol's table starts in `entries`
     destination: Annotated[Pointer[np.uint16], POSITIONS]  # where a position's coefficient is stored
     coefficients: Annotated[Pointer[np.int16], LANES * LANE_COEFFICIENTS]  # only the low 11 bits count
-    block_ends: Annotated[Ints, 2 * LANES * _LANE_ENDS]  # (bit address, position) by lane and block
+    code_lengths: Annotated[Bytes, 1 << PEEK]
+    block_ends: Annotated[Ints, 2 * LANES * LANE_ENDS]  # (bit address, position) by lane and block
     lanes: Annotated[Pointer[Lane], LANES]
 
 
@@ -78,7 +79,7 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
     """Expand one table. Returns the new number of subtables, or -1 if libjpeg would refuse the table."""
     is_dc = table < 4
     bad = _BAD_DC if is_dc else _BAD_AC
-    first, symbols, code = entries + (table << _PEEK), counts + 16, 0
+    first, symbols, code = entries + (table << PEEK), counts + 16, 0
     filled = 0  # entries of `first` written so far; codes come in ascending order
     for length in range(1, 17):
         for _ in range(counts[length - 1]):
@@ -90,22 +91,22 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
             negative = length + size | move | _bias_bits(1 - ((code + 1) << size))
             if size > 10 + is_dc:
                 positive = negative = bad
-            if length < _PEEK:
-                half = 1 << (_PEEK - 1 - length)
+            if length < PEEK:
+                half = 1 << (PEEK - 1 - length)
                 target = first + filled
                 filled += 2 * half
             else:
-                if code >> (length - _PEEK) == filled:
+                if code >> (length - PEEK) == filled:
                     first[filled] = subtables << 16
-                    _fill(entries + ((8 << _PEEK) + (subtables << _REST)), 1 << _REST, bad)
+                    _fill(entries + (SUBTABLES + (subtables << REST)), 1 << REST, bad)
                     filled, subtables = filled + 1, subtables + 1
                 half = 1 << (16 - length)
-                target = entries + ((8 << _PEEK) + ((subtables - 1) << _REST) + (2 * half * code & ((1 << _REST) - 1)))
+                target = entries + (SUBTABLES + ((subtables - 1) << REST) + (2 * half * code & ((1 << REST) - 1)))
             _fill(target, half, negative)
             _fill(target + half, half, positive)
             code, symbols = code + 1, symbols + 1
         code <<= 1
-    _fill(first + filled, (1 << _PEEK) - filled, bad)
+    _fill(first + filled, (1 << PEEK) - filled, bad)
     return subtables
 
 
@@ -121,94 +122,46 @@ def build_tables(huffman: Huffman, header: Header, data: Bytes) -> int:
             subtables = _build_table(huffman.entries, table, data + header.huffman_at[table], subtables)
             if subtables < 0:
                 return False
-    for block in range(RUN_BLOCKS):
-        component = header.components[header.block_component[block % header.mcu_blocks]]
-        store(huffman.table_after + (128 * block + BLOCK_END), splat(component.dc_table << _PEEK, np.uint16, 32))
-        store(huffman.table_after + 128 * (block + 1), splat(component.ac_table << _PEEK, np.uint16, 64))
     return True
 
 
-@helper
-def begin_run(lane: Lane, at: int, blocks: int) -> None:
-    """Start a lane on the first block of an MCU. `at` must lie within the stream."""
-    lane.at, lane.position, lane.stop = at, BLOCK_END, 128 * blocks + BLOCK_END
-
-
-@helper
-def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int]:
-    """The next symbol's table entry, and the bits that it consumes."""
-    word = load_big_endian(cast(shift_down(at, 3), np.uint8)) << (at & 7)
-    entry = huffman.entries[huffman.table_after[position] + shift_down(word, 64 - _PEEK)]
-    if rarely(entry & 63 == 0):
-        entry = huffman.entries[(8 << _PEEK) + (entry >> 16 << _REST) + (shift_down(word, 47) & ((1 << _REST) - 1))]
-    return entry, shift_down(word, -entry)
-
-
-@helper
-def _next_symbol(huffman: Huffman, at: int, position: int) -> tuple[int, int, int]:
-    """The bit address and the position after one symbol, and its value in the low 11 bits."""
-    entry, bits = _look_up(huffman, at, position)
-    return at + (entry & 63), (position | entry >> 8 & 255) + (entry >> 27), bits + (entry >> 16)
-
-
-@helper
-def dc_difference(huffman: Huffman, at: int, block: int) -> tuple[int, int]:
-    """The signed DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
-    entry, bits = _look_up(huffman, at, 128 * block + BLOCK_END)
-    value = bits + (entry >> 16 & 2047) + ((entry & 64) << 5)
-    return (value & 2047) - (value & 2048), entry & _IRREGULAR
-
-
 @routine
-def decode_runs(huffman: Huffman) -> int:
-    """Advance all lanes until one ends its run, storing coefficients."""
-    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
-    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
-    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    out, destination = huffman.coefficients, huffman.destination
-    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0, v0 = _next_symbol(huffman, a0, p0)
-        a1, p1, v1 = _next_symbol(huffman, a1, p1)
-        a2, p2, v2 = _next_symbol(huffman, a2, p2)
-        a3, p3, v3 = _next_symbol(huffman, a3, p3)
-        d0, d1, d2, d3 = destination[p0], destination[p1], destination[p2], destination[p3]
-        # Stores come last: where loads may not pass a store of unknown address, one in between serialises the lanes.
-        out[d0] = v0
-        out[d1 + LANE_COEFFICIENTS] = v1
-        out[d2 + 2 * LANE_COEFFICIENTS] = v2
-        out[d3 + 3 * LANE_COEFFICIENTS] = v3
-    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
-    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
+def build_skipping_tables(huffman: Huffman, header: Header, data: Bytes) -> int:
+    """For `skip_runs`: entries that pass over all the symbols whose codes lie within the bits looked up."""
+    built, lengths = 0, huffman.code_lengths
+    for number in range(header.component_count):
+        table = header.components[number].ac_table
+        if built >> table & 1:
+            continue
+        built |= 1 << table
+        single, counts, filled = huffman.entries + (table << PEEK), data + header.huffman_at[table], 0
+        for length in range(1, PEEK + 1):
+            end = filled + (counts[length - 1] << (PEEK - length)) if length < PEEK else 1 << PEEK
+            for index in range(filled, end):
+                lengths[index] = length
+            filled = end
+        for index in range(1 << PEEK):
+            entry = single[index]
+            while 0 < entry & 63 < PEEK and not entry & (_END_BLOCK | IRREGULAR):
+                rest = index << (entry & 63) & ((1 << PEEK) - 1)
+                following, places = single[rest], (entry >> 27) + (single[rest] >> 27)
+                if (entry & 63) + lengths[rest] > PEEK or places > _LONGEST_SKIP or following & IRREGULAR:
+                    break
+                entry = (entry & 63) + (following & 63) | (_END_BLOCK if following & _END_BLOCK else places << 27)
+            single[(_SKIPPING << PEEK) + index] = entry
     return 0
 
 
-@helper
-def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
-    """The bit address and position that `skip_runs` noted at the end of a block (from 1)."""
-    return huffman.block_ends + 2 * (lane * _LANE_ENDS + block)
-
-
-@helper
-def _note(huffman: Huffman, lane: int, at: int, position: int) -> None:
-    end = block_end(huffman, lane, position >> 7)
-    end[0], end[1] = at, position
-
-
 @routine
-def skip_runs(huffman: Huffman) -> int:
-    """Advance all lanes until one ends its run, noting only where blocks end."""
-    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
-    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
-    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0, _ = _next_symbol(huffman, a0, p0)
-        a1, p1, _ = _next_symbol(huffman, a1, p1)
-        a2, p2, _ = _next_symbol(huffman, a2, p2)
-        a3, p3, _ = _next_symbol(huffman, a3, p3)
-        _note(huffman, 0, a0, p0)
-        _note(huffman, 1, a1, p1)
-        _note(huffman, 2, a2, p2)
-        _note(huffman, 3, a3, p3)
-    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
-    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
+def choose_tables(huffman: Huffman, header: Header, skipping: int) -> int:
+    """Say which table decodes the symbol after each position."""
+    for block in range(RUN_BLOCKS):
+        component, after = (
+            header.components[header.block_component[block % header.mcu_blocks]],
+            huffman.table_after + 128 * (block + 1),
+        )
+        store(after + (BLOCK_END - 128), splat(component.dc_table << PEEK, np.uint16, 32))
+        store(after, splat(component.ac_table << PEEK, np.uint16, 64))
+        if skipping:
+            store(after, splat(component.ac_table + _SKIPPING << PEEK, np.uint16, 48))
     return 0

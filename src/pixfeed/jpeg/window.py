@@ -36,7 +36,10 @@ def decode_window(
 ) -> int:
     """Make `picture` hold at least `wanted`, a non-empty region of the upright image."""
     swapped = header.orientation >= 5
-    reverse_rows, reverse_columns = _REVERSES_ROWS >> header.orientation & 1, _REVERSES_COLUMNS >> header.orientation & 1
+    reverse_rows, reverse_columns = (
+        _REVERSES_ROWS >> header.orientation & 1,
+        _REVERSES_COLUMNS >> header.orientation & 1,
+    )
     top, bottom, left, right = wanted.top, wanted.bottom, wanted.left, wanted.right
     if swapped:
         top, bottom, left, right = left, right, top, bottom
@@ -77,9 +80,13 @@ def decode_window(
         for within in range(count):
             y = first + (count - 1 - within if reverse_rows else within)
             if swapped or reverse_columns:
-                convert_row(header, blocks.planes, y, left, right, lines, strip + within * strip_pitch, _STRIP * strip_pitch)
+                convert_row(
+                    header, blocks.planes, y, left, right, lines, strip + within * strip_pitch, _STRIP * strip_pitch
+                )
             else:
-                convert_row(header, blocks.planes, y, left, right, lines, pixels + (place + within) * pitch, rows * pitch)
+                convert_row(
+                    header, blocks.planes, y, left, right, lines, pixels + (place + within) * pitch, rows * pitch
+                )
         for plane in range(planes):
             source, target = strip + plane * _STRIP * strip_pitch, pixels + plane * rows * pitch
             if swapped and reverse_columns:

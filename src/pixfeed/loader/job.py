@@ -95,7 +95,9 @@ class Job:
             if full or end - first == _GROUP_BATCHES or end == len(bounds) - 1:
                 count = math.ceil(duration / _CHUNK_SECONDS)
                 cuts = [int(seconds.searchsorted(elapsed[first] + duration * n / count)) for n in range(1, count)]
-                groups.append(Group(self, bounds[first : end + 1], list(pairwise(sorted({bounds[first], *cuts, bounds[end]})))))
+                groups.append(
+                    Group(self, bounds[first : end + 1], list(pairwise(sorted({bounds[first], *cuts, bounds[end]}))))
+                )
                 first = end
         return groups
 

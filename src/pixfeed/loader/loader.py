@@ -56,7 +56,9 @@ class Loader:
         self.threads = usable_cores() if threads is None else whole("threads", threads, most=4096)
         self._repeat = None if repeat is None else whole("repeat", repeat)
         one_of("device", str(device), ("cpu",))
-        order = Order(len(self.source), self.batch_size, flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last))
+        order = Order(
+            len(self.source), self.batch_size, flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last)
+        )
         if repeat is None and not order.batch_count:
             raise ValueError(f"with drop_last, {order.size} samples make no batch of {batch_size} to repeat")
         output = checked_output(self.source, fields, to, layout, ragged, label_dtype)
@@ -140,7 +142,9 @@ class Loader:
         return Prefetcher(self._recipe, engine, epoch, batch)
 
     def _batches(self, first_epoch: int) -> Iterator[Any]:
-        epochs = itertools.count(first_epoch) if self._repeat is None else range(first_epoch, first_epoch + self._repeat)
+        epochs = (
+            itertools.count(first_epoch) if self._repeat is None else range(first_epoch, first_epoch + self._repeat)
+        )
         prefetcher = self._prefetcher_at(first_epoch, 0)
         try:
             for epoch in epochs:

@@ -33,7 +33,9 @@ class Output:
     ragged: str
     label_dtype: np.dtype[Any]
 
-    def allocate(self, memory: BatchMemory, count: int, height: int, width: int, channels: int, dtype: str) -> NDArray[Any]:
+    def allocate(
+        self, memory: BatchMemory, count: int, height: int, width: int, channels: int, dtype: str
+    ) -> NDArray[Any]:
         shape = (count, channels, height, width) if self.layout == "NCHW" else (count, height, width, channels)
         return memory.empty(shape, np.dtype(np.int16) if self.to_torch and dtype == "bfloat16" else numpy_dtype(dtype))
 
@@ -46,7 +48,9 @@ class Output:
             return column
         labels = column.astype(self.label_dtype)
         if (labels != column).any():
-            raise ValueError(f"the label {column[labels != column][0]} does not fit label_dtype={self.label_dtype.name!r}")
+            raise ValueError(
+                f"the label {column[labels != column][0]} does not fit label_dtype={self.label_dtype.name!r}"
+            )
         return labels
 
     def batch(self, fields: dict[str, Column], image_dtype: str) -> Any:

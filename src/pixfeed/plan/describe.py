@@ -17,7 +17,9 @@ def _describe(operation: np.void) -> str:
         parts.append(f"{BORDERS[mode]} padding")
     if (y["size"], x["size"]) != (y["scaled"], x["scaled"]):
         parts.append(f"window of {y['size']} x {x['size']}")
-    parts += [f"flipped {way}" for way, axis in (("vertically", y), ("horizontally", x)) if axis["direction"] != axis["step"]]
+    parts += [
+        f"flipped {way}" for way, axis in (("vertically", y), ("horizontally", x)) if axis["direction"] != axis["step"]
+    ]
     return f"{OPCODES[opcode]}: {', '.join(parts)}"
 
 

@@ -63,7 +63,9 @@ class Draft:
                     self._kernels.add((COPY, self._stored))
                     mode, constants = BORDERS.index(border), self._keep(fill)
                 self._set_size(rows, height, width)
-                self._request(rows, kind=WINDOW, mode=mode, constants=constants, top=top, left=left, height=height, width=width)
+                self._request(
+                    rows, kind=WINDOW, mode=mode, constants=constants, top=top, left=left, height=height, width=width
+                )
             case Rescale(height, width, interpolation, antialias):
                 self._flush()
                 self._kernels.add((RESAMPLE, self._stored))
@@ -84,7 +86,17 @@ class Draft:
         heights, widths = np.ascontiguousarray(self._original.height), np.ascontiguousarray(self._original.width)
         fuse(rows, count, requests, len(self._requests), heights, widths, operations, self._most_operations, regions)
         now, constants = self._images, np.array(self._constants, np.float32)
-        return Plan(rows, operations, regions, constants, now.height, now.width, now.channels, now.dtype, frozenset(self._kernels))
+        return Plan(
+            rows,
+            operations,
+            regions,
+            constants,
+            now.height,
+            now.width,
+            now.channels,
+            now.dtype,
+            frozenset(self._kernels),
+        )
 
     def _request(self, rows: Rows, **fields: object) -> None:
         requests = np.zeros(len(self._sources), Request.dtype)

@@ -53,7 +53,9 @@ class Inputs:
                 self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
                 self.table["picture"] = [picture_of(image) for image in self._dense]
         self.encoded = isinstance(stored, InFiles | InBytes)
-        self.images = Images(self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype))
+        self.images = Images(
+            self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype)
+        )
 
     def _where(self, row: int) -> tuple[bytes | None, bytes]:
         if isinstance(self._stored, InFiles):

@@ -68,7 +68,9 @@ def find_cifar(path: Path) -> dict[int, Path]:
     """For each variant at `path`, the folder or archive to read. An archive is taken at its name."""
     if form := _folder_form(path):
         return {form.variant: path}
-    inside = sorted(p for p in path.iterdir() if "cifar" in p.name.lower() and p.name[0] != ".") if path.is_dir() else []
+    inside = (
+        sorted(p for p in path.iterdir() if "cifar" in p.name.lower() and p.name[0] != ".") if path.is_dir() else []
+    )
     archives = {_named_variant(p): p for p in [path, *inside] if is_archive(p) and "cifar" in p.name.lower()}
     return archives | {form.variant: p for p in reversed(inside) if (form := _folder_form(p))}
 
@@ -107,7 +109,9 @@ def _records(form: _Form, data: bytes) -> tuple[NDArray[np.uint8], NDArray[Any]]
         fields, key = load_dict(data), "labels" if form.variant == 10 else "fine_labels"
         images, labels = np.asarray(fields.get("data")), np.asarray(fields.get(key))
         if images.dtype != np.uint8 or labels.dtype.kind not in "iu" or images.shape != (*labels.shape, _IMAGE_BYTES):
-            raise ValueError(f"expected 'data', (N, {_IMAGE_BYTES}) uint8, and {key!r}, N integers; found {sorted(fields)}")
+            raise ValueError(
+                f"expected 'data', (N, {_IMAGE_BYTES}) uint8, and {key!r}, N integers; found {sorted(fields)}"
+            )
     wrong = (labels < 0) | (labels >= form.variant)
     if wrong.any():
         raise ValueError(f"record {wrong.argmax()} has label {labels[wrong.argmax()]}, outside 0 to {form.variant - 1}")
@@ -169,7 +173,9 @@ def _place(path: Path, variant: int | None, download: bool) -> Path:
         return path
     found = {key: place for key, place in find_cifar(path).items() if variant in (None, key)}
     if len(found) > 1:
-        raise ValueError(f"{printable(path)} has both CIFAR-10 and CIFAR-100; say which, with variant=10 or variant=100")
+        raise ValueError(
+            f"{printable(path)} has both CIFAR-10 and CIFAR-100; say which, with variant=10 or variant=100"
+        )
     if found:
         return found.popitem()[1]
     if not download:

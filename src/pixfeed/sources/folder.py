@@ -10,7 +10,9 @@ import numpy as np
 from pixfeed.errors import printable
 from pixfeed.sources.files import Files
 
-EXTENSIONS = tuple(f".{e}" for e in "jpg jpeg jpe jfif png webp bmp gif tif tiff ppm pgm pbm pnm avif jp2 heic heif".split())
+EXTENSIONS = tuple(
+    f".{e}" for e in "jpg jpeg jpe jfif png webp bmp gif tif tiff ppm pgm pbm pnm avif jp2 heic heif".split()
+)
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -74,7 +76,9 @@ class ImageFolder(Files):
             raise ValueError("classes must be a list of different folder names")
         found = {name: paths for name, paths in found.items() if paths}
         if unknown := [name for name in found if name not in numbers]:
-            raise ValueError(f"{shown} has folders that are not among the given classes: {printable(', '.join(unknown[:10]))}")
+            raise ValueError(
+                f"{shown} has folders that are not among the given classes: {printable(', '.join(unknown[:10]))}"
+            )
         labels = np.repeat([numbers[name] for name in found], [len(paths) for paths in found.values()])
         super().__init__((path for paths in found.values() for path in paths), labels)
         self.classes = names

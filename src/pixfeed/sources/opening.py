@@ -31,7 +31,9 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     if place.name.lower().endswith(EXTENSIONS):
         return Files([place], **options)
     found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
-    raise ValueError(printable(f"{place} is {found}; expected a folder of images, an image, or CIFAR's folder or .tar.gz"))
+    raise ValueError(
+        printable(f"{place} is {found}; expected a folder of images, an image, or CIFAR's folder or .tar.gz")
+    )
 
 
 def as_source(source: Source | str | os.PathLike[str]) -> Source:

@@ -34,7 +34,9 @@ def checked_steps(steps: Step | Iterable[Step]) -> tuple[Step, ...]:
     found = tuple(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else (steps,)
     for number, step in enumerate(found):
         if isinstance(step, type) and issubclass(step, Step):
-            raise TypeError(f"steps[{number}] is the class {step.__name__}; call it to make a step: {step.__name__}(...)")
+            raise TypeError(
+                f"steps[{number}] is the class {step.__name__}; call it to make a step: {step.__name__}(...)"
+            )
         if not isinstance(step, Step):
             kind = f"{type(step).__module__}.{type(step).__qualname__}"
             raise TypeError(f"steps[{number}] is a {kind}, not a pixfeed step such as pf.Resize(256)")

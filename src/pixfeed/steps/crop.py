@@ -90,5 +90,7 @@ class Pad(Step):
         height, width = images.height - (top + bottom), images.width - (left + right)
         crop = Window(top, left, height, width)
         left, top, right, bottom = (max(side, 0) for side in sides)
-        pad = Window(-top, -left, height + (top + bottom), width + (left + right), self.padding_mode, fill_values(self.fill))
+        pad = Window(
+            -top, -left, height + (top + bottom), width + (left + right), self.padding_mode, fill_values(self.fill)
+        )
         return [crop, pad] if min(sides) < 0 else [pad]

@@ -84,8 +84,13 @@ class RandomResizedCrop(Step):
         fits = (np.minimum(heights, widths) > 0) & (heights <= full_height[:, None]) & (widths <= full_width[:, None])
         first = np.arange(len(fits)), fits.argmax(axis=1)
         found = fits[first]
-        height = np.where(found, heights[first], np.clip(np.rint(full_width / narrowest), 1, full_height)).astype(np.int64)
+        height = np.where(found, heights[first], np.clip(np.rint(full_width / narrowest), 1, full_height)).astype(
+            np.int64
+        )
         width = np.where(found, widths[first], np.clip(np.rint(full_height * widest), 1, full_width)).astype(np.int64)
         top = np.where(found, rng.up_to(full_height - height), (full_height - height) // 2)
         left = np.where(found, rng.up_to(full_width - width), (full_width - width) // 2)
-        return [Window(top, left, height, width), Rescale(*height_and_width(self.size), self.interpolation, self.antialias)]
+        return [
+            Window(top, left, height, width),
+            Rescale(*height_and_width(self.size), self.interpolation, self.antialias),
+        ]
