@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pixfeed import recipes
 from pixfeed.errors import SampleError
 from pixfeed.sources.arrays import Arrays
 from pixfeed.sources.base import Source
@@ -43,6 +44,7 @@ __all__ = [
     "ToDtype",
     "decode",
     "open",
+    "recipes",
 ]
 
 # These need Numba, which takes half a second to import.

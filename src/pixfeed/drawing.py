@@ -25,7 +25,7 @@ def draw_plan(
     epoch: int,
     positions: NDArray[np.int64],
 ) -> Plan:
-    """`positions` are the images' places in the pass's order, and `fields` their other fields, with a value for each."""
+    """`positions` are the images' places in the pass's order, and `fields` has their other fields' values."""
     draft = Draft(images)
     for number, step in enumerate(steps):
         try:

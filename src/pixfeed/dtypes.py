@@ -19,4 +19,5 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         raise ImportError(
             'NumPy has no bfloat16 of its own: pip install ml_dtypes, or use a Loader with to="torch"'
         ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16

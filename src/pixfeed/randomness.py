@@ -31,14 +31,14 @@ def _fill_uniform(
 
 
 @brief_routine
-def _permute(values: Ints, count: int, size: int, side: int, seed: int, epoch: int) -> int:
+def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: int, epoch: int) -> int:
     """A Feistel network on a `side` x `side` square, applied again until the value is below `size`."""
     key = _derive(_derive(seed, epoch), _ORDER)
     for at in range(count):
         value, inside = values[at], False
         while not inside:
             high, low = value // side, value % side
-            for number in range(_ROUNDS):
+            for number in range(rounds):
                 high += shift_down(_derive(key, low * _ROUNDS + number), 33) * side >> 31
                 high, low = low, high - side if high >= side else high
             value = high * side + low
@@ -47,10 +47,10 @@ def _permute(values: Ints, count: int, size: int, side: int, seed: int, epoch: i
     return 0
 
 
-def permuted(positions: NDArray[np.int64], size: int, seed: int, epoch: int) -> NDArray[np.int64]:
-    """What stands at these positions of a shuffle of `range(size)`. It takes no memory or time for the others."""
+def ordered(positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, epoch: int) -> NDArray[np.int64]:
+    """What stands at these positions of `range(size)`, shuffled or not. It takes no memory or time for the others."""
     values = positions.copy()
-    _permute(values, len(values), size, max(isqrt(size - 1) + 1, 4), seed, epoch)
+    _permute(values, len(values), size, max(isqrt(size - 1) + 1, 4), _ROUNDS if shuffle else 0, seed, epoch)
     return values
 
 

@@ -65,7 +65,6 @@ def checked_pixels(name: str, images: Any, axes: str) -> NDArray[Any]:
         raise ValueError(f"{name} has shape {np.shape(images)}, but must be ({', '.join(axes)}) with no empty axis")
     height, width, channels = array.shape[-3:]
     if height in (1, 3) and min(width, channels) >= 16:
-        raise ValueError(
-            f"{name} has shape {array.shape}, which looks channels-first; np.moveaxis(x, -3, -1) gives ({', '.join(axes)})"
-        )
+        remedy = f"np.moveaxis(x, -3, -1) gives ({', '.join(axes)})"
+        raise ValueError(f"{name} has shape {array.shape}, which looks channels-first; {remedy}")
     return array

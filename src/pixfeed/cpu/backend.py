@@ -54,7 +54,8 @@ class Execution:
         for name, table in (tables | {"inputs": inputs.table, "targets": self._targets}).items():
             program[name] = table.ctypes.data
         program["most_operations"], program["kernels"] = plan.operations.shape[1], kernels.ravel()
-        program["dtype"] = DTYPES.index(inputs.images.dtype)
+        program["input_dtype"] = DTYPES.index(inputs.images.dtype)
+        run_rows.address()  # before the decoder, which another process may still be compiling
         if inputs.encoded and (inputs.table["kind"] == JPEG).any():
             program["load"] = load.address()
 

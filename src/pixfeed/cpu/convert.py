@@ -109,7 +109,8 @@ def convert_pixels(
             for element in range(group + _LANES):
                 patterns[part * (group + _LANES) + element] = values[channel]
                 channel = 0 if channel + 1 == group else channel + 1
-    corner = pixels + (operation.y.origin * source.row_pitch + operation.x.origin * source.pixel_pitch)
+    top, left = operation.y.origin + operation.y.offset, operation.x.origin + operation.x.offset
+    corner = pixels + (top * source.row_pitch + left * source.pixel_pitch)
     if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * group:
         height, width = 1, height * width
     piece = _LINE if rearranged else width

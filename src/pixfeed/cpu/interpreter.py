@@ -24,7 +24,7 @@ class Program(Struct):
     constants: Floats
     inputs: Pointer[Input]
     targets: Pointer[Picture]  # by slot
-    dtype: int  # of the inputs
+    input_dtype: int
     load: int  # routines by address, so that only those in use are compiled
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
 
@@ -57,11 +57,12 @@ def _run_row(program: Program, number: int, workspace: Workspace) -> int:
     source, final, dtype, count = (
         program.inputs[row.source].picture,
         program.targets[row.slot],
-        program.dtype,
+        program.input_dtype,
         row.count,
     )
-    if count > 1 and operations[count - 2].opcode == COPY and operations[count - 1].constants < 0:
-        count -= source.pixel_pitch == final.pixel_pitch  # nothing is left to convert, so the copy writes the output
+    if count > 1 and operations[count - 1].constants < 0:  # the last would only move pixels; can the one before?
+        before = operations[count - 2].opcode
+        count -= before == CONVERT or (before == COPY and source.pixel_pitch == final.pixel_pitch)
     for position in range(count):
         operation, target = operations[position], final
         kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]

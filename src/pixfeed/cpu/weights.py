@@ -11,7 +11,7 @@ WEIGHT_BITS = 22
 
 
 class Filter(Struct):
-    """Output i is the sum of `counts[i]` weights from `weights + i * pitch`, times pixels from `lowest + firsts[i]` on."""
+    """Output i sums `counts[i]` weights from `weights + i * pitch`, times the pixels from `lowest + firsts[i]` on."""
 
     size: int
     firsts: Ints

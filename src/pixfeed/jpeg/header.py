@@ -92,7 +92,7 @@ def _read_frame(header: Header, body: Bytes, length: int) -> int:
     header.mcu_columns = (header.width + header.mcu_width - 1) // header.mcu_width
     header.index_step = min(_INDEX_BLOCKS // header.mcu_blocks, 8)
     header.index_columns = (header.mcu_columns + header.index_step - 1) // header.index_step
-    return 0 < min(header.height, header.width) and max(header.height, header.width) <= 65500  # libjpeg's limit
+    return min(header.height, header.width) > 0 and max(header.height, header.width) <= 65500  # libjpeg's limit
 
 
 @routine

@@ -23,7 +23,7 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) 
         f"source   {recipe.source}",
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
         f"steps    {', '.join(map(str, recipe.steps)) or 'none'}",
-        f"batch    {', '.join(output.names)}; {output.layout}, as {'torch tensors' if output.to_torch else 'NumPy arrays'}",
+        f"batch    {', '.join(output.names)}; {output.layout}, for {'torch' if output.to_torch else 'NumPy'}",
         f"threads  {threads}",
     ]
     if cache:

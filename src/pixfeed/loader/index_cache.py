@@ -11,7 +11,7 @@ from pixfeed.jpeg.decoder import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN
 
 
 class IndexCache:
-    """Records are written into a block that only one thread sees, and published afterwards, so reading needs no lock."""
+    """A thread writes records into a block of its own and publishes them afterwards, so reading needs no lock."""
 
     def __init__(self, samples: int, budget: int) -> None:
         self._addresses = np.zeros(samples if budget >= 8 * samples else 0, np.int64)

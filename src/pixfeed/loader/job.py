@@ -75,7 +75,7 @@ class Job:
         if self.recipe.output.ragged == "error" and differs.any():
             row = int(differs.argmax())
             other = f"{self.recipe.source.name(int(self.indices[row]))} is {height[row]} x {width[row]}"
-            remedy = 'End the steps with a fixed size, such as Resize((h, w)) or CenterCrop, or set ragged to "pad" or "list"'
+            remedy = 'End the steps with a fixed size, as Resize((h, w)) does, or set ragged to "pad" or "list"'
             cause = f"it is {height[row + 1]} x {width[row + 1]}, but in the same batch {other}. {remedy}"
             raise self.sample_error(RowError(row + 1, cause))
 
@@ -140,7 +140,8 @@ class Group:
 
     def results(self, errors: list[RowError]) -> list[Any]:
         """The finished batches, up to the first bad sample; then its error."""
-        job, results = self._job, []
+        job = self._job
+        results: list[Any] = []
         error = min(errors, key=lambda e: e.row, default=None)
         images, self._images = self._images, []
         for number, (first, end) in enumerate(self._batches):

@@ -1,6 +1,5 @@
 """The Loader: its arguments, and its life from pass to pass."""
 
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 from pixfeed.arguments import flag, one_of, seed_bits, whole
 from pixfeed.loader.explain import explain
 from pixfeed.loader.index_cache import IndexCache
-from pixfeed.loader.job import Failure, Recipe
+from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Order, Span
 from pixfeed.loader.output import checked_output
 from pixfeed.loader.prefetch import Engine, Prefetcher
@@ -92,12 +91,9 @@ class Loader:
             raise ValueError("the loader has no batches: drop_last leaves none")
         prefetcher = Prefetcher(self._recipe, self._started_engine(), self._epoch, 0, only_one=True)
         try:
-            batch = prefetcher.next()
+            return prefetcher.next()
         finally:
             prefetcher.stop()
-        if isinstance(batch, Failure):
-            raise batch.error
-        return batch
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
@@ -141,26 +137,19 @@ class Loader:
         self._park(None)
         return Prefetcher(self._recipe, engine, epoch, batch)
 
-    def _batches(self, first_epoch: int) -> Iterator[Any]:
-        epochs = (
-            itertools.count(first_epoch) if self._repeat is None else range(first_epoch, first_epoch + self._repeat)
-        )
-        prefetcher = self._prefetcher_at(first_epoch, 0)
+    def _batches(self, epoch: int) -> Iterator[Any]:
+        end = None if self._repeat is None else (epoch + self._repeat, 0)
+        prefetcher: Prefetcher | None = self._prefetcher_at(epoch, 0) if self else None
         try:
-            for epoch in epochs:
-                if epoch > first_epoch:
+            while prefetcher:
+                if prefetcher.position[0] > epoch:
+                    epoch += 1
                     self._epoch = max(self._epoch, epoch + 1)
-                for number in range(self._recipe.order.batch_count):
-                    batch = prefetcher.next()
-                    if isinstance(batch, Failure) and batch.transient:
-                        prefetcher.stop()
-                        prefetcher = Prefetcher(self._recipe, prefetcher.engine, epoch, number)
-                        batch = prefetcher.next()
-                    if isinstance(batch, Failure):
-                        raise batch.error
-                    yield batch
-                    del batch  # so that the caller alone decides how long it lives
-        except BaseException:
-            prefetcher.stop()
-            raise
-        self._park(prefetcher)
+                batch = [prefetcher.next()]  # popped, so that the caller alone decides how long it lives
+                if prefetcher.position == end:  # not after the yield: callers that count batches never get there
+                    self._park(prefetcher)
+                    prefetcher = None
+                yield batch.pop()
+        finally:
+            if prefetcher:
+                prefetcher.stop()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.randomness import permuted
+from pixfeed.randomness import ordered
 
 
 @dataclass(frozen=True)
@@ -38,4 +38,4 @@ class Order:
 
     def indices(self, epoch: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
         """The samples at these places."""
-        return permuted(positions, self.size, self.seed, epoch) if self.shuffle else positions.copy()
+        return ordered(positions, self.size, self.shuffle, self.seed, epoch)

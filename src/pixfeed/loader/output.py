@@ -20,7 +20,7 @@ _LABEL_TYPES = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", 
 def _tensor(array: NDArray[Any], dtype: str) -> Any:
     import torch
 
-    tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+    tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
 
 

@@ -59,38 +59,53 @@ class Prefetcher:
         self._job_batches = 1 if only_one else max(rows // recipe.order.batch_size, 1)
 
     def next(self) -> Any:
-        """The next batch, or a Failure."""
+        """The next batch. After an error, the prefetcher must be stopped."""
         self._asked_epoch = self.position[0]
-        try:
-            while not self._ready:
-                self._collect()
-        except CancelledError:
-            raise RuntimeError("the loader was closed during this iteration") from None
+        batch = self._take()
+        if isinstance(batch, Failure) and batch.transient:
+            with self._lock:
+                self._drop_work()
+                self._unplanned = self.position
+            batch = self._take()
+        if isinstance(batch, Failure):
+            raise batch.error
         self.position = self._after(*self.position, 1)
-        return self._ready.popleft()
+        return batch
 
     def stop(self) -> None:
-        """Drop all work that has not begun. Chunks that have keep their memory until they end."""
-        if self.engine.process != os.getpid():
-            return
-        with self._lock:
-            self._stopped = True
-            for future in [*self._planning, *(chunk for _, chunks in self._running for chunk in chunks)]:
-                future.cancel()
-            for queue in (self._planning, self._planned, self._running, self._ready):
-                queue.clear()
+        if self.engine.process == os.getpid():
+            with self._lock:
+                self._stopped = True
+                self._drop_work()
+
+    def _take(self) -> Any:
+        with suppress(CancelledError):
+            while not self.engine.closed and self.engine.process == os.getpid():
+                if self._ready:
+                    return self._ready.popleft()
+                self._collect()
+        raise RuntimeError("the loader was closed, or its process forked, during this iteration")
+
+    def _drop_work(self) -> None:
+        """Cancel all that has not begun. Chunks that have begun keep their memory until they end."""
+        for planning in self._planning:
+            planning.cancel()
+        for _, chunks in self._running:
+            for chunk in chunks:
+                chunk.cancel()
+        for queue in (self._planning, self._planned, self._running, self._ready):
+            queue.clear()
 
     def _after(self, epoch: int, batch: int, count: int) -> tuple[int, int]:
         return (epoch, batch + count) if batch + count < self._recipe.order.batch_count else (epoch + 1, 0)
 
     def _collect(self) -> None:
         with self._lock:
-            if self.engine.closed:
-                raise CancelledError
             self._start_more()
             oldest, planning = self._running[0] if self._running else None, list(self._planning)
         if oldest is None:
-            planning[0].result()
+            for future in planning[:1]:
+                future.result()
             return
         group, chunks = oldest
         errors = [error for chunk in chunks for error in chunk.result()]
@@ -112,8 +127,8 @@ class Prefetcher:
                     return
 
     def _has_room(self) -> bool:
-        """Room is for a chunk per thread, and one to spare, beyond the group that the consumer will take next."""
-        return sum(max(len(chunks), 1) for _, chunks in list(self._running)[1:]) <= self.engine.threads
+        """Room is for a chunk per thread beyond the group that the consumer will take next."""
+        return sum(max(len(chunks), 1) for _, chunks in list(self._running)[1:]) < self.engine.threads
 
     def _may_plan(self) -> bool:
         return self._unplanned == self.position if self._only_one else self._unplanned[0] <= self._asked_epoch + 1

@@ -7,6 +7,9 @@ A `helper` is inlined into its callers.
 import ctypes
 import functools
 import hashlib
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from llvmlite import binding, ir
 from numba import cfunc, types
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
@@ -55,6 +59,7 @@ class Routine:
         self._generic = Pointer[Sample] in self._hints  # type: ignore[valid-type]
         self._prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(*[ctypes.c_int64] * (1 + len(self._hints)))
         self._compiled: dict[np.dtype[Any], Any] = {}
+        self._compiler: subprocess.Popen[bytes] | None = None
         define(self, self._call_by_name)
 
     def __call__(self, *arguments: Any) -> int:
@@ -73,13 +78,33 @@ class Routine:
                     self._compiled[sample] = self._link(sample)
         return int(self._compiled[sample].address)
 
-    def _link(self, sample: np.dtype[Any]) -> Any:
-        for callee in _routines_called_by(self._function):
-            callee.address(sample)
+    def compile_elsewhere(self) -> None:
+        """If this routine is not on disk yet, have a second process put it there while this one compiles others.
+
+        Numba compiles on one core. Whatever the other process leaves undone is compiled here on first use, as usual.
+        """
+        if self._compiled or self._compiler:
+            return
+        with _linking:
+            self._prepare(_UINT8)
+            cached = any(Path(FunctionCache(self._function).cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
+            if not (cached or self._compiler) and Path(sys.executable or "").name.startswith("python"):
+                program = f"from {self._function.__module__} import {self._function.__name__} as r; r.address()"
+                environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+                quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+                self._compiler = subprocess.Popen([sys.executable, "-P", "-c", program], env=environment, **quiet)
+
+    def _prepare(self, sample: np.dtype[Any]) -> Any:
         # Numba names cache files after the function and watches only its own file, which misses edits to helpers.
         self._function.__qualname__ = f"{self._function.__name__}_{sample}_{_kernel_digest()}"
-        signature = types.int64(*[numba_type(hint, sample) for hint in self._hints])
-        compiled = cfunc(signature, cache=True, **_OPTIONS)(self._function)
+        return types.int64(*[numba_type(hint, sample) for hint in self._hints])
+
+    def _link(self, sample: np.dtype[Any]) -> Any:
+        if self._compiler:
+            self._compiler.wait()
+        for callee in _routines_called_by(self._function):
+            callee.address(sample)
+        compiled = cfunc(self._prepare(sample), cache=True, **_OPTIONS)(self._function)
         binding.add_symbol(self._symbol(sample), compiled.address)
         return compiled
 

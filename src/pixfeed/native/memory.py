@@ -78,7 +78,7 @@ def numba_type(hint: Any, sample: Any = np.uint8) -> Any:
         return numba_type(get_args(hint)[0])
     if get_origin(hint) is Pointer:
         return PointerType(numba_type(get_args(hint)[0], sample))
-    if hint is Sample:  # type: ignore[misc]
+    if hint is Sample:
         return from_dtype(np.dtype(sample))
     return StructType(hint) if issubclass(hint, Struct) else from_dtype(np.dtype(hint))
 

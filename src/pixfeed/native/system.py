@@ -99,5 +99,5 @@ def free_memory() -> int:
         # Not the group's total usage: that counts the page cache, which the kernel gives back.
         words = _control_group("memory.stat", "memory/memory.stat")
         usage = dict(zip(words[::2], words[1::2], strict=True))
-        free = min(free, int(limit[0]) - int(usage.get("anon") or usage.get("total_rss", 0)))
+        free = min(free, int(limit[0]) - int(usage.get("anon") or usage.get("total_rss") or 0))
     return max(free, 0)

@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import ChangedError
+from pixfeed.jpeg.decoder import decode
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
+from pixfeed.native.system import usable_cores
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import pillow
 from pixfeed.reading.files import OTHER, PIXELS, Input, Reader, probe
 from pixfeed.stored import InArrays, InBytes, InFiles, InStack, Stored, is_dense
 
+_HAS_SPARE_CORE = usable_cores() > 1
 _reader = ThreadStruct(Reader)
 
 
@@ -66,7 +69,10 @@ class Inputs:
     def _probe(self) -> None:
         table = self.table
         table["exif"] = self._exif
-        if probe(_reader.address, table, len(table), pillow.most_pixels()):
+        others = probe(_reader.address, table, len(table), pillow.most_pixels())
+        if others < len(table) and _HAS_SPARE_CORE:
+            decode.compile_elsewhere()
+        if others:
             for row in np.flatnonzero(table["kind"] == OTHER).tolist():
                 table["height"][row], table["width"][row] = pillow.upright_size(row, *self._where(row), self._exif)
 

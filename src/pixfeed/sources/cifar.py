@@ -130,7 +130,7 @@ def _class_names(form: _Form, data: bytes) -> list[str]:
 
 
 class Cifar(Arrays):
-    """CIFAR-10 or CIFAR-100 (its fine labels), binary or pickled, from its folder, that folder's parent, or its archive.
+    """CIFAR-10 or CIFAR-100 (fine labels), binary or pickled, from its folder, that folder's parent, or its archive.
 
     `split` is "train", "test" or "all". `download=True` fetches the archive into the folder `path` if it is not there.
     `variant`, 10 or 100, says which to read where `path` has both, and which to download.

@@ -17,11 +17,14 @@ def download(url: str, md5: str, target: Path) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as folder:
         partial = Path(folder, target.name)
         try:
-            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, partial.open("wb") as file:
-                with tqdm(desc=target.name, total=response.length, unit="B", unit_scale=True, disable=None) as bar:
-                    while block := response.read(1 << 20):
-                        digest.update(block)
-                        bar.update(file.write(block))
+            with (
+                urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+                partial.open("wb") as file,
+                tqdm(desc=target.name, total=response.length, unit="B", unit_scale=True, disable=None) as bar,
+            ):
+                while block := response.read(1 << 20):
+                    digest.update(block)
+                    bar.update(file.write(block))
         except OSError as error:
             raise OSError(f"could not download {url}: {error}") from error
         if digest.hexdigest() != md5:

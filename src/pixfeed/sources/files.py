@@ -21,7 +21,7 @@ class Files(Source):
         encoded = [path if os.path.isabs(path) else here + path for path in map(encoded_path, paths)]
         if not encoded:
             raise ValueError("Files needs at least one path")
-        # One block of bytes: a million Python strings would take three times the memory, and kernels could not read them.
+        # One block of bytes: Python strings would take twice the memory, and kernels could not read them.
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
         self._files = InFiles(b"\0".join([*encoded, b""]), np.cumsum(lengths) - lengths)
         super().__init__(len(encoded), *label_column(labels))

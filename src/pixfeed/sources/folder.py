@@ -10,15 +10,17 @@ import numpy as np
 from pixfeed.errors import printable
 from pixfeed.sources.files import Files
 
-EXTENSIONS = tuple(
-    f".{e}" for e in "jpg jpeg jpe jfif png webp bmp gif tif tiff ppm pgm pbm pnm avif jp2 heic heif".split()
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
 )
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
 def visible_entries(folder: str) -> tuple[list[str], list[str]]:
     """The sorted names of a folder's folders and of its files, without hidden ones."""
-    folders, files = [], []
+    folders: list[str] = []
+    files: list[str] = []
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS:
@@ -66,7 +68,8 @@ class ImageFolder(Files):
             super().__init__(loose)
             return
         if loose:
-            problem = f"{shown} has {in_folders} images in class folders and {len(loose)} outside them, such as {printable(loose[0])}"
+            outside = f"{len(loose)} outside them, such as {printable(loose[0])}"
+            problem = f"{shown} has {in_folders} images in class folders and {outside}"
             if len(loose) >= in_folders:
                 raise ValueError(f"{problem}. Move one group away, or list the files that you want with pf.Files")
             warnings.warn(f"{problem}. Those outside have no class and are left out", stacklevel=2)

@@ -40,4 +40,4 @@ def checked_steps(steps: Step | Iterable[Step]) -> tuple[Step, ...]:
         if not isinstance(step, Step):
             kind = f"{type(step).__module__}.{type(step).__qualname__}"
             raise TypeError(f"steps[{number}] is a {kind}, not a pixfeed step such as pf.Resize(256)")
-    return found  # type: ignore[return-value]
+    return found

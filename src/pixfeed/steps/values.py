@@ -70,8 +70,10 @@ class ToDtype(Step):
         before, after = LARGEST.get(images.dtype), LARGEST.get(self.dtype)
         if not self.scale or not (before or after):
             return [Convert(self.dtype, white=before or images.white)]
-        if before and after:
-            gain = (after + 1) / (before + 1)
+        if not after:
+            gain = 1 / LARGEST[images.dtype]
+        elif not before:
+            gain = after + 0.999  # so that every level gets an equal share of 0 to 1
         else:
-            gain = 1 / before if before else (after or 0) + 0.999
+            gain = (after + 1) / (before + 1)
         return [Convert(self.dtype, (gain,), white=after or 1)]

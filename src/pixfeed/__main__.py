@@ -1,0 +1,3 @@
+from pixfeed.cli.main import main
+
+main()
