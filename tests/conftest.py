@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import photo_like, save_jpeg
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Real photos and odd files, which may not be redistributed. docs/contributing.md lists what the folder holds."""
+    if "PIXFEED_TEST_DATA" not in os.environ:
+        pytest.skip("PIXFEED_TEST_DATA is not set")
+    return Path(os.environ["PIXFEED_TEST_DATA"])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Thirty small images of different sizes in three classes: JPEGs of each sampling, and some for Pillow."""
+    root, rng = tmp_path_factory.mktemp("folder"), np.random.default_rng(1)
+    for number in range(30):
+        image = photo_like(rng, *rng.integers(40, 130, 2))
+        path = root / "abc"[number % 3] / f"{number:02}.jpg"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(
+            save_jpeg(image, subsampling=number % 3, progressive=number % 7 == 0, orientation=number % 8 + 1)
+        )
+    return root

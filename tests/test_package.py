@@ -1,0 +1,66 @@
+"""The package as a whole, mostly in processes of its own."""
+
+import doctest
+import os
+import pkgutil
+from importlib import import_module
+
+import numpy as np
+from helpers import run_python
+
+import pixfeed as pf
+
+DIGEST = """
+    import hashlib, sys, numpy as np, pixfeed as pf
+    loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(40), batch_size=8, shuffle=True, repeat=2)
+    digest = hashlib.sha256(b"".join(batch["image"].tobytes() for batch in loader))
+    digest.update(pf.Pipeline(pf.ToDtype("float16", scale=True))(loader.source[1]["image"]))
+    print(digest.hexdigest())
+"""
+
+
+def test_import_is_light_and_offline():
+    program = """
+        import sys
+        sys.addaudithook(lambda event, _: event.startswith("socket.") and sys.exit("a socket was used"))
+        import pixfeed as pf
+        pf.recipes.cifar()
+        print(sorted({"numba", "llvmlite", "torch"} & set(sys.modules)))
+    """
+    assert run_python(program) == "[]\n"
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(pf, name).__doc__ for name in pf.__all__ if not name.isupper())
+
+
+def test_docstring_examples():
+    names = [module.name for module in pkgutil.walk_packages(pf.__path__, "pixfeed.") if "__main__" not in module.name]
+    results = [doctest.testmod(import_module(name), extraglobs={"pf": pf, "np": np}) for name in names]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):
+    """Without AVX2 the kernels take the path that Arm takes. A second run finds them all on disk."""
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(DIGEST, folder, env=generic) == run_python(DIGEST, folder)
+    compiled = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
+    run_python(DIGEST, folder, env=generic)
+    assert compiled
+    assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
+
+
+def test_exit_and_fork_in_mid_pass(folder):
+    program = """
+        import os, sys, pixfeed as pf
+        loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(), batch_size=4, repeat=3)
+        batches = iter(loader)
+        next(batches)
+        if os.fork() == 0:
+            print(len(list(loader)))
+            sys.exit()
+        os.wait()
+        print(len(next(batches)["index"]))
+    """
+    assert run_python(program, folder).split() == ["24", "4"]
