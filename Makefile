@@ -14,9 +14,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# make bench PHOTOS=path/to/jpegs
 bench: .venv/.bench
-	$(BIN)/python benchmarks/run.py "$(PHOTOS)"
+	$(BIN)/python benchmarks/run.py "$(or $(PHOTOS),$(error name a folder of JPEGs: make bench PHOTOS=path))"
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,142 @@
+"""Each contender, set up as its own docs advise. A function returns another that runs a pass and counts the images.
+
+They run inside the data set's folder, and all deliver shuffled, normalised float32 batches.
+"""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
+
+
+def files():
+    return sorted(map(str, Path("images").glob("*/*")))
+
+
+class Mapped:
+    def __init__(self, function, items):
+        self.function, self.items = function, items
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.function(self.items[index]), 0
+
+
+def data_loader(function, items, batch, threads):
+    import torch
+
+    torch.set_num_threads(1)
+    options = {"num_workers": threads, "persistent_workers": True, "multiprocessing_context": "fork"}
+    loader = torch.utils.data.DataLoader(Mapped(function, items), batch, shuffle=True, **options)
+    return lambda: sum(len(labels) for _, labels in loader)
+
+
+def pixfeed(recipe, batch, threads):
+    import pixfeed as pf
+
+    source = pf.Arrays(np.load("images.npy")) if recipe == "cifar" else pf.open("images")
+    steps = {
+        "train": pf.recipes.imagenet_train(),
+        "eval": [pf.Resize(256), pf.CenterCrop(224), pf.Normalize(MEAN, STD)],
+        "cifar": pf.recipes.cifar(),
+    }[recipe]
+    with pf.Loader(source, steps, threads=threads) as warm_up:  # loads the kernels, and shares no cache
+        warm_up.peek()
+    loader = pf.Loader(source, steps, batch_size=batch, shuffle=True, threads=threads)
+    return lambda: sum(len(batch["index"]) for batch in loader)
+
+
+def torchvision(recipe, batch, threads):
+    import torch
+    from PIL import Image
+    from torchvision import io, transforms
+    from torchvision.transforms import v2
+
+    if recipe == "cifar":  # the older transforms are the faster ones on small images
+        crop = [transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip()]
+        steps = transforms.Compose([Image.fromarray, *crop, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+        return data_loader(steps, np.load("images.npy")[:8192], batch // 4, threads)
+    geometry = {
+        "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()],
+        "eval": [v2.Resize(256), v2.CenterCrop(224)],
+    }[recipe]
+    steps = v2.Compose([*geometry, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)])
+    return data_loader(lambda path: steps(io.decode_image(path, mode="RGB")), files(), batch, threads)
+
+
+def albumentations(recipe, batch, threads):
+    import albumentations as A
+    import cv2
+
+    cv2.setNumThreads(0)
+    geometry = {
+        "train": [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()],
+        "eval": [A.SmallestMaxSize(256), A.CenterCrop(224, 224)],
+    }[recipe]
+    steps = A.Compose([*geometry, A.Normalize(MEAN, STD), A.ToTensorV2()])
+    reading = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    return data_loader(lambda path: steps(image=cv2.imread(path, reading))["image"], files(), batch, threads)
+
+
+def dali(recipe, batch, threads):
+    from nvidia.dali import fn, pipeline_def, types
+
+    images = np.load("images.npy") if recipe == "cifar" else files()
+    rng = np.random.default_rng(0)
+
+    @pipeline_def(batch_size=batch, num_threads=threads, device_id=None)
+    def graph():
+        size, mirror = 224, fn.random.coin_flip()
+        if recipe == "cifar":
+            x, size = fn.external_source(lambda: images[rng.integers(len(images), size=batch)], layout="HWC"), 32
+            corner = fn.cast(fn.random.uniform(values=list(range(-4, 5)), shape=[2]), dtype=types.INT32)
+            x = fn.slice(x, start=corner, shape=[32, 32], axes=[0, 1], out_of_bounds_policy="pad")
+        elif recipe == "train":
+            x = fn.readers.file(file_root="images", random_shuffle=True, initial_fill=batch)[0]
+            x = fn.decoders.image_random_crop(x, random_area=[0.08, 1.0], adjust_orientation=False)
+            x = fn.resize(x, size=[224, 224])
+        else:
+            x = fn.readers.file(file_root="images", random_shuffle=True, initial_fill=batch)[0]
+            x, mirror = fn.resize(fn.decoders.image(x, adjust_orientation=False), resize_shorter=256), 0
+        return fn.crop_mirror_normalize(x, crop=[size, size], mirror=mirror, mean=MEAN_255, std=STD_255)
+
+    pipeline = graph()
+    return lambda: sum(len(pipeline.run()[0]) for _ in range(len(images) // batch))
+
+
+def turboloader(recipe, batch, threads):
+    """Its fastest setting, which does not antialias, on the tar that it needs."""
+    import turboloader as tl
+
+    with tarfile.open("images.tar", "w") as tar:
+        for path in files():
+            tar.add(path, Path(path).name)
+    options = {"output_format": "pytorch", "image_size": 224, "train_aug": True, "transform": tl.ImageNetNormalize()}
+    loader = tl.DataLoader("images.tar", batch, shuffle=True, num_workers=threads, **options)
+    return lambda: sum(len(batch[0]) for batch in loader)
+
+
+def ffcv(recipe, batch, threads):
+    """On a file of its own, in which photos are cut to 500 pixels and encoded again at quality 90."""
+    from ffcv import fields, loader, transforms, writer
+    from ffcv.fields import decoders
+    from PIL import Image
+
+    if recipe == "cifar":
+        dataset, field = Mapped(np.asarray, np.load("images.npy")), fields.RGBImageField()
+        steps = [decoders.SimpleRGBImageDecoder(), transforms.RandomTranslate(4)]
+    else:
+        dataset = Mapped(lambda path: Image.open(path).convert("RGB"), files() * 4)  # short passes cost it a fifth
+        field = fields.RGBImageField("jpg", max_resolution=500, jpeg_quality=90)
+        steps = [decoders.RandomResizedCropRGBImageDecoder((224, 224))]
+    columns = {"image": field, "label": fields.IntField()}
+    writer.DatasetWriter("data.beton", columns, num_workers=threads).from_indexed_dataset(dataset)
+    normalize = transforms.NormalizeImage(np.array(MEAN_255), np.array(STD_255), np.float32)
+    steps += [transforms.RandomHorizontalFlip(), normalize, transforms.ToTensor()]
+    batches = loader.Loader("data.beton", batch, threads, order=loader.OrderOption.RANDOM, pipelines={"image": steps})
+    return lambda: sum(len(batch[0]) for batch in batches)

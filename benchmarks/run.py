@@ -1,0 +1,90 @@
+"""Time pixfeed beside its peers on your JPEGs, in one run.
+
+Each contender runs in a process of its own, with the same number of threads or workers.
+A rate is the median of the passes after the first. A peer that is not installed is reported and left out.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import behaviour
+import contenders
+from workloads import WORKLOADS, prepare
+
+PASSES = 4
+RESULT = "result: "
+
+
+def measure(name, who, threads):
+    if name == "behaviour":
+        return getattr(behaviour, who)(threads)
+    work, rates = WORKLOADS[name], []
+    one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
+    for _ in range(PASSES):
+        start = time.perf_counter()
+        rates.append(one_pass() / (time.perf_counter() - start))
+    return rates[0] if work.first_pass and who == "pixfeed" else statistics.median(rates[1:])
+
+
+def in_child(name, who, folder, threads, **environment):
+    """The child's result, or None after saying why there is none."""
+    command = [sys.executable, Path(__file__).resolve(), folder, "--threads", str(threads), "--child", name, who]
+    environment = os.environ | {"NO_ALBUMENTATIONS_UPDATE": "1"} | environment
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    results = [line.removeprefix(RESULT) for line in done.stdout.splitlines() if line.startswith(RESULT)]
+    if not results:
+        print(f"{name:13}{who:16}did not run: {''.join(done.stderr.strip().splitlines()[-1:])!r}", flush=True)
+    return results[-1] if results else None
+
+
+def compare(name, folder, threads, only):
+    rates = {}
+    for who in ["pixfeed", *(peer for peer in WORKLOADS[name].peers if not only or peer in only)]:
+        if result := in_child(name, who, folder, threads):
+            rates[who] = float(result)
+            ratio = (
+                f"   pixfeed is {rates['pixfeed'] / rates[who]:.2f}x" if who != "pixfeed" and "pixfeed" in rates else ""
+            )
+            print(f"{name:13}{who:16}{rates[who]:>10,.0f} images/s{ratio}", flush=True)
+
+
+def report_behaviour(folder, threads):
+    with tempfile.TemporaryDirectory() as kernels:
+        for label, who in (("new install", "first_batch"), ("after that", "first_batch"), ("GIL", "busy_consumer")):
+            print(
+                f"{'behaviour':13}{label:16}{in_child('behaviour', who, folder, threads, NUMBA_CACHE_DIR=kernels)}",
+                flush=True,
+            )
+
+
+def main():
+    names = [*WORKLOADS, "behaviour"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
+    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
+    parser.add_argument("--only", nargs="+", metavar="PEER", help="these peers, and no others")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        print(f"{RESULT}{measure(*arguments.child, arguments.threads)}")
+        return
+    photos = sorted(p for p in arguments.photos.rglob("[!.]*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        parser.error(f"no JPEGs under {str(arguments.photos)!r}")
+    with tempfile.TemporaryDirectory() as root:
+        for name in arguments.workloads:
+            if name == "behaviour":
+                report_behaviour(prepare("photos", Path(root), photos), arguments.threads)
+            else:
+                compare(name, prepare(WORKLOADS[name].data, Path(root), photos), arguments.threads, arguments.only)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""What is timed, and on which files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+FILE_PEERS = ("torchvision", "albumentations", "dali", "turboloader")
+PHONE_SIZE = (4032, 3024)
+
+
+@dataclass(frozen=True)
+class Workload:
+    recipe: str
+    data: str
+    batch: int
+    peers: tuple[str, ...]
+    first_pass: bool = False  # pixfeed's first pass, against the peers' later ones
+
+
+WORKLOADS = {
+    "train": Workload("train", "photos", 64, (*FILE_PEERS, "ffcv")),
+    "train-first": Workload("train", "photos", 64, FILE_PEERS, first_pass=True),
+    "train-420": Workload("train", "420", 64, FILE_PEERS),
+    "train-12mp": Workload("train", "12mp", 16, FILE_PEERS),
+    "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
+    "cifar": Workload("cifar", "cifar", 512, ("torchvision", "dali", "ffcv")),
+}
+
+
+def _phone_photo(photos, rng, path):
+    """Sixteen photos in one frame, with sensor grain: about 3 MB. Half are portraits, which phones store sideways."""
+    width, height = PHONE_SIZE
+    tiles = [
+        Image.open(photos[i]).convert("RGB").resize((width // 4, height // 4))
+        for i in rng.integers(len(photos), size=16)
+    ]
+    frame = np.vstack([np.hstack(tiles[row : row + 4]) for row in range(0, 16, 4)])
+    frame = (frame + 2.5 * rng.standard_normal((height, width, 1), np.float32)).clip(0, 255).astype(np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6 if int(path.stem) % 2 else 1
+    Image.fromarray(frame).save(path, quality=92, subsampling="4:2:0", exif=exif)
+
+
+def prepare(data: str, root: Path, photos: list[Path]) -> Path:
+    """Lay out a data set under `root`, once: a folder of class folders, or an array for "cifar"."""
+    folder, rng = root / data, np.random.default_rng(0)
+    if folder.exists():
+        return folder
+    folder.mkdir()
+    if data == "cifar":  # no contender's time depends on the pixel values
+        np.save(folder / "images.npy", rng.integers(0, 256, (50_000, 32, 32, 3), np.uint8))
+        return folder
+    originals = photos[:1000]
+    if data != "photos":
+        originals = [root / f"{number}.{data}" for number in range(8 if data == "12mp" else len(originals))]
+        for number, path in enumerate(originals):
+            made = root / f"{number}.jpg"
+            if data == "12mp":
+                _phone_photo(photos, rng, made)
+            else:
+                Image.open(photos[number]).convert("RGB").save(made, quality=85, subsampling="4:2:0")
+            made.rename(path)
+    for number in range(96 if data == "12mp" else 1024):
+        path = folder / f"images/{number % 8}/{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Bytes after the end marker make each copy a different file.
+        path.write_bytes(originals[number % len(originals)].read_bytes() + b"%d" % number)
+    return folder
