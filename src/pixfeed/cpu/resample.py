@@ -6,13 +6,13 @@ Summing rows vectorises and summing neighbours does not, so the pass across work
 import numpy as np
 
 from pixfeed.cpu.scratch import Scratch, plane_count
-from pixfeed.cpu.weights import WEIGHT_BITS, Filter, build_filter, filter_bytes
+from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, Filter, build_filter, filter_bytes
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import clamp, convert, load, splat, store
+from pixfeed.native.vector import clamp, convert, dot_pairs, load, pack, splat, store, widen, zip_high, zip_low
 from pixfeed.plan.table import Operation
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
@@ -24,10 +24,28 @@ def _weighted_sum(
 ) -> None:
     """One strip of the sum of `count` rows."""
     if itemsize(out) == 1:
-        fixed = splat(1 << (WEIGHT_BITS - 1), np.int32, STRIP)
-        for tap in range(count):
-            fixed += convert(load(row + tap * pitch, STRIP), np.int32) * weights[tap]
-        store(out, convert(clamp(fixed >> WEIGHT_BITS, 0, 255), out))
+        # Two rows at a time, with each weight in two parts: 16-bit multiplies run at twice the rate of 32-bit ones.
+        l0 = l1 = l2 = l3 = splat(1 << (WEIGHT_BITS - 1), np.int32, 8)
+        h0 = h1 = h2 = h3 = splat(0, np.int32, 8)
+        rows = cast(row, np.uint8)
+        for tap in range(0, count, 2):
+            a, b = load(rows + tap * pitch, STRIP), load(rows + min(tap + 1, count - 1) * pitch, STRIP)
+            (p0, p1), (p2, p3) = widen(zip_low(a, b)), widen(zip_high(a, b))
+            low, high = weights[tap], weights[tap + 1]
+            l0, l1, l2, l3 = (
+                l0 + dot_pairs(p0, low),
+                l1 + dot_pairs(p1, low),
+                l2 + dot_pairs(p2, low),
+                l3 + dot_pairs(p3, low),
+            )
+            h0, h1, h2, h3 = (
+                h0 + dot_pairs(p0, high),
+                h1 + dot_pairs(p1, high),
+                h2 + dot_pairs(p2, high),
+                h3 + dot_pairs(p3, high),
+            )
+        first = pack(l0 + (h0 << LOW_BITS) >> WEIGHT_BITS, l1 + (h1 << LOW_BITS) >> WEIGHT_BITS)
+        store(out, pack(first, pack(l2 + (h2 << LOW_BITS) >> WEIGHT_BITS, l3 + (h3 << LOW_BITS) >> WEIGHT_BITS)))
     else:
         total = splat(0, np.float32, STRIP)
         for tap in range(count):

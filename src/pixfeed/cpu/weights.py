@@ -8,6 +8,7 @@ from pixfeed.plan.geometry import BICUBIC, NEAREST, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
 WEIGHT_BITS = 22
+LOW_BITS = 11
 
 
 class Filter(Struct):
@@ -16,7 +17,7 @@ class Filter(Struct):
     size: int
     firsts: Ints
     counts: Ints
-    weights: Pointer[np.int32]  # fixed point for uint8 images; float32 for the others
+    weights: Pointer[np.int32]  # float32; or, for uint8, two taps' low parts as int16 and then their high parts
     pitch: int
     direction: int  # from one tap's pixel to the next
     lowest: int  # the range of input pixels read
@@ -25,7 +26,7 @@ class Filter(Struct):
 
 @helper
 def _most_taps(operation: Operation, axis: Axis) -> int:
-    return min(int(4 * stretch(operation, axis)) + 2, axis.length)
+    return min(int(4 * stretch(operation, axis)) + 2, axis.length) + 1 & -2
 
 
 @helper
@@ -74,7 +75,11 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
         for tap in range(end - first):
             weight = exact[tap] / total
             if fixed_point:
-                weights[output * pitch + tap] = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
+                fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
+                parts = cast(weights + (output * pitch + (tap & -2)), np.int16) + (tap & 1)
+                if tap & 1 == 0:
+                    parts[1] = parts[3] = 0
+                parts[0], parts[2] = fixed & ((1 << LOW_BITS) - 1), fixed >> LOW_BITS
             else:
                 cast(weights, np.float32)[output * pitch + tap] = weight
         firsts[output], counts[output] = axis.direction * first, end - first

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.jpeg.header import MOST_BLOCKS, Header
-from pixfeed.jpeg.huffman import LANE_COEFFICIENTS, LANES, POSITIONS, RUN_BLOCKS, Huffman, choose_tables
+from pixfeed.jpeg.huffman import LANE_COEFFICIENTS, LANES, POSITIONS, RUN_BLOCKS, Huffman
 from pixfeed.jpeg.idct import PLACES, could_overflow, inverse_dct
 from pixfeed.jpeg.index import entry_count, read_entry
 from pixfeed.jpeg.lanes import begin_run, decode_runs
@@ -19,9 +19,13 @@ _MARGIN = 64  # spare bytes on each side of a plane's rows, for whole-vector rea
 
 
 def coefficient_destinations() -> np.ndarray:
-    """The content of `Huffman.destination`. Positions that overran a block stay inside it."""
+    """The content of `Huffman.destination`. Place 64 is the next block's DC, and later ones stay inside their block."""
     block, place = np.divmod(np.arange(POSITIONS), 128)
-    destinations: np.ndarray = 64 * np.maximum(block - 1, 0) + PLACES[np.minimum(place, 63)]
+    own, following = (
+        64 * np.maximum(block - 1, 0) + PLACES[np.minimum(place, 63)],
+        64 * np.minimum(block, RUN_BLOCKS - 1),
+    )
+    destinations: np.ndarray = np.where(place == 64, following, own)
     return destinations
 
 
@@ -63,7 +67,6 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
     size = blocks.ring * header.mcu_blocks * 8 * (8 * columns + 2 * _MARGIN)
     if not (reserve(blocks.samples, size) and reserve(blocks.starts, 8 * entry_count(header))):
         return False
-    choose_tables(huffman, header, False)
     free, block = blocks.samples.data, 0
     for number in range(header.component_count):
         component, plane = header.components[number], blocks.planes[number]

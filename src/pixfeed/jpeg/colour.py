@@ -13,9 +13,8 @@ from pixfeed.native.vector import (
     load,
     multiply_high,
     pack,
-    reinterpret,
-    splat,
     store,
+    widen,
     zip_high,
     zip_low,
 )
@@ -58,12 +57,6 @@ def _upsample(header: Header, plane: Plane, y: int, left: int, right: int, out: 
 
 
 @helper
-def _widen(row: Bytes) -> tuple[Vector, Vector]:
-    samples, zero = load(row, 32), splat(0, np.uint8, 32)
-    return reinterpret(zip_low(samples, zero), np.int16), reinterpret(zip_high(samples, zero), np.int16)
-
-
-@helper
 def _to_rgb(luma: Vector, blue: Vector, red: Vector) -> tuple[Vector, Vector, Vector]:
     """libjpeg's 16-bit fractions, with whole multiples taken out so that each fits an int16."""
     cb, cr = blue - 128, red - 128
@@ -92,7 +85,7 @@ def convert_row(
         _upsample(header, planes[1], y, left, right, blue)
         _upsample(header, planes[2], y, left, right, red)
     for x in range(0, width, 32):
-        ys, cbs, crs = _widen(luma + x), _widen(blue + x), _widen(red + x)
+        ys, cbs, crs = widen(load(luma + x, 32)), widen(load(blue + x, 32)), widen(load(red + x, 32))
         low, high = _to_rgb(ys[0], cbs[0], crs[0]), _to_rgb(ys[1], cbs[1], crs[1])
         store(out + x, pack(low[0], high[0]))
         store(out + (x + plane_pitch), pack(low[1], high[1]))

@@ -40,7 +40,7 @@ def decode(
 ) -> int:
     """Decode a window of the file that `header` was parsed from. A file with no index is first scanned to its end."""
     huffman, stream, record = decoder.huffman, decoder.stream, slot.known
-    if not build_tables(huffman, header, data):
+    if not build_tables(huffman, header, data, size):
         return FOREIGN
     status = unstuff(stream, header, data, size)
     if status != DONE:
@@ -52,7 +52,7 @@ def decode(
         if not reserve(decoder.record, record_size(header)):
             return NO_MEMORY
         record = decoder.record.data
-        status = scan(decoder.scanner, huffman, header, stream, data, record)
+        status = scan(decoder.scanner, huffman, header, stream, record)
         if status != DONE:
             return status
         if address(slot.fresh) and slot.size == record_size(header):

@@ -22,10 +22,11 @@ BLOCK_END = 63
 
 PEEK = 11  # bits looked up at once
 REST = 17 - PEEK  # bits that settle the longest code and its sign
-_SKIPPING = 4  # tables 0 to 3 are DC and 4 to 7 AC; this far after each AC table is one that skips several symbols
+_PAIRS = 4  # tables 0 to 3 are DC and 4 to 7 AC; this far after each AC table is its table of pairs
 SUBTABLES = 12 << PEEK
 _MOST_SUBTABLES = 255
-_LONGEST_SKIP = 15  # such tables serve the first 48 places, so only an entry's last symbol can end the block
+_PAIRED_PLACES, _LONGEST_PAIR = 56, 8  # pairs serve only where their first symbol cannot end the block
+_WORTH_PAIRING = 24_000  # bytes; a shorter scan does not repay building the pairs
 LANE_ENDS = RUN_BLOCKS + 1
 
 # A table entry, from its low bits up:
@@ -50,6 +51,7 @@ class Lane(Struct):
 
 class Huffman(Struct):
     entries: Annotated[Pointer[np.uint32], SUBTABLES + (_MOST_SUBTABLES << REST)]
+    leading: Annotated[Pointer[np.uint16], SUBTABLES]  # a pair's first value (11 bits) and the zeros before it; or 0
     table_after: Annotated[Pointer[np.uint16], POSITIONS]  # where the next symbol's table starts in `entries`
     destination: Annotated[Pointer[np.uint16], POSITIONS]  # where a position's coefficient is stored
     coefficients: Annotated[Pointer[np.int16], LANES * LANE_COEFFICIENTS]  # only the low 11 bits count
@@ -111,9 +113,36 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
 
 
 @routine
-def build_tables(huffman: Huffman, header: Header, data: Bytes) -> int:
+def _build_pairs(huffman: Huffman, table: int, counts: Bytes) -> int:
+    """From an AC table, one whose entries take two symbols wherever the bits looked up settle both."""
+    single, lengths, filled = huffman.entries + (table << PEEK), huffman.code_lengths, 0
+    pairs, leading = single + (_PAIRS << PEEK), huffman.leading + (table + _PAIRS << PEEK)
+    for length in range(1, PEEK + 1):
+        end = filled + (counts[length - 1] << (PEEK - length)) if length < PEEK else 1 << PEEK
+        for index in range(filled, end):
+            lengths[index] = length
+        filled = end
+    for index in range(1 << PEEK):
+        first = single[index]
+        used = min(first & 63, PEEK)
+        rest, bits = index << used & ((1 << PEEK) - 1), index >> (PEEK - used)
+        second, places = single[rest], (first >> 27) + (single[rest] >> 27)
+        settled = used + min(lengths[rest] + 1, second & 63) <= PEEK  # the code, and the sign if there is one
+        regular = (first & (_END_BLOCK | IRREGULAR)) | (second & IRREGULAR) == 0
+        if settled & regular & (used > 0) & (second & 63 > 0) & (places < _LONGEST_PAIR):
+            move = _END_BLOCK if second & _END_BLOCK else places << 27
+            pairs[index] = used + (second & 63) | move | ((second >> 16) - (bits << (second & 63)) & 2047) << 16
+            leading[index] = (bits + (first >> 16) & 2047) | (first >> 27) - 1 << 11
+        else:
+            pairs[index], leading[index] = first, 0
+    return 0
+
+
+@routine
+def build_tables(huffman: Huffman, header: Header, data: Bytes, size: int) -> int:
     """Get ready for a file. False if its tables are irregular."""
     built = subtables = 0
+    paired = size - header.scan_start > _WORTH_PAIRING
     for number in range(2 * header.component_count):
         component = header.components[number >> 1]
         table = component.ac_table if number & 1 else component.dc_table
@@ -122,46 +151,12 @@ def build_tables(huffman: Huffman, header: Header, data: Bytes) -> int:
             subtables = _build_table(huffman.entries, table, data + header.huffman_at[table], subtables)
             if subtables < 0:
                 return False
-    return True
-
-
-@routine
-def build_skipping_tables(huffman: Huffman, header: Header, data: Bytes) -> int:
-    """For `skip_runs`: entries that pass over all the symbols whose codes lie within the bits looked up."""
-    built, lengths = 0, huffman.code_lengths
-    for number in range(header.component_count):
-        table = header.components[number].ac_table
-        if built >> table & 1:
-            continue
-        built |= 1 << table
-        single, counts, filled = huffman.entries + (table << PEEK), data + header.huffman_at[table], 0
-        for length in range(1, PEEK + 1):
-            end = filled + (counts[length - 1] << (PEEK - length)) if length < PEEK else 1 << PEEK
-            for index in range(filled, end):
-                lengths[index] = length
-            filled = end
-        for index in range(1 << PEEK):
-            entry = single[index]
-            while 0 < entry & 63 < PEEK and not entry & (_END_BLOCK | IRREGULAR):
-                rest = index << (entry & 63) & ((1 << PEEK) - 1)
-                following, places = single[rest], (entry >> 27) + (single[rest] >> 27)
-                if (entry & 63) + lengths[rest] > PEEK or places > _LONGEST_SKIP or following & IRREGULAR:
-                    break
-                entry = (entry & 63) + (following & 63) | (_END_BLOCK if following & _END_BLOCK else places << 27)
-            single[(_SKIPPING << PEEK) + index] = entry
-    return 0
-
-
-@routine
-def choose_tables(huffman: Huffman, header: Header, skipping: int) -> int:
-    """Say which table decodes the symbol after each position."""
+            if number & paired:
+                _build_pairs(huffman, table, data + header.huffman_at[table])
     for block in range(RUN_BLOCKS):
-        component, after = (
-            header.components[header.block_component[block % header.mcu_blocks]],
-            huffman.table_after + 128 * (block + 1),
-        )
+        component = header.components[header.block_component[block % header.mcu_blocks]]
+        after = huffman.table_after + 128 * (block + 1)
         store(after + (BLOCK_END - 128), splat(component.dc_table << PEEK, np.uint16, 32))
         store(after, splat(component.ac_table << PEEK, np.uint16, 64))
-        if skipping:
-            store(after, splat(component.ac_table + _SKIPPING << PEEK, np.uint16, 48))
-    return 0
+        store(after, splat(component.ac_table + _PAIRS * paired << PEEK, np.uint16, _PAIRED_PLACES))
+    return True

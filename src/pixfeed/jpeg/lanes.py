@@ -28,26 +28,36 @@ def begin_run(lane: Lane, at: int, blocks: int) -> None:
 
 
 @helper
-def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int]:
-    """The next symbol's table entry, and the bits that it consumes."""
+def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int, int]:
+    """The next table entry, the bits that it consumes, and its number."""
     word = load_big_endian(cast(shift_down(at, 3), np.uint8)) << (at & 7)
-    entry = huffman.entries[huffman.table_after[position] + shift_down(word, 64 - PEEK)]
+    number = huffman.table_after[position] + shift_down(word, 64 - PEEK)
+    entry = huffman.entries[number]
     if rarely(entry & 63 == 0):
         entry = huffman.entries[SUBTABLES + (entry >> 16 << REST) + (shift_down(word, 47) & ((1 << REST) - 1))]
-    return entry, shift_down(word, -entry)
+    return entry, shift_down(word, -entry), number
 
 
 @helper
-def _next_symbol(huffman: Huffman, at: int, position: int) -> tuple[int, int, int]:
-    """The bit address and the position after one symbol, and its value in the low 11 bits."""
-    entry, bits = _look_up(huffman, at, position)
-    return at + (entry & 63), (position | entry >> 8 & 255) + (entry >> 27), bits + (entry >> 16)
+def _advance(entry: int, at: int, position: int) -> tuple[int, int]:
+    return at + (entry & 63), (position | entry >> 8 & 255) + (entry >> 27)
+
+
+@helper
+def _decode(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
+    """Take one entry. A lone symbol's leading store puts a zero where a zero belongs, or where the symbol will."""
+    entry, bits, number = _look_up(huffman, at, position)
+    out, leading = huffman.coefficients + lane * LANE_COEFFICIENTS, huffman.leading[number]
+    out[huffman.destination[position + 1 + (leading >> 11)]] = leading
+    at, position = _advance(entry, at, position)
+    out[huffman.destination[position]] = bits + (entry >> 16)
+    return at, position
 
 
 @helper
 def dc_difference(huffman: Huffman, at: int, block: int) -> tuple[int, int]:
     """The signed DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
-    entry, bits = _look_up(huffman, at, 128 * block + BLOCK_END)
+    entry, bits, _ = _look_up(huffman, at, 128 * block + BLOCK_END)
     value = bits + (entry >> 16 & 2047) + ((entry & 64) << 5)
     return (value & 2047) - (value & 2048), entry & IRREGULAR
 
@@ -58,18 +68,11 @@ def decode_runs(huffman: Huffman) -> int:
     l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
     a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
     p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    out, destination = huffman.coefficients, huffman.destination
     while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0, v0 = _next_symbol(huffman, a0, p0)
-        a1, p1, v1 = _next_symbol(huffman, a1, p1)
-        a2, p2, v2 = _next_symbol(huffman, a2, p2)
-        a3, p3, v3 = _next_symbol(huffman, a3, p3)
-        d0, d1, d2, d3 = destination[p0], destination[p1], destination[p2], destination[p3]
-        # Stores come last: where loads may not pass a store of unknown address, one in between serialises the lanes.
-        out[d0] = v0
-        out[d1 + LANE_COEFFICIENTS] = v1
-        out[d2 + 2 * LANE_COEFFICIENTS] = v2
-        out[d3 + 3 * LANE_COEFFICIENTS] = v3
+        a0, p0 = _decode(huffman, 0, a0, p0)
+        a1, p1 = _decode(huffman, 1, a1, p1)
+        a2, p2 = _decode(huffman, 2, a2, p2)
+        a3, p3 = _decode(huffman, 3, a3, p3)
     l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
     l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
     return 0
@@ -82,9 +85,11 @@ def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
 
 
 @helper
-def _note(huffman: Huffman, lane: int, at: int, position: int) -> None:
+def _skip(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
+    at, position = _advance(_look_up(huffman, at, position)[0], at, position)
     end = block_end(huffman, lane, position >> 7)
     end[0], end[1] = at, position
+    return at, position
 
 
 @routine
@@ -94,14 +99,10 @@ def skip_runs(huffman: Huffman) -> int:
     a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
     p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
     while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0, _ = _next_symbol(huffman, a0, p0)
-        a1, p1, _ = _next_symbol(huffman, a1, p1)
-        a2, p2, _ = _next_symbol(huffman, a2, p2)
-        a3, p3, _ = _next_symbol(huffman, a3, p3)
-        _note(huffman, 0, a0, p0)
-        _note(huffman, 1, a1, p1)
-        _note(huffman, 2, a2, p2)
-        _note(huffman, 3, a3, p3)
+        a0, p0 = _skip(huffman, 0, a0, p0)
+        a1, p1 = _skip(huffman, 1, a1, p1)
+        a2, p2 = _skip(huffman, 2, a2, p2)
+        a3, p3 = _skip(huffman, 3, a3, p3)
     l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
     l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
     return 0

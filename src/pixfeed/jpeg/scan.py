@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.jpeg.header import Header
-from pixfeed.jpeg.huffman import LANES, RUN_BLOCKS, Huffman, build_skipping_tables, choose_tables
+from pixfeed.jpeg.huffman import LANES, RUN_BLOCKS, Huffman
 from pixfeed.jpeg.index import write_entry
 from pixfeed.jpeg.lanes import begin_run, block_end, dc_difference, skip_runs
 from pixfeed.jpeg.stream import Stream
@@ -31,7 +31,6 @@ class Piece(Struct):
 
 
 _PIECES = 64
-_BITS_WORTH_SKIPPING = 8 * 24_000  # a shorter stream does not repay building the skipping tables
 
 
 class Scanner(Struct):
@@ -157,17 +156,13 @@ def _write_entries(scanner: Scanner, huffman: Huffman, header: Header, stream: S
 
 
 @routine
-def scan(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, data: Bytes, record: Bytes) -> int:
+def scan(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, record: Bytes) -> int:
     """Check every block, and write the entries of the seek index. Only DONE makes them valid."""
     total = header.mcu_rows * header.mcu_columns * header.mcu_blocks
     if 2 * total > stream.end - stream.start:  # no block is shorter than two bits
         return TRUNCATED
     if not reserve(scanner.ends, 8 * total * LANES):
         return NO_MEMORY
-    skipping = stream.end - stream.start > _BITS_WORTH_SKIPPING
-    if skipping:
-        build_skipping_tables(huffman, header, data)
-    choose_tables(huffman, header, skipping)
     if header.restart_interval:
         status = _walk_intervals(scanner, huffman, header, stream, total)
     else:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
-from pixfeed.native.instruction import I1, I64, call, instruction
+from pixfeed.native.instruction import I1, I32, I64, call, instruction
 
 
 @instruction
@@ -17,6 +18,12 @@ def load_big_endian(pointer: Any) -> Any:
 def shift_down(word: Any, count: Any) -> Any:
     """Shift right by `count` modulo 64, filling with zeros."""
     return types.int64, lambda b, w, n: b.lshr(w, b.and_(n, I64(63)))
+
+
+@instruction
+def prefetch(pointer: Any) -> Any:
+    """Start fetching the cache line at any address, valid or not."""
+    return types.void, lambda b, at: call(b, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(2), I32(1))
 
 
 @instruction

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
@@ -160,12 +161,16 @@ def multiply_high(vector: Any, factor: Any) -> Any:
 
 
 @instruction
-def dot_pairs(vector: Any, even: Any, odd: Any) -> Any:
-    """From 16 int16 lanes, the 8 int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`."""
+def dot_pairs(vector: Any, *weights: Any) -> Any:
+    """From 16 int16 lanes, the 8 int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`.
+
+    The weights are given as two numbers, or as the low and high halves of one int32.
+    """
     result = VectorType(types.int32, 8)
 
-    def emit(b: Any, v: Any, e: Any, o: Any) -> Any:
-        factors = _shuffle(b, _spread(b, e, even, vector), _spread(b, o, odd, vector), [0, 16] * 8)
+    def emit(b: Any, v: Any, even: Any, odd: Any = None) -> Any:
+        both = even if odd is None else b.or_(b.and_(even, I64(0xFFFF)), b.shl(odd, I64(16)))
+        factors = b.bitcast(_spread(b, both, types.int64, result), v.type)
         if _has_avx2():
             return call(b, "llvm.x86.avx2.pmadd.wd", result.llvm, v, factors)
         wide = ir.VectorType(I32, 16)
@@ -206,6 +211,17 @@ def zip_low(first: Any, second: Any) -> Any:
 @instruction
 def zip_high(first: Any, second: Any) -> Any:
     return first, lambda b, u, v: _zip(b, u, v, 1)
+
+
+@instruction
+def widen(vector: Any) -> Any:
+    """The two vectors that `pack` would make this one from. Lanes must not be negative."""
+    wide = VectorType(types.int16 if vector.element == types.uint8 else types.int32, vector.lanes // 2)
+
+    def emit(b: Any, v: Any) -> Any:
+        return cgutils.pack_array(b, [b.bitcast(_zip(b, v, v.type(None), side), wide.llvm) for side in (0, 1)])
+
+    return types.UniTuple(wide, 2), emit
 
 
 def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
