@@ -4,15 +4,15 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.jpeg.header import MOST_BLOCKS, Header
+from pixfeed.jpeg.header import Header
 from pixfeed.jpeg.huffman import LANE_COEFFICIENTS, LANES, POSITIONS, RUN_BLOCKS, Huffman
-from pixfeed.jpeg.idct import PLACES, could_overflow, inverse_dct
+from pixfeed.jpeg.idct import PLACES, could_overflow, transform_columns, transform_rows
 from pixfeed.jpeg.index import entry_count, read_entry
 from pixfeed.jpeg.lanes import begin_run, decode_runs
 from pixfeed.jpeg.stream import Stream
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast, clear
+from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, address, cast, clear
 from pixfeed.native.vector import splat
 
 _MARGIN = 64  # spare bytes on each side of a plane's rows, for whole-vector reads
@@ -41,16 +41,19 @@ class Cursor(Struct):
     """What a lane is working on: MCUs `column` to `end` of one row, of which `count` are in its current run."""
 
     row: int
+    ring_row: int
     column: int
     end: int
     count: int
     predictors: Annotated[Ints, 3]
+    corners: Annotated[Ints, 3]  # the address of the run in each plane
 
 
 class Blocks(Struct):
     quant: Annotated[Pointer[np.int16], 3 * 64]
     planes: Annotated[Pointer[Plane], 3]
-    block_offset: Annotated[Ints, MOST_BLOCKS]  # from the MCU's corner in the block's plane
+    run_component: Annotated[Ints, RUN_BLOCKS]  # for each block of a run
+    run_place: Annotated[Ints, RUN_BLOCKS]  # in its plane, from the run's corner
     cursors: Annotated[Pointer[Cursor], LANES]
     first_column: int  # the MCU columns wanted
     end_column: int
@@ -74,7 +77,10 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
         plane.data = free + (_MARGIN - 8 * component.across * blocks.first_column)
         free += plane.pitch * plane.rows
         for within in range(component.across * component.down):
-            blocks.block_offset[block] = 8 * (within // component.across * plane.pitch + within % component.across)
+            place = 8 * (within // component.across * plane.pitch + within % component.across)
+            for later in range(block, RUN_BLOCKS, header.mcu_blocks):
+                blocks.run_component[later], blocks.run_place[later] = number, place
+                place += 8 * component.across
             block += 1
         table = data + header.quant_at[component.quant_table]
         wide = table[0] >> 4
@@ -90,26 +96,32 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
 
 @routine
 def _finish_run(blocks: Blocks, header: Header, cursor: Cursor, coefficients: Pointer[np.int16]) -> int:
-    """Turn a run's coefficients into samples. False if they could overflow."""
-    stride, count = 64 * header.mcu_blocks, cursor.count
-    for mcu in range(count):
-        for block in range(header.mcu_blocks):
-            number, at = header.block_component[block], mcu * stride + 64 * block
-            cursor.predictors[number] += coefficients[at]
-            coefficients[at] = cursor.predictors[number]
-    unwanted = min(max(blocks.first_column - cursor.column, 0), count)
-    if unwanted:
-        clear(coefficients, unwanted * stride)
-    magnitudes, ring_row = splat(0, np.int16, 16), cursor.row % blocks.ring
-    for block in range(header.mcu_blocks):
-        number = header.block_component[block]
-        component, pitch, quant = header.components[number], blocks.planes[number].pitch, blocks.quant + 64 * number
-        step = 8 * component.across
-        out = blocks.planes[number].data + (8 * component.down * ring_row * pitch + step * cursor.column)
-        out += blocks.block_offset[block]
-        for mcu in range(unwanted, count):
-            magnitudes |= inverse_dct(coefficients + (mcu * stride + 64 * block), quant, out + mcu * step, pitch)
-    cursor.column += count
+    """Turn a run's coefficients into samples. False if they could overflow.
+
+    Each stage has a loop of its own: the processor overlaps short iterations, and stalls on values just stored.
+    """
+    components, places, end = blocks.run_component, blocks.run_place, cursor.count * header.mcu_blocks
+    predictors, quant, corners = cursor.predictors, blocks.quant, cursor.corners
+    for block in range(end):
+        level = predictors[components[block]] + coefficients[64 * block]
+        predictors[components[block]] = coefficients[64 * block] = level
+    first = min(max(blocks.first_column - cursor.column, 0) * header.mcu_blocks, end)
+    if first:
+        clear(coefficients, 64 * first)
+    for number in range(header.component_count):
+        component, plane = header.components[number], blocks.planes[number]
+        corners[number] = address(plane.data) + 8 * (
+            component.down * cursor.ring_row * plane.pitch + component.across * cursor.column
+        )
+    magnitudes = splat(0, np.int16, 16)
+    for block in range(first, end):
+        magnitudes |= transform_columns(coefficients + 64 * block, quant + 64 * components[block])
+    for block in range(first, end):
+        number = components[block]
+        transform_rows(
+            coefficients + 64 * block, cast(corners[number] + places[block], np.uint8), blocks.planes[number].pitch
+        )
+    cursor.column += cursor.count
     return not could_overflow(magnitudes)
 
 
@@ -125,7 +137,7 @@ def decode_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stre
     """Decode these MCU rows into the planes. False if any coefficients could overflow."""
     task_length = RUN_BLOCKS // (header.index_step * header.mcu_blocks) * header.index_step
     column = first_column = blocks.first_column - blocks.first_column % header.index_step
-    busy, interval = 0, header.restart_interval
+    busy, interval, ring_row = 0, header.restart_interval, row % blocks.ring
     clear(huffman.coefficients, LANES * LANE_COEFFICIENTS)
     for number in range(LANES):
         huffman.lanes[number].task = -1
@@ -144,9 +156,10 @@ def decode_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stre
             if lane.task < 0 and row < end_row:
                 lane.task, busy = 0, busy + 1
                 cursor.row, cursor.column, cursor.end = row, column, min(column + task_length, blocks.end_column)
+                cursor.ring_row = ring_row
                 at, column = _seek(blocks, header, cursor), cursor.end
                 if column == blocks.end_column:
-                    row, column = row + 1, first_column
+                    row, column, ring_row = row + 1, first_column, (row + 1) % blocks.ring
             if lane.task < 0:
                 begin_run(lane, stream.start, RUN_BLOCKS)
                 continue

@@ -74,27 +74,30 @@ def _store_rows(rows: Vector, out: Bytes, pitch: int) -> None:
 
 
 @helper
-def inverse_dct(block: Pointer[np.int16], quant: Pointer[np.int16], out: Bytes, pitch: int) -> Vector:
-    """Write a block's 8 x 8 samples and clear it. Returns magnitudes for `could_overflow`, which may be ORed."""
+def transform_columns(block: Pointer[np.int16], quant: Pointer[np.int16]) -> Vector:
+    """The first pass, in place. Returns magnitudes for `could_overflow`, which may be ORed."""
     v04, v26 = _dequantise(block, quant, 0), _dequantise(block, quant, 16)
     v13, v57 = _dequantise(block, quant, 32), _dequantise(block, quant, 48)
-    store(block, splat(0, np.int16, 64))
     rows01, rows23, rows45, rows67 = _transform(v04, v26, v13, v57, 1 << 10, 11)
     top_even, top_odd = _regroup(rows01, rows23)
     bottom_even, bottom_odd = _regroup(rows45, rows67)
-    columns01, columns23, columns45, columns67 = _transform(
-        reinterpret(_low_halves(top_even, bottom_even), np.int16),
-        reinterpret(_low_halves(top_odd, bottom_odd), np.int16),
-        reinterpret(_high_halves(top_even, bottom_even), np.int16),
-        reinterpret(_high_halves(top_odd, bottom_odd), np.int16),
-        (1 << 17) + (128 << 18),
-        18,
-    )
+    store(block, _low_halves(top_even, bottom_even))
+    store(block + 16, _low_halves(top_odd, bottom_odd))
+    store(block + 32, _high_halves(top_even, bottom_even))
+    store(block + 48, _high_halves(top_odd, bottom_odd))
+    return absolute(rows01) | absolute(rows23) | absolute(rows45) | absolute(rows67)
+
+
+@helper
+def transform_rows(block: Pointer[np.int16], out: Bytes, pitch: int) -> None:
+    """The second pass: write the block's 8 x 8 samples, and clear it."""
+    v04, v26, v13, v57 = load(block, 16), load(block + 16, 16), load(block + 32, 16), load(block + 48, 16)
+    store(block, splat(0, np.int16, 64))
+    columns01, columns23, columns45, columns67 = _transform(v04, v26, v13, v57, (1 << 17) + (128 << 18), 18)
     left = reinterpret(_transpose_quarters(pack(columns01, columns23)), np.int32)
     right = reinterpret(_transpose_quarters(pack(columns45, columns67)), np.int32)
     _store_rows(zip_low(left, right), out, pitch)
     _store_rows(zip_high(left, right), out + 2 * pitch, pitch)
-    return absolute(rows01) | absolute(rows23) | absolute(rows45) | absolute(rows67)
 
 
 @helper
