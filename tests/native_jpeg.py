@@ -38,10 +38,11 @@ class NativeJpeg:
         if status != DONE:
             return status, None
         self.indexed = True
-        data, _, pitch, _, plane = self.given["picture"].item()
-        size = 2 * plane + (bottom - top - 1) * pitch + right - left
-        memory = ctypes.string_at(data + top * pitch + left, size)
-        return status, np.ndarray((bottom - top, right - left, 3), np.uint8, memory, strides=(pitch, 1, plane))
+        data, _, pitch, _, plane, transposed = self.given["picture"].item()
+        down, across = (1, pitch) if transposed else (pitch, 1)
+        size = 2 * plane + (bottom - top - 1) * down + (right - left - 1) * across + 1
+        memory = ctypes.string_at(data + top * down + left * across, size)
+        return status, np.ndarray((bottom - top, right - left, 3), np.uint8, memory, strides=(down, across, plane))
 
     def random_window(self, rng):
         top, bottom = sorted(rng.choice(self.height + 1, 2, replace=False).tolist())

@@ -48,6 +48,15 @@ def test_random_coefficients_and_huffman_tables(sampling, rng):
         check(write_jpeg(rng, *size, sampling, restart, shared_tables=number % 4 == 0), rng)
 
 
+def test_streams_long_enough_for_tables_of_pairs(rng):
+    for amplitude in (1, 1, 2, 3, 7, 40):
+        data = write_jpeg(rng, 180, 200, S444, amplitude=amplitude, quant=2)
+        assert len(data) > 22_000
+        check(data, rng, windows=1)
+    for quality in (85, 97, 100):
+        check(save_jpeg(photo_like(rng, 400, 400), quality=quality, subsampling=0), rng, windows=1)
+
+
 @every_sampling
 def test_every_tiny_size(sampling, rng):
     for height in (1, 2, 3, 8, 9, 16, 17):

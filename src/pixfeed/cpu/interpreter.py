@@ -3,11 +3,12 @@
 from typing import Annotated
 
 from pixfeed.cpu.convert import dtype_size
-from pixfeed.cpu.resample import STRIP
-from pixfeed.cpu.scratch import Scratch
+from pixfeed.cpu.resample import whole_strips
+from pixfeed.cpu.scratch import Scratch, plane_count
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Floats, Ints, Pointer, Struct
+from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, COPY, OPCODES, RESAMPLE, Operation, Row
@@ -35,6 +36,7 @@ class Workspace(Struct):
     reader: Reader
     scratch: Scratch
     stages: Annotated[Pointer[Picture], 2]  # operations write to these in turn
+    upright: Buffer
     stage_memory: Annotated[Pointer[Buffer], 2]
 
 
@@ -42,12 +44,27 @@ class Workspace(Struct):
 def _make_stage(stage: Picture, memory: Buffer, operation: Operation, like: Picture, dtype: int) -> bool:
     pitch, height = operation.x.size * like.pixel_pitch, operation.y.size
     if operation.opcode == RESAMPLE:
-        pitch = (pitch + STRIP - 1) & -STRIP
+        pitch = whole_strips(pitch)
     if not reserve(memory, like.channels // like.pixel_pitch * height * pitch * dtype_size(dtype)):
         return False
     stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, like.channels, like.pixel_pitch, pitch
     stays_grey = like.plane_pitch == 0 and operation.opcode == RESAMPLE
     stage.plane_pitch = 1 if like.pixel_pitch > 1 else 0 if stays_grey else height * pitch
+    return True
+
+
+@helper
+def _turn_upright(picture: Picture, region: Region, memory: Buffer) -> bool:
+    """Replace a transposed picture of uint8 planes."""
+    height, width, planes = region.bottom - region.top, region.right - region.left, plane_count(picture)
+    pitch = width | 32  # rows a power of two apart would all fall in one cache set
+    if not reserve(memory, planes * height * pitch):
+        return False
+    for plane in range(planes):
+        corner = picture.data + (plane * picture.plane_pitch + region.left * picture.row_pitch + region.top)
+        transpose(memory.data + plane * height * pitch, pitch, corner, picture.row_pitch, width, height)
+    picture.data, picture.transposed = memory.data + -(region.top * pitch + region.left), False
+    picture.row_pitch, picture.plane_pitch = pitch, height * pitch if planes > 1 else 0
     return True
 
 
@@ -60,6 +77,9 @@ def _run_row(program: Program, number: int, workspace: Workspace) -> int:
         program.input_dtype,
         row.count,
     )
+    needs_turning = source.transposed and operations[0].opcode != RESAMPLE
+    if needs_turning and not _turn_upright(source, program.regions[row.source], workspace.upright):
+        return NO_MEMORY
     if count > 1 and operations[count - 1].constants < 0:  # the last would only move pixels; can the one before?
         before = operations[count - 2].opcode
         count -= before == CONVERT or (before == COPY and source.pixel_pitch == final.pixel_pitch)

@@ -9,13 +9,18 @@ from pixfeed.cpu.scratch import Scratch, plane_count
 from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, Filter, build_filter, filter_bytes
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import clamp, convert, dot_pairs, load, pack, splat, store, widen, zip_high, zip_low
 from pixfeed.plan.table import Operation
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
+
+
+@helper
+def whole_strips(count: int) -> int:
+    return (count + STRIP - 1) & -STRIP
 
 
 @helper
@@ -65,11 +70,10 @@ def _across(
     height: int,
     group: int,
     table: Filter,
-    spare: Bytes,
+    columns: Pointer[Sample],
 ) -> int:
-    """Filter `height` rows that start at the table's lowest pixel. `spare` holds a strip of input and one of output."""
+    """Filter `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips."""
     size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
-    columns = cast(spare, rows)
     sums, strip_height, step = (
         columns + STRIP * table.length * group,
         min(STRIP, height),
@@ -108,32 +112,35 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
 @routine
 def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     y, x, across, down, group = operation.y, operation.x, scratch.across, scratch.down, source.pixel_pitch
+    down_first = y.length - y.scaled > max(2 * (x.length - x.scaled), 0)  # Pillow's rule
+    if source.transposed:  # the sums are the same sideways, and the result is far less to turn than the source
+        y, x, down_first = x, y, not down_first
     across_bytes, size = filter_bytes(operation, x), itemsize(pixels)
     if not reserve(scratch.tables, across_bytes + filter_bytes(operation, y)):
         return NO_MEMORY
     build_filter(across, operation, x, size == 1, scratch.tables.data)
     build_filter(down, operation, y, size == 1, scratch.tables.data + across_bytes)
-    in_width, out_width = across.length * group, x.size * group
-    down_first = y.length - y.scaled > max(2 * (x.length - x.scaled), 0)  # Pillow's rule
-    pitch = ((in_width if down_first else out_width) + STRIP - 1) & -STRIP
-    middle_size = pitch * (y.size if down_first else down.length)
-    if not reserve(scratch.lines, (middle_size + STRIP * (in_width + out_width + down.length)) * size):
+    in_width, out_width = across.length * group, whole_strips(x.size * group)
+    pitch = whole_strips(in_width) if down_first else out_width
+    middle_size, sideways_size = pitch * (y.size if down_first else down.length), source.transposed * out_width * y.size
+    if not reserve(scratch.lines, (middle_size + sideways_size + STRIP * (in_width + out_width + down.length)) * size):
         return NO_MEMORY
-    middle, spare = cast(scratch.lines.data, pixels), scratch.lines.data + middle_size * size
+    middle = cast(scratch.lines.data, pixels)
+    sideways, spare = middle + middle_size, middle + (middle_size + sideways_size)
     for plane in range(plane_count(target)):
-        rows, row_pitch = (
-            pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group),
-            source.row_pitch,
-        )
-        out = cast(target.data, pixels) + plane * target.plane_pitch
-        if not down_first:
+        rows = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
+        final, row_pitch = cast(target.data, pixels) + plane * target.plane_pitch, source.row_pitch
+        out, out_pitch = (sideways, out_width) if source.transposed else (final, target.row_pitch)
+        if down_first:
+            if in_width < STRIP:  # a strip would read past the source
+                for row in range(down.length):
+                    copy(spare + row * STRIP, rows + row * row_pitch, in_width)
+                rows, row_pitch = spare, STRIP
+            _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
+            _across(out, out_pitch, middle, pitch, y.size, group, across, spare)
+        else:
             _across(middle, pitch, rows, row_pitch, down.length, group, across, spare)
-            _down(out, target.row_pitch, middle, pitch, pitch, down)
-            continue
-        if in_width < STRIP:  # a strip would read past the source
-            for row in range(down.length):
-                copy(cast(spare, pixels) + row * STRIP, rows + row * row_pitch, in_width)
-            rows, row_pitch = cast(spare, pixels), STRIP
-        _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
-        _across(out, target.row_pitch, middle, pitch, y.size, group, across, spare)
+            _down(out, out_pitch, middle, pitch, pitch, down)
+        if source.transposed:
+            transpose(final, target.row_pitch, sideways, out_width, y.size, x.size)
     return DONE

@@ -1,7 +1,7 @@
 """Look-up tables for Huffman decoding with no branch per symbol.
 
 A `position` is 128 times a block's number in its run (from 1), plus the zigzag place last written. Place 63 ends a
-block properly. Places above 63 end it badly: the scan reports those, and decoding survives them. Every symbol raises
+block properly. Places above 63 end it badly: the scan reports those, and decoding survives them. Every entry raises
 the position, so every run ends.
 """
 
@@ -10,36 +10,38 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.jpeg.header import Header
+from pixfeed.native.bits import bit_field
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct
 from pixfeed.native.vector import splat, store
 
 LANES = 4
-RUN_BLOCKS = 24  # the most blocks in a run; a run uses under 24 * 64 * 27 bits
+RUN_BLOCKS = 24  # the most blocks in a run, which therefore uses under 24 * 64 * 27 bits
 LANE_COEFFICIENTS = 64 * RUN_BLOCKS
+LANE_ENDS = RUN_BLOCKS + 1
 POSITIONS = 128 * (RUN_BLOCKS + 1)
 BLOCK_END = 63
 
 PEEK = 11  # bits looked up at once
-REST = 17 - PEEK  # bits that settle the longest code and its sign
-_PAIRS = 4  # tables 0 to 3 are DC and 4 to 7 AC; this far after each AC table is its table of pairs
-SUBTABLES = 12 << PEEK
+REST = 17 - PEEK  # further bits that settle the longest code and its sign
+SUBTABLES = 12 << PEEK  # where they start
 _MOST_SUBTABLES = 255
-_PAIRED_PLACES, _LONGEST_PAIR = 56, 8  # pairs serve only where their first symbol cannot end the block
-_WORTH_PAIRING = 24_000  # bytes; a shorter scan does not repay building the pairs
-LANE_ENDS = RUN_BLOCKS + 1
+_PAIRS = 4  # tables 0 to 3 are DC and 4 to 7 AC; this far after each AC table is its table of pairs
+_PAIRED_PLACES, _PAIR_REACH = 56, 7  # pairs serve only where they cannot pass the end of the block
+_WORTH_PAIRING = 20_000  # bytes; a shorter scan does not repay building the pairs
 
-# A table entry, from its low bits up:
-#    6  bits to consume; 0 if the entry only names a subtable
-#    1  bit 11 of the bias, which only a DC difference needs
-#    1  set if the code is irregular
-#    8  a mask to OR into the position
-#   11  the bias: added to the consumed bits, it gives the value
-#    5  what to add to the position
-IRREGULAR = 1 << 7
-_NEXT_BLOCK, _END_BLOCK = 127 << 8 | 1 << 27, BLOCK_END << 8
-_BAD_AC = 16 | IRREGULAR | _END_BLOCK | 1 << 27
-_BAD_DC = 16 | IRREGULAR | _NEXT_BLOCK
+
+# A table entry says what the next bits mean: one symbol, or a pair of which the leading one is known in full.
+bits_of = bit_field(0, 8)  # to consume; 0 if the bias is the number of a subtable to look in
+mask_of = bit_field(8, 8)  # the new position is `(position | mask) + places`
+places_of = bit_field(16, 8)
+leading_zeros_of = bit_field(24, 8)
+bias_of = bit_field(32, 16)  # added to the consumed bits, it gives the value as an int16
+leading_of = bit_field(48, 16)  # the leading symbol's value; 1 in an irregular entry, and otherwise 0
+
+_NEXT_BLOCK, _END_BLOCK = 127 << 8 | 1 << 16, BLOCK_END << 8
+_BAD_AC = 16 | _END_BLOCK | 1 << 16 | 1 << 48
+_BAD_DC = 16 | _NEXT_BLOCK | 1 << 48
 
 
 class Lane(Struct):
@@ -50,21 +52,20 @@ class Lane(Struct):
 
 
 class Huffman(Struct):
-    entries: Annotated[Pointer[np.uint32], SUBTABLES + (_MOST_SUBTABLES << REST)]
-    leading: Annotated[Pointer[np.uint16], SUBTABLES]  # a pair's first value (11 bits) and the zeros before it; or 0
+    entries: Annotated[Ints, SUBTABLES + (_MOST_SUBTABLES << REST)]
     table_after: Annotated[Pointer[np.uint16], POSITIONS]  # where the next symbol's table starts in `entries`
     destination: Annotated[Pointer[np.uint16], POSITIONS]  # where a position's coefficient is stored
-    coefficients: Annotated[Pointer[np.int16], LANES * LANE_COEFFICIENTS]  # only the low 11 bits count
+    coefficients: Annotated[Pointer[np.int16], LANES * LANE_COEFFICIENTS]
     code_lengths: Annotated[Bytes, 1 << PEEK]
     block_ends: Annotated[Ints, 2 * LANES * LANE_ENDS]  # (bit address, position) by lane and block
     lanes: Annotated[Pointer[Lane], LANES]
 
 
 @routine
-def _fill(entries: Pointer[np.uint32], count: int, entry: int) -> int:
-    if count >= 8:
-        for i in range(0, count, 8):
-            store(entries + min(i, count - 8), splat(entry, np.uint32, 8))
+def _fill(entries: Ints, count: int, entry: int) -> int:
+    if count >= 4:
+        for i in range(0, count, 4):
+            store(entries + min(i, count - 4), splat(entry, np.int64, 4))
     else:
         for i in range(count):
             entries[i] = entry
@@ -72,12 +73,12 @@ def _fill(entries: Pointer[np.uint32], count: int, entry: int) -> int:
 
 
 @helper
-def _bias_bits(bias: int) -> int:
-    return (bias & 2047) << 16 | bias >> 5 & 64
+def _bias(value: int) -> int:
+    return (value & 0xFFFF) << 32
 
 
 @routine
-def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtables: int) -> int:
+def _build_table(entries: Ints, table: int, counts: Bytes, subtables: int) -> int:
     """Expand one table. Returns the new number of subtables, or -1 if libjpeg would refuse the table."""
     is_dc = table < 4
     bad = _BAD_DC if is_dc else _BAD_AC
@@ -88,9 +89,9 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
             run, size = symbols[0] >> 4, symbols[0] & 15
             if code + 1 >= 1 << length or (is_dc and run) or subtables == _MOST_SUBTABLES:
                 return -1
-            move = _NEXT_BLOCK if is_dc else (run + 1) << 27 if size or run == 15 else _END_BLOCK
-            positive = length + size | move | _bias_bits(-(code << size))
-            negative = length + size | move | _bias_bits(1 - ((code + 1) << size))
+            move = _NEXT_BLOCK if is_dc else (run + 1) << 16 if size or run == 15 else _END_BLOCK
+            positive = length + size | move | _bias(-(code << size))
+            negative = length + size | move | _bias(1 - ((code + 1) << size))
             if size > 10 + is_dc:
                 positive = negative = bad
             if length < PEEK:
@@ -99,7 +100,7 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
                 filled += 2 * half
             else:
                 if code >> (length - PEEK) == filled:
-                    first[filled] = subtables << 16
+                    first[filled] = _bias(subtables)
                     _fill(entries + (SUBTABLES + (subtables << REST)), 1 << REST, bad)
                     filled, subtables = filled + 1, subtables + 1
                 half = 1 << (16 - length)
@@ -115,26 +116,26 @@ def _build_table(entries: Pointer[np.uint32], table: int, counts: Bytes, subtabl
 @routine
 def _build_pairs(huffman: Huffman, table: int, counts: Bytes) -> int:
     """From an AC table, one whose entries take two symbols wherever the bits looked up settle both."""
-    single, lengths, filled = huffman.entries + (table << PEEK), huffman.code_lengths, 0
-    pairs, leading = single + (_PAIRS << PEEK), huffman.leading + (table + _PAIRS << PEEK)
+    singles, lengths, filled = huffman.entries + (table << PEEK), huffman.code_lengths, 0
+    pairs = singles + (_PAIRS << PEEK)
     for length in range(1, PEEK + 1):
         end = filled + (counts[length - 1] << (PEEK - length)) if length < PEEK else 1 << PEEK
         for index in range(filled, end):
             lengths[index] = length
         filled = end
     for index in range(1 << PEEK):
-        first = single[index]
-        used = min(first & 63, PEEK)
+        first = singles[index]
+        used = min(bits_of(first), PEEK)
         rest, bits = index << used & ((1 << PEEK) - 1), index >> (PEEK - used)
-        second, places = single[rest], (first >> 27) + (single[rest] >> 27)
-        settled = used + min(lengths[rest] + 1, second & 63) <= PEEK  # the code, and the sign if there is one
-        regular = (first & (_END_BLOCK | IRREGULAR)) | (second & IRREGULAR) == 0
-        if settled & regular & (used > 0) & (second & 63 > 0) & (places < _LONGEST_PAIR):
-            move = _END_BLOCK if second & _END_BLOCK else places << 27
-            pairs[index] = used + (second & 63) | move | ((second >> 16) - (bits << (second & 63)) & 2047) << 16
-            leading[index] = (bits + (first >> 16) & 2047) | (first >> 27) - 1 << 11
+        second = singles[rest]
+        settled = used + min(lengths[rest] + 1, bits_of(second)) <= PEEK  # the code, and the sign if there is one
+        plain = (min(used, bits_of(second)) > 0) & (mask_of(first) | leading_of(second) == 0)
+        if settled & plain & (places_of(first) + places_of(second) <= _PAIR_REACH):
+            move = _END_BLOCK if mask_of(second) else places_of(first) + places_of(second) << 16
+            leading = places_of(first) - 1 << 24 | bits + bias_of(first) << 48
+            pairs[index] = used + bits_of(second) | move | _bias(bias_of(second) - (bits << bits_of(second))) | leading
         else:
-            pairs[index], leading[index] = first, 0
+            pairs[index] = first
     return 0
 
 

@@ -55,7 +55,7 @@ def _transform(v04: Vector, v26: Vector, v13: Vector, v57: Vector, rounding: int
 
 @helper
 def _dequantise(block: Pointer[np.int16], quant: Pointer[np.int16], first: int) -> Vector:
-    return (load(block + first, 16) << 5 >> 5) * load(quant + first, 16)
+    return load(block + first, 16) * load(quant + first, 16)
 
 
 @helper

@@ -38,12 +38,12 @@ def has_stamp(record: Bytes, header: Header, checksum: int, size: int) -> bool:
 @helper
 def write_entry(record: Bytes, number: int, distance: int, dc0: int, dc1: int, dc2: int) -> None:
     """Entries must be written in ascending order."""
-    packed = distance & 32767 | (dc0 & 2047) << 15 | (dc1 & 2047) << 26 | (dc2 & 2047) << 37
+    packed = distance & 32767 | (dc0 + 1024 & 2047) << 15 | (dc1 + 1024 & 2047) << 26 | (dc2 + 1024 & 2047) << 37
     cast(record + (_STAMP_BYTES + _ENTRY_BYTES * number), np.int64)[0] = packed
 
 
 @helper
 def read_entry(record: Bytes, number: int) -> tuple[int, int, int, int]:
-    """The distance and the three predictors, of which only the low 11 bits count."""
+    """The distance and the three predictors."""
     packed = cast(record + (_STAMP_BYTES + _ENTRY_BYTES * number), np.int64)[0]
-    return packed & 32767, packed >> 15, packed >> 26, packed >> 37
+    return packed & 32767, (packed >> 15 & 2047) - 1024, (packed >> 26 & 2047) - 1024, (packed >> 37 & 2047) - 1024

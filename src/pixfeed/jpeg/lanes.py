@@ -7,7 +7,6 @@ import numpy as np
 
 from pixfeed.jpeg.huffman import (
     BLOCK_END,
-    IRREGULAR,
     LANE_COEFFICIENTS,
     LANE_ENDS,
     PEEK,
@@ -15,6 +14,12 @@ from pixfeed.jpeg.huffman import (
     SUBTABLES,
     Huffman,
     Lane,
+    bias_of,
+    bits_of,
+    leading_of,
+    leading_zeros_of,
+    mask_of,
+    places_of,
 )
 from pixfeed.native.bits import load_big_endian, rarely, shift_down
 from pixfeed.native.compiler import helper, routine
@@ -28,38 +33,32 @@ def begin_run(lane: Lane, at: int, blocks: int) -> None:
 
 
 @helper
-def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int, int]:
-    """The next table entry, the bits that it consumes, and its number."""
+def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int, int, int]:
+    """The next table entry; then its last symbol's value, and the bit address and the position after it."""
     word = load_big_endian(cast(shift_down(at, 3), np.uint8)) << (at & 7)
-    number = huffman.table_after[position] + shift_down(word, 64 - PEEK)
-    entry = huffman.entries[number]
-    if rarely(entry & 63 == 0):
-        entry = huffman.entries[SUBTABLES + (entry >> 16 << REST) + (shift_down(word, 47) & ((1 << REST) - 1))]
-    return entry, shift_down(word, -entry), number
-
-
-@helper
-def _advance(entry: int, at: int, position: int) -> tuple[int, int]:
-    return at + (entry & 63), (position | entry >> 8 & 255) + (entry >> 27)
+    entry = huffman.entries[huffman.table_after[position] + shift_down(word, 64 - PEEK)]
+    if rarely(bits_of(entry) == 0):
+        entry = huffman.entries[SUBTABLES + (bias_of(entry) << REST) + (shift_down(word, 47) & ((1 << REST) - 1))]
+    value = shift_down(word, -entry) + bias_of(entry)
+    return entry, value, at + bits_of(entry), (position | mask_of(entry)) + places_of(entry)
 
 
 @helper
 def _decode(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
     """Take one entry. A lone symbol's leading store puts a zero where a zero belongs, or where the symbol will."""
-    entry, bits, number = _look_up(huffman, at, position)
-    out, leading = huffman.coefficients + lane * LANE_COEFFICIENTS, huffman.leading[number]
-    out[huffman.destination[position + 1 + (leading >> 11)]] = leading
-    at, position = _advance(entry, at, position)
-    out[huffman.destination[position]] = bits + (entry >> 16)
-    return at, position
+    entry, value, at, after = _look_up(huffman, at, position)
+    out = huffman.coefficients + lane * LANE_COEFFICIENTS
+    first, second = huffman.destination[position + 1 + leading_zeros_of(entry)], huffman.destination[after]
+    out[first] = leading_of(entry)
+    out[second] = value
+    return at, after
 
 
 @helper
 def dc_difference(huffman: Huffman, at: int, block: int) -> tuple[int, int]:
-    """The signed DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
-    entry, bits, _ = _look_up(huffman, at, 128 * block + BLOCK_END)
-    value = bits + (entry >> 16 & 2047) + ((entry & 64) << 5)
-    return (value & 2047) - (value & 2048), entry & IRREGULAR
+    """The DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
+    entry, value, _, _ = _look_up(huffman, at, 128 * block + BLOCK_END)
+    return (value & 0x7FFF) - (value & 0x8000), leading_of(entry)
 
 
 @routine
@@ -86,7 +85,7 @@ def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
 
 @helper
 def _skip(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
-    at, position = _advance(_look_up(huffman, at, position)[0], at, position)
+    _, _, at, position = _look_up(huffman, at, position)
     end = block_end(huffman, lane, position >> 7)
     end[0], end[1] = at, position
     return at, position

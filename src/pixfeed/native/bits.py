@@ -1,5 +1,6 @@
 """Scalar bit operations that Python has no operator for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -24,6 +25,11 @@ def shift_down(word: Any, count: Any) -> Any:
 def prefetch(pointer: Any) -> Any:
     """Start fetching the cache line at any address, valid or not."""
     return types.void, lambda b, at: call(b, "llvm.prefetch.p0", ir.VoidType(), at, I32(0), I32(2), I32(1))
+
+
+def bit_field(low: int, width: int) -> Callable[..., int]:
+    """An instruction that reads these bits of a word, as an unsigned number."""
+    return instruction(lambda word: (types.int64, lambda b, w: b.and_(b.lshr(w, I64(low)), I64((1 << width) - 1))))
 
 
 @instruction

@@ -22,6 +22,7 @@ class Picture(Struct):
     row_pitch: int
     pixel_pitch: int
     plane_pitch: int
+    transposed: int  # its rows are the image's columns, as in a JPEG that is stored sideways
 
 
 class Region(Struct):

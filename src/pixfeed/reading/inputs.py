@@ -19,10 +19,10 @@ _HAS_SPARE_CORE = usable_cores() > 1
 _reader = ThreadStruct(Reader)
 
 
-def picture_of(array: NDArray[Any]) -> tuple[int, int, int, int, int]:
+def picture_of(array: NDArray[Any]) -> tuple[int, ...]:
     """The fields of a Picture, for a dense (..., H, W, C) array."""
     row, pixel, channel = (stride // array.itemsize for stride in array.strides[-3:])
-    return array.ctypes.data, array.shape[-1], row, pixel, channel
+    return array.ctypes.data, array.shape[-1], row, pixel, channel, False
 
 
 def _address(data: bytes) -> int:
