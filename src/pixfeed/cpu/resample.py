@@ -7,6 +7,7 @@ import numpy as np
 
 from pixfeed.cpu.scratch import Scratch, plane_count
 from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, Filter, build_filter, filter_bytes
+from pixfeed.native.bits import prefetch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
@@ -16,6 +17,7 @@ from pixfeed.native.vector import clamp, convert, dot_pairs, load, pack, splat, 
 from pixfeed.plan.table import Operation
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
+_WIDE = 1024
 
 
 @helper
@@ -74,20 +76,21 @@ def _across(
 ) -> int:
     """Filter `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips."""
     size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
-    sums, strip_height, step = (
-        columns + STRIP * table.length * group,
-        min(STRIP, height),
-        STRIP * group * table.direction,
-    )
+    width, strip_height, step = table.length * group, min(STRIP, height), STRIP * group * table.direction
+    sums = columns + STRIP * width
+    # Transposing reads more rows at once than the processor fetches ahead, so wide strips are fetched during the sums.
+    lines_ahead = STRIP * pitch * itemsize(rows) // (64 * size * group) + 1 if _WIDE < pitch < 2 * width else 0
     for start in range(0, height, STRIP):
         top = min(start, height - strip_height)  # the last strip overlaps its neighbour
-        transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, table.length * group)
+        transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, width)
+        ahead = cast(rows + (top + STRIP) * pitch, np.uint8)
         for channel in range(group):
             for output in range(size):
-                column, total = (
-                    columns + STRIP * (firsts[output] * group + channel),
-                    sums + STRIP * (output * group + channel),
-                )
+                for _ in range(lines_ahead):
+                    prefetch(ahead)
+                    ahead += 64
+                column = columns + STRIP * (firsts[output] * group + channel)
+                total = sums + STRIP * (output * group + channel)
                 _weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0

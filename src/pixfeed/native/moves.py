@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, copy, itemsize
 from pixfeed.native.vector import load, shuffler, store, transpose_tile
 
-_FAR = 1024
 _reverse_bytes = shuffler(range(15, -1, -1))
 _reverse_triples = shuffler(np.arange(48).reshape(16, 3)[::-1].ravel().tolist())
 
@@ -28,9 +26,6 @@ def transpose(
         y = min(top, rows - tile_height)  # the last tile overlaps its neighbour
         for left in range(0, columns, tile_width):
             x = min(left, columns - tile_width)
-            if source_pitch > _FAR:  # the processor follows only a few streams by itself
-                for row in range(left // tile_width % 4, tile_height, 4):
-                    prefetch(source + ((y + row) * source_pitch + x + 12 * tile_width))
             transpose_tile(target + (x * target_pitch + y), target_pitch, source + (y * source_pitch + x), source_pitch)
     return 0
 

@@ -16,6 +16,8 @@ PAGE = mmap.PAGESIZE
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK  # a named pipe must not hang a worker
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
+_HUGE_FROM = 4 << 20
 _SEEK_END = os.SEEK_END
 
 
@@ -26,7 +28,8 @@ def _libc(name: str, result: Any) -> Callable[..., Any]:
     return instruction(rule)
 
 
-_open, close_file, _mprotect, _munmap = (_libc(name, I32) for name in ("open", "close", "mprotect", "munmap"))
+_open, close_file = (_libc(name, I32) for name in ("open", "close"))
+_mprotect, _madvise, _munmap = (_libc(name, I32) for name in ("mprotect", "madvise", "munmap"))
 _pread, _lseek, _mmap = (_libc(name, I64) for name in ("pread", "lseek", "mmap"))
 
 
@@ -62,6 +65,8 @@ def map_guarded(size: int) -> int:
     if _mprotect(base + PAGE, size, _READ_WRITE):
         _munmap(base, size + 2 * PAGE)
         return 0
+    if size >= _HUGE_FROM:
+        _madvise(base + PAGE, size, _HUGE_PAGES)
     return int(base + PAGE)
 
 
