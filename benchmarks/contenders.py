@@ -39,10 +39,14 @@ def data_loader(function, items, batch, threads):
 def pixfeed(recipe, batch, threads):
     import pixfeed as pf
 
-    source = pf.Arrays(np.load("images.npy")) if recipe == "cifar" else pf.open("images")
+    source = pf.Arrays(np.load("images.npy")) if recipe in ("cifar", "ncrop") else pf.open("images")
+    if recipe == "stats":  # it keeps nothing between calls
+        return lambda: pf.stats(source, threads=threads).count
     steps = {
         "train": pf.recipes.imagenet_train(),
-        "eval": [pf.Resize(256), pf.CenterCrop(224), pf.Normalize(MEAN, STD)],
+        "eval": pf.recipes.imagenet_eval(),
+        "gan": pf.recipes.gan(64),
+        "ncrop": [pf.NRandomCrop(32, 5, padding=4, flatten=False), pf.Normalize(MEAN, STD)],
         "cifar": pf.recipes.cifar(),
     }[recipe]
     with pf.Loader(source, steps, threads=threads) as warm_up:  # loads the kernels, and shares no cache
@@ -57,16 +61,29 @@ def torchvision(recipe, batch, threads):
     from torchvision import io, transforms
     from torchvision.transforms import v2
 
-    if recipe == "cifar":  # the older transforms are the faster ones on small images
-        crop = [transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip()]
-        steps = transforms.Compose([Image.fromarray, *crop, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
-        return data_loader(steps, np.load("images.npy")[:8192], batch // 4, threads)
+    def read(path):
+        return io.decode_image(path, mode="RGB")
+
+    if recipe == "stats":
+        return data_loader(
+            lambda path: [(x := read(path).float()).sum((1, 2)), (x * x).sum((1, 2))], files(), batch, threads
+        )
+    if recipe in ("cifar", "ncrop"):  # the older transforms are the faster ones on small images
+        crops, flip = (1, [transforms.RandomHorizontalFlip()]) if recipe == "cifar" else (5, [])
+        one = transforms.Compose(
+            [transforms.RandomCrop(32, 4), *flip, transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+        )
+        images = np.load("images.npy")[: 8192 // crops]
+        return data_loader(
+            lambda x: [one(image) for image in [Image.fromarray(x)] * crops], images, batch // 4, threads
+        )
     geometry = {
         "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()],
         "eval": [v2.Resize(256), v2.CenterCrop(224)],
+        "gan": [v2.Resize(64), v2.CenterCrop(64)],
     }[recipe]
     steps = v2.Compose([*geometry, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)])
-    return data_loader(lambda path: steps(io.decode_image(path, mode="RGB")), files(), batch, threads)
+    return data_loader(lambda path: steps(read(path)), files(), batch, threads)
 
 
 def albumentations(recipe, batch, threads):
@@ -77,6 +94,7 @@ def albumentations(recipe, batch, threads):
     geometry = {
         "train": [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()],
         "eval": [A.SmallestMaxSize(256), A.CenterCrop(224, 224)],
+        "gan": [A.SmallestMaxSize(64), A.CenterCrop(64, 64)],
     }[recipe]
     steps = A.Compose([*geometry, A.Normalize(MEAN, STD), A.ToTensorV2()])
     reading = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
@@ -102,7 +120,8 @@ def dali(recipe, batch, threads):
             x = fn.resize(x, size=[224, 224])
         else:
             x = fn.readers.file(file_root="images", random_shuffle=True, initial_fill=batch)[0]
-            x, mirror = fn.resize(fn.decoders.image(x, adjust_orientation=False), resize_shorter=256), 0
+            short_side, size, mirror = (256, 224, 0) if recipe == "eval" else (64, 64, 0)
+            x = fn.resize(fn.decoders.image(x, adjust_orientation=False), resize_shorter=short_side)
         return fn.crop_mirror_normalize(x, crop=[size, size], mirror=mirror, mean=MEAN_255, std=STD_255)
 
     pipeline = graph()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import behaviour
 import contenders
+import nd_crops
 from workloads import WORKLOADS, prepare
 
 PASSES = 4
@@ -64,7 +65,7 @@ def report_behaviour(folder, threads):
 
 
 def main():
-    names = [*WORKLOADS, "behaviour"]
+    names = [*WORKLOADS, "random-crop", "behaviour"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
@@ -82,6 +83,8 @@ def main():
         for name in arguments.workloads:
             if name == "behaviour":
                 report_behaviour(prepare("photos", Path(root), photos), arguments.threads)
+            elif name == "random-crop":
+                nd_crops.report()
             else:
                 compare(name, prepare(WORKLOADS[name].data, Path(root), photos), arguments.threads, arguments.only)
 

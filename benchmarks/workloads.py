@@ -25,6 +25,9 @@ WORKLOADS = {
     "train-420": Workload("train", "420", 64, FILE_PEERS),
     "train-12mp": Workload("train", "12mp", 16, FILE_PEERS),
     "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
+    "gan": Workload("gan", "photos", 64, FILE_PEERS[:3]),
+    "stats": Workload("stats", "photos", 64, ("torchvision",)),
+    "ncrop": Workload("ncrop", "cifar", 512, ("torchvision",)),
     "cifar": Workload("cifar", "cifar", 512, ("torchvision", "dali", "ffcv")),
 }
 

@@ -1,6 +1,8 @@
 """Test images, and references that share no code with pixfeed."""
 
 import io
+import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -64,3 +66,13 @@ def assert_same_distribution(first, second):
     both = np.concatenate([first, second])
     gap = abs(first.searchsorted(both, "right") / len(first) - second.searchsorted(both, "right") / len(second)).max()
     assert gap < 2.23 * np.sqrt(1 / len(first) + 1 / len(second))
+
+
+def torchrun(script, *arguments, cwd):
+    """Two processes on gloo, over loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    command = [sys.executable, *launch, script, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=240)

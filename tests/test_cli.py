@@ -1,9 +1,12 @@
+import json
 import re
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+import pixfeed as pf
 from pixfeed.cli.main import main
 
 
@@ -38,3 +41,23 @@ def test_a_mistake_is_one_plain_line(tmp_path):
         result = run("bench", path)
         assert result.exit_code == 1
         assert result.stderr.splitlines()[-1].endswith(message)
+
+
+def test_stats(folder):
+    expected = pf.stats(folder)
+    assert json.loads(run("stats", folder, "--json").stdout)["std"] == list(expected.std)
+    step = eval(run("stats", folder).stdout.splitlines()[-1])
+    assert step.mean == pytest.approx(expected.mean, abs=5e-5)
+    assert step.std == pytest.approx(expected.std, abs=5e-5)
+    cropped = pf.stats(folder, [pf.Resize(64), pf.CenterCrop(64)])
+    assert json.loads(run("stats", folder, "--json", "--recipe", "gan").stdout)["mean"] == list(cropped.mean)
+    assert "has no option split" in run("stats", folder, "--split", "test").stderr
+
+
+@pytest.mark.parametrize(
+    "recipe", [(), ("--recipe", "imagenet_eval"), ("--recipe", "imagenet-train"), ("--recipe", "cifar")]
+)
+def test_preview(recipe, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("preview", folder, *recipe).exit_code == 0
+    assert np.asarray(Image.open("pixfeed-preview.png")).std() > 20

@@ -12,7 +12,7 @@ from pixfeed.cpu.backend import Execution
 from pixfeed.drawing import draw_plan
 from pixfeed.jpeg.decoder import INDEX_WRITTEN
 from pixfeed.plan.draft import Draft
-from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Rescale, Window
+from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Rescale, Window
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import InArrays, InBytes
@@ -145,13 +145,16 @@ def test_rows_with_different_operations(rng):
 def test_two_rows_from_one_source_share_one_decode(progressive, rng):
     files = [save_jpeg(photo_like(rng, 90, 120), progressive=progressive) for _ in range(2)]
     inputs = Inputs(InBytes(files), True)
-    draft = Draft(inputs.images, sources=np.array([0, 0, 1]))
-    draft.add(Window(np.array([5, 60, 0]), np.array([70, 10, 0]), 20, 30))
+    draft = Draft(inputs.images)
+    draft.add(Repeat(2))
+    draft.add(Window(np.array([5, 60, 0, 0]), np.array([70, 10, 0, 0]), 20, 30))
     records = np.empty((2, inputs.table["index"]["size"][0]), np.uint8)
     inputs.table["index"]["fresh"] = [record.ctypes.data for record in records]
     plan, outputs = run(draft, inputs)
     assert plan.regions.tolist() == [(5, 10, 80, 100), (0, 0, 20, 30)]
     assert (inputs.table["index"]["outcome"] == INDEX_WRITTEN).all() != progressive
     first, second = map(pillow_pixels, files)
-    for output, wanted in zip(outputs, [first[5:25, 70:100], first[60:80, 10:40], second[:20, :30]], strict=True):
+    for output, wanted in zip(
+        outputs, [first[5:25, 70:100], first[60:80, 10:40], *[second[:20, :30]] * 2], strict=True
+    ):
         assert_same(output, wanted)

@@ -4,32 +4,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pixfeed import recipes
+from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.errors import SampleError
+from pixfeed.grid import make_grid
+from pixfeed.meter import AverageMeter
 from pixfeed.sources.arrays import Arrays
 from pixfeed.sources.base import Source
 from pixfeed.sources.cifar import Cifar
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import ImageFolder
+from pixfeed.sources.lmdb import Lmdb
 from pixfeed.sources.opening import open
 from pixfeed.steps.base import Step
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
+from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize, ToDtype
 
 if TYPE_CHECKING:
+    from pixfeed.cropping import random_crop
     from pixfeed.loader.loader import Loader
     from pixfeed.pipeline import Pipeline, decode
+    from pixfeed.showing import show
+    from pixfeed.statistics import Stats, stats
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CIFAR10_MEAN",
+    "CIFAR10_STD",
+    "CIFAR100_MEAN",
+    "CIFAR100_STD",
+    "IMAGENET_MEAN",
+    "IMAGENET_STD",
     "Arrays",
+    "AverageMeter",
     "CenterCrop",
     "Cifar",
     "Files",
+    "FiveCrop",
     "ImageFolder",
+    "Lmdb",
     "Loader",
+    "NRandomCrop",
     "Normalize",
     "Pad",
     "Pipeline",
@@ -40,15 +58,29 @@ __all__ = [
     "Resize",
     "SampleError",
     "Source",
+    "Stats",
     "Step",
+    "TenCrop",
     "ToDtype",
     "decode",
+    "make_grid",
     "open",
+    "random_crop",
     "recipes",
+    "show",
+    "stats",
 ]
 
 # These need Numba, which takes half a second to import.
-_ON_FIRST_USE = {"Loader": "loader.loader", "Pipeline": "pipeline", "decode": "pipeline"}
+_ON_FIRST_USE = {
+    "Loader": "loader.loader",
+    "Pipeline": "pipeline",
+    "decode": "pipeline",
+    "random_crop": "cropping",
+    "show": "showing",
+    "Stats": "statistics",
+    "stats": "statistics",
+}
 
 
 def __getattr__(name: str) -> Any:

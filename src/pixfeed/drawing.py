@@ -29,10 +29,10 @@ def draw_plan(
     draft = Draft(images)
     for number, step in enumerate(steps):
         try:
-            for primitive in step.draw(Rng(seed, epoch, number, positions), draft.images()):
+            for primitive in step.draw(Rng(seed, epoch, number, positions, draft.copies), draft.images()):
                 draft.add(primitive)
         except RowError as error:
-            raise RowError(error.row, f"steps[{number}], {step}: {error}") from None
+            raise RowError(error.row // draft.copies, f"steps[{number}], {step}: {error}") from None
     if draft.moves_pixels:
         _refuse_spatial_fields(images, fields)
     return draft.finish()

@@ -41,15 +41,17 @@ def transform(
     seed: int = 0,
     exif: bool = True,
 ) -> NDArray[Any]:
-    """One stored image after the steps, as (H, W, C). Raises RowError."""
+    """One stored image after the steps, as (H, W, C), or (n, H, W, C) if they make several. Raises RowError."""
     inputs = Inputs(stored, exif)
     plan = draw_plan(steps, inputs.images, fields or {}, seed, 0, _FIRST)
-    out = np.empty((plan.height[0], plan.width[0], plan.channels), numpy_dtype(plan.dtype))
+    out = np.empty((plan.copies, plan.height[0], plan.width[0], plan.channels), numpy_dtype(plan.dtype))
+    if plan.copies > 1 and (np.ptp(plan.height) or np.ptp(plan.width)):
+        raise RowError(0, "its crops end up with different sizes")
     execution = Execution(plan, inputs)
-    execution.aim(0, out[None])
+    execution.aim(0, out)
     for error in execution.run(0, 1):
         raise error
-    return out
+    return out[0] if plan.grouping == "single" else out
 
 
 class Pipeline:

@@ -9,37 +9,47 @@ from pixfeed.native.bits import multiply_add, scramble, shift_down
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.memory import Ints, Pointer
 
-_ORDER = -1  # the stream that shuffles; steps use their own numbers, from 0
+_SHUFFLE, WEIGHTED_ORDER = -1, -2  # streams; each step's is its number, from 0
 _ROUNDS = 12
 
 
 @helper
-def _derive(key: int, number: int) -> int:
+def derive(key: int, number: int) -> int:
     return int(scramble(multiply_add(number, -0x61C8864680B583EB, scramble(key ^ 0x2545F4914F6CDD1D))))
+
+
+@helper
+def uniform(key: int, draw: int) -> float:
+    return float(shift_down(derive(key, draw), 11) * 2.0**-53)
+
+
+@brief_routine
+def next_seed(seed: int) -> int:
+    return int(shift_down(derive(seed, -1), 1))
 
 
 @brief_routine
 def _fill_uniform(
     out: Pointer[np.float64], positions: Ints, rows: int, seed: int, epoch: int, stream: int, first: int, count: int
 ) -> int:
-    stream_key = _derive(_derive(seed, epoch), stream)
+    stream_key = derive(derive(seed, epoch), stream)
     for row in range(rows):
-        key = _derive(stream_key, positions[row])
+        key = derive(stream_key, positions[row])
         for draw in range(count):
-            out[row * count + draw] = shift_down(_derive(key, first + draw), 11) * 2.0**-53
+            out[row * count + draw] = uniform(key, first + draw)
     return 0
 
 
 @brief_routine
 def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: int, epoch: int) -> int:
     """A Feistel network on a `side` x `side` square, applied again until the value is below `size`."""
-    key = _derive(_derive(seed, epoch), _ORDER)
+    key = derive(derive(seed, epoch), _SHUFFLE)
     for at in range(count):
         value, inside = values[at], False
         while not inside:
             high, low = value // side, value % side
             for number in range(rounds):
-                high += shift_down(_derive(key, low * _ROUNDS + number), 33) * side >> 31
+                high += shift_down(derive(key, low * _ROUNDS + number), 33) * side >> 31
                 high, low = low, high - side if high >= side else high
             value = high * side + low
             inside = value < size
@@ -55,18 +65,21 @@ def ordered(positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, e
 
 
 class Rng:
-    """One step's random numbers, for many rows at once. Each call takes the next draw numbers of every row."""
+    """One step's random numbers, for many rows at once. Each call takes the next draw numbers of every row.
 
-    def __init__(self, seed: int, epoch: int, stream: int, positions: NDArray[np.int64]) -> None:
+    Each position has `copies` consecutive rows, which share out its draw numbers.
+    """
+
+    def __init__(self, seed: int, epoch: int, stream: int, positions: NDArray[np.int64], copies: int = 1) -> None:
         self._key = seed, epoch, stream
-        self._positions = positions
+        self._positions, self._copies = positions, copies
         self._drawn = 0
 
     def uniforms(self, count: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
         """(rows, count) numbers in [low, high)."""
-        out = np.empty((len(self._positions), count))
-        _fill_uniform(out, self._positions, len(out), *self._key, self._drawn, count)
-        self._drawn += count
+        out = np.empty((len(self._positions) * self._copies, count))
+        _fill_uniform(out, self._positions, len(self._positions), *self._key, self._drawn, count * self._copies)
+        self._drawn += count * self._copies
         return out if (low, high) == (0, 1) else out * (high - low) + low
 
     def chance(self, p: float) -> NDArray[np.bool_]:

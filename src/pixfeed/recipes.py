@@ -1,10 +1,11 @@
 """Standard pipelines, as plain lists of steps."""
 
+from pixfeed.arguments import whole
 from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.base import Step
-from pixfeed.steps.crop import RandomCrop
+from pixfeed.steps.crop import CenterCrop, RandomCrop
 from pixfeed.steps.flip import RandomHorizontalFlip
-from pixfeed.steps.resize import RandomResizedCrop
+from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize
 
 
@@ -16,3 +17,16 @@ def cifar() -> list[Step]:
 def imagenet_train(size: int = 224) -> list[Step]:
     """A random resized crop, a flip, and ImageNet's statistics."""
     return [RandomResizedCrop(size), RandomHorizontalFlip(), Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+
+
+def imagenet_eval(size: int = 224) -> list[Step]:
+    """The short side to 256 (or in proportion), the centre crop, and ImageNet's statistics."""
+    return [Resize(round(whole("size", size) * 256 / 224)), CenterCrop(size), Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+
+
+def gan(size: int = 64, antialias: bool = True) -> list[Step]:
+    """The short side to `size`, the centre square, and float32 from -1 to 1.
+
+    `antialias=False` resizes as OpenCV and MindSpore do.
+    """
+    return [Resize(size, antialias=antialias), CenterCrop(size), Normalize(0.5, 0.5)]

@@ -1,7 +1,7 @@
 """Where some samples' images are. This is all that a source tells the rest of pixfeed about them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PIXEL_TYPES = ("uint8", "uint16", "float32")
+_EXCERPT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,22 @@ class InFiles:
         start = int(self.starts[row])
         return self.paths[start : self.paths.index(0, start)]
 
+    def excerpts(self) -> Iterator[bytes]:
+        """A little of each image, to recognise it by."""
+        for path in map(self.path, range(len(self.starts))):
+            if os.path.isfile(path):
+                with open(path, "rb") as file:
+                    yield file.read(_EXCERPT)
+            else:
+                yield b""
+
 
 @dataclass(frozen=True)
 class InBytes:
     files: Sequence[bytes]
+
+    def excerpts(self) -> Iterator[bytes]:
+        return (file[:_EXCERPT] for file in self.files)
 
 
 @dataclass(frozen=True)
@@ -31,10 +44,16 @@ class InStack:
     stack: NDArray[Any]  # (N, H, W, C), passing `is_dense`
     rows: NDArray[np.int64]
 
+    def excerpts(self) -> Iterator[bytes]:
+        return InArrays([self.stack[row] for row in self.rows]).excerpts()
+
 
 @dataclass(frozen=True)
 class InArrays:
     images: Sequence[NDArray[Any]]  # (H, W, C) each, with one type and channel count
+
+    def excerpts(self) -> Iterator[bytes]:
+        return (image.flat[:: image.size // _EXCERPT + 1].tobytes() for image in self.images)
 
 
 Stored: TypeAlias = InFiles | InBytes | InStack | InArrays

@@ -11,7 +11,6 @@ from tqdm import tqdm
 import pixfeed as pf
 from pixfeed.cli.timing import report_rates
 from pixfeed.errors import printable
-from pixfeed.grid import make_grid
 
 _CORNERS = {"triangle": 3, "square": 4, "hexagon": 6, "circle": 64}
 _PER_CLASS = 64
@@ -44,7 +43,6 @@ def demo(out: str) -> None:
         source, steps = pf.ImageFolder(root), pf.recipes.imagenet_train()
         click.echo(f"{len(source)} JPEGs of {_HEIGHT} x {_WIDTH}, through {', '.join(type(s).__name__ for s in steps)}")
         report_rates(source, steps, 2.0, batch_size=32).close()
-        with pf.Loader(source, steps[:-1], batch_size=24, shuffle=True) as loader:
-            grid = make_grid(loader.peek()["image"], nrow=6)
-    Image.fromarray(grid.transpose(1, 2, 0)).save(out)
+        with pf.Loader(source, steps, batch_size=24, shuffle=True, distributed=False) as loader:
+            pf.show(loader, out, nrow=6)
     click.echo(f"A batch is in {printable(out)}")

@@ -7,6 +7,8 @@ import click
 from pixfeed import __version__
 from pixfeed.cli.bench import bench
 from pixfeed.cli.demo import demo
+from pixfeed.cli.preview import preview
+from pixfeed.cli.stats import stats
 from pixfeed.errors import printable
 
 
@@ -20,7 +22,9 @@ class _Commands(click.Group):
             raise click.ClickException(printable(error)) from error
 
 
-@click.group(cls=_Commands, commands=[bench, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[bench, demo, preview, stats], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="pixfeed")
 def main() -> None:
     """Turn image data sets into augmented training batches."""

@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from pixfeed.cpu.convert import convert_pixels
 from pixfeed.cpu.copy import copy_pixels
 from pixfeed.cpu.interpreter import Program, Workspace, run_rows
+from pixfeed.cpu.measure import measure
 from pixfeed.cpu.resample import resample
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, COPY, RESAMPLE, Plan
+from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Plan
 from pixfeed.reading.files import JPEG, OTHER, load
 from pixfeed.reading.inputs import Inputs, picture_of
 
-_KERNELS = {COPY: copy_pixels, RESAMPLE: resample, CONVERT: convert_pixels}
+_KERNELS = {COPY: copy_pixels, RESAMPLE: resample, CONVERT: convert_pixels, MEASURE: measure}
 _CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
     NO_MEMORY: "there is not enough memory to work on this image",
@@ -40,7 +41,6 @@ class Execution:
     def __init__(self, plan: Plan, inputs: Inputs) -> None:
         self.plan, self.inputs = plan, inputs
         self._targets = np.zeros(len(plan.rows), Picture.dtype)
-        self._first_rows = np.searchsorted(plan.rows["source"], np.arange(len(inputs.table) + 1))
         kernels = np.zeros((len(_KERNELS), len(DTYPES)), np.int64)
         for opcode, dtype in plan.kernels:
             kernels[opcode, DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
@@ -72,7 +72,7 @@ class Execution:
         reading = np.where(
             table["kind"] == OTHER, 15.0 * table["height"] * table["width"], used * (0.5 + 4 * table["kind"])
         )
-        writing = np.add.reduceat(plan.height * plan.width * (0.6 * plan.channels) + 500, self._first_rows[:-1])
+        writing = (plan.height * plan.width * (0.6 * plan.channels) + 500).reshape(-1, plan.copies).sum(axis=1)
         seconds: NDArray[np.float64] = (reading + writing) * 1e-9
         return seconds
 
@@ -89,7 +89,7 @@ class Execution:
         return errors
 
     def _run(self, first: int, end: int) -> int:
-        return run_rows(self._program, _workspace.address, self._first_rows.item(first), self._first_rows.item(end))
+        return run_rows(self._program, _workspace.address, first * self.plan.copies, end * self.plan.copies)
 
     def _finish(self, source: int) -> None:
         status = self.inputs.table["status"]

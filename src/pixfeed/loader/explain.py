@@ -18,7 +18,10 @@ class Text(str):
 
 def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) -> Text:
     order, output = recipe.order, recipe.output
-    shuffling = f"shuffled with seed {order.seed}" if order.shuffle else "in order"
+    shuffling = (
+        "drawn by weight" if order.cumulative_weights is not None else "shuffled" if order.shuffle else "in order"
+    )
+    shuffling += f", seed {order.seed}" + f", rank {order.rank} of {order.world_size}" * (order.world_size > 1)
     lines = [
         f"source   {recipe.source}",
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
@@ -29,7 +32,7 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) 
     if cache:
         hits = f"{cache.hits:,} hits in {cache.reads:,} reads"
         lines.append(f"cache    seek indexes, {cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB; {hits}")
-    job = Job(recipe, span) if order.batch_count else None
+    job = Job(recipe, span) if span.starts else None
     if job and job.execution:
         inputs, name = job.execution.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:

@@ -1,16 +1,20 @@
 """The Loader: its arguments, and its life from pass to pass."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 from pixfeed.arguments import flag, one_of, seed_bits, whole
 from pixfeed.loader.explain import explain
 from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Recipe
-from pixfeed.loader.order import Order, Span
+from pixfeed.loader.order import Order, Place, cumulative_weights
 from pixfeed.loader.output import checked_output
 from pixfeed.loader.prefetch import Engine, Prefetcher
+from pixfeed.loader.ranks import Agreement, resolve_ranks
+from pixfeed.loader.state import Progress, identity, loaded, saved
 from pixfeed.native.system import free_memory, usable_cores
 from pixfeed.sources.base import Source
 from pixfeed.sources.opening import as_source
@@ -22,7 +26,7 @@ class Loader:
 
     A batch is a dict of "image", "label", "index" and the source's other fields, or a tuple of those in `fields`.
     It is the caller's for as long as anything refers to it. Its bytes depend on the seed and the pass, and not on
-    threads, batch size or cache.
+    threads, batch size, world size or cache.
 
     >>> loader = pf.Loader(pf.Arrays(np.zeros((10, 32, 32, 3), np.uint8)), [pf.RandomCrop(24)], batch_size=4)
     >>> [batch["image"].shape for batch in loader]
@@ -37,9 +41,13 @@ class Loader:
         batch_size: int = 1,
         shuffle: bool = False,
         seed: int = 0,
+        weights: Any = None,
         drop_last: bool = False,
         repeat: int | None = 1,
         threads: int | None = None,
+        distributed: bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
         to: str | None = None,
         device: Any = "cpu",
         layout: str = "NCHW",
@@ -50,26 +58,30 @@ class Loader:
         cache: str | None = "index",
         cache_bytes: int | None = None,
     ) -> None:
+        self._ranks = ranks = resolve_ranks(distributed, rank, world_size)
         self.steps, self.source = checked_steps(steps), as_source(source)
-        self.batch_size = whole("batch_size", batch_size)
-        self.threads = usable_cores() if threads is None else whole("threads", threads, most=4096)
+        self.batch_size, self.rank, self.world_size = whole("batch_size", batch_size), ranks.rank, ranks.world_size
+        cores = max(usable_cores() // ranks.on_this_machine, 1)
+        self.threads = cores if threads is None else whole("threads", threads, most=4096)
         self._repeat = None if repeat is None else whole("repeat", repeat)
         one_of("device", str(device), ("cpu",))
-        order = Order(
-            len(self.source), self.batch_size, flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last)
-        )
+        rules = flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last), ranks.rank, ranks.world_size
+        order = Order(len(self.source), self.batch_size, *rules, cumulative_weights(weights, self.source))
         if repeat is None and not order.batch_count:
-            raise ValueError(f"with drop_last, {order.size} samples make no batch of {batch_size} to repeat")
+            raise ValueError(f"{order.size} samples leave this loader no batch of {batch_size} to repeat")
         output = checked_output(self.source, fields, to, layout, ragged, label_dtype)
         self._recipe = Recipe(self.source, self.steps, order, output, flag("exif", exif))
-        budget = free_memory() // 4 if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
+        if cache_bytes is None:
+            cache_bytes = free_memory() // 4
+        budget = whole("cache_bytes", cache_bytes, 0, 2**62) // ranks.on_this_machine
         self._cache_bytes = budget if one_of("cache", cache, ("index", None)) and not self.source.in_memory else None
-        self._epoch = 0  # where the next iteration starts
+        self._start = self._delivered = Progress(Place(0, 0))  # where the next iteration starts; what a state saves
+        self._agreement = Agreement(ranks)
         self._engine: Engine | None = None
         self._parked: Prefetcher | None = None  # already at work on the next pass
 
     def __len__(self) -> int:
-        """The batches in one iteration."""
+        """This rank's batches in a whole iteration."""
         if self._repeat is None:
             raise TypeError("a loader with repeat=None is endless, so it has no length")
         return self._recipe.order.batch_count * self._repeat
@@ -78,18 +90,37 @@ class Loader:
         return self._recipe.order.batch_count > 0
 
     def __iter__(self) -> Iterator[Any]:
-        self._epoch += 1
-        return self._batches(self._epoch - 1)
+        self._ranks.check_still_true()
+        self._delivered = start = self._start
+        self._start = Progress(Place(start.place.epoch + 1, 0))
+        self._agree("start", start.place)
+        return self._batches(start)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next iteration pass number `epoch`. Without this, iterations count up from 0."""
-        self._epoch = whole("epoch", epoch, 0)
+        """Make the next iteration start at pass `epoch`, keeping a loaded position inside that pass."""
+        if whole("epoch", epoch, 0) != self._start.place.epoch:
+            self._start = Progress(Place(int(epoch), 0))
+        self._delivered = self._start
+        self._agreement.restart()
+
+    def state_dict(self) -> dict[str, Any]:
+        """A small JSON-able dict of where the delivered batches end. It is the same on every rank."""
+        return saved(self._delivered, self._recipe.order.seed, self._identity)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration carry on from a saved state, with its seed. A state from other data is refused."""
+        self._start, seed = loaded(state, self._identity)
+        self._delivered = self._start
+        self._park(None)
+        self._recipe = replace(self._recipe, order=replace(self._recipe.order, seed=seed))
+        self._agreement.restart()
 
     def peek(self) -> Any:
         """The first batch of the next iteration, without moving on."""
         if not self:
-            raise ValueError("the loader has no batches: drop_last leaves none")
-        prefetcher = Prefetcher(self._recipe, self._started_engine(), self._epoch, 0, only_one=True)
+            raise ValueError(f"{len(self.source)} samples leave this loader no batch of {self.batch_size}")
+        place = self._recipe.order.settled(self._start.place)
+        prefetcher = Prefetcher(self._recipe, self._started_engine(), place, only_one=True)
         try:
             return prefetcher.next()
         finally:
@@ -97,7 +128,8 @@ class Loader:
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
-        return explain(self._recipe, Span(self._epoch, 0, 1), self.threads, self._started_engine().cache)
+        span, _ = self._recipe.order.span(self._start.place, 1)
+        return explain(self._recipe, span, self.threads, self._started_engine().cache)
 
     def close(self) -> None:
         """Stop the threads, and free the cache and the prefetched batches. A later iteration starts them again."""
@@ -129,24 +161,41 @@ class Loader:
             self._parked.stop()
         self._parked = prefetcher
 
-    def _prefetcher_at(self, epoch: int, batch: int) -> Prefetcher:
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        return identity(self.source, self._recipe.order)
+
+    def _agree(self, moment: str, place: Place) -> None:
+        if self._agreement.applies:
+            order = self._recipe.order
+            settings = {"batch_size": order.batch_size, "drop_last": order.drop_last, "position": place.position}
+            drawn = {"seed": order.seed, "pass": place.epoch} if order.random else {}
+            self._agreement.check(moment, settings | drawn | self._identity)
+
+    def _prefetcher_at(self, place: Place) -> Prefetcher:
         engine, parked = self._started_engine(), self._parked
-        if parked and parked.engine is engine and parked.position == (epoch, batch):
+        if parked and parked.engine is engine and parked.place == place and parked.recipe is self._recipe:
             self._parked = None
             return parked
         self._park(None)
-        return Prefetcher(self._recipe, engine, epoch, batch)
+        return Prefetcher(self._recipe, engine, place)
 
-    def _batches(self, epoch: int) -> Iterator[Any]:
-        end = None if self._repeat is None else (epoch + self._repeat, 0)
-        prefetcher: Prefetcher | None = self._prefetcher_at(epoch, 0) if self else None
+    def _batches(self, start: Progress) -> Iterator[Any]:
+        epoch, place = start.place.epoch, self._recipe.order.settled(start.place)
+        first = epoch - (start.passes_done if self._repeat is None else min(start.passes_done, self._repeat - 1))
+        end = None if self._repeat is None else Place(first + self._repeat, 0)
+        prefetcher = self._prefetcher_at(place) if self and place != end else None
         try:
             while prefetcher:
-                if prefetcher.position[0] > epoch:
-                    epoch += 1
-                    self._epoch = max(self._epoch, epoch + 1)
+                if place.epoch > epoch:
+                    epoch = place.epoch
+                    self._start = Progress(Place(max(self._start.place.epoch, epoch + 1), 0))
                 batch = [prefetcher.next()]  # popped, so that the caller alone decides how long it lives
-                if prefetcher.position == end:  # not after the yield: callers that count batches never get there
+                place = prefetcher.place
+                self._delivered = Progress(place, 0 if place == end else place.epoch - first)
+                if place.epoch > epoch:
+                    self._agree("end", place)
+                if place == end:  # not after the yield: callers that count batches never get there
                     self._park(prefetcher)
                     prefetcher = None
                 yield batch.pop()

@@ -1,20 +1,31 @@
-"""Which samples make up each batch of each pass."""
+"""Which samples make up each rank's batches.
 
-from dataclasses import dataclass
+A pass is a sequence of positions, the same on every rank. A step takes the next `batch_size * world_size` of them and
+gives each rank a consecutive share. Where a step ends depends only on where it starts, so resuming needs no more.
+"""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.randomness import ordered
+from pixfeed.randomness import WEIGHTED_ORDER, Rng, ordered
+from pixfeed.sources.base import Source
+
+
+class Place(NamedTuple):
+    epoch: int
+    position: int  # how many of the pass's positions all ranks together have taken
 
 
 @dataclass(frozen=True)
 class Span:
-    """Consecutive batches of one pass."""
+    """Steps of one pass, by the positions at which they start."""
 
     epoch: int
-    first: int
-    end: int
+    starts: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -24,18 +35,85 @@ class Order:
     shuffle: bool
     seed: int
     drop_last: bool
+    rank: int = 0
+    world_size: int = 1
+    cumulative_weights: NDArray[np.float64] | None = field(default=None, compare=False)
+
+    @property
+    def random(self) -> bool:
+        return self.shuffle or self.cumulative_weights is not None
 
     @property
     def batch_count(self) -> int:
-        """Batches in a pass."""
-        return self.size // self.batch_size if self.drop_last else -(-self.size // self.batch_size)
+        """This rank's batches in a pass."""
+        full = self.batch_size * self.world_size
+        position = max(self.size // full - 1, 0) * full  # all steps before this one are full
+        return position // full + len(self.span(Place(0, position), 2)[0].starts)
+
+    def _step_end(self, start: int) -> int:
+        """Past `size` if the step wraps round to the start of the pass."""
+        full, left = self.batch_size * self.world_size, self.size - start
+        if self.drop_last:
+            return start + full if left >= full else start
+        if left < self.world_size:
+            return start + self.world_size if self.random and left > 0 else max(start, self.size)
+        if full < left < full + self.world_size and self.batch_size > 1:
+            return self.size - self.world_size  # leave one sample for each rank
+        return start + min(full, left)
+
+    def _share(self, start: int) -> range:
+        each, extra = divmod(self._step_end(start) - start, self.world_size)
+        first = start + self.rank * each + min(self.rank, extra)
+        return range(first, first + each + (self.rank < extra))
+
+    def settled(self, place: Place) -> Place:
+        """The same place, or the start of the next pass if this rank has no batch left in this one."""
+        return place if self._share(place.position) else Place(place.epoch + 1, 0)
+
+    def after(self, place: Place) -> Place:
+        return self.settled(Place(place.epoch, self._step_end(place.position)))
+
+    def span(self, place: Place, most: int) -> tuple[Span, Place]:
+        """Up to `most` of this rank's steps from `place` on, and the place after them."""
+        starts: list[int] = []
+        position = place.position
+        while len(starts) < most and self._share(position):
+            starts.append(position)
+            position = self._step_end(position)
+        return Span(place.epoch, tuple(starts)), self.settled(Place(place.epoch, position))
 
     def positions(self, span: Span) -> tuple[NDArray[np.int64], list[int]]:
-        """The span's places in its pass's order, and where each batch starts and the last one ends among them."""
-        start = span.first * self.batch_size
-        count = min(span.end * self.batch_size, self.size) - start
-        return np.arange(start, start + count), [*range(0, count, self.batch_size), count]
+        """This rank's positions, and where each batch starts and the last one ends among them."""
+        shares = [self._share(start) for start in span.starts]
+        bounds = [0, *accumulate(map(len, shares))]
+        shifts = [share.start - bound for share, bound in zip(shares, bounds, strict=False)]
+        return np.arange(bounds[-1]) + np.repeat(shifts, list(map(len, shares))), bounds
 
     def indices(self, epoch: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The samples at these places."""
-        return ordered(positions, self.size, self.shuffle, self.seed, epoch)
+        """The samples at these positions."""
+        if self.cumulative_weights is None:
+            return ordered(positions % self.size, self.size, self.shuffle, self.seed, epoch)
+        drawn = Rng(self.seed, epoch, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
+        return self.cumulative_weights.searchsorted(drawn, "right")
+
+
+def cumulative_weights(weights: Any, source: Source) -> NDArray[np.float64] | None:
+    """Running totals of the weights, ending at exactly 1."""
+    if weights is None:
+        return None
+    if isinstance(weights, str):
+        if weights != "balanced":
+            raise ValueError(f'weights must be "balanced" or a number for each sample, not {weights!r}')
+        labels = np.asarray(source.field("label", np.arange(len(source))) if "label" in source.field_names else None)
+        if labels.ndim != 1 or labels.dtype.kind not in "biu":
+            raise ValueError(f'weights="balanced" needs a class number for each sample, and {source} has none')
+        _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        weights = 1 / counts[classes]
+    values = np.asarray(weights, np.float64)
+    if values.shape != (len(source),):
+        raise ValueError(f"weights has shape {values.shape}, but needs one number for each of {len(source)} samples")
+    if not (np.isfinite(values).all() and values.min() >= 0 and values.max() > 0):
+        raise ValueError("weights must be finite and not negative, and not all zero")
+    totals = (values / values.max()).cumsum()
+    normalised: NDArray[np.float64] = totals / totals[-1]
+    return normalised

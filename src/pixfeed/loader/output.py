@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.arguments import one_of
 from pixfeed.dtypes import dtype_name, numpy_dtype
+from pixfeed.loader.look import Look, remember
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.sources.base import Column, Source
 
@@ -53,9 +54,11 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: dict[str, Column], image_dtype: str) -> Any:
-        values = [self._handed_over(fields[name], image_dtype if name == "image" else "") for name in self.names]
-        return tuple(values) if self.as_tuple else dict(zip(self.names, values, strict=True))
+    def batch(self, fields: dict[str, Column], image_dtype: str, look: Look | None) -> Any:
+        values = {name: self._handed_over(fields[name], image_dtype if name == "image" else "") for name in self.names}
+        if look:
+            remember(values["image"], look)
+        return tuple(values[name] for name in self.names) if self.as_tuple else values
 
     def _handed_over(self, value: Any, dtype: str) -> Any:
         if not self.to_torch:

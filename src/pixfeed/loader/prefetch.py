@@ -12,9 +12,9 @@ from pixfeed.errors import RowError
 from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Failure, Group, Recipe, plan_span
 from pixfeed.loader.memory import BatchMemory
-from pixfeed.loader.order import Span
+from pixfeed.loader.order import Place
 
-_FILES_PER_JOB, _ARRAYS_PER_JOB = 256, 4096
+_MOST_BATCHES_PER_JOB = 256
 
 
 class Engine:
@@ -44,32 +44,31 @@ class Prefetcher:
     More work is started when the consumer takes a batch and when a plan is ready, up to the end of the next pass.
     """
 
-    def __init__(self, recipe: Recipe, engine: Engine, epoch: int, batch: int, only_one: bool = False) -> None:
-        self._recipe, self.engine, self._only_one = recipe, engine, only_one
+    def __init__(self, recipe: Recipe, engine: Engine, place: Place, only_one: bool = False) -> None:
+        self.recipe, self.engine, self._only_one = recipe, engine, only_one
         self._lock = threading.RLock()
-        self.position = epoch, batch  # of the next batch to deliver
-        self._asked_epoch = epoch
-        self._unplanned = epoch, batch
+        self.place = self._unplanned = place  # of the next batch to deliver, and of the next to plan
+        self._asked_epoch = place.epoch
         self._planning: deque[Future[list[Group | Failure]]] = deque()
         self._planned: deque[Group | Failure] = deque()
         self._running: deque[tuple[Group | Failure, list[Future[list[RowError]]]]] = deque()
         self._ready: deque[Any] = deque()
         self._stopped = False
-        rows = _ARRAYS_PER_JOB if recipe.source.in_memory else _FILES_PER_JOB
-        self._job_batches = 1 if only_one else max(rows // recipe.order.batch_size, 1)
+        batches = recipe.source.samples_per_job // recipe.order.batch_size
+        self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 
     def next(self) -> Any:
         """The next batch. After an error, the prefetcher must be stopped."""
-        self._asked_epoch = self.position[0]
+        self._asked_epoch = self.place.epoch
         batch = self._take()
         if isinstance(batch, Failure) and batch.transient:
             with self._lock:
                 self._drop_work()
-                self._unplanned = self.position
+                self._unplanned = self.place
             batch = self._take()
         if isinstance(batch, Failure):
             raise batch.error
-        self.position = self._after(*self.position, 1)
+        self.place = self.recipe.order.after(self.place)
         return batch
 
     def stop(self) -> None:
@@ -95,9 +94,6 @@ class Prefetcher:
                 chunk.cancel()
         for queue in (self._planning, self._planned, self._running, self._ready):
             queue.clear()
-
-    def _after(self, epoch: int, batch: int, count: int) -> tuple[int, int]:
-        return (epoch, batch + count) if batch + count < self._recipe.order.batch_count else (epoch + 1, 0)
 
     def _collect(self) -> None:
         with self._lock:
@@ -131,7 +127,7 @@ class Prefetcher:
         return sum(max(len(chunks), 1) for _, chunks in list(self._running)[1:]) < self.engine.threads
 
     def _may_plan(self) -> bool:
-        return self._unplanned == self.position if self._only_one else self._unplanned[0] <= self._asked_epoch + 1
+        return self._unplanned == self.place if self._only_one else self._unplanned.epoch <= self._asked_epoch + 1
 
     def _start(self, group: Group | Failure) -> None:
         chunks = []
@@ -145,10 +141,8 @@ class Prefetcher:
         self._running.append((group, chunks))
 
     def _plan(self) -> None:
-        epoch, first = self._unplanned
-        span = Span(epoch, first, min(first + self._job_batches, self._recipe.order.batch_count))
-        self._unplanned = self._after(epoch, first, self._job_batches)
-        future = self.engine.planners.submit(plan_span, self._recipe, span)
+        span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)
+        future = self.engine.planners.submit(plan_span, self.recipe, span)
         self._planning.append(future)
         resume = weakref.WeakMethod(self._start_more)
         future.add_done_callback(lambda done: _resume(resume, done))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import RowError
 from pixfeed.native.picture import Region
-from pixfeed.plan.planner import CONVERSION, FLIP, RESCALE, WINDOW, Request, fuse
+from pixfeed.plan.planner import CONVERSION, FLIP, MEASUREMENT, RESCALE, WINDOW, Request, fuse
 from pixfeed.plan.primitives import (
     BORDERS,
     DTYPES,
@@ -16,12 +16,14 @@ from pixfeed.plan.primitives import (
     Convert,
     Flip,
     Images,
+    Measure,
     PerRow,
     Primitive,
+    Repeat,
     Rescale,
     Window,
 )
-from pixfeed.plan.table import CONVERT, COPY, RESAMPLE, Operation, Plan, Row
+from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Grouping, Operation, Plan, Row
 
 MOST_PIXELS = 1 << 30  # that a step may make of one image
 
@@ -29,13 +31,21 @@ Rows = slice | NDArray[np.int64]
 ALL = slice(None)
 
 
-class Draft:
-    """A plan in the making. `sources` gives each row's source, in ascending order; by default each has one row."""
+def _composed(first: Convert, then: Convert) -> Convert:
+    gain = tuple(before * gain for before, gain in zip(first.gain, then.gain, strict=True))
+    bias = tuple(before * gain + bias for before, gain, bias in zip(first.bias, then.gain, then.bias, strict=True))
+    return replace(then, gain=gain, bias=bias)
 
-    def __init__(self, images: Images, sources: NDArray[np.int64] | None = None) -> None:
+
+class Draft:
+    """A plan in the making. It starts with one row per source."""
+
+    def __init__(self, images: Images) -> None:
         self._original = images
-        self._sources = np.arange(len(images.height)) if sources is None else sources
-        self._images = replace(images, height=images.height[self._sources], width=images.width[self._sources])
+        self._images = replace(images, height=images.height.copy(), width=images.width.copy())
+        self.copies = 1
+        self._grouping: Grouping = "single"
+        self._brightness = Convert(images.dtype, (images.white or 1,) * images.channels, (0,) * images.channels)
         self._requests: list[NDArray[np.void]] = []
         self._constants: list[float] = []
         self._kernels: set[tuple[int, str]] = set()
@@ -50,7 +60,7 @@ class Draft:
 
     def add(self, primitive: Primitive, rows: Rows = ALL) -> None:
         """Append a primitive to these rows. Its arrays have one value for each of them."""
-        self.moves_pixels |= not isinstance(primitive, Convert)
+        self.moves_pixels |= not isinstance(primitive, Convert | Measure)
         match primitive:
             case Flip(vertical, horizontal):
                 self._kernels.add((COPY, self._stored))
@@ -62,6 +72,8 @@ class Draft:
                     self._flush()
                     self._kernels.add((COPY, self._stored))
                     mode, constants = BORDERS.index(border), self._keep(fill)
+                else:
+                    self._check_inside(primitive, rows)
                 self._set_size(rows, height, width)
                 self._request(
                     rows, kind=WINDOW, mode=mode, constants=constants, top=top, left=left, height=height, width=width
@@ -74,36 +86,60 @@ class Draft:
                 self._request(rows, kind=RESCALE, mode=mode, antialias=antialias, height=height, width=width)
             case Convert():
                 self._convert(primitive)
+            case Repeat(count, flatten):
+                self.copies *= count
+                self._grouping = "flat" if flatten and self._grouping != "axis" else "axis"
+                self._requests = [requests.repeat(count) for requests in self._requests]
+                now = self._images
+                self._images = replace(now, height=now.height.repeat(count), width=now.width.repeat(count))
+            case Measure():
+                self._flush()
+                self._kernels.add((MEASURE, self._stored))
+                self._request(ALL, kind=MEASUREMENT, constants=self._keep((self._images.white or 1,)))
+                self._set_size(ALL, 1, 3)
+                self._images = replace(self._images, dtype="float64")
 
     def finish(self) -> Plan:
-        self._flush(final=True)
-        count = len(self._sources)
-        rows = np.empty(count, Row.dtype)
-        rows["source"], rows["slot"] = self._sources, np.arange(count)
+        if self._images.dtype != "float64":  # a measurement writes the output itself
+            self._flush(final=True)
+        now, sources = self._images, len(self._original.height)
+        count, slots = len(now.height), np.arange(len(now.height))
+        rows, regions = np.empty(count, Row.dtype), np.empty(sources, Region.dtype)
+        rows["source"], rows["slot"] = slots // self.copies, slots
         operations = np.empty((count, self._most_operations), Operation.dtype)
-        regions = np.empty(len(self._original.height), Region.dtype)
         requests = np.frombuffer(b"".join(self._requests), Request.dtype)  # type: ignore[arg-type]
         heights, widths = np.ascontiguousarray(self._original.height), np.ascontiguousarray(self._original.width)
         fuse(rows, count, requests, len(self._requests), heights, widths, operations, self._most_operations, regions)
-        now, constants = self._images, np.array(self._constants, np.float32)
         return Plan(
-            rows,
-            operations,
-            regions,
-            constants,
-            now.height,
-            now.width,
-            now.channels,
-            now.dtype,
-            frozenset(self._kernels),
+            rows=rows,
+            operations=operations,
+            regions=regions,
+            constants=np.array(self._constants, np.float32),
+            height=now.height,
+            width=now.width,
+            channels=now.channels,
+            dtype=now.dtype,
+            gain=self._brightness.gain,
+            bias=self._brightness.bias,
+            copies=self.copies,
+            grouping=self._grouping,
+            kernels=frozenset(self._kernels),
         )
 
+    def _check_inside(self, window: Window, rows: Rows) -> None:
+        below = self._images.height[rows] - window.top - window.height
+        right = self._images.width[rows] - window.left - window.width
+        outside = (below | right | window.top | window.left) < 0
+        if outside.any():
+            row = int(np.arange(len(self._images.height))[rows][outside.argmax()])
+            raise RowError(row, "its window reaches outside the image, but has no border")
+
     def _request(self, rows: Rows, **fields: object) -> None:
-        requests = np.zeros(len(self._sources), Request.dtype)
+        requests = np.zeros(len(self._images.height), Request.dtype)
         for name, value in fields.items():
             requests[name][rows] = value
         self._requests.append(requests)
-        self._most_operations += {FLIP: 0, CONVERSION: 2}.get(fields["kind"], 1)  # type: ignore[call-overload]
+        self._most_operations += {FLIP: 0, CONVERSION: 2, MEASUREMENT: 2}.get(fields["kind"], 1)  # type: ignore[call-overload]
 
     def _set_size(self, rows: Rows, height: PerRow, width: PerRow) -> None:
         now = self._images
@@ -135,12 +171,11 @@ class Draft:
 
     def _convert(self, convert: Convert) -> None:
         gain, bias = self._per_channel(convert.gain), self._per_channel(convert.bias)
+        convert = replace(convert, gain=tuple(gain), bias=tuple(bias))
         if self._pending and self._pending.dtype in LARGEST:  # clipping must happen where it was asked for
             self._flush()
-        if self._pending:
-            bias = [before * g + b for before, g, b in zip(self._pending.bias, gain, bias, strict=True)]
-            gain = [before * g for before, g in zip(self._pending.gain, gain, strict=True)]
-        self._pending = replace(convert, gain=tuple(gain), bias=tuple(bias))
+        self._pending = _composed(self._pending, convert) if self._pending else convert
+        self._brightness = _composed(self._brightness, convert)
         self._images = replace(self._images, dtype=convert.dtype, white=convert.white)
 
     def _flush(self, final: bool = False) -> None:

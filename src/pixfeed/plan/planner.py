@@ -9,9 +9,9 @@ from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Ints, Pointer, Struct
 from pixfeed.native.picture import Region
 from pixfeed.plan.geometry import fold, taps
-from pixfeed.plan.table import CONVERT, COPY, RESAMPLE, Axis, Operation, Row
+from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Axis, Operation, Row
 
-NOTHING, WINDOW, FLIP, RESCALE, CONVERSION = range(5)
+NOTHING, WINDOW, FLIP, RESCALE, CONVERSION, MEASUREMENT = range(6)
 
 
 class Request(Struct):
@@ -89,7 +89,7 @@ def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
     room_below, room_right = y.size - request.top - request.height, x.size - request.left - request.width
     if request.kind != WINDOW or min(request.top, request.left, room_below, room_right) < 0:
         joins = operations[last].opcode == COPY and _stays_inside(y) and _stays_inside(x)
-        if not joins or (request.kind == CONVERSION and min(y.direction * y.step, x.direction * x.step) < 0):
+        if not joins or (request.kind >= CONVERSION and min(y.direction * y.step, x.direction * x.step) < 0):
             last += 1
             _open(operations[last], y.size, x.size)
         operation = operations[last]
@@ -104,7 +104,7 @@ def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
         operations[last].opcode = RESAMPLE
         y.scaled, y.size, x.scaled, x.size = request.height, request.height, request.width, request.width
     else:
-        operations[last].opcode = CONVERT
+        operations[last].opcode = CONVERT if request.kind == CONVERSION else MEASURE
         last += 1
         _open(operations[last], y.size, x.size)
     return last

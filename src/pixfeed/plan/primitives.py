@@ -54,7 +54,20 @@ class Convert:
     white: float | None = None
 
 
-Primitive: TypeAlias = Window | Flip | Rescale | Convert
+@dataclass(frozen=True)
+class Repeat:
+    """Make every row into `count` consecutive rows. Primitives after it have a value for each of those."""
+
+    count: int
+    flatten: bool = True  # whether a batch lists them as samples, or gives them an axis
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Replace every image by a 1 x 3 one, in float64: its pixel count, mean, and sum of squared deviations."""
+
+
+Primitive: TypeAlias = Window | Flip | Rescale | Convert | Repeat | Measure
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The plan: one row per output image, each with its own list of operations."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.native.memory import Struct
 
-COPY, RESAMPLE, CONVERT = range(3)
-OPCODES = ("copy", "resample", "convert")
+COPY, RESAMPLE, CONVERT, MEASURE = range(4)
+OPCODES = ("copy", "resample", "convert", "measure")
 
 
 class Axis(Struct):
@@ -28,7 +29,10 @@ class Axis(Struct):
 
 
 class Operation(Struct):
-    """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout."""
+    """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout.
+
+    MEASURE crops, and sums the pixels.
+    """
 
     opcode: int
     mode: int  # a position in BORDERS, INTERPOLATIONS or DTYPES, by opcode
@@ -41,7 +45,10 @@ class Operation(Struct):
 class Row(Struct):
     source: int
     slot: int  # which output image it writes
-    count: int  # of operations; the last is always a CONVERT
+    count: int  # of operations; the last is a CONVERT or a MEASURE
+
+
+Grouping: TypeAlias = Literal["single", "flat", "axis"]  # how the copies of a sample stand in a batch
 
 
 @dataclass(frozen=True)
@@ -56,4 +63,8 @@ class Plan:
     width: NDArray[np.int64]
     channels: int
     dtype: str
+    gain: tuple[float, ...]  # an output value is `brightness * gain + bias`, for a brightness from 0 to 1
+    bias: tuple[float, ...]
+    copies: int  # rows per source
+    grouping: Grouping
     kernels: frozenset[tuple[int, str]]  # every (opcode, input dtype) that the rows may use

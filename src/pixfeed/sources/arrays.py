@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pixfeed.sources.base import Column, Source, label_column
 from pixfeed.stored import InArrays, InStack, checked_pixels, is_dense
 
+_COPIED_PER_JOB = 16 << 20
+
 
 def _column(name: str, values: Any) -> Column:
     if name == "index":
@@ -40,6 +42,10 @@ class Arrays(Source):
             for i, kind in enumerate(kinds):
                 if kind != kinds[0]:
                     raise ValueError(f"image[0] has {kinds[0]}, but image[{i}] has {kind}; they must agree")
+        # Images that kernels cannot read in place are copied when they are located.
+        arrays = self._images if isinstance(self._images, list) else [self._images[:1]]
+        copied = max((array.nbytes for array in arrays if not is_dense(array)), default=1)
+        self.samples_per_job = min(_COPIED_PER_JOB // copied + 1, 4096)
         labels, classes = label_column(label)
         super().__init__(len(self._images), labels | {name: _column(name, v) for name, v in fields.items()}, classes)
 

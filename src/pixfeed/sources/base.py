@@ -21,6 +21,7 @@ class Source(ABC):
     """
 
     in_memory = False  # whether the images are decoded already
+    samples_per_job = 256  # how many are worth locating at once
 
     def __init__(self, count: int, columns: Mapping[str, Column], classes: Iterable[str] = ()) -> None:
         for name, column in columns.items():
@@ -45,6 +46,11 @@ class Source(ABC):
     def field(self, name: str, indices: NDArray[np.int64]) -> Column:
         column = self._columns[name]
         return column[indices] if isinstance(column, np.ndarray) else [column[i] for i in indices.tolist()]
+
+    def listing(self) -> bytes:
+        """Bytes that differ between data sets with other names or labels, wherever they are kept."""
+        labels = self._columns.get("label")
+        return b"" if labels is None else np.asarray(labels, "<f8").tobytes()
 
     def __len__(self) -> int:
         return self._count

@@ -31,3 +31,8 @@ class Files(Source):
 
     def name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
+
+    def listing(self) -> bytes:
+        paths = self._files.paths.split(b"\0")[:-1]
+        shared = len(os.path.commonpath([os.path.dirname(min(paths)), os.path.dirname(max(paths))]))
+        return b"".join(path[shared:] for path in paths) + super().listing()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pixfeed.plan.primitives import Images, Primitive
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 class Step(ABC):
     """A frozen dataclass that turns random numbers and image sizes into primitives, for many rows at once."""
+
+    multiplies: ClassVar[bool] = False  # whether it makes several images of one
 
     @abstractmethod
     def draw(self, rng: Rng, images: Images) -> Sequence[Primitive]:

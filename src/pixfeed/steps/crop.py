@@ -23,6 +23,18 @@ def centred(spare: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.where(spare >= 0, np.rint(spare / 2).astype(np.int64), -(-spare // 2))
 
 
+def refuse_small(
+    spare_y: NDArray[np.int64], spare_x: NDArray[np.int64], height: int, width: int, padded: bool, remedy: str
+) -> None:
+    short = np.minimum(spare_y, spare_x) < 0
+    if short.any():
+        row = int(short.argmax())
+        found = f"{spare_y[row] + height} x {spare_x[row] + width}{' with its padding' * padded}"
+        raise RowError(
+            row, f"the image is {found}, smaller than the {height} x {width} crop. Resize it first, {remedy}"
+        )
+
+
 @dataclass(frozen=True)
 class CenterCrop(Step):
     """Keep the middle `size` pixels: one number, or (height, width). A smaller image is padded with zeros."""
@@ -57,12 +69,8 @@ class RandomCrop(Step):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         (height, width), (left, top, right, bottom) = height_and_width(self.size), four_sides(self.padding or 0)
         spare_y, spare_x = images.height + (top + bottom - height), images.width + (left + right - width)
-        short = np.minimum(spare_y, spare_x) < 0
-        if not self.pad_if_needed and short.any():
-            row = int(short.argmax())
-            found = f"{spare_y[row] + height} x {spare_x[row] + width}{' with its padding' if self.padding else ''}"
-            remedy = "Put Resize before it, or set pad_if_needed=True"
-            raise RowError(row, f"the image is {found}, smaller than the {height} x {width} crop. {remedy}")
+        if not self.pad_if_needed:
+            refuse_small(spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
         y = rng.up_to(abs(spare_y)) + np.minimum(spare_y, 0) - top
         x = rng.up_to(abs(spare_x)) + np.minimum(spare_x, 0) - left
         border = self.padding_mode if self.padding or self.pad_if_needed else None

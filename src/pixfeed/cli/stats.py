@@ -1,0 +1,35 @@
+"""`pixfeed stats`"""
+
+import json
+
+import click
+from tqdm import tqdm
+
+import pixfeed as pf
+from pixfeed.cli.options import RECIPES, open_split, recipe_option, split_option, threads_option
+
+
+def _rounded(values: tuple[float, ...]) -> str:
+    return f"({', '.join(f'{value:.4f}' for value in values)}{',' * (len(values) == 1)})"
+
+
+@click.command()
+@click.argument("path", type=click.Path())
+@recipe_option
+@split_option
+@threads_option
+@click.option("--json", "as_json", is_flag=True, help="Print every digit, as JSON.")
+def stats(path: str, recipe: str | None, split: str | None, threads: int | None, as_json: bool) -> None:
+    """Measure the channel means and standard deviations of the data set at PATH, on the 0 to 1 scale."""
+    source = open_split(path, split)
+    steps = [step for step in RECIPES[recipe]() if not isinstance(step, pf.Normalize)] if recipe else []
+    with tqdm(total=len(source), unit=" images", leave=False, disable=None) as bar:
+        found = pf.stats(source, steps, threads, progress=bar.update)
+    if as_json:
+        click.echo(json.dumps({name: getattr(found, name) for name in ("count", "mean", "std", "mean_image_std")}))
+        return
+    click.echo(f"images          {found.count:,}")
+    click.echo(f"mean            {_rounded(found.mean)}")
+    click.echo(f"std             {_rounded(found.std)}  of all pixels pooled")
+    click.echo(f"mean_image_std  {_rounded(found.mean_image_std)}  the average of each image's own")
+    click.echo(f"\npf.Normalize(mean={_rounded(found.mean)}, std={_rounded(found.std)})")

@@ -1,0 +1,51 @@
+"""MEASURE: each channel's pixel count, mean, and sum of squared deviations."""
+
+import numpy as np
+
+from pixfeed.cpu.scratch import Scratch
+from pixfeed.native.buffer import reserve
+from pixfeed.native.compiler import routine
+from pixfeed.native.memory import Pointer, Sample, cast, clear
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture
+from pixfeed.native.vector import convert, load, store
+from pixfeed.plan.table import Operation
+
+_LANES = 16
+
+
+@routine
+def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+    """Sums are of differences from the first pixel, in float64: exact for integers, and stable for floats."""
+    y, x, group, channels = operation.y, operation.x, source.pixel_pitch, source.channels
+    period, width, count = _LANES * group, x.size * group, y.size * x.size  # each lane keeps to one channel
+    if not reserve(scratch.tables, 3 * 8 * period):
+        return NO_MEMORY
+    firsts = cast(scratch.tables.data, np.float64)
+    sums, squares, whole = firsts + period, firsts + 2 * period, width - width % period
+    out, white = cast(target.data, np.float64), scratch.constants[operation.constants]
+    for plane in range(channels // group):
+        corner = pixels + ((y.origin + y.offset) * source.row_pitch + (x.origin + x.offset) * group)
+        corner += plane * source.plane_pitch
+        clear(sums, 2 * period)
+        for lane in range(period):
+            firsts[lane] = corner[lane % group]
+        for number in range(y.size):
+            row, lane = corner + number * source.row_pitch, 0
+            for at in range(0, whole, _LANES):
+                differences = convert(load(row + at, _LANES), np.float64) - load(firsts + lane, _LANES)
+                store(sums + lane, load(sums + lane, _LANES) + differences)
+                store(squares + lane, load(squares + lane, _LANES) + differences * differences)
+                lane = 0 if lane + _LANES == period else lane + _LANES
+            for lane in range(width - whole):
+                difference = row[whole + lane] - firsts[lane]
+                sums[lane] += difference
+                squares[lane] += difference * difference
+        for channel in range(group):
+            total = total_squares = 0.0
+            for lane in range(channel, period, group):
+                total, total_squares = total + sums[lane], total_squares + squares[lane]
+            own = out + (plane + channel) * target.plane_pitch
+            own[0] = count
+            own[target.pixel_pitch] = (firsts[channel] + total / count) / white
+            own[2 * target.pixel_pitch] = (total_squares - total * total / count) / white / white
+    return DONE

@@ -1,0 +1,54 @@
+"""Random crops of arrays of any rank."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pixfeed.arguments import seed_bits, several, whole
+from pixfeed.cpu.gather import gather_crops
+from pixfeed.randomness import next_seed
+from pixfeed.tensors import is_tensor
+
+Array = TypeVar("Array")
+
+
+def _crop(x: Any, sizes: list[int], seed: int) -> Any:
+    if not 0 < len(sizes) < x.ndim or any(
+        size > length for size, length in zip(sizes[::-1], x.shape[::-1], strict=False)
+    ):
+        rule = "the crop must fit the last axes, and leave at least one axis before them"
+        raise ValueError(f"cannot crop {tuple(sizes)} from an array of shape {x.shape}: {rule}")
+    if x.dtype.hasobject:
+        raise TypeError("random_crop takes arrays of numbers, not of Python objects")
+    out = np.empty((*x.shape[: -len(sizes)], *sizes), x.dtype)
+    if out.size:
+        axes = np.array([x.shape, out.shape, x.strides, x.shape], np.int64)
+        gather_crops(out, x, axes, x.ndim, x.ndim - len(sizes), x.itemsize, seed)
+    return out
+
+
+def random_crop(x: Array, shape: int | Sequence[int], seed: int = 0) -> tuple[Array, int]:
+    """Crop the last `len(shape)` axes, at uniform offsets of its own for every instance of the axes before them.
+
+    Returns a new array, or a tensor for a tensor, and the seed for the next call. Only the cropped elements are read,
+    so `x` may be memory-mapped. No gradient flows through it.
+
+    On a batch of images, include the channels: `(h, w)` would make each channel an instance, cropped at its own place.
+
+    >>> out, seed = pf.random_crop(np.zeros((8, 3, 40, 40)), (3, 32, 32), seed=42)
+    >>> out.shape
+    (8, 3, 32, 32)
+    """
+    sizes, seed = [whole("shape", size, most=2**62) for size in several("shape", shape)], seed_bits(seed)
+    given: Any = x
+    if not is_tensor(given):
+        return _crop(np.asarray(given), sizes, seed), next_seed(seed)
+    if given.device.type != "cpu":
+        raise ValueError(f"random_crop takes tensors on the CPU, and this one is on {given.device}")
+    torch = sys.modules["torch"]
+    # As integers of the same size, since NumPy has no bfloat16 or float8.
+    like = {1: torch.uint8, 2: torch.int16}.get(given.element_size(), given.dtype)
+    out = _crop(given.detach().view(like).numpy(force=True), sizes, seed)
+    return torch.from_numpy(out).view(given.dtype), next_seed(seed)

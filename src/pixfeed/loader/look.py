@@ -1,0 +1,34 @@
+"""Remember what a live batch's images mean, so that `show(batch)` needs nothing else and batches stay plain."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Look:
+    """A value is `brightness * gain + bias` in its channel, where brightness goes from 0 to 1."""
+
+    gain: tuple[float, ...]
+    bias: tuple[float, ...]
+    layout: str
+    names: tuple[str, ...]  # of the batch's fields
+    classes: list[str]
+
+
+_looks: dict[int, tuple[weakref.ref[Any], Look]] = {}
+
+
+def _first(images: Any) -> Any:
+    return images[0] if isinstance(images, list) and images else images
+
+
+def remember(images: Any, look: Look) -> None:
+    key, looks = id(_first(images)), _looks
+    looks[key] = weakref.ref(_first(images), lambda _: looks.pop(key, None)), look
+
+
+def recall(images: Any) -> Look | None:
+    """The look of the very array, tensor or list that a loader delivered."""
+    found = _looks.get(id(_first(images)))
+    return found and found[1]

@@ -1,0 +1,96 @@
+"""Look at a batch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from pixfeed.arguments import whole
+from pixfeed.errors import printable
+from pixfeed.grid import make_grid
+from pixfeed.loader.loader import Loader
+from pixfeed.loader.look import Look, recall
+from pixfeed.plan.primitives import LARGEST
+from pixfeed.tensors import as_array
+
+_SMALLEST_TILE, _LARGEST_TILE, _CAPTION_HEIGHT = 96, 320, 18
+_PAPER = 255
+
+
+def _fields(batch: Any) -> Mapping[str, Any]:
+    if isinstance(batch, Mapping):
+        return batch
+    if isinstance(batch, tuple):
+        look = next(filter(None, map(recall, batch)), None)
+        return dict(zip(look.names if look else ("image", "label"), batch, strict=False))
+    return {"image": batch}
+
+
+def _as_rgb(image: NDArray[Any], look: Look | None) -> Image.Image:
+    """One image of a batch, with its conversions undone; or stretched to fit, if nothing is known about them."""
+    channels_first = look.layout == "NCHW" if look else image.shape[0] <= 4 or image.shape[-1] > 4
+    values: NDArray[Any] = np.nan_to_num((np.moveaxis(image, 0, -1) if channels_first else image).astype(np.float32))
+    values = (values - look.bias) / look.gain if look else values / LARGEST.get(image.dtype.name, 1)
+    slack = 0.5 if look else 0.001  # bicubic floats overshoot, and fills may be any value
+    if values.min() < -slack or values.max() > 1 + slack:
+        values = (values - values.min()) / max(np.ptp(values), 1e-5)
+    pixels = np.rint(values.clip(0, 1) * 255).astype(np.uint8)
+    return Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]).convert("RGB")
+
+
+def _tiles(images: list[Image.Image], captions: list[str]) -> NDArray[np.uint8]:
+    """Equal (C, H, W) tiles, at a size that can be seen and has room for a name."""
+    longest = max(max(image.size) for image in images)
+    zoom = -(-_SMALLEST_TILE // longest) if longest <= _LARGEST_TILE else _LARGEST_TILE / longest
+    resampling = Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BILINEAR
+    images = [i.resize((max(round(i.width * zoom), 1), max(round(i.height * zoom), 1)), resampling) for i in images]
+    width, height = max(image.width for image in images), max(image.height for image in images)
+    font, tiles = ImageFont.load_default(12), []
+    for image, caption in zip(images, captions, strict=True):
+        tile = Image.new("RGB", (width, height + _CAPTION_HEIGHT * any(captions)), (_PAPER,) * 3)
+        tile.paste(image)
+        ImageDraw.Draw(tile).text((2, height + 2), caption[:80], "black", font)
+        tiles.append(np.asarray(tile).transpose(2, 0, 1))
+    return np.stack(tiles)
+
+
+def _caption(label: NDArray[Any], classes: Sequence[str]) -> str:
+    if label.ndim:
+        return ""
+    number = label.item()
+    return printable(classes[int(number)] if number == int(number) and 0 <= number < len(classes) else number)
+
+
+def show(
+    batch_or_loader: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    count: int = 32,
+    nrow: int = 8,
+    classes: Sequence[str] | None = None,
+) -> Image.Image:
+    """A picture of up to `count` images of a batch, with normalising undone and class names written under them.
+
+    A notebook displays the result, and `path` saves it. A loader's next batch is shown without moving it on.
+    Images that did not come straight from a loader are stretched to fit, and need `classes` for names.
+    """
+    fields = _fields(batch_or_loader.peek() if isinstance(batch_or_loader, Loader) else batch_or_loader)
+    if "image" not in fields:
+        raise ValueError(f"there is no image to show among the fields {list(fields)}")
+    batch, look, count = fields["image"], recall(fields["image"]), whole("count", count)
+    names = classes if classes is not None else look.classes if look else ()
+    images: list[Image.Image] = []
+    captions: list[str] = []
+    for number, sample in enumerate(map(as_array, batch[:count])):
+        if sample.ndim not in (3, 4):
+            raise ValueError(f"show takes a batch of images with channels, and this one's have shape {sample.shape}")
+        crops = sample.reshape(-1, *sample.shape[-3:])[: count - len(images)]
+        images += [_as_rgb(crop, look) for crop in crops]
+        captions += [_caption(as_array(fields["label"][number]), names) if "label" in fields else ""] * len(crops)
+    picture = Image.fromarray(make_grid(_tiles(images, captions), nrow, 4, pad_value=_PAPER).transpose(1, 2, 0))
+    if path is not None:
+        picture.save(path, None if os.path.splitext(path)[1] else "PNG")
+    return picture

@@ -1,0 +1,19 @@
+"""Take torch tensors where arrays are taken, without importing torch."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """The values of an array, or of a tensor on any device. bfloat16 becomes float32."""
+    if is_tensor(value):
+        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy(force=True)
+    return np.asarray(value)
