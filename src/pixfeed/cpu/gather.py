@@ -1,31 +1,33 @@
 """Copy a randomly placed box out of each instance of a strided array."""
 
-from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, copy
 from pixfeed.native.vector import load, store
-from pixfeed.randomness import derive, uniform
+from pixfeed.randomness import uniform
 
 _LONG_RUN = 1024  # from here on, the C library's copy is worth its call
 
 
-@routine
-def _copy_runs(out: Bytes, source: Bytes, runs: int, stride: int, size: int, ahead: int) -> int:
-    """Pack `runs` runs of `size` bytes, fetching those `ahead` bytes on. A run's last piece overlaps the one before."""
+@helper
+def _copy_runs(out: Bytes, source: Bytes, runs: int, stride: int, size: int) -> None:
+    """Pack `runs` runs of `size` bytes. A run's last piece overlaps the one before."""
     if size >= _LONG_RUN:
         for run in range(runs):
             copy(out + run * size, source + run * stride, size)
+    elif size > 64:
+        for _ in range(runs):
+            for at in range(0, size - 64, 64):
+                store(out + at, load(source + at, 64))
+            store(out + (size - 64), load(source + (size - 64), 64))
+            out, source = out + size, source + stride
     elif size >= 32:
         for _ in range(runs):
-            for at in range(0, size - 32, 32):
-                prefetch(source + (ahead + at))
-                store(out + at, load(source + at, 32))
+            store(out, load(source, 32))
             store(out + (size - 32), load(source + (size - 32), 32))
             out, source = out + size, source + stride
     elif size >= 8:
         second, third, last = min(8, size - 8), min(16, size - 8), size - 8
         for _ in range(runs):
-            prefetch(source + ahead)
             store(out, load(source, 8))
             store(out + second, load(source + second, 8))
             store(out + third, load(source + third, 8))
@@ -40,14 +42,14 @@ def _copy_runs(out: Bytes, source: Bytes, runs: int, stride: int, size: int, ahe
         for _ in range(runs):
             out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
             out, source = out + size, source + stride
-    return 0
 
 
 @helper
 def _count_up(counters: Ints, sizes: Ints, strides: Ints, first: int, end: int) -> tuple[int, bool]:
     """Step an odometer over these axes. Returns the change in address, and whether it has more to come."""
-    change = 0
-    for axis in range(end - 1, first - 1, -1):
+    change, axis = 0, end
+    while axis > first:
+        axis -= 1
         counters[axis] += 1
         if counters[axis] < sizes[axis]:
             return change + strides[axis], True
@@ -57,11 +59,11 @@ def _count_up(counters: Ints, sizes: Ints, strides: Ints, first: int, end: int) 
 
 
 @helper
-def _corner(lengths: Ints, sizes: Ints, strides: Ints, leading: int, rank: int, key: int) -> int:
+def _corner(lengths: Ints, sizes: Ints, strides: Ints, leading: int, rank: int, seed: int, draw: int) -> int:
     corner = 0
     for axis in range(leading, rank):
         if lengths[axis] > sizes[axis]:
-            corner += int(uniform(key, axis - leading) * (lengths[axis] - sizes[axis] + 1)) * strides[axis]
+            corner += int(uniform(seed, draw + axis) * (lengths[axis] - sizes[axis] + 1)) * strides[axis]
     return corner
 
 
@@ -79,16 +81,13 @@ def gather_crops(out: Bytes, source: Bytes, axes: Ints, rank: int, leading: int,
         runs, stride = sizes[outer], strides[outer]
     for axis in range(rank):
         counters[axis] = 0
-    instance, start, more = 0, 0, True
-    corner = _corner(lengths, sizes, strides, leading, rank, derive(seed, 0))
+    draw, start, more = 0, 0, True
     while more:
-        change, more = _count_up(counters, sizes, strides, 0, leading)
-        instance, start = instance + 1, start + change
-        following = start + _corner(lengths, sizes, strides, leading, rank, derive(seed, instance))
-        at, inside = corner, True
+        at, inside = start + _corner(lengths, sizes, strides, leading, rank, seed, draw), True
         while inside:
-            _copy_runs(out, source + at, runs, stride, size, following - corner if runs * size < 16384 else 4 * stride)
+            _copy_runs(out, source + at, runs, stride, size)
             change, inside = _count_up(counters, sizes, strides, leading, outer)
             out, at = out + runs * size, at + change
-        corner = following
+        change, more = _count_up(counters, sizes, strides, 0, leading)
+        draw, start = draw + rank, start + change
     return 0

@@ -4,13 +4,27 @@ import numpy as np
 
 from pixfeed.cpu.scratch import Scratch
 from pixfeed.native.buffer import reserve
-from pixfeed.native.compiler import routine
-from pixfeed.native.memory import Pointer, Sample, cast, clear
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Bytes, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import convert, load, store
+from pixfeed.native.vector import convert, dot_pairs, load, splat, store
 from pixfeed.plan.table import Operation
 
 _LANES = 16
+_MOST_BYTES = 1 << 18  # whose squares fit eight int32 sums
+
+
+@helper
+def _add_bytes(row: Bytes, count: int, first: float, sums: Pointer[np.float64], squares: Pointer[np.float64]) -> int:
+    """The quick way for JPEG planes, in integers. Returns how many of the `count` it took."""
+    total = total_squares = splat(0, np.int32, 8)
+    count = min(count, _MOST_BYTES)
+    for at in range(0, count, _LANES):
+        differences = convert(load(row + at, _LANES), np.int16) - first
+        total, total_squares = total + dot_pairs(differences, 1, 1), total_squares + dot_pairs(differences, differences)
+    store(sums, load(sums, 8) + convert(total, np.float64))
+    store(squares, load(squares, 8) + convert(total_squares, np.float64))
+    return count
 
 
 @routine
@@ -23,6 +37,7 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
     firsts = cast(scratch.tables.data, np.float64)
     sums, squares, whole = firsts + period, firsts + 2 * period, width - width % period
     out, white = cast(target.data, np.float64), scratch.constants[operation.constants]
+    planar_bytes = itemsize(pixels) == 1 and group == 1
     for plane in range(channels // group):
         corner = pixels + ((y.origin + y.offset) * source.row_pitch + (x.origin + x.offset) * group)
         corner += plane * source.plane_pitch
@@ -31,7 +46,8 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
             firsts[lane] = corner[lane % group]
         for number in range(y.size):
             row, lane = corner + number * source.row_pitch, 0
-            for at in range(0, whole, _LANES):
+            done = _add_bytes(cast(row, np.uint8), whole, corner[0], sums, squares) if planar_bytes else 0
+            for at in range(done, whole, _LANES):
                 differences = convert(load(row + at, _LANES), np.float64) - load(firsts + lane, _LANES)
                 store(sums + lane, load(sums + lane, _LANES) + differences)
                 store(squares + lane, load(squares + lane, _LANES) + differences * differences)

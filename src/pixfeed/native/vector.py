@@ -164,13 +164,13 @@ def multiply_high(vector: Any, factor: Any) -> Any:
 def dot_pairs(vector: Any, *weights: Any) -> Any:
     """From 16 int16 lanes, the 8 int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`.
 
-    The weights are given as two numbers, or as the low and high halves of one int32.
+    The weights are two numbers, the low and high halves of one int32, or a vector with a pair for each pair.
     """
     result = VectorType(types.int32, 8)
 
     def emit(b: Any, v: Any, even: Any, odd: Any = None) -> Any:
         both = even if odd is None else b.or_(b.and_(even, I64(0xFFFF)), b.shl(odd, I64(16)))
-        factors = b.bitcast(_spread(b, both, types.int64, result), v.type)
+        factors = both if both.type == v.type else b.bitcast(_spread(b, both, types.int64, result), v.type)
         if _has_avx2():
             return call(b, "llvm.x86.avx2.pmadd.wd", result.llvm, v, factors)
         wide = ir.VectorType(I32, 16)
