@@ -1,9 +1,9 @@
 """pixfeed alone: start-up, memory, and a consumer that holds the GIL. Each runs in a process of its own."""
 
 import resource
-import sys
 import threading
 import time
+from pathlib import Path
 
 START = time.perf_counter()
 
@@ -24,7 +24,11 @@ def first_batch(threads):
     next(iter(loader))
     seconds = time.perf_counter() - START
     _rate(loader)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    status = Path("/proc/self/status")  # Linux's getrusage would count the parent's peak too
+    if status.exists():
+        peak = 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return f"first batch after {seconds:.1f} s; peak memory {peak / 1e6:.0f} MB, with batches of 38.5 MB"
 
 

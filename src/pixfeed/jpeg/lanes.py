@@ -44,37 +44,10 @@ def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int, int, i
 
 
 @helper
-def _decode(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
-    """Take one entry. A lone symbol's leading store puts a zero where a zero belongs, or where the symbol will."""
-    entry, value, at, after = _look_up(huffman, at, position)
-    out = huffman.coefficients + lane * LANE_COEFFICIENTS
-    first, second = huffman.destination[position + 1 + leading_zeros_of(entry)], huffman.destination[after]
-    out[first] = leading_of(entry)
-    out[second] = value
-    return at, after
-
-
-@helper
 def dc_difference(huffman: Huffman, at: int, block: int) -> tuple[int, int]:
     """The DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
     entry, value, _, _ = _look_up(huffman, at, 128 * block + BLOCK_END)
     return (value & 0x7FFF) - (value & 0x8000), leading_of(entry)
-
-
-@routine
-def decode_runs(huffman: Huffman) -> int:
-    """Advance all lanes until one ends its run, storing coefficients."""
-    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
-    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
-    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0 = _decode(huffman, 0, a0, p0)
-        a1, p1 = _decode(huffman, 1, a1, p1)
-        a2, p2 = _decode(huffman, 2, a2, p2)
-        a3, p3 = _decode(huffman, 3, a3, p3)
-    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
-    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
-    return 0
 
 
 @helper
@@ -84,24 +57,42 @@ def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
 
 
 @helper
-def _skip(huffman: Huffman, lane: int, at: int, position: int) -> tuple[int, int]:
-    _, _, at, position = _look_up(huffman, at, position)
-    end = block_end(huffman, lane, position >> 7)
-    end[0], end[1] = at, position
-    return at, position
+def _take(huffman: Huffman, lane: int, at: int, position: int, decoding: bool) -> tuple[int, int]:
+    """Take one entry. A lone symbol's leading store puts a zero where a zero belongs, or where the symbol will."""
+    entry, value, at, after = _look_up(huffman, at, position)
+    if decoding:
+        out = huffman.coefficients + lane * LANE_COEFFICIENTS
+        first, second = huffman.destination[position + 1 + leading_zeros_of(entry)], huffman.destination[after]
+        out[first], out[second] = leading_of(entry), value
+    else:
+        end = block_end(huffman, lane, after >> 7)
+        end[0], end[1] = at, after
+    return at, after
+
+
+@helper
+def _advance_lanes(huffman: Huffman, decoding: bool) -> int:
+    """The lanes are spelled out so that their state stays in registers."""
+    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
+    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
+    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
+    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
+        a0, p0 = _take(huffman, 0, a0, p0, decoding)
+        a1, p1 = _take(huffman, 1, a1, p1, decoding)
+        a2, p2 = _take(huffman, 2, a2, p2, decoding)
+        a3, p3 = _take(huffman, 3, a3, p3, decoding)
+    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
+    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
+    return 0
+
+
+@routine
+def decode_runs(huffman: Huffman) -> int:
+    """Advance all lanes until one ends its run, storing coefficients."""
+    return _advance_lanes(huffman, True)
 
 
 @routine
 def skip_runs(huffman: Huffman) -> int:
     """Advance all lanes until one ends its run, noting only where blocks end."""
-    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
-    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
-    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0 = _skip(huffman, 0, a0, p0)
-        a1, p1 = _skip(huffman, 1, a1, p1)
-        a2, p2 = _skip(huffman, 2, a2, p2)
-        a3, p3 = _skip(huffman, 3, a3, p3)
-    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
-    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
-    return 0
+    return _advance_lanes(huffman, False)
