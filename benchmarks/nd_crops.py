@@ -1,4 +1,4 @@
-"""`pf.random_crop` beside NumPy's two ways, and beside a plain copy of its output. One thread."""
+"""`pf.random_crop` beside NumPy's two ways, and beside a plain copy of its output. NumPy uses one thread."""
 
 import timeit
 

@@ -127,13 +127,12 @@ def test_resuming_in_a_new_process_reads_nothing_that_it_skips(folder, tmp_path)
         import json, sys, pixfeed as pf
         loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(16), batch_size=3, shuffle=True, threads=1)
         loader.load_state_dict(json.loads(sys.argv[2]))
-        for name in sys.argv[3:]:
-            open(name, "wb").close()
         print(b"".join(batch["image"].tobytes() for batch in loader).hex())
     """
-    emptied = [moved / Path(name).relative_to(folder) for name in seen]
+    for name in seen:
+        (moved / Path(name).relative_to(folder)).write_bytes(b"")
     expected = b"".join(image for _, image in epoch_bytes(batches)).hex()
-    assert run_python(program, moved, json.dumps(state), *emptied).strip() == expected
+    assert run_python(program, moved, json.dumps(state)).strip() == expected
 
 
 def test_set_epoch_keeps_a_loaded_position_only_in_its_own_pass():
@@ -165,7 +164,7 @@ def test_a_state_from_other_data_is_refused(folder, tmp_path, rng):
     state = pf.Loader(folder).state_dict()
     renamed, mended = (shutil.copytree(folder, tmp_path / name) for name in ("renamed", "mended"))
     (renamed / "a/00.jpg").rename(renamed / "a/01.jpg")
-    shutil.copy(mended / "a/03.jpg", mended / "a/00.jpg")
+    shutil.copy(mended / "a/03.jpg", mended / "c/29.jpg")
     pf.Loader(mended).load_state_dict(state)
     noise = [pf.Loader(pf.Arrays(rng.integers(0, 256, (30, 4, 4), np.uint8))) for _ in range(2)]
     for loader, given, message in (

@@ -42,6 +42,14 @@ def test_offsets_are_uniform_and_independent():
     assert counts.min() > 0.65 * counts.mean()
 
 
+def test_threads_change_nothing(rng, monkeypatch):
+    x = rng.random((50, 3, 20, 20))
+    alone, _ = pf.random_crop(x, (9, 9), seed=5)
+    monkeypatch.setattr("pixfeed.cropping._THREADS", 4)
+    monkeypatch.setattr("pixfeed.cropping._BYTES_PER_THREAD", 1000)
+    assert_same(pf.random_crop(x, (9, 9), seed=5)[0], alone)
+
+
 def test_seeds_chain():
     x, seed, seen = np.arange(2000).reshape(20, 100), 0, set()
     for _ in range(50):

@@ -56,7 +56,7 @@ def test_hidden_and_system_files_change_nothing(tmp_path):
 
 
 def test_a_flat_folder_has_no_labels(tmp_path):
-    source = pf.open(tree(tmp_path, "b.png", "a.png", "logs/"))
+    source = pf.open(tree(tmp_path, "b.png", "a.png", "logs/", "test"))
     assert (listing(source), source.classes) == ([("a.png", None), ("b.png", None)], [])
     assert list(pf.Loader(source).peek()) == ["image", "index"]
 

@@ -1,17 +1,32 @@
 """Random crops of arrays of any rank."""
 
+import functools
+import math
+import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pixfeed.arguments import seed_bits, several, whole
 from pixfeed.cpu.gather import gather_crops
+from pixfeed.native.system import usable_cores
 from pixfeed.randomness import next_seed
 from pixfeed.tensors import is_tensor
 
 Array = TypeVar("Array")
+
+_THREADS = min(usable_cores(), 4)  # more would only queue for memory
+_BYTES_PER_THREAD, _BYTES_PER_INSTANCE = 3 << 20, 100  # the work worth a thread; and a draw, as bytes copied
+
+
+@functools.lru_cache(1)
+def _pool(process: int) -> ThreadPoolExecutor:
+    """By process, since a forked child has no threads."""
+    return ThreadPoolExecutor(_THREADS - 1, "random-crop")
 
 
 def _crop(x: Any, sizes: list[int], seed: int) -> Any:
@@ -23,9 +38,21 @@ def _crop(x: Any, sizes: list[int], seed: int) -> Any:
     if x.dtype.hasobject:
         raise TypeError("random_crop takes arrays of numbers, not of Python objects")
     out = np.empty((*x.shape[: -len(sizes)], *sizes), x.dtype)
+    leading, instances = x.ndim - len(sizes), math.prod(x.shape[1 : -len(sizes)])
+
+    def gather(first: int, end: int) -> None:
+        part, target = x[first:end], out[first:end]
+        axes = np.array([part.shape, target.shape, x.strides, x.shape], np.int64)
+        gather_crops(target, part, axes, x.ndim, leading, x.itemsize, seed, first * instances)
+
     if out.size:
-        axes = np.array([x.shape, out.shape, x.strides, x.shape], np.int64)
-        gather_crops(out, x, axes, x.ndim, x.ndim - len(sizes), x.itemsize, seed)
+        work = out.nbytes + _BYTES_PER_INSTANCE * len(x) * instances
+        parts = min(work // _BYTES_PER_THREAD + 1, len(x), _THREADS)
+        cuts = [len(x) * number // parts for number in range(parts + 1)]
+        others = [_pool(os.getpid()).submit(gather, *part) for part in pairwise(cuts[1:])]
+        gather(0, cuts[1])
+        for other in others:
+            other.result()
     return out
 
 

@@ -68,8 +68,13 @@ def _corner(lengths: Ints, sizes: Ints, strides: Ints, leading: int, rank: int, 
 
 
 @routine
-def gather_crops(out: Bytes, source: Bytes, axes: Ints, rank: int, leading: int, itemsize: int, seed: int) -> int:
-    """`axes` has four rows: the input's shape, the output's shape, the input's strides, and scratch."""
+def gather_crops(
+    out: Bytes, source: Bytes, axes: Ints, rank: int, leading: int, itemsize: int, seed: int, first: int
+) -> int:
+    """`axes` has four rows: the input's shape, the output's shape, the input's strides, and scratch.
+
+    `first` is the number of the first instance, where the array is part of a larger one.
+    """
     lengths, sizes, strides, counters = axes, axes + rank, axes + 2 * rank, axes + 3 * rank
     size, outer = itemsize, rank
     while outer > leading and (strides[outer - 1] == size or sizes[outer - 1] == 1):
@@ -81,7 +86,7 @@ def gather_crops(out: Bytes, source: Bytes, axes: Ints, rank: int, leading: int,
         runs, stride = sizes[outer], strides[outer]
     for axis in range(rank):
         counters[axis] = 0
-    draw, start, more = 0, 0, True
+    draw, start, more = first * rank, 0, True
     while more:
         at, inside = start + _corner(lengths, sizes, strides, leading, rank, seed, draw), True
         while inside:

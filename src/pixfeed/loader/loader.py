@@ -14,7 +14,7 @@ from pixfeed.loader.order import Order, Place, cumulative_weights
 from pixfeed.loader.output import checked_output
 from pixfeed.loader.prefetch import Engine, Prefetcher
 from pixfeed.loader.ranks import Agreement, resolve_ranks
-from pixfeed.loader.state import Progress, identity, loaded, saved
+from pixfeed.loader.state import Identity, Progress, loaded, saved
 from pixfeed.native.system import free_memory, usable_cores
 from pixfeed.sources.base import Source
 from pixfeed.sources.opening import as_source
@@ -162,15 +162,16 @@ class Loader:
         self._parked = prefetcher
 
     @cached_property
-    def _identity(self) -> dict[str, Any]:
-        return identity(self.source, self._recipe.order)
+    def _identity(self) -> Identity:
+        return Identity(self.source, self._recipe.order)
 
     def _agree(self, moment: str, place: Place) -> None:
         if self._agreement.applies:
             order = self._recipe.order
             settings = {"batch_size": order.batch_size, "drop_last": order.drop_last, "position": place.position}
             drawn = {"seed": order.seed, "pass": place.epoch} if order.random else {}
-            self._agreement.check(moment, settings | drawn | self._identity)
+            images = {"images": self._identity.probes(0, 0)}
+            self._agreement.check(moment, settings | drawn | self._identity.facts | images)
 
     def _prefetcher_at(self, place: Place) -> Prefetcher:
         engine, parked = self._started_engine(), self._parked

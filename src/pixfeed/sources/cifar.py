@@ -53,7 +53,9 @@ def _form_of(names: Iterable[str]) -> _Form | None:
 
 
 def _folder_form(folder: Path) -> _Form | None:
-    return _form_of(name for name in _KNOWN_FILES if (folder / name).is_file())
+    names = [name for name in _KNOWN_FILES if (folder / name).is_file()]
+    stray = names in (["train"], ["test"]) and "cifar" not in folder.name.lower()  # any folder may have such a file
+    return None if stray else _form_of(names)
 
 
 def _named_variant(path: Path) -> int:
