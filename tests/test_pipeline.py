@@ -41,9 +41,7 @@ def test_a_dict_keeps_its_other_fields():
     assert sample["image"] is IMAGE
 
 
-@pytest.mark.parametrize(
-    "field", [{"depth": IMAGE[..., 0]}, {"seg": Image.new("P", (80, 60))}, {"boxes": np.zeros((1, 4))}]
-)
+@pytest.mark.parametrize("field", [{"depth": IMAGE[..., 0]}, {"seg": Image.new("P", (80, 60))}])
 def test_fields_that_would_be_left_behind_are_refused(field):
     with pytest.raises(pf.SampleError, match="would not follow"):
         PIPELINE({"image": IMAGE, **field})

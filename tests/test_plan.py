@@ -9,13 +9,13 @@ from PIL import Image
 
 import pixfeed as pf
 from pixfeed.cpu.backend import Execution
-from pixfeed.drawing import draw_plan
 from pixfeed.jpeg.decoder import INDEX_WRITTEN
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Rescale, Window
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import InArrays, InBytes
+from pixfeed.work.drawing import Chance, draw
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,8 @@ def test_conversions_merge_without_changing_their_meaning(rng):
 
 
 def plan_for(steps, height=300, width=400):
-    return draw_plan(
-        steps, Inputs(InArrays([np.zeros((height, width, 3), np.uint8)]), True).images, {}, 0, 0, np.arange(1)
-    )
+    images = Inputs(InArrays([np.zeros((height, width, 3), np.uint8)]), True).images
+    return draw(steps, images, Chance(0, 0, np.arange(1))).finish()
 
 
 @pytest.mark.parametrize(

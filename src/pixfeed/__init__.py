@@ -11,16 +11,26 @@ from pixfeed.meter import AverageMeter
 from pixfeed.sources.arrays import Arrays
 from pixfeed.sources.base import Source
 from pixfeed.sources.cifar import Cifar
+from pixfeed.sources.coco import Coco
+from pixfeed.sources.coco_pose import CocoPose
+from pixfeed.sources.cpm import CpmLmdb
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import ImageFolder
 from pixfeed.sources.lmdb import Lmdb
+from pixfeed.sources.masks import MaskFolder
 from pixfeed.sources.opening import open
+from pixfeed.sources.voc import Voc
+from pixfeed.sources.yolo import Yolo
 from pixfeed.steps.base import Step
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
+from pixfeed.steps.detection import Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
+from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize, ToDtype
+from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
+from pixfeed.targets.skeleton import Skeleton
 
 if TYPE_CHECKING:
     from pixfeed.cropping import random_crop
@@ -42,26 +52,42 @@ __all__ = [
     "AverageMeter",
     "CenterCrop",
     "Cifar",
+    "Coco",
+    "CocoPose",
+    "CpmLmdb",
     "Files",
     "FiveCrop",
     "ImageFolder",
+    "Letterbox",
     "Lmdb",
     "Loader",
+    "MaskFolder",
     "NRandomCrop",
     "Normalize",
     "Pad",
+    "PersonCrop",
     "Pipeline",
+    "PoseTargets",
+    "RandomAffine",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
+    "RandomPerspective",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
     "SampleError",
+    "ScaleJitter",
+    "Skeleton",
     "Source",
     "Stats",
     "Step",
     "TenCrop",
     "ToDtype",
+    "Voc",
+    "Yolo",
     "decode",
     "make_grid",
     "open",

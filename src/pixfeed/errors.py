@@ -1,9 +1,20 @@
 """Errors, and keeping users' text plain inside them."""
 
+from importlib import import_module
+from typing import Any
+
 
 def printable(text: object) -> str:
     """Text with its control characters escaped, so that a file name cannot drive a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def extra(module: str, package: str, purpose: str) -> Any:
+    """Import an optional library, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"{purpose} needs the {package} package: pip install {package}") from error
 
 
 class SampleError(ValueError, OSError):

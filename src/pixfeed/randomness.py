@@ -75,12 +75,20 @@ class Rng:
         self._positions, self._copies = positions, copies
         self._drawn = 0
 
-    def uniforms(self, count: int, low: float = 0.0, high: float = 1.0) -> NDArray[np.float64]:
-        """(rows, count) numbers in [low, high)."""
-        out = np.empty((len(self._positions) * self._copies, count))
-        _fill_uniform(out, self._positions, len(self._positions), *self._key, self._drawn, count * self._copies)
+    def uniforms(
+        self, count: int, low: float = 0.0, high: float = 1.0, rows: NDArray[np.int64] | None = None
+    ) -> NDArray[np.float64]:
+        """(rows, count) numbers in [low, high). Naming `rows` leaves out the others, and changes no number."""
+        positions = self._positions if rows is None else self._positions[rows // self._copies]
+        out = np.empty((len(positions) * self._copies, count))
+        _fill_uniform(out, positions, len(positions), *self._key, self._drawn, count * self._copies)
         self._drawn += count * self._copies
+        if rows is not None and self._copies > 1:
+            out = out[np.arange(len(rows)) * self._copies + rows % self._copies]
         return out if (low, high) == (0, 1) else out * (high - low) + low
+
+    def between(self, low: float, high: float) -> NDArray[np.float64]:
+        return self.uniforms(1, low, high)[:, 0]
 
     def chance(self, p: float) -> NDArray[np.bool_]:
         return self.uniforms(1)[:, 0] < p

@@ -5,6 +5,7 @@ from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET
 from pixfeed.steps.base import Step
 from pixfeed.steps.crop import CenterCrop, RandomCrop
 from pixfeed.steps.flip import RandomHorizontalFlip
+from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize
 
@@ -30,3 +31,12 @@ def gan(size: int = 64, antialias: bool = True) -> list[Step]:
     `antialias=False` resizes as OpenCV and MindSpore do.
     """
     return [Resize(size, antialias=antialias), CenterCrop(size), Normalize(0.5, 0.5)]
+
+
+def openpose(size: int = 368, rules: str = "paper", form: str = "paf", train: bool = True) -> list[Step]:
+    """A crop around the primary person, a flip, pixels as `(value - 128) / 256`, and `PoseTargets`.
+
+    Without `train`, the crop is centred and upright, at one scale, and never flipped.
+    """
+    geometry = [PersonCrop(size), RandomHorizontalFlip()] if train else [PersonCrop(size, (1, 1), 0, 0)]
+    return [*geometry, Normalize(128 / 255, 256 / 255), PoseTargets(rules=rules, form=form)]

@@ -1,7 +1,7 @@
 """Where some samples' images are. This is all that a source tells the rest of pixfeed about them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -33,10 +33,10 @@ class InFiles:
 
 @dataclass(frozen=True)
 class InBytes:
-    files: Sequence[bytes]
+    files: Sequence[bytes | memoryview]
 
     def excerpts(self) -> Iterator[bytes]:
-        return (file[:_EXCERPT] for file in self.files)
+        return (bytes(file[:_EXCERPT]) for file in self.files)
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,16 @@ class InArrays:
         return (image.flat[:: image.size // _EXCERPT + 1].tobytes() for image in self.images)
 
 
+@dataclass(frozen=True)
+class Pending:
+    """Pixels that will be given just before they are used."""
+
+    heights: NDArray[np.int64]
+    widths: NDArray[np.int64]
+    channels: int
+    dtype: str
+
+
 Stored: TypeAlias = InFiles | InBytes | InStack | InArrays
 
 
@@ -64,6 +74,14 @@ def encoded_path(path: str | os.PathLike[str]) -> bytes:
     if 0 in encoded:
         raise ValueError(f"the path {path!r} has a zero byte in it")
     return encoded
+
+
+def in_files(paths: Iterable[str | os.PathLike[str]]) -> InFiles:
+    """One block of bytes: Python strings would take twice the memory, and kernels could not read them."""
+    here = os.path.join(os.getcwdb(), b"")  # so that a later chdir changes nothing
+    encoded = [path if os.path.isabs(path) else here + path for path in map(encoded_path, paths)]
+    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
+    return InFiles(b"\0".join([*encoded, b""]), np.cumsum(lengths) - lengths)
 
 
 def is_dense(images: NDArray[Any]) -> bool:

@@ -9,17 +9,28 @@ from pixfeed.cpu.convert import convert_pixels
 from pixfeed.cpu.copy import copy_pixels
 from pixfeed.cpu.interpreter import Program, Workspace, run_rows
 from pixfeed.cpu.measure import measure
+from pixfeed.cpu.pick import pick
 from pixfeed.cpu.resample import resample
+from pixfeed.cpu.reverse import reverse_channels
+from pixfeed.cpu.warp import warp
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Plan
+from pixfeed.plan.table import CONVERT, COPY, MEASURE, PICK, RESAMPLE, REVERSE, WARP, Plan
 from pixfeed.reading.files import JPEG, OTHER, load
 from pixfeed.reading.inputs import Inputs, picture_of
 
-_KERNELS = {COPY: copy_pixels, RESAMPLE: resample, CONVERT: convert_pixels, MEASURE: measure}
+_KERNELS = {
+    COPY: copy_pixels,
+    RESAMPLE: resample,
+    WARP: warp,
+    PICK: pick,
+    CONVERT: convert_pixels,
+    MEASURE: measure,
+    REVERSE: reverse_channels,
+}
 _CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
     NO_MEMORY: "there is not enough memory to work on this image",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pixfeed.cpu.scratch import Scratch, plane_count
+from pixfeed.cpu.scratch import Scratch, plane_count, write_fill
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, copy, itemsize
@@ -52,10 +52,7 @@ def copy_pixels(
     runs_end = _split_into_runs(operation.x, operation.mode, runs)
     for plane in range(plane_count(target)):
         if operation.constants >= 0:
-            for channel in range(group):
-                value = scratch.constants[operation.constants + plane + channel]
-                for element in range(channel, width, group):
-                    fill[element] = value
+            write_fill(fill, width, scratch.constants + (operation.constants + plane), group)
         for output in range(y.size):
             out = cast(target.data, pixels) + (plane * target.plane_pitch + output * target.row_pitch)
             pixel = fold(y.offset + y.step * output, y.length, operation.mode)

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pixfeed.cpu.convert import dtype_size
 from pixfeed.cpu.resample import whole_strips
-from pixfeed.cpu.scratch import Scratch, plane_count
+from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Floats, Ints, Pointer, Struct
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, COPY, OPCODES, RESAMPLE, Operation, Row
+from pixfeed.plan.table import CONVERT, COPY, OPCODES, PICK, RESAMPLE, WARP, Operation, Row
 from pixfeed.reading.files import JPEG, Input, Reader
 
 _DTYPE_COUNT = len(DTYPES)
@@ -42,15 +42,10 @@ class Workspace(Struct):
 
 @helper
 def _make_stage(stage: Picture, memory: Buffer, operation: Operation, like: Picture, dtype: int) -> bool:
-    pitch, height = operation.x.size * like.pixel_pitch, operation.y.size
-    if operation.opcode == RESAMPLE:
-        pitch = whole_strips(pitch)
-    if not reserve(memory, like.channels // like.pixel_pitch * height * pitch * dtype_size(dtype)):
-        return False
-    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, like.channels, like.pixel_pitch, pitch
-    stays_grey = like.plane_pitch == 0 and operation.opcode == RESAMPLE
-    stage.plane_pitch = 1 if like.pixel_pitch > 1 else 0 if stays_grey else height * pitch
-    return True
+    width, opcode = operation.x.size, operation.opcode
+    pitch = (whole_strips(width) if opcode == WARP else width) * like.pixel_pitch  # those two write whole vectors
+    pitch = whole_strips(pitch) if opcode == RESAMPLE else pitch
+    return lay_out(stage, memory, like, operation.y.size, pitch, dtype_size(dtype), opcode == RESAMPLE)
 
 
 @helper
@@ -82,7 +77,8 @@ def _run_row(program: Program, number: int, workspace: Workspace) -> int:
         return NO_MEMORY
     if count > 1 and operations[count - 1].constants < 0:  # the last would only move pixels; can the one before?
         before = operations[count - 2].opcode
-        count -= before == CONVERT or (before == COPY and source.pixel_pitch == final.pixel_pitch)
+        moves = before == COPY or before == PICK
+        count -= before == CONVERT or (moves and source.pixel_pitch == final.pixel_pitch)
     for position in range(count):
         operation, target = operations[position], final
         kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]

@@ -26,7 +26,7 @@ def whole_strips(count: int) -> int:
 
 
 @helper
-def _weighted_sum(
+def weighted_sum(
     out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int
 ) -> None:
     """One strip of the sum of `count` rows."""
@@ -91,7 +91,7 @@ def _across(
                     ahead += 64
                 column = columns + STRIP * (firsts[output] * group + channel)
                 total = sums + STRIP * (output * group + channel)
-                _weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
+                weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0
 
@@ -108,7 +108,7 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
         )
         for start in range(0, width, STRIP):
             at = min(start, width - STRIP)
-            _weighted_sum(out + (output * out_pitch + at), row + at, step, weights, count)
+            weighted_sum(out + (output * out_pitch + at), row + at, step, weights, count)
     return 0
 
 

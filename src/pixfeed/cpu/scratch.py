@@ -1,10 +1,12 @@
 """What every operation's kernel is given besides its pictures."""
 
+from pixfeed.cpu.locate import Places
 from pixfeed.cpu.weights import Filter
-from pixfeed.native.buffer import Buffer
+from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper
-from pixfeed.native.memory import Floats, Struct
-from pixfeed.native.picture import Picture
+from pixfeed.native.memory import Floats, Pointer, Sample, Struct
+from pixfeed.native.picture import Picture, Region
+from pixfeed.plan.table import Operation, Projection
 
 
 class Scratch(Struct):
@@ -13,9 +15,38 @@ class Scratch(Struct):
     down: Filter
     tables: Buffer
     lines: Buffer
+    # For warps:
+    places: Places
+    area: Region  # of the output
+    tile: Projection  # from that area to the input
+    grid: Projection  # from that area to the texture
+    window: Region  # of the input, or of `small`
+    coarse: Operation  # resizes the input into `small`
+    small: Picture
+    small_memory: Buffer
+    texture: Buffer
 
 
 @helper
 def plane_count(picture: Picture) -> int:
     """The planes to work on, each with `pixel_pitch` interleaved channels."""
     return picture.channels if picture.pixel_pitch == 1 and picture.plane_pitch else 1
+
+
+@helper
+def lay_out(stage: Picture, memory: Buffer, like: Picture, height: int, pitch: int, size: int, keep_grey: bool) -> bool:
+    """Give `stage` the layout of `like`, with elements of `size` bytes. False if there is no memory."""
+    if not reserve(memory, like.channels // like.pixel_pitch * height * pitch * size):
+        return False
+    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, like.channels, like.pixel_pitch, pitch
+    stage.plane_pitch = 1 if like.pixel_pitch > 1 else 0 if keep_grey and like.plane_pitch == 0 else height * pitch
+    return True
+
+
+@helper
+def write_fill(line: Pointer[Sample], width: int, values: Floats, group: int) -> None:
+    """Repeat the first `group` values over `width` elements."""
+    for channel in range(group):
+        value = values[channel]
+        for element in range(channel, width, group):
+            line[element] = value

@@ -35,13 +35,31 @@ def filter_bytes(operation: Operation, axis: Axis) -> int:
 
 
 @helper
-def _weight(operation: Operation, distance: float) -> float:
+def cubic_sharpness(operation: Operation) -> float:
+    return -0.5 if operation.antialias else -0.75  # Pillow's cubic, and PyTorch's and OpenCV's
+
+
+@helper
+def filter_weight(operation: Operation, distance: float) -> float:
     if operation.mode != BICUBIC:
         return max(1.0 - distance, 0.0)
-    a = -0.5 if operation.antialias else -0.75  # Pillow's cubic, and PyTorch's and OpenCV's
+    a = cubic_sharpness(operation)
     if distance < 1.0:
         return ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
     return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a if distance < 2.0 else 0.0
+
+
+@helper
+def put_weight(weights: Pointer[np.int32], tap: int, weight: float, fixed_point: int) -> None:
+    """Write one output's weights in order, in the form that `Filter` describes."""
+    if fixed_point:
+        fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
+        parts = cast(weights + (tap & -2), np.int16) + (tap & 1)
+        if tap & 1 == 0:
+            parts[1] = parts[3] = 0
+        parts[0], parts[2] = fixed & ((1 << LOW_BITS) - 1), fixed >> LOW_BITS
+    else:
+        cast(weights, np.float32)[tap] = weight
 
 
 @routine
@@ -69,19 +87,11 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
                 exact[tap] = 0.0
             # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
             for pixel in range(first if operation.antialias else start, end if operation.antialias else stop):
-                weight = _weight(operation, abs((pixel - centre + 0.5) * shrink))
+                weight = filter_weight(operation, abs((pixel - centre + 0.5) * shrink))
                 exact[min(max(pixel, first), end - 1) - first] += weight
                 total += weight
         for tap in range(end - first):
-            weight = exact[tap] / total
-            if fixed_point:
-                fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
-                parts = cast(weights + (output * pitch + (tap & -2)), np.int16) + (tap & 1)
-                if tap & 1 == 0:
-                    parts[1] = parts[3] = 0
-                parts[0], parts[2] = fixed & ((1 << LOW_BITS) - 1), fixed >> LOW_BITS
-            else:
-                cast(weights, np.float32)[output * pitch + tap] = weight
+            put_weight(weights + output * pitch, tap, exact[tap] / total, fixed_point)
         firsts[output], counts[output] = axis.direction * first, end - first
         lowest, highest = min(lowest, first), max(highest, end - 1)
     low_end = lowest if axis.direction > 0 else -highest

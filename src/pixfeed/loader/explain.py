@@ -1,5 +1,7 @@
 """A loader in words."""
 
+from collections import Counter
+
 import numpy as np
 
 from pixfeed.errors import printable
@@ -16,7 +18,7 @@ class Text(str):
         return str(self)
 
 
-def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) -> Text:
+def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, dropped: Counter[str]) -> Text:
     order, output = recipe.order, recipe.output
     shuffling = (
         "drawn by weight" if order.cumulative_weights is not None else "shuffled" if order.shuffle else "in order"
@@ -25,19 +27,23 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None) 
     lines = [
         f"source   {recipe.source}",
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
-        f"steps    {', '.join(map(str, recipe.steps)) or 'none'}",
+        f"steps    {', '.join(map(str, recipe.brief.steps)) or 'none'}",
         f"batch    {', '.join(output.names)}; {output.layout}, for {'torch' if output.to_torch else 'NumPy'}",
         f"threads  {threads}",
     ]
     if cache:
         hits = f"{cache.hits:,} hits in {cache.reads:,} reads"
         lines.append(f"cache    seek indexes, {cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB; {hits}")
+    if dropped:
+        lines.append(
+            f"dropped  {dropped['empty']:,} objects with no area, {dropped['outside']:,} that left the picture"
+        )
     job = Job(recipe, span) if span.starts else None
-    if job and job.execution:
-        inputs, name = job.execution.inputs, recipe.source.name(int(job.indices[0]))
+    if job and job.work:
+        inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:
             fast = np.count_nonzero(inputs.table["index"]["size"])
             lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
-        lines += [f"           {line}" for line in describe_row(job.execution.plan, 0)]
+        lines += [f"           {line}" for line in describe_row(job.work.plan, 0)]
     return Text("\n".join(map(printable, lines)))

@@ -5,15 +5,14 @@ take to win the GIL back from a busy training loop.
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pixfeed.cpu.backend import Execution
-from pixfeed.drawing import draw_plan
+from pixfeed.columns import Column, sliced
 from pixfeed.errors import RowError, SampleError
 from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.look import Look
@@ -22,8 +21,10 @@ from pixfeed.loader.order import Order, Span
 from pixfeed.loader.output import Output
 from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
-from pixfeed.sources.base import Column, Source
-from pixfeed.steps.base import Step
+from pixfeed.sources.base import Source
+from pixfeed.work.canvas import Arrays
+from pixfeed.work.drawing import Chance
+from pixfeed.work.work import Brief, Work
 
 _CHUNK_SECONDS = 0.02
 _GROUP_VALUES = 3 << 20  # small batches run together until they hold this many pixel values
@@ -35,48 +36,37 @@ class Recipe:
     """Everything that decides a batch's content."""
 
     source: Source
-    steps: tuple[Step, ...]
+    brief: Brief
     order: Order
     output: Output
     exif: bool
-
-
-def _repeated(column: Column, times: int) -> Column:
-    return column.repeat(times, axis=0) if isinstance(column, np.ndarray) else [v for v in column for _ in range(times)]
 
 
 class Job:
     """The plan and the fields of a span of batches. Making it raises if any of its samples is bad."""
 
     def __init__(self, recipe: Recipe, span: Span) -> None:
-        self.recipe, source, names = recipe, recipe.source, recipe.output.names
+        self.recipe, source, brief = recipe, recipe.source, recipe.brief
         positions, self.bounds = recipe.order.positions(span)
         self.indices = recipe.order.indices(span.epoch, positions)
-        self.fields = {name: source.field(name, self.indices) for name in source.field_names if name in names}
-        if "label" in self.fields:
-            self.fields["label"] = recipe.output.labels(self.fields["label"])
-        self.fields["index"] = self.indices.copy()
-        self.execution: Execution | None = None
-        self.values_per_sample = 1  # in each field
-        if "image" in names or "image_size" in names or any(step.multiplies for step in recipe.steps):
-            try:
-                inputs = Inputs(source.locate(self.indices), recipe.exif)
-                plan = draw_plan(recipe.steps, inputs.images, self.fields, recipe.order.seed, span.epoch, positions)
-            except RowError as error:
-                raise self.sample_error(error) from error.__cause__
-            self._check_sizes(plan)
-            self._follow(plan)
-            if "image" in names:
-                self.execution = Execution(plan, inputs)
+        try:
+            inputs = Inputs(source.locate(self.indices), recipe.exif) if brief.needs_plan else None
+            self.columns = self._columns(inputs)
+            chance = Chance(recipe.order.seed, span.epoch, positions)
+            self.work = Work(brief, inputs, self.columns, chance) if inputs else None
+        except RowError as error:
+            raise self.sample_error(error) from error.__cause__
+        if self.work and self.work.canvases:
+            self._check_sizes(self.work.plan)
 
-    def _follow(self, plan: Plan) -> None:
-        """Make the fields line up with the plan's images."""
-        if plan.grouping == "flat":
-            self.values_per_sample = plan.copies
-            self.fields = {name: _repeated(column, plan.copies) for name, column in self.fields.items()}
-        if "image_size" in self.recipe.output.names:
-            sizes = np.stack([plan.height, plan.width], axis=1)
-            self.fields["image_size"] = sizes.reshape(-1, plan.copies, 2) if plan.grouping == "axis" else sizes
+    def _columns(self, inputs: Inputs | None) -> dict[str, Column]:
+        source, names = self.recipe.source, self.recipe.output.names
+        columns = source.fields(
+            self.recipe.brief.needed(source.field_names), self.indices, inputs.images if inputs else None
+        )
+        if "label" in columns:
+            columns["label"] = self.recipe.output.labels(columns["label"])
+        return {name: self.indices.copy() for name in ("index", "image_id") if name in names} | columns
 
     def sample_error(self, error: RowError) -> SampleError:
         index = int(self.indices[error.row])
@@ -98,10 +88,10 @@ class Job:
     def groups(self) -> list["Group"]:
         """Runs of batches that are worth starting together."""
         bounds = self.bounds
-        if self.execution is None:
+        if not (self.work and self.work.canvases):
             return [Group(self, bounds, [])]
-        plan = self.execution.plan
-        seconds = np.concatenate([[0], self.execution.costs().cumsum()])
+        plan = self.work.plan
+        seconds = np.concatenate([[0], self.work.costs().cumsum()])
         elapsed = seconds[bounds].tolist()
         values = np.concatenate([[0], (plan.height * plan.width).cumsum() * plan.channels])[:: plan.copies][
             bounds
@@ -125,57 +115,45 @@ class Group:
 
     def __init__(self, job: Job, bounds: list[int], chunks: list[tuple[int, int]]) -> None:
         self._job, self._batches, self.chunks = job, list(pairwise(bounds)), chunks
-        self._images: list[Column] = []
+        self._made: list[Arrays | list[Arrays]] = []
 
     def allocate(self, memory: BatchMemory) -> None:
-        execution, output = self._job.execution, self._job.recipe.output
-        if execution is None:
-            return
-        plan = execution.plan
-
-        def block(first: int, end: int) -> NDArray[Any]:
-            heights, widths = plan.height[first:end], plan.width[first:end]
-            padded = output.ragged != "error"
-            height, width = (int(heights.max()), int(widths.max())) if padded else (heights.item(0), widths.item(0))
-            images = output.allocate(memory, end - first, height, width, plan.channels, plan.dtype)
-            if padded and ((heights != height) | (widths != width)).any():
-                images.fill(0)
-            execution.aim(first, output.channels_last(images))
-            return images.reshape(-1, plan.copies, *images.shape[1:]) if plan.grouping == "axis" else images
-
-        rows = plan.copies if plan.grouping == "axis" else 1  # in each item of a batch
-        for first, end in self._batches:
-            starts = range(first * plan.copies, end * plan.copies, rows)
-            listed = output.ragged == "list"
-            self._images.append(
-                [block(row, row + rows)[0] for row in starts] if listed else block(starts.start, starts.stop)
-            )
+        if work := self._job.work:
+            room = self._job.recipe.output.room(memory)
+            self._made = [work.allocate(first, end, room) for first, end in self._batches]
 
     def run(self, first: int, end: int, cache: IndexCache | None) -> list[RowError]:
         """Run one chunk, on a worker. The call refers to the group, which keeps the memory that it writes alive."""
-        execution = self._job.execution
-        assert execution is not None
-        if cache is None or not execution.inputs.encoded:
-            return execution.run(first, end)
-        with cache.lent_to(execution.inputs.table["index"][first:end], self._job.indices[first:end]):
-            return execution.run(first, end)
+        work = self._job.work
+        assert work is not None
+        if cache is None or not work.inputs.encoded or "image" not in self._job.recipe.output.names:
+            return work.run(first, end)
+        with cache.lent_to(work.inputs.table["index"][first:end], self._job.indices[first:end]):
+            return work.run(first, end)
 
-    def results(self, errors: list[RowError]) -> list[Any]:
+    def results(self, errors: list[RowError]) -> list["Batch | Failure"]:
         """The finished batches, up to the first bad sample; then its error."""
-        job, output, each = self._job, self._job.recipe.output, self._job.values_per_sample
-        plan = job.execution.plan if job.execution else None
-        look = Look(plan.gain, plan.bias, output.layout, output.names, job.recipe.source.classes) if plan else None
-        results: list[Any] = []
+        job, work, output = self._job, self._job.work, self._job.recipe.output
+        if work is None:
+            fields = [{name: sliced(column, *batch) for name, column in job.columns.items()} for batch in self._batches]
+            return [Batch(output.batch(one, "", None), None) for one in fields]
+        plan, classes = work.plan, job.recipe.source.classes
+        look = Look(plan.gain, plan.bias, plan.reversed, output.layout, output.names, classes, work.skeleton)
+        results: list[Batch | Failure] = []
         error = min(errors, key=lambda e: e.row, default=None)
-        images, self._images = self._images, []
-        for number, (first, end) in enumerate(self._batches):
+        made, self._made = self._made, []
+        for (first, end), arrays in zip(self._batches, made, strict=True):
             if error and error.row < end:
                 return [*results, Failure(job.sample_error(error), error.transient)]
-            fields = {name: column[first * each : end * each] for name, column in job.fields.items()}
-            if job.execution:
-                fields["image"] = images[number]
-            results.append(output.batch(fields, plan.dtype if plan else "", look))
+            results.append(
+                Batch(output.batch(work.collect(first, end, arrays), plan.dtype, look), work.dropped(first, end))
+            )
         return results
+
+
+class Batch(NamedTuple):
+    value: Any
+    dropped: Counter[str] | None
 
 
 @dataclass(frozen=True)

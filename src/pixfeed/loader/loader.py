@@ -1,6 +1,7 @@
 """The Loader: its arguments, and its life from pass to pass."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from pixfeed.native.system import free_memory, usable_cores
 from pixfeed.sources.base import Source
 from pixfeed.sources.opening import as_source
 from pixfeed.steps.base import Step, checked_steps
+from pixfeed.targets.rules import checked_rules
+from pixfeed.work.work import Brief
 
 
 class Loader:
@@ -54,6 +57,9 @@ class Loader:
         ragged: str = "error",
         label_dtype: Any = "int64",
         exif: bool = True,
+        skeleton: Any = None,
+        mask_fill: int = 255,
+        field_kinds: Mapping[str, str] | None = None,
         fields: Sequence[str] | None = None,
         cache: str | None = "index",
         cache_bytes: int | None = None,
@@ -69,8 +75,14 @@ class Loader:
         order = Order(len(self.source), self.batch_size, *rules, cumulative_weights(weights, self.source))
         if repeat is None and not order.batch_count:
             raise ValueError(f"{order.size} samples leave this loader no batch of {batch_size} to repeat")
-        output = checked_output(self.source, fields, to, layout, ragged, label_dtype)
-        self._recipe = Recipe(self.source, self.steps, order, output, flag("exif", exif))
+        output = checked_output(self.source, self.steps, fields, to, layout, ragged, label_dtype)
+        field_rules = checked_rules(self.source.skeleton if skeleton is None else skeleton, mask_fill, field_kinds)
+        for name in field_rules.declared:
+            one_of("a name in field_kinds", name, self.source.field_names)
+        self._recipe = Recipe(
+            self.source, Brief(self.steps, field_rules, output.names), order, output, flag("exif", exif)
+        )
+        self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
         if cache_bytes is None:
             cache_bytes = free_memory() // 4
         budget = whole("cache_bytes", cache_bytes, 0, 2**62) // ranks.on_this_machine
@@ -122,14 +134,14 @@ class Loader:
         place = self._recipe.order.settled(self._start.place)
         prefetcher = Prefetcher(self._recipe, self._started_engine(), place, only_one=True)
         try:
-            return prefetcher.next()
+            return prefetcher.next().value
         finally:
             prefetcher.stop()
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         span, _ = self._recipe.order.span(self._start.place, 1)
-        return explain(self._recipe, span, self.threads, self._started_engine().cache)
+        return explain(self._recipe, span, self.threads, self._started_engine().cache, self.dropped)
 
     def close(self) -> None:
         """Stop the threads, and free the cache and the prefetched batches. A later iteration starts them again."""
@@ -199,7 +211,9 @@ class Loader:
                 if place == end:  # not after the yield: callers that count batches never get there
                     self._park(prefetcher)
                     prefetcher = None
-                yield batch.pop()
+                if batch[0].dropped:
+                    self.dropped += batch[0].dropped
+                yield batch.pop().value
         finally:
             if prefetcher:
                 prefetcher.stop()

@@ -4,6 +4,8 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
+from pixfeed.targets.skeleton import Skeleton
+
 
 @dataclass(frozen=True)
 class Look:
@@ -11,9 +13,11 @@ class Look:
 
     gain: tuple[float, ...]
     bias: tuple[float, ...]
+    reversed: bool  # whether it is BGR
     layout: str
     names: tuple[str, ...]  # of the batch's fields
     classes: list[str]
+    skeleton: Skeleton | None
 
 
 _looks: dict[int, tuple[weakref.ref[Any], Look]] = {}

@@ -104,7 +104,7 @@ def cumulative_weights(weights: Any, source: Source) -> NDArray[np.float64] | No
     if isinstance(weights, str):
         if weights != "balanced":
             raise ValueError(f'weights must be "balanced" or a number for each sample, not {weights!r}')
-        labels = np.asarray(source.field("label", np.arange(len(source))) if "label" in source.field_names else None)
+        labels = np.asarray(source.labels())
         if labels.ndim != 1 or labels.dtype.kind not in "biu":
             raise ValueError(f'weights="balanced" needs a class number for each sample, and {source} has none')
         _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.arguments import one_of
-from pixfeed.dtypes import dtype_name, numpy_dtype
+from pixfeed.columns import Column
+from pixfeed.dtypes import dtype_name
+from pixfeed.errors import extra
 from pixfeed.loader.look import Look, remember
 from pixfeed.loader.memory import BatchMemory
-from pixfeed.sources.base import Column, Source
+from pixfeed.sources.base import Source
+from pixfeed.steps.base import Step
+from pixfeed.targets.rules import GEOMETRY
+from pixfeed.work.canvas import Arrays, Room
 
 _TORCH_KINDS = "biufc"
 _LABEL_TYPES = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64", "float32", "float64")
@@ -34,14 +38,8 @@ class Output:
     ragged: str
     label_dtype: np.dtype[Any]
 
-    def allocate(
-        self, memory: BatchMemory, count: int, height: int, width: int, channels: int, dtype: str
-    ) -> NDArray[Any]:
-        shape = (count, channels, height, width) if self.layout == "NCHW" else (count, height, width, channels)
-        return memory.empty(shape, np.dtype(np.int16) if self.to_torch and dtype == "bfloat16" else numpy_dtype(dtype))
-
-    def channels_last(self, images: NDArray[Any]) -> NDArray[Any]:
-        return images.transpose(0, 2, 3, 1) if self.layout == "NCHW" else images
+    def room(self, memory: BatchMemory) -> Room:
+        return Room(memory.empty, self.layout == "NCHW", self.ragged, self.to_torch, self.layout == "NHWC")
 
     def labels(self, column: Column) -> Column:
         """Class numbers in `label_dtype`. Real-valued labels keep their type."""
@@ -54,9 +52,9 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: dict[str, Column], image_dtype: str, look: Look | None) -> Any:
+    def batch(self, fields: Arrays, image_dtype: str, look: Look | None) -> Any:
         values = {name: self._handed_over(fields[name], image_dtype if name == "image" else "") for name in self.names}
-        if look:
+        if look and "image" in values:
             remember(values["image"], look)
         return tuple(values[name] for name in self.names) if self.as_tuple else values
 
@@ -71,19 +69,29 @@ class Output:
 
 
 def checked_output(
-    source: Source, fields: Sequence[str] | None, to: str | None, layout: str, ragged: str, label_dtype: Any
+    source: Source,
+    steps: Sequence[Step],
+    fields: Sequence[str] | None,
+    to: str | None,
+    layout: str,
+    ragged: str,
+    label_dtype: Any,
 ) -> Output:
     one_of("layout", layout, ("NCHW", "NHWC"))
     one_of("ragged", ragged, ("error", "pad", "list"))
     if one_of("to", to, (None, "numpy", "torch")) == "torch":
-        try:
-            import_module("torch")
-        except ImportError as error:
-            raise ImportError('to="torch" needs PyTorch: pip install torch') from error
+        extra("torch", "torch", 'to="torch"')
     labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
-    names = ("image", *source.field_names, "index", *["image_size"] * (ragged == "pad"))
+    made = (
+        *source.made_by_default,
+        *(name for step in steps for name in step.makes),
+        *["image_size"] * (ragged == "pad"),
+    )
+    names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
     if fields is not None:
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
-        names = tuple(one_of(f"a field of {source}", name, dict.fromkeys([*names, "image_size"])) for name in fields)
+        names = tuple(
+            one_of(f"a field of {source}", name, dict.fromkeys([*names, "image_id", *GEOMETRY])) for name in fields
+        )
     return Output(names, fields is not None, to == "torch", layout, ragged, labels)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pixfeed.errors import RowError
 from pixfeed.loader.index_cache import IndexCache
-from pixfeed.loader.job import Failure, Group, Recipe, plan_span
+from pixfeed.loader.job import Batch, Failure, Group, Recipe, plan_span
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Place
 
@@ -52,12 +52,12 @@ class Prefetcher:
         self._planning: deque[Future[list[Group | Failure]]] = deque()
         self._planned: deque[Group | Failure] = deque()
         self._running: deque[tuple[Group | Failure, list[Future[list[RowError]]]]] = deque()
-        self._ready: deque[Any] = deque()
+        self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
         batches = recipe.source.samples_per_job // recipe.order.batch_size
         self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 
-    def next(self) -> Any:
+    def next(self) -> Batch:
         """The next batch. After an error, the prefetcher must be stopped."""
         self._asked_epoch = self.place.epoch
         batch = self._take()
@@ -77,7 +77,7 @@ class Prefetcher:
                 self._stopped = True
                 self._drop_work()
 
-    def _take(self) -> Any:
+    def _take(self) -> Batch | Failure:
         with suppress(CancelledError):
             while not self.engine.closed and self.engine.process == os.getpid():
                 if self._ready:

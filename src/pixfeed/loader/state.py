@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.arguments import seed_bits, whole
+from pixfeed.errors import RowError
 from pixfeed.loader.order import Order, Place
 from pixfeed.sources.base import Source
 
@@ -43,8 +45,14 @@ class Identity:
         if self._probed is None or self._probed[0] != (seed, epoch):
             order = replace(self._order, seed=seed)
             indices = order.indices(epoch, np.arange(max(order.size - _PROBES, 0), order.size))
-            self._probed = (seed, epoch), [_digest(part)[:8] for part in self._source.locate(indices).excerpts()]
+            self._probed = (seed, epoch), [_digest(self._excerpt(index))[:8] for index in indices[:, None]]
         return list(self._probed[1])
+
+    def _excerpt(self, index: NDArray[np.int64]) -> bytes:
+        try:
+            return b"".join(self._source.locate(index).excerpts())
+        except RowError:  # it is reported when its turn comes
+            return b""
 
 
 def saved(progress: Progress, seed: int, identity: Identity) -> dict[str, Any]:

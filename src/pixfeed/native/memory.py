@@ -28,6 +28,7 @@ class Pointer(Generic[Sample]):
 Bytes = Pointer[np.uint8]
 Ints = Pointer[np.int64]
 Floats = Pointer[np.float32]
+Doubles = Pointer[np.float64]
 
 
 class Struct:
@@ -157,7 +158,7 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
 
 @instruction
 def cast(pointer: Any, like: Any) -> Any:
-    """A pointer, or an integer address, as a pointer to another type."""
+    """A pointer, a struct or an integer address, as a pointer to another type."""
     return PointerType(element_of(like)), lambda b, at, _: b.inttoptr(at, ADDRESS) if at.type == I64 else at
 
 
@@ -178,6 +179,16 @@ def copy(target: Any, source: Any, count: Any) -> Any:
     def emit(b: Any, to: Any, origin: Any, n: Any) -> None:
         copier = b.module.declare_intrinsic("llvm.memcpy", [ADDRESS, ADDRESS, I64])
         b.call(copier, [to, origin, b.mul(n, I64(target.stride)), I1(0)])
+
+    return types.void, emit
+
+
+@instruction
+def assign(target: Any, source: Any) -> Any:
+    """Copy a struct."""
+
+    def emit(b: Any, to: Any, origin: Any) -> None:
+        cgutils.raw_memcpy(b, to, origin, I64(target.struct.dtype.itemsize), 1)
 
     return types.void, emit
 

@@ -66,6 +66,7 @@ for _operators, _names in {
     (operator.add, operator.iadd): ("add", "add", "fadd"),
     (operator.sub,): ("sub", "sub", "fsub"),
     (operator.mul,): ("mul", "mul", "fmul"),
+    (operator.truediv,): ("", "", "fdiv"),
     (operator.and_,): ("and_", "and_", ""),
     (operator.or_, operator.ior): ("or_", "or_", ""),
     (operator.xor,): ("xor", "xor", ""),
@@ -96,6 +97,15 @@ def splat(value: Any, like: Any, lanes: Any) -> Any:
         return None
     vector = VectorType(element_of(like), lanes.literal_value)
     return vector, lambda b, v, *_: _spread(b, v, value, vector)
+
+
+@instruction
+def ramp(like: Any, lanes: Any) -> Any:
+    """Each lane's own number."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = VectorType(element_of(like), lanes.literal_value)
+    return vector, lambda *_: vector.llvm(list(range(vector.lanes)))
 
 
 @instruction

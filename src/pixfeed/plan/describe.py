@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixfeed.plan.primitives import BORDERS, DTYPES, INTERPOLATIONS
-from pixfeed.plan.table import CONVERT, OPCODES, RESAMPLE, Plan
+from pixfeed.plan.table import CONVERT, OPCODES, PICK, RESAMPLE, WARP, Plan
 
 
 def _describe(operation: np.void) -> str:
@@ -11,6 +11,10 @@ def _describe(operation: np.void) -> str:
     parts = [f"{y['length']} x {x['length']}"]
     if opcode == CONVERT:
         parts.append(f"{'scaled to' if operation['constants'] >= 0 else 'as'} {DTYPES[mode]}")
+    elif opcode in (WARP, PICK):
+        kind = "perspective" if operation["projection"]["matrix"][6:8].any() else "affine"
+        merged = " with a resize merged in" * int(operation["projection"]["resizes"])
+        parts.append(f"{INTERPOLATIONS[mode]} {kind}{merged} to {y['size']} x {x['size']}")
     elif opcode == RESAMPLE:
         parts.append(f"{INTERPOLATIONS[mode]} to {y['scaled']} x {x['scaled']}")
     elif operation["constants"] >= 0:

@@ -1,13 +1,15 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import RowError
 from pixfeed.native.picture import Region
-from pixfeed.plan.planner import CONVERSION, FLIP, MEASUREMENT, RESCALE, WINDOW, Request, fuse
+from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, VALUES, WINDOW, Request, fuse
 from pixfeed.plan.primitives import (
     BORDERS,
     DTYPES,
@@ -21,9 +23,11 @@ from pixfeed.plan.primitives import (
     Primitive,
     Repeat,
     Rescale,
+    Reverse,
+    Warp,
     Window,
 )
-from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Grouping, Operation, Plan, Row
+from pixfeed.plan.table import CONVERT, COPY, MEASURE, PICK, RESAMPLE, REVERSE, WARP, Grouping, Operation, Plan, Row
 
 MOST_PIXELS = 1 << 30  # that a step may make of one image
 
@@ -37,11 +41,15 @@ def _composed(first: Convert, then: Convert) -> Convert:
     return replace(then, gain=gain, bias=bias)
 
 
+def _mirrored(convert: Convert) -> Convert:
+    return replace(convert, gain=convert.gain[::-1], bias=convert.bias[::-1])
+
+
 class Draft:
     """A plan in the making. It starts with one row per source."""
 
     def __init__(self, images: Images) -> None:
-        self._original = images
+        self.original = images
         self._images = replace(images, height=images.height.copy(), width=images.width.copy())
         self.copies = 1
         self._grouping: Grouping = "single"
@@ -49,34 +57,53 @@ class Draft:
         self._requests: list[NDArray[np.void]] = []
         self._constants: list[float] = []
         self._kernels: set[tuple[int, str]] = set()
+        self._geometric: list[bool] = []  # for each request
+        self._matrices: list[NDArray[np.float64]] = []  # that requests point at
         self._most_operations = 1
-        self.moves_pixels = False
+        self.may_fill = self._reversed = False
         self._stored = images.dtype  # what the operations so far leave in memory
         self._pending: Convert | None = None  # waits, so that crops and flips run first and conversions merge
 
+    @property
+    def moves_pixels(self) -> bool:
+        return any(self._geometric)
+
+    def geometry(self) -> NDArray[np.void]:
+        """The requests that move pixels, as (primitives, rows). They are valid while the draft is kept."""
+        return self._table(list(compress(self._requests, self._geometric)))
+
     def images(self, rows: Rows = ALL) -> Images:
         now = self._images
-        return Images(now.height[rows].copy(), now.width[rows].copy(), now.channels, now.dtype, now.white)
+        return Images(
+            now.height[rows].copy(), now.width[rows].copy(), now.channels, now.dtype, now.white, shade=self._brightness
+        )
 
     def add(self, primitive: Primitive, rows: Rows = ALL) -> None:
         """Append a primitive to these rows. Its arrays have one value for each of them."""
-        self.moves_pixels |= not isinstance(primitive, Convert | Measure)
         match primitive:
             case Flip(vertical, horizontal):
                 self._kernels.add((COPY, self._stored))
                 self._request(rows, kind=FLIP, top=vertical, left=horizontal)
-            case Window(top, left, height, width, border, fill):
+            case Window(top, left, height, width, border, fill, by_centres):
                 mode, constants = 0, -1
                 if border is not None:
                     fill = self._checked_fill(fill) if border == "constant" else (0,)
                     self._flush()
                     self._kernels.add((COPY, self._stored))
-                    mode, constants = BORDERS.index(border), self._keep(fill)
+                    mode, constants, self.may_fill = BORDERS.index(border), self._keep(fill), True
                 else:
                     self._check_inside(primitive, rows)
                 self._set_size(rows, height, width)
                 self._request(
-                    rows, kind=WINDOW, mode=mode, constants=constants, top=top, left=left, height=height, width=width
+                    rows,
+                    kind=WINDOW,
+                    mode=mode,
+                    constants=constants,
+                    top=top,
+                    left=left,
+                    height=height,
+                    width=width,
+                    by_centres=by_centres,
                 )
             case Rescale(height, width, interpolation, antialias):
                 self._flush()
@@ -84,6 +111,13 @@ class Draft:
                 self._set_size(rows, height, width)
                 mode, antialias = INTERPOLATIONS.index(interpolation), antialias and interpolation != "nearest"
                 self._request(rows, kind=RESCALE, mode=mode, antialias=antialias, height=height, width=width)
+            case Warp():
+                self._warp(primitive, rows)
+            case Reverse():
+                self._kernels |= {(COPY, self._stored), (REVERSE, self._stored)}
+                self._request(ALL, kind=VALUES, opcode=REVERSE, constants=-1)
+                self._pending = self._pending and _mirrored(self._pending)
+                self._brightness, self._reversed = _mirrored(self._brightness), not self._reversed
             case Convert():
                 self._convert(primitive)
             case Repeat(count, flatten):
@@ -95,35 +129,63 @@ class Draft:
             case Measure():
                 self._flush()
                 self._kernels.add((MEASURE, self._stored))
-                self._request(ALL, kind=MEASUREMENT, constants=self._keep((self._images.white or 1,)))
+                self._request(ALL, kind=VALUES, opcode=MEASURE, constants=self._keep((self._images.white or 1,)))
                 self._set_size(ALL, 1, 3)
                 self._images = replace(self._images, dtype="float64")
 
     def finish(self) -> Plan:
         if self._images.dtype != "float64":  # a measurement writes the output itself
             self._flush(final=True)
-        now, sources = self._images, len(self._original.height)
-        count, slots = len(now.height), np.arange(len(now.height))
-        rows, regions = np.empty(count, Row.dtype), np.empty(sources, Region.dtype)
+        return self._plan(self._table(self._requests), self._constants, self._kernels, self._images)
+
+    def layer_plan(self, dtype: str, fill: Sequence[float], nearest: bool, mirrors: bool = True) -> Plan:
+        """The geometry alone, for pictures with a channel for each value of `fill`.
+
+        Without `mirrors`, every kind of padding is the fill.
+        """
+        final = np.zeros(len(self._images.height), Request.dtype)
+        final["kind"], final["opcode"], final["mode"], final["constants"] = VALUES, CONVERT, DTYPES.index(dtype), -1
+        requests = self._table([*compress(self._requests, self._geometric), final])
+        np.minimum(requests["constants"], 0, out=requests["constants"])
+        if not mirrors:
+            requests["mode"][requests["kind"] == WINDOW] = BORDERS.index("constant")
+        opcodes = {COPY, CONVERT, *(opcode for opcode, _ in self._kernels if opcode in (RESAMPLE, WARP, PICK))}
+        kernels = {(PICK if nearest and opcode == WARP else opcode, dtype) for opcode in opcodes}
+        return self._plan(requests, fill, kernels, replace(self._images, channels=len(fill), dtype=dtype), nearest)
+
+    def _table(self, requests: list[NDArray[np.void]]) -> NDArray[np.void]:
+        joined = bytearray().join(requests)  # type: ignore[arg-type]  # far quicker than NumPy's way with structs
+        return np.frombuffer(joined, Request.dtype).reshape(len(requests), len(self._images.height))
+
+    def _plan(
+        self,
+        requests: NDArray[np.void],
+        constants: Sequence[float],
+        kernels: set[tuple[int, str]],
+        now: Images,
+        nearest: bool = False,
+    ) -> Plan:
+        count, slots, most = len(now.height), np.arange(len(now.height)), self._most_operations
+        rows, regions = np.empty(count, Row.dtype), np.empty(len(self.original.height), Region.dtype)
         rows["source"], rows["slot"] = slots // self.copies, slots
-        operations = np.empty((count, self._most_operations), Operation.dtype)
-        requests = np.frombuffer(b"".join(self._requests), Request.dtype)  # type: ignore[arg-type]
-        heights, widths = np.ascontiguousarray(self._original.height), np.ascontiguousarray(self._original.width)
-        fuse(rows, count, requests, len(self._requests), heights, widths, operations, self._most_operations, regions)
+        operations = np.empty((count, most), Operation.dtype)
+        heights, widths = np.ascontiguousarray(self.original.height), np.ascontiguousarray(self.original.width)
+        fuse(rows, count, requests, len(requests), heights, widths, operations, most, regions, nearest)
         return Plan(
             rows=rows,
             operations=operations,
             regions=regions,
-            constants=np.array(self._constants, np.float32),
+            constants=np.array(constants, np.float32),
             height=now.height,
             width=now.width,
             channels=now.channels,
             dtype=now.dtype,
             gain=self._brightness.gain,
             bias=self._brightness.bias,
+            reversed=self._reversed,
             copies=self.copies,
             grouping=self._grouping,
-            kernels=frozenset(self._kernels),
+            kernels=frozenset(kernels),
         )
 
     def _check_inside(self, window: Window, rows: Rows) -> None:
@@ -139,7 +201,31 @@ class Draft:
         for name, value in fields.items():
             requests[name][rows] = value
         self._requests.append(requests)
-        self._most_operations += {FLIP: 0, CONVERSION: 2, MEASUREMENT: 2}.get(fields["kind"], 1)  # type: ignore[call-overload]
+        self._geometric.append(fields["kind"] != VALUES)
+        self._most_operations += 2 if fields["kind"] == VALUES else fields["kind"] != FLIP
+
+    def _warp(self, warp: Warp, rows: Rows) -> None:
+        numbers, fill = np.arange(len(self._images.height))[rows], self._checked_fill(warp.fill)
+        matrices = np.array(np.broadcast_to(warp.matrix, (len(numbers), 3, 3)), np.float64, order="C")
+        with np.errstate(all="ignore"):
+            usable = (abs(matrices).max(axis=(1, 2), initial=0) < 1e15) & (abs(np.linalg.det(matrices)) > 1e-30)
+        if not usable.all():
+            raise RowError(int(numbers[usable.argmin()]), "its warp is singular, or not finite")
+        self._flush()
+        self._matrices.append(matrices)
+        self._set_size(rows, warp.height, warp.width)
+        nearest, self.may_fill = warp.interpolation == "nearest", True
+        self._kernels.add((PICK if nearest else WARP, self._stored))
+        self._request(
+            rows,
+            kind=PROJECTION,
+            mode=INTERPOLATIONS.index(warp.interpolation),
+            antialias=warp.antialias and not nearest,
+            constants=self._keep(fill),
+            height=warp.height,
+            width=warp.width,
+            matrix=matrices.ctypes.data + 72 * np.arange(len(numbers)),
+        )
 
     def _set_size(self, rows: Rows, height: PerRow, width: PerRow) -> None:
         now = self._images
@@ -186,5 +272,5 @@ class Draft:
         unchanged = dtype == self._stored and set(convert.gain) == {1} and set(convert.bias) == {0}
         self._kernels.add((CONVERT, self._stored))
         constants = -1 if unchanged else self._keep(convert.gain, convert.bias)
-        self._request(ALL, kind=CONVERSION, mode=DTYPES.index(dtype), constants=constants)
+        self._request(ALL, kind=VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
         self._stored = dtype

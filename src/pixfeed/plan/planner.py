@@ -1,23 +1,25 @@
 """Fuse each row's primitives into few operations, and cut each operation down to the pixels that are used.
 
 Crops and flips only change an operation's axes, so they cost nothing. A resize or a padding needs its input as plain
-pixels: it joins the operation before it only if that is just crops and flips. Two resizes therefore never merge, and
-the result is exactly that of running the steps one by one.
+pixels: it joins the operation before it only if that is just crops and flips. Two resizes therefore never merge. A
+warp also takes in one resize, before or after it, which is the only fusion that changes pixels.
 """
 
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Ints, Pointer, Struct
+from pixfeed.native.memory import Doubles, Ints, Pointer, Struct
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import fold, taps
-from pixfeed.plan.table import CONVERT, COPY, MEASURE, RESAMPLE, Axis, Operation, Row
+from pixfeed.plan.geometry import NEAREST, fold, taps
+from pixfeed.plan.projection import footprint, invert, move_input, move_output
+from pixfeed.plan.table import COPY, PICK, RESAMPLE, WARP, Axis, Operation, Projection, Row
 
-NOTHING, WINDOW, FLIP, RESCALE, CONVERSION, MEASUREMENT = range(6)
+NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES = range(6)
 
 
 class Request(Struct):
     """One primitive for one row."""
 
     kind: int
+    opcode: int  # for VALUES, which works on each pixel in its place
     mode: int  # these three as in Operation
     antialias: int
     constants: int
@@ -25,6 +27,8 @@ class Request(Struct):
     left: int
     height: int
     width: int
+    matrix: Doubles
+    by_centres: int
 
 
 @helper
@@ -74,22 +78,66 @@ def _flip(axis: Axis) -> None:
     axis.step = -axis.step
 
 
+@helper
+def _first_edge(axis: Axis) -> float:
+    """Where the output starts, as a continuous position in the resized input."""
+    return float(axis.offset + (axis.step < 0))
+
+
+@helper
+def _fold_output(projection: Projection, number: int, axis: Axis, size: int) -> None:
+    """Move a warp's crops and flips, and a resize to `size`, from its axis into its matrix."""
+    move_output(projection, number, axis.step * axis.size / size, _first_edge(axis))
+    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
+
+
+@helper
+def _fold_input(projection: Projection, number: int, axis: Axis, size: int) -> None:
+    """Move the resize, crops and flips before a warp from the axis into its matrix."""
+    projection.low[number], projection.high[number] = 0, axis.size
+    move_input(projection, number, axis.step * axis.length / axis.scaled, _first_edge(axis) * axis.length / axis.scaled)
+    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
+
+
+@helper
+def _changes_nothing(request: Request, y: Axis, x: Axis) -> bool:
+    if request.height != y.size or request.width != x.size:
+        return False
+    same = request.kind == RESCALE or request.kind == PROJECTION
+    for element in range(9 if request.kind == PROJECTION else 0):
+        same &= request.matrix[element] == (element & 3 == 0)
+    return same
+
+
+@helper
+def _merges(operation: Operation, request: Request) -> bool:
+    if request.kind == RESCALE:
+        pair = operation.opcode == WARP and not operation.projection.resizes
+    else:
+        pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
+    return pair and min(operation.mode, request.mode) != NEAREST
+
+
 @routine
 def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
     """Apply a request to the open operation, number `last`. Returns the number of the one that is then open."""
-    y, x = operations[last].y, operations[last].x
+    operation = operations[last]
+    y, x = operation.y, operation.x
     if request.kind == FLIP:
         if request.top:
             _flip(y)
         if request.left:
             _flip(x)
         return last
-    if request.kind == RESCALE and request.height == y.size and request.width == x.size:
+    if _changes_nothing(request, y, x):
         return last
     room_below, room_right = y.size - request.top - request.height, x.size - request.left - request.width
-    if request.kind != WINDOW or min(request.top, request.left, room_below, room_right) < 0:
-        joins = operations[last].opcode == COPY and _stays_inside(y) and _stays_inside(x)
-        if not joins or (request.kind >= CONVERSION and min(y.direction * y.step, x.direction * x.step) < 0):
+    merges = _merges(operation, request)
+    if merges:
+        operation.mode, operation.antialias = max(operation.mode, request.mode), operation.antialias | request.antialias
+    elif request.kind != WINDOW or min(request.top, request.left, room_below, room_right) < 0:
+        joins = operation.opcode == COPY and _stays_inside(y) and _stays_inside(x)
+        if not joins or (request.kind == VALUES and min(y.direction * y.step, x.direction * x.step) < 0):
             last += 1
             _open(operations[last], y.size, x.size)
         operation = operations[last]
@@ -97,24 +145,55 @@ def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
         _rebase(y)
         _rebase(x)
         operation.mode, operation.antialias, operation.constants = request.mode, request.antialias, request.constants
+    projection = operation.projection
     if request.kind == WINDOW:
         _crop(y, request.top, request.height)
         _crop(x, request.left, request.width)
+    elif request.kind == PROJECTION:
+        operation.opcode, operation.constants, projection.resizes = WARP, request.constants, merges
+        invert(projection.matrix, request.matrix)
+        _fold_input(projection, 0, x, request.width)
+        _fold_input(projection, 1, y, request.height)
+    elif request.kind == RESCALE and merges:
+        projection.resizes = True
+        _fold_output(projection, 0, x, request.width)
+        _fold_output(projection, 1, y, request.height)
     elif request.kind == RESCALE:
-        operations[last].opcode = RESAMPLE
+        operation.opcode = RESAMPLE
         y.scaled, y.size, x.scaled, x.size = request.height, request.height, request.width, request.width
     else:
-        operations[last].opcode = CONVERT if request.kind == CONVERSION else MEASURE
+        operation.opcode = request.opcode
         last += 1
         _open(operations[last], y.size, x.size)
     return last
+
+
+@routine
+def _seal(operation: Operation) -> int:
+    """Make a warp lead straight from its output to the window of its input that it reads."""
+    projection, y, x = operation.projection, operation.y, operation.x
+    operation.opcode = PICK if operation.mode == NEAREST else WARP
+    for number in range(2):
+        axis = y if number else x
+        _fold_output(projection, number, axis, axis.size)
+        if axis.direction < 0:
+            move_input(projection, number, -1.0, float(axis.length))
+            axis.origin, axis.direction = axis.origin - axis.length + 1, 1
+    for number in range(2):
+        axis = y if number else x
+        first, end = footprint(operation, number, axis.length, 0, 0, x.size, y.size)
+        move_input(projection, number, 1.0, float(-first))
+        axis.origin, axis.length = axis.origin + first, end - first
+    return 0
 
 
 @helper
 def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
     """The range of input pixels that the axis reads. It is never empty."""
     first, last = _span(axis)
-    if operation.opcode == RESAMPLE:
+    if operation.opcode == WARP or operation.opcode == PICK:
+        first, last = 0, axis.length - 1
+    elif operation.opcode == RESAMPLE:
         first, last = taps(operation, axis, first)[1], taps(operation, axis, last)[2] - 1
     elif not _stays_inside(axis):
         places, first, last = range(first, last + 1), axis.length - 1, 0
@@ -139,8 +218,12 @@ def fuse(
     operations: Pointer[Operation],
     most_operations: int,
     regions: Pointer[Region],
+    nearest: int,
 ) -> int:
-    """Fill `operations` and `regions`. `requests` is (primitives, rows), and ends with a conversion for every row."""
+    """Fill `operations` and `regions`. `requests` is (primitives, rows), and ends with a conversion for every row.
+
+    With `nearest`, the same operations take the nearest pixel, so that a mask is sampled just where its image is.
+    """
     for number in range(row_count):
         row, own = rows[number], operations + number * most_operations
         _open(own[0], heights[row.source], widths[row.source])
@@ -153,6 +236,10 @@ def fuse(
         top = left = bottom = right = 0
         for position in range(count - 1, -1, -1):
             operation = own[position]
+            if nearest and (operation.opcode == RESAMPLE or operation.opcode == WARP):
+                operation.mode, operation.antialias = NEAREST, False
+            if operation.opcode == WARP:
+                _seal(operation)
             top, bottom = _reach(operation, operation.y)
             left, right = _reach(operation, operation.x)
             if position:

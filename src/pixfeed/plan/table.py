@@ -1,15 +1,15 @@
 """The plan: one row per output image, each with its own list of operations."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.memory import Struct
+from pixfeed.native.memory import Doubles, Struct
 
-COPY, RESAMPLE, CONVERT, MEASURE = range(4)
-OPCODES = ("copy", "resample", "convert", "measure")
+OPCODES = ("copy", "resample", "warp", "pick", "convert", "measure", "reverse")
+COPY, RESAMPLE, WARP, PICK, CONVERT, MEASURE, REVERSE = range(len(OPCODES))
 
 
 class Axis(Struct):
@@ -28,10 +28,20 @@ class Axis(Struct):
     size: int
 
 
+class Projection(Struct):
+    """Where a warp's output lies in its input, in continuous coordinates. See `plan.projection`."""
+
+    matrix: Annotated[Doubles, 9]
+    low: Annotated[Doubles, 2]  # the image's edges, in x and y; beyond them is the fill
+    high: Annotated[Doubles, 2]
+    resizes: int  # whether a resize has been merged into it
+
+
 class Operation(Struct):
     """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout.
 
-    MEASURE crops, and sums the pixels.
+    WARP and PICK follow their projection into the `length` pixels from `origin` on; PICK takes the nearest pixel.
+    MEASURE crops, and sums the pixels. REVERSE crops, and reverses the channels.
     """
 
     opcode: int
@@ -40,6 +50,7 @@ class Operation(Struct):
     constants: int  # where its fill, or its gains and then biases, start in the plan's constants; -1 for none
     y: Axis
     x: Axis
+    projection: Projection
 
 
 class Row(Struct):
@@ -65,6 +76,7 @@ class Plan:
     dtype: str
     gain: tuple[float, ...]  # an output value is `brightness * gain + bias`, for a brightness from 0 to 1
     bias: tuple[float, ...]
+    reversed: bool  # whether the channels are in the opposite order to the source's
     copies: int  # rows per source
     grouping: Grouping
     kernels: frozenset[tuple[int, str]]  # every (opcode, input dtype) that the rows may use

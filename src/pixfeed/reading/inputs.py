@@ -1,5 +1,7 @@
 """The table of a job's input images: their sizes now, and how to get their pixels later."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,26 +15,30 @@ from pixfeed.native.system import usable_cores
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import pillow
 from pixfeed.reading.files import OTHER, PIXELS, Input, Reader, probe
-from pixfeed.stored import InArrays, InBytes, InFiles, InStack, Stored, is_dense
+from pixfeed.stored import InArrays, InBytes, InFiles, InStack, Pending, Stored, is_dense
 
 _HAS_SPARE_CORE = usable_cores() > 1
 _reader = ThreadStruct(Reader)
 
 
-def picture_of(array: NDArray[Any]) -> tuple[int, ...]:
+def picture_of(array: NDArray[Any], transposed: bool = False) -> tuple[int, ...]:
     """The fields of a Picture, for a dense (..., H, W, C) array."""
     row, pixel, channel = (stride // array.itemsize for stride in array.strides[-3:])
-    return array.ctypes.data, array.shape[-1], row, pixel, channel, False
+    return array.ctypes.data, array.shape[-1], row, pixel, channel, transposed
 
 
-def _address(data: bytes) -> int:
+def _dense(image: NDArray[Any]) -> NDArray[Any]:
+    return image if is_dense(image) else np.array(image, image.dtype.name, order="C")
+
+
+def _address(data: bytes | memoryview) -> int:
     return int(np.frombuffer(data, np.uint8).ctypes.data)
 
 
 class Inputs:
     """Making this reads headers, and raises RowError for the first file that is not an image."""
 
-    def __init__(self, stored: Stored, exif: bool) -> None:
+    def __init__(self, stored: Stored | Pending, exif: bool) -> None:
         self._stored, self._exif = stored, exif
         channels, dtype = 3, "uint8"
         match stored:
@@ -52,9 +58,12 @@ class Inputs:
             case InArrays(images):
                 self.table = np.zeros(len(images), Input.dtype)
                 channels, dtype = images[0].shape[2], images[0].dtype.name
-                self._dense = [image if is_dense(image) else np.array(image, dtype, order="C") for image in images]
+                self._dense = [_dense(image) for image in images]
                 self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
                 self.table["picture"] = [picture_of(image) for image in self._dense]
+            case Pending(heights, widths, channels, dtype):
+                self.table = np.zeros(len(heights), Input.dtype)
+                self.table["height"], self.table["width"] = heights, widths
         self.encoded = isinstance(stored, InFiles | InBytes)
         self.images = Images(
             self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype)
@@ -64,7 +73,7 @@ class Inputs:
         if isinstance(self._stored, InFiles):
             return self._stored.path(row), b""
         assert isinstance(self._stored, InBytes)
-        return None, self._stored.files[row]
+        return None, bytes(self._stored.files[row])
 
     def _probe(self) -> None:
         table = self.table
@@ -75,6 +84,14 @@ class Inputs:
         if others:
             for row in np.flatnonzero(table["kind"] == OTHER).tolist():
                 table["height"][row], table["width"][row] = pillow.upright_size(row, *self._where(row), self._exif)
+
+    @contextmanager
+    def pointed_at(self, row: int, pixels: NDArray[Any]) -> Iterator[None]:
+        """Give a pending row its (H, W, C) pixels."""
+        sideways = pixels.itemsize == 1 and pixels.strides[0] == 1 < pixels.strides[1]  # as COCO's masks come
+        pixels = pixels.swapaxes(0, 1) if sideways else _dense(pixels)
+        self.table["picture"][row] = picture_of(pixels, sideways)
+        yield
 
     def decode_with_pillow(self, row: int) -> NDArray[np.uint8]:
         """Point the table at Pillow's pixels. They are valid while the result is kept."""

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,6 +88,32 @@ def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # the direct way warns
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _labels(image: Image.Image) -> NDArray[Any]:
+    values = np.asarray(image)
+    if image.mode == "1":
+        return (values.view(np.uint8) > 0).view(np.uint8)
+    if values.ndim == 3:
+        colours = values[..., : 1 if image.mode in ("LA", "PA") else 3]
+        if (colours != colours[..., :1]).any():
+            raise ValueError(
+                "it is coloured, and which colour is which class is unknown; save it as a palette or grey PNG"
+            )
+        values = values[..., 0]
+    return values
+
+
+def read_mask(path: bytes, dtype: str | None = None) -> NDArray[Any]:
+    """(H, W) class numbers: a palette image's indices, or a grey one's values."""
+    try:
+        with _opened(0, path, b"") as image:
+            values = _labels(image)
+            if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
+                raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
+            return values
+    except RowError as error:
+        raise RowError(0, f"its mask {os.fsdecode(path)}: {error}") from error.__cause__
 
 
 def upright_size(row: int, path: bytes | None, data: bytes, exif: bool) -> tuple[int, int]:

@@ -6,26 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.sources.base import Column, Source, label_column
+from pixfeed.columns import Column
+from pixfeed.sources.base import Source, label_column
 from pixfeed.stored import InArrays, InStack, checked_pixels, is_dense
+from pixfeed.targets.rules import GEOMETRY
 
 _COPIED_PER_JOB = 16 << 20
 
 
 def _column(name: str, values: Any) -> Column:
-    if name == "index":
-        raise ValueError("'index' is each sample's position in the source; give this field another name")
+    if name in ("index", *GEOMETRY):
+        raise ValueError(f"pixfeed makes the field {name!r} itself; give this one another name")
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise TypeError(f"the field {name!r} must be an array or a list, with a value for each image")
     is_array = hasattr(values, "__array__") or all(isinstance(value, Number) for value in values)
-    return np.asarray(values) if is_array else list(values)
+    return np.asarray(values) if is_array and getattr(values, "dtype", None) != np.dtype(object) else list(values)
 
 
 class Arrays(Source):
     """One (N, H, W, C) array, or a list of (H, W, C) images of any sizes, in uint8, uint16 or float32.
 
     The channel axis may be missing for grey images. Nothing is copied, so memory-mapped arrays stay on disk.
-    Each further field has one value per image, and passes through to the batch.
+    Each further field has one value per image, such as its `mask` or `boxes`.
     """
 
     in_memory = True

@@ -2,16 +2,18 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.columns import Column, sliced, taken
 from pixfeed.errors import RowError, SampleError
+from pixfeed.plan.primitives import Images
 from pixfeed.stored import Stored
-
-Column: TypeAlias = NDArray[Any] | list[Any]
+from pixfeed.targets.rules import Rules
+from pixfeed.targets.skeleton import Skeleton
 
 
 class Source(ABC):
@@ -22,6 +24,7 @@ class Source(ABC):
 
     in_memory = False  # whether the images are decoded already
     samples_per_job = 256  # how many are worth locating at once
+    skeleton: Skeleton | None = None  # of its keypoints
 
     def __init__(self, count: int, columns: Mapping[str, Column], classes: Iterable[str] = ()) -> None:
         for name, column in columns.items():
@@ -43,9 +46,20 @@ class Source(ABC):
         """The fields besides the image and the index."""
         return tuple(self._columns)
 
-    def field(self, name: str, indices: NDArray[np.int64]) -> Column:
-        column = self._columns[name]
-        return column[indices] if isinstance(column, np.ndarray) else [column[i] for i in indices.tolist()]
+    @property
+    def made_by_default(self) -> tuple[str, ...]:
+        """Where images have ids, predictions will be mapped back to them."""
+        return ("source_size", "transform") if "image_id" in self.field_names else ()
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        """These samples' values. `images` is there whenever a field depends on their sizes. Raises RowError."""
+        return {name: taken(self._columns[name], indices) for name in names}
+
+    def labels(self) -> NDArray[Any] | None:
+        """Every sample's label, if there are labels."""
+        if "label" not in self.field_names:
+            return None
+        return np.asarray(sliced(self.fields(["label"], np.arange(len(self)), None)["label"], 0, len(self)))
 
     def listing(self) -> bytes:
         """Bytes that differ between data sets with other names or labels, wherever they are kept."""
@@ -56,18 +70,22 @@ class Source(ABC):
         return self._count
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        from pixfeed.pipeline import transform  # not at the top: it loads Numba
+        # Not at the top: these load Numba.
+        from pixfeed.reading.inputs import Inputs
+        from pixfeed.work.single import run_single
+        from pixfeed.work.work import Brief
 
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is outside the source's {len(self)} samples")
         index = operator.index(index) % len(self)
-        indices = np.array([index])
+        indices, names = np.array([index]), ("image", *self.field_names, *self.made_by_default)
         try:
-            sample = {"image": transform(self.locate(indices))}
+            inputs = Inputs(self.locate(indices), True)
+            columns = self.fields(self.field_names, indices, inputs.images)
+            sample, _ = run_single(Brief((), Rules(), names), inputs, columns)
         except RowError as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
-        values = {name: self.field(name, indices)[0] for name in self.field_names}
-        return sample | {name: v.item() if isinstance(v, np.generic) else v for name, v in values.items()}
+        return {name: value.item() if isinstance(value, np.generic) else value for name, value in sample.items()}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} samples, {len(self.classes):,} classes)"

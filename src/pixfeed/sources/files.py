@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.sources.base import Source, label_column
-from pixfeed.stored import InFiles, encoded_path
+from pixfeed.stored import InFiles, in_files
 
 
 class Files(Source):
@@ -17,14 +17,10 @@ class Files(Source):
     def __init__(self, paths: Iterable[str | os.PathLike[str]], labels: Any = None) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
-        here = os.path.join(os.getcwdb(), b"")  # so that a later chdir changes nothing
-        encoded = [path if os.path.isabs(path) else here + path for path in map(encoded_path, paths)]
-        if not encoded:
+        self._files = in_files(paths)
+        if not len(self._files.starts):
             raise ValueError("Files needs at least one path")
-        # One block of bytes: Python strings would take twice the memory, and kernels could not read them.
-        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
-        self._files = InFiles(b"\0".join([*encoded, b""]), np.cumsum(lengths) - lengths)
-        super().__init__(len(encoded), *label_column(labels))
+        super().__init__(len(self._files.starts), *label_column(labels))
 
     def locate(self, indices: NDArray[np.int64]) -> InFiles:
         return InFiles(self._files.paths, self._files.starts[indices])

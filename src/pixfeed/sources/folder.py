@@ -42,6 +42,11 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]
             yield from _walk(os.path.join(folder, name), above | {real})
 
 
+def images_under(folder: str | os.PathLike[str]) -> list[str]:
+    """The images at any depth, in order."""
+    return [path for part in sorted(_walk(os.path.abspath(folder), frozenset())) for path in _images(*part)]
+
+
 class ImageFolder(Files):
     """The images under `root`, in torchvision's order. Its folders, sorted, are the classes; deeper ones add to them.
 

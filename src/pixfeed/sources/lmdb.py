@@ -1,130 +1,60 @@
-"""LMDB databases whose values are image files, as LSUN's are."""
+"""LMDB databases of image files, as LSUN's are, or of Caffe's Datum records."""
 
-import os
-import threading
-import weakref
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import printable
-from pixfeed.sources.base import Source
-from pixfeed.stored import InBytes
-
-_environments: "weakref.WeakValueDictionary[tuple[int, ...], Any]" = weakref.WeakValueDictionary()
-_opening = threading.Lock()
-
-
-def find_databases(path: Path) -> list[Path]:
-    """The data files of the database at `path`, or else of those in its folders."""
-    if path.is_file():
-        return [path] if path.suffix.lower() in (".mdb", ".lmdb") else []
-    return [path / "data.mdb"] if (path / "data.mdb").is_file() else sorted(path.glob("[!.]*/data.mdb"))
+from pixfeed.columns import Column
+from pixfeed.errors import RowError
+from pixfeed.plan.primitives import Images
+from pixfeed.reading import pillow
+from pixfeed.sources.databases import Places, Records
+from pixfeed.sources.datum import Datum, is_datum, parse_datum
+from pixfeed.stored import InArrays, InBytes
 
 
-def _environment(file: Path) -> Any:
-    """The library lets a process open a database only once, so sources share it."""
-    try:
-        import lmdb
-    except ImportError:
-        raise ImportError("reading LMDB needs the lmdb package: pip install lmdb") from None
-    status = file.stat()
-    with _opening:
-        environment = _environments.get(key := (status.st_dev, status.st_ino))
-        if environment is None:
-            try:
-                environment = lmdb.open(str(file), subdir=False, readonly=True, lock=False, readahead=False)
-            except lmdb.Error as error:
-                raise ValueError(printable(f"{file} cannot be opened as an LMDB database: {error}")) from error
-            # Reading past the end of a mapped file would kill the process.
-            if (environment.info()["last_pgno"] + 1) * environment.stat()["psize"] > status.st_size:
-                raise ValueError(f"{printable(file)} is truncated: it is shorter than its own header says")
-            _environments[key] = environment
-    return environment
+def _pixels(row: int, datum: Datum) -> NDArray[np.generic]:
+    if datum.planes is None:
+        return pillow.decode(row, None, bytes(datum.file), False)
+    return (datum.planes[::-1] if len(datum.planes) == 3 else datum.planes).transpose(1, 2, 0)
 
 
-def _category_and_split(file: Path) -> tuple[str, str | None]:
-    name = file.absolute().parent.name if file.name == "data.mdb" else file.stem
-    *category, last = name.removesuffix("_lmdb").split("_")
-    return (
-        ("_".join(category) or last, last) if last in ("train", "val", "test") else ("_".join([*category, last]), None)
-    )
+class Lmdb(Records):
+    """The images in an LMDB database, in key order. Nothing is written, not even a lock.
 
-
-def _of_split(files: list[Path], split: str | None, place: object) -> list[Path]:
-    splits = [_category_and_split(file)[1] for file in files]
-    if split not in splits if split else len(set(splits)) > 1:
-        found = ", ".join(sorted({repr(name) for name in splits}))
-        raise ValueError(f"{printable(place)} has databases of the splits {found}; name one of them with split=")
-    return [file for file, own in zip(files, splits, strict=True) if split in (None, own)]
-
-
-class _Database:
-    def __init__(self, file: Path) -> None:
-        self.file, self._environment = file.absolute(), _environment(file)
-        self.category = _category_and_split(self.file)[0]
-        keys, ends = bytearray(), [0]
-        with self._environment.begin() as transaction:
-            for key in transaction.cursor().iternext(values=False):
-                keys += key
-                ends.append(len(keys))
-        self.keys, self._ends = bytes(keys), np.array(ends)
-
-    def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    def key(self, number: int) -> bytes:
-        return self.keys[self._ends[number] : self._ends[number + 1]]
-
-    def values(self, numbers: list[int]) -> list[bytes]:
-        self._environment = self._environment or _environment(self.file)
-        with self._environment.begin() as transaction:
-            return [transaction.get(self.key(number), b"") for number in numbers]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_environment": None}
-
-
-class Lmdb(Source):
-    """The JPEG, WebP or other image files in an LMDB database, in key order. Nothing is written, not even a lock.
-
-    `path` is a database, a list of them, or a folder of them. As in LSUN, each is a class, named by its folder:
-    bedroom_train_lmdb is the class "bedroom" of the split "train". `split` picks among those in a folder.
+    `path` is a database, a list of them, or a folder of them, among which `split` picks. Where values are image files,
+    each database is a class, as in LSUN: bedroom_train_lmdb is the class "bedroom" of the split "train".
+    Caffe's Datum records carry their own labels, and their BGR planes are delivered as RGB.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], split: str | None = None
-    ) -> None:
-        files = []
-        for place in [path] if isinstance(path, str | os.PathLike) else path:
-            if not (found := find_databases(Path(place).expanduser())):
-                raise FileNotFoundError(f"no LMDB database at {printable(place)}: expected a folder with a data.mdb")
-            files += _of_split(found, split, place)
-        self._databases = [_Database(file) for file in files]
-        counts = [len(database) for database in self._databases]
-        if not counts or not all(counts):
-            raise ValueError(f"{printable(files[counts.index(0)]) if counts else 'the list of databases'} is empty")
-        self._starts = np.cumsum([0, *counts])
-        classes = list(dict.fromkeys(database.category for database in self._databases))
-        labels = np.repeat([classes.index(database.category) for database in self._databases], counts)
-        super().__init__(sum(counts), {"label": labels}, classes)
+    def __init__(self, path: Places, split: str | None = None) -> None:
+        super().__init__(path, split)
+        # By the majority of a few, so that one damaged record does not decide.
+        self.holds_datums = np.mean([is_datum(value) for value in self._values(np.arange(min(len(self), 5)))]) > 0.5
+        if not self.holds_datums:
+            self.classes = list(dict.fromkeys(database.category for database in self._databases))
+            numbers = [self.classes.index(database.category) for database in self._databases]
+            self._columns["label"] = np.repeat(numbers, np.diff(self._starts))
 
-    def locate(self, indices: NDArray[np.int64]) -> InBytes:
-        owners, files = self._starts.searchsorted(indices, "right") - 1, [b""] * len(indices)
-        for owner in set(owners.tolist()):
-            rows = np.flatnonzero(owners == owner)
-            values = self._databases[owner].values((indices[rows] - self._starts[owner]).tolist())
-            for row, value in zip(rows.tolist(), values, strict=True):
-                files[row] = value
-        return InBytes(files)
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return ("label",)
 
-    def name(self, index: int) -> str:
-        owner = int(self._starts.searchsorted(index, "right")) - 1
-        database = self._databases[owner]
-        return f"{database.file}, key {database.key(index - self._starts[owner])!r}"
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        if self.holds_datums and names:
+            return {"label": np.array(self._parsed(lambda value: parse_datum(value).label, indices), np.int64)}
+        return super().fields(names, indices, images)
 
-    def listing(self) -> bytes:
-        return b"".join(database.keys for database in self._databases) + super().listing()
+    def locate(self, indices: NDArray[np.int64]) -> InBytes | InArrays:
+        if not self.holds_datums:
+            return InBytes(self._values(indices))
+        datums = self._parsed(parse_datum, indices)
+        if all(datum.planes is None for datum in datums):
+            return InBytes([datum.file for datum in datums])
+        images = [_pixels(row, datum) for row, datum in enumerate(datums)]
+        kinds = [f"{image.shape[2]} channels of {image.dtype.name}" for image in images]
+        for row, kind in enumerate(kinds):
+            if kind != kinds[0]:
+                raise RowError(row, f"it has {kind}, but {self.name(int(indices[0]))} has {kinds[0]}")
+        return InArrays(images)

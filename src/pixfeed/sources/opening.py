@@ -9,35 +9,64 @@ from typing import Any
 from pixfeed.errors import printable
 from pixfeed.sources.base import Source
 from pixfeed.sources.cifar import Cifar, find_cifar, is_archive
+from pixfeed.sources.coco import Coco, find_annotations, find_images
+from pixfeed.sources.cpm import CpmLmdb, holds_poses
+from pixfeed.sources.databases import find_databases
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import EXTENSIONS, ImageFolder, visible_entries
-from pixfeed.sources.lmdb import Lmdb, find_databases
+from pixfeed.sources.lmdb import Lmdb
+from pixfeed.sources.masks import MaskFolder, find_mask_folders
+from pixfeed.sources.voc import Voc, find_voc
+from pixfeed.sources.yolo import Yolo, is_yolo
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
-    """The source for a folder of images, CIFAR, an LMDB database, or one image file. `options` go to that source."""
+    """The source for a data set's folder or file, chosen by its layout. `options` go to that source."""
     place = Path(path).expanduser()
     if options.get("download") or is_archive(place) or find_cifar(place):
         return _made(Cifar, place, options)
     if not place.exists():
         raise FileNotFoundError(f"{printable(place)} does not exist")
     if find_databases(place):
-        return _made(Lmdb, place, options)
+        return _made(CpmLmdb if holds_poses(find_databases(place)[0]) else Lmdb, place, options)
+    if place.suffix.lower() == ".json" or find_annotations(place):
+        return _coco(place, **options)
+    if find_voc(place):
+        return _made(Voc, place, options)
+    if is_yolo(place):
+        return _made(Yolo, place, options)
+    if pair := find_mask_folders(place):
+        images, masks = (folder / options.get("split", "") for folder in pair)
+        _refuse_splits(images, "would be mixed. Name one with split=")
+        return _made(MaskFolder, images, {"masks": masks} | {key: options[key] for key in options.keys() - {"split"}})
     if place.is_dir():
-        folders = visible_entries(str(place))[0]
-        if len(folders) > 1 and {name.lower() for name in folders} <= _SPLITS and "classes" not in options:
-            raise ValueError(
-                f"{printable(place)} holds the splits {', '.join(folders)}, which would become its classes. "
-                "Open one of them, or use pf.ImageFolder if they really are classes"
+        if "classes" not in options:
+            _refuse_splits(
+                place, "would become its classes. Open one of them, or use pf.ImageFolder if they really are classes"
             )
         return _made(ImageFolder, place, options)
     if place.name.lower().endswith(EXTENSIONS):
         return _made(Files, [place], options)
     found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
-    expected = "a folder of images, an image, an LMDB folder, or CIFAR's folder or .tar.gz"
+    expected = "a folder of images, an image, COCO's JSON, YOLO's YAML, an LMDB folder, or CIFAR's folder or .tar.gz"
     raise ValueError(printable(f"{place} is {found}; expected {expected}"))
+
+
+def _refuse_splits(place: Path, consequence: str) -> None:
+    folders = visible_entries(str(place))[0]
+    if len(folders) > 1 and {name.lower() for name in folders} <= _SPLITS:
+        raise ValueError(f"{printable(place)} holds the splits {', '.join(folders)}, which {consequence}")
+
+
+def _coco(place: Path, split: str = "", images: str | os.PathLike[str] | None = None, **options: Any) -> Source:
+    found = find_annotations(place) or [place]
+    if len(chosen := [file for file in found if split in file.stem]) != 1:
+        raise ValueError(
+            printable(f"{place} has {', '.join(file.name for file in found)}; open one, or name it with split=")
+        )
+    return _made(Coco, images or find_images(chosen[0]), options | {"annotations": chosen[0]})
 
 
 def _made(kind: Callable[..., Source], place: object, options: dict[str, Any]) -> Source:

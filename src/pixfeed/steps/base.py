@@ -17,6 +17,12 @@ class Step(ABC):
     """A frozen dataclass that turns random numbers and image sizes into primitives, for many rows at once."""
 
     multiplies: ClassVar[bool] = False  # whether it makes several images of one
+    needs: ClassVar[tuple[str, ...]] = ()  # the fields that it decides by or draws from, where samples have them
+
+    @property
+    def makes(self) -> tuple[str, ...]:
+        """The fields that it adds."""
+        return ()
 
     @abstractmethod
     def draw(self, rng: Rng, images: Images) -> Sequence[Primitive]:
@@ -42,4 +48,6 @@ def checked_steps(steps: Step | Iterable[Step]) -> tuple[Step, ...]:
         if not isinstance(step, Step):
             kind = f"{type(step).__module__}.{type(step).__qualname__}"
             raise TypeError(f"steps[{number}] is a {kind}, not a pixfeed step such as pf.Resize(256)")
+    if sum(bool(step.makes) for step in found) > 1:
+        raise ValueError("the steps have more than one PoseTargets, and their fields would overwrite each other")
     return found

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pixfeed.arguments import real
 from pixfeed.plan.primitives import Flip, Images, Primitive
 from pixfeed.steps.base import Step
+from pixfeed.steps.options import probability
 
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
@@ -18,8 +18,7 @@ class _Sometimes(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        if not 0 <= real("p", self.p) <= 1:
-            raise ValueError(f"p is a probability, from 0 to 1, not {self.p}")
+        self._set(p=probability("p", self.p))
 
 
 @dataclass(frozen=True)

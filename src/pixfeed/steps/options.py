@@ -3,11 +3,34 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from pixfeed.arguments import flag, one_of, reals, several, whole
+from pixfeed.arguments import flag, one_of, real, reals, several, whole
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS
 
 Size: TypeAlias = int | Sequence[int]
 Fill: TypeAlias = float | Sequence[float]
+Range: TypeAlias = float | Sequence[float]
+
+
+def probability(name: str, value: Any) -> float:
+    if not 0 <= real(name, value) <= 1:
+        raise ValueError(f"{name} must be a probability or a share, from 0 to 1, not {value}")
+    return float(value)
+
+
+def low_and_high(name: str, value: Any, above: float = float("-inf")) -> tuple[float, float]:
+    low, high = reals(name, value, (2,))
+    if not above < low <= high:
+        bound = f"{above} < " * (above > float("-inf"))
+        raise ValueError(f"{name} must be (low, high) with {bound}low <= high, not {value}")
+    return low, high
+
+
+def spread(name: str, value: Range) -> tuple[float, float]:
+    """(low, high), from those or from how far it goes to either side of 0."""
+    values = reals(name, value, (1, 2))
+    if len(values) == 1 and values[0] < 0:
+        raise ValueError(f"{name} must be (low, high), or one number of 0 or more, not {value}")
+    return low_and_high(name, values if len(values) == 2 else (-values[0], values[0]))
 
 
 def height_and_width(size: Size) -> tuple[int, int]:
@@ -27,10 +50,14 @@ def fill_values(fill: Fill) -> tuple[float, ...]:
     return reals("fill", fill)
 
 
-def check_border(fill: Fill, padding_mode: str) -> dict[str, Any]:
-    values = fill_values(fill)
-    one_of("padding_mode", padding_mode, BORDERS)
+def check_fill(fill: Fill | None) -> dict[str, Any]:
+    values = fill_values(0 if fill is None else fill)
     return {"fill": values if len(values) > 1 else values[0]}
+
+
+def check_border(fill: Fill, padding_mode: str) -> dict[str, Any]:
+    one_of("padding_mode", padding_mode, BORDERS)
+    return check_fill(fill)
 
 
 def check_filter(interpolation: Any, antialias: bool | None) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+"""One field's values for many samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def starts_of(counts: ArrayLike) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """A run of values for each row, in one flat array: row i has `values[starts[i] : starts[i + 1]]`."""
+
+    values: NDArray[Any]
+    starts: NDArray[np.int64]
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """Each value's row."""
+        return np.arange(len(self)).repeat(self.counts)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, row: int) -> NDArray[Any]:
+        return self.values[self.starts[row] : self.starts[row + 1]]
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        counts = self.starts[rows + 1] - self.starts[rows]
+        starts = starts_of(counts)
+        return type(self)(self.values[np.arange(starts[-1]) + (self.starts[rows] - starts[:-1]).repeat(counts)], starts)
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return type(self)(self.values[keep], starts_of(keep)[self.starts])
+
+    def split(self) -> list[NDArray[Any]]:
+        return [self.values[first:end] for first, end in pairwise(self.starts.tolist())]
+
+
+@dataclass(frozen=True)
+class Picked:
+    """Some rows of a large array, not yet copied."""
+
+    stack: NDArray[Any]
+    rows: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: int) -> NDArray[Any]:
+        picked: NDArray[Any] = self.stack[self.rows[row]]
+        return picked
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """Masks that cost too much to make while planning. A worker calls `read(*key)`, which may raise ValueError."""
+
+    keys: Sequence[tuple[Any, ...]]
+    read: Callable[..., NDArray[Any]]
+    dtype: str = "uint8"
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, row: int) -> NDArray[Any]:
+        return self.read(*self.keys[row])
+
+
+Column: TypeAlias = NDArray[Any] | list[Any] | Ragged | Picked | Lazy
+
+
+def taken(column: Column, rows: NDArray[np.int64]) -> Column:
+    if isinstance(column, np.ndarray):
+        return column[rows] if column.ndim < 3 else Picked(column, rows)
+    return column.take(rows) if isinstance(column, Ragged) else [column[row] for row in rows.tolist()]
+
+
+def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
+    if isinstance(column, np.ndarray | list):
+        return column[first:end]
+    if isinstance(column, Picked):
+        return np.asarray(column.stack[column.rows[first:end]])
+    return [column[row] for row in range(first, end)]

@@ -1,0 +1,218 @@
+"""WARP: a bilinear or bicubic affine or perspective warp, a tile at a time."""
+
+from math import ceil
+
+import numpy as np
+
+from pixfeed.cpu.locate import LANES, Places, inside, locate
+from pixfeed.cpu.resample import resample, whole_strips
+from pixfeed.cpu.scratch import Scratch, lay_out
+from pixfeed.cpu.texture import BORDER, TEXEL, build_texture
+from pixfeed.cpu.weights import cubic_sharpness
+from pixfeed.native.buffer import reserve
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Floats, Pointer, Sample, assign, cast, itemsize
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
+from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
+from pixfeed.plan.geometry import BICUBIC
+from pixfeed.plan.projection import apply, footprint, is_perspective, limited, move_input, move_output, pace
+from pixfeed.plan.table import Axis, Operation, Projection
+
+_TILE = 512
+_PERSPECTIVE_TILE = 64  # small enough for one width of blur to suit all of it
+_MOST_BLUR = 4.001  # beyond this stretch, the window is first resized to twice the output's resolution
+_BLUR_AFTER_RESIZE = 0.866  # of the full stretch, so that the two filters' variances add up to one's
+_LINE = _TILE + 2 * LANES
+
+_first, _second, _third, _fourth = (shuffler(range(TEXEL * n, TEXEL * (n + 1))) for n in range(4))
+_red, _green, _blue = (shuffler(range(channel, TEXEL * LANES, TEXEL)) for channel in range(3))
+_triples = shuffler(np.arange(TEXEL * LANES).reshape(LANES, TEXEL)[:, :3].ravel().tolist())
+
+
+@helper
+def _texels(at: Pointer[Sample]) -> Vector:
+    return convert(load(at, 8), np.float32)
+
+
+@routine
+def _bilinear(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int) -> int:
+    offsets, fractions_x, fractions_y, below = (
+        places.offsets,
+        places.fractions_x,
+        places.fractions_y,
+        texture + places.row_pitch,
+    )
+    for at in range(first, end):
+        upper = _texels(texture + offsets[at])
+        both = upper + (_texels(below + offsets[at]) - upper) * fractions_y[at]
+        store(line + TEXEL * at, _first(both) + (_second(both) - _first(both)) * fractions_x[at])
+    return 0
+
+
+@helper
+def _spread_cubic(fractions: Floats, first: int, end: int, sharpness: float) -> None:
+    """Replace each fraction by the weights of its four taps, a line apart."""
+    for at in range(first, end, LANES):
+        t = load(fractions + at, LANES)
+        rest = splat(1, np.float32, LANES) - t
+        store(fractions + at, t * rest * rest * sharpness)
+        store(fractions + (at + _LINE), (t * (sharpness + 2) - (sharpness + 3)) * t * t + 1)
+        store(fractions + (at + 2 * _LINE), (rest * (sharpness + 2) - (sharpness + 3)) * rest * rest + 1)
+        store(fractions + (at + 3 * _LINE), rest * t * t * sharpness)
+
+
+@routine
+def _bicubic(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int, sharpness: float) -> int:
+    offsets, across, down, pitch = places.offsets, places.fractions_x, places.fractions_y, places.row_pitch
+    _spread_cubic(across, first, end, sharpness)
+    _spread_cubic(down, first, end, sharpness)
+    for at in range(first, end):
+        corner, total = texture + (offsets[at] - pitch - TEXEL), splat(0, np.float32, 16)
+        for tap in range(4):
+            total += convert(load(corner + tap * pitch, 16), np.float32) * down[at + tap * _LINE]
+        left = _first(total) * across[at] + _second(total) * across[at + _LINE]
+        store(
+            line + TEXEL * at, left + _third(total) * across[at + 2 * _LINE] + _fourth(total) * across[at + 3 * _LINE]
+        )
+    return 0
+
+
+@routine
+def _fade(
+    line: Floats, fill: Floats, tile: Projection, row: int, first: int, end: int, soft_x: float, soft_y: float
+) -> int:
+    """Mix in the fill, as far as each pixel lies off the image. An edge fades over `soft` input pixels."""
+    for at in range(first, end):
+        cover, depth = 1.0, apply(tile.matrix, 2, at + 0.5, row + 0.5)
+        for axis in range(2):
+            place, soft = apply(tile.matrix, axis, at + 0.5, row + 0.5) / depth, soft_y if axis else soft_x
+            cover *= limited((tile.high[axis] - place) / soft, -0.5, 0.5) - limited(
+                (tile.low[axis] - place) / soft, -0.5, 0.5
+            )
+        store(line + TEXEL * at, (load(line + TEXEL * at, TEXEL) - load(fill, TEXEL)) * cover + load(fill, TEXEL))
+    return 0
+
+
+@routine
+def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int) -> int:
+    """Round a line of texels into the target's layout, in whole vectors."""
+    pitch, group, rounded = target.plane_pitch, target.pixel_pitch, cast(line, out)
+    for at in range(0, count, LANES):
+        values = load(line + TEXEL * at, 32)
+        if itemsize(out) == 4:
+            texels = convert(values, out)
+        else:
+            texels = convert(convert(clamp(values + 0.5, 0, 255 if itemsize(out) == 1 else 65535), np.int32), out)
+        if group == 3:
+            store(out + 3 * at, _triples(texels))
+        elif group == 1 and channels < TEXEL:
+            store(out + at, _red(texels))
+            if channels > 1:
+                store(out + (at + pitch), _green(texels))
+            if channels > 2:
+                store(out + (at + 2 * pitch), _blue(texels))
+        else:
+            store(rounded, texels)
+            for channel in range(channels):
+                for lane in range(LANES):
+                    out[(at + lane) * group + channel * pitch] = rounded[TEXEL * lane + channel]
+    return 0
+
+
+@helper
+def _coarsen(axis: Axis, first: int, end: int, stretch: float) -> None:
+    size = ceil((end - first) * 2 / stretch) if stretch > _MOST_BLUR else end - first
+    axis.origin, axis.direction, axis.length = first, 1, end - first
+    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
+
+
+@helper
+def _rest_of(stretch: float, axis: Axis) -> float:
+    return stretch if stretch <= _MOST_BLUR else min(stretch * axis.size / axis.length, 2.0) * _BLUR_AFTER_RESIZE
+
+
+@routine
+def _warp_tile(
+    operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, area: Region, scratch: Scratch
+) -> int:
+    y, x, tile, grid, window = operation.y, operation.x, scratch.tile, scratch.grid, scratch.window
+    width, height, middle_x, middle_y = (
+        area.right - area.left,
+        area.bottom - area.top,
+        (area.left + area.right) / 2,
+        (area.top + area.bottom) / 2,
+    )
+    soft_x = pace(operation.projection.matrix, 0, middle_x, middle_y)
+    soft_y = pace(operation.projection.matrix, 1, middle_x, middle_y)
+    if not operation.antialias:
+        soft_x, soft_y = min(soft_x, 1.0), min(soft_y, 1.0)
+    left, right = footprint(operation, 0, x.length, area.left, area.top, area.right, area.bottom)
+    top, bottom = footprint(operation, 1, y.length, area.left, area.top, area.right, area.bottom)
+    coarse = scratch.coarse
+    _coarsen(coarse.x, x.origin + left, x.origin + right, soft_x)
+    _coarsen(coarse.y, y.origin + top, y.origin + bottom, soft_y)
+    window.left, window.top = coarse.x.origin, coarse.y.origin
+    if max(soft_x, soft_y) > _MOST_BLUR:
+        coarse.mode, coarse.antialias, small = operation.mode, True, scratch.small
+        pitch = whole_strips(coarse.x.size * source.pixel_pitch)
+        if not lay_out(small, scratch.small_memory, source, coarse.y.size, pitch, itemsize(pixels), True):
+            return NO_MEMORY
+        if resample(coarse, source, pixels, small, scratch) != DONE:
+            return NO_MEMORY
+        source, pixels, window.left, window.top = small, cast(small.data, pixels), 0, 0
+    window.right, window.bottom = window.left + coarse.x.size, window.top + coarse.y.size
+
+    assign(tile, operation.projection)
+    move_output(tile, 0, 1.0, float(area.left))
+    move_output(tile, 1, 1.0, float(area.top))
+    assign(grid, tile)
+    scale_x, scale_y = coarse.x.size / coarse.x.length, coarse.y.size / coarse.y.length
+    move_input(grid, 0, scale_x, 0.5 - left * scale_x)  # in texels from the one before the window's first
+    move_input(grid, 1, scale_y, 0.5 - top * scale_y)
+
+    if not reserve(scratch.lines, 4 * (_LINE * (TEXEL + 10) + TEXEL)):
+        return NO_MEMORY
+    line, places = cast(scratch.lines.data, np.float32), scratch.places
+    places.offsets, fill = cast(line + TEXEL * _LINE, np.int64), line + (TEXEL + 10) * _LINE
+    places.fractions_x, places.fractions_y = line + (TEXEL + 2) * _LINE, line + (TEXEL + 6) * _LINE
+    places.last_x, places.last_y, places.pixel_pitch = coarse.x.size + 0.999, coarse.y.size + 0.999, TEXEL
+    for channel in range(0, source.channels, TEXEL):
+        channels, given = min(TEXEL, source.channels - channel), pixels + channel * source.plane_pitch
+        places.row_pitch = build_texture(
+            operation, source, given, channels, window, _rest_of(soft_x, coarse.x), _rest_of(soft_y, coarse.y), scratch
+        )
+        if places.row_pitch == 0:
+            return NO_MEMORY
+        texture = cast(scratch.texture.data, pixels) + (BORDER - 1) * (places.row_pitch + TEXEL)
+        for lane in range(TEXEL):
+            fill[lane] = scratch.constants[operation.constants + channel + min(lane, channels - 1)]
+        out = cast(target.data, pixels) + (channel * target.plane_pitch + area.left * target.pixel_pitch)
+        for row in range(height):
+            first, end = inside(tile, row, width, soft_x / 2, soft_y / 2)
+            locate(places, grid.matrix, row, first, end)
+            if operation.mode == BICUBIC:
+                _bicubic(line, texture, places, first, end, cubic_sharpness(operation))
+            else:
+                _bilinear(line, texture, places, first, end)
+            whole_first, whole_end = inside(tile, row, width, -soft_x / 2, -soft_y / 2)
+            whole_first = min(max(whole_first, first), end)
+            _fade(line, fill, tile, row, first, whole_first, soft_x, soft_y)
+            _fade(line, fill, tile, row, max(whole_end, whole_first), end, soft_x, soft_y)
+            for at in range(first):
+                store(line + TEXEL * at, load(fill, TEXEL))
+            for at in range(end, width):
+                store(line + TEXEL * at, load(fill, TEXEL))
+            _write(out + (area.top + row) * target.row_pitch, target, line, channels, width)
+    return DONE
+
+
+@routine
+def warp(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+    side = _PERSPECTIVE_TILE if operation.antialias and is_perspective(operation.projection.matrix) else _TILE
+    area, height, width = scratch.area, operation.y.size, operation.x.size
+    for top in range(0, height, side):
+        for left in range(0, width, side):
+            area.top, area.left, area.bottom, area.right = top, left, min(top + side, height), min(left + side, width)
+            if _warp_tile(operation, source, pixels, target, area, scratch) != DONE:
+                return NO_MEMORY
+    return DONE

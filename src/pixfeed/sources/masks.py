@@ -1,0 +1,97 @@
+"""Images with a mask file each."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.columns import Column, Lazy
+from pixfeed.errors import RowError, printable
+from pixfeed.plan.primitives import Images
+from pixfeed.reading.pillow import read_mask
+from pixfeed.sources.files import Files
+from pixfeed.sources.folder import images_under
+from pixfeed.stored import in_files
+
+_SUFFIXES = ("", "_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+_MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
+
+
+class MaskedFiles(Files):
+    """Masks have the type of the first: uint8, unless that file is deeper."""
+
+    def __init__(self, paths: Iterable[str | os.PathLike[str]], masks: Iterable[str | os.PathLike[str]]) -> None:
+        super().__init__(paths)
+        self._masks = in_files(masks)
+        self._has_masks = bool(len(self._masks.starts))
+        try:
+            self._mask_type = read_mask(self._masks.path(0)).dtype.name if self._has_masks else ""
+        except RowError:  # it is reported when its turn comes
+            self._mask_type = "uint8"
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return ("mask",) * self._has_masks + super().field_names
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        columns = super().fields([name for name in names if name != "mask"], indices, images)
+        if "mask" in names:
+            keys = [(self._masks.path(index), self._mask_type) for index in indices.tolist()]
+            columns["mask"] = Lazy(keys, read_mask, self._mask_type)
+        return columns
+
+
+def _by_stem(folder: Path) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for path in images_under(folder):
+        stem = os.path.splitext(path)[0][len(str(folder)) :]
+        if found.setdefault(stem.lower(), path) != path:
+            raise ValueError(
+                printable(f"{found[stem.lower()]} and {path} have the same name, so they cannot be paired")
+            )
+    return found
+
+
+class MaskFolder(MaskedFiles):
+    """The images under `images`, each with the `mask` at the same place under `masks`, whatever their extensions.
+
+    Masks are palette or grey images of class numbers, which `classes` may name. Their names may end in "_mask",
+    "_label", "_seg" or "_gt". For other endings, `suffixes` gives the image's and the mask's.
+    """
+
+    def __init__(
+        self,
+        images: str | os.PathLike[str],
+        masks: str | os.PathLike[str],
+        classes: Iterable[str] = (),
+        suffixes: tuple[str, str] | None = None,
+    ) -> None:
+        folders = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in (images, masks)]
+        pictures, labels = map(_by_stem, folders)
+        if suffixes is not None:
+            own, endings = suffixes[0].lower(), [suffixes[1].lower()]
+            pictures = {stem.removesuffix(own): path for stem, path in pictures.items() if stem.endswith(own)}
+        else:
+            endings = list(_SUFFIXES[folders[0] == folders[1] :])
+        ending = max(endings, key=lambda ending: sum(stem + ending in labels for stem in pictures))
+        paired = {path: labels.get(stem + ending) for stem, path in pictures.items()}
+        for mask in list(paired.values()):  # in one folder, the masks were listed as images too
+            paired.pop(mask or "", None)
+        if not paired:
+            raise ValueError(f"{printable(folders[0])} has no images")
+        if lone := [path for path, mask in paired.items() if mask is None]:
+            found = f"{len(lone)} of {len(paired)} images have no mask of the same name in {folders[1]}"
+            raise ValueError(printable(f"{found}, such as {lone[0]}. If the names end differently, give suffixes="))
+        super().__init__(paired, filter(None, paired.values()))
+        self.classes = list(classes)
+
+
+def find_mask_folders(folder: Path) -> tuple[Path, Path] | None:
+    """A folder's images and masks, if it has folders with their usual names."""
+    inner = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()} if folder.is_dir() else {}
+    images, masks = ([inner[name] for name in names if name in inner] for names in (_IMAGE_FOLDERS, _MASK_FOLDERS))
+    masks = [candidate for candidate in masks if images and images_under(candidate)]
+    return (images[0], masks[0]) if masks else None

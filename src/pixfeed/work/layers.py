@@ -1,0 +1,180 @@
+"""Masks, and other fields that cover the image: they go through its geometric operations and no others."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.columns import Column, Lazy, Picked
+from pixfeed.cpu.backend import Execution
+from pixfeed.errors import RowError
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.table import Plan
+from pixfeed.reading.inputs import Inputs
+from pixfeed.stored import PIXEL_TYPES, InStack, Pending, is_dense
+from pixfeed.targets.follow import KEPT, OUTSIDE
+from pixfeed.targets.moved import Moved
+from pixfeed.work.canvas import Arrays, Block, Canvas, Room
+
+_SECONDS_TO_READ = 1.5e-9  # a pixel of a lazy mask
+
+
+class _Follower(Canvas):
+    """Fetches each sample's array on the worker, just before its rows run."""
+
+    def __init__(self, name: str, column: Column, draft: Draft, plan: Plan) -> None:
+        self._name, self._column, self._images = name, column, draft.original
+        pending = Pending(self._images.height, self._images.width, plan.channels, plan.dtype)
+        self._execution = Execution(plan, Inputs(pending, False))
+
+    @abstractmethod
+    def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]: ...
+
+    def run(self, first: int, end: int) -> list[RowError]:
+        errors = []
+        for sample in range(first, end):
+            try:
+                errors += self._run_one(sample, np.asarray(self._column[sample]))
+            except ValueError as error:
+                errors.append(RowError(sample, str(error)))
+                errors[-1].__cause__ = error.__cause__
+        return errors
+
+    def _check_size(self, sample: int, size: tuple[int, ...], whole_shape: tuple[int, ...]) -> None:
+        height, width = int(self._images.height[sample]), int(self._images.width[sample])
+        if size != (height, width):
+            turned = ". If the image is turned by an EXIF tag and this is not, give exif=False" * (
+                size == (width, height)
+            )
+            raise RowError(sample, f"the image is {height} x {width}, but {self._name} has shape {whole_shape}{turned}")
+
+    def costs(self) -> NDArray[np.float64]:
+        reading = _SECONDS_TO_READ * isinstance(self._column, Lazy) * self._images.height * self._images.width
+        return self._execution.costs() + reading + 2e-5
+
+
+def _form(name: str, column: Column) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    """The type that holds every sample's values, and the shape of one pixel."""
+    if isinstance(column, Lazy):
+        return np.dtype(column.dtype), ()
+    arrays = [np.asarray(column[row]) for row in range(len(column) if isinstance(column, list) else 1)]
+    for row, array in enumerate(arrays):
+        if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or 0 in array.shape:
+            raise RowError(
+                row, f"its {name} is {array.dtype} with shape {array.shape}, but must be numbers, (H, W) or (H, W, C)"
+            )
+        if array.shape[2:] != arrays[0].shape[2:]:
+            raise RowError(row, f"its {name} has shape {array.shape}, but another sample's {arrays[0].shape}")
+    return np.result_type(*{array.dtype for array in arrays}).newbyteorder("="), arrays[0].shape[2:]
+
+
+def _mask_fill(name: str, fill: int, dtype: np.dtype[Any], draft: Draft) -> NDArray[Any]:
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max:
+        if draft.may_fill:
+            raise RowError(0, f"its {name} is {dtype}, which cannot hold mask_fill={fill}")
+        fill = 0
+    return np.array(fill == 1 if dtype.kind == "b" else fill, dtype)
+
+
+class Layer(_Follower):
+    """A mask of any type moves as its bytes. Other layers are interpolated, in a pixel type or else as float32."""
+
+    def __init__(self, name: str, column: Column, draft: Draft, kind: str, mask_fill: int) -> None:
+        self._dtype, self._pixel = _form(name, column)
+        self._as_bytes, channels = kind != "image", int(np.prod(self._pixel))
+        if not (self._as_bytes or self._dtype.name in PIXEL_TYPES):
+            self._dtype = np.dtype(np.float32)
+        self._fill = _mask_fill(name, mask_fill if kind == "mask" else 0, self._dtype, draft)
+        fill = self._elements(np.full((1, 1, channels), self._fill))
+        super().__init__(name, column, draft, draft.layer_plan(fill.dtype.name, fill.ravel().tolist(), self._as_bytes))
+        self._stacked = (
+            isinstance(column, Picked) and column.stack.dtype == self._dtype and column.stack.flags.c_contiguous
+        )
+        if isinstance(column, Picked) and self._stacked:
+            for sample in np.unique([self._images.height, self._images.width], axis=1, return_index=True)[1].tolist():
+                self._check_size(sample, column.stack.shape[1:3], column.stack.shape[1:])
+            stack = self._elements(column.stack.reshape(*column.stack.shape[:3], channels))
+            self._stacked = is_dense(stack)
+            if self._stacked:
+                self._execution = Execution(self._execution.plan, Inputs(InStack(stack, column.rows), False))
+        self.addresses = np.zeros(len(self._execution.plan.rows), np.int64)
+
+    def _elements(self, values: NDArray[Any]) -> NDArray[Any]:
+        """(..., C) values as the kernels see them."""
+        if not self._as_bytes or values.itemsize == 1:
+            return values.view(np.uint8) if self._as_bytes else values
+        return np.ascontiguousarray(values).view(np.uint8)
+
+    def allocate(self, block: Block, room: Room) -> Arrays:
+        out = room.empty((block.end - block.first, block.height, block.width, *self._pixel), self._dtype)
+        if block.padded:
+            out[...] = self._fill
+        self._execution.aim(block.first, self._elements(out.reshape(*out.shape[:3], -1)))
+        self.addresses[block.first : block.end] = out.ctypes.data + out.strides[0] * np.arange(len(out))
+        return {self._name: np.moveaxis(out, 3, 1) if self._pixel and room.channels_first else out}
+
+    @property
+    def is_grey_bytes(self) -> bool:
+        return self._dtype == np.uint8 and not self._pixel
+
+    def run(self, first: int, end: int) -> list[RowError]:
+        return self._execution.run(first, end) if self._stacked else super().run(first, end)
+
+    def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]:
+        self._check_size(sample, values.shape[:2], values.shape)
+        values = values.astype(self._dtype, copy=False)
+        with self._execution.inputs.pointed_at(sample, self._elements(values if self._pixel else values[..., None])):
+            return self._execution.run(sample, sample + 1)
+
+
+class InstanceMasks(_Follower):
+    """A sample's masks move as the channels of one picture. With `decides`, an object goes when its mask does."""
+
+    def __init__(self, column: Column, draft: Draft, moved: Moved, decides: bool) -> None:
+        most = max(int(np.diff(moved.starts).max()), 1)
+        super().__init__("instance_masks", column, draft, draft.layer_plan("uint8", [0] * most, True, mirrors=False))
+        self._moved, self._decides = moved, decides
+        self._blocks: dict[int, tuple[Block, list[Any]]] = {}
+
+    def allocate(self, block: Block, room: Room) -> Arrays:
+        out: list[Any] = [None] * (block.end - block.first)
+        self._blocks |= dict.fromkeys(range(block.first, block.end), (block, out))
+        return {self._name: out}
+
+    def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]:
+        plan, starts = self._execution.plan, self._moved.starts
+        rows = range(sample * plan.copies, (sample + 1) * plan.copies)
+        fates = self._moved.fates[starts[rows.start] : starts[rows.stop]].reshape(plan.copies, -1)
+        needed = (fates == KEPT).any(axis=0)
+        blocks = [self._blocks.pop(row) for row in rows]
+        outs = [np.zeros((np.count_nonzero(needed), block.height, block.width), np.uint8) for block, _ in blocks]
+        dtype, errors = values.dtype if values.ndim == 3 else np.dtype(np.uint8), []
+        if needed.any():
+            self._check_size(sample, values.shape[1:], values.shape)
+            masks = _as_bytes(values if needed.all() else values[needed])
+            for row, out in zip(rows, outs, strict=True):
+                self._execution.aim(row, out.transpose(1, 2, 0)[None])
+            with self._execution.inputs.pointed_at(sample, masks.transpose(1, 2, 0)):
+                errors = self._execution.run(sample, sample + 1)
+            for own, out in zip(fates, outs, strict=True) if self._decides else ():
+                own[masks.any(axis=(1, 2)) & ~out.any(axis=(1, 2))] = OUTSIDE
+        for row, own, out, (block, made) in zip(rows, fates, outs, blocks, strict=True):
+            kept = own[needed] == KEPT
+            out = out if kept.all() else out[kept]
+            made[row - block.first] = out.view(dtype) if dtype.itemsize == 1 else out.astype(dtype)
+        return errors
+
+    def costs(self) -> NDArray[np.float64]:
+        plan = self._execution.plan
+        seconds: NDArray[np.float64] = super().costs() / plan.channels * np.diff(self._moved.starts)[:: plan.copies]
+        return seconds + 1e-4
+
+
+def _as_bytes(masks: NDArray[Any]) -> NDArray[np.uint8]:
+    if masks.itemsize == 1:
+        return masks.view(np.uint8)
+    narrow = masks.clip(0, 255).astype(np.uint8)
+    if (narrow != masks).any():
+        raise ValueError("its instance_masks must be whole numbers from 0 to 255")
+    return narrow
