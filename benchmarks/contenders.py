@@ -3,13 +3,16 @@
 They run inside the data set's folder, and all deliver shuffled, normalised float32 batches.
 """
 
+import json
 import tarfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
+SCENES = ("segmentation", "detection", "segmentation-affine")
 
 
 def files():
@@ -27,12 +30,12 @@ class Mapped:
         return self.function(self.items[index]), 0
 
 
-def data_loader(function, items, batch, threads):
+def data_loader(function, items, batch, threads, collate=None):
     import torch
 
     torch.set_num_threads(1)
     options = {"num_workers": threads, "persistent_workers": True, "multiprocessing_context": "fork"}
-    loader = torch.utils.data.DataLoader(Mapped(function, items), batch, shuffle=True, **options)
+    loader = torch.utils.data.DataLoader(Mapped(function, items), batch, shuffle=True, collate_fn=collate, **options)
     return lambda: sum(len(labels) for _, labels in loader)
 
 
@@ -40,6 +43,10 @@ def pixfeed(recipe, batch, threads):
     import pixfeed as pf
 
     source = pf.Arrays(np.load("images.npy")) if recipe in ("cifar", "ncrop") else pf.open("images")
+    if recipe in SCENES:
+        source = pf.Coco("images", "boxes.json") if recipe == "detection" else pf.MaskFolder("images", "masks")
+    ending = [pf.RandomCrop(512, pad_if_needed=True), pf.RandomHorizontalFlip(), pf.Normalize(MEAN, STD)]
+    scene = [pf.ScaleJitter(640, (0.5, 2)), pf.RandomRotation(10, "bilinear"), *ending]
     if recipe == "stats":  # it keeps nothing between calls
         return lambda: pf.stats(source, threads=threads).count
     steps = {
@@ -48,6 +55,9 @@ def pixfeed(recipe, batch, threads):
         "gan": pf.recipes.gan(64),
         "ncrop": [pf.NRandomCrop(32, 5, padding=4, flatten=False), pf.Normalize(MEAN, STD)],
         "cifar": pf.recipes.cifar(),
+        "segmentation": scene,
+        "detection": scene,
+        "segmentation-affine": [pf.RandomAffine(10, scale=(0.5, 2), interpolation="bilinear"), *ending],
     }[recipe]
     with pf.Loader(source, steps, threads=threads) as warm_up:  # loads the kernels, and shares no cache
         warm_up.peek()
@@ -86,11 +96,41 @@ def torchvision(recipe, batch, threads):
     return data_loader(lambda path: steps(read(path)), files(), batch, threads)
 
 
+def _albumentations_scenes(recipe, batch, threads):
+    import albumentations as A
+    import cv2
+    import torch
+    from PIL import Image
+
+    moves = [A.RandomScale((-0.5, 1), p=1), A.Rotate((-10, 10), fill_mask=255, p=1)]
+    moves = [A.Affine((0.5, 2), rotate=(-10, 10), keep_ratio=True, fill_mask=255, p=1)] if "affine" in recipe else moves
+    moves += [A.RandomCrop(512, 512, pad_if_needed=True, fill_mask=255), A.HorizontalFlip()]
+    boxes = A.BboxParams("coco", ["labels"], clip=True) if recipe == "detection" else None
+    steps, objects = A.Compose([*moves, A.Normalize(MEAN, STD), A.ToTensorV2()], boxes), defaultdict(list)
+    for entry in json.loads(Path("boxes.json").read_text())["annotations"]:
+        objects[str(entry["image_id"])].append([*entry["bbox"], entry["category_id"]])
+    objects = {name: np.array(rows, np.float32) for name, rows in objects.items()}
+
+    def sample(path):
+        image, name = cv2.imread(path, cv2.IMREAD_COLOR_RGB), Path(path).stem
+        if boxes:
+            return steps(image=image, bboxes=objects[name][:, :4], labels=objects[name][:, 4])
+        return steps(image=image, mask=np.asarray(Image.open(f"masks/0/{name}.png")))
+
+    def with_boxes(samples):
+        images = torch.utils.data.default_collate([out["image"] for out, _ in samples])
+        return images, [(out["bboxes"], out["labels"]) for out, _ in samples]
+
+    return data_loader(sample, files(), batch, threads, with_boxes if boxes else None)
+
+
 def albumentations(recipe, batch, threads):
     import albumentations as A
     import cv2
 
     cv2.setNumThreads(0)
+    if recipe in SCENES:
+        return _albumentations_scenes(recipe, batch, threads)
     geometry = {
         "train": [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()],
         "eval": [A.SmallestMaxSize(256), A.CenterCrop(224, 224)],

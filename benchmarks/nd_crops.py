@@ -45,4 +45,4 @@ def report():
             ours, copy = _milliseconds(pf.random_crop, x, shape), _milliseconds(np.copy, pf.random_crop(x, shape)[0])
             numpy = min(_milliseconds(way, x, shape, rng) for way in (by_windows, by_slices))
             ratios = f"{numpy / ours:.1f}x NumPy's rate, {ours / copy:.2f}x a copy's time"
-            print(f"{'random-crop':13}{kind} {shape} of {full} {dtype.__name__}: {ours:.2f} ms, {ratios}", flush=True)
+            print(f"{'random-crop':21}{kind} {shape} of {full} {dtype.__name__}: {ours:.2f} ms, {ratios}", flush=True)

@@ -40,7 +40,7 @@ def in_child(name, who, folder, threads, **environment):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     results = [line.removeprefix(RESULT) for line in done.stdout.splitlines() if line.startswith(RESULT)]
     if not results:
-        print(f"{name:13}{who:16}did not run: {''.join(done.stderr.strip().splitlines()[-1:])!r}", flush=True)
+        print(f"{name:21}{who:16}did not run: {''.join(done.stderr.strip().splitlines()[-1:])!r}", flush=True)
     return results[-1] if results else None
 
 
@@ -52,14 +52,14 @@ def compare(name, folder, threads, only):
             ratio = (
                 f"   pixfeed is {rates['pixfeed'] / rates[who]:.2f}x" if who != "pixfeed" and "pixfeed" in rates else ""
             )
-            print(f"{name:13}{who:16}{rates[who]:>10,.0f} images/s{ratio}", flush=True)
+            print(f"{name:21}{who:16}{rates[who]:>10,.0f} images/s{ratio}", flush=True)
 
 
 def report_behaviour(folder, threads):
     with tempfile.TemporaryDirectory() as kernels:
         for label, who in (("new install", "first_batch"), ("after that", "first_batch"), ("GIL", "busy_consumer")):
             print(
-                f"{'behaviour':13}{label:16}{in_child('behaviour', who, folder, threads, NUMBA_CACHE_DIR=kernels)}",
+                f"{'behaviour':21}{label:16}{in_child('behaviour', who, folder, threads, NUMBA_CACHE_DIR=kernels)}",
                 flush=True,
             )
 

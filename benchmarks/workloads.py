@@ -1,10 +1,11 @@
 """What is timed, and on which files."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 FILE_PEERS = ("torchvision", "albumentations", "dali", "turboloader")
 PHONE_SIZE = (4032, 3024)
@@ -27,6 +28,9 @@ WORKLOADS = {
     "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
     "gan": Workload("gan", "photos", 64, FILE_PEERS[:3]),
     "stats": Workload("stats", "photos", 64, ("torchvision",)),
+    "segmentation": Workload("segmentation", "scenes", 16, ("albumentations",)),
+    "detection": Workload("detection", "scenes", 16, ("albumentations",)),
+    "segmentation-affine": Workload("segmentation-affine", "scenes", 16, ("albumentations",)),
     "ncrop": Workload("ncrop", "cifar", 512, ("torchvision",)),
     "cifar": Workload("cifar", "cifar", 512, ("torchvision", "dali", "ffcv")),
 }
@@ -46,6 +50,30 @@ def _phone_photo(photos, rng, path):
     Image.fromarray(frame).save(path, quality=92, subsampling="4:2:0", exif=exif)
 
 
+def _scenes(folder, photos, rng):
+    """COCO-sized photos, each with seven boxes and a palette mask of the ellipses in them."""
+    images, annotations = [], []
+    for name in ("images/0", "masks/0"):
+        (folder / name).mkdir(parents=True)
+    for number in range(512):
+        image = Image.open(photos[number % len(photos)]).convert("RGB")
+        image = ImageOps.contain(image, (640, 640))
+        image.save(folder / f"images/0/{number}.jpg", quality=90, subsampling="4:4:4")
+        mask = Image.new("P", image.size)
+        mask.putpalette(rng.integers(0, 256, 768).tolist())
+        for label in rng.integers(1, 21, 7).tolist():
+            extent = rng.uniform(0.05, 0.6, 2) * image.size
+            corner = rng.uniform(0, image.size - extent)
+            ImageDraw.Draw(mask).ellipse([*corner, *corner + extent], label, 255, 4)
+            annotations.append({"image_id": number, "category_id": label, "bbox": [*corner, *extent]})
+        mask.save(folder / f"masks/0/{number}.png")
+        images.append({"id": number, "file_name": f"0/{number}.jpg"})
+    categories = [{"id": label, "name": str(label)} for label in range(21)]
+    (folder / "boxes.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+
+
 def prepare(data: str, root: Path, photos: list[Path]) -> Path:
     """Lay out a data set under `root`, once: a folder of class folders, or an array for "cifar"."""
     folder, rng = root / data, np.random.default_rng(0)
@@ -54,6 +82,9 @@ def prepare(data: str, root: Path, photos: list[Path]) -> Path:
     folder.mkdir()
     if data == "cifar":  # no contender's time depends on the pixel values
         np.save(folder / "images.npy", rng.integers(0, 256, (50_000, 32, 32, 3), np.uint8))
+        return folder
+    if data == "scenes":
+        _scenes(folder, photos, rng)
         return folder
     originals = photos[:1000]
     if data != "photos":

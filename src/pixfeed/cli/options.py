@@ -9,6 +9,7 @@ RECIPES = {
     "imagenet_train": pf.recipes.imagenet_train,
     "imagenet_eval": pf.recipes.imagenet_eval,
     "gan": pf.recipes.gan,
+    "openpose": pf.recipes.openpose,
 }
 
 
@@ -19,8 +20,12 @@ class _RecipeName(click.Choice[str]):
 
 recipe_option = click.option("--recipe", type=_RecipeName(list(RECIPES)), help="Steps to apply first. Default: none.")
 threads_option = click.option("--threads", type=click.IntRange(1), help="Default: the cores that this process may use.")
-split_option = click.option("--split", help="For CIFAR, or a folder of LMDB databases.")
+split_option = click.option("--split", help="For a data set that holds several, such as train or val.")
 
 
-def open_split(path: str, split: str | None) -> pf.Source:
-    return pf.open(path, **{"split": split} if split else {})
+def open_split(path: str, split: str | None, recipe: str | None = None) -> pf.Source:
+    source = pf.open(path, **{"split": split} if split else {})
+    if recipe == "openpose" and isinstance(source, pf.Coco):
+        people = source.annotations.with_name(source.annotations.name.replace("instances", "person_keypoints"))
+        return pf.CocoPose(source.images, people if people.exists() else source.annotations)
+    return source

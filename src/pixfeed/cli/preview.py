@@ -15,10 +15,10 @@ from pixfeed.errors import printable
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("-o", "--out", type=click.Path(dir_okay=False), default="pixfeed-preview.png", show_default=True)
 def preview(path: str, recipe: str | None, split: str | None, count: int, seed: int, out: str) -> None:
-    """Save a picture of random samples of the data set at PATH, with their class names."""
-    source = open_split(path, split)
+    """Save a picture of random samples of the data set at PATH, with their class names and targets."""
+    source = open_split(path, split, recipe)
     # With no recipe, photos are shrunk by the loader, so that a batch of huge ones takes little memory.
-    steps = RECIPES[recipe]() if recipe else [] if source.in_memory else [pf.Resize(None, max_size=224)]
+    steps = RECIPES[recipe]() if recipe else [] if source.in_memory else [pf.Resize(None, max_size=320)]
     with pf.Loader(
         source, steps, batch_size=count, shuffle=True, seed=seed, ragged="list", distributed=False
     ) as loader:

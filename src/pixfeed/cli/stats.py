@@ -21,7 +21,7 @@ def _rounded(values: tuple[float, ...]) -> str:
 @click.option("--json", "as_json", is_flag=True, help="Print every digit, as JSON.")
 def stats(path: str, recipe: str | None, split: str | None, threads: int | None, as_json: bool) -> None:
     """Measure the channel means and standard deviations of the data set at PATH, on the 0 to 1 scale."""
-    source = open_split(path, split)
+    source = open_split(path, split, recipe)
     steps = [step for step in RECIPES[recipe]() if not isinstance(step, pf.Normalize)] if recipe else []
     with tqdm(total=len(source), unit=" images", leave=False, disable=None) as bar:
         found = pf.stats(source, steps, threads, progress=bar.update)
