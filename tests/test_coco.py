@@ -90,7 +90,7 @@ def test_a_size_that_disagrees_is_reported(rng, tmp_path):
         ({"image_id": 1}, "image id 1, which the file does not list"),
         ({"category_id": 1}, "category id 1, which"),
         ({"bbox": [1, 2]}, "annotation 1 is malformed"),
-        ({"bbox": ["1", 2, 3, 4]}, "annotation 1 is malformed"),
+        ({"bbox": ["n/a", 2, 3, 4]}, "annotation 1 is malformed"),
         ({"keypoints": [1, 2, 2]}, "3 keypoint values"),
         ({"segmentation": {"size": [3, 3], "counts": [9]}}, r"0\.jpg.*has the size \[3"),
         ({"segmentation": {"size": [120, 160], "counts": [5, 10**9]}}, r"0\.jpg.*do not add up"),

@@ -3,9 +3,13 @@ from pathlib import Path
 
 import pytest
 from helpers import torchrun
+from made_coco import made_coco, write_coco
+from test_annotated_folders import JPEG, palette_mask
+from test_annotated_folders import write as write_files
 from test_cifar import write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+FIRST_BOX = made_coco()["annotations"][0]["bbox"]
 
 
 @pytest.mark.parametrize(
@@ -20,6 +24,22 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_example(name, data, expected, folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [name, str(write(tmp_path) if data == "cifar" else folder)])
+    runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    assert expected in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("pose", "(8, 3, 368, 368) (8, 19, 46, 46) (8, 38, 46, 46)"),
+        ("detection", f"15 results, such as {{'image_id': 70, 'category_id': 5, 'bbox': {[*map(float, FIRST_BOX)]}"),
+        ("segmentation", "(1, 3, 512, 512) (1, 512, 512) classes [  0   1  15 255]"),
+    ],
+)
+def test_example_with_targets(name, expected, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    masked = write_files(tmp_path / "masked", {"images/a.jpg": JPEG, "masks/a.png": palette_mask()})
+    monkeypatch.setattr("sys.argv", [name, *map(str, [masked] if name == "segmentation" else write_coco(tmp_path))])
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
     assert expected in capsys.readouterr().out
 

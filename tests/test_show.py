@@ -71,3 +71,32 @@ def test_show_stretches_images_from_elsewhere(rng):
     picture = np.asarray(pf.show(torch.from_numpy(rng.normal(0, 9, (1, 1, 96, 96)))))
     assert (picture.min(), picture.max()) == (0, 255)
     assert 20 < picture.std() < 60
+
+
+@pytest.mark.parametrize(
+    ("field", "row", "column"),
+    [
+        ({"boxes": [[20, 30, 60, 70]]}, 30, 40),
+        ({"mask": np.pad(np.ones((10, 10), np.uint8), ((80, 10), (5, 85)))}, 85, 9),
+        ({"instance_masks": np.pad(np.ones((1, 10, 10), bool), ((0, 0), (80, 10), (5, 85)))}, 85, 9),
+        ({"keypoints": [[[70.5, 20.5, 2], [50, 50, 0]]]}, 20, 70),
+    ],
+)
+def test_a_target_is_drawn_in_its_place(field, row, column):
+    sample = pf.Pipeline()({"image": np.zeros((100, 100, 3), np.uint8), **field})
+    loader = pf.Loader(pf.Arrays(**{name: [value] for name, value in sample.items()}), to="torch", layout="NHWC")
+    for picture in map(np.asarray, (pf.show(sample), pf.show(loader))):
+        assert picture[row, column].any()
+        assert not picture[50, 50].any()
+
+
+def test_pose_maps_are_drawn_over_rgb():
+    keypoints = np.zeros((1, 1, 18, 3))
+    keypoints[0, 0, [1, 8]] = (20, 20, 2), (84, 20, 2)
+    source = pf.Arrays(np.full((1, 96, 96, 3), (0, 0, 90), np.uint8), keypoints=keypoints)
+    picture = np.asarray(
+        pf.show(pf.Loader(source, pf.PoseTargets(rules="caffe"), fields=("image", "heatmaps", "pafs")))
+    )
+    assert picture[80, 80].tolist() == [0, 0, 90]
+    assert picture[20, 20].min() > 180
+    assert picture[20, 52, 0] > 100

@@ -6,11 +6,13 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Struct, address
-from pixfeed.native.vector import clamp, convert, ramp, store
+from pixfeed.native.vector import clamp, convert, ramp, reinterpret, store
 from pixfeed.plan.projection import apply, is_perspective, limited
 from pixfeed.plan.table import Projection
 
 LANES = 8
+# Adding this leaves a whole number in a double's low bits. Few processors convert or multiply vectors of int64.
+_SHIFTER, _SHIFTER_BITS = 1.5 * 2**52, 0x4338 << 48
 
 
 class Places(Struct):
@@ -62,9 +64,11 @@ def locate(places: Places, matrix: Doubles, row: int, first: int, end: int) -> i
             depths = steps * by_depth + start_depth
             xs, ys = xs / depths, ys / depths
         xs, ys = clamp(xs, 0.0, last_x), clamp(ys, 0.0, last_y)
-        columns, rows = convert(xs, np.int32), convert(ys, np.int32)
-        store(offsets + at, convert(rows, np.int64) * row_pitch + convert(columns, np.int64) * pixel_pitch)
+        columns, rows = convert(convert(xs, np.int32), np.float64), convert(convert(ys, np.int32), np.float64)
+        store(
+            offsets + at, reinterpret(rows * row_pitch + (columns * pixel_pitch + _SHIFTER), np.int64) - _SHIFTER_BITS
+        )
         if address(fractions_x):
-            store(fractions_x + at, convert(xs - convert(columns, np.float64), np.float32))
-            store(fractions_y + at, convert(ys - convert(rows, np.float64), np.float32))
+            store(fractions_x + at, convert(xs - columns, np.float32))
+            store(fractions_y + at, convert(ys - rows, np.float32))
     return 0

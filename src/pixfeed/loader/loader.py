@@ -165,7 +165,7 @@ class Loader:
     def _started_engine(self) -> Engine:
         if self._engine is None or self._engine.process != os.getpid():
             cache = None if self._cache_bytes is None else IndexCache(len(self.source), self._cache_bytes)
-            self._engine = Engine(self.threads, cache)
+            self._engine = Engine(self.threads, cache, self._recipe.brief.arrays_per_batch)
         return self._engine
 
     def _park(self, prefetcher: Prefetcher | None) -> None:

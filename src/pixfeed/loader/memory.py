@@ -1,9 +1,7 @@
 """Memory for batches. Fresh pages cost a fifth of an image's time, so it is reused once the caller has let go of it."""
 
 import math
-from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from numpy.typing import NDArray
 _ALIGNMENT = 64
 _SMALLEST_REUSED = 1 << 16  # below this, the allocator is quick enough
 _SPARE_BYTES = 32 << 20
-_MOST_TRIED = 4
 
 
 class _Lease:
@@ -28,13 +25,14 @@ class _Lease:
 
 
 class BatchMemory:
-    """A pool of blocks. It keeps two unused ones, or `_SPARE_BYTES` of small ones.
+    """A pool of blocks. It keeps `spare` unused ones, or `_SPARE_BYTES` of small ones.
 
-    It takes no lock, since the garbage collector may end a lease at any moment. Each deque operation is atomic.
+    It takes no lock, since the garbage collector may end a lease at any moment. Each dict operation is atomic.
     """
 
-    def __init__(self) -> None:
-        self._free: deque[NDArray[np.uint8]] = deque()
+    def __init__(self, spare: int) -> None:
+        self._spare = spare
+        self._free: dict[int, NDArray[np.uint8]] = {}  # by id, oldest first
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
@@ -43,16 +41,12 @@ class BatchMemory:
         return np.asarray(_Lease(self._take(size + _ALIGNMENT), size, self._give_back)).view(dtype).reshape(shape)
 
     def _take(self, size: int) -> NDArray[np.uint8]:
-        with suppress(IndexError):
-            for _ in range(min(len(self._free), _MOST_TRIED)):
-                block = self._free.pop()  # the latest is the likeliest to be in cache
-                if size <= len(block) <= 4 * size:
-                    return block
-                self._free.appendleft(block)
-        return np.empty(size, np.uint8)
+        latest = list(self._free.values())[: -self._spare - 1 : -1]  # the likeliest to be in cache
+        fitting = [block for block in latest if size <= len(block) <= 4 * size]
+        block = self._free.pop(id(min(fitting, key=len)), None) if fitting else None
+        return np.empty(size, np.uint8) if block is None else block
 
     def _give_back(self, block: NDArray[np.uint8]) -> None:
-        self._free.append(block)
-        with suppress(IndexError):
-            while len(self._free) > 2 and sum(map(len, tuple(self._free))) > _SPARE_BYTES:
-                self._free.popleft()
+        self._free[id(block)] = block
+        while len(blocks := list(self._free.values())) > self._spare and sum(map(len, blocks)) > _SPARE_BYTES:
+            self._free.pop(id(blocks[0]), None)

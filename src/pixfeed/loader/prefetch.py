@@ -23,12 +23,12 @@ class Engine:
     They are separate so that a planner's waits, for the disk or the GIL, never idle a worker.
     """
 
-    def __init__(self, threads: int, cache: IndexCache | None) -> None:
+    def __init__(self, threads: int, cache: IndexCache | None, arrays_per_batch: int) -> None:
         self.threads, self.cache, self.process = threads, cache, os.getpid()
         self.jobs_ahead = 2 + threads // 4
         self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
-        self.memory = BatchMemory()
+        self.memory = BatchMemory(2 * arrays_per_batch)
         self.closed = False
 
     def close(self) -> None:

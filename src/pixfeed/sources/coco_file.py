@@ -29,8 +29,9 @@ class _Collector:
         if "image_id" not in entry or "category_id" not in entry:
             return entry
         try:
-            x, y, width, height = entry["bbox"]
-            self.numbers.extend((x, y, width, height, entry.get("iscrowd") or 0, entry.get("area") or width * height))
+            x, y, width, height = map(float, entry["bbox"])  # some tools write them as text
+            crowd, area = float(entry.get("iscrowd") or 0), float(entry.get("area") or width * height)
+            self.numbers.extend((x, y, width, height, crowd, area))
             self.outlines.add(entry.get("segmentation"))
             if points := entry.get("keypoints"):
                 self.point_values = self.point_values or len(points)

@@ -14,6 +14,7 @@ from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.coco_file import CocoFile
 from pixfeed.sources.files import Files
+from pixfeed.sources.outlines import painted, runs_of
 from pixfeed.sources.people import CROP, person_fields
 from pixfeed.sources.sizes import check_sizes
 
@@ -44,6 +45,7 @@ class CocoPose(Files):
             raise ValueError(f"{printable(file.path)} has nobody with five labelled joints and an area of 1,024")
         super().__init__(file.files[image] for image in self._images.tolist())
         file.files = []
+        self._missed: dict[int, NDArray[np.int32] | None] = {}  # by image; drawing them holds the GIL
         self.skeleton, self._mask_all = file.skeleton, flag("mask_all", mask_all)
 
     def _choose(self) -> Iterator[tuple[int, int]]:
@@ -78,23 +80,24 @@ class CocoPose(Files):
                 (file.extents[primaries, 1] / CROP).astype(np.float32),
                 np.stack([images.width, images.height], axis=1),
             )
-            keys = list(zip(members.split(), images.height.tolist(), images.width.tolist(), strict=True))
+            keys = list(zip(numbers.tolist(), images.height.tolist(), images.width.tolist(), strict=True))
             columns |= {"mask": Lazy(keys, self._miss_mask), "mask_all": Lazy(keys, self._all_mask)}
         return {name: columns[name] for name in names}
 
-    def _miss_mask(self, people: NDArray[np.int64], height: int, width: int) -> NDArray[np.uint8]:
-        union, crowd = partial(self._file.outlines.union, height=height, width=width), self._file.crowd[people]
-        unlabelled = people[(self._joint_counts[people] == 0) & ~crowd]
-        if not (len(unlabelled) or crowd.any()):
+    def _miss_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
+        if image not in self._missed:
+            people, union = self._members[image], partial(self._file.outlines.union, height=height, width=width)
+            crowd = self._file.crowd[people]
+            unlabelled = people[(self._joint_counts[people] == 0) & ~crowd]
+            regions = [union([people[at]], without=people[:at][~crowd[:at]]) for at in np.flatnonzero(crowd)]
+            regions += [union(unlabelled)] if len(unlabelled) else []
+            self._missed[image] = runs_of(regions) if regions else None
+        if (runs := self._missed[image]) is None:
             return np.broadcast_to(np.full(width, 255, np.uint8), (height, width))
-        missed = union(unlabelled)
-        for position in np.flatnonzero(crowd):
-            missed |= union(people[position : position + 1]) > union(people[:position][~crowd[:position]])
-        missed -= 1  # wraps 0 round to 255
-        return missed
+        return painted(runs, height, 255, 0)
 
-    def _all_mask(self, people: NDArray[np.int64], height: int, width: int) -> NDArray[np.uint8]:
-        return self._file.outlines.union(people, height, width) * np.uint8(255)
+    def _all_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
+        return painted(runs_of([self._file.outlines.union(self._members[image], height, width)]), height, 0, 255)
 
     def name(self, index: int) -> str:
         return f"{super().name(index)}, annotation number {self._primaries[index]} of {self._file.path.name}"

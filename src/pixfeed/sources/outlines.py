@@ -51,11 +51,18 @@ class Outlines:
         """(n, H, W) zeros and ones. Raises ValueError for an outline that is damaged."""
         if not len(numbers):
             return np.zeros((0, height, width), np.uint8)
-        library = _library()
-        return _decoded([library.merge(self._parts([number], height, width)) for number in numbers]).transpose(2, 0, 1)
+        masks: NDArray[np.uint8] = _library().decode([self.union([number], height, width) for number in numbers])
+        return masks.transpose(2, 0, 1)
 
-    def union(self, numbers: Iterable[int], height: int, width: int) -> NDArray[np.uint8]:
-        return _decoded([_library().merge(self._parts(numbers, height, width))])[..., 0]
+    def union(self, numbers: Iterable[int], height: int, width: int, without: Iterable[int] = ()) -> Any:
+        """A region, in pycocotools's form."""
+        library = _library()
+        region = library.merge(self._parts(numbers, height, width))
+        if without := list(without):
+            rest = np.append(0, _unpacked(library.merge(self._parts(without, height, width))["counts"]))
+            rest = library.frPyObjects({"size": [height, width], "counts": rest.astype(np.uint32)}, height, width)
+            region = library.merge([region, rest], intersect=True)
+        return region
 
     def _parts(self, numbers: Iterable[int], height: int, width: int) -> list[Any]:
         library, size = _library(), [height, width]
@@ -91,12 +98,16 @@ def _library() -> Any:
     return extra("pycocotools.mask", "pycocotools", "drawing masks from polygons and run lengths")
 
 
-def _decoded(encoded: list[Any]) -> NDArray[np.uint8]:
-    masks: NDArray[np.uint8] = _library().decode(encoded)
-    return masks
+def runs_of(regions: list[Any]) -> NDArray[np.int32]:
+    """The lengths of the runs outside and inside any of the regions, in turn, column by column."""
+    return _unpacked(_library().merge(regions)["counts"]).astype(np.int32)
 
 
-def _unpacked(text: bytearray) -> NDArray[np.int64]:
+def painted(runs: NDArray[np.int32], height: int, outside: int, inside: int) -> NDArray[np.uint8]:
+    return np.resize(np.array([outside, inside], np.uint8), len(runs)).repeat(runs).reshape(-1, height).T
+
+
+def _unpacked(text: bytes | bytearray) -> NDArray[np.int64]:
     """The runs in COCO's text form. pycocotools reads it unchecked, and a damaged one can hang it or overrun memory.
 
     A number is groups of five bits, low first, signed; from the fourth on, it is relative to the one two before.

@@ -39,6 +39,8 @@ def _read_configuration(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
             settings = yaml.load(stream, yaml.BaseLoader)  # plain text only, so that a class named "no" stays that
+        if not isinstance(settings, dict):
+            raise ValueError("it has no settings, such as train and names")
         settings = {key.lower(): value for key, value in settings.items()}
         names = settings.get("names") or []
         numbered = (

@@ -48,11 +48,18 @@ class Brief:
         planned = any(name in ("image", *GEOMETRY) or self.rules.kind(name) != "plain" for name in self.names)
         return planned or bool(self.painter) or any(step.multiplies for step in self.steps)
 
+    @property
+    def arrays_per_batch(self) -> int:
+        """Roughly how many large ones."""
+        return 1 + sum(self.rules.kind(name) in LAYERS for name in self.names) + 4 * bool(self.painter)
+
     def needed(self, available: Collection[str]) -> list[str]:
         """The fields that must be read: those that are wanted, and those that they or the steps depend on."""
         steps = [step for step in self.steps if not step.makes or step is self.painter] if self.needs_plan else []
         names = {*self.names} - {*(self.painter.makes if self.painter else ())}
         names |= {name for step in steps for name in step.needs if self.rules.kind(name) != "plain"}
+        if self.painter and {"weights", "label", "mask"}.isdisjoint(self.names):
+            names.discard("mask")
         if any(self.rules.kind(name) == "object" for name in names):
             names |= {*[name for name in SHAPES if name in available and self.rules.kind(name) == "object"][:1]}
         if "person_height" in names and self.rules.kind("person_center") == "person":
