@@ -8,10 +8,10 @@ from pathlib import Path
 START = time.perf_counter()
 
 
-def _loader(threads):
+def _loader(threads, recipe="imagenet_train"):
     import pixfeed as pf
 
-    return pf.Loader("images", pf.recipes.imagenet_train(), batch_size=64, shuffle=True, threads=threads)
+    return pf.Loader("images", getattr(pf.recipes, recipe)(), batch_size=64, shuffle=True, threads=threads)
 
 
 def _rate(loader, passes=3):
@@ -32,8 +32,8 @@ def first_batch(threads):
     return f"first batch after {seconds:.1f} s; peak memory {peak / 1e6:.0f} MB, with batches of 38.5 MB"
 
 
-def busy_consumer(_):
-    loader, done = _loader(1), threading.Event()
+def busy_consumer(_, recipe="imagenet_train"):
+    loader, done = _loader(1, recipe), threading.Event()
     _rate(loader, 1)
     idle = _rate(loader)
 
@@ -45,3 +45,7 @@ def busy_consumer(_):
     busy = _rate(loader)
     done.set()
     return f"one thread: {idle:.0f} images/s idle, {busy:.0f} beside spinning Python ({busy / idle:.0%})"
+
+
+def busy_consumer_dino(threads):
+    return busy_consumer(threads, "dino")

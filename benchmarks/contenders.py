@@ -12,6 +12,11 @@ import numpy as np
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
+DINO = [
+    (224, (0.4, 1), 1, 0),
+    (224, (0.4, 1), 0.1, 0.2),
+    *[(96, (0.05, 0.4), 0.5, 0)] * 8,
+]  # size, area, blur, solarize
 SCENES = ("segmentation", "detection", "segmentation-affine")
 
 
@@ -46,6 +51,7 @@ def pixfeed(recipe, batch, threads):
     if recipe in SCENES:
         source = pf.Coco("images", "boxes.json") if recipe == "detection" else pf.MaskFolder("images", "masks")
     ending = [pf.RandomCrop(512, pad_if_needed=True), pf.RandomHorizontalFlip(), pf.Normalize(MEAN, STD)]
+    crop = pf.recipes.imagenet_train()[:2]
     scene = [pf.ScaleJitter(640, (0.5, 2)), pf.RandomRotation(10, "bilinear"), *ending]
     if recipe == "stats":  # it keeps nothing between calls
         return lambda: pf.stats(source, threads=threads).count
@@ -55,6 +61,8 @@ def pixfeed(recipe, batch, threads):
         "gan": pf.recipes.gan(64),
         "ncrop": [pf.NRandomCrop(32, 5, padding=4, flatten=False), pf.Normalize(MEAN, STD)],
         "cifar": pf.recipes.cifar(),
+        "randaugment": [*crop, pf.RandAugment(), pf.Normalize(MEAN, STD), pf.RandomErasing(0.25), pf.MixUp(0.2, 1000)],
+        "dino": pf.recipes.dino(),
         "segmentation": scene,
         "detection": scene,
         "segmentation-affine": [pf.RandomAffine(10, scale=(0.5, 2), interpolation="bilinear"), *ending],
@@ -87,12 +95,33 @@ def torchvision(recipe, batch, threads):
         return data_loader(
             lambda x: [one(image) for image in [Image.fromarray(x)] * crops], images, batch // 4, threads
         )
+    ending = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    if recipe == "dino":
+        views = [
+            v2.Compose([
+                v2.RandomResizedCrop(size, area, interpolation=v2.InterpolationMode.BICUBIC), v2.RandomHorizontalFlip(),
+                v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8), v2.RandomGrayscale(0.2),
+                v2.RandomApply([v2.GaussianBlur(9, (0.1, 2))], blur), v2.RandomSolarize(128, solarize), *ending,
+            ])
+            for size, area, blur, solarize in DINO
+        ]  # fmt: skip
+        return data_loader(
+            lambda path: [view(x) for x in [read(path)] for view in views], files()[:128], batch, threads
+        )
+    if recipe == "randaugment":  # MixUp runs in the workers, as torchvision's reference has it
+        steps = v2.Compose(
+            [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.RandAugment(), *ending, v2.RandomErasing(0.25)]
+        )
+        mix, stack = v2.MixUp(alpha=0.2, num_classes=1000), torch.utils.data.default_collate
+        return data_loader(
+            lambda path: steps(read(path)), files(), batch, threads, lambda samples: mix(*stack(samples))
+        )
     geometry = {
         "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()],
         "eval": [v2.Resize(256), v2.CenterCrop(224)],
         "gan": [v2.Resize(64), v2.CenterCrop(64)],
     }[recipe]
-    steps = v2.Compose([*geometry, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)])
+    steps = v2.Compose([*geometry, *ending])
     return data_loader(lambda path: steps(read(path)), files(), batch, threads)
 
 
@@ -131,13 +160,28 @@ def albumentations(recipe, batch, threads):
     cv2.setNumThreads(0)
     if recipe in SCENES:
         return _albumentations_scenes(recipe, batch, threads)
+    ending, reading = [A.Normalize(MEAN, STD), A.ToTensorV2()], cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    if recipe == "dino":
+        views = [
+            A.Compose([
+                A.RandomResizedCrop((size, size), area, interpolation=cv2.INTER_CUBIC), A.HorizontalFlip(),
+                A.ColorJitter(0.4, 0.4, 0.2, 0.1, p=0.8), A.ToGray(p=0.2),
+                A.GaussianBlur((9, 9), (0.1, 2), p=blur), A.Solarize(p=solarize), *ending,
+            ])
+            for size, area, blur, solarize in DINO
+        ]  # fmt: skip
+        return data_loader(
+            lambda path: [view(image=x)["image"] for x in [cv2.imread(path, reading)] for view in views],
+            files()[:384],
+            batch,
+            threads,
+        )
     geometry = {
         "train": [A.RandomResizedCrop((224, 224)), A.HorizontalFlip()],
         "eval": [A.SmallestMaxSize(256), A.CenterCrop(224, 224)],
         "gan": [A.SmallestMaxSize(64), A.CenterCrop(64, 64)],
     }[recipe]
-    steps = A.Compose([*geometry, A.Normalize(MEAN, STD), A.ToTensorV2()])
-    reading = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    steps = A.Compose([*geometry, *ending])
     return data_loader(lambda path: steps(image=cv2.imread(path, reading))["image"], files(), batch, threads)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import behaviour
 import contenders
 import nd_crops
+import single_steps
 from workloads import WORKLOADS, prepare
 
 PASSES = 4
@@ -57,7 +58,12 @@ def compare(name, folder, threads, only):
 
 def report_behaviour(folder, threads):
     with tempfile.TemporaryDirectory() as kernels:
-        for label, who in (("new install", "first_batch"), ("after that", "first_batch"), ("GIL", "busy_consumer")):
+        for label, who in (
+            ("new install", "first_batch"),
+            ("after that", "first_batch"),
+            ("GIL", "busy_consumer"),
+            ("GIL, dino", "busy_consumer_dino"),
+        ):
             print(
                 f"{'behaviour':21}{label:16}{in_child('behaviour', who, folder, threads, NUMBA_CACHE_DIR=kernels)}",
                 flush=True,
@@ -65,7 +71,7 @@ def report_behaviour(folder, threads):
 
 
 def main():
-    names = [*WORKLOADS, "random-crop", "behaviour"]
+    names = [*WORKLOADS, "steps", "random-crop", "behaviour"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
@@ -83,6 +89,8 @@ def main():
         for name in arguments.workloads:
             if name == "behaviour":
                 report_behaviour(prepare("photos", Path(root), photos), arguments.threads)
+            elif name == "steps":
+                single_steps.report(photos[0])
             elif name == "random-crop":
                 nd_crops.report()
             else:

@@ -28,6 +28,8 @@ WORKLOADS = {
     "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
     "gan": Workload("gan", "photos", 64, FILE_PEERS[:3]),
     "stats": Workload("stats", "photos", 64, ("torchvision",)),
+    "randaugment": Workload("randaugment", "photos", 64, ("torchvision",)),
+    "dino": Workload("dino", "photos", 32, FILE_PEERS[:2]),
     "segmentation": Workload("segmentation", "scenes", 16, ("albumentations",)),
     "detection": Workload("detection", "scenes", 16, ("albumentations",)),
     "segmentation-affine": Workload("segmentation-affine", "scenes", 16, ("albumentations",)),

@@ -42,7 +42,7 @@ GOOD = datum(np.zeros((3, 4, 5), np.uint8))
         (b"\x08" + b"\xff" * 20, "does not end"),
         (b"", "declares 0 x 0 x 0"),
         (b"\x08\x01" * 5000, "over 1000 fields"),
-        (datum(np.zeros((1, 4, 5), np.uint8)), "1 channels of uint8, but .* has 3"),
+        (datum(np.zeros((1, 4, 5), np.uint8)), "1 channels of uint8, but another .* has 3"),
     ],
 )
 def test_a_damaged_record_is_named(value, message, tmp_path):

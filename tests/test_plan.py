@@ -15,6 +15,7 @@ from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Resca
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import InArrays, InBytes
+from pixfeed.work.brief import placed
 from pixfeed.work.drawing import Chance, draw
 
 
@@ -89,7 +90,7 @@ def test_conversions_merge_without_changing_their_meaning(rng):
 
 def plan_for(steps, height=300, width=400):
     images = Inputs(InArrays([np.zeros((height, width, 3), np.uint8)]), True).images
-    return draw(steps, images, Chance(0, 0, np.arange(1))).finish()
+    return draw(placed(steps), images, Chance(0, 0, np.arange(1))).finish()
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_only_the_needed_window_is_read():
 
 def run(draft, inputs):
     plan = draft.finish()
-    execution = Execution(plan, inputs)
+    execution = Execution([plan], inputs)
     outputs = [np.empty((h, w, 3), np.uint8) for h, w in zip(plan.height, plan.width, strict=True)]
     for slot, output in enumerate(outputs):
         execution.aim(slot, output[None])

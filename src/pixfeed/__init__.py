@@ -21,14 +21,21 @@ from pixfeed.sources.masks import MaskFolder
 from pixfeed.sources.opening import open
 from pixfeed.sources.voc import Voc
 from pixfeed.sources.yolo import Yolo
+from pixfeed.steps.barriers import CutMix, Map, MixUp, Mosaic
 from pixfeed.steps.base import Step
+from pixfeed.steps.choice import RandomApply, RandomChoice
+from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
+from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
+from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
+from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize, ToDtype
+from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.targets.skeleton import Skeleton
 
@@ -49,32 +56,53 @@ __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
     "Arrays",
+    "AutoAugment",
     "AverageMeter",
     "CenterCrop",
     "Cifar",
+    "Clahe",
     "Coco",
     "CocoPose",
+    "ColorJitter",
     "CpmLmdb",
+    "CutMix",
     "Files",
     "FiveCrop",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "ImageFolder",
     "Letterbox",
     "Lmdb",
     "Loader",
+    "Map",
     "MaskFolder",
+    "MixUp",
+    "Mosaic",
     "NRandomCrop",
     "Normalize",
     "Pad",
     "PersonCrop",
     "Pipeline",
     "PoseTargets",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomIoUCrop",
     "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
@@ -86,6 +114,8 @@ __all__ = [
     "Step",
     "TenCrop",
     "ToDtype",
+    "TrivialAugmentWide",
+    "Views",
     "Voc",
     "Yolo",
     "decode",

@@ -40,6 +40,20 @@ class RowError(ValueError):
         super().__init__(cause)
         self.row = row
 
+    def shift(self, rows: int) -> None:
+        """Count its row from another first one."""
+        self.row += rows
+
+
+class SizesDiffer(RowError):
+    """Its cause has a `{}` for the name of the sample that is `other` rows on."""
+
+    for_mixing = False
+
+    def __init__(self, row: int, other: int, cause: str) -> None:
+        super().__init__(row, cause)
+        self.other = other
+
 
 class ChangedError(RowError):
     """A file was replaced, by one of another size, between planning and decoding."""

@@ -1,9 +1,10 @@
 """Steps on one image at a time."""
 
+import functools
 import os
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -14,24 +15,18 @@ from pixfeed.arguments import flag, seed_bits
 from pixfeed.columns import Column
 from pixfeed.errors import RowError, SampleError
 from pixfeed.reading.inputs import Inputs
-from pixfeed.reading.pillow import read_mask, to_rgb
-from pixfeed.steps.base import Step, checked_steps
-from pixfeed.stored import InArrays, InBytes, InFiles, Stored, checked_pixels, encoded_path
+from pixfeed.reading.objects import Encoded, located, plain_image
+from pixfeed.reading.pillow import read_mask
+from pixfeed.steps.barriers import Mixing
+from pixfeed.steps.listing import checked_steps, mask_fill_of
+from pixfeed.stored import encoded_path
 from pixfeed.targets.rules import checked_rules
-from pixfeed.work.single import FIRST, run_single
-from pixfeed.work.work import Brief
+from pixfeed.work.brief import placed
+from pixfeed.work.route import Route, steps_of
+from pixfeed.work.single import run_single
+from pixfeed.work.stock import Stock
 
-Encoded: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded
-
-
-def _locate(image: AnyImage) -> tuple[Stored, str]:
-    if isinstance(image, str | os.PathLike):
-        return InFiles(encoded_path(image) + b"\0", FIRST), os.fspath(image)
-    if isinstance(image, bytes | bytearray | memoryview):
-        return InBytes([bytes(image)]), "the given bytes"
-    pixels = to_rgb(image) if isinstance(image, Image.Image) else checked_pixels("the image", image, "HWC")
-    return InArrays([pixels]), "the given image"
 
 
 class Pipeline:
@@ -43,7 +38,7 @@ class Pipeline:
 
     def __init__(
         self,
-        steps: Step | Iterable[Step] = (),
+        steps: Any = (),
         *,
         exif: bool = True,
         skeleton: Any = None,
@@ -51,40 +46,61 @@ class Pipeline:
         field_kinds: Mapping[str, str] | None = None,
     ) -> None:
         self.steps, self.exif = checked_steps(steps), flag("exif", exif)
-        self._rules = checked_rules(skeleton, mask_fill, field_kinds)
-        self._made = tuple(name for step in self.steps for name in step.makes)
+        for step in steps_of(Mixing, self.steps):
+            raise ValueError(f"{step} mixes the samples of a batch, so it needs a Loader")
+        self._rules = checked_rules(skeleton, mask_fill_of(self.steps, mask_fill), field_kinds)
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
+        self._prepare()
+
+    def _prepare(self) -> None:
+        steps, rules, made = self.steps, self._rules, [name for step in self.steps for name in step.makes]
+        self._route = functools.lru_cache(16)(lambda names: Route(steps, rules, ("image", *names, *made), names))
+        route = self._route(())
+        self._stock = None if route.rest or route.whole.views or made else Stock(placed(steps))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_route", "_stock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare()
 
     @overload
     def __call__(self, sample: AnyImage, seed: int | None = None) -> NDArray[Any]: ...
     @overload
     def __call__(self, sample: Mapping[str, Any], seed: int | None = None) -> dict[str, Any]: ...
-    def __call__(self, sample: AnyImage | Mapping[str, Any], seed: int | None = None) -> NDArray[Any] | dict[str, Any]:
+    def __call__(self, sample: Any, seed: int | None = None) -> Any:
         """Transform an (H, W, C) array, a PIL image, a path, a file's bytes, or a dict with one of those as "image".
 
         The result is a new (H, W, C) array, or a dict in which masks, boxes and keypoints have followed it, and the
         steps are added to any `transform`. Without a seed, every call draws afresh.
         """
-        fields: dict[str, Any] = dict(sample) if isinstance(sample, Mapping) else {"image": sample}
+        if type(sample) is not np.ndarray:
+            if isinstance(sample, Mapping):
+                return self._run(dict(sample), seed)
+            sample = plain_image(sample)
+        is_usual = (
+            seed is None and isinstance(sample, np.ndarray) and sample.flags.c_contiguous and sample.flags.aligned
+        )
+        out = self._stock.run(sample) if is_usual and self._stock else None
+        return self._run({"image": sample}, seed)["image"] if out is None else out
+
+    def _run(self, fields: dict[str, Any], seed: int | None) -> dict[str, Any]:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
-        stored, name = _locate(fields["image"])
-        before = fields.get("transform", ())
-        skipped = ("image", "source_size", "image_size", "transform")
-        columns: dict[str, Column] = {key: [value] for key, value in fields.items() if key not in skipped}
-        names = ("image", *columns, *self._made, *["transform"] * (np.shape(before) == (3, 3)))
+        image, seed = plain_image(fields["image"]), seed_bits(secrets.randbits(64) if seed is None else seed)
+        untouched = {"image", "image_size", *["transform"] * (np.shape(fields.get("transform", ())) != (3, 3))}
+        columns: dict[str, Column] = {key: [value] for key, value in fields.items() if key not in untouched}
+        route = self._route(tuple(columns))
         try:
             if isinstance(fields.get("mask"), str | os.PathLike) and self._rules.kind("mask") == "mask":
                 columns["mask"] = [read_mask(encoded_path(fields["mask"]))]
-            seed = seed_bits(secrets.randbits(64) if seed is None else seed)
-            made, dropped = run_single(Brief(self.steps, self._rules, names), Inputs(stored, self.exif), columns, seed)
+            made, dropped = run_single(route, Inputs(located([image], self.exif), self.exif), columns, seed)
         except RowError as error:
+            name = image if isinstance(image, str) else f"the given {'bytes' if isinstance(image, bytes) else 'image'}"
             raise SampleError(name, None, str(error)) from error.__cause__
         self.dropped.update(dropped)
-        if "transform" in made:
-            made["transform"] = made["transform"] @ np.asarray(before)
-        image: NDArray[Any] = made["image"]
-        return fields | made if isinstance(sample, Mapping) else image
+        return {name: value for name, value in fields.items() if name in made or name in untouched} | made
 
     def __repr__(self) -> str:
         return f"Pipeline([{', '.join(map(str, self.steps))}])"
@@ -94,4 +110,9 @@ def decode(path_or_bytes: Encoded, *, exif: bool = True) -> NDArray[np.uint8]:
     """An image file as (H, W, 3) uint8 RGB, turned upright. Its format is read from its content, not its name."""
     if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
-    return Pipeline(exif=exif)(path_or_bytes, seed=0)
+    return _decoder(flag("exif", exif))(path_or_bytes, seed=0)
+
+
+@functools.cache
+def _decoder(exif: bool) -> Pipeline:
+    return Pipeline(exif=exif)

@@ -68,17 +68,27 @@ class Rng:
     """One step's random numbers, for many rows at once. Each call takes the next draw numbers of every row.
 
     Each position has `copies` consecutive rows, which share out its draw numbers.
+    With `rows`, it draws for only those.
     """
 
-    def __init__(self, seed: int, epoch: int, stream: int, positions: NDArray[np.int64], copies: int = 1) -> None:
+    def __init__(
+        self,
+        seed: int,
+        epoch: int,
+        stream: int,
+        positions: NDArray[np.int64],
+        copies: int = 1,
+        rows: NDArray[np.int64] | None = None,
+    ) -> None:
         self._key = seed, epoch, stream
-        self._positions, self._copies = positions, copies
+        self._positions, self._copies, self._rows = positions, copies, rows
         self._drawn = 0
 
     def uniforms(
         self, count: int, low: float = 0.0, high: float = 1.0, rows: NDArray[np.int64] | None = None
     ) -> NDArray[np.float64]:
         """(rows, count) numbers in [low, high). Naming `rows` leaves out the others, and changes no number."""
+        rows = rows if self._rows is None else self._rows if rows is None else self._rows[rows]
         positions = self._positions if rows is None else self._positions[rows // self._copies]
         out = np.empty((len(positions) * self._copies, count))
         _fill_uniform(out, positions, len(positions), *self._key, self._drawn, count * self._copies)
@@ -93,6 +103,17 @@ class Rng:
     def chance(self, p: float) -> NDArray[np.bool_]:
         return self.uniforms(1)[:, 0] < p
 
-    def up_to(self, highest: NDArray[np.int64]) -> NDArray[np.int64]:
+    def order(self, count: int) -> NDArray[np.int64]:
+        """(count, rows): the numbers below `count`, shuffled for each row."""
+        return self.uniforms(count).argsort(axis=1).T
+
+    def beta(self, alpha: float) -> NDArray[np.float64]:
+        """From the symmetric beta distribution. NumPy keeps RandomState's numbers the same for good."""
+        return np.array([np.random.RandomState(int(seed)).beta(alpha, alpha) for seed in self.between(0, 2**32)])
+
+    def generators(self) -> list[np.random.Generator]:
+        return [np.random.default_rng(seeds) for seeds in (self.uniforms(2) * 2**53).astype(np.int64).tolist()]
+
+    def up_to(self, highest: int | NDArray[np.int64]) -> NDArray[np.int64]:
         """An integer for each row, from 0 to `highest` inclusive."""
         return (self.uniforms(1)[:, 0] * (highest + 1)).astype(np.int64)

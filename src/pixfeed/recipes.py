@@ -3,11 +3,15 @@
 from pixfeed.arguments import whole
 from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.base import Step
+from pixfeed.steps.choice import RandomApply
+from pixfeed.steps.colour import ColorJitter, RandomGrayscale, RandomSolarize
 from pixfeed.steps.crop import CenterCrop, RandomCrop
+from pixfeed.steps.filters import GaussianBlur
 from pixfeed.steps.flip import RandomHorizontalFlip
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize
+from pixfeed.steps.views import Views
 
 
 def cifar() -> list[Step]:
@@ -31,6 +35,24 @@ def gan(size: int = 64, antialias: bool = True) -> list[Step]:
     `antialias=False` resizes as OpenCV and MindSpore do.
     """
     return [Resize(size, antialias=antialias), CenterCrop(size), Normalize(0.5, 0.5)]
+
+
+def _dino_view(size: int, scale: tuple[float, float], blur: float, solarize: float) -> list[Step]:
+    return [
+        RandomResizedCrop(size, scale, interpolation="bicubic"),
+        RandomHorizontalFlip(),
+        RandomApply([ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
+        RandomGrayscale(0.2),
+        RandomApply([GaussianBlur(9, (0.1, 2))], blur),
+        *([RandomSolarize(128, solarize)] if solarize else []),
+        Normalize(IMAGENET_MEAN, IMAGENET_STD),
+    ]
+
+
+def dino(size: int = 224, local_size: int = 96, local_views: int = 8) -> list[Step]:
+    """DINO's views: two large crops and eight small ones, each with its own colour changes and blur."""
+    local = [_dino_view(local_size, (0.05, 0.4), 0.5, 0)] * whole("local_views", local_views, 0, 256)
+    return [Views(_dino_view(size, (0.4, 1), 1, 0), _dino_view(size, (0.4, 1), 0.1, 0.2), *local)]
 
 
 def openpose(size: int = 368, rules: str = "paper", form: str = "paf", train: bool = True) -> list[Step]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,14 @@ def _crops(fields: Mapping[str, Any], look: Look | None) -> Iterator[dict[str, N
             yield label | arrays
 
 
+def _caption(label: NDArray[Any], classes: Sequence[str]) -> str:
+    if label.ndim == 1 and label.dtype.kind == "f" and np.isclose(label.sum(), 1):  # mixed
+        return ", ".join(
+            f"{label[n]:.0%} {class_name(n, classes)}" for n in label.argsort()[:-3:-1].tolist() if label[n]
+        )
+    return "" if label.ndim else class_name(label.item(), classes)
+
+
 def show(
     batch_or_loader: Any,
     path: str | os.PathLike[str] | None = None,
@@ -96,14 +104,18 @@ def show(
         raise ValueError(f"there is no image to show among the fields {list(fields)}")
     look = recall(fields["image"])
     names = classes if classes is not None else look.classes if look else ()
-    crops = list(islice(_crops(fields, look), whole("count", count)))
-    images = [_as_rgb(crop["image"], look) for crop in crops]
+    views = [fields]
+    if look and look.is_view:
+        listed = [name for name in ("image", *DRAWN) if name in fields]
+        views = [{**fields, **{name: fields[name][view] for name in listed}} for view in range(len(fields["image"]))]
+    looks = [recall(view["image"]) for view in views]
+    in_turn = zip(*(zip(_crops(view, own), repeat(own)) for view, own in zip(views, looks, strict=True)), strict=False)
+    crops, own_looks = zip(*islice(chain.from_iterable(in_turn), whole("count", count)), strict=True)
+    images = [_as_rgb(crop["image"], own) for crop, own in zip(crops, own_looks, strict=True)]
     pictures, marks_loss = _zoomed(images), not fields.keys().isdisjoint({"weights", "person_center"})
     for picture, image, crop in zip(pictures, images, crops, strict=True):
         draw_targets(picture, image.size, crop, names, look.skeleton if look else None, marks_loss)
-    captions = [
-        class_name(crop["label"].item(), names) if np.ndim(crop.get("label", ())) == 0 else "" for crop in crops
-    ]
+    captions = [_caption(crop["label"], names) if "label" in crop else "" for crop in crops]
     picture = Image.fromarray(make_grid(_tiles(pictures, captions), nrow, 4, pad_value=_PAPER).transpose(1, 2, 0))
     if path is not None:
         picture.save(path, None if os.path.splitext(path)[1] else "PNG")

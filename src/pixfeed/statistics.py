@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,8 @@ from pixfeed.errors import SampleError
 from pixfeed.loader.loader import Loader
 from pixfeed.plan.primitives import Images, Measure, Primitive
 from pixfeed.sources.base import Source
-from pixfeed.steps.base import Step, checked_steps
+from pixfeed.sources.opening import with_steps
+from pixfeed.steps.base import Step
 
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
@@ -82,8 +83,8 @@ def _pooled(measured: NDArray[np.float64]) -> Stats:
 
 
 def stats(
-    source: Source | str | os.PathLike[str],
-    steps: Step | Iterable[Step] = (),
+    source: Source | str | os.PathLike[str] | Sized,
+    steps: Any = (),
     threads: int | None = None,
     *,
     progress: Callable[[int], object] | None = None,
@@ -93,10 +94,11 @@ def stats(
     >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
-    steps, parts = (*checked_steps(steps), _Measure()), None
+    (source, steps), parts = with_steps(source, steps), None
     options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False}
-    with Loader(source, steps, fields=("image", "index"), **options) as loader:  # type: ignore[arg-type]
+    with Loader(source, [steps, _Measure()], fields=("image", "index"), **options) as loader:  # type: ignore[arg-type]
         for images, indices in loader:
+            images = np.stack(images, axis=1) if isinstance(images, list) else images  # views
             measured = images.reshape(-1, images.shape[-3], 3)
             finite = np.isfinite(measured).all(axis=(1, 2))
             if not finite.all():

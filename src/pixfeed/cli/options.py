@@ -9,6 +9,7 @@ RECIPES = {
     "imagenet_train": pf.recipes.imagenet_train,
     "imagenet_eval": pf.recipes.imagenet_eval,
     "gan": pf.recipes.gan,
+    "dino": pf.recipes.dino,
     "openpose": pf.recipes.openpose,
 }
 

@@ -1,35 +1,48 @@
 """Bind a plan to its inputs and outputs, and run parts of it on the calling thread."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.cpu.channels import reverse_channels
+from pixfeed.cpu.clahe import clahe
 from pixfeed.cpu.convert import convert_pixels
 from pixfeed.cpu.copy import copy_pixels
-from pixfeed.cpu.interpreter import Program, Workspace, run_rows
+from pixfeed.cpu.filters import filter_pixels
+from pixfeed.cpu.interpreter import Program, Workspace, run_alone, run_sources
+from pixfeed.cpu.levels import equalize, stretch
 from pixfeed.cpu.measure import measure
+from pixfeed.cpu.noise import add_noise, erase
 from pixfeed.cpu.pick import pick
 from pixfeed.cpu.resample import resample
-from pixfeed.cpu.reverse import reverse_channels
+from pixfeed.cpu.tone import tone
 from pixfeed.cpu.warp import warp
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, COPY, MEASURE, PICK, RESAMPLE, REVERSE, WARP, Plan
+from pixfeed.plan.table import OPCODES, Plan
 from pixfeed.reading.files import JPEG, OTHER, load
 from pixfeed.reading.inputs import Inputs, picture_of
 
 _KERNELS = {
-    COPY: copy_pixels,
-    RESAMPLE: resample,
-    WARP: warp,
-    PICK: pick,
-    CONVERT: convert_pixels,
-    MEASURE: measure,
-    REVERSE: reverse_channels,
+    "copy": copy_pixels,
+    "resample": resample,
+    "warp": warp,
+    "pick": pick,
+    "convert": convert_pixels,
+    "measure": measure,
+    "channels": reverse_channels,
+    "tone": tone,
+    "stretch": stretch,
+    "equalize": equalize,
+    "clahe": clahe,
+    "filter": filter_pixels,
+    "noise": add_noise,
+    "erase": erase,
 }
 _CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
@@ -46,46 +59,63 @@ class _Workspace(ThreadStruct):
 _workspace = _Workspace()
 
 
+def _union(plans: Sequence[Plan]) -> NDArray[np.void]:
+    regions = plans[0].regions.copy() if plans[1:] else plans[0].regions
+    for plan in plans[1:]:
+        for side, widest in (("top", np.minimum), ("left", np.minimum), ("bottom", np.maximum), ("right", np.maximum)):
+            regions[side] = widest(regions[side], plan.regions[side])
+    return regions
+
+
 class Execution:
-    """Threads may run different sources at once. Outputs must be aimed at before their rows run, and be kept alive."""
+    """Plans that share their inputs, each of which is read once for all of them.
 
-    def __init__(self, plan: Plan, inputs: Inputs) -> None:
-        self.plan, self.inputs = plan, inputs
-        self._targets = np.zeros(len(plan.rows), Picture.dtype)
-        kernels = np.zeros((len(_KERNELS), len(DTYPES)), np.int64)
-        for opcode, dtype in plan.kernels:
-            kernels[opcode, DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
-        self._program = program = np.zeros((), Program.dtype)
-        tables = {
-            "rows": plan.rows,
-            "operations": plan.operations,
-            "regions": plan.regions,
-            "constants": plan.constants,
-        }
-        for name, table in (tables | {"inputs": inputs.table, "targets": self._targets}).items():
-            program[name] = table.ctypes.data
-        program["most_operations"], program["kernels"] = plan.operations.shape[1], kernels.ravel()
-        program["input_dtype"] = DTYPES.index(inputs.images.dtype)
-        run_rows.address()  # before the decoder, which another process may still be compiling
+    Threads may run different sources at once. Outputs must be aimed at before their rows run, and be kept alive.
+    """
+
+    def __init__(self, plans: Sequence[Plan], inputs: Inputs) -> None:
+        self.plans, self.inputs, self._regions = plans, inputs, _union(plans)
+        self.targets = [np.zeros(len(plan.rows), Picture.dtype) for plan in plans]
+        run_sources.address()  # before the decoder, which another process may still be compiling
+        programs = []
+        for plan, targets in zip(plans, self.targets, strict=True):
+            kernels = [0] * (len(OPCODES) * len(DTYPES))
+            for opcode, dtype in plan.kernels:
+                kernels[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[OPCODES[opcode]].address(np.dtype(dtype))
+            tables = plan.rows, plan.operations, self._regions, plan.constants, inputs.table, targets
+            sizes = plan.operations.shape[1], plan.copies, DTYPES.index(inputs.images.dtype)
+            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, kernels))
+        self._programs = np.array(programs, Program.dtype)
+        self._address = self._programs.ctypes.data
         if inputs.encoded and (inputs.table["kind"] == JPEG).any():
-            program["load"] = load.address()
+            self._programs["load"] = load.address()
 
-    def aim(self, first_slot: int, images: NDArray[Any]) -> None:
+    def aim(self, first_slot: int, images: NDArray[Any], plan: int = 0) -> None:
         """Send consecutive slots to the top left corners of a dense (n, H, W, C) array."""
-        targets = self._targets[first_slot : first_slot + len(images)]
+        targets = self.targets[plan][first_slot : first_slot + len(images)]
         targets[:] = picture_of(images)
-        targets["data"] += np.arange(len(images)) * images.strides[0]
+        if len(images) > 1:
+            targets["data"] += np.arange(len(images)) * images.strides[0]
 
     def costs(self) -> NDArray[np.float64]:
         """Rough seconds per source, to cut work into pieces of a useful length."""
-        plan, table, regions = self.plan, self.inputs.table, self.plan.regions
+        table, regions = self.inputs.table, self._regions
         used = (regions["bottom"] - regions["top"]) * (regions["right"] - regions["left"])
-        reading = np.where(
+        nanoseconds = np.where(
             table["kind"] == OTHER, 15.0 * table["height"] * table["width"], used * (0.5 + 4 * table["kind"])
         )
-        writing = (plan.height * plan.width * (0.6 * plan.channels) + 500).reshape(-1, plan.copies).sum(axis=1)
-        seconds: NDArray[np.float64] = (reading + writing) * 1e-9
+        for plan in self.plans:
+            writing = plan.height * plan.width * plan.rows["count"] * (0.3 * plan.channels) + 500
+            nanoseconds += writing.reshape(-1, plan.copies).sum(axis=1)
+        seconds: NDArray[np.float64] = nanoseconds * 1e-9
         return seconds
+
+    def run_alone(self, source: int, pixels: int, out: int, is_large: bool) -> bool:
+        """The least that a call can cost: one row, between two addresses. False if it failed."""
+        failed = run_alone.entry(self._address, _workspace.address, source, pixels, out)
+        if is_large:
+            _workspace.trim()
+        return not failed
 
     def run(self, first: int, end: int) -> list[RowError]:
         """Write the rows of these sources. Returns an error for each source that failed; the others are complete."""
@@ -100,7 +130,7 @@ class Execution:
         return errors
 
     def _run(self, first: int, end: int) -> int:
-        return run_rows(self._program, _workspace.address, first * self.plan.copies, end * self.plan.copies)
+        return int(run_sources.entry(self._address, len(self.plans), _workspace.address, first, end))
 
     def _finish(self, source: int) -> None:
         status = self.inputs.table["status"]

@@ -2,22 +2,19 @@
 
 import numpy as np
 
+from pixfeed.cpu.lines import LANES, corner_of
+from pixfeed.cpu.rgb import blue_of, green_of, interleaved, red_of
 from pixfeed.cpu.scratch import Scratch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, shuffler, store
+from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, store
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import Operation
 
 UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
-_LANES = 16
 _LINE = 2048  # pixels rearranged at once
-
-_red, _green, _blue = (shuffler(range(channel, 3 * _LANES, 3)) for channel in range(3))
-_join = shuffler(range(2 * _LANES))
-_interleave = shuffler(np.arange(3 * _LANES).reshape(3, _LANES).T.ravel().tolist())
 
 
 @helper
@@ -45,19 +42,19 @@ def _half_bits(values: Vector, dtype: int) -> Vector:
 
 @routine
 def _scale(out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int) -> int:
-    """Convert `count` values, a multiple of `_LANES`. Gains, and the biases after them, repeat every `period`."""
-    phase, advance, biases = 0, _LANES % period, gains + (period + _LANES)
-    for at in range(0, count, _LANES):
-        scaled = convert(load(values + at, _LANES), np.float32) * load(gains + phase, _LANES) + load(
-            biases + phase, _LANES
+    """Convert `count` values, a multiple of `LANES`. Gains, and the biases after them, repeat every `period`."""
+    phase, advance, biases = 0, LANES % period, gains + (period + LANES)
+    for at in range(0, count, LANES):
+        scaled = convert(load(values + at, LANES), np.float32) * load(gains + phase, LANES) + load(
+            biases + phase, LANES
         )
         phase += advance - period if phase + advance >= period else advance
         if dtype == FLOAT32:
             store(out + 4 * at, scaled)
         elif dtype == UINT8:
-            store(out + at, convert(convert(clamp(scaled, 0, 255), np.int32), np.uint8))
+            store(out + at, convert(clamp(scaled, 0, 255), np.uint8))
         elif dtype == UINT16:
-            store(out + 2 * at, convert(convert(clamp(scaled, 0, 65535), np.int32), np.uint16))
+            store(out + 2 * at, convert(clamp(scaled, 0, 65535), np.uint16))
         else:
             store(out + 2 * at, _half_bits(scaled, dtype))
     return 0
@@ -67,21 +64,21 @@ def _scale(out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: F
 def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], count: int) -> int:
     """Make `count` interleaved pixels into planes of `count`, or planar ones into interleaved."""
     channels, pitch, planar = source.channels, source.plane_pitch, source.pixel_pitch == 1
-    if channels == 3 and count >= _LANES:
-        for first in range(0, count, _LANES):
-            x = min(first, count - _LANES)
+    if channels == 3 and count >= LANES:
+        for first in range(0, count, LANES):
+            x = min(first, count - LANES)
             if planar:
                 red, green, blue = (
-                    load(pixels + x, _LANES),
-                    load(pixels + (x + pitch), _LANES),
-                    load(pixels + (x + 2 * pitch), _LANES),
+                    load(pixels + x, LANES),
+                    load(pixels + (x + pitch), LANES),
+                    load(pixels + (x + 2 * pitch), LANES),
                 )
-                store(line + 3 * x, _interleave(_join(red, green), _join(blue, blue)))
+                store(line + 3 * x, interleaved(red, green, blue))
             else:
                 mixed = load(pixels + 3 * x, 48)
-                store(line + x, _red(mixed))
-                store(line + (x + count), _green(mixed))
-                store(line + (x + 2 * count), _blue(mixed))
+                store(line + x, red_of(mixed))
+                store(line + (x + count), green_of(mixed))
+                store(line + (x + 2 * count), blue_of(mixed))
         return 0
     in_step, out_step, out_pitch = (1, channels, 1) if planar else (channels, 1, count)
     for channel in range(channels):
@@ -95,22 +92,21 @@ def convert_pixels(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
     height, width, dtype, channels = operation.y.size, operation.x.size, operation.mode, source.channels
-    group, size, pattern = target.pixel_pitch, dtype_size(dtype), 2 * (target.pixel_pitch + _LANES)
+    group, size, pattern = target.pixel_pitch, dtype_size(dtype), 2 * (target.pixel_pitch + LANES)
     planes, rearranged = channels // group, source.pixel_pitch != target.pixel_pitch
     if not (
-        reserve(scratch.tables, 4 * (planes * pattern + 2 * _LANES)) and reserve(scratch.lines, 4 * _LINE * channels)
+        reserve(scratch.tables, 4 * (planes * pattern + 2 * LANES)) and reserve(scratch.lines, 4 * _LINE * channels)
     ):
         return NO_MEMORY
     line, tail = cast(scratch.lines.data, pixels), cast(scratch.tables.data, pixels)
-    tail_out, patterns = scratch.tables.data + 4 * _LANES, cast(scratch.tables.data, np.float32) + 2 * _LANES
+    tail_out, patterns = scratch.tables.data + 4 * LANES, cast(scratch.tables.data, np.float32) + 2 * LANES
     if operation.constants >= 0:
         for part in range(2 * planes):  # gains and biases, in turn
             values, channel = scratch.constants + (operation.constants + (part & 1) * channels + (part >> 1)), 0
-            for element in range(group + _LANES):
-                patterns[part * (group + _LANES) + element] = values[channel]
+            for element in range(group + LANES):
+                patterns[part * (group + LANES) + element] = values[channel]
                 channel = 0 if channel + 1 == group else channel + 1
-    top, left = operation.y.origin + operation.y.offset, operation.x.origin + operation.x.offset
-    corner = pixels + (top * source.row_pitch + left * source.pixel_pitch)
+    corner = corner_of(operation, source, pixels, True)
     if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * group:
         height, width = 1, height * width
     piece = _LINE if rearranged else width
@@ -122,7 +118,7 @@ def convert_pixels(
                 _rearrange(line, source, first, count)
                 first, pitch = line, count
             count *= group
-            whole = count & -_LANES
+            whole = count & -LANES
             for plane in range(planes):
                 out = target.data + size * (plane * target.plane_pitch + y * target.row_pitch + x * group)
                 given, gains = first + plane * pitch, patterns + plane * pattern
@@ -132,6 +128,6 @@ def convert_pixels(
                 _scale(out, dtype, given, whole, gains, group)
                 if whole < count:
                     copy(tail, given + whole, count - whole)
-                    _scale(tail_out, dtype, tail, _LANES, gains + whole % group, group)
+                    _scale(tail_out, dtype, tail, LANES, gains + whole % group, group)
                     copy(out + size * whole, tail_out, size * (count - whole))
     return DONE

@@ -7,11 +7,11 @@ from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Struct
+from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, Struct
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, COPY, OPCODES, PICK, RESAMPLE, WARP, Operation, Row
+from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
 from pixfeed.reading.files import JPEG, Input, Reader
 
 _DTYPE_COUNT = len(DTYPES)
@@ -20,11 +20,12 @@ _DTYPE_COUNT = len(DTYPES)
 class Program(Struct):
     rows: Pointer[Row]
     operations: Pointer[Operation]
-    most_operations: int
     regions: Pointer[Region]
     constants: Floats
     inputs: Pointer[Input]
     targets: Pointer[Picture]  # by slot
+    most_operations: int
+    copies: int
     input_dtype: int
     load: int  # routines by address, so that only those in use are compiled
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
@@ -38,14 +39,6 @@ class Workspace(Struct):
     stages: Annotated[Pointer[Picture], 2]  # operations write to these in turn
     upright: Buffer
     stage_memory: Annotated[Pointer[Buffer], 2]
-
-
-@helper
-def _make_stage(stage: Picture, memory: Buffer, operation: Operation, like: Picture, dtype: int) -> bool:
-    width, opcode = operation.x.size, operation.opcode
-    pitch = (whole_strips(width) if opcode == WARP else width) * like.pixel_pitch  # those two write whole vectors
-    pitch = whole_strips(pitch) if opcode == RESAMPLE else pitch
-    return lay_out(stage, memory, like, operation.y.size, pitch, dtype_size(dtype), opcode == RESAMPLE)
 
 
 @helper
@@ -64,51 +57,67 @@ def _turn_upright(picture: Picture, region: Region, memory: Buffer) -> bool:
 
 
 @helper
+def _pitch_for(operation: Operation, group: int) -> int:
+    """The elements that it writes in a row: some write whole vectors."""
+    pitch = (whole_strips(operation.x.size) if operation.opcode == WARP else operation.x.size) * group
+    return whole_strips(pitch) if operation.opcode == RESAMPLE else pitch
+
+
+@helper
 def _run_row(program: Program, number: int, workspace: Workspace) -> int:
     row, operations = program.rows[number], program.operations + number * program.most_operations
-    source, final, dtype, count = (
-        program.inputs[row.source].picture,
-        program.targets[row.slot],
-        program.input_dtype,
-        row.count,
-    )
+    source, final, dtype = program.inputs[row.source].picture, program.targets[row.slot], program.input_dtype
     needs_turning = source.transposed and operations[0].opcode != RESAMPLE
     if needs_turning and not _turn_upright(source, program.regions[row.source], workspace.upright):
         return NO_MEMORY
-    if count > 1 and operations[count - 1].constants < 0:  # the last would only move pixels; can the one before?
-        before = operations[count - 2].opcode
-        moves = before == COPY or before == PICK
-        count -= before == CONVERT or (moves and source.pixel_pitch == final.pixel_pitch)
-    for position in range(count):
+    # If the last operation would only move pixels, the one that makes them may be able to put them in their place.
+    position, end, stages = 0, row.count, 0
+    early = end - 1 if operations[end - 1].constants < 0 else 0
+    while early and operations[early - 1].opcode == ERASE:
+        early -= 1
+    while position < end:
         operation, target = operations[position], final
-        kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]
-        if operation.opcode == CONVERT:
-            dtype = operation.mode
-        if position < count - 1:
-            target = workspace.stages[position & 1]
-            if not _make_stage(target, workspace.stage_memory[position & 1], operation, source, dtype):
+        kernel, following = program.kernels[operation.opcode * _DTYPE_COUNT + dtype], position + operation.run
+        channels = operation.channels if operation.channels else source.channels
+        group, converts = min(source.pixel_pitch, channels), operation.opcode == CONVERT
+        pitch, dtype = _pitch_for(operation, group), operation.mode if converts else dtype
+        if following == early and (converts or (group == final.pixel_pitch and pitch == operation.x.size * group)):
+            end -= 1
+        elif operation.opcode == ERASE:
+            target = source
+        elif following < row.count:
+            target, memory, stages = workspace.stages[stages & 1], workspace.stage_memory[stages & 1], stages + 1
+            if not lay_out(target, memory, channels, group, operation.y.size, pitch, dtype_size(dtype)):
                 return NO_MEMORY
+            if operation.opcode == RESAMPLE and source.plane_pitch == 0:  # a grey JPEG stays one plane
+                target.plane_pitch = 0
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
         if status != DONE:
             return int(status)
-        source = target
+        source, position = target, following
     return DONE
 
 
 @routine
-def run_rows(program: Program, workspace: Workspace, first: int, end: int) -> int:
-    """Run these rows. Returns how many inputs are left with a status other than DONE; their rows are not written."""
-    workspace.scratch.constants = program.constants
-    unfinished, current = 0, -1
-    for number in range(first, end):
-        source = program.rows[number].source
-        given = program.inputs[source]
-        if source != current:
-            current = source
-            if given.kind == JPEG:
-                given.status = call_at(program.load, workspace.reader, given, program.regions[source])
-            unfinished += given.status != DONE
-        if given.status == DONE:
-            given.status = _run_row(program, number, workspace)
-            unfinished += given.status != DONE
+def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, first: int, end: int) -> int:
+    """Run every program's rows for these shared inputs. Returns how many are left with a status other than DONE."""
+    unfinished = 0
+    for source in range(first, end):
+        given = programs[0].inputs[source]
+        if given.kind == JPEG:
+            given.status = call_at(programs[0].load, workspace.reader, given, programs[0].regions[source])
+        for number in range(count):
+            program = programs[number]
+            workspace.scratch.constants = program.constants
+            for row in range(source * program.copies, (source + 1) * program.copies):
+                if given.status == DONE:
+                    given.status = _run_row(program, row, workspace)
+        unfinished += given.status != DONE
     return unfinished
+
+
+@routine
+def run_alone(program: Pointer[Program], workspace: Workspace, source: int, pixels: Bytes, out: Bytes) -> int:
+    """Run an input's one row, on pixels and into memory that are laid out as their pictures say already."""
+    program[0].inputs[source].picture.data, program[0].targets[source].data = pixels, out
+    return run_sources(program, 1, workspace, source, source + 1)

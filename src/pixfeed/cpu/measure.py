@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pixfeed.cpu.lines import corner_of
 from pixfeed.cpu.scratch import Scratch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
@@ -39,8 +40,7 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
     out, white = cast(target.data, np.float64), scratch.constants[operation.constants]
     planar_bytes = itemsize(pixels) == 1 and group == 1
     for plane in range(channels // group):
-        corner = pixels + ((y.origin + y.offset) * source.row_pitch + (x.origin + x.offset) * group)
-        corner += plane * source.plane_pitch
+        corner = corner_of(operation, source, pixels, True) + plane * source.plane_pitch
         clear(sums, 2 * period)
         for lane in range(period):
             firsts[lane] = corner[lane % group]

@@ -58,7 +58,7 @@ def weighted_sum(
         for tap in range(count):
             total += convert(load(row + tap * pitch, STRIP), np.float32) * cast(weights, np.float32)[tap]
         if itemsize(out) == 2:
-            store(out, convert(convert(clamp(total + 0.5, 0, 65535), np.int32), out))
+            store(out, convert(clamp(total + 0.5, 0, 65535), out))
         else:
             store(out, total)
 

@@ -15,6 +15,7 @@ class Scratch(Struct):
     down: Filter
     tables: Buffer
     lines: Buffer
+    summary: Buffer
     # For warps:
     places: Places
     area: Region  # of the output
@@ -34,12 +35,12 @@ def plane_count(picture: Picture) -> int:
 
 
 @helper
-def lay_out(stage: Picture, memory: Buffer, like: Picture, height: int, pitch: int, size: int, keep_grey: bool) -> bool:
-    """Give `stage` the layout of `like`, with elements of `size` bytes. False if there is no memory."""
-    if not reserve(memory, like.channels // like.pixel_pitch * height * pitch * size):
+def lay_out(stage: Picture, memory: Buffer, channels: int, group: int, height: int, pitch: int, size: int) -> bool:
+    """Make `stage` a picture with `group` channels interleaved, of `size` bytes each. False if there is no memory."""
+    if not reserve(memory, channels // group * height * pitch * size):
         return False
-    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, like.channels, like.pixel_pitch, pitch
-    stage.plane_pitch = 1 if like.pixel_pitch > 1 else 0 if keep_grey and like.plane_pitch == 0 else height * pitch
+    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, channels, group, pitch
+    stage.plane_pitch = 1 if group > 1 else height * pitch
     return True
 
 

@@ -102,7 +102,7 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
         if itemsize(out) == 4:
             texels = convert(values, out)
         else:
-            texels = convert(convert(clamp(values + 0.5, 0, 255 if itemsize(out) == 1 else 65535), np.int32), out)
+            texels = convert(clamp(values + 0.5, 0, 255 if itemsize(out) == 1 else 65535), out)
         if group == 3:
             store(out + 3 * at, _triples(texels))
         elif group == 1 and channels < TEXEL:
@@ -155,7 +155,8 @@ def _warp_tile(
     if max(soft_x, soft_y) > _MOST_BLUR:
         coarse.mode, coarse.antialias, small = operation.mode, True, scratch.small
         pitch = whole_strips(coarse.x.size * source.pixel_pitch)
-        if not lay_out(small, scratch.small_memory, source, coarse.y.size, pitch, itemsize(pixels), True):
+        group, size = source.pixel_pitch, itemsize(pixels)
+        if not lay_out(small, scratch.small_memory, source.channels, group, coarse.y.size, pitch, size):
             return NO_MEMORY
         if resample(coarse, source, pixels, small, scratch) != DONE:
             return NO_MEMORY

@@ -9,6 +9,8 @@ from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Job, Recipe
 from pixfeed.loader.order import Span
 from pixfeed.plan.describe import describe_row
+from pixfeed.steps.base import Barrier
+from pixfeed.work.route import steps_of
 
 
 class Text(str):
@@ -27,7 +29,7 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, 
     lines = [
         f"source   {recipe.source}",
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
-        f"steps    {', '.join(map(str, recipe.brief.steps)) or 'none'}",
+        f"steps    {', '.join(str(item.step) for item in recipe.route.whole.steps) or 'none'}",
         f"batch    {', '.join(output.names)}; {output.layout}, for {'torch' if output.to_torch else 'NumPy'}",
         f"threads  {threads}",
     ]
@@ -45,5 +47,10 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, 
             fast = np.count_nonzero(inputs.table["index"]["size"])
             lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
-        lines += [f"           {line}" for line in describe_row(job.work.plan, 0)]
+        for number, view in enumerate(job.work.views):
+            lines += [f"view     {number}"] * job.work.is_listed
+            lines += [f"           {line}" for line in describe_row(view.plan, 0)]
+    for item in recipe.route.rest:
+        kind = "barrier " if steps_of(Barrier, [item.step]) else "then    "
+        lines.append(f"{kind} {item}")
     return Text("\n".join(map(printable, lines)))

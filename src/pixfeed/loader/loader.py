@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -18,10 +18,24 @@ from pixfeed.loader.ranks import Agreement, resolve_ranks
 from pixfeed.loader.state import Identity, Progress, loaded, saved
 from pixfeed.native.system import free_memory, usable_cores
 from pixfeed.sources.base import Source
-from pixfeed.sources.opening import as_source
-from pixfeed.steps.base import Step, checked_steps
+from pixfeed.sources.opening import with_steps
+from pixfeed.steps.barriers import Blend
+from pixfeed.steps.base import Step
+from pixfeed.steps.listing import mask_fill_of
 from pixfeed.targets.rules import checked_rules
-from pixfeed.work.work import Brief
+from pixfeed.work.route import Route, steps_of
+
+
+def _class_count(source: Source, steps: Sequence[Step]) -> int:
+    """The length of the soft labels that the steps make, or 0."""
+    if not (blends := steps_of(Blend, steps)):
+        return 0
+    if len(given := {step.num_classes for step in blends if step.num_classes}) > 1:
+        raise ValueError(f"the mixing steps must agree on num_classes, and have {sorted(given)}")
+    if given or source.classes:
+        return given.pop() if given else len(source.classes)
+    labels = source.labels()
+    return 0 if labels is None else max(int(labels.max()), 0) + 1
 
 
 class Loader:
@@ -38,8 +52,8 @@ class Loader:
 
     def __init__(
         self,
-        source: Source | str | os.PathLike[str],
-        steps: Step | Iterable[Step] = (),
+        source: Source | str | os.PathLike[str] | Sized,
+        steps: Any = (),
         *,
         batch_size: int = 1,
         shuffle: bool = False,
@@ -65,7 +79,7 @@ class Loader:
         cache_bytes: int | None = None,
     ) -> None:
         self._ranks = ranks = resolve_ranks(distributed, rank, world_size)
-        self.steps, self.source = checked_steps(steps), as_source(source)
+        self.source, self.steps = with_steps(source, steps)
         self.batch_size, self.rank, self.world_size = whole("batch_size", batch_size), ranks.rank, ranks.world_size
         cores = max(usable_cores() // ranks.on_this_machine, 1)
         self.threads = cores if threads is None else whole("threads", threads, most=4096)
@@ -76,12 +90,14 @@ class Loader:
         if repeat is None and not order.batch_count:
             raise ValueError(f"{order.size} samples leave this loader no batch of {batch_size} to repeat")
         output = checked_output(self.source, self.steps, fields, to, layout, ragged, label_dtype)
-        field_rules = checked_rules(self.source.skeleton if skeleton is None else skeleton, mask_fill, field_kinds)
-        for name in field_rules.declared:
+        skeleton = self.source.skeleton if skeleton is None else skeleton
+        field_rules = checked_rules(skeleton, mask_fill_of(self.steps, mask_fill), field_kinds)
+        for name in () if output.is_open else field_rules.declared:
             one_of("a name in field_kinds", name, self.source.field_names)
-        self._recipe = Recipe(
-            self.source, Brief(self.steps, field_rules, output.names), order, output, flag("exif", exif)
+        route = Route(
+            self.steps, field_rules, output.names, self.source.field_names, _class_count(self.source, self.steps)
         )
+        self._recipe = Recipe(self.source, route, order, output, flag("exif", exif))
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
         if cache_bytes is None:
             cache_bytes = free_memory() // 4
@@ -165,7 +181,7 @@ class Loader:
     def _started_engine(self) -> Engine:
         if self._engine is None or self._engine.process != os.getpid():
             cache = None if self._cache_bytes is None else IndexCache(len(self.source), self._cache_bytes)
-            self._engine = Engine(self.threads, cache, self._recipe.brief.arrays_per_batch)
+            self._engine = Engine(self.threads, cache, self._recipe.route.whole.arrays_per_batch)
         return self._engine
 
     def _park(self, prefetcher: Prefetcher | None) -> None:

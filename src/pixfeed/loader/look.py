@@ -18,13 +18,14 @@ class Look:
     names: tuple[str, ...]  # of the batch's fields
     classes: list[str]
     skeleton: Skeleton | None
+    is_view: bool
 
 
 _looks: dict[int, tuple[weakref.ref[Any], Look]] = {}
 
 
 def _first(images: Any) -> Any:
-    return images[0] if isinstance(images, list) and images else images
+    return _first(images[0]) if isinstance(images, list) and images else images
 
 
 def remember(images: Any, look: Look) -> None:

@@ -14,25 +14,28 @@ from pixfeed.errors import extra
 from pixfeed.loader.look import Look, remember
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.sources.base import Source
+from pixfeed.steps.barriers import Map
 from pixfeed.steps.base import Step
 from pixfeed.targets.rules import GEOMETRY
 from pixfeed.work.canvas import Arrays, Room
+from pixfeed.work.route import steps_of
 
 _TORCH_KINDS = "biufc"
 _LABEL_TYPES = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64", "float32", "float64")
 
 
-def _tensor(array: NDArray[Any], dtype: str) -> Any:
+def _tensor(array: NDArray[Any], is_image: bool) -> Any:
     import torch
 
     tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-    return tensor.view(torch.bfloat16) if dtype == "bfloat16" else tensor
+    return tensor.view(torch.bfloat16) if is_image and array.dtype == np.int16 else tensor  # NumPy has no bfloat16
 
 
 @dataclass(frozen=True)
 class Output:
     names: tuple[str, ...]
     as_tuple: bool
+    is_open: bool  # whether the user's code may add and remove fields
     to_torch: bool
     layout: str
     ragged: str
@@ -52,19 +55,22 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: Arrays, image_dtype: str, look: Look | None) -> Any:
-        values = {name: self._handed_over(fields[name], image_dtype if name == "image" else "") for name in self.names}
-        if look and "image" in values:
-            remember(values["image"], look)
-        return tuple(values[name] for name in self.names) if self.as_tuple else values
+    def batch(self, fields: Arrays, looks: list[Look]) -> Any:
+        names = tuple(fields) if self.is_open and not self.as_tuple else self.names
+        if self.is_open and (missing := [name for name in names if name not in fields]):
+            raise ValueError(f"fields names {missing[0]!r}, but after the steps the samples have only {list(fields)}")
+        values = {name: self._handed_over(fields[name], name == "image") for name in names}
+        for number, look in enumerate(looks if "image" in values else ()):
+            remember(values["image"][number] if look.is_view else values["image"], look)
+        return tuple(values[name] for name in names) if self.as_tuple else values
 
-    def _handed_over(self, value: Any, dtype: str) -> Any:
+    def _handed_over(self, value: Any, is_image: bool) -> Any:
         if not self.to_torch:
             return value
         if isinstance(value, list):
-            return [self._handed_over(one, dtype) for one in value]
+            return [self._handed_over(one, is_image) for one in value]
         if isinstance(value, np.ndarray) and value.dtype.kind in _TORCH_KINDS:
-            return _tensor(value, dtype)
+            return _tensor(value, is_image)
         return value
 
 
@@ -88,10 +94,10 @@ def checked_output(
         *["image_size"] * (ragged == "pad"),
     )
     names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
+    is_open = bool(steps_of(Map, steps))
     if fields is not None:
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
-        names = tuple(
-            one_of(f"a field of {source}", name, dict.fromkeys([*names, "image_id", *GEOMETRY])) for name in fields
-        )
-    return Output(names, fields is not None, to == "torch", layout, ragged, labels)
+        known = dict.fromkeys([*names, "image_id", *GEOMETRY, *(fields if is_open else ())])
+        names = tuple(one_of(f"a field of {source}", name, known) for name in fields)
+    return Output(names, fields is not None, is_open, to == "torch", layout, ragged, labels)

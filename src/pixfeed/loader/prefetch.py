@@ -8,11 +8,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from pixfeed.errors import RowError
 from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Batch, Failure, Group, Recipe, plan_span
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Place
+from pixfeed.loader.running import Running
 
 _MOST_BATCHES_PER_JOB = 256
 
@@ -51,7 +51,7 @@ class Prefetcher:
         self._asked_epoch = place.epoch
         self._planning: deque[Future[list[Group | Failure]]] = deque()
         self._planned: deque[Group | Failure] = deque()
-        self._running: deque[tuple[Group | Failure, list[Future[list[RowError]]]]] = deque()
+        self._running: deque[tuple[int, Running[list[Batch | Failure]] | Failure]] = deque()  # with their widths
         self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
         batches = recipe.source.samples_per_job // recipe.order.batch_size
@@ -89,9 +89,9 @@ class Prefetcher:
         """Cancel all that has not begun. Chunks that have begun keep their memory until they end."""
         for planning in self._planning:
             planning.cancel()
-        for _, chunks in self._running:
-            for chunk in chunks:
-                chunk.cancel()
+        for _, running in self._running:
+            if isinstance(running, Running):
+                running.cancel()
         for queue in (self._planning, self._planned, self._running, self._ready):
             queue.clear()
 
@@ -103,11 +103,10 @@ class Prefetcher:
             for future in planning[:1]:
                 future.result()
             return
-        group, chunks = oldest
-        errors = [error for chunk in chunks for error in chunk.result()]
+        results = [oldest[1]] if isinstance(oldest[1], Failure) else oldest[1].done.result()
         with self._lock:
             self._running.popleft()
-            self._ready.extend([group] if isinstance(group, Failure) else group.results(errors))
+            self._ready.extend(results)
             self._start_more()
 
     def _start_more(self) -> None:
@@ -124,21 +123,19 @@ class Prefetcher:
 
     def _has_room(self) -> bool:
         """Room is for a chunk per thread beyond the group that the consumer will take next."""
-        return sum(max(len(chunks), 1) for _, chunks in list(self._running)[1:]) < self.engine.threads
+        return sum(width for width, _ in list(self._running)[1:]) < self.engine.threads
 
     def _may_plan(self) -> bool:
         return self._unplanned == self.place if self._only_one else self._unplanned.epoch <= self._asked_epoch + 1
 
     def _start(self, group: Group | Failure) -> None:
-        chunks = []
-        if isinstance(group, Group):
-            try:
-                group.allocate(self.engine.memory)
-            except Exception as error:  # this may be a planner's thread, which has nobody to tell
-                group = Failure(error)
-            else:
-                chunks = [self.engine.workers.submit(group.run, *chunk, self.engine.cache) for chunk in group.chunks]
-        self._running.append((group, chunks))
+        engine = self.engine
+        if isinstance(group, Failure):
+            self._running.append((1, group))
+        else:
+            self._running.append(
+                (group.width, Running(group.phases(engine.memory, engine.cache, engine.threads), engine.workers))
+            )
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)

@@ -49,6 +49,8 @@ class Identity:
         return list(self._probed[1])
 
     def _excerpt(self, index: NDArray[np.int64]) -> bytes:
+        if self._source.is_fetched:  # its own code may change them at random
+            return b""
         try:
             return b"".join(self._source.locate(index).excerpts())
         except RowError:  # it is reported when its turn comes

@@ -57,16 +57,19 @@ class Routine:
         self._function = function
         self._hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
         self._generic = Pointer[Sample] in self._hints  # type: ignore[valid-type]
+        self._typed = self._hints.index(Pointer[Sample]) if self._generic else 0  # type: ignore[valid-type]
         self._prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(*[ctypes.c_int64] * (1 + len(self._hints)))
         self._compiled: dict[np.dtype[Any], Any] = {}
         self._compiler: subprocess.Popen[bytes] | None = None
         define(self, self._call_by_name)
 
     def __call__(self, *arguments: Any) -> int:
-        return int(self._entry(*[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]))
+        entry = self._prototype(self.address(arguments[self._typed].dtype)) if self._generic else self.entry
+        return int(entry(*[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]))
 
     @functools.cached_property
-    def _entry(self) -> Any:
+    def entry(self) -> Any:
+        """The bare function, which takes only integers."""
         return self._prototype(self.address())
 
     def address(self, sample: np.dtype[Any] = _UINT8) -> int:
@@ -112,7 +115,7 @@ class Routine:
         return f"{self._function.__module__}.{self._function.__name__}.{sample}"
 
     def _call_by_name(self, *kinds: Any) -> Any:
-        sample = as_dtype(kinds[self._hints.index(Pointer[Sample])].element) if self._generic else _UINT8  # type: ignore[valid-type]
+        sample = as_dtype(kinds[self._typed].element) if self._generic else _UINT8
         given = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in kinds]
         if given != [numba_type(hint, sample) for hint in self._hints]:
             return None

@@ -73,6 +73,8 @@ def cast_number(builder: Any, value: Any, source: Any, target: Any) -> Any:
     narrows = target.bitwidth < source.bitwidth
     if isinstance(source, types.Float):
         if isinstance(target, types.Integer):
+            if target.bitwidth < 32:  # LLVM leaves the result undefined if it does not fit the signed type
+                return cast_number(builder, cast_number(builder, value, source, types.int32), types.int32, target)
             return builder.fptosi(value, wanted)
         return (builder.fptrunc if narrows else builder.fpext)(value, wanted)
     if isinstance(target, types.Float):

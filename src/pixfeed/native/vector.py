@@ -141,6 +141,34 @@ def clamp(vector: Any, low: Any, high: Any) -> Any:
     return vector, lambda b, v, lo, hi: _clamp(b, v, _spread(b, lo, low, vector), _spread(b, hi, high, vector))
 
 
+def _where_less(builder: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", value, bound), then, otherwise)
+
+
+@instruction
+def where_less(vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    """For float lanes: `then` where `vector < bound`, and `otherwise` elsewhere."""
+    return then, lambda b, v, limit, yes, no: _where_less(b, v, _spread(b, limit, bound, vector), yes, no)
+
+
+@instruction
+def minimum(first: Any, second: Any) -> Any:
+    """Of float lanes."""
+    return first, lambda b, u, v: _where_less(b, u, v, u, v)
+
+
+@instruction
+def maximum(first: Any, second: Any) -> Any:
+    """Of float lanes."""
+    return first, lambda b, u, v: _where_less(b, v, u, u, v)
+
+
+@instruction
+def square_root(vector: Any) -> Any:
+    """Of float32 lanes."""
+    return vector, lambda b, v: call(b, f"llvm.sqrt.v{vector.lanes}f32", v.type, v)
+
+
 @instruction
 def absolute(vector: Any) -> Any:
     """The magnitude of signed integer lanes."""

@@ -1,12 +1,14 @@
 """A plan's row in words."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import BORDERS, DTYPES, INTERPOLATIONS
-from pixfeed.plan.table import CONVERT, OPCODES, PICK, RESAMPLE, WARP, Plan
+from pixfeed.plan.primitives import BORDERS, DTYPES, FILTERS, INTERPOLATIONS, TONES
+from pixfeed.plan.table import CONVERT, COPY, FILTER, OPCODES, PICK, RESAMPLE, TONE, WARP, Plan
 
 
-def _describe(operation: np.void) -> str:
+def _describe(run: NDArray[np.void]) -> str:
+    operation = run[0]
     y, x, opcode, mode = operation["y"], operation["x"], operation["opcode"], operation["mode"]
     parts = [f"{y['length']} x {x['length']}"]
     if opcode == CONVERT:
@@ -17,7 +19,9 @@ def _describe(operation: np.void) -> str:
         parts.append(f"{INTERPOLATIONS[mode]} {kind}{merged} to {y['size']} x {x['size']}")
     elif opcode == RESAMPLE:
         parts.append(f"{INTERPOLATIONS[mode]} to {y['scaled']} x {x['scaled']}")
-    elif operation["constants"] >= 0:
+    elif opcode in (TONE, FILTER):
+        parts.append(" + ".join((TONES if opcode == TONE else FILTERS)[kind] for kind in run["mode"]))
+    elif opcode == COPY and operation["constants"] >= 0:
         parts.append(f"{BORDERS[mode]} padding")
     if (y["size"], x["size"]) != (y["scaled"], x["scaled"]):
         parts.append(f"window of {y['size']} x {x['size']}")
@@ -28,8 +32,14 @@ def _describe(operation: np.void) -> str:
 
 
 def describe_row(plan: Plan, number: int) -> list[str]:
-    """What the row reads, and then one line per operation."""
+    """What the row reads, and then one line per pass."""
     row = plan.rows[number]
     top, left, bottom, right = plan.regions[row["source"]].tolist()
-    reading = f"read: rows {top} to {bottom}, columns {left} to {right}"
-    return [reading, *map(_describe, plan.operations[number, : row["count"]])]
+    lines, left_to_do = (
+        [f"read: rows {top} to {bottom}, columns {left} to {right}"],
+        plan.operations[number, : row["count"]],
+    )
+    while len(left_to_do):
+        run, left_to_do = np.split(left_to_do, [left_to_do[0]["run"]])
+        lines.append(_describe(run))
+    return lines

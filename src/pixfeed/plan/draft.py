@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,10 @@ from pixfeed.plan.primitives import (
     DTYPES,
     INTERPOLATIONS,
     LARGEST,
+    Branch,
+    Channels,
     Convert,
+    Erase,
     Flip,
     Images,
     Measure,
@@ -23,11 +27,26 @@ from pixfeed.plan.primitives import (
     Primitive,
     Repeat,
     Rescale,
-    Reverse,
+    Shading,
+    Tone,
     Warp,
     Window,
 )
-from pixfeed.plan.table import CONVERT, COPY, MEASURE, PICK, RESAMPLE, REVERSE, WARP, Grouping, Operation, Plan, Row
+from pixfeed.plan.shading import shade_for
+from pixfeed.plan.table import (
+    CHANNELS,
+    CONVERT,
+    COPY,
+    MEASURE,
+    PICK,
+    RESAMPLE,
+    VALUE_COUNT,
+    WARP,
+    Grouping,
+    Operation,
+    Plan,
+    Row,
+)
 
 MOST_PIXELS = 1 << 30  # that a step may make of one image
 
@@ -41,8 +60,10 @@ def _composed(first: Convert, then: Convert) -> Convert:
     return replace(then, gain=gain, bias=bias)
 
 
-def _mirrored(convert: Convert) -> Convert:
-    return replace(convert, gain=convert.gain[::-1], bias=convert.bias[::-1])
+def _rearranged(convert: Convert, channels: Sequence[int]) -> Convert:
+    return replace(
+        convert, gain=tuple(convert.gain[c] for c in channels), bias=tuple(convert.bias[c] for c in channels)
+    )
 
 
 class Draft:
@@ -53,12 +74,14 @@ class Draft:
         self._images = replace(images, height=images.height.copy(), width=images.width.copy())
         self.copies = 1
         self._grouping: Grouping = "single"
-        self._brightness = Convert(images.dtype, (images.white or 1,) * images.channels, (0,) * images.channels)
+        self._brightness = images.shade or Convert(
+            images.dtype, (images.white or 1,) * images.channels, (0,) * images.channels
+        )
         self._requests: list[NDArray[np.void]] = []
         self._constants: list[float] = []
         self._kernels: set[tuple[int, str]] = set()
         self._geometric: list[bool] = []  # for each request
-        self._matrices: list[NDArray[np.float64]] = []  # that requests point at
+        self._parameters: list[NDArray[Any]] = []  # that requests point at
         self._most_operations = 1
         self.may_fill = self._reversed = False
         self._stored = images.dtype  # what the operations so far leave in memory
@@ -113,11 +136,10 @@ class Draft:
                 self._request(rows, kind=RESCALE, mode=mode, antialias=antialias, height=height, width=width)
             case Warp():
                 self._warp(primitive, rows)
-            case Reverse():
-                self._kernels |= {(COPY, self._stored), (REVERSE, self._stored)}
-                self._request(ALL, kind=VALUES, opcode=REVERSE, constants=-1)
-                self._pending = self._pending and _mirrored(self._pending)
-                self._brightness, self._reversed = _mirrored(self._brightness), not self._reversed
+            case Channels(count):
+                self._kernels |= {(COPY, self._stored), (CHANNELS, self._stored)}
+                self._set_channels(rows, range(count)[::-1] if count == self._images.channels else [0] * count)
+                self._request(rows, False, kind=VALUES, opcode=CHANNELS, constants=-1, channels=count)
             case Convert():
                 self._convert(primitive)
             case Repeat(count, flatten):
@@ -129,9 +151,13 @@ class Draft:
             case Measure():
                 self._flush()
                 self._kernels.add((MEASURE, self._stored))
-                self._request(ALL, kind=VALUES, opcode=MEASURE, constants=self._keep((self._images.white or 1,)))
+                self._request(ALL, False, kind=VALUES, opcode=MEASURE, constants=self._keep((self._images.white or 1,)))
                 self._set_size(ALL, 1, 3)
                 self._images = replace(self._images, dtype="float64")
+            case Branch():
+                self._flush()  # so that which conversions merge does not depend on which rows take it
+            case _:
+                self._shade(primitive, rows)
 
     def finish(self) -> Plan:
         if self._images.dtype != "float64":  # a measurement writes the output itself
@@ -182,6 +208,7 @@ class Draft:
             dtype=now.dtype,
             gain=self._brightness.gain,
             bias=self._brightness.bias,
+            white=now.white,
             reversed=self._reversed,
             copies=self.copies,
             grouping=self._grouping,
@@ -196,13 +223,49 @@ class Draft:
             row = int(np.arange(len(self._images.height))[rows][outside.argmax()])
             raise RowError(row, "its window reaches outside the image, but has no border")
 
-    def _request(self, rows: Rows, **fields: object) -> None:
+    def _request(self, rows: Rows, moves: bool = True, **fields: object) -> None:
         requests = np.zeros(len(self._images.height), Request.dtype)
         for name, value in fields.items():
             requests[name][rows] = value
         self._requests.append(requests)
-        self._geometric.append(fields["kind"] != VALUES)
-        self._most_operations += 2 if fields["kind"] == VALUES else fields["kind"] != FLIP
+        self._geometric.append(moves)
+        self._most_operations += fields["kind"] != FLIP if moves else 2
+
+    def _shade(self, primitive: Shading, rows: Rows) -> None:
+        shade = shade_for(primitive, replace(self._images, shade=self._brightness))
+        fill = None if shade.fill is None else self._checked_fill(shade.fill)
+        self._flush(always=isinstance(primitive, Erase))  # that works in place, so it needs pixels of its own
+        self._kernels |= {(COPY, self._stored), (shade.opcode, self._stored)}
+        values = np.empty((len(self._images.height[rows]), VALUE_COUNT), np.float32)
+        for number, value in enumerate(shade.values):
+            values[:, number] = value
+        self._parameters.append(values)
+        to_grey = isinstance(primitive, Tone) and primitive.to_grey
+        self._request(
+            rows,
+            moves=False,
+            kind=VALUES * shade.where,
+            opcode=shade.opcode,
+            mode=shade.mode,
+            constants=-1 if fill is None else self._keep(fill),
+            top=shade.margins[0],
+            left=shade.margins[1],
+            values=values.ctypes.data + values.strides[0] * np.arange(len(values)),
+            channels=to_grey,
+        )
+        if to_grey:
+            self._set_channels(rows, [0])
+
+    def _set_channels(self, rows: Rows, channels: Sequence[int]) -> None:
+        """Keep track of each new channel's being made from these old ones."""
+        if rows is not ALL:
+            raise RowError(0, "it changes the channels, so it must apply to every image or to none")
+        self._reversed ^= len(channels) == self._images.channels
+        self._pending = self._pending and _rearranged(self._pending, channels)
+        self._brightness, self._images = (
+            _rearranged(self._brightness, channels),
+            replace(self._images, channels=len(channels)),
+        )
 
     def _warp(self, warp: Warp, rows: Rows) -> None:
         numbers, fill = np.arange(len(self._images.height))[rows], self._checked_fill(warp.fill)
@@ -212,7 +275,7 @@ class Draft:
         if not usable.all():
             raise RowError(int(numbers[usable.argmin()]), "its warp is singular, or not finite")
         self._flush()
-        self._matrices.append(matrices)
+        self._parameters.append(matrices)
         self._set_size(rows, warp.height, warp.width)
         nearest, self.may_fill = warp.interpolation == "nearest", True
         self._kernels.add((PICK if nearest else WARP, self._stored))
@@ -264,13 +327,13 @@ class Draft:
         self._brightness = _composed(self._brightness, convert)
         self._images = replace(self._images, dtype=convert.dtype, white=convert.white)
 
-    def _flush(self, final: bool = False) -> None:
-        if self._pending is None and not final:
+    def _flush(self, final: bool = False, always: bool = False) -> None:
+        if self._pending is None and not (final or always):
             return
         convert, self._pending = self._pending or Convert(self._images.dtype), None
         dtype = convert.dtype if final or convert.dtype in LARGEST else "float32"  # half floats are only for output
         unchanged = dtype == self._stored and set(convert.gain) == {1} and set(convert.bias) == {0}
         self._kernels.add((CONVERT, self._stored))
         constants = -1 if unchanged else self._keep(convert.gain, convert.bias)
-        self._request(ALL, kind=VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
+        self._request(ALL, False, kind=VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
         self._stored = dtype

@@ -6,13 +6,14 @@ warp also takes in one resize, before or after it, which is the only fusion that
 """
 
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Doubles, Ints, Pointer, Struct
+from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct, address, copy
 from pixfeed.native.picture import Region
 from pixfeed.plan.geometry import NEAREST, fold, taps
 from pixfeed.plan.projection import footprint, invert, move_input, move_output
-from pixfeed.plan.table import COPY, PICK, RESAMPLE, WARP, Axis, Operation, Projection, Row
+from pixfeed.plan.table import COPY, PICK, RESAMPLE, TONE, VALUE_COUNT, WARP, Axis, Operation, Projection, Row
 
 NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES = range(6)
+_NUDGE = 1e-7  # pixels; a place on the line between two then takes the later, whatever the rounding errors
 
 
 class Request(Struct):
@@ -23,11 +24,13 @@ class Request(Struct):
     mode: int  # these three as in Operation
     antialias: int
     constants: int
-    top: int  # for FLIP, whether to flip that axis
+    top: int  # for FLIP, whether to flip that axis; for VALUES, its margin
     left: int
     height: int
     width: int
     matrix: Doubles
+    values: Floats
+    channels: int
     by_centres: int
 
 
@@ -40,6 +43,7 @@ def _restart(axis: Axis, size: int) -> None:
 def _open(operation: Operation, height: int, width: int) -> int:
     operation.opcode, operation.mode, operation.antialias, operation.constants = COPY, 0, 0, -1
     operation.y.origin, operation.y.direction, operation.x.origin, operation.x.direction = 0, 1, 0, 1
+    operation.channels, operation.run, operation.y.margin, operation.x.margin = 0, 1, 0, 0
     _restart(operation.y, height)
     _restart(operation.x, width)
     return 0
@@ -119,7 +123,7 @@ def _merges(operation: Operation, request: Request) -> bool:
 
 
 @routine
-def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
+def _add(operations: Pointer[Operation], last: int, request: Request, nearest: int) -> int:
     """Apply a request to the open operation, number `last`. Returns the number of the one that is then open."""
     operation = operations[last]
     y, x = operation.y, operation.x
@@ -152,6 +156,8 @@ def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
     elif request.kind == PROJECTION:
         operation.opcode, operation.constants, projection.resizes = WARP, request.constants, merges
         invert(projection.matrix, request.matrix)
+        for element in range(6 if nearest or request.mode == NEAREST else 0):
+            projection.matrix[element] += _NUDGE * projection.matrix[6 + element % 3]
         _fold_input(projection, 0, x, request.width)
         _fold_input(projection, 1, y, request.height)
     elif request.kind == RESCALE and merges:
@@ -162,7 +168,14 @@ def _add(operations: Pointer[Operation], last: int, request: Request) -> int:
         operation.opcode = RESAMPLE
         y.scaled, y.size, x.scaled, x.size = request.height, request.height, request.width, request.width
     else:
-        operation.opcode = request.opcode
+        operation.opcode, operation.channels, y.margin, x.margin = (
+            request.opcode,
+            request.channels,
+            request.top,
+            request.left,
+        )
+        if address(request.values):
+            copy(operation.values, request.values, VALUE_COUNT)
         last += 1
         _open(operations[last], y.size, x.size)
     return last
@@ -202,8 +215,8 @@ def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
             if pixel >= 0:
                 first, last = min(first, pixel), max(last, pixel)
         first = min(first, last)
-    first = axis.origin + axis.direction * max(first, 0)
-    last = axis.origin + axis.direction * min(last, axis.length - 1)
+    first = axis.origin + axis.direction * max(first - axis.margin, 0)
+    last = axis.origin + axis.direction * min(last + axis.margin, axis.length - 1)
     return min(first, last), max(first, last) + 1
 
 
@@ -231,7 +244,7 @@ def fuse(
         for position in range(request_count):
             request = requests[position * row_count + number]
             if request.kind != NOTHING:
-                count = _add(own, count, request)
+                count = _add(own, count, request, nearest)
         row.count = count
         top = left = bottom = right = 0
         for position in range(count - 1, -1, -1):
@@ -247,6 +260,9 @@ def fuse(
                 _crop(own[position - 1].x, left, right - left)
                 operation.y.origin -= top
                 operation.x.origin -= left
+                before = own[position - 1]
+                if operation.opcode == TONE and before.opcode == TONE and not operation.y.margin:
+                    before.run, before.channels = operation.run + 1, max(before.channels, operation.channels)
         region = regions[row.source]
         if number and rows[number - 1].source == row.source:
             top, left = min(top, region.top), min(left, region.left)

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.columns import Ragged
+from pixfeed.errors import RowError
 
 PerRow: TypeAlias = int | NDArray[np.int64]
+Amount: TypeAlias = float | NDArray[Any]
 Choice: TypeAlias = bool | NDArray[np.bool_]
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 DTYPES = ("uint8", "uint16", "float32", "float16", "bfloat16")
+TONES = ("blend", "contrast", "hue", "solarize", "posterize")
+BLEND, CONTRAST, HUE, SOLARIZE, POSTERIZE = range(len(TONES))
+FILTERS = ("blur", "sharpen")
+GAUSSIAN, SHARPEN = range(len(FILTERS))
 LARGEST = {"uint8": 255, "uint16": 65535}
 
 
@@ -61,8 +67,82 @@ class Warp:
 
 
 @dataclass(frozen=True)
-class Reverse:
-    """Reverse the order of the channels, in every row."""
+class Channels:
+    """Make `count` channels in every row: the image's own in the opposite order, or its only one repeated."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Tone:
+    """Change each pixel by itself, in the rows `where` it applies; then clip it, and round it if it is an integer.
+
+    BLEND gives `value * first + grey * second + third`. CONTRAST keeps `first` of its distance from the image's mean
+    grey. HUE turns it by `first` turns. SOLARIZE inverts values from `first` up. POSTERIZE gives
+    `min(floor(value * first), second) / first`. With `to_grey`, only the first channel is kept.
+    """
+
+    kind: PerRow
+    first: Amount
+    second: Amount = 0
+    third: Amount = 0
+    where: Choice = True
+    to_grey: bool = False
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Spread each channel over the whole range: "stretch" it linearly, or "equalize" its histogram."""
+
+    method: str
+    where: Choice = True
+
+
+@dataclass(frozen=True)
+class EqualizeTiles:
+    clip_limit: Amount
+    rows: int
+    columns: int
+    where: Choice = True
+
+
+@dataclass(frozen=True)
+class Filter:
+    """GAUSSIAN with the sigma `amount`, or SHARPEN by that factor. It reaches so many pixels up and to the left."""
+
+    kind: int
+    amount: Amount
+    reach_y: int
+    reach_x: int
+    where: Choice = True
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Add normal noise, which a `key` from 0 to 1 decides. With `clip`, floats too stay between black and white."""
+
+    mean: Amount
+    sigma: Amount
+    key: Amount
+    clip: bool = True
+
+
+@dataclass(frozen=True)
+class Erase:
+    top: PerRow
+    left: PerRow
+    height: PerRow
+    width: PerRow
+    fill: tuple[float, ...] | Noise
+    where: Choice = True
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Have the rows `where` it applies go through some of the step's `inner` steps."""
+
+    where: NDArray[np.bool_]
+    steps: range
 
 
 @dataclass(frozen=True)
@@ -91,7 +171,8 @@ class Measure:
     """Replace every image by a 1 x 3 one, in float64: its pixel count, mean, and sum of squared deviations."""
 
 
-Primitive: TypeAlias = Window | Flip | Rescale | Warp | Reverse | Convert | Repeat | Measure
+Shading: TypeAlias = Tone | Levels | EqualizeTiles | Filter | Noise | Erase
+Primitive: TypeAlias = Window | Flip | Rescale | Warp | Channels | Convert | Repeat | Measure | Shading | Branch
 
 
 @dataclass(frozen=True)
@@ -113,6 +194,14 @@ class Images:
     white: float | None  # the value of full brightness, if known
     targets: Callable[[], Targets] = Targets  # works out where they are by now
     shade: Convert | None = None  # from a brightness of 0 to 1 to a value
+
+    def full_brightness(self) -> float:
+        """The value of white, for work that clips there. Floats from a source are taken to go from 0 to 1."""
+        if self.dtype in LARGEST or self.white:
+            return LARGEST.get(self.dtype) or self.white or 1
+        if self.shade and (any(self.shade.bias) or not np.allclose(self.shade.gain, 1)):
+            raise RowError(0, "it needs pixels from black to white, and these are normalised. Put it before Normalize")
+        return 1
 
     def grey(self, level: int) -> tuple[float, ...]:
         """The values that a grey of this level, out of 255, has by now."""

@@ -6,10 +6,29 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.memory import Doubles, Struct
+from pixfeed.native.memory import Doubles, Floats, Struct
 
-OPCODES = ("copy", "resample", "warp", "pick", "convert", "measure", "reverse")
-COPY, RESAMPLE, WARP, PICK, CONVERT, MEASURE, REVERSE = range(len(OPCODES))
+OPCODES = (
+    "copy",
+    "resample",
+    "warp",
+    "pick",
+    "convert",
+    "measure",
+    "channels",
+    "tone",
+    "stretch",
+    "equalize",
+    "clahe",
+    "filter",
+    "noise",
+    "erase",
+)
+COPY, RESAMPLE, WARP, PICK, CONVERT, MEASURE, CHANNELS, TONE, STRETCH, EQUALIZE, CLAHE, FILTER, NOISE, ERASE = range(
+    len(OPCODES)
+)
+VALUE_COUNT = 10
+WHOLE = 1 << 40  # a margin that takes in any image
 
 
 class Axis(Struct):
@@ -26,6 +45,7 @@ class Axis(Struct):
     offset: int
     step: int
     size: int
+    margin: int  # the pixels that it also reads on each side of those that it outputs
 
 
 class Projection(Struct):
@@ -41,15 +61,18 @@ class Operation(Struct):
     """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout.
 
     WARP and PICK follow their projection into the `length` pixels from `origin` on; PICK takes the nearest pixel.
-    MEASURE crops, and sums the pixels. REVERSE crops, and reverses the channels.
+    The others crop, and then do what their kernel's module says.
     """
 
     opcode: int
-    mode: int  # a position in BORDERS, INTERPOLATIONS or DTYPES, by opcode
+    mode: int  # a position in BORDERS, INTERPOLATIONS, DTYPES, TONES or FILTERS, by opcode
     antialias: int
     constants: int  # where its fill, or its gains and then biases, start in the plan's constants; -1 for none
+    channels: int  # of its output, or 0 for as many as its input's
+    run: int  # how many operations, from this one on, its kernel does in one pass
     y: Axis
     x: Axis
+    values: Annotated[Floats, VALUE_COUNT]  # its own parameters
     projection: Projection
 
 
@@ -76,6 +99,7 @@ class Plan:
     dtype: str
     gain: tuple[float, ...]  # an output value is `brightness * gain + bias`, for a brightness from 0 to 1
     bias: tuple[float, ...]
+    white: float | None  # the value of full brightness, if known
     reversed: bool  # whether the channels are in the opposite order to the source's
     copies: int  # rows per source
     grouping: Grouping

@@ -23,6 +23,7 @@ class Source(ABC):
     """
 
     in_memory = False  # whether the images are decoded already
+    is_fetched = False  # whether workers call `fetch`, in place of `locate` and `fields`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
 
@@ -55,6 +56,9 @@ class Source(ABC):
         """These samples' values. `images` is there whenever a field depends on their sizes. Raises RowError."""
         return {name: taken(self._columns[name], indices) for name in names}
 
+    def fetch(self, index: int) -> dict[str, Any]:
+        return self[index]
+
     def labels(self) -> NDArray[Any] | None:
         """Every sample's label, if there are labels."""
         if "label" not in self.field_names:
@@ -72,8 +76,8 @@ class Source(ABC):
     def __getitem__(self, index: int) -> dict[str, Any]:
         # Not at the top: these load Numba.
         from pixfeed.reading.inputs import Inputs
+        from pixfeed.work.route import Route
         from pixfeed.work.single import run_single
-        from pixfeed.work.work import Brief
 
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is outside the source's {len(self)} samples")
@@ -82,10 +86,10 @@ class Source(ABC):
         try:
             inputs = Inputs(self.locate(indices), True)
             columns = self.fields(self.field_names, indices, inputs.images)
-            sample, _ = run_single(Brief((), Rules(), names), inputs, columns)
+            sample, _ = run_single(Route((), Rules(), names, self.field_names), inputs, columns)
         except RowError as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
-        return {name: value.item() if isinstance(value, np.generic) else value for name, value in sample.items()}
+        return {name: sample[name].item() if isinstance(sample[name], np.generic) else sample[name] for name in names}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} samples, {len(self.classes):,} classes)"

@@ -6,17 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.columns import Column
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images
-from pixfeed.reading import pillow
+from pixfeed.reading.objects import located
 from pixfeed.sources.databases import Places, Records
 from pixfeed.sources.datum import Datum, is_datum, parse_datum
-from pixfeed.stored import InArrays, InBytes
+from pixfeed.stored import InBytes, Stored
 
 
-def _pixels(row: int, datum: Datum) -> NDArray[np.generic]:
+def _image(datum: Datum) -> NDArray[np.generic] | memoryview:
     if datum.planes is None:
-        return pillow.decode(row, None, bytes(datum.file), False)
+        return datum.file
     return (datum.planes[::-1] if len(datum.planes) == 3 else datum.planes).transpose(1, 2, 0)
 
 
@@ -46,15 +45,7 @@ class Lmdb(Records):
             return {"label": np.array(self._parsed(lambda value: parse_datum(value).label, indices), np.int64)}
         return super().fields(names, indices, images)
 
-    def locate(self, indices: NDArray[np.int64]) -> InBytes | InArrays:
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
         if not self.holds_datums:
             return InBytes(self._values(indices))
-        datums = self._parsed(parse_datum, indices)
-        if all(datum.planes is None for datum in datums):
-            return InBytes([datum.file for datum in datums])
-        images = [_pixels(row, datum) for row, datum in enumerate(datums)]
-        kinds = [f"{image.shape[2]} channels of {image.dtype.name}" for image in images]
-        for row, kind in enumerate(kinds):
-            if kind != kinds[0]:
-                raise RowError(row, f"it has {kind}, but {self.name(int(indices[0]))} has {kinds[0]}")
-        return InArrays(images)
+        return located([_image(datum) for datum in self._parsed(parse_datum, indices)], True)

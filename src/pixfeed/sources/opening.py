@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,15 @@ from pixfeed.sources.cifar import Cifar, find_cifar, is_archive
 from pixfeed.sources.coco import Coco, find_annotations, find_images
 from pixfeed.sources.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.databases import find_databases
+from pixfeed.sources.datasets import from_dataset
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import EXTENSIONS, ImageFolder, visible_entries
 from pixfeed.sources.lmdb import Lmdb
 from pixfeed.sources.masks import MaskFolder, find_mask_folders
 from pixfeed.sources.voc import Voc, find_voc
 from pixfeed.sources.yolo import Yolo, is_yolo
+from pixfeed.steps.base import Step
+from pixfeed.steps.listing import checked_steps
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
@@ -75,10 +78,26 @@ def _made(kind: Callable[..., Source], place: object, options: dict[str, Any]) -
     return kind(place, **options)
 
 
-def as_source(source: Source | str | os.PathLike[str]) -> Source:
-    if isinstance(source, Source):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return open(source)
-    remedy = "Wrap arrays in pf.Arrays, and a list of paths in pf.Files"
-    raise TypeError(f"source must be a path or a pixfeed source, not a {type(source).__name__}. {remedy}")
+def with_steps(source: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
+    """A source for what a user gives as one, and the checked steps, which may be a transform that it carries."""
+    checked = checked_steps(steps)
+    if isinstance(source, Source | str | os.PathLike):
+        return source if isinstance(source, Source) else open(source), checked
+    is_plain = isinstance(source, list | tuple) and not (source and isinstance(source[0], Mapping | tuple))
+    if (
+        is_plain
+        or hasattr(source, "__array__")
+        or isinstance(source, bytes)
+        or not (hasattr(source, "__len__") and hasattr(source, "__getitem__"))
+    ):
+        remedy = "Wrap arrays in pf.Arrays, and a list of paths in pf.Files"
+        raise TypeError(
+            f"source must be a path, or have __len__ and __getitem__, not a {type(source).__name__}. {remedy}"
+        )
+    wrapped, carried = from_dataset(source)
+    if carried is not None and checked:
+        raise ValueError(
+            f"the {type(source).__name__} has a transform of its own, and there are steps too. Leave the steps out to "
+            "use its transform, or set that to None"
+        )
+    return wrapped, checked if carried is None else checked_steps(carried)

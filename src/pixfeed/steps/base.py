@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pixfeed.plan.primitives import Images, Primitive
+from pixfeed.steps.options import probability
 
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
@@ -17,11 +18,17 @@ class Step(ABC):
     """A frozen dataclass that turns random numbers and image sizes into primitives, for many rows at once."""
 
     multiplies: ClassVar[bool] = False  # whether it makes several images of one
+    reshapes: ClassVar[bool] = False  # whether it must apply to all of a batch's images, and so to no branch
     needs: ClassVar[tuple[str, ...]] = ()  # the fields that it decides by or draws from, where samples have them
 
     @property
     def makes(self) -> tuple[str, ...]:
         """The fields that it adds."""
+        return ()
+
+    @property
+    def inner(self) -> tuple[Step, ...]:
+        """The steps that it holds."""
         return ()
 
     @abstractmethod
@@ -34,20 +41,38 @@ class Step(ABC):
 
     def __str__(self) -> str:
         """The call that makes this step, without the arguments that are at their defaults."""
-        given = [(f.name, value) for f in fields(self) if (value := getattr(self, f.name)) != f.default]  # type: ignore[arg-type]
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given)})"
+        own: tuple[Any, ...] = fields(self) if is_dataclass(self) else ()
+        given = [
+            f"{f.name}={_shown(value)}"
+            for f in own
+            if (value := getattr(self, f.name)) is not f.default and repr(value) != repr(f.default)
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
 
 
-def checked_steps(steps: Step | Iterable[Step]) -> tuple[Step, ...]:
-    found = tuple(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else (steps,)
-    for number, step in enumerate(found):
-        if isinstance(step, type) and issubclass(step, Step):
-            raise TypeError(
-                f"steps[{number}] is the class {step.__name__}; call it to make a step: {step.__name__}(...)"
-            )
-        if not isinstance(step, Step):
-            kind = f"{type(step).__module__}.{type(step).__qualname__}"
-            raise TypeError(f"steps[{number}] is a {kind}, not a pixfeed step such as pf.Resize(256)")
-    if sum(bool(step.makes) for step in found) > 1:
-        raise ValueError("the steps have more than one PoseTargets, and their fields would overwrite each other")
-    return found
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple) and any(isinstance(item, Step | tuple) for item in value):
+        return f"[{', '.join(map(_shown, value))}]"
+    return str(value) if isinstance(value, Step) else getattr(value, "__name__", None) or repr(value)
+
+
+@dataclass(frozen=True)
+class Sometimes(Step):
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p))
+
+
+class Barrier(Step):
+    """A step that needs finished pixels: the steps before it run first, and those after it are planned afterwards."""
+
+    def draw(self, rng: Rng, images: Images) -> Sequence[Primitive]:
+        return []
+
+
+def every_step(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps, and those that they hold."""
+    for step in steps:
+        yield step
+        yield from every_step(step.inner)

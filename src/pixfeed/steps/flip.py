@@ -6,23 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pixfeed.plan.primitives import Flip, Images, Primitive
-from pixfeed.steps.base import Step
-from pixfeed.steps.options import probability
+from pixfeed.steps.base import Sometimes
 
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
 
 
 @dataclass(frozen=True)
-class _Sometimes(Step):
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p))
-
-
-@dataclass(frozen=True)
-class RandomHorizontalFlip(_Sometimes):
+class RandomHorizontalFlip(Sometimes):
     """Swap left and right, with probability `p`."""
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
@@ -30,7 +21,7 @@ class RandomHorizontalFlip(_Sometimes):
 
 
 @dataclass(frozen=True)
-class RandomVerticalFlip(_Sometimes):
+class RandomVerticalFlip(Sometimes):
     """Swap top and bottom, with probability `p`."""
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:

@@ -24,7 +24,7 @@ _MOST_CROPS = 4096
 
 
 class _MultiCrop(Step):
-    multiplies = True
+    multiplies = reshapes = True
 
 
 @dataclass(frozen=True)

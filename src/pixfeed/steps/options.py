@@ -10,6 +10,8 @@ Size: TypeAlias = int | Sequence[int]
 Fill: TypeAlias = float | Sequence[float]
 Range: TypeAlias = float | Sequence[float]
 
+_PILLOWS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+
 
 def probability(name: str, value: Any) -> float:
     if not 0 <= real(name, value) <= 1:
@@ -61,9 +63,9 @@ def check_border(fill: Fill, padding_mode: str) -> dict[str, Any]:
 
 
 def check_filter(interpolation: Any, antialias: bool | None) -> dict[str, Any]:
-    """Also takes torchvision's InterpolationMode, and its `antialias=None`, which antialiases Pillow images."""
+    """Also takes Pillow's and torchvision's names, and its `antialias=None`, which antialiases Pillow images."""
     name = getattr(interpolation, "value", interpolation)
-    name = name.lower().removesuffix("-exact") if isinstance(name, str) else name
+    name = name.lower().removesuffix("-exact") if isinstance(name, str) else _PILLOWS.get(name, interpolation)
     return {
         "interpolation": one_of("interpolation", name, INTERPOLATIONS),
         "antialias": antialias is None or flag("antialias", antialias),

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixfeed.arguments import one_of, positive, real, whole
 from pixfeed.errors import RowError
-from pixfeed.plan.primitives import Images, Primitive, Reverse, Warp
+from pixfeed.plan.primitives import Channels, Images, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.matrices import about
 from pixfeed.steps.options import (
@@ -89,6 +89,7 @@ class PoseTargets(Step):
     form: str = "paf"
     center_sigma: float = 21
 
+    reshapes = True
     needs = ("keypoints", "mask", "person_center", "person_height")
 
     def __post_init__(self) -> None:
@@ -110,4 +111,4 @@ class PoseTargets(Step):
         return BY_COUNT[count] if skeleton.pairs is None else replace(BY_COUNT[count], pairs=skeleton.pairs)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Reverse()] if self.rules == "caffe" else []
+        return [Channels(images.channels)] if self.rules == "caffe" else []

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.arguments import reals, several, whole
 from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
@@ -18,6 +19,24 @@ if TYPE_CHECKING:
     from pixfeed.randomness import Rng
 
 _ATTEMPTS = 10
+
+
+def drawn_rectangles(
+    rng: Rng,
+    images: Images,
+    scale: Sequence[float],
+    log_ratio: tuple[float, float],
+    least: int,
+    most_height: NDArray[np.int64],
+    most_width: NDArray[np.int64],
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
+    """The first of ten heights and widths that fits, and whether any does. `log_ratio` is of width / height."""
+    area = rng.uniforms(_ATTEMPTS, scale[0], scale[1]) * (images.height * images.width)[:, None]
+    ratio = np.exp(rng.uniforms(_ATTEMPTS, *log_ratio))
+    heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
+    fits = (np.minimum(heights, widths) >= least) & (heights <= most_height[:, None]) & (widths <= most_width[:, None])
+    first = np.arange(len(fits)), fits.argmax(axis=1)
+    return (heights[first] * fits[first]).astype(np.int64), (widths[first] * fits[first]).astype(np.int64), fits[first]
 
 
 @dataclass(frozen=True)
@@ -78,16 +97,10 @@ class RandomResizedCrop(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         full_height, full_width, (narrowest, widest) = images.height, images.width, self.ratio
-        area = rng.uniforms(_ATTEMPTS, *self.scale) * (full_height * full_width)[:, None]
-        ratio = np.exp(rng.uniforms(_ATTEMPTS, math.log(narrowest), math.log(widest)))
-        heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
-        fits = (np.minimum(heights, widths) > 0) & (heights <= full_height[:, None]) & (widths <= full_width[:, None])
-        first = np.arange(len(fits)), fits.argmax(axis=1)
-        found = fits[first]
-        height = np.where(found, heights[first], np.clip(np.rint(full_width / narrowest), 1, full_height)).astype(
-            np.int64
-        )
-        width = np.where(found, widths[first], np.clip(np.rint(full_height * widest), 1, full_width)).astype(np.int64)
+        logs = math.log(narrowest), math.log(widest)
+        height, width, found = drawn_rectangles(rng, images, self.scale, logs, 1, full_height, full_width)
+        height = np.where(found, height, np.rint(full_width / narrowest).clip(1, full_height).astype(np.int64))
+        width = np.where(found, width, np.rint(full_height * widest).clip(1, full_width).astype(np.int64))
         top = np.where(found, rng.up_to(full_height - height), (full_height - height) // 2)
         left = np.where(found, rng.up_to(full_width - width), (full_width - width) // 2)
         return [

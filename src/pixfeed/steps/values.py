@@ -31,6 +31,8 @@ class Normalize(Step):
     std: float | Sequence[float]
     inplace: bool = False
 
+    reshapes = True
+
     def __post_init__(self) -> None:
         mean, std = reals("mean", self.mean), reals("std", self.std)
         if min(std) <= 0:
@@ -62,6 +64,8 @@ class ToDtype(Step):
 
     dtype: Any
     scale: bool = False
+
+    reshapes = True
 
     def __post_init__(self) -> None:
         self._set(dtype=one_of("dtype", dtype_name(self.dtype), DTYPES), scale=flag("scale", self.scale))

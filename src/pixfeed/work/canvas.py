@@ -52,22 +52,24 @@ class Canvas(ABC):
 
 
 class ImageCanvas(Canvas):
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
+    """One view's. The first view's runs them all, since they share a decode."""
+
+    def __init__(self, execution: Execution, view: int) -> None:
+        self._execution, self._view = execution, view
 
     def allocate(self, block: Block, room: Room) -> Arrays:
-        plan, count, size = self._execution.plan, block.end - block.first, (block.height, block.width)
+        plan, count, size = self._execution.plans[self._view], block.end - block.first, (block.height, block.width)
         dtype = np.dtype(np.int16) if room.for_torch and plan.dtype == "bfloat16" else numpy_dtype(plan.dtype)
         images = room.empty(
             (count, plan.channels, *size) if room.channels_first else (count, *size, plan.channels), dtype
         )
         if block.padded:
             images.fill(0)
-        self._execution.aim(block.first, images.transpose(0, 2, 3, 1) if room.channels_first else images)
+        self._execution.aim(block.first, images.transpose(0, 2, 3, 1) if room.channels_first else images, self._view)
         return {"image": images}
 
     def run(self, first: int, end: int) -> list[RowError]:
-        return self._execution.run(first, end)
+        return [] if self._view else self._execution.run(first, end)
 
     def costs(self) -> NDArray[np.float64]:
-        return self._execution.costs()
+        return np.zeros(1) if self._view else self._execution.costs()

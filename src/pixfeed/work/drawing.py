@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import RowError
-from pixfeed.plan.draft import Draft
-from pixfeed.plan.primitives import Images
+from pixfeed.plan.draft import ALL, Draft
+from pixfeed.plan.primitives import Branch, Images, Targets
 from pixfeed.randomness import Rng
-from pixfeed.steps.base import Step
 from pixfeed.targets.given import Given
 from pixfeed.targets.moved import Moved
+from pixfeed.work.brief import Placed
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,39 @@ class Chance:
     epoch: int
     positions: NDArray[np.int64]  # the samples' places in the pass's order
 
+    def rng(self, placed: Placed, copies: int = 1, rows: NDArray[np.int64] | None = None) -> Rng:
+        return Rng(self.seed, self.epoch, placed.stream, self.positions, copies, rows)
 
-def draw(steps: Sequence[Step], images: Images, chance: Chance, given: Given | None = None) -> Draft:
-    draft = Draft(images)
-    for number, step in enumerate(steps):
-        now = (
-            draft.images()
-            if given is None
-            else replace(draft.images(), targets=lambda: Moved(given, draft).for_steps())
-        )
+
+def _targets(given: Given, draft: Draft, rows: NDArray[np.int64] | None) -> Targets:
+    targets = Moved(given, draft).for_steps()
+    if rows is None:
+        return targets
+    boxes, people = targets.boxes, targets.people
+    return Targets(None if boxes is None else boxes.take(rows), None if people is None else people[rows])
+
+
+def _draw(draft: Draft, placed: Placed, chance: Chance, given: Given | None, rows: NDArray[np.int64] | None) -> None:
+    images, branches = draft.images(ALL if rows is None else rows), []
+    images = images if given is None else replace(images, targets=lambda: _targets(given, draft, rows))
+    try:
         try:
-            for primitive in step.draw(Rng(chance.seed, chance.epoch, number, chance.positions, draft.copies), now):
-                draft.add(primitive)
+            primitives = placed.step.draw(chance.rng(placed, draft.copies, rows), images)
         except RowError as error:
-            raise RowError(error.row // draft.copies, f"steps[{number}], {step}: {error}") from None
+            raise error if rows is None else RowError(int(rows[error.row]), str(error)) from None
+        for primitive in primitives:
+            draft.add(primitive, ALL if rows is None else rows)
+            branches += [primitive] if isinstance(primitive, Branch) else []
+    except RowError as error:
+        raise RowError(error.row // draft.copies, f"{placed}: {error}") from None
+    for branch in branches:
+        chosen = np.flatnonzero(branch.where) if rows is None else rows[branch.where]
+        for number in branch.steps if len(chosen) else ():
+            _draw(draft, placed.inner(number), chance, given, chosen)
+
+
+def draw(steps: Sequence[Placed], images: Images, chance: Chance, given: Given | None = None) -> Draft:
+    draft = Draft(images)
+    for placed in steps:
+        _draw(draft, placed, chance, given, None)
     return draft

@@ -24,9 +24,9 @@ class _Follower(Canvas):
     """Fetches each sample's array on the worker, just before its rows run."""
 
     def __init__(self, name: str, column: Column, draft: Draft, plan: Plan) -> None:
-        self._name, self._column, self._images = name, column, draft.original
+        self._name, self._column, self._images, self._plan = name, column, draft.original, plan
         pending = Pending(self._images.height, self._images.width, plan.channels, plan.dtype)
-        self._execution = Execution(plan, Inputs(pending, False))
+        self._execution = Execution([plan], Inputs(pending, False))
 
     @abstractmethod
     def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]: ...
@@ -97,8 +97,8 @@ class Layer(_Follower):
             stack = self._elements(column.stack.reshape(*column.stack.shape[:3], channels))
             self._stacked = is_dense(stack)
             if self._stacked:
-                self._execution = Execution(self._execution.plan, Inputs(InStack(stack, column.rows), False))
-        self.addresses = np.zeros(len(self._execution.plan.rows), np.int64)
+                self._execution = Execution([self._plan], Inputs(InStack(stack, column.rows), False))
+        self.addresses = np.zeros(len(self._plan.rows), np.int64)
 
     def _elements(self, values: NDArray[Any]) -> NDArray[Any]:
         """(..., C) values as the kernels see them."""
@@ -143,7 +143,7 @@ class InstanceMasks(_Follower):
         return {self._name: out}
 
     def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]:
-        plan, starts = self._execution.plan, self._moved.starts
+        plan, starts = self._plan, self._moved.starts
         rows = range(sample * plan.copies, (sample + 1) * plan.copies)
         fates = self._moved.fates[starts[rows.start] : starts[rows.stop]].reshape(plan.copies, -1)
         needed = (fates == KEPT).any(axis=0)
@@ -166,7 +166,7 @@ class InstanceMasks(_Follower):
         return errors
 
     def costs(self) -> NDArray[np.float64]:
-        plan = self._execution.plan
+        plan = self._plan
         seconds: NDArray[np.float64] = super().costs() / plan.channels * np.diff(self._moved.starts)[:: plan.copies]
         return seconds + 1e-4
 

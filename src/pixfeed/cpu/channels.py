@@ -1,5 +1,6 @@
-"""REVERSE: the channels in the opposite order."""
+"""CHANNELS: the channels in the opposite order, which also repeats a single one."""
 
+from pixfeed.cpu.lines import corner_of
 from pixfeed.cpu.scratch import Scratch
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy
@@ -12,10 +13,10 @@ def reverse_channels(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
     y, x, group = operation.y, operation.x, source.pixel_pitch
-    corner = pixels + ((y.origin + y.offset) * source.row_pitch + (x.origin + x.offset) * group)
+    corner = corner_of(operation, source, pixels, True)
     for row in range(y.size):
-        for channel in range(source.channels):
-            given = corner + (row * source.row_pitch + (source.channels - 1 - channel) * source.plane_pitch)
+        for channel in range(target.channels):
+            given = corner + (row * source.row_pitch + max(source.channels - 1 - channel, 0) * source.plane_pitch)
             out = cast(target.data, pixels) + (row * target.row_pitch + channel * target.plane_pitch)
             if group == 1:
                 copy(out, given, x.size)

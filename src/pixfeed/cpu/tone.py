@@ -1,0 +1,129 @@
+"""TONE: a run of per-pixel colour changes in one pass, with the pixels in registers from the first to the last."""
+
+import numpy as np
+
+from pixfeed.cpu.lines import LANES, corner_of, settled
+from pixfeed.cpu.rgb import load_rgb, store_rgb
+from pixfeed.cpu.scratch import Scratch
+from pixfeed.cpu.summary import FACTS, MEAN, summarize
+from pixfeed.native.buffer import reserve
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.functions import truncated
+from pixfeed.native.memory import Pointer, Sample, cast, copy
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture
+from pixfeed.native.vector import Vector, clamp, convert, maximum, minimum, splat, store, where_less
+from pixfeed.plan.primitives import CONTRAST, HUE, POSTERIZE, SOLARIZE
+from pixfeed.plan.table import Operation
+
+_RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
+_FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values
+_PLANES, _MIXED, _FLAT = range(3)  # how three vectors are found; where channels do not matter, they are consecutive
+
+
+@helper
+def _channel(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
+    sector = hue + offset
+    sector = where_less(sector, 6, sector, sector - 6)
+    return highest - chroma * clamp(minimum(sector, sector * -1 + 4), 0, 1)
+
+
+@helper
+def _turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """HSV's hue, in sixths of a turn. Saturation and value stay."""
+    highest = maximum(maximum(red, green), blue)
+    chroma = highest - minimum(minimum(red, green), blue)
+    along = where_less(green, highest, red - green + chroma * 4, blue - red + chroma * 2)
+    hue = where_less(red, highest, along, green - blue) / maximum(chroma, splat(1e-20, chroma, LANES)) + 6 * turns
+    hue = where_less(hue, 0, hue + 6, where_less(hue, 6, hue, hue - 6))
+    return _channel(hue, 5, highest, chroma), _channel(hue, 3, highest, chroma), _channel(hue, 1, highest, chroma)
+
+
+@helper
+def _alone(values: Vector, kind: int, first: float, second: float, white: float) -> Vector:
+    if kind == SOLARIZE:
+        return where_less(values, first, values, values * -1 + white)
+    return truncated(clamp(values * first, 0, second)) / first
+
+
+@routine
+def _tone_run(
+    out: Pointer[Sample],
+    out_pitch: int,
+    out_form: int,
+    pixels: Pointer[Sample],
+    pitch: int,
+    form: int,
+    count: int,
+    operations: Pointer[Operation],
+) -> int:
+    """`count` triples of vectors. An `out_form` below 0 keeps only the first channel."""
+    advance, out_advance = LANES if form == _PLANES else 3 * LANES, LANES if out_form <= _PLANES else 3 * LANES
+    length = operations[0].run
+    for number in range(count):
+        red, green, blue = load_rgb(pixels + number * advance, form == _MIXED, pitch)
+        for position in range(length):
+            kind, values = operations[position].mode, operations[position].values
+            first, second, white = values[_FIRST], values[_SECOND], values[_WHITE]
+            if kind == HUE:
+                red, green, blue = _turn_hue(red, green, blue, first)
+            elif kind == SOLARIZE or kind == POSTERIZE:
+                red, green = _alone(red, kind, first, second, white), _alone(green, kind, first, second, white)
+                blue = _alone(blue, kind, first, second, white)
+            else:
+                rest = splat(values[_THIRD], np.float32, LANES)
+                if second != 0:
+                    rest += (red * _RED + green * _GREEN + blue * _BLUE) * second
+                red, green, blue = red * first + rest, green * first + rest, blue * first + rest
+            red, green, blue = settled(red, out, 0, white), settled(green, out, 0, white), settled(blue, out, 0, white)
+        if out_form < 0:
+            store(out + number * LANES, convert(red, out))
+        else:
+            store_rgb(out + number * out_advance, out_form == _MIXED, out_pitch, red, green, blue)
+    return 0
+
+
+@helper
+def _mean_grey(source: Picture, scratch: Scratch) -> float:
+    means, total = cast(scratch.summary.data, np.float64) + MEAN, 0.0
+    for channel in range(source.channels):
+        total += means[FACTS * channel] / source.channels
+    return float(_RED * means[0] + _GREEN * means[FACTS] + _BLUE * means[2 * FACTS] if source.channels == 3 else total)
+
+
+@routine
+def tone(
+    operations: Pointer[Operation], source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
+) -> int:
+    operation, group, mixes = operations[0], source.pixel_pitch, False
+    if operation.mode == CONTRAST:
+        if not summarize(operation, source, pixels, scratch):
+            return NO_MEMORY
+        operation.values[_THIRD] = (1.0 - operation.values[_FIRST]) * _mean_grey(source, scratch)
+    for position in range(operation.run):
+        kind = operations[position].mode
+        mixes |= kind == HUE or (kind != POSTERIZE and operations[position].values[_SECOND] != 0)
+    if not reserve(scratch.lines, 6 * LANES * 4):
+        return NO_MEMORY
+    form = _FLAT if not (mixes and source.channels == 3) else _MIXED if group == 3 else _PLANES
+    out_form = -1 if target.channels < source.channels else form
+    height, width, corner = operation.y.size, operation.x.size, corner_of(operation, source, pixels, True)
+    if source.row_pitch == width * group and target.row_pitch == width * target.pixel_pitch:
+        height, width = 1, height * width
+    each, planes_at_once = LANES if form == _PLANES else 3 * LANES, 3 if form == _PLANES else 1
+    whole, rest = width * group // each, width * group % each
+    pitch, out_pitch = (source.plane_pitch, target.plane_pitch) if form == _PLANES else (LANES, LANES)
+    short, short_out = cast(scratch.lines.data, pixels), cast(scratch.lines.data, pixels) + 3 * LANES
+    for plane in range(source.channels // group if form == _FLAT else 1):
+        for row in range(height):
+            given = corner + (plane * source.plane_pitch + row * source.row_pitch)
+            out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
+            _tone_run(out, out_pitch, out_form, given, pitch, form, whole, operations)
+            if rest:
+                for part in range(planes_at_once):
+                    copy(short + part * LANES, given + (part * pitch + whole * each), rest)
+                _tone_run(short_out, LANES, out_form, short, LANES, form, 1, operations)
+                if out_form < 0:
+                    copy(out + whole * LANES, short_out, rest // group)
+                for part in range(planes_at_once if out_form >= 0 else 0):
+                    copy(out + (part * out_pitch + whole * each), short_out + part * LANES, rest)
+    return DONE

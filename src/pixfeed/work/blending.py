@@ -1,0 +1,75 @@
+"""MixUp and CutMix, in place on a finished batch."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.cpu.blend import RUN, blend
+from pixfeed.errors import RowError
+from pixfeed.randomness import Rng
+from pixfeed.steps.barriers import MixUp
+from pixfeed.targets.rules import LAYERS, Rules
+from pixfeed.work.brief import Placed
+from pixfeed.work.canvas import Arrays
+from pixfeed.work.phases import Phases, pieces_of, together
+
+_BYTES_PER_TASK, _BYTES_AT_ONCE = 16 << 20, 1 << 18
+
+
+def soft_labels(column: Any, class_count: int) -> NDArray[Any]:
+    """Class numbers as rows of probabilities. Labels that are real numbers, or rows already, stay what they are."""
+    labels = np.asarray(column)
+    if labels.dtype.kind == "f" or labels.ndim > 1:
+        return labels if labels.dtype.kind == "f" else labels.astype(np.float32)
+    if (wrong := (labels < 0) | (labels >= class_count)).any():
+        raise RowError(int(wrong.argmax()), f"its label is {labels[wrong][0]}, but mixing has {class_count} classes")
+    rows = np.zeros((len(labels), class_count), np.float32)
+    rows[np.arange(len(labels)), labels.astype(np.int64)] = 1
+    return rows
+
+
+def _mix(images: NDArray[Any], share: float, first: int, end: int) -> list[RowError]:
+    blend(images, len(images), images[0].size, first, end, np.array(share), np.empty(2 * RUN, np.float32))
+    return []
+
+
+def _paste(images: NDArray[Any], window: tuple[slice, ...]) -> list[RowError]:
+    part = images[window]
+    last = part[-1].copy()
+    step = max(_BYTES_AT_ONCE // max(last.nbytes, 1), 1)  # NumPy copies aside whatever overlaps
+    for end in range(len(part), 1, -step):
+        part[max(end - step, 1) : end] = part[max(end - step, 1) - 1 : end - 1]
+    part[0] = last
+    return []
+
+
+def blended(
+    item: Placed, rng: Rng, fields: Arrays, rules: Rules, class_count: int, channels_first: bool
+) -> Phases[Arrays]:
+    images, is_mix_up = fields["image"], isinstance(item.step, MixUp)
+    layers = [name for name in fields if rules.kind(name) in LAYERS and not is_mix_up]
+    for name in fields.keys() - layers:
+        if rules.kind(name) != "plain" or name == "heatmaps":
+            raise RowError(0, f"{item}: the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic")
+    share = float(rng.beta(item.step.alpha)[0])  # type: ignore[attr-defined]
+    if is_mix_up:
+        pieces = pieces_of(images[0].size, images.nbytes // _BYTES_PER_TASK + 1)
+        yield from together([partial(_mix, images, share, *piece) for piece in pieces])
+    else:
+        sides, spans = images.shape[2:] if channels_first else images.shape[1:3], []
+        for side in sides:
+            middle, half = int(rng.up_to(side - 1)[0]), int(0.5 * math.sqrt(1 - share) * side)
+            spans.append(slice(max(middle - half, 0), min(middle + half, side)))
+        share = 1 - math.prod(span.stop - span.start for span in spans) / math.prod(sides)
+        arrays = [fields[name] for name in ("image", *layers)]
+        leading = [2 if channels_first and array.ndim == 4 else 1 for array in arrays]
+        yield from together(
+            [partial(_paste, array, (*[slice(None)] * n, *spans)) for array, n in zip(arrays, leading, strict=True)]
+        )
+    if "label" not in fields:
+        return fields
+    labels = soft_labels(fields["label"], class_count)
+    return fields | {"label": labels * share + np.roll(labels, 1, axis=0) * (1 - share)}

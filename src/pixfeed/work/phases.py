@@ -1,0 +1,50 @@
+"""Work in phases: a generator yields tasks that may run at once, and is sent their errors when all have ended."""
+
+from collections.abc import Callable, Generator
+from functools import partial
+from itertools import pairwise
+from typing import TypeAlias, TypeVar
+
+from pixfeed.errors import RowError
+
+Result = TypeVar("Result")
+Task: TypeAlias = Callable[[], list[RowError]]
+Phases: TypeAlias = Generator[list[Task], list[RowError], Result]
+
+
+def together(tasks: list[Task]) -> Phases[None]:
+    """One phase, which raises the error of the first sample that fails."""
+    if errors := (yield tasks):
+        raise min(errors, key=lambda error: error.row)
+
+
+def for_each(function: Callable[[int], Result], count: int, pieces: int, context: str = "") -> Phases[list[Result]]:
+    """One phase that calls a function with each sample's number. Whatever it raises is that sample's error."""
+    results: dict[int, Result] = {}
+
+    def run(first: int, end: int) -> list[RowError]:
+        for row in range(first, end):
+            try:
+                results[row] = function(row)
+            except Exception as error:
+                failure = RowError(row, f"{context}{type(error).__name__}: {error}")
+                failure.__cause__ = error
+                return [failure]
+        return []
+
+    yield from together([partial(run, *piece) for piece in pieces_of(count, pieces)])
+    return [results[row] for row in range(count)]
+
+
+def pieces_of(count: int, pieces: int) -> list[tuple[int, int]]:
+    return list(pairwise(sorted({count * number // pieces for number in range(pieces + 1)})))
+
+
+def run_here(phases: Phases[Result]) -> Result:
+    try:
+        tasks = next(phases)
+        while True:
+            tasks = phases.send([error for task in tasks for error in task()])
+    except StopIteration as stop:
+        result: Result = stop.value
+        return result

@@ -1,0 +1,166 @@
+"""What one list of steps makes of some samples: a plan, and the fields that follow it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pixfeed.columns import Column, Ragged, sliced
+from pixfeed.errors import RowError, SizesDiffer
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.primitives import Images
+from pixfeed.targets.follow import EMPTY, KEPT, OUTSIDE
+from pixfeed.targets.given import Given
+from pixfeed.targets.moved import Moved
+from pixfeed.targets.rules import LAYERS
+from pixfeed.targets.skeleton import Skeleton
+from pixfeed.work.brief import Brief, Placed
+from pixfeed.work.canvas import Arrays, Block, Canvas, Room
+from pixfeed.work.drawing import Chance, draw
+from pixfeed.work.layers import InstanceMasks, Layer
+from pixfeed.work.maps import Maps
+
+
+def _refuse_undeclared(name: str, column: Column, images: Images) -> None:
+    for row in range(len(column) if isinstance(column, list) else 1):
+        value = column[row]
+        shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
+        if len(shape) > 1:
+            rows = slice(row, row + 1) if isinstance(column, list) else slice(None)
+            for height, width in {shape[:2], shape[-2:]}:
+                if (same := (images.height[rows] == height) & (images.width[rows] == width)).any():
+                    remedy = f"Give field_kinds={{{name!r}: 'image'}}, or 'mask'; or 'plain' to leave it as it is"
+                    cause = f"the steps move the image's pixels, and the field {name!r} would not follow them. {remedy}"
+                    raise RowError(row + int(same.argmax()), cause)
+
+
+def _in_groups(column: NDArray[Any] | list[Any], size: int) -> NDArray[Any] | list[Any]:
+    if isinstance(column, list):
+        return [column[start : start + size] for start in range(0, len(column), size)]
+    return column.reshape(len(column) // size, size, *column.shape[1:])
+
+
+def _repeated(column: NDArray[Any] | list[Any], times: int) -> NDArray[Any] | list[Any]:
+    if times == 1:
+        return column
+    return (
+        [value for value in column for _ in range(times)] if isinstance(column, list) else column.repeat(times, axis=0)
+    )
+
+
+class View:
+    def __init__(
+        self,
+        brief: Brief,
+        steps: Sequence[Placed],
+        images: Images,
+        columns: Mapping[str, Column],
+        given: Given | None,
+        chance: Chance,
+        nested: bool,
+    ) -> None:
+        rules, names = brief.rules, brief.names
+        kinds = {name: rules.kind(name) for name in columns if name != "transform"}
+        draft = draw(steps, images, chance, given)
+        self.plan = plan = draft.finish()
+        self.moves_pixels = draft.moves_pixels
+        self._nested = plan.grouping == "axis" or (nested and plan.grouping == "flat")
+        self.by_sample = {name: columns[name] for name in names if kinds.get(name) == "plain"}
+        for name, column in self.by_sample.items() if draft.moves_pixels else ():
+            if name not in rules.declared:
+                _refuse_undeclared(name, column, images)
+        self._by_row: dict[str, NDArray[Any]] = {}
+        self._objects: dict[str, NDArray[Any]] = {}
+        self._moved = Moved(given, draft) if given else None
+        self.skeleton = rules.skeleton
+        if "image_size" in names:
+            self._by_row["image_size"] = np.stack([plan.height, plan.width], axis=1)
+        if "source_size" in names and "source_size" not in columns:
+            self.by_sample["source_size"] = np.stack([images.height, images.width], axis=1)
+        self.canvases: list[Canvas] = []
+        layers = {
+            name: Layer(name, columns[name], draft, kind, rules.mask_fill)
+            for name, kind in kinds.items()
+            if kind in LAYERS
+        }
+        self.canvases += layers.values()
+        if given and self._moved:
+            self._follow(brief, columns, draft, given, self._moved)
+        if brief.painter:
+            if not (given and self._moved and "keypoints" in given.objects and self.skeleton):
+                raise RowError(0, f"{brief.painter} draws from the field 'keypoints', and there is none")
+            self.canvases.append(Maps(brief.painter, names, plan, self._moved, self.skeleton, layers.get("mask")))
+
+    def _follow(self, brief: Brief, columns: Mapping[str, Column], draft: Draft, given: Given, moved: Moved) -> None:
+        if brief.pose_step and "keypoints" in given.objects:
+            self.skeleton = brief.pose_step.skeleton_for(
+                self.skeleton or Skeleton(), given.objects["keypoints"].values.shape[1]
+            )
+        self._objects = {name: moved.field(name, self.skeleton) for name in given.objects if name in brief.names}
+        self._by_row |= {name: moved.person(name).astype(np.float32) for name in given.person if name in brief.names}
+        if "transform" in brief.names:
+            before = np.asarray(columns.get("transform", np.eye(3)), np.float64).reshape(-1, 3, 3)
+            self._by_row["transform"] = moved.transforms @ (
+                before.repeat(draft.copies, axis=0) if before[1:].size else before
+            )
+        if "instance_masks" in columns and brief.rules.kind("instance_masks") == "object":
+            decides = not given.objects.keys() & {"boxes", "keypoints"}
+            self.canvases.append(InstanceMasks(columns["instance_masks"], draft, moved, decides))
+
+    def check_sizes(self, bounds: Sequence[int]) -> None:
+        copies, first = self.plan.copies, bounds[0] * self.plan.copies
+        if (bounds[-1] - bounds[0]) * copies == 1:
+            return
+        height, width = self.plan.height[first : bounds[-1] * copies], self.plan.width[first : bounds[-1] * copies]
+        differs = (height[1:] != height[:-1]) | (width[1:] != width[:-1])
+        differs[[start * copies - 1 - first for start in bounds[1:-1]]] = False
+        if differs.any():
+            row = int(differs.argmax())
+            own, other = (f"{height[at]} x {width[at]}" for at in (row + 1, row))
+            cause = f"it is {own}, but in the same batch {{}} is {other}"
+            raise SizesDiffer(bounds[0] + (row + 1) // copies, row // copies - (row + 1) // copies, cause)
+
+    def allocate(self, first: int, end: int, room: Room) -> Arrays | list[Arrays]:
+        """Memory for the batch of these samples, or for each item of a list. It must be kept alive while they run."""
+        copies = self.plan.copies
+        if room.ragged != "list":
+            return self._allocate(first * copies, end * copies, room)
+        rows = copies if self._nested else 1
+        return [self._allocate(row, row + rows, room) for row in range(first * copies, end * copies, rows)]
+
+    def _allocate(self, first: int, end: int, room: Room) -> Arrays:
+        heights, widths = self.plan.height[first:end], self.plan.width[first:end]
+        block = Block(first, end, heights.item(0), widths.item(0), False)
+        if room.ragged != "error":
+            height, width = int(heights.max()), int(widths.max())
+            block = Block(first, end, height, width, bool(((heights != height) | (widths != width)).any()))
+        return {name: rows for canvas in self.canvases for name, rows in canvas.allocate(block, room).items()}
+
+    def collect(self, first: int, end: int, made: Arrays | list[Arrays]) -> Arrays:
+        """The fields of a batch that has run."""
+        copies = self.plan.copies
+        rows = {name: column[first * copies : end * copies] for name, column in self._by_row.items()}
+        fields: Arrays = rows if isinstance(made, list) else rows | made
+        if self._moved and self._objects:
+            starts = self._moved.starts[first * copies : end * copies + 1]
+            own, starts = slice(starts[0], starts[-1]), starts - starts[0]
+            kept = self._moved.fates[own] == KEPT
+            fields |= {name: Ragged(values[own], starts).where(kept).split() for name, values in self._objects.items()}
+        if self._nested:
+            fields = {name: _in_groups(column, copies) for name, column in fields.items()}
+        if isinstance(made, list):
+            fields |= {name: [item[name] if self._nested else item[name][0] for item in made] for name in made[0]}
+        for name, column in self.by_sample.items():
+            fields.setdefault(name, _repeated(sliced(column, first, end), 1 if self._nested else copies))
+        return fields
+
+    def dropped(self, first: int, end: int) -> Counter[str] | None:
+        """How many of these samples' objects had no area in the source, and how many have left the picture."""
+        if not (self._moved and self._objects):
+            return None
+        starts, copies = self._moved.starts, self.plan.copies
+        counts = np.bincount(self._moved.fates[starts[first * copies] : starts[end * copies]], minlength=3)
+        return +Counter(empty=int(counts[EMPTY]), outside=int(counts[OUTSIDE]))
