@@ -57,7 +57,7 @@ def cases(side):
         "GaussianNoise": ((), A.GaussNoise((0.1, 0.1), p=1)),
         "RandomErasing": ((1,), A.Erasing(p=1)),
         "Clahe": ((), A.CLAHE((4, 4), p=1)),
-        "RandomApply": (None, A.Sequential(inverts, p=0.5)),
+        "RandomApply": (None, A.Sequential(inverts, p=1)),
         "RandomChoice": (None, A.OneOf(inverts, p=1)),
         "RandAugment": ((), None),
         "TrivialAugmentWide": ((), None),
@@ -73,7 +73,9 @@ def _contenders(name, arguments, theirs, image):
     import pixfeed as pf
 
     def made(library):
-        return getattr(library, name)(*([[library.RandomInvert(1)]] if arguments is None else arguments))
+        return getattr(library, name)(
+            *([[library.RandomInvert(1)], *[1] * (name == "RandomApply")] if arguments is None else arguments)
+        )
 
     def whole(out):
         return (

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,3 +181,9 @@ def test_a_forked_child_does_not_repeat_plans_drawn_ahead():
         print([pipeline(ramp).item() for _ in range(5)])
     """
     assert len(set(run_python(program, env=os.environ).splitlines())) == 2
+
+
+def test_the_manual_lists_and_shows_every_step():
+    docs = Path(__file__).parents[1] / "docs"
+    text = "".join((docs / f"{page}.md").read_text() for page in ("steps", "extending"))
+    assert [name for name in NAMES if f"`{name}" not in text or not (docs / f"gallery/{name}.jpg").exists()] == []

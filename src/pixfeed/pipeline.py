@@ -80,7 +80,7 @@ class Pipeline:
                 return self._run(dict(sample), seed)
             sample = plain_image(sample)
         is_usual = (
-            seed is None and isinstance(sample, np.ndarray) and sample.flags.c_contiguous and sample.flags.aligned
+            seed is None and isinstance(sample, np.ndarray) and (flags := sample.flags).c_contiguous and flags.aligned
         )
         out = self._stock.run(sample) if is_usual and self._stock else None
         return self._run({"image": sample}, seed)["image"] if out is None else out

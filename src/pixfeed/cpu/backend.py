@@ -110,9 +110,9 @@ class Execution:
         seconds: NDArray[np.float64] = nanoseconds * 1e-9
         return seconds
 
-    def run_alone(self, source: int, pixels: int, out: int, is_large: bool) -> bool:
-        """The least that a call can cost: one row, between two addresses. False if it failed."""
-        failed = run_alone.entry(self._address, _workspace.address, source, pixels, out)
+    def run_alone(self, source: int, image: NDArray[Any], out: NDArray[Any], is_large: bool) -> bool:
+        """The least that a call can cost: one source's rows, between two arrays. False if it failed."""
+        failed = run_alone.entry(self._address, _workspace.address, source, id(image), id(out))
         if is_large:
             _workspace.trim()
         return not failed

@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
+import numpy as np
+
 from pixfeed.cpu.convert import dtype_size
 from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, Struct
+from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.primitives import DTYPES
@@ -15,6 +17,7 @@ from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operatio
 from pixfeed.reading.files import JPEG, Input, Reader
 
 _DTYPE_COUNT = len(DTYPES)
+_ARRAY_DATA = object.__basicsize__ // 8  # NumPy's ABI has the data pointer first, after Python's own header
 
 
 class Program(Struct):
@@ -117,7 +120,15 @@ def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, fi
 
 
 @routine
-def run_alone(program: Pointer[Program], workspace: Workspace, source: int, pixels: Bytes, out: Bytes) -> int:
-    """Run an input's one row, on pixels and into memory that are laid out as their pictures say already."""
-    program[0].inputs[source].picture.data, program[0].targets[source].data = pixels, out
+def run_alone(program: Pointer[Program], workspace: Workspace, source: int, image: Ints, out: Ints) -> int:
+    """Run an input's rows between two NumPy arrays, given by `id`, that are laid out as their pictures say already.
+
+    Asking an array for its address would take longer than a small image does.
+    """
+    own, start = program[0], cast(out[_ARRAY_DATA], np.uint8)
+    own.inputs[source].picture.data = cast(image[_ARRAY_DATA], np.uint8)
+    for row in range(source * own.copies, (source + 1) * own.copies):
+        last = own.operations[row * own.most_operations + own.rows[row].count - 1]
+        own.targets[row].data = start
+        start += last.y.size * own.targets[row].row_pitch * dtype_size(last.mode)
     return run_sources(program, 1, workspace, source, source + 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Struct, address
-from pixfeed.native.vector import clamp, convert, ramp, reinterpret, store
+from pixfeed.native.vector import clamp, convert, floored, ramp, reinterpret, store
 from pixfeed.plan.projection import apply, is_perspective, limited
 from pixfeed.plan.table import Projection
 
@@ -57,14 +57,15 @@ def locate(places: Places, matrix: Doubles, row: int, first: int, end: int) -> i
         start_x, start_y = start_x / start_depth, start_y / start_depth
     last_x, last_y, row_pitch, pixel_pitch = places.last_x, places.last_y, places.row_pitch, places.pixel_pitch
     offsets, fractions_x, fractions_y = places.offsets, places.fractions_x, places.fractions_y
+    steps = ramp(np.float64, LANES) + (first - LANES)
     for at in range(first, end, LANES):
-        steps = ramp(np.float64, LANES) + at
+        steps += LANES
         xs, ys = steps * by_x + start_x, steps * by_y + start_y
         if bends:
             depths = steps * by_depth + start_depth
             xs, ys = xs / depths, ys / depths
         xs, ys = clamp(xs, 0.0, last_x), clamp(ys, 0.0, last_y)
-        columns, rows = convert(convert(xs, np.int32), np.float64), convert(convert(ys, np.int32), np.float64)
+        columns, rows = floored(xs), floored(ys)
         store(
             offsets + at, reinterpret(rows * row_pitch + (columns * pixel_pitch + _SHIFTER), np.int64) - _SHIFTER_BITS
         )

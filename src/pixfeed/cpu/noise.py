@@ -7,7 +7,7 @@ from pixfeed.cpu.scratch import Scratch, write_fill
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import log2
-from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear
+from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, convert, load, ramp, reinterpret, square_root, store
 from pixfeed.plan.table import Operation
@@ -69,12 +69,13 @@ def erase(operation: Operation, source: Picture, pixels: Pointer[Sample], target
         return NO_MEMORY
     line, corner = cast(scratch.lines.data, np.float32), corner_of(operation, source, pixels, False) + left * group
     for plane in range(source.channels // group):
-        if values[_SIGMA] == 0:
-            write_fill(line, count, scratch.constants + (operation.constants + plane), group)
+        write_fill(cast(line, pixels), count, scratch.constants + (operation.constants + plane), group)
         for row in range(top, bottom):
-            if values[_SIGMA] != 0:
-                clear(line, count)
-                _add_noise(line, operation, source, plane, row, left, count)
             out = corner + (plane * source.plane_pitch + row * source.row_pitch)
+            if values[_SIGMA] == 0:
+                copy(out, cast(line, pixels), count)
+                continue
+            clear(line, count)
+            _add_noise(line, operation, source, plane, row, left, count)
             write_line(out, line, count, np.float64(values[_LOW]), np.float64(values[_HIGH]))
     return DONE

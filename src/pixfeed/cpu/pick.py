@@ -12,20 +12,23 @@ from pixfeed.plan.table import Operation
 
 
 @helper
-def _gather(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int) -> None:
+def _gather(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int, spill: int = 0) -> None:
     for at in range(count):
-        copy(out + at * size, pixels + offsets[at], size)
+        copy(out + at * size, pixels + offsets[at], size + spill)
 
 
 @routine
-def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int) -> int:
-    """With the size as a constant, a copy is a load and a store."""
+def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int, last_row: int) -> int:
+    """With the size as a constant, a copy is a load and a store. `last_row` is the offset of the input's."""
     if size == 1:
         _gather(out, pixels, offsets, count, 1)
     elif size == 2:
         _gather(out, pixels, offsets, count, 2)
     elif size == 3:
-        _gather(out, pixels, offsets, count, 3)
+        # Four bytes are quicker, where another row follows. The rows along a line lie between those of its ends.
+        quick = count - 1 if count and 0 <= max(offsets[0], offsets[count - 1]) < last_row else 0
+        _gather(out, pixels, offsets, quick, 3, 1)
+        _gather(out + 3 * quick, pixels, offsets + quick, count - quick, 3)
     elif size == 4:
         _gather(out, pixels, offsets, count, 4)
     elif size == 8:
@@ -55,7 +58,12 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
             copy(out, fills + plane * line, first * group)
             given = cast(corner + plane * source.plane_pitch, np.uint8)
             _gather_pixels(
-                cast(out + first * group, np.uint8), given, places.offsets + first, end - first, group * size
+                cast(out + first * group, np.uint8),
+                given,
+                places.offsets + first,
+                end - first,
+                group * size,
+                (y.length - 1) * places.row_pitch,
             )
             copy(out + end * group, fills + plane * line, line - end * group)
     return DONE

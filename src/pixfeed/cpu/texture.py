@@ -10,12 +10,12 @@ import numpy as np
 
 from pixfeed.cpu.resample import STRIP, weighted_sum, whole_strips
 from pixfeed.cpu.scratch import Scratch
-from pixfeed.cpu.weights import filter_weight, put_weight
+from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, filter_weight, put_weight
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import Picture, Region
-from pixfeed.native.vector import load, shuffler, store
+from pixfeed.native.vector import convert, load, multiply_high, shuffler, store
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.table import Operation
 
@@ -72,6 +72,14 @@ def _blur(
     out: Pointer[Sample], row: Pointer[Sample], width: int, step: int, weights: Pointer[np.int32], taps: int
 ) -> int:
     """`out` may be `row`: each strip is written after it is read, and nothing later reads it."""
+    if taps == 3 and itemsize(out) == 1:  # the usual case, which 16 bits can do
+        parts, given = cast(weights, np.int16), cast(row, np.uint8)
+        side = parts[0] + (parts[2] << LOW_BITS) >> WEIGHT_BITS - 16
+        for at in range(0, width, STRIP):
+            middle = convert(load(given + (at + step), STRIP), np.int16)
+            sides = convert(load(given + at, STRIP), np.int16) + convert(load(given + (at + 2 * step), STRIP), np.int16)
+            store(out + at, convert(middle + (multiply_high(sides - middle - middle << 6, side) + 32 >> 6), np.uint8))
+        return 0
     for at in range(0, width, STRIP):
         weighted_sum(out + at, row + at, step, weights, taps)
     return 0

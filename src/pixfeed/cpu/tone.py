@@ -1,5 +1,7 @@
 """TONE: a run of per-pixel colour changes in one pass, with the pixels in registers from the first to the last."""
 
+from math import ceil
+
 import numpy as np
 
 from pixfeed.cpu.lines import LANES, corner_of, settled
@@ -8,16 +10,23 @@ from pixfeed.cpu.scratch import Scratch
 from pixfeed.cpu.summary import FACTS, MEAN, summarize
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.functions import truncated
-from pixfeed.native.memory import Pointer, Sample, cast, copy
+from pixfeed.native.functions import rounded, rounded_bits, truncated
+from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, maximum, minimum, splat, store, where_less
-from pixfeed.plan.primitives import CONTRAST, HUE, POSTERIZE, SOLARIZE
+from pixfeed.native.vector import Vector, clamp, convert, load, maximum, minimum, splat, store, where_less
+from pixfeed.plan.primitives import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE
+from pixfeed.plan.projection import limited
 from pixfeed.plan.table import Operation
 
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
-_FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values
+_FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values; the third is CONTRAST's share of the mean
+_BYTES, _IN_CACHE = 64, 8192
 _PLANES, _MIXED, _FLAT = range(3)  # how three vectors are found; where channels do not matter, they are consecutive
+
+
+@helper
+def _grey(red: Vector, green: Vector, blue: Vector) -> Vector:
+    return red * _RED + green * _GREEN + blue * _BLUE
 
 
 @helper
@@ -45,6 +54,41 @@ def _alone(values: Vector, kind: int, first: float, second: float, white: float)
     return truncated(clamp(values * first, 0, second)) / first
 
 
+@helper
+def _bitwise(out: Bytes, pixels: Bytes, count: int, operations: Pointer[Operation]) -> None:
+    """Solarizing and posterizing bytes needs no floats. The first operation leaves its result for the next."""
+    for position in range(operations[0].run):
+        values, given = operations[position].values, out if position else pixels
+        solarizes, threshold = operations[position].mode == SOLARIZE, ceil(limited(values[_FIRST], 0.0, 256.0))
+        kept, flipped = 255 if solarizes else -int(1 / values[_FIRST]), 255 * (solarizes and threshold < 256)
+        for at in range(0, count, _BYTES):
+            run = load(given + at, _BYTES)
+            store(out + at, where_less(run, threshold, run, run ^ flipped) & kept)
+
+
+@helper
+def _grey_run(
+    out: Pointer[Sample],
+    out_pitch: int,
+    out_form: int,
+    pixels: Pointer[Sample],
+    pitch: int,
+    mixed: bool,
+    count: int,
+    white: float,
+) -> None:
+    for at in range(0, count * LANES, LANES):
+        red, green, blue = load_rgb(pixels + (3 * at if mixed else at), mixed, pitch)
+        grey = _grey(red, green, blue)
+        if out_form < 0 and itemsize(out) < 4:  # it cannot leave the range
+            store(out + at, convert(rounded_bits(grey), out))
+        elif out_form < 0:
+            store(out + at, convert(clamp(grey, 0, white), out))
+        else:
+            grey = rounded(grey) if itemsize(out) < 4 else clamp(grey, 0, white)
+            store_rgb(out + (3 * at if mixed else at), mixed, out_pitch, grey, grey, grey)
+
+
 @routine
 def _tone_run(
     out: Pointer[Sample],
@@ -58,7 +102,10 @@ def _tone_run(
 ) -> int:
     """`count` triples of vectors. An `out_form` below 0 keeps only the first channel."""
     advance, out_advance = LANES if form == _PLANES else 3 * LANES, LANES if out_form <= _PLANES else 3 * LANES
-    length = operations[0].run
+    length, values = operations[0].run, operations[0].values
+    if length == 1 and operations[0].mode == BLEND and values[_FIRST] == 0 and values[_SECOND] == 1:
+        _grey_run(out, out_pitch, out_form, pixels, pitch, form == _MIXED, count, values[_WHITE])
+        return 0
     for number in range(count):
         red, green, blue = load_rgb(pixels + number * advance, form == _MIXED, pitch)
         for position in range(length):
@@ -72,7 +119,7 @@ def _tone_run(
             else:
                 rest = splat(values[_THIRD], np.float32, LANES)
                 if second != 0:
-                    rest += (red * _RED + green * _GREEN + blue * _BLUE) * second
+                    rest += _grey(red, green, blue) * second
                 red, green, blue = red * first + rest, green * first + rest, blue * first + rest
             red, green, blue = settled(red, out, 0, white), settled(green, out, 0, white), settled(blue, out, 0, white)
         if out_form < 0:
@@ -95,12 +142,14 @@ def tone(
     operations: Pointer[Operation], source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
     operation, group, mixes = operations[0], source.pixel_pitch, False
+    bitwise = itemsize(pixels) == 1
     if operation.mode == CONTRAST:
         if not summarize(operation, source, pixels, scratch):
             return NO_MEMORY
         operation.values[_THIRD] = (1.0 - operation.values[_FIRST]) * _mean_grey(source, scratch)
     for position in range(operation.run):
         kind = operations[position].mode
+        bitwise &= kind == SOLARIZE or kind == POSTERIZE
         mixes |= kind == HUE or (kind != POSTERIZE and operations[position].values[_SECOND] != 0)
     if not reserve(scratch.lines, 6 * LANES * 4):
         return NO_MEMORY
@@ -110,6 +159,7 @@ def tone(
     if source.row_pitch == width * group and target.row_pitch == width * target.pixel_pitch:
         height, width = 1, height * width
     each, planes_at_once = LANES if form == _PLANES else 3 * LANES, 3 if form == _PLANES else 1
+    bitwise &= width * group >= _BYTES
     whole, rest = width * group // each, width * group % each
     pitch, out_pitch = (source.plane_pitch, target.plane_pitch) if form == _PLANES else (LANES, LANES)
     short, short_out = cast(scratch.lines.data, pixels), cast(scratch.lines.data, pixels) + 3 * LANES
@@ -117,6 +167,13 @@ def tone(
         for row in range(height):
             given = corner + (plane * source.plane_pitch + row * source.row_pitch)
             out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
+            if bitwise:
+                for first in range(0, width * group, _IN_CACHE):
+                    count = min(_IN_CACHE, width * group - first) & -_BYTES
+                    _bitwise(cast(out + first, np.uint8), cast(given + first, np.uint8), count, operations)
+                last = width * group - _BYTES  # it overlaps its neighbour
+                _bitwise(cast(out + last, np.uint8), cast(given + last, np.uint8), _BYTES, operations)
+                continue
             _tone_run(out, out_pitch, out_form, given, pitch, form, whole, operations)
             if rest:
                 for part in range(planes_at_once):

@@ -11,7 +11,7 @@ from pixfeed.cpu.texture import BORDER, TEXEL, build_texture
 from pixfeed.cpu.weights import cubic_sharpness
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Floats, Pointer, Sample, assign, cast, itemsize
+from pixfeed.native.memory import Floats, Ints, Pointer, Sample, assign, cast, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
 from pixfeed.plan.geometry import BICUBIC
@@ -19,33 +19,34 @@ from pixfeed.plan.projection import apply, footprint, is_perspective, limited, m
 from pixfeed.plan.table import Axis, Operation, Projection
 
 _TILE = 512
-_PERSPECTIVE_TILE = 64  # small enough for one width of blur to suit all of it
+_PERSPECTIVE_TILES = 6  # along a side of 512 or more: enough for one width of blur to suit all of a tile
 _MOST_BLUR = 4.001  # beyond this stretch, the window is first resized to twice the output's resolution
 _BLUR_AFTER_RESIZE = 0.866  # of the full stretch, so that the two filters' variances add up to one's
 _LINE = _TILE + 2 * LANES
 
 _first, _second, _third, _fourth = (shuffler(range(TEXEL * n, TEXEL * (n + 1))) for n in range(4))
+_join, _each_channel = shuffler(range(4 * TEXEL)), shuffler(np.arange(4).repeat(TEXEL).tolist())
+_lefts, _rights = (shuffler(np.arange(8 * TEXEL).reshape(4, 2, TEXEL)[:, side].ravel().tolist()) for side in (0, 1))
 _red, _green, _blue = (shuffler(range(channel, TEXEL * LANES, TEXEL)) for channel in range(3))
 _triples = shuffler(np.arange(TEXEL * LANES).reshape(LANES, TEXEL)[:, :3].ravel().tolist())
 
 
 @helper
-def _texels(at: Pointer[Sample]) -> Vector:
-    return convert(load(at, 8), np.float32)
+def _neighbours(texture: Pointer[Sample], offsets: Ints) -> tuple[Vector, Vector]:
+    """Four texels, and those to their right."""
+    front = _join(load(texture + offsets[0], 8), load(texture + offsets[1], 8))
+    back = _join(load(texture + offsets[2], 8), load(texture + offsets[3], 8))
+    return convert(_lefts(front, back), np.float32), convert(_rights(front, back), np.float32)
 
 
 @routine
 def _bilinear(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int) -> int:
-    offsets, fractions_x, fractions_y, below = (
-        places.offsets,
-        places.fractions_x,
-        places.fractions_y,
-        texture + places.row_pitch,
-    )
-    for at in range(first, end):
-        upper = _texels(texture + offsets[at])
-        both = upper + (_texels(below + offsets[at]) - upper) * fractions_y[at]
-        store(line + TEXEL * at, _first(both) + (_second(both) - _first(both)) * fractions_x[at])
+    offsets, across, down, below = places.offsets, places.fractions_x, places.fractions_y, texture + places.row_pitch
+    for at in range(first, end, 4):
+        (left, right), (lower_left, lower_right) = _neighbours(texture, offsets + at), _neighbours(below, offsets + at)
+        x, y = _each_channel(load(across + at, 4)), _each_channel(load(down + at, 4))
+        left, right = left + (lower_left - left) * y, right + (lower_right - right) * y
+        store(line + TEXEL * at, left + (right - left) * x)
     return 0
 
 
@@ -209,8 +210,9 @@ def _warp_tile(
 
 @routine
 def warp(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    side = _PERSPECTIVE_TILE if operation.antialias and is_perspective(operation.projection.matrix) else _TILE
-    area, height, width = scratch.area, operation.y.size, operation.x.size
+    area, height, width, side = scratch.area, operation.y.size, operation.x.size, _TILE
+    if operation.antialias and is_perspective(operation.projection.matrix):
+        side = min(whole_strips(max(height, width, 512) // _PERSPECTIVE_TILES), _TILE)
     for top in range(0, height, side):
         for left in range(0, width, side):
             area.top, area.left, area.bottom, area.right = top, left, min(top + side, height), min(left + side, width)

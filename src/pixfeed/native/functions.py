@@ -15,6 +15,12 @@ def rounded(values: Vector) -> Vector:
 
 
 @helper
+def rounded_bits(values: Vector) -> Vector:
+    """int32 lanes whose low 22 bits are the rounded values."""
+    return reinterpret(values + _ROUNDER, np.int32)
+
+
+@helper
 def truncated(values: Vector) -> Vector:
     return convert(convert(values, np.int32), np.float32)
 

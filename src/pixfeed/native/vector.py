@@ -142,12 +142,13 @@ def clamp(vector: Any, low: Any, high: Any) -> Any:
 
 
 def _where_less(builder: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", value, bound), then, otherwise)
+    compare = builder.icmp_unsigned if isinstance(value.type.element, ir.IntType) else builder.fcmp_ordered
+    return builder.select(compare("<", value, bound), then, otherwise)
 
 
 @instruction
 def where_less(vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
-    """For float lanes: `then` where `vector < bound`, and `otherwise` elsewhere."""
+    """For float or unsigned lanes: `then` where `vector < bound`, and `otherwise` elsewhere."""
     return then, lambda b, v, limit, yes, no: _where_less(b, v, _spread(b, limit, bound, vector), yes, no)
 
 
@@ -161,6 +162,18 @@ def minimum(first: Any, second: Any) -> Any:
 def maximum(first: Any, second: Any) -> Any:
     """Of float lanes."""
     return first, lambda b, u, v: _where_less(b, v, u, u, v)
+
+
+@instruction
+def floored(vector: Any) -> Any:
+    """Of float64 lanes from 0 to 2**31."""
+
+    def emit(b: Any, v: Any) -> Any:
+        if _has_avx2():
+            return call(b, f"llvm.floor.v{vector.lanes}f64", v.type, v)
+        return b.sitofp(b.fptosi(v, ir.VectorType(I32, vector.lanes)), v.type)
+
+    return vector, emit
 
 
 @instruction

@@ -77,7 +77,7 @@ class Channels:
 class Tone:
     """Change each pixel by itself, in the rows `where` it applies; then clip it, and round it if it is an integer.
 
-    BLEND gives `value * first + grey * second + third`. CONTRAST keeps `first` of its distance from the image's mean
+    BLEND gives `value * first + grey * second`. CONTRAST keeps `first` of its distance from the image's mean
     grey. HUE turns it by `first` turns. SOLARIZE inverts values from `first` up. POSTERIZE gives
     `min(floor(value * first), second) / first`. With `to_grey`, only the first channel is kept.
     """
@@ -85,7 +85,6 @@ class Tone:
     kind: PerRow
     first: Amount
     second: Amount = 0
-    third: Amount = 0
     where: Choice = True
     to_grey: bool = False
 

@@ -48,9 +48,9 @@ def _noise_values(noise: Noise, images: Images) -> tuple[Amount, ...]:
 
 def shade_for(primitive: Shading, images: Images) -> Shade:
     match primitive:
-        case Tone(kind, first, second, third, where):
+        case Tone(kind, first, second, where):
             margin = (kind == CONTRAST) * WHOLE
-            return Shade(TONE, (first, second, third, images.full_brightness()), where, kind, (margin, margin))
+            return Shade(TONE, (first, second, 0, images.full_brightness()), where, kind, (margin, margin))
         case Levels(method, where):
             opcode, dtype = (
                 STRETCH if method == "stretch" else EQUALIZE,

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue", "solarize", "posterize", "invert")
 _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _SOLARIZE, _POSTERIZE, _INVERT = range(len(ADJUSTMENTS))
-_KINDS = np.array([BLEND, CONTRAST, BLEND, HUE, SOLARIZE, POSTERIZE, BLEND])
+_KINDS = np.array([BLEND, CONTRAST, BLEND, HUE, SOLARIZE, POSTERIZE, SOLARIZE])
 
 
 def adjust(images: Images, which: int | NDArray[np.int64], amount: float | NDArray[Any], where: Choice = True) -> Tone:
@@ -43,9 +43,9 @@ def adjust(images: Images, which: int | NDArray[np.int64], amount: float | NDArr
             raise RowError(0, f"it needs a grey or RGB image, and this has {images.channels} channels")
         where = where & ~needs_colour
     levels = 2.0 ** np.where(which == _POSTERIZE, amount, 0)
-    first = np.where(which == _POSTERIZE, levels / (white + is_integer), np.where(which == _INVERT, -1, amount))
+    first = np.where(which == _POSTERIZE, levels / (white + is_integer), np.where(which == _INVERT, -np.inf, amount))
     second = np.where(which == _SATURATION, 1 - first, levels - 1)
-    return Tone(_KINDS[which], first, second, (which == _INVERT) * white, where)
+    return Tone(_KINDS[which], first, second, where)
 
 
 def _jitter_range(

@@ -2,9 +2,9 @@
 
 import os
 import secrets
+import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,18 +17,28 @@ from pixfeed.stored import Pending, checked_pixels
 from pixfeed.work.brief import Placed
 from pixfeed.work.drawing import Chance, draw
 
-_MOST = 256  # plans at once; more as the same kind of image keeps coming
-_MOST_KINDS = 64
+_MOST = 512  # plans at once; more as the same kind of image keeps coming
+_MOST_KINDS = 32
 _LARGE = 1 << 22  # values; a thread may have scratch memory to give back after so many
 
 
-@dataclass(frozen=True)
-class _Lot:
-    process: int  # a forked child must not repeat its parent's draws
-    count: int
-    rows: Iterator[tuple[int, tuple[int, int, int], bool]]  # number, output shape, and whether it is large
+_stocks: "weakref.WeakSet[Stock]" = weakref.WeakSet()
+
+
+class _Lot(NamedTuple):
+    size: int
+    rows: Iterator[tuple[int, tuple[int, ...], bool]] = iter(())  # number, output shape, and whether it is large
     execution: Execution | None = None
     dtype: Any = None
+
+
+def _forget_all() -> None:
+    """A forked child must not repeat its parent's draws."""
+    for stock in _stocks:
+        stock.lots.clear()
+
+
+os.register_at_fork(after_in_child=_forget_all)
 
 
 def _lay_out(width: Any, channels: int, table: NDArray[np.void]) -> None:
@@ -45,38 +55,36 @@ class Stock:
 
     def __init__(self, steps: tuple[Placed, ...]) -> None:
         self._steps = steps
-        self._lots: dict[tuple[tuple[int, ...], np.dtype[Any]], _Lot] = {}
+        self.lots: dict[tuple[tuple[int, ...], np.dtype[Any]], _Lot] = {}
+        _stocks.add(self)
 
     def run(self, image: NDArray[Any]) -> NDArray[Any] | None:
         """The steps on a C-contiguous array, with fresh draws; or None, if the caller must plan for it alone."""
-        lot, process = self._lots.get(key := (image.shape, image.dtype)), os.getpid()
-        row = next(lot.rows, None) if lot and lot.process == process else None
-        if row is None or lot is None:
-            if len(self._lots) > _MOST_KINDS:
-                self._lots.clear()
-            lot = self._lots[key] = self._drawn(image, min(4 * lot.count, _MOST)) if lot else _Lot(process, 1, iter(()))
+        lot = self.lots.get(key := (image.shape, image.dtype))
+        if lot is None or (row := next(lot.rows, None)) is None:
+            if len(self.lots) > _MOST_KINDS:
+                self.lots.clear()
+            lot = self.lots[key] = self._drawn(image, min(4 * lot.size, _MOST)) if lot else _Lot(1)
             row = next(lot.rows, None)
         if row is None or lot.execution is None:
             return None
-        number, shape, is_large = row
-        out = np.empty(shape, lot.dtype)
-        return out if lot.execution.run_alone(number, image.ctypes.data, out.ctypes.data, is_large) else None
+        out = np.empty(row[1], lot.dtype)
+        return out if lot.execution.run_alone(row[0], image, out, row[2]) else None
 
     def _drawn(self, image: NDArray[Any], count: int) -> _Lot:
-        (height, width, channels), empty = (
-            checked_pixels("the image", image, "HWC").shape,
-            _Lot(os.getpid(), 1, iter(())),
-        )
+        height, width, channels = checked_pixels("the image", image, "HWC").shape
         inputs = Inputs(Pending(np.full(count, height), np.full(count, width), channels, image.dtype.name), False)
         try:
             plan = draw(self._steps, inputs.images, Chance(secrets.randbits(63), 0, np.arange(count))).finish()
         except RowError:
-            return empty
-        if plan.grouping != "single" or not image.dtype.isnative:
-            return empty
-        execution = Execution([plan], inputs)
+            return _Lot(1)
+        sizes = np.stack([plan.height, plan.width], axis=1).reshape(count, plan.copies, 2)
+        if not image.dtype.isnative or (sizes != sizes[:, :1]).any():
+            return _Lot(1)
+        execution, leading = Execution([plan], inputs), () if plan.grouping == "single" else (plan.copies,)
         _lay_out(width, channels, inputs.table["picture"])
         _lay_out(plan.width, plan.channels, execution.targets[0])
-        sizes = enumerate(zip(plan.height.tolist(), plan.width.tolist(), strict=True))
-        rows = [(n, (h, w, plan.channels), max(image.size, h * w * channels) > _LARGE) for n, (h, w) in sizes]
-        return replace(empty, count=count, rows=iter(rows), execution=execution, dtype=numpy_dtype(plan.dtype))
+        shapes = [(*leading, h, w, plan.channels) for h, w in sizes[:, 0].tolist()]
+        large = (np.maximum(sizes[:, 0].prod(axis=1) * channels, image.size) > _LARGE).tolist()
+        rows = list(zip(range(count), shapes, large, strict=True))
+        return _Lot(min(count, _MOST // plan.copies // 4 + 1), iter(rows), execution, numpy_dtype(plan.dtype))

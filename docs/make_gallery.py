@@ -1,0 +1,87 @@
+"""Write gallery.md and its pictures."""
+
+from pathlib import Path
+
+import numpy as np
+from skimage import data
+
+import pixfeed as pf
+
+HERE, SIDE = Path(__file__).parent, 128
+INTRODUCTION = """# Gallery
+
+Each row is four draws of a step. `python docs/make_gallery.py` makes this page.
+
+The portrait of Eileen Collins is NASA's, and in the public domain. The box and keypoints on it are model-labelled.
+Steps that mix samples are shown with the same photo in other colours.
+
+| Step | Pictures |
+| --- | --- |
+"""
+ARGUMENTS = {
+    "Resize": "(64, 128)",
+    "CenterCrop": "72",
+    "RandomCrop": "96",
+    "RandomResizedCrop": "128",
+    "NRandomCrop": "96, 4",
+    "FiveCrop": "72",
+    "TenCrop": "72",
+    "Pad": '16, padding_mode="reflect"',
+    "RandomRotation": '45, "bilinear"',
+    "RandomAffine": '20, (0.1, 0.1), (0.6, 1.1), 20, "bilinear"',
+    "RandomPerspective": "p=1",
+    "RandomZoomOut": "side_range=(1, 1.6), p=1",
+    "ScaleJitter": "128, (0.4, 1)",
+    "Letterbox": "(96, 144)",
+    "PersonCrop": "128, jitter=10",
+    "PoseTargets": "stride=4, sigma=3",
+    "ColorJitter": "0.5, 0.5, 0.5, 0.2",
+    "RandomGrayscale": "0.5",
+    "RandomSolarize": "128",
+    "RandomPosterize": "2",
+    "RandomAdjustSharpness": "6",
+    "GaussianBlur": "9, (0.5, 3)",
+    "RandomErasing": 'p=1, value="random"',
+    "RandomApply": "[pf.RandomInvert(1), pf.RandomVerticalFlip(1)]",
+    "RandomChoice": "[pf.RandomInvert(1), pf.Grayscale(3), pf.GaussianNoise()]",
+    "RandAugment": "magnitude=15",
+    "Mosaic": "128",
+    "Views": "pf.RandomResizedCrop(128), pf.RandomResizedCrop(64, (0.05, 0.4))",
+    "Map": 'lambda sample, rng: sample | {"image": rng.permutation(sample["image"], axis=2)}',
+    "Normalize": "0.5, 0.5",
+    "ToDtype": '"float16", scale=True',
+}
+NOTES = dict.fromkeys(("Normalize", "ToDtype"), " The picture undoes it.")
+
+
+def source_for(name):
+    photo = pf.Pipeline(pf.Resize(SIDE))(data.astronaut())
+    photo = photo // 2 + 60 if name == "RandomAutocontrast" else photo
+    images, fields = [photo] * 4, {}
+    if name in ("MixUp", "CutMix", "Mosaic"):
+        images = [np.rot90(np.roll(photo, turn, axis=2), turn) for turn in range(4)]
+    if name in ("RandomIoUCrop", "PersonCrop"):
+        fields = {"boxes": [[[38, 4, 76, 48]] if name == "RandomIoUCrop" else [[6, 4, 92, 128]]] * 4}
+    if name == "PoseTargets":
+        points = np.zeros((1, 17, 3))
+        points[0, [0, 1, 2, 5, 6, 8]] = (56, 31, 2), (62, 25, 2), (51, 25, 2), (82, 68, 2), (24, 66, 2), (12, 104, 2)
+        fields = {"keypoints": [points] * 4}
+    return pf.Arrays(images, **fields)
+
+
+def main():
+    names = [name for name in pf.__all__ if isinstance(kind := getattr(pf, name), type) and issubclass(kind, pf.Step)]
+    (HERE / "gallery").mkdir(exist_ok=True)
+    rows = []
+    for name in sorted(set(names) - {"Step"}):
+        call = f"{name}({ARGUMENTS.get(name, '')})"
+        loader = pf.Loader(source_for(name), eval(f"pf.{call}"), batch_size=4, ragged="list", seed=3)
+        count = {"FiveCrop": 5, "TenCrop": 10}.get(name, 4)
+        pf.show(loader, count=count, nrow=5).save(HERE / f"gallery/{name}.jpg", quality=80)
+        shown = call.replace("|", "\\|")
+        rows.append(f"| `{shown}`{NOTES.get(name, '')} | ![{name}](gallery/{name}.jpg) |\n")
+    (HERE / "gallery.md").write_text(INTRODUCTION + "".join(rows))
+
+
+if __name__ == "__main__":
+    main()
