@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-gpu
 
 demo: .venv/.core
 	$(BIN)/pixfeed demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -17,11 +17,14 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py "$(or $(PHOTOS),$(error name a folder of JPEGs: make bench PHOTOS=path))"
 
+bench-gpu: .venv/.bench-gpu
+	$(BIN)/python benchmarks/gpu.py "$(or $(PHOTOS),$(error name a folder of JPEGs: make bench-gpu PHOTOS=path))"
+
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: .venv/.core
+.venv/.dev .venv/.bench .venv/.bench-gpu: .venv/.%: .venv/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -17,7 +17,7 @@ import behaviour
 import contenders
 import nd_crops
 import single_steps
-from workloads import WORKLOADS, prepare
+from workloads import WORKLOADS, find_photos, prepare
 
 PASSES = 4
 RESULT = "result: "
@@ -82,9 +82,7 @@ def main():
     if arguments.child:
         print(f"{RESULT}{measure(*arguments.child, arguments.threads)}")
         return
-    photos = sorted(p for p in arguments.photos.rglob("[!.]*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if not photos:
-        parser.error(f"no JPEGs under {str(arguments.photos)!r}")
+    photos = find_photos(parser, arguments.photos)
     with tempfile.TemporaryDirectory() as root:
         for name in arguments.workloads:
             if name == "behaviour":

@@ -98,9 +98,20 @@ def prepare(data: str, root: Path, photos: list[Path]) -> Path:
             else:
                 Image.open(photos[number]).convert("RGB").save(made, quality=85, subsampling="4:2:0")
             made.rename(path)
-    for number in range(96 if data == "12mp" else 1024):
+    lay_out(folder, originals, 96 if data == "12mp" else 1024)
+    return folder
+
+
+def lay_out(folder: Path, originals: list[Path], count: int) -> None:
+    for number in range(count):
         path = folder / f"images/{number % 8}/{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         # Bytes after the end marker make each copy a different file.
         path.write_bytes(originals[number % len(originals)].read_bytes() + b"%d" % number)
-    return folder
+
+
+def find_photos(parser, folder: Path) -> list[Path]:
+    photos = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        parser.error(f"no JPEGs under {str(folder)!r}")
+    return photos

@@ -3,7 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import photo_like, save_jpeg
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
 
 
 @pytest.fixture(scope="session")

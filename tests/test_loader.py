@@ -337,3 +337,24 @@ def test_real_photos_against_torchvision(real_data):
         for image, label, index in zip(*batch.values(), strict=True):
             assert abs(image.astype(int) - expected[index][0]).max() <= 1
             assert label == expected.targets[index]
+
+
+@pytest.mark.parametrize("budget", [None, 200_000, 0])
+def test_kept_pixels_change_no_byte(budget, folder):
+    steps, options = pf.recipes.imagenet_train(20), {"batch_size": 4, "shuffle": True, "repeat": 3}
+    loader = pf.Loader(folder, steps, cache="decoded", cache_bytes=budget, **options)
+    assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, cache=None, **options))
+    kept = loader._engine.caches.decoded
+    assert kept.used <= kept.budget
+    assert {None: kept.hits >= 30, 200_000: 0 < kept.hits < 60, 0: kept.hits == 0}[budget]
+
+
+def test_kept_pixels_are_dropped_when_their_file_changes(rng, tmp_path):
+    path, loader = tmp_path / "a.jpg", None
+    for _ in range(3):
+        path.write_bytes(save_jpeg(photo_like(rng, 20, 30)))
+        loader = loader or pf.Loader(tmp_path, cache="decoded", layout="NHWC")
+        assert_same(loader.peek()["image"][0], pf.decode(path))
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(pf.SampleError, match="truncated"):
+        loader.peek()

@@ -29,12 +29,31 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS - 1, "random-crop")
 
 
-def _crop(x: Any, sizes: list[int], seed: int) -> Any:
-    if not 0 < len(sizes) < x.ndim or any(
-        size > length for size, length in zip(sizes[::-1], x.shape[::-1], strict=False)
+def _check_fit(shape: tuple[int, ...], sizes: list[int]) -> None:
+    if not 0 < len(sizes) < len(shape) or any(
+        size > length for size, length in zip(sizes[::-1], shape[::-1], strict=False)
     ):
         rule = "the crop must fit the last axes, and leave at least one axis before them"
-        raise ValueError(f"cannot crop {tuple(sizes)} from an array of shape {x.shape}: {rule}")
+        raise ValueError(f"cannot crop {tuple(sizes)} from an array of shape {shape}: {rule}")
+
+
+def crop_on_device(x: Any, sizes: list[int], seed: int) -> Any:
+    """The offsets are drawn on the host, by cropping one place out of all those at which a crop could start."""
+    _check_fit(tuple(x.shape), sizes)
+    torch, leading = sys.modules["torch"], x.ndim - len(sizes)
+    windows = x.view({2: torch.int16, 4: torch.int32}.get(x.element_size(), x.dtype))  # not every type can be indexed
+    for axis, size in enumerate(sizes, leading):
+        windows = windows.unfold(axis, size, 1)
+    starts = tuple(windows.shape[: x.ndim])
+    places = [
+        _crop(np.broadcast_to(numbers, starts), [1] * len(sizes), seed) for numbers in np.indices(starts, sparse=True)
+    ]
+    indices = torch.from_numpy(np.stack(places).reshape(x.ndim, *x.shape[:leading])).to(x.device)
+    return windows[tuple(indices)].view(x.dtype)
+
+
+def _crop(x: Any, sizes: list[int], seed: int) -> Any:
+    _check_fit(x.shape, sizes)
     if x.dtype.hasobject:
         raise TypeError("random_crop takes arrays of numbers, not of Python objects")
     out = np.empty((*x.shape[: -len(sizes)], *sizes), x.dtype)
@@ -59,8 +78,8 @@ def _crop(x: Any, sizes: list[int], seed: int) -> Any:
 def random_crop(x: Array, shape: int | Sequence[int], seed: int = 0) -> tuple[Array, int]:
     """Crop the last `len(shape)` axes, at uniform offsets of its own for every instance of the axes before them.
 
-    Returns a new array, or a tensor for a tensor, and the seed for the next call. Only the cropped elements are read,
-    so `x` may be memory-mapped. No gradient flows through it.
+    Returns a new array, or for a tensor one on its device, and the seed for the next call. Only the cropped
+    elements are read, so `x` may be memory-mapped. No gradient flows through it.
 
     On a batch of images, include the channels: `(h, w)` would make each channel an instance, cropped at its own place.
 
@@ -73,7 +92,7 @@ def random_crop(x: Array, shape: int | Sequence[int], seed: int = 0) -> tuple[Ar
     if not is_tensor(given):
         return _crop(np.asarray(given), sizes, seed), next_seed(seed)
     if given.device.type != "cpu":
-        raise ValueError(f"random_crop takes tensors on the CPU, and this one is on {given.device}")
+        return crop_on_device(given.detach(), sizes, seed), next_seed(seed)
     torch = sys.modules["torch"]
     # As integers of the same size, since NumPy has no bfloat16 or float8.
     like = {1: torch.uint8, 2: torch.int16}.get(given.element_size(), given.dtype)

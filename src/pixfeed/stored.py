@@ -66,6 +66,13 @@ class Pending:
     dtype: str
 
 
+@dataclass(frozen=True)
+class OnDevice:
+    """An (N, H, W, C) tensor, or a list of (H, W, C), that an earlier stage left on the GPU."""
+
+    images: Any
+
+
 Stored: TypeAlias = InFiles | InBytes | InStack | InArrays
 
 

@@ -12,6 +12,11 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def picture_of_tensor(images: Any) -> tuple[int, ...]:
+    """The fields of a Picture, for a (..., H, W, C) tensor."""
+    return images.data_ptr(), images.shape[-1], *images.stride()[-3:], False
+
+
 def as_array(value: Any) -> NDArray[Any]:
     """The values of an array, or of a tensor on any device. bfloat16 becomes float32."""
     if is_tensor(value):

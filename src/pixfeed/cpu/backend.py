@@ -11,7 +11,7 @@ from pixfeed.cpu.clahe import clahe
 from pixfeed.cpu.convert import convert_pixels
 from pixfeed.cpu.copy import copy_pixels
 from pixfeed.cpu.filters import filter_pixels
-from pixfeed.cpu.interpreter import Program, Workspace, run_alone, run_sources
+from pixfeed.cpu.interpreter import Program, Workspace, keep_pixels, run_alone, run_sources
 from pixfeed.cpu.levels import equalize, stretch
 from pixfeed.cpu.measure import measure
 from pixfeed.cpu.noise import add_noise, erase
@@ -19,11 +19,13 @@ from pixfeed.cpu.pick import pick
 from pixfeed.cpu.resample import resample
 from pixfeed.cpu.tone import tone
 from pixfeed.cpu.warp import warp
+from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
+from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import OPCODES, Plan
 from pixfeed.reading.files import JPEG, OTHER, load
 from pixfeed.reading.inputs import Inputs, picture_of
@@ -59,6 +61,15 @@ class _Workspace(ThreadStruct):
 _workspace = _Workspace()
 
 
+def reader_address() -> int:
+    """Of this thread's Reader, which comes first in its workspace."""
+    return int(_workspace.address)
+
+
+def trim_workspace() -> None:
+    _workspace.trim()
+
+
 def _union(plans: Sequence[Plan]) -> NDArray[np.void]:
     regions = plans[0].regions.copy() if plans[1:] else plans[0].regions
     for plan in plans[1:]:
@@ -76,19 +87,33 @@ class Execution:
     def __init__(self, plans: Sequence[Plan], inputs: Inputs) -> None:
         self.plans, self.inputs, self._regions = plans, inputs, _union(plans)
         self.targets = [np.zeros(len(plan.rows), Picture.dtype) for plan in plans]
-        run_sources.address()  # before the decoder, which another process may still be compiling
         programs = []
         for plan, targets in zip(plans, self.targets, strict=True):
-            kernels = [0] * (len(OPCODES) * len(DTYPES))
-            for opcode, dtype in plan.kernels:
-                kernels[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[OPCODES[opcode]].address(np.dtype(dtype))
             tables = plan.rows, plan.operations, self._regions, plan.constants, inputs.table, targets
             sizes = plan.operations.shape[1], plan.copies, DTYPES.index(inputs.images.dtype)
-            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, kernels))
+            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, 0, self._kernels(plan)))
         self._programs = np.array(programs, Program.dtype)
-        self._address = self._programs.ctypes.data
-        if inputs.encoded and (inputs.table["kind"] == JPEG).any():
-            self._programs["load"] = load.address()
+        self._address, self._programs["load"] = self._programs.ctypes.data, self._loader()
+
+    def _kernels(self, plan: Plan) -> list[int] | int:
+        kernels = [0] * (len(OPCODES) * len(DTYPES))
+        for opcode, dtype in plan.kernels:
+            kernels[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[OPCODES[opcode]].address(np.dtype(dtype))
+        return kernels
+
+    def _loader(self) -> int:
+        run_sources.address()  # before the decoder, which another process may still be compiling
+        return load.address() if self.inputs.encoded and (self.inputs.table["kind"] == JPEG).any() else 0
+
+    def output(self, number: int, block: Block, room: Room) -> Any:
+        """New images, at which these rows of a plan are aimed."""
+        plan = self.plans[number]
+        dtype = np.dtype(np.int16) if room.for_torch and plan.dtype == "bfloat16" else numpy_dtype(plan.dtype)
+        images = room.empty(block.shape(plan.channels, room), dtype)
+        if block.padded:
+            images.fill(0)
+        self.aim(block.first, images.transpose(0, 2, 3, 1) if room.channels_first else images, number)
+        return images
 
     def aim(self, first_slot: int, images: NDArray[Any], plan: int = 0) -> None:
         """Send consecutive slots to the top left corners of a dense (n, H, W, C) array."""
@@ -120,25 +145,25 @@ class Execution:
     def run(self, first: int, end: int) -> list[RowError]:
         """Write the rows of these sources. Returns an error for each source that failed; the others are complete."""
         errors, status = [], self.inputs.table["status"]
-        if self._run(first, end):
-            for source in (first + np.flatnonzero(status[first:end])).tolist():
-                try:
-                    self._finish(source)
-                except RowError as error:
-                    errors.append(error)
+        if self.inputs.encoded and self.inputs.table["keep"][first:end].any():
+            self._programs["keep"] = keep_pixels.address()
+        unfinished = self.run_natively(first, end)
+        for source in (first + np.flatnonzero(status[first:end])).tolist() if unfinished else ():
+            try:
+                if status[source] == FOREIGN:
+                    pixels = self.inputs.decode_with_pillow(source)
+                    self.run_natively(source, source + 1)
+                    del pixels
+                errors += [] if status[source] == DONE else [self._error(source)]
+            except RowError as error:
+                errors.append(error)
         _workspace.trim()
         return errors
 
-    def _run(self, first: int, end: int) -> int:
+    def run_natively(self, first: int, end: int) -> int:
+        """Returns how many sources are left with a status other than DONE."""
         return int(run_sources.entry(self._address, len(self.plans), _workspace.address, first, end))
 
-    def _finish(self, source: int) -> None:
-        status = self.inputs.table["status"]
-        if status[source] == FOREIGN:
-            pixels = self.inputs.decode_with_pillow(source)
-            self._run(source, source + 1)
-            del pixels
-        if status[source] == CHANGED:
-            raise ChangedError(source)
-        if status[source] != DONE:
-            raise RowError(source, _CAUSES[status[source]])
+    def _error(self, source: int) -> RowError:
+        status = self.inputs.table["status"][source]
+        return ChangedError(source) if status == CHANGED else RowError(source, _CAUSES[status])

@@ -21,7 +21,7 @@ _RUN = 64  # elements summed at once
 
 
 @helper
-def _build(weights: Floats, operation: Operation, margin: int) -> int:
+def build_taps(weights: Floats, operation: Operation, margin: int) -> int:
     """The weights from the middle outwards. Returns how far they matter."""
     total, reach = 0.0, 0
     for tap in range(margin + 1):
@@ -80,7 +80,7 @@ def filter_pixels(
     lines, offsets = cast(scratch.lines.data, np.float32), cast(scratch.tables.data, np.int64)
     sums, padded, across = lines + ring * pitch, lines + (ring + 1) * pitch, cast(offsets + taps, np.float32)
     down, columns, rows = across + (x.margin + 1), offsets + x.margin, offsets + (2 * x.margin + 1 + y.margin)
-    reach_x, reach_y = _build(across, operation, x.margin), _build(down, operation, y.margin)
+    reach_x, reach_y = build_taps(across, operation, x.margin), build_taps(down, operation, y.margin)
     for tap in range(-reach_x, reach_x + 1):
         columns[tap] = (reach_x + tap) * group
     for plane in range(source.channels // group):

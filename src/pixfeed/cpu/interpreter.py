@@ -4,17 +4,17 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.cpu.convert import dtype_size
+from pixfeed.cpu.convert import UINT8, convert_pixels, dtype_size
 from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast
 from pixfeed.native.moves import transpose
-from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
-from pixfeed.reading.files import JPEG, Input, Reader
+from pixfeed.reading.files import JPEG, Input, Reader, region_to_read
 
 _DTYPE_COUNT = len(DTYPES)
 _ARRAY_DATA = object.__basicsize__ // 8  # NumPy's ABI has the data pointer first, after Python's own header
@@ -31,6 +31,7 @@ class Program(Struct):
     copies: int
     input_dtype: int
     load: int  # routines by address, so that only those in use are compiled
+    keep: int
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
 
 
@@ -102,13 +103,28 @@ def _run_row(program: Program, number: int, workspace: Workspace) -> int:
 
 
 @routine
+def keep_pixels(given: Input, whole: Region, workspace: Workspace) -> int:
+    """Copy a decoded file to where it is to be kept."""
+    source, kept, operation = given.picture, workspace.stages[0], workspace.scratch.tile.coarse
+    if source.transposed and not _turn_upright(source, whole, workspace.upright):
+        return NO_MEMORY
+    set_planar(kept, given.keep, source.channels, given.height, given.width)
+    operation.y.origin = operation.y.offset = operation.x.origin = operation.x.offset = 0
+    operation.y.size, operation.x.size, operation.mode, operation.constants = given.height, given.width, UINT8, -1
+    return convert_pixels(operation, source, source.data, kept, workspace.scratch)
+
+
+@routine
 def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, first: int, end: int) -> int:
     """Run every program's rows for these shared inputs. Returns how many are left with a status other than DONE."""
     unfinished = 0
     for source in range(first, end):
         given = programs[0].inputs[source]
+        wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
         if given.kind == JPEG:
-            given.status = call_at(programs[0].load, workspace.reader, given, programs[0].regions[source])
+            given.status = call_at(programs[0].load, workspace.reader, given, wanted)
+        if given.keep and given.status == DONE:
+            given.status = call_at(programs[0].keep, given, wanted, workspace)
         for number in range(count):
             program = programs[number]
             workspace.scratch.constants = program.constants

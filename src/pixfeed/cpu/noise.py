@@ -13,12 +13,14 @@ from pixfeed.native.vector import Vector, convert, load, ramp, reinterpret, squa
 from pixfeed.plan.table import Operation
 
 _MEAN, _SIGMA, _LOW, _HIGH, _KEY, _OTHER_KEY, _TOP, _LEFT, _BOTTOM, _RIGHT = range(10)  # an operation's values
+MIXERS = 0x7FEB352D, 0x846CA68B
+INVERSE_NORMAL = _C0, _C1, _C2, _D1, _D2, _D3 = 2.515517, 0.802853, 0.010328, 1.432788, 0.189269, 0.001308
 
 
 @helper
 def _scrambled(bits: Vector) -> Vector:
-    bits = (bits ^ bits >> 16) * 0x7FEB352D
-    bits = (bits ^ bits >> 15) * 0x846CA68B
+    bits = (bits ^ bits >> 16) * MIXERS[0]
+    bits = (bits ^ bits >> 15) * MIXERS[1]
     return bits ^ bits >> 16
 
 
@@ -27,7 +29,7 @@ def _normal(bits: Vector) -> Vector:
     """One bit is the sign, and the others the tail's probability. Abramowitz and Stegun's 26.2.23 inverts that."""
     tail = (convert(reinterpret(bits & 0x7FFFFFFF, np.int32), np.float32) + 0.5) * 2.0**-32
     t = square_root(log2(tail) * -1.3862944)
-    value = t - ((t * 0.010328 + 0.802853) * t + 2.515517) / (((t * 0.001308 + 0.189269) * t + 1.432788) * t + 1)
+    value = t - ((t * _C2 + _C1) * t + _C0) / (((t * _D3 + _D2) * t + _D1) * t + 1)
     return reinterpret(reinterpret(value, np.uint32) ^ (bits & 0x80000000), np.float32)
 
 

@@ -26,6 +26,12 @@ def whole_strips(count: int) -> int:
 
 
 @helper
+def goes_down_first(operation: Operation) -> bool:
+    """Pillow's rule."""
+    return operation.y.length - operation.y.scaled > max(2 * (operation.x.length - operation.x.scaled), 0)
+
+
+@helper
 def weighted_sum(
     out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int
 ) -> None:
@@ -115,7 +121,7 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
 @routine
 def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     y, x, across, down, group = operation.y, operation.x, scratch.across, scratch.down, source.pixel_pitch
-    down_first = y.length - y.scaled > max(2 * (x.length - x.scaled), 0)  # Pillow's rule
+    down_first = goes_down_first(operation)
     if source.transposed:  # the sums are the same sideways, and the result is far less to turn than the source
         y, x, down_first = x, y, not down_first
     across_bytes, size = filter_bytes(operation, x), itemsize(pixels)

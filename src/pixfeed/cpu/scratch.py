@@ -5,8 +5,8 @@ from pixfeed.cpu.weights import Filter
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Floats, Pointer, Sample, Struct
-from pixfeed.native.picture import Picture, Region
-from pixfeed.plan.table import Operation, Projection
+from pixfeed.native.picture import Picture
+from pixfeed.plan.tiles import Tile
 
 
 class Scratch(Struct):
@@ -18,12 +18,8 @@ class Scratch(Struct):
     summary: Buffer
     # For warps:
     places: Places
-    area: Region  # of the output
-    tile: Projection  # from that area to the input
-    grid: Projection  # from that area to the texture
-    window: Region  # of the input, or of `small`
-    coarse: Operation  # resizes the input into `small`
-    small: Picture
+    tile: Tile
+    small: Picture  # the tile's coarser copy
     small_memory: Buffer
     texture: Buffer
 

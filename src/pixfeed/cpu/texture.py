@@ -14,7 +14,7 @@ from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, filter_weight, put_weight
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
-from pixfeed.native.picture import Picture, Region
+from pixfeed.native.picture import Picture
 from pixfeed.native.vector import convert, load, multiply_high, shuffler, store
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.table import Operation
@@ -50,15 +50,15 @@ def _interleave(out: Pointer[Sample], row: Pointer[Sample], source: Picture, cha
 
 
 @helper
-def _half_width(operation: Operation, stretch: float) -> int:
+def half_width(operation: Operation, stretch: float) -> int:
     """The taps on each side of the middle one. A warp that does not shrink has none, whatever its rounding errors."""
     return (2 if operation.mode == BICUBIC else 1) * ceil(stretch) - 1 if stretch > 1.0001 else 0
 
 
 @helper
-def _build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float, fixed_point: bool) -> None:
+def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float, fixed_point: bool) -> None:
     """Mix the filters of the whole stretches on either side, so that interpolating brings it to the right variance."""
-    half, wide = _half_width(operation, stretch), ceil(stretch)
+    half, wide = half_width(operation, stretch), ceil(stretch)
     narrow = max(wide - 1, 1)
     share = (stretch * stretch - narrow * narrow) / (2 * narrow + 1)
     for tap in range(-half, half + 1):
@@ -87,17 +87,11 @@ def _blur(
 
 @routine
 def build_texture(
-    operation: Operation,
-    source: Picture,
-    pixels: Pointer[Sample],
-    channels: int,
-    window: Region,
-    stretch_x: float,
-    stretch_y: float,
-    scratch: Scratch,
+    operation: Operation, source: Picture, pixels: Pointer[Sample], channels: int, scratch: Scratch
 ) -> int:
     """Fill `scratch.texture` from the first `channels` at `pixels`. Returns its pitch, or 0 if there is no memory."""
-    half_x, half_y = _half_width(operation, stretch_x), _half_width(operation, stretch_y)
+    window, stretch_x, stretch_y = scratch.tile.window, scratch.tile.stretch_x, scratch.tile.stretch_y
+    half_x, half_y = half_width(operation, stretch_x), half_width(operation, stretch_y)
     width, height, pad_x, pad_y = (
         window.right - window.left,
         window.bottom - window.top,
@@ -113,8 +107,8 @@ def build_texture(
     texture, corner = cast(scratch.texture.data, pixels), pixels + window.left * source.pixel_pitch
     across = cast(scratch.tables.data, np.int32)
     down = across + 2 * pad_x
-    _build_blur(across, operation, stretch_x, size == 1)
-    _build_blur(down, operation, stretch_y, size == 1)
+    build_blur(across, operation, stretch_x, size == 1)
+    build_blur(down, operation, stretch_y, size == 1)
     for number in range(height + 2 * pad_y):
         out, y = texture + number * pitch, min(max(number - pad_y, 0), height - 1)
         _interleave(out + TEXEL * pad_x, corner + (window.top + y) * source.row_pitch, source, channels, width)

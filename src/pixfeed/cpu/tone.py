@@ -18,7 +18,7 @@ from pixfeed.plan.primitives import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE
 from pixfeed.plan.projection import limited
 from pixfeed.plan.table import Operation
 
-_RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
+GREY_WEIGHTS = _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
 _FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values; the third is CONTRAST's share of the mean
 _BYTES, _IN_CACHE = 64, 8192
 _PLANES, _MIXED, _FLAT = range(3)  # how three vectors are found; where channels do not matter, they are consecutive

@@ -1,7 +1,5 @@
 """WARP: a bilinear or bicubic affine or perspective warp, a tile at a time."""
 
-from math import ceil
-
 import numpy as np
 
 from pixfeed.cpu.locate import LANES, Places, inside, locate
@@ -11,18 +9,15 @@ from pixfeed.cpu.texture import BORDER, TEXEL, build_texture
 from pixfeed.cpu.weights import cubic_sharpness
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Sample, assign, cast, itemsize
-from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
+from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, itemsize
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
 from pixfeed.plan.geometry import BICUBIC
-from pixfeed.plan.projection import apply, footprint, is_perspective, limited, move_input, move_output, pace
-from pixfeed.plan.table import Axis, Operation, Projection
+from pixfeed.plan.projection import apply, limited
+from pixfeed.plan.table import Operation, Projection
+from pixfeed.plan.tiles import LARGEST_TILE, plan_tile, tile_side
 
-_TILE = 512
-_PERSPECTIVE_TILES = 6  # along a side of 512 or more: enough for one width of blur to suit all of a tile
-_MOST_BLUR = 4.001  # beyond this stretch, the window is first resized to twice the output's resolution
-_BLUR_AFTER_RESIZE = 0.866  # of the full stretch, so that the two filters' variances add up to one's
-_LINE = _TILE + 2 * LANES
+_LINE = LARGEST_TILE + 2 * LANES
 
 _first, _second, _third, _fourth = (shuffler(range(TEXEL * n, TEXEL * (n + 1))) for n in range(4))
 _join, _each_channel = shuffler(range(4 * TEXEL)), shuffler(np.arange(4).repeat(TEXEL).tolist())
@@ -120,58 +115,24 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
     return 0
 
 
-@helper
-def _coarsen(axis: Axis, first: int, end: int, stretch: float) -> None:
-    size = ceil((end - first) * 2 / stretch) if stretch > _MOST_BLUR else end - first
-    axis.origin, axis.direction, axis.length = first, 1, end - first
-    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
-
-
-@helper
-def _rest_of(stretch: float, axis: Axis) -> float:
-    return stretch if stretch <= _MOST_BLUR else min(stretch * axis.size / axis.length, 2.0) * _BLUR_AFTER_RESIZE
-
-
 @routine
 def _warp_tile(
-    operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, area: Region, scratch: Scratch
+    operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
-    y, x, tile, grid, window = operation.y, operation.x, scratch.tile, scratch.grid, scratch.window
-    width, height, middle_x, middle_y = (
+    area, coarse, tile, grid = scratch.tile.area, scratch.tile.coarse, scratch.tile.inner, scratch.tile.grid
+    width, height, soft_x, soft_y = (
         area.right - area.left,
         area.bottom - area.top,
-        (area.left + area.right) / 2,
-        (area.top + area.bottom) / 2,
+        scratch.tile.soft_x,
+        scratch.tile.soft_y,
     )
-    soft_x = pace(operation.projection.matrix, 0, middle_x, middle_y)
-    soft_y = pace(operation.projection.matrix, 1, middle_x, middle_y)
-    if not operation.antialias:
-        soft_x, soft_y = min(soft_x, 1.0), min(soft_y, 1.0)
-    left, right = footprint(operation, 0, x.length, area.left, area.top, area.right, area.bottom)
-    top, bottom = footprint(operation, 1, y.length, area.left, area.top, area.right, area.bottom)
-    coarse = scratch.coarse
-    _coarsen(coarse.x, x.origin + left, x.origin + right, soft_x)
-    _coarsen(coarse.y, y.origin + top, y.origin + bottom, soft_y)
-    window.left, window.top = coarse.x.origin, coarse.y.origin
-    if max(soft_x, soft_y) > _MOST_BLUR:
-        coarse.mode, coarse.antialias, small = operation.mode, True, scratch.small
-        pitch = whole_strips(coarse.x.size * source.pixel_pitch)
-        group, size = source.pixel_pitch, itemsize(pixels)
-        if not lay_out(small, scratch.small_memory, source.channels, group, coarse.y.size, pitch, size):
+    if scratch.tile.is_coarse:
+        small, group, pitch = scratch.small, source.pixel_pitch, whole_strips(coarse.x.size * source.pixel_pitch)
+        if not lay_out(small, scratch.small_memory, source.channels, group, coarse.y.size, pitch, itemsize(pixels)):
             return NO_MEMORY
         if resample(coarse, source, pixels, small, scratch) != DONE:
             return NO_MEMORY
-        source, pixels, window.left, window.top = small, cast(small.data, pixels), 0, 0
-    window.right, window.bottom = window.left + coarse.x.size, window.top + coarse.y.size
-
-    assign(tile, operation.projection)
-    move_output(tile, 0, 1.0, float(area.left))
-    move_output(tile, 1, 1.0, float(area.top))
-    assign(grid, tile)
-    scale_x, scale_y = coarse.x.size / coarse.x.length, coarse.y.size / coarse.y.length
-    move_input(grid, 0, scale_x, 0.5 - left * scale_x)  # in texels from the one before the window's first
-    move_input(grid, 1, scale_y, 0.5 - top * scale_y)
-
+        source, pixels = small, cast(small.data, pixels)
     if not reserve(scratch.lines, 4 * (_LINE * (TEXEL + 10) + TEXEL)):
         return NO_MEMORY
     line, places = cast(scratch.lines.data, np.float32), scratch.places
@@ -180,9 +141,7 @@ def _warp_tile(
     places.last_x, places.last_y, places.pixel_pitch = coarse.x.size + 0.999, coarse.y.size + 0.999, TEXEL
     for channel in range(0, source.channels, TEXEL):
         channels, given = min(TEXEL, source.channels - channel), pixels + channel * source.plane_pitch
-        places.row_pitch = build_texture(
-            operation, source, given, channels, window, _rest_of(soft_x, coarse.x), _rest_of(soft_y, coarse.y), scratch
-        )
+        places.row_pitch = build_texture(operation, source, given, channels, scratch)
         if places.row_pitch == 0:
             return NO_MEMORY
         texture = cast(scratch.texture.data, pixels) + (BORDER - 1) * (places.row_pitch + TEXEL)
@@ -210,12 +169,10 @@ def _warp_tile(
 
 @routine
 def warp(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    area, height, width, side = scratch.area, operation.y.size, operation.x.size, _TILE
-    if operation.antialias and is_perspective(operation.projection.matrix):
-        side = min(whole_strips(max(height, width, 512) // _PERSPECTIVE_TILES), _TILE)
-    for top in range(0, height, side):
-        for left in range(0, width, side):
-            area.top, area.left, area.bottom, area.right = top, left, min(top + side, height), min(left + side, width)
-            if _warp_tile(operation, source, pixels, target, area, scratch) != DONE:
+    side = tile_side(operation)
+    for top in range(0, operation.y.size, side):
+        for left in range(0, operation.x.size, side):
+            plan_tile(scratch.tile, operation, top, left)
+            if _warp_tile(operation, source, pixels, target, scratch) != DONE:
                 return NO_MEMORY
     return DONE

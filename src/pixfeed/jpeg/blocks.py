@@ -63,6 +63,12 @@ class Blocks(Struct):
     samples: Buffer
 
 
+@helper
+def quant_value(header: Header, component: int, data: Bytes, place: int) -> int:
+    table = data + header.quant_at[header.components[component].quant_table]
+    return int(table[1 + 2 * place] << 8 | table[2 + 2 * place] if table[0] >> 4 else table[1 + place])
+
+
 @routine
 def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stream, data: Bytes) -> int:
     """Get ready for the columns, ring and record set in `blocks`. False if there is no memory."""
@@ -82,11 +88,8 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
                 blocks.run_component[later], blocks.run_place[later] = number, place
                 place += 8 * component.across
             block += 1
-        table = data + header.quant_at[component.quant_table]
-        wide = table[0] >> 4
         for place in range(64):
-            value = table[1 + 2 * place] << 8 | table[2 + 2 * place] if wide else table[1 + place]
-            blocks.quant[64 * number + huffman.destination[128 + place]] = value
+            blocks.quant[64 * number + huffman.destination[128 + place]] = quant_value(header, number, data, place)
     starts, at = cast(blocks.starts.data, np.int64), stream.start
     for number in range(entry_count(header)):
         at += read_entry(blocks.record, number)[0]

@@ -21,7 +21,7 @@ from pixfeed.native.vector import (
     zip_low,
 )
 
-_NARROW = 4  # libjpeg repeats the chroma of images up to this wide, and interpolates that of wider ones
+NARROW = 4  # libjpeg repeats the chroma of images up to this wide, and interpolates that of wider ones
 _alternate = shuffler(np.arange(32).reshape(2, 2, 8).transpose(0, 2, 1).ravel().tolist())
 
 
@@ -47,7 +47,7 @@ def _to_rgb(luma: Vector, blue: Vector, red: Vector) -> tuple[Vector, Vector, Ve
 def _blend_rows(header: Header, plane: Plane, y: int, first: int, end: int, out: Pointer[np.int16]) -> int:
     """Four times the signed chroma at the height of row `y`, by libjpeg's triangle filter. `out` is by column."""
     near = far = _row(plane, y >> 1 if header.mcu_height == 16 else y)
-    if header.mcu_height == 16 and (header.mcu_width == 8 or header.width > _NARROW):
+    if header.mcu_height == 16 and (header.mcu_width == 8 or header.width > NARROW):
         far = _row(plane, min(max((y >> 1) + 2 * (y & 1) - 1, 0), (header.height - 1) >> 1))
     for x in range(first, end, 16):
         store(out + x, convert(load(near + x, 16), np.int16) * 3 + (convert(load(far + x, 16), np.int16) - 512))
@@ -81,7 +81,7 @@ def convert_row(
         _blend_rows(header, planes[1], y, first, end, blue + -(left >> 1))
         _blend_rows(header, planes[2], y, first, end, red + -(left >> 1))
         reach, (even_rounding, odd_rounding) = (
-            int(header.width > _NARROW),
+            int(header.width > NARROW),
             (8, 7) if header.mcu_height == 16 else (4, 8),
         )
         for x in range(0, width, 32):

@@ -35,19 +35,17 @@ class Decoder(Struct):
 
 
 @routine
-def decode(
-    decoder: Decoder, header: Header, data: Bytes, size: int, slot: IndexSlot, wanted: Region, picture: Picture
-) -> int:
-    """Decode a window of the file that `header` was parsed from. A file with no index is first scanned to its end."""
+def find_index(decoder: Decoder, header: Header, data: Bytes, size: int, slot: IndexSlot, decodes_here: int) -> int:
+    """Get the stream, tables and index of the file that `header` was parsed from. With no index, it is scanned."""
     huffman, stream, record = decoder.huffman, decoder.stream, slot.known
-    if not build_tables(huffman, header, data, size):
-        return FOREIGN
     status = unstuff(stream, header, data, size)
     if status != DONE:
         return status
     digest = checksum(data, size, decoder.spare) if address(record) or address(slot.fresh) else 0
     if address(record):
         slot.outcome = INDEX_HIT if has_stamp(record, header, digest, size) else INDEX_STALE
+    if not build_tables(huffman, header, data, size if decodes_here or slot.outcome != INDEX_HIT else 0):
+        return FOREIGN
     if slot.outcome != INDEX_HIT:
         if not reserve(decoder.record, record_size(header)):
             return NO_MEMORY
@@ -59,7 +57,16 @@ def decode(
             write_stamp(record, header, digest, size)
             copy(slot.fresh, record, slot.size)
             slot.outcome = INDEX_WRITTEN
-    if not header.decodable:
-        return FOREIGN
     decoder.window.blocks.record = record
-    return decode_window(decoder.window, huffman, header, stream, data, wanted, picture)
+    return DONE if header.decodable else FOREIGN
+
+
+@routine
+def decode(
+    decoder: Decoder, header: Header, data: Bytes, size: int, slot: IndexSlot, wanted: Region, picture: Picture
+) -> int:
+    """Make `picture` hold a window of the file."""
+    status = find_index(decoder, header, data, size, slot, True)
+    if status != DONE:
+        return status
+    return decode_window(decoder.window, decoder.huffman, header, decoder.stream, data, wanted, picture)

@@ -59,6 +59,7 @@ class Huffman(Struct):
     code_lengths: Annotated[Bytes, 1 << PEEK]
     block_ends: Annotated[Ints, 2 * LANES * LANE_ENDS]  # (bit address, position) by lane and block
     lanes: Annotated[Pointer[Lane], LANES]
+    subtable_count: int
 
 
 @routine
@@ -141,7 +142,7 @@ def _build_pairs(huffman: Huffman, table: int, counts: Bytes) -> int:
 
 @routine
 def build_tables(huffman: Huffman, header: Header, data: Bytes, size: int) -> int:
-    """Get ready for a file. False if its tables are irregular."""
+    """Get ready to walk a file of `size` bytes. False if its tables are irregular."""
     built = subtables = 0
     paired = size - header.scan_start > _WORTH_PAIRING
     for number in range(2 * header.component_count):
@@ -154,6 +155,7 @@ def build_tables(huffman: Huffman, header: Header, data: Bytes, size: int) -> in
                 return False
             if number & paired:
                 _build_pairs(huffman, table, data + header.huffman_at[table])
+    huffman.subtable_count = subtables
     for block in range(RUN_BLOCKS):
         component = header.components[header.block_component[block % header.mcu_blocks]]
         after = huffman.table_after + 128 * (block + 1)

@@ -25,8 +25,12 @@ from pixfeed.native.vector import (
 )
 
 _RANK = np.argsort([0, 4, 2, 6, 1, 3, 5, 7])
-_ZIGZAG = sorted(np.ndindex(8, 8), key=lambda at: (sum(at), at[0] if sum(at) % 2 else at[1]))
-PLACES = np.array([_RANK[row] // 2 * 16 + _RANK[column] * 2 + _RANK[row] % 2 for row, column in _ZIGZAG])
+ZIGZAG = sorted(np.ndindex(8, 8), key=lambda at: (sum(at), at[0] if sum(at) % 2 else at[1]))
+PLACES = np.array([_RANK[row] // 2 * 16 + _RANK[column] * 2 + _RANK[row] % 2 for row, column in ZIGZAG])
+
+# The weights of frequencies 0, 2, 4, 6 and 1, 3, 5, 7 in outputs 0 to 3. Outputs 7 to 4 subtract the odd ones.
+EVEN = (8192, 10703, 8192, 4433), (8192, 4433, -8192, -10704), (8192, -4433, -8192, 10704), (8192, -10703, 8192, -4433)
+ODD = (11363, 9633, 6437, 2260), (9633, -2259, -11362, -6436), (6437, -11362, 2261, 9633), (2260, -6436, 9633, -11363)
 
 _even_pairs = shuffler([0, 2, 8, 10, 4, 6, 12, 14])
 _odd_pairs = shuffler([1, 3, 9, 11, 5, 7, 13, 15])
@@ -38,13 +42,14 @@ _transpose_quarters = shuffler(np.arange(32).reshape(2, 4, 4).transpose(0, 2, 1)
 @helper
 def _transform(v04: Vector, v26: Vector, v13: Vector, v57: Vector, rounding: int, shift: int) -> tuple[Vector, ...]:
     """One pass. Its outputs come packed two to a vector: 0 and 1, 2 and 3, 4 and 5, 6 and 7."""
-    sum04, difference04 = dot_pairs(v04, 8192, 8192) + rounding, dot_pairs(v04, 8192, -8192) + rounding
-    outer, inner = dot_pairs(v26, 10703, 4433), dot_pairs(v26, 4433, -10704)
+    sum04 = dot_pairs(v04, EVEN[0][0], EVEN[0][2]) + rounding
+    difference04 = dot_pairs(v04, EVEN[1][0], EVEN[1][2]) + rounding
+    outer, inner = dot_pairs(v26, EVEN[0][1], EVEN[0][3]), dot_pairs(v26, EVEN[1][1], EVEN[1][3])
     even0, even1, even2, even3 = sum04 + outer, difference04 + inner, difference04 - inner, sum04 - outer
-    odd0 = dot_pairs(v13, 11363, 9633) + dot_pairs(v57, 6437, 2260)
-    odd1 = dot_pairs(v13, 9633, -2259) + dot_pairs(v57, -11362, -6436)
-    odd2 = dot_pairs(v13, 6437, -11362) + dot_pairs(v57, 2261, 9633)
-    odd3 = dot_pairs(v13, 2260, -6436) + dot_pairs(v57, 9633, -11363)
+    odd0 = dot_pairs(v13, ODD[0][0], ODD[0][1]) + dot_pairs(v57, ODD[0][2], ODD[0][3])
+    odd1 = dot_pairs(v13, ODD[1][0], ODD[1][1]) + dot_pairs(v57, ODD[1][2], ODD[1][3])
+    odd2 = dot_pairs(v13, ODD[2][0], ODD[2][1]) + dot_pairs(v57, ODD[2][2], ODD[2][3])
+    odd3 = dot_pairs(v13, ODD[3][0], ODD[3][1]) + dot_pairs(v57, ODD[3][2], ODD[3][3])
     return (
         pack(even0 + odd0 >> shift, even1 + odd1 >> shift),
         pack(even2 + odd2 >> shift, even3 + odd3 >> shift),

@@ -29,29 +29,45 @@ def _reversed_if(condition: int, first: int, end: int, size: int) -> tuple[int, 
     return (size - end, size - first) if condition else (first, end)
 
 
+@helper
+def reversals(header: Header) -> tuple[int, int]:
+    """Whether the stored rows, and the stored columns, are in the opposite order to the upright image's."""
+    return _REVERSES_ROWS >> header.orientation & 1, _REVERSES_COLUMNS >> header.orientation & 1
+
+
+@helper
+def stored_window(header: Header, wanted: Region) -> tuple[int, int, int, int]:
+    """The top, bottom, left and right in the stored image of a region of the upright one."""
+    top, bottom, left, right = wanted.top, wanted.bottom, wanted.left, wanted.right
+    if header.orientation >= 5:
+        top, bottom, left, right = left, right, top, bottom
+    top, bottom = _reversed_if(reversals(header)[0], top, bottom, header.height)
+    left, right = _reversed_if(reversals(header)[1], left, right, header.width)
+    return top, bottom, left, right
+
+
+@helper
+def mcus_under(header: Header, top: int, bottom: int, left: int, right: int) -> tuple[int, int, int, int]:
+    """The MCU rows and columns that a stored window needs. Subsampled chroma reaches one pixel further."""
+    reach_y, reach_x = header.mcu_height // 16, header.mcu_width // 16
+    return (
+        max(top - reach_y, 0) // header.mcu_height,
+        min((bottom + reach_y - 1) // header.mcu_height + 1, header.mcu_rows),
+        max(left - reach_x, 0) // header.mcu_width,
+        min((right + reach_x - 1) // header.mcu_width + 1, header.mcu_columns),
+    )
+
+
 @routine
 def decode_window(
     window: Window, huffman: Huffman, header: Header, stream: Stream, data: Bytes, wanted: Region, picture: Picture
 ) -> int:
     """Make `picture` hold at least `wanted`, a non-empty region of the upright image."""
-    transposed = header.orientation >= 5
-    reverse_rows = _REVERSES_ROWS >> header.orientation & 1
-    reverse_columns = _REVERSES_COLUMNS >> header.orientation & 1
-    top, bottom, left, right = wanted.top, wanted.bottom, wanted.left, wanted.right
-    if transposed:
-        top, bottom, left, right = left, right, top, bottom
-    top, bottom = _reversed_if(reverse_rows, top, bottom, header.height)
-    left, right = _reversed_if(reverse_columns, left, right, header.width)
+    transposed, (reverse_rows, reverse_columns) = header.orientation >= 5, reversals(header)
+    top, bottom, left, right = stored_window(header, wanted)
     left &= -2
-    height, width = bottom - top, right - left
-
-    # Subsampled chroma is interpolated, which reaches one pixel further.
-    reach_y, reach_x = header.mcu_height // 16, header.mcu_width // 16
-    blocks = window.blocks
-    blocks.first_column = max(left - reach_x, 0) // header.mcu_width
-    blocks.end_column = min((right + reach_x - 1) // header.mcu_width + 1, header.mcu_columns)
-    row = max(top - reach_y, 0) // header.mcu_height
-    end_row = min((bottom + reach_y - 1) // header.mcu_height + 1, header.mcu_rows)
+    height, width, blocks, reach_y = bottom - top, right - left, window.blocks, header.mcu_height // 16
+    row, end_row, blocks.first_column, blocks.end_column = mcus_under(header, top, bottom, left, right)
     band = _BAND_BLOCKS // ((blocks.end_column - blocks.first_column) * header.mcu_blocks) + 2
     blocks.ring = min(band + 1, end_row - row)
 

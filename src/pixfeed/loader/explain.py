@@ -1,16 +1,18 @@
 """A loader in words."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from pixfeed.errors import printable
-from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Job, Recipe
 from pixfeed.loader.order import Span
+from pixfeed.loader.prefetch import Engine
 from pixfeed.plan.describe import describe_row
 from pixfeed.steps.base import Barrier
-from pixfeed.work.route import steps_of
+from pixfeed.work.brief import Placed
+from pixfeed.work.route import needs_host, steps_of
 
 
 class Text(str):
@@ -20,7 +22,14 @@ class Text(str):
         return str(self)
 
 
-def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, dropped: Counter[str]) -> Text:
+def _where(engine: Engine, ahead: Sequence[Placed], could: bool = True) -> str:
+    """For a loader with a GPU, where something runs that has these steps from its own stage on."""
+    if not engine.device:
+        return ""
+    return f" [{engine.device.name if could and not needs_host(ahead) else 'cpu'}]"
+
+
+def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str]) -> Text:
     order, output = recipe.order, recipe.output
     shuffling = (
         "drawn by weight" if order.cumulative_weights is not None else "shuffled" if order.shuffle else "in order"
@@ -31,16 +40,14 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, 
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
         f"steps    {', '.join(str(item.step) for item in recipe.route.whole.steps) or 'none'}",
         f"batch    {', '.join(output.names)}; {output.layout}, for {'torch' if output.to_torch else 'NumPy'}",
-        f"threads  {threads}",
+        f"threads  {engine.threads}",
     ]
-    if cache:
-        hits = f"{cache.hits:,} hits in {cache.reads:,} reads"
-        lines.append(f"cache    seek indexes, {cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB; {hits}")
+    lines += [f"cache    {line}" for line in engine.caches.describe()]
     if dropped:
         lines.append(
             f"dropped  {dropped['empty']:,} objects with no area, {dropped['outside']:,} that left the picture"
         )
-    job = Job(recipe, span) if span.starts else None
+    job = Job(recipe, span, engine.device) if span.starts else None
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:
@@ -49,8 +56,11 @@ def explain(recipe: Recipe, span: Span, threads: int, cache: IndexCache | None, 
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
         for number, view in enumerate(job.work.views):
             lines += [f"view     {number}"] * job.work.is_listed
-            lines += [f"           {line}" for line in describe_row(view.plan, 0)]
-    for item in recipe.route.rest:
+            reading, *passes = describe_row(view.plan, 0)
+            decodes = inputs.table["index"]["size"][0] > 0
+            lines += [f"           {reading}{_where(engine, recipe.route.whole.steps, decodes)}"]
+            lines += [f"           {line}{_where(engine, recipe.route.whole.steps)}" for line in passes]
+    for position, item in enumerate(recipe.route.rest):
         kind = "barrier " if steps_of(Barrier, [item.step]) else "then    "
-        lines.append(f"{kind} {item}")
+        lines.append(f"{kind} {item}{_where(engine, recipe.route.rest[position:])}")
     return Text("\n".join(map(printable, lines)))

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixfeed.columns import Column, sliced
+from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError, SampleError, SizesDiffer
-from pixfeed.loader.index_cache import IndexCache
+from pixfeed.loader.caches import Caches
 from pixfeed.loader.look import Look
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Order, Span
@@ -22,7 +23,7 @@ from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source
 from pixfeed.work.drawing import Chance
 from pixfeed.work.phases import Phases
-from pixfeed.work.route import Route
+from pixfeed.work.route import Route, needs_host
 from pixfeed.work.trip import Stage, Trip
 from pixfeed.work.work import Work, chunks_of
 
@@ -38,6 +39,10 @@ class Recipe:
     order: Order
     output: Output
     exif: bool
+
+    def first_on(self, device: Device | None) -> Device | None:
+        """Where the steps before any barrier run."""
+        return None if needs_host(self.route.whole.steps) else device
 
     @property
     def is_staged(self) -> bool:
@@ -60,7 +65,8 @@ class Failure:
 class Job:
     """The plan and the fields of a span of batches. Making it raises if any of its samples is bad."""
 
-    def __init__(self, recipe: Recipe, span: Span) -> None:
+    def __init__(self, recipe: Recipe, span: Span, device: Device | None = None) -> None:
+        self.device = device
         self.recipe, source, brief = recipe, recipe.source, recipe.route.first
         positions, self.bounds = recipe.order.positions(span)
         self.indices, self.chance = (
@@ -73,7 +79,9 @@ class Job:
         try:
             inputs = Inputs(source.locate(self.indices), recipe.exif) if brief.needs_plan else None
             self.columns = self._columns(inputs)
-            self.work = Work(brief, inputs, self.columns, self.chance) if inputs else None
+            self.work = (
+                Work(brief, inputs, self.columns, self.chance, device=recipe.first_on(device)) if inputs else None
+            )
             if self.work and recipe.output.ragged == "error" and not recipe.is_staged:
                 self.work.check_sizes(self.bounds)
         except RowError as error:
@@ -96,11 +104,11 @@ class Job:
         named.__cause__ = error.__cause__
         return named
 
-    def run(self, first: int, end: int, cache: IndexCache | None) -> list[RowError]:
+    def run(self, first: int, end: int, caches: Caches) -> list[RowError]:
         assert self.work is not None
-        if cache is None or not (self.work.inputs.encoded and self.work.execution):
+        if not (self.work.execution and (caches.index or caches.decoded)):
             return self.work.run(first, end)
-        with cache.lent_to(self.work.inputs.table["index"][first:end], self.indices[first:end]):
+        with caches.lent_to(self.work.inputs, slice(first, end), self.indices[first:end]):
             return self.work.run(first, end)
 
     def looks(self, work: Work) -> list[Look]:
@@ -138,21 +146,23 @@ class Group:
         """How many threads it can keep busy."""
         return max(len(self._chunks), 1)
 
-    def phases(self, memory: BatchMemory, cache: IndexCache | None, threads: int) -> Phases[list[Batch | Failure]]:
+    def phases(self, memory: BatchMemory, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
         """They end with the batches up to the first bad sample, and then its error."""
         job, work, output = self._job, self._job.work, self._job.recipe.output
         if work is None:
             fields = [{name: sliced(column, *batch) for name, column in job.columns.items()} for batch in self._batches]
-            return [Batch(output.batch(one, []), None) for one in fields]
+            return [Batch(output.batch(one, [], job.device), None) for one in fields]
         room, looks = output.room(memory), job.looks(work)
         made = [work.allocate(first, end, room) for first, end in self._batches]
-        errors = yield [partial(job.run, *chunk, cache) for chunk in self._chunks]
+        errors = yield [partial(job.run, *chunk, caches) for chunk in self._chunks]
         error = min(errors, key=lambda e: e.row, default=None)
         results: list[Batch | Failure] = []
         for (first, end), arrays in zip(self._batches, made, strict=True):
             if error and error.row < end:
                 return [*results, Failure(job.sample_error(error), error.transient)]
-            results.append(Batch(output.batch(work.collect(first, end, arrays), looks), work.dropped(first, end)))
+            results.append(
+                Batch(output.batch(work.collect(first, end, arrays), looks, job.device), work.dropped(first, end))
+            )
         return results
 
 
@@ -163,16 +173,16 @@ class StagedGroup(Group):
     def width(self) -> int:
         return max(self._batches[0][1] - self._batches[0][0] >> 1, 1)
 
-    def phases(self, memory: BatchMemory, cache: IndexCache | None, threads: int) -> Phases[list[Batch | Failure]]:
+    def phases(self, memory: BatchMemory, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
         job, recipe, [(first, end)] = self._job, self._job.recipe, self._batches
         chance, indices = (
             replace(job.chance, positions=job.chance.positions[first:end]),
             job.indices[first:end].tolist(),
         )
-        trip = Trip(recipe.route, chance, recipe.output.room(memory), threads, recipe.exif)
+        trip = Trip(recipe.route, chance, recipe.output.room(memory), threads, recipe.exif, job.device)
         try:
             if job.work:
-                fields, work = yield from trip.phases(Stage(job.work, first, end, partial(job.run, cache=cache)))
+                fields, work = yield from trip.phases(Stage(job.work, first, end, partial(job.run, caches=caches)))
             else:
                 fields, work = yield from trip.from_items(
                     lambda row: {"image_id": indices[row]} | recipe.source.fetch(indices[row]) | {"index": indices[row]}
@@ -181,17 +191,17 @@ class StagedGroup(Group):
             error.shift(first)
             return [Failure(job.sample_error(error), error.transient)]
         fields |= {"label": recipe.output.labels(fields["label"])} if "label" in fields else {}
-        return [Batch(recipe.output.batch(fields, job.looks(work)), trip.dropped)]
+        return [Batch(recipe.output.batch(fields, job.looks(work), job.device), trip.dropped)]
 
 
-def plan_span(recipe: Recipe, span: Span) -> list[Group | Failure]:
+def plan_span(recipe: Recipe, span: Span, device: Device | None) -> list[Group | Failure]:
     try:
-        return [*Job(recipe, span).groups()]
+        return [*Job(recipe, span, device).groups()]
     except Exception as error:
         if len(span.starts) == 1:
             return [Failure(error)]
     middle = len(span.starts) // 2
-    groups = plan_span(recipe, Span(span.epoch, span.starts[:middle]))
+    groups = plan_span(recipe, Span(span.epoch, span.starts[:middle]), device)
     if isinstance(groups[-1], Failure):
         return groups
-    return groups + plan_span(recipe, Span(span.epoch, span.starts[middle:]))
+    return groups + plan_span(recipe, Span(span.epoch, span.starts[middle:]), device)

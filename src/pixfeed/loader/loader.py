@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Any, Self
 
 from pixfeed.arguments import flag, one_of, seed_bits, whole
+from pixfeed.cuda.device import Device, checked_device
+from pixfeed.loader.caches import Caches
 from pixfeed.loader.explain import explain
-from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Order, Place, cumulative_weights
 from pixfeed.loader.output import checked_output
 from pixfeed.loader.prefetch import Engine, Prefetcher
 from pixfeed.loader.ranks import Agreement, resolve_ranks
 from pixfeed.loader.state import Identity, Progress, loaded, saved
-from pixfeed.native.system import free_memory, usable_cores
+from pixfeed.native.system import usable_cores
 from pixfeed.sources.base import Source
 from pixfeed.sources.opening import with_steps
 from pixfeed.steps.barriers import Blend
@@ -84,7 +85,9 @@ class Loader:
         cores = max(usable_cores() // ranks.on_this_machine, 1)
         self.threads = cores if threads is None else whole("threads", threads, most=4096)
         self._repeat = None if repeat is None else whole("repeat", repeat)
-        one_of("device", str(device), ("cpu",))
+        self._device_name = checked_device(device)
+        if self._device_name and one_of("to", to, (None, "torch")) is None:
+            to = "torch"
         rules = flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last), ranks.rank, ranks.world_size
         order = Order(len(self.source), self.batch_size, *rules, cumulative_weights(weights, self.source))
         if repeat is None and not order.batch_count:
@@ -99,10 +102,8 @@ class Loader:
         )
         self._recipe = Recipe(self.source, route, order, output, flag("exif", exif))
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
-        if cache_bytes is None:
-            cache_bytes = free_memory() // 4
-        budget = whole("cache_bytes", cache_bytes, 0, 2**62) // ranks.on_this_machine
-        self._cache_bytes = budget if one_of("cache", cache, ("index", None)) and not self.source.in_memory else None
+        self._cache = one_of("cache", cache, ("index", "decoded", None))
+        self._cache_bytes = None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
         self._start = self._delivered = Progress(Place(0, 0))  # where the next iteration starts; what a state saves
         self._agreement = Agreement(ranks)
         self._engine: Engine | None = None
@@ -157,7 +158,7 @@ class Loader:
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         span, _ = self._recipe.order.span(self._start.place, 1)
-        return explain(self._recipe, span, self.threads, self._started_engine().cache, self.dropped)
+        return explain(self._recipe, span, self._started_engine(), self.dropped)
 
     def close(self) -> None:
         """Stop the threads, and free the cache and the prefetched batches. A later iteration starts them again."""
@@ -180,8 +181,11 @@ class Loader:
 
     def _started_engine(self) -> Engine:
         if self._engine is None or self._engine.process != os.getpid():
-            cache = None if self._cache_bytes is None else IndexCache(len(self.source), self._cache_bytes)
-            self._engine = Engine(self.threads, cache, self._recipe.route.whole.arrays_per_batch)
+            recipe, device = self._recipe, Device(self._device_name) if self._device_name else None
+            caches = Caches.of(
+                self._cache, self._cache_bytes, self._ranks.on_this_machine, self.source, recipe.first_on(device)
+            )
+            self._engine = Engine(self.threads, caches, device, recipe.route.whole.arrays_per_batch)
         return self._engine
 
     def _park(self, prefetcher: Prefetcher | None) -> None:

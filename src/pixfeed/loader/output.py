@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from pixfeed.arguments import one_of
 from pixfeed.columns import Column
+from pixfeed.cuda.device import Device
 from pixfeed.dtypes import dtype_name
 from pixfeed.errors import extra
 from pixfeed.loader.look import Look, remember
 from pixfeed.loader.memory import BatchMemory
+from pixfeed.plan.room import Room
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers import Map
 from pixfeed.steps.base import Step
 from pixfeed.targets.rules import GEOMETRY
-from pixfeed.work.canvas import Arrays, Room
+from pixfeed.work.canvas import Arrays
 from pixfeed.work.route import steps_of
 
 _TORCH_KINDS = "biufc"
@@ -55,11 +57,14 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: Arrays, looks: list[Look]) -> Any:
+    def batch(self, fields: Arrays, looks: list[Look], device: Device | None) -> Any:
         names = tuple(fields) if self.is_open and not self.as_tuple else self.names
         if self.is_open and (missing := [name for name in names if name not in fields]):
             raise ValueError(f"fields names {missing[0]!r}, but after the steps the samples have only {list(fields)}")
         values = {name: self._handed_over(fields[name], name == "image") for name in names}
+        if device:
+            with device.finishing():
+                values = {name: device.moved(value) for name, value in values.items()}
         for number, look in enumerate(looks if "image" in values else ()):
             remember(values["image"][number] if look.is_view else values["image"], look)
         return tuple(values[name] for name in names) if self.as_tuple else values

@@ -8,13 +8,15 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from pixfeed.loader.index_cache import IndexCache
+from pixfeed.cuda.device import Device
+from pixfeed.loader.caches import Caches
 from pixfeed.loader.job import Batch, Failure, Group, Recipe, plan_span
 from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
 
 _MOST_BATCHES_PER_JOB = 256
+_MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
 
 
 class Engine:
@@ -23,8 +25,8 @@ class Engine:
     They are separate so that a planner's waits, for the disk or the GIL, never idle a worker.
     """
 
-    def __init__(self, threads: int, cache: IndexCache | None, arrays_per_batch: int) -> None:
-        self.threads, self.cache, self.process = threads, cache, os.getpid()
+    def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
+        self.threads, self.caches, self.device, self.process = threads, caches, device, os.getpid()
         self.jobs_ahead = 2 + threads // 4
         self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
@@ -69,6 +71,8 @@ class Prefetcher:
         if isinstance(batch, Failure):
             raise batch.error
         self.place = self.recipe.order.after(self.place)
+        if self.engine.device:
+            self.engine.device.hand_over(batch.value)
         return batch
 
     def stop(self) -> None:
@@ -123,6 +127,8 @@ class Prefetcher:
 
     def _has_room(self) -> bool:
         """Room is for a chunk per thread beyond the group that the consumer will take next."""
+        if self.engine.device and len(self._running) > _MOST_AHEAD_ON_DEVICE:
+            return False
         return sum(width for width, _ in list(self._running)[1:]) < self.engine.threads
 
     def _may_plan(self) -> bool:
@@ -134,12 +140,12 @@ class Prefetcher:
             self._running.append((1, group))
         else:
             self._running.append(
-                (group.width, Running(group.phases(engine.memory, engine.cache, engine.threads), engine.workers))
+                (group.width, Running(group.phases(engine.memory, engine.caches, engine.threads), engine.workers))
             )
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)
-        future = self.engine.planners.submit(plan_span, self.recipe, span)
+        future = self.engine.planners.submit(plan_span, self.recipe, span, self.engine.device)
         self._planning.append(future)
         resume = weakref.WeakMethod(self._start_more)
         future.add_done_callback(lambda done: _resume(resume, done))

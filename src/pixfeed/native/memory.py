@@ -63,7 +63,7 @@ class PointerType(types.Type):  # type: ignore[misc]
 class StructType(types.Type):  # type: ignore[misc]
     def __init__(self, struct: type[Struct]) -> None:
         self.struct = struct
-        super().__init__(struct.__name__)
+        super().__init__(f"{struct.__module__}.{struct.__name__}")
 
 
 @register_model(PointerType)
@@ -158,8 +158,9 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
 
 @instruction
 def cast(pointer: Any, like: Any) -> Any:
-    """A pointer, a struct or an integer address, as a pointer to another type."""
-    return PointerType(element_of(like)), lambda b, at, _: b.inttoptr(at, ADDRESS) if at.type == I64 else at
+    """A pointer, a struct or an integer address, as a pointer to a number type or to such a struct."""
+    element = like if isinstance(like, StructType) else element_of(like)
+    return PointerType(element), lambda b, at, _: b.inttoptr(at, ADDRESS) if at.type == I64 else at
 
 
 @instruction

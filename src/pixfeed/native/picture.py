@@ -1,6 +1,9 @@
 """How kernels see images, and how they report on them."""
 
-from pixfeed.native.memory import Bytes, Struct
+import numpy as np
+
+from pixfeed.native.compiler import helper
+from pixfeed.native.memory import Bytes, Struct, cast
 
 DONE = 0
 FOREIGN = 1  # not for our decoder: Pillow decodes it, or says what is wrong with it
@@ -30,3 +33,15 @@ class Region(Struct):
     left: int
     bottom: int
     right: int
+
+
+@helper
+def set_planar(picture: Picture, start: int, channels: int, height: int, width: int) -> None:
+    picture.data, picture.channels, picture.transposed = cast(start, np.uint8), channels, False
+    picture.row_pitch, picture.pixel_pitch, picture.plane_pitch = width, 1, height * width
+
+
+@helper
+def move_corner(picture: Picture, top: int, left: int, size: int) -> None:
+    """Make the pixel at (top, left) into (0, 0). Elements have `size` bytes."""
+    picture.data += (top * picture.row_pitch + left * picture.pixel_pitch) * size

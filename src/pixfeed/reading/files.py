@@ -5,13 +5,14 @@ from typing import Annotated
 from pixfeed.jpeg.decoder import Decoder, IndexSlot, decode
 from pixfeed.jpeg.header import Header, parse_header
 from pixfeed.jpeg.index import record_size
+from pixfeed.jpeg.stream import checksum
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, address
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
 from pixfeed.native.system import close_file, file_size, open_file, read_file
 
-PIXELS, JPEG, OTHER = range(3)
+PIXELS, JPEG, OTHER, KEPT = range(4)  # KEPT pixels are in the memory of the back end that reads them
 
 _FIRST_READ = 4096
 _LARGEST_FILE = 1 << 30  # Pillow reads larger ones piece by piece
@@ -28,6 +29,8 @@ class Input(Struct):
     index: IndexSlot
     picture: Picture
     status: int
+    stamp: int  # of the file's length and first bytes
+    keep: int  # where to keep all its pixels, as planes; or 0
 
 
 class Reader(Struct):
@@ -36,12 +39,14 @@ class Reader(Struct):
     file: Buffer
     data: Bytes  # the bytes last read
     size: int
+    file_size: int
+    whole: Region
 
 
 @routine
 def _read(reader: Reader, given: Input, limit: int) -> int:
     """Read up to `limit` bytes and parse their header. Python finds out what is wrong with a file that fails here."""
-    reader.data, reader.size = given.data, given.size
+    reader.data, reader.size, reader.file_size = given.data, given.size, given.size
     if address(given.path):
         file = open_file(given.path)
         if file < 0:
@@ -49,6 +54,7 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
         size, reader.size = file_size(file), 0
         if size < _LARGEST_FILE and reserve(reader.file, min(size, limit)):
             reader.data, reader.size = reader.file.data, read_file(file, reader.file.data, min(size, limit))
+        reader.file_size = size
         close_file(file)
     status = parse_header(reader.header, reader.data, reader.size)
     if not given.exif:
@@ -69,6 +75,7 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int) 
         given, limit, status = inputs[number], _FIRST_READ, NEEDS_MORE
         while status == NEEDS_MORE:
             status, limit = _read(reader, given, limit), 8 * limit
+        given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
         if status == DONE and header.height * header.width <= most_pixels:
             given.kind, given.index.size = JPEG, record_size(header) if header.decodable else 0
             given.height, given.width = _upright_size(header)
@@ -77,12 +84,26 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int) 
     return others
 
 
+@helper
+def region_to_read(reader: Reader, given: Input, wanted: Region) -> Region:
+    """An image that is to be kept is read whole."""
+    reader.whole.bottom, reader.whole.right = given.height, given.width
+    return reader.whole if given.keep else wanted
+
+
 @routine
-def load(reader: Reader, given: Input, wanted: Region) -> int:
-    """Make `given.picture` hold the wanted region, until the reader's next use."""
+def fetch(reader: Reader, given: Input) -> int:
+    """Read the whole file, and check that it still has the size that the plan was made for."""
     if _read(reader, given, _LARGEST_FILE) != DONE:
         return FOREIGN
     height, width = _upright_size(reader.header[0])
-    if height != given.height or width != given.width:
-        return CHANGED
+    return DONE if height == given.height and width == given.width else CHANGED
+
+
+@routine
+def load(reader: Reader, given: Input, wanted: Region) -> int:
+    """Make `given.picture` hold the wanted region, until the reader's next use."""
+    status = fetch(reader, given)
+    if status != DONE:
+        return status
     return decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)

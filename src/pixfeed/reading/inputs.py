@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.dtypes import dtype_name
 from pixfeed.errors import ChangedError
 from pixfeed.jpeg.decoder import decode
 from pixfeed.native.local import ThreadStruct
@@ -14,8 +15,9 @@ from pixfeed.native.picture import DONE
 from pixfeed.native.system import usable_cores
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import pillow
-from pixfeed.reading.files import OTHER, PIXELS, Input, Reader, probe
-from pixfeed.stored import InArrays, InBytes, InFiles, InStack, Pending, Stored, is_dense
+from pixfeed.reading.files import KEPT, OTHER, PIXELS, Input, Reader, probe
+from pixfeed.stored import InArrays, InBytes, InFiles, InStack, OnDevice, Pending, Stored, is_dense
+from pixfeed.tensors import picture_of_tensor
 
 _HAS_SPARE_CORE = usable_cores() > 1
 _reader = ThreadStruct(Reader)
@@ -38,7 +40,7 @@ def _address(data: bytes | memoryview) -> int:
 class Inputs:
     """Making this reads headers, and raises RowError for the first file that is not an image."""
 
-    def __init__(self, stored: Stored | Pending, exif: bool) -> None:
+    def __init__(self, stored: Stored | Pending | OnDevice, exif: bool) -> None:
         self._stored, self._exif = stored, exif
         channels, dtype = 3, "uint8"
         match stored:
@@ -61,6 +63,14 @@ class Inputs:
                 self._dense = [_dense(image) for image in images]
                 self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
                 self.table["picture"] = [picture_of(image) for image in self._dense]
+            case OnDevice(images):
+                self.table = np.zeros(len(images), Input.dtype)
+                channels, dtype, self.table["kind"] = images[0].shape[2], dtype_name(images[0].dtype), KEPT
+                own = images if isinstance(images, list) else [images[0]]
+                self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in own), strict=True)
+                self.table["picture"] = [picture_of_tensor(image) for image in own]
+                if own is not images:
+                    self.table["picture"]["data"] += np.arange(len(images)) * (images.stride(0) * images.element_size())
             case Pending(heights, widths, channels, dtype):
                 self.table = np.zeros(len(heights), Input.dtype)
                 self.table["height"], self.table["width"] = heights, widths

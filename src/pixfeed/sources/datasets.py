@@ -85,8 +85,8 @@ class Items(Source):
 
 def _is(dataset: Any, *owners: str) -> bool:
     """Whether its items are made by one of these classes' own code, which a subclass may have replaced."""
-    method = type(dataset).__getitem__
-    return method.__module__.startswith("torch") and method.__qualname__.split(".")[0] in owners
+    owner = next(kind for kind in type(dataset).__mro__ if "__getitem__" in vars(kind))
+    return owner.__module__.startswith("torch") and owner.__name__ in owners
 
 
 def from_dataset(dataset: Any) -> tuple[Source, Any]:

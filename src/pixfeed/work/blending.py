@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.cpu.blend import RUN, blend
+from pixfeed.cuda import mixing
+from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
 from pixfeed.randomness import Rng
 from pixfeed.steps.barriers import MixUp
 from pixfeed.targets.rules import LAYERS, Rules
+from pixfeed.tensors import is_tensor
 from pixfeed.work.brief import Placed
 from pixfeed.work.canvas import Arrays
-from pixfeed.work.phases import Phases, pieces_of, together
+from pixfeed.work.phases import Phases, Task, pieces_of, together
 
 _BYTES_PER_TASK, _BYTES_AT_ONCE = 16 << 20, 1 << 18
 
@@ -47,7 +50,7 @@ def _paste(images: NDArray[Any], window: tuple[slice, ...]) -> list[RowError]:
 
 
 def blended(
-    item: Placed, rng: Rng, fields: Arrays, rules: Rules, class_count: int, channels_first: bool
+    item: Placed, rng: Rng, fields: Arrays, rules: Rules, class_count: int, channels_first: bool, device: Device | None
 ) -> Phases[Arrays]:
     images, is_mix_up = fields["image"], isinstance(item.step, MixUp)
     layers = [name for name in fields if rules.kind(name) in LAYERS and not is_mix_up]
@@ -55,7 +58,9 @@ def blended(
         if rules.kind(name) != "plain" or name == "heatmaps":
             raise RowError(0, f"{item}: the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic")
     share = float(rng.beta(item.step.alpha)[0])  # type: ignore[attr-defined]
-    if is_mix_up:
+    if is_mix_up and device and is_tensor(images):
+        yield from together([partial(mixing.mix, device, images, share)])
+    elif is_mix_up:
         pieces = pieces_of(images[0].size, images.nbytes // _BYTES_PER_TASK + 1)
         yield from together([partial(_mix, images, share, *piece) for piece in pieces])
     else:
@@ -64,11 +69,15 @@ def blended(
             middle, half = int(rng.up_to(side - 1)[0]), int(0.5 * math.sqrt(1 - share) * side)
             spans.append(slice(max(middle - half, 0), min(middle + half, side)))
         share = 1 - math.prod(span.stop - span.start for span in spans) / math.prod(sides)
-        arrays = [fields[name] for name in ("image", *layers)]
-        leading = [2 if channels_first and array.ndim == 4 else 1 for array in arrays]
-        yield from together(
-            [partial(_paste, array, (*[slice(None)] * n, *spans)) for array, n in zip(arrays, leading, strict=True)]
-        )
+        tasks: list[Task] = []
+        for array in (fields[name] for name in ("image", *layers)):
+            window = (*[slice(None)] * (2 if channels_first and array.ndim == 4 else 1), *spans)
+            tasks.append(
+                partial(mixing.paste, device, array, window)
+                if device and is_tensor(array)
+                else partial(_paste, array, window)
+            )
+        yield from together(tasks)
     if "label" not in fields:
         return fields
     labels = soft_labels(fields["label"], class_count)

@@ -10,12 +10,13 @@ from pixfeed.columns import Column, Lazy, Picked
 from pixfeed.cpu.backend import Execution
 from pixfeed.errors import RowError
 from pixfeed.plan.draft import Draft
+from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import PIXEL_TYPES, InStack, Pending, is_dense
 from pixfeed.targets.follow import KEPT, OUTSIDE
 from pixfeed.targets.moved import Moved
-from pixfeed.work.canvas import Arrays, Block, Canvas, Room
+from pixfeed.work.canvas import Arrays, Canvas
 
 _SECONDS_TO_READ = 1.5e-9  # a pixel of a lazy mask
 

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import RowError
+from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
 from pixfeed.steps.pose import PoseTargets
 from pixfeed.targets.moved import Moved
 from pixfeed.targets.paint import Sheet, Style, paint
 from pixfeed.targets.skeleton import Skeleton, drawn_as
-from pixfeed.work.canvas import Arrays, Block, Canvas, Room
+from pixfeed.work.canvas import Arrays, Canvas
 from pixfeed.work.layers import Layer
 
 _FLOAT = np.dtype(np.float32)

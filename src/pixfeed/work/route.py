@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pixfeed.plan.primitives import Branch, Images
-from pixfeed.steps.barriers import Map
+from pixfeed.steps.barriers import Map, Mosaic
 from pixfeed.steps.base import Barrier, Step, every_step
+from pixfeed.steps.levels import Clahe
 from pixfeed.targets.rules import Rules
 from pixfeed.work.brief import Brief, Placed, placed
 from pixfeed.work.drawing import Chance
@@ -20,6 +21,11 @@ def steps_of(kind: type[Kind], steps: Sequence[Step]) -> list[Kind]:
 
 def _holds_barrier(item: Placed) -> bool:
     return any(isinstance(step, Barrier) for step in every_step([item.step]))
+
+
+def needs_host(steps: Sequence[Placed]) -> bool:
+    """Whether one of these runs only on the CPU. So then do all the stages up to its own."""
+    return any(isinstance(step, Map | Mosaic | Clahe) for step in every_step([item.step for item in steps]))
 
 
 class Route:

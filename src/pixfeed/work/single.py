@@ -8,8 +8,8 @@ import numpy as np
 
 from pixfeed.columns import Column
 from pixfeed.errors import RowError, SizesDiffer
+from pixfeed.plan.room import Room
 from pixfeed.reading.inputs import Inputs
-from pixfeed.work.canvas import Room
 from pixfeed.work.drawing import Chance
 from pixfeed.work.phases import run_here
 from pixfeed.work.route import Route

@@ -10,22 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError, SizesDiffer
 from pixfeed.plan.primitives import LARGEST, Convert
+from pixfeed.plan.room import Room
 from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
 from pixfeed.reading.objects import located, plain_image
 from pixfeed.steps.barriers import Blend, Map, Mosaic
 from pixfeed.steps.base import Barrier
 from pixfeed.steps.options import low_and_high
-from pixfeed.stored import InStack
+from pixfeed.stored import InStack, OnDevice, Stored
+from pixfeed.tensors import is_tensor
 from pixfeed.work.blending import blended, soft_labels
 from pixfeed.work.brief import Brief, Placed
-from pixfeed.work.canvas import Arrays, Room
+from pixfeed.work.canvas import Arrays
 from pixfeed.work.drawing import Chance
 from pixfeed.work.mosaic import Quarters, in_fours, joined
 from pixfeed.work.phases import Phases, for_each, together
-from pixfeed.work.route import Route
+from pixfeed.work.route import Route, needs_host
 from pixfeed.work.work import Work, chunks_of
 
 _LISTS = Room(ragged="list")
@@ -56,6 +59,7 @@ class Trip:
     room: Room  # for the finished batch
     threads: int = 1
     exif: bool = True
+    device: Device | None = None
     is_single: bool = False  # whether it is a Pipeline's one sample, whose fields stay as they are given
     dropped: Counter[str] = field(default_factory=Counter)
 
@@ -64,7 +68,7 @@ class Trip:
         samples = yield from for_each(fetch, len(self.chance.positions), _PIECES_PER_THREAD * self.threads)
         fields, brief = self._as_fields(samples, {}), self.route.first
         kept = {name: fields[name] for name in ("image", *brief.needed(fields))}
-        return (yield from self.phases(self._stage(brief, kept)))
+        return (yield from self.phases(self._stage(brief, kept, self.route.whole.steps)))
 
     def phases(self, stage: Stage) -> Phases[tuple[Arrays, Work]]:
         """The finished fields, and the work that last wrote them."""
@@ -85,7 +89,7 @@ class Trip:
                 return fields | ({"label": soft_labels(fields["label"], route.class_count)} if soft else {}), stage.work
             following = tuple(takewhile(lambda item: not isinstance(item.step, Barrier), steps))
             del steps[: len(following)]
-            stage = self._stage(self._brief(following, fields), fields, plan)
+            stage = self._stage(self._brief(following, fields), fields, [*following, *steps], plan)
 
     def _brief(self, steps: Sequence[Placed], fields: Arrays) -> Brief:
         made = [name for item in steps for name in item.step.makes]
@@ -95,18 +99,28 @@ class Trip:
             tuple(dict.fromkeys((*fields, *made, *["image_size"] * ("image_size" in self.route.whole.names)))),
         )
 
-    def _stage(self, brief: Brief, fields: Arrays, before: Plan | None = None, copies: int = 1) -> Stage:
-        images, count = fields["image"], len(fields["image"])
-        inputs = Inputs(
-            located(images, self.exif) if isinstance(images, list) else InStack(images, np.arange(count)), self.exif
-        )
+    def _stage(
+        self, brief: Brief, fields: Arrays, ahead: Sequence[Placed], before: Plan | None = None, copies: int = 1
+    ) -> Stage:
+        """`ahead` are the steps from its own on."""
+        images, count, device = fields["image"], len(fields["image"]), None if needs_host(ahead) else self.device
+        if is_tensor(images[0]):
+            stored: Stored | OnDevice = OnDevice(images)
+        else:
+            stored = located(images, self.exif) if isinstance(images, list) else InStack(images, np.arange(count))
+        inputs = Inputs(stored, self.exif)
         if before and (before.dtype, before.channels) == (inputs.images.dtype, inputs.images.channels):
             inputs.images = replace(
                 inputs.images, white=before.white, shade=Convert(before.dtype, before.gain, before.bias)
             )
         columns = {name: column for name, column in fields.items() if name not in ("image", "image_size")}
         work = Work(
-            brief, inputs, columns, replace(self.chance, positions=self.chance.positions.repeat(copies)), self.is_single
+            brief,
+            inputs,
+            columns,
+            replace(self.chance, positions=self.chance.positions.repeat(copies)),
+            self.is_single,
+            device,
         )
         if self.route.whole.pose_step and "heatmaps" in columns and any(view.moves_pixels for view in work.views):
             raise RowError(0, "its pose maps would not follow the later steps; put PoseTargets last")
@@ -140,14 +154,14 @@ class Trip:
             )
             try:
                 pieces = yield from self._run(
-                    self._stage(self._brief([quarters], fields), in_fours(fields), plan, 4), _LISTS
+                    self._stage(self._brief([quarters], fields), in_fours(fields), [item], plan, 4), _LISTS
                 )
             except RowError as error:
                 raise RowError((error.row // 4 + error.row % 4) % count, str(error)) from None
             samples = yield from for_each(lambda sample: joined(pieces, sample, rules), count, self.threads)
             return {name: [s[name] for s in samples] if name in samples[0] else pieces[name][::4] for name in fields}
         rng = replace(self.chance, positions=self.chance.positions[:1]).rng(item)
-        return (yield from blended(item, rng, fields, rules, self.route.class_count, room.channels_first))
+        return (yield from blended(item, rng, fields, rules, self.route.class_count, room.channels_first, self.device))
 
     def _as_fields(self, samples: list[dict[str, Any]], before: Arrays) -> Arrays:
         for row, sample in enumerate(samples):

@@ -12,13 +12,14 @@ from pixfeed.columns import Column, Ragged, sliced
 from pixfeed.errors import RowError, SizesDiffer
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Images
+from pixfeed.plan.room import Block, Room
 from pixfeed.targets.follow import EMPTY, KEPT, OUTSIDE
 from pixfeed.targets.given import Given
 from pixfeed.targets.moved import Moved
 from pixfeed.targets.rules import LAYERS
 from pixfeed.targets.skeleton import Skeleton
 from pixfeed.work.brief import Brief, Placed
-from pixfeed.work.canvas import Arrays, Block, Canvas, Room
+from pixfeed.work.canvas import Arrays, Canvas
 from pixfeed.work.drawing import Chance, draw
 from pixfeed.work.layers import InstanceMasks, Layer
 from pixfeed.work.maps import Maps

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 
 from pixfeed.columns import Column
 from pixfeed.cpu.backend import Execution
+from pixfeed.cuda.backend import DeviceExecution
+from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
+from pixfeed.plan.room import Room
 from pixfeed.reading.inputs import Inputs
 from pixfeed.targets.given import Given
 from pixfeed.work.brief import Brief
-from pixfeed.work.canvas import Arrays, ImageCanvas, Room
+from pixfeed.work.canvas import Arrays, ImageCanvas
 from pixfeed.work.drawing import Chance
 from pixfeed.work.view import View
 
@@ -27,11 +30,17 @@ _CHUNK_SECONDS = 0.02
 class Work:
     """Making this draws and plans, and raises RowError for a sample that cannot be planned.
 
-    With `nested`, a sample's crops always get an axis of their own.
+    With `nested`, a sample's crops always get an axis of their own. With a `device`, its images are made there.
     """
 
     def __init__(
-        self, brief: Brief, inputs: Inputs, columns: Mapping[str, Column], chance: Chance, nested: bool = False
+        self,
+        brief: Brief,
+        inputs: Inputs,
+        columns: Mapping[str, Column],
+        chance: Chance,
+        nested: bool = False,
+        device: Device | None = None,
     ) -> None:
         self.inputs, self.is_listed = inputs, brief.views is not None
         has_targets = "transform" in brief.names or any(
@@ -42,7 +51,10 @@ class Work:
             View(brief, steps, inputs.images, columns, given, chance, nested or self.is_listed)
             for steps in brief.views or [brief.steps]
         ]
-        self.execution = Execution([view.plan for view in self.views], inputs) if "image" in brief.names else None
+        plans = [view.plan for view in self.views]
+        self.execution: Execution | None = None
+        if "image" in brief.names:
+            self.execution = DeviceExecution(plans, inputs, device) if device else Execution(plans, inputs)
         for number, view in enumerate(self.views):
             view.canvases[:0] = [ImageCanvas(self.execution, number)] if self.execution else []
         self.canvases = [canvas for view in self.views for canvas in view.canvases]

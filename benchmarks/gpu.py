@@ -1,0 +1,144 @@
+"""Time `device="cuda"` on your JPEGs beside nvImageCodec and a DataLoader, and how the CPU back end scales."""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import contenders
+import numpy as np
+import torch
+from workloads import find_photos, lay_out
+
+import pixfeed as pf
+
+WORKERS = 16
+
+
+def wait():
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+
+
+def rates(one_pass, passes=4):
+    """The first pass's, and the median of the others."""
+    found = []
+    for _ in range(passes):
+        start = time.perf_counter()
+        count = one_pass()
+        wait()
+        found.append(count / (time.perf_counter() - start))
+    return found[0], statistics.median(found[1:])
+
+
+def loader_for(source, steps, batch, **options):
+    options |= {"batch_size": batch, "shuffle": True, "fields": ("image", "label")}
+    with pf.Loader(source, steps, **options) as warm_up:  # compiles, and shares no cache
+        warm_up.peek()
+    return pf.Loader(source, steps, **options)
+
+
+def pixfeed(*arguments, **options):
+    with loader_for(*arguments, **options) as loader:
+        return rates(lambda: sum(len(labels) for _, labels in loader))
+
+
+def nvimgcodec(arguments):
+    """It only decodes, from bytes that are in memory already."""
+    from nvidia import nvimgcodec
+
+    decoder, files = nvimgcodec.Decoder(max_num_cpu_threads=WORKERS), [Path(f).read_bytes() for f in contenders.files()]
+    batches = [files[start : start + arguments.batch] for start in range(0, len(files), arguments.batch)]
+    return rates(lambda: sum(len(decoder.decode(batch)) for batch in batches))[1]
+
+
+def uploaded_data_loader(arguments):
+    """torchvision's recipe, as an iterable of batches on the GPU."""
+    from torchvision import io
+    from torchvision.transforms import v2
+
+    ending = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(pf.IMAGENET_MEAN, pf.IMAGENET_STD)]
+    steps = v2.Compose([v2.RandomResizedCrop(arguments.size), v2.RandomHorizontalFlip(), *ending])
+    dataset = contenders.Mapped(lambda path: steps(io.decode_image(path, mode="RGB")), contenders.files())
+    options = {"num_workers": WORKERS, "persistent_workers": True, "multiprocessing_context": "fork"}
+    loader = torch.utils.data.DataLoader(
+        dataset, arguments.batch, True, pin_memory=torch.cuda.is_available(), **options
+    )
+    return lambda: ([part.to(arguments.place, non_blocking=True) for part in batch] for batch in loader)
+
+
+def training(batches, arguments):
+    """ResNet-50 in bfloat16, channels-last."""
+    from torchvision.models import resnet50
+
+    model = resnet50().to(arguments.place, memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
+    torch.backends.cudnn.benchmark = True
+
+    def step(images, labels):
+        with torch.autocast(arguments.place, torch.bfloat16):
+            logits = model(images.contiguous(memory_format=torch.channels_last))
+        torch.nn.functional.cross_entropy(logits.float(), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return len(labels)
+
+    return rates(lambda: sum(step(*batch) for batch in batches()), 3)[1]
+
+
+def report(name, measure):
+    try:
+        result = measure()
+    except (ImportError, RuntimeError) as error:
+        print(f"{name:42}did not run: {error}", flush=True)
+        return
+    first, later = result if isinstance(result, tuple) else (None, result)
+    print(f"{name:42}{later:>12,.0f} images/s" + (f"; first pass {first:,.0f}" if first else ""), flush=True)
+
+
+def compare(arguments):
+    batch, size, train = arguments.batch, arguments.size, pf.recipes.imagenet_train(arguments.size)
+    theirs = uploaded_data_loader(arguments)
+    report("train: pixfeed", lambda: pixfeed("images", train, batch, device="cuda"))
+    report("train: nvImageCodec, decoding alone", lambda: nvimgcodec(arguments))
+    report(f"train: DataLoader, {WORKERS} workers", lambda: rates(lambda: sum(len(b[1]) for b in theirs()))[1])
+    report("dino: pixfeed", lambda: pixfeed("images", pf.recipes.dino(size, size * 3 // 7), batch, device="cuda"))
+    count = 6 * arguments.count
+    cifar = pf.Arrays(np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8), np.zeros(count, int))
+    report(
+        "cifar: pixfeed, kept on the GPU",
+        lambda: pixfeed(cifar, pf.recipes.cifar(), 4 * batch, device="cuda", cache="decoded"),
+    )
+    for threads in (1, 2, 4, 8, 16):
+        report(f"train: pixfeed on {threads} CPU threads", lambda n=threads: pixfeed("images", train, batch, threads=n))
+    ours = loader_for("images", train, batch, device="cuda", layout="NHWC")
+    images, labels = ours.peek()
+    for name, batches in {
+        "synthetic data": lambda: [(images.permute(0, 3, 1, 2), labels)] * len(ours),
+        "pixfeed": lambda: ((images.permute(0, 3, 1, 2), labels) for images, labels in ours),
+        "DataLoader": theirs,
+    }.items():
+        report(f"ResNet-50: {name}", lambda batches=batches: training(batches, arguments))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
+    parser.add_argument("--count", type=int, default=8192, help="how many distinct files to make of them")
+    parser.add_argument("--batch", type=int, default=256)
+    parser.add_argument("--size", type=int, default=224)
+    arguments = parser.parse_args()
+    arguments.place = "cuda" if torch.cuda.is_available() else "cpu"
+    name = torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: these figures mean nothing"
+    print(f"{name}; {os.cpu_count()} cores")
+    photos = [path.absolute() for path in find_photos(parser, arguments.photos)]
+    with tempfile.TemporaryDirectory() as root:
+        lay_out(Path(root), photos, arguments.count)
+        os.chdir(root)
+        compare(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""What a loader keeps between passes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.cuda.device import Device
+from pixfeed.loader.decoded_cache import DecodedCache, on_host
+from pixfeed.loader.index_cache import IndexCache
+from pixfeed.native.system import free_memory
+from pixfeed.reading.files import KEPT
+from pixfeed.reading.inputs import Inputs
+from pixfeed.sources.base import Source
+
+_INDEX_SHARE = 32  # beside decoded pixels, one part in so many is for the indexes of those that do not fit
+
+
+@dataclass(frozen=True)
+class Caches:
+    index: IndexCache | None = None
+    decoded: DecodedCache | None = None
+
+    @classmethod
+    def of(cls, kind: str | None, budget: int | None, ranks: int, source: Source, device: Device | None) -> Self:
+        """`device` is where the first steps run. A budget is for all the machine's `ranks` together."""
+        host = (free_memory() // 4 if budget is None else budget) // ranks
+        if kind is None or source.is_fetched or (source.in_memory and not device):
+            return cls()
+        if kind == "index":
+            return cls(None if source.in_memory else IndexCache(len(source), host))
+        for_indexes = 0 if source.in_memory else host if device and budget is None else host // _INDEX_SHARE
+        for_pixels = device.free_memory() // 4 if device and budget is None else host - for_indexes
+        decoded = DecodedCache(len(source), for_pixels, device.allocate if device else on_host)
+        return cls(None if source.in_memory else IndexCache(len(source), for_indexes), decoded)
+
+    @contextmanager
+    def lent_to(self, inputs: Inputs, rows: slice, samples: NDArray[np.int64]) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.decoded:
+                stack.enter_context(self.decoded.lent_to(inputs, rows, samples))
+            if self.index and inputs.encoded:
+                slots = inputs.table["index"][rows]
+                if self.decoded:  # pixels that are kept need no index
+                    table = inputs.table[rows]
+                    slots["size"][(table["kind"] == KEPT) | (table["keep"] != 0)] = 0
+                stack.enter_context(self.index.lent_to(slots, samples))
+            yield
+
+    def describe(self) -> list[str]:
+        caches = {"decoded pixels": self.decoded, "seek indexes": self.index}
+        return [
+            f"{name}, {own.used / 1e6:,.1f} of {own.budget / 1e6:,.0f} MB; {own.hits:,} hits in {own.reads:,} reads"
+            for name, own in caches.items()
+            if own
+        ]
