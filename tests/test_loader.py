@@ -235,7 +235,7 @@ def test_the_index_cache_hits_and_keeps_its_budget(folder):
     def cache_after_passes(**options):
         loader = pf.Loader(folder, STEPS, batch_size=5, repeat=6, **options)
         list(loader)
-        return loader._engine.cache
+        return loader._engine.caches.index
 
     full, small = cache_after_passes(), cache_after_passes(cache_bytes=2000)
     assert full.hits >= 4 * 25
@@ -313,7 +313,7 @@ def test_a_pickled_loader_carries_on(folder):
         ({"repeat": None, "drop_last": True, "batch_size": 9}, "no batch"),
         ({"threads": 0}, "threads"),
         ({"to": "tensorflow"}, "'numpy', 'torch'"),
-        ({"device": "cuda"}, "device"),
+        ({"device": "tpu"}, "device"),
         ({"layout": "CHW"}, "'NCHW', 'NHWC'"),
         ({"ragged": True}, "ragged"),
         ({"label_dtype": "str"}, "label_dtype"),

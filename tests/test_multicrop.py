@@ -74,5 +74,5 @@ def test_crops_do_not_depend_on_batching_and_are_decoded_once(folder):
     steps = [pf.TenCrop(32), pf.RandomResizedCrop(8)]
     loader = pf.Loader(folder, steps, batch_size=30, threads=3)
     loader.peek()
-    assert loader._engine.cache.reads == 25
+    assert loader._engine.caches.index.reads == 25
     assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, threads=1))

@@ -5,17 +5,18 @@ import numpy as np
 from pixfeed.cpu.scratch import Scratch, plane_count, write_fill
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Ints, Pointer, Sample, cast, copy, itemsize
-from pixfeed.native.moves import copy_reversed
+from pixfeed.native.memory import Ints, Pointer, Sample, cast, itemsize
+from pixfeed.native.moves import copy_reversed, copy_rows
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.plan.geometry import fold
 from pixfeed.plan.table import Axis, Operation
 
+_BAND_BYTES = 4096  # rows that are copied together, a piece of each at a time
 _FILL = 2  # a run's direction is this, 1 or -1
 
 
 @helper
-def _split_into_runs(axis: Axis, border: int, runs: Ints) -> int:
+def _split_into_runs(axis: Axis, border: int, runs: Ints, longest: int) -> int:
     """Write (first input pixel, direction, count) for each stretch of output that moves as a piece. Returns the end."""
     end = previous = 0
     for output in range(axis.size):
@@ -27,6 +28,7 @@ def _split_into_runs(axis: Axis, border: int, runs: Ints) -> int:
         elif (
             pixel >= 0
             and end
+            and runs[end - 1] < longest
             and not filling
             and abs(direction) == 1
             and (runs[end - 1] == 1 or runs[end - 2] == direction)
@@ -44,28 +46,36 @@ def _split_into_runs(axis: Axis, border: int, runs: Ints) -> int:
 def copy_pixels(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
-    y, group = operation.y, source.pixel_pitch
-    width = operation.x.size * group
-    if not (reserve(scratch.tables, 24 * operation.x.size) and reserve(scratch.lines, width * itemsize(pixels))):
+    y, x, group, size = operation.y, operation.x, source.pixel_pitch, itemsize(pixels)
+    if not (reserve(scratch.tables, 24 * (x.size + y.size)) and reserve(scratch.lines, x.size * group * size)):
         return NO_MEMORY
-    runs, fill = cast(scratch.tables.data, np.int64), cast(scratch.lines.data, pixels)
-    runs_end = _split_into_runs(operation.x, operation.mode, runs)
+    across, fill = cast(scratch.tables.data, np.int64), scratch.lines.data
+    down, pixel, stride, out_stride = (
+        across + 3 * x.size,
+        group * size,
+        source.row_pitch * size,
+        target.row_pitch * size,
+    )
+    across_end = _split_into_runs(x, operation.mode, across, x.size)
+    down_end = _split_into_runs(y, operation.mode, down, _BAND_BYTES // (x.size * pixel))
     for plane in range(plane_count(target)):
         if operation.constants >= 0:
-            write_fill(fill, width, scratch.constants + (operation.constants + plane), group)
-        for output in range(y.size):
-            out = cast(target.data, pixels) + (plane * target.plane_pitch + output * target.row_pitch)
-            pixel = fold(y.offset + y.step * output, y.length, operation.mode)
-            if pixel < 0:
-                copy(out, fill, width)
-                continue
-            row = pixels + (plane * source.plane_pitch + (y.origin + y.direction * pixel) * source.row_pitch)
-            for run in range(0, runs_end, 3):
-                first, direction, count = runs[run], runs[run + 1], runs[run + 2]
-                if direction == -1:
-                    lowest = row + (first - count + 1) * group
-                    copy_reversed(cast(out, np.uint8), cast(lowest, np.uint8), count, group * itemsize(pixels))
+            write_fill(cast(fill, pixels), x.size * group, scratch.constants + (operation.constants + plane), group)
+        band, corner = (
+            target.data + plane * target.plane_pitch * size,
+            cast(pixels + plane * source.plane_pitch, np.uint8),
+        )
+        for row_run in range(0, down_end, 3):
+            top, rise, rows, out = down[row_run], down[row_run + 1], down[row_run + 2], band
+            for run in range(0, across_end, 3):
+                left, direction, count = across[run], across[run + 1], across[run + 2]
+                filled, given = rise == _FILL or direction == _FILL, corner + (top * stride + left * pixel)
+                if direction == -1 and not filled:
+                    copy_reversed(out, out_stride, given + (1 - count) * pixel, rise * stride, rows, count, pixel)
                 else:
-                    copy(out, fill if direction == _FILL else row + first * group, count * group)
-                out += count * group
+                    copy_rows(
+                        out, out_stride, fill if filled else given, 0 if filled else rise * stride, rows, count * pixel
+                    )
+                out += count * pixel
+            band += rows * out_stride
     return DONE

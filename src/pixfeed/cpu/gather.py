@@ -1,47 +1,9 @@
 """Copy a randomly placed box out of each instance of a strided array."""
 
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, copy
-from pixfeed.native.vector import load, store
+from pixfeed.native.memory import Bytes, Ints
+from pixfeed.native.moves import copy_rows
 from pixfeed.randomness import uniform
-
-_LONG_RUN = 1024  # from here on, the C library's copy is worth its call
-
-
-@helper
-def _copy_runs(out: Bytes, source: Bytes, runs: int, stride: int, size: int) -> None:
-    """Pack `runs` runs of `size` bytes. A run's last piece overlaps the one before."""
-    if size >= _LONG_RUN:
-        for run in range(runs):
-            copy(out + run * size, source + run * stride, size)
-    elif size > 64:
-        for _ in range(runs):
-            for at in range(0, size - 64, 64):
-                store(out + at, load(source + at, 64))
-            store(out + (size - 64), load(source + (size - 64), 64))
-            out, source = out + size, source + stride
-    elif size >= 32:
-        for _ in range(runs):
-            store(out, load(source, 32))
-            store(out + (size - 32), load(source + (size - 32), 32))
-            out, source = out + size, source + stride
-    elif size >= 8:
-        second, third, last = min(8, size - 8), min(16, size - 8), size - 8
-        for _ in range(runs):
-            store(out, load(source, 8))
-            store(out + second, load(source + second, 8))
-            store(out + third, load(source + third, 8))
-            store(out + last, load(source + last, 8))
-            out, source = out + size, source + stride
-    elif size >= 4:
-        for _ in range(runs):
-            store(out, load(source, 4))
-            store(out + (size - 4), load(source + (size - 4), 4))
-            out, source = out + size, source + stride
-    else:
-        for _ in range(runs):
-            out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
-            out, source = out + size, source + stride
 
 
 @helper
@@ -90,7 +52,7 @@ def gather_crops(
     while more:
         at, inside = start + _corner(lengths, sizes, strides, leading, rank, seed, draw), True
         while inside:
-            _copy_runs(out, source + at, runs, stride, size)
+            copy_rows(out, size, source + at, stride, runs, size)
             change, inside = _count_up(counters, sizes, strides, leading, outer)
             out, at = out + runs * size, at + change
         change, more = _count_up(counters, sizes, strides, 0, leading)

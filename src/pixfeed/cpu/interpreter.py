@@ -7,9 +7,10 @@ import numpy as np
 from pixfeed.cpu.convert import UINT8, convert_pixels, dtype_size
 from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
+from pixfeed.native.bits import prefetch
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast
+from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.plan.primitives import DTYPES
@@ -17,6 +18,7 @@ from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operatio
 from pixfeed.reading.files import JPEG, Input, Reader, region_to_read
 
 _DTYPE_COUNT = len(DTYPES)
+_SMALL_BYTES = 16 << 10
 _ARRAY_DATA = object.__basicsize__ // 8  # NumPy's ABI has the data pointer first, after Python's own header
 
 
@@ -114,12 +116,25 @@ def keep_pixels(given: Input, whole: Region, workspace: Workspace) -> int:
     return convert_pixels(operation, source, source.data, kept, workspace.scratch)
 
 
+@helper
+def _fetch_ahead(program: Program, source: int) -> None:
+    """A small image takes less time than waiting for its pixels and its operations to come from memory."""
+    given, operations = program.inputs[source], program.operations + source * program.copies * program.most_operations
+    prefetch(program.inputs + (source + 2))
+    for at in range(0, min(program.most_operations, 3) * itemsize(operations), 64):
+        prefetch(cast(operations, np.uint8) + at)
+    size = given.height * given.width * given.picture.channels * dtype_size(program.input_dtype)
+    for at in range(0, size if size <= _SMALL_BYTES else 0, 64):
+        prefetch(given.picture.data + at)
+
+
 @routine
 def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, first: int, end: int) -> int:
     """Run every program's rows for these shared inputs. Returns how many are left with a status other than DONE."""
     unfinished = 0
     for source in range(first, end):
         given = programs[0].inputs[source]
+        _fetch_ahead(programs[0], min(source + 1, end - 1))
         wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
         if given.kind == JPEG:
             given.status = call_at(programs[0].load, workspace.reader, given, wanted)

@@ -88,8 +88,7 @@ def decode_window(
         out = pixels + (bottom - 1 - y if reverse_rows else y - top) * pitch
         if reverse_columns:
             convert_row(header, blocks.planes, y, left, right, lines, unreversed, pitch)
-            for plane in range(planes):
-                copy_reversed(out + plane * height * pitch, unreversed + plane * pitch, width, 1)
+            copy_reversed(out, height * pitch, unreversed, pitch, planes, width, 1)
         else:
             convert_row(header, blocks.planes, y, left, right, lines, out, height * pitch)
 

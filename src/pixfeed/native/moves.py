@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from pixfeed.native.compiler import routine
+from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, copy, itemsize
 from pixfeed.native.vector import load, shuffler, store, transpose_tile
+
+_LONG_RUN = 1024  # from here on, the C library's copy is worth its call
 
 _reverse_bytes = shuffler(range(15, -1, -1))
 _reverse_triples = shuffler(np.arange(48).reshape(16, 3)[::-1].ravel().tolist())
@@ -30,17 +32,55 @@ def transpose(
     return 0
 
 
-@routine
-def copy_reversed(target: Bytes, source: Bytes, count: int, size: int) -> int:
-    """Copy `count` pixels of `size` bytes, last first."""
-    if count >= 16 and (size == 1 or size == 3):
-        for first in range(0, count, 16):
-            x = min(first, count - 16)
-            if size == 1:
-                store(target + x, _reverse_bytes(load(source + (count - 16 - x), 16)))
-            else:
-                store(target + 3 * x, _reverse_triples(load(source + 3 * (count - 16 - x), 48)))
+@helper
+def copy_rows(out: Bytes, out_stride: int, source: Bytes, stride: int, rows: int, size: int) -> None:
+    """Copy `rows` runs of `size` bytes. A run's last piece overlaps the one before."""
+    if size >= _LONG_RUN:
+        for run in range(rows):
+            copy(out + run * out_stride, source + run * stride, size)
+    elif size > 64:
+        for _ in range(rows):
+            for at in range(0, size - 64, 64):
+                store(out + at, load(source + at, 64))
+            store(out + (size - 64), load(source + (size - 64), 64))
+            out, source = out + out_stride, source + stride
+    elif size >= 32:
+        for _ in range(rows):
+            store(out, load(source, 32))
+            store(out + (size - 32), load(source + (size - 32), 32))
+            out, source = out + out_stride, source + stride
+    elif size >= 8:
+        second, third, last = min(8, size - 8), min(16, size - 8), size - 8
+        for _ in range(rows):
+            store(out, load(source, 8))
+            store(out + second, load(source + second, 8))
+            store(out + third, load(source + third, 8))
+            store(out + last, load(source + last, 8))
+            out, source = out + out_stride, source + stride
+    elif size >= 4:
+        for _ in range(rows):
+            store(out, load(source, 4))
+            store(out + (size - 4), load(source + (size - 4), 4))
+            out, source = out + out_stride, source + stride
     else:
-        for x in range(count):
-            copy(target + x * size, source + (count - 1 - x) * size, size)
+        for _ in range(rows):
+            out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
+            out, source = out + out_stride, source + stride
+
+
+@routine
+def copy_reversed(out: Bytes, out_stride: int, source: Bytes, stride: int, rows: int, count: int, size: int) -> int:
+    """Copy `rows` runs of `count` pixels of `size` bytes, each last first."""
+    for _ in range(rows):
+        if count >= 16 and size == 1:
+            for first in range(0, count, 16):
+                x = min(first, count - 16)
+                store(out + x, _reverse_bytes(load(source + (count - 16 - x), 16)))
+        elif count >= 16 and size == 3:
+            for first in range(0, count, 16):  # reading forwards, which the processor fetches ahead better
+                x = min(first, count - 16)
+                store(out + 3 * (count - 16 - x), _reverse_triples(load(source + 3 * x, 48)))
+        else:
+            copy_rows(out, size, source + (count - 1) * size, -size, count, size)
+        out, source = out + out_stride, source + stride
     return 0
