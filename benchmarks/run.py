@@ -16,6 +16,7 @@ from pathlib import Path
 import behaviour
 import contenders
 import nd_crops
+import scale
 import single_steps
 from workloads import WORKLOADS, find_photos, prepare
 
@@ -24,8 +25,8 @@ RESULT = "result: "
 
 
 def measure(name, who, threads):
-    if name == "behaviour":
-        return getattr(behaviour, who)(threads)
+    if name in ("behaviour", "scale"):
+        return getattr(behaviour if name == "behaviour" else scale, who)(threads)
     work, rates = WORKLOADS[name], []
     one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
     for _ in range(PASSES):
@@ -71,7 +72,7 @@ def report_behaviour(folder, threads):
 
 
 def main():
-    names = [*WORKLOADS, "steps", "random-crop", "behaviour"]
+    names = [*WORKLOADS, "steps", "random-crop", "behaviour", "scale"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
@@ -87,6 +88,10 @@ def main():
         for name in arguments.workloads:
             if name == "behaviour":
                 report_behaviour(prepare("photos", Path(root), photos), arguments.threads)
+            elif name == "scale":
+                for who in (who for who in scale.MEASURES if not arguments.only or who in arguments.only):
+                    result = in_child(name, who, prepare("photos", Path(root), photos), arguments.threads)
+                    print(f"{name:21}{who:21}{result}", flush=True)
             elif name == "steps":
                 single_steps.report(photos[0])
             elif name == "random-crop":

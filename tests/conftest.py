@@ -18,6 +18,11 @@ def real_data():
     return Path(os.environ["PIXFEED_TEST_DATA"])
 
 
+@pytest.fixture(autouse=True)
+def own_cache_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

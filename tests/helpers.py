@@ -1,11 +1,13 @@
 """Test images, and references that share no code with pixfeed."""
 
+import gc
 import io
 import os
 import socket
 import subprocess
 import sys
 import textwrap
+import threading
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -66,6 +68,14 @@ def assert_same_distribution(first, second):
     both = np.concatenate([first, second])
     gap = abs(first.searchsorted(both, "right") / len(first) - second.searchsorted(both, "right") / len(second)).max()
     assert gap < 2.23 * np.sqrt(1 / len(first) + 1 / len(second))
+
+
+def end_other_loaders():
+    """Those of earlier tests may still be prefetching."""
+    gc.collect()
+    for thread in threading.enumerate():
+        if thread.name.startswith("pixfeed"):
+            thread.join(30)
 
 
 def torchrun(script, *arguments, cwd):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, encode, photo_like, pillow_pixels, run_python, save_jpeg
+from helpers import assert_same, encode, end_other_loaders, photo_like, pillow_pixels, run_python, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from made_coco import write_coco
 
@@ -254,6 +254,7 @@ def test_waves_and_sources_that_are_too_large(jpegs, monkeypatch):
 def test_launches_do_not_grow_with_the_batch(monkeypatch):
     from pixfeed.cuda import waves
 
+    end_other_loaders()
     names, original = [], waves.kernel_named
     monkeypatch.setattr(waves, "kernel_named", lambda name: names.append(name) or original(name))
     file = save_jpeg(np.zeros((16, 16, 3), np.uint8))

@@ -1,8 +1,9 @@
+import re
 import runpy
 from pathlib import Path
 
 import pytest
-from helpers import torchrun
+from helpers import run_python, torchrun
 from made_coco import made_coco, write_coco
 from test_annotated_folders import JPEG, palette_mask
 from test_annotated_folders import write as write_files
@@ -42,6 +43,46 @@ def test_example_with_targets(name, expected, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [name, *map(str, [masked] if name == "segmentation" else write_coco(tmp_path))])
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
     assert expected in capsys.readouterr().out
+
+
+def test_the_ddp_example(folder, tmp_path):
+    done = torchrun(str(EXAMPLES / "ddp.py"), folder, cwd=tmp_path)
+    assert "epoch 1: all ranks together saw 30 of 30" in done.stdout, done.stderr
+
+
+def test_jax_takes_batches_without_a_copy(folder):
+    assert "epoch 2: loss" in run_example("jax_training.py", folder)
+    program = """
+        import sys, pixfeed as pf
+        from pixfeed.native.pool import Pool
+        made, empty = [], Pool.empty
+        Pool.empty = lambda *arguments: made.append(empty(*arguments)) or made[-1]
+        ours, plain = (pf.Loader(sys.argv[1], pf.recipes.gan(64), batch_size=8, to=to).peek() for to in ("jax", None))
+        print(ours["image"].unsafe_buffer_pointer() == made[0].ctypes.data, (ours["image"] == plain["image"]).all())
+    """
+    assert run_python(program, folder) == "True True\n"
+
+
+def run_example(name, *arguments):
+    return run_python(f"import runpy; runpy.run_path({str(EXAMPLES / name)!r})", *arguments)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["mindspore", "paddle"])
+def test_examples_of_heavy_frameworks(name, folder, tmp_path, monkeypatch):
+    pytest.importorskip(name)
+    monkeypatch.chdir(tmp_path)
+    assert run_example(f"{name}_training.py", folder).count("loss") == 3
+
+
+@pytest.mark.frameworks
+def test_lightning_resumes_in_mid_pass_and_between_passes(folder, tmp_path, monkeypatch):
+    pytest.importorskip("lightning")
+    monkeypatch.chdir(tmp_path)
+    whole = re.findall(r"step \d.*", run_example("lightning_resume.py", folder, 12))
+    Path("last.ckpt").unlink()
+    parts = "".join(run_example("lightning_resume.py", folder, steps) for steps in (3, 8, 12))
+    assert (re.findall(r"step \d.*", parts), len(whole)) == (whole, 12)
 
 
 def test_the_sharding_example(folder, tmp_path):

@@ -13,12 +13,18 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.cifar import Cifar
 from pixfeed.sources.coco import Coco
 from pixfeed.sources.coco_pose import CocoPose
+from pixfeed.sources.combined import Concat, Subset
 from pixfeed.sources.cpm import CpmLmdb
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import ImageFolder
 from pixfeed.sources.lmdb import Lmdb
 from pixfeed.sources.masks import MaskFolder
+from pixfeed.sources.mnist import Mnist
 from pixfeed.sources.opening import open
+from pixfeed.sources.pack import Pack
+from pixfeed.sources.parquet import Parquet
+from pixfeed.sources.table import Table
+from pixfeed.sources.tar import Tar
 from pixfeed.sources.voc import Voc
 from pixfeed.sources.yolo import Yolo
 from pixfeed.steps.barriers import CutMix, Map, MixUp, Mosaic
@@ -42,6 +48,7 @@ from pixfeed.targets.skeleton import Skeleton
 if TYPE_CHECKING:
     from pixfeed.cropping import random_crop
     from pixfeed.loader.loader import Loader
+    from pixfeed.packing.writer import pack
     from pixfeed.pipeline import Pipeline, decode
     from pixfeed.showing import show
     from pixfeed.statistics import Stats, stats
@@ -64,6 +71,7 @@ __all__ = [
     "Coco",
     "CocoPose",
     "ColorJitter",
+    "Concat",
     "CpmLmdb",
     "CutMix",
     "Files",
@@ -78,10 +86,13 @@ __all__ = [
     "Map",
     "MaskFolder",
     "MixUp",
+    "Mnist",
     "Mosaic",
     "NRandomCrop",
     "Normalize",
+    "Pack",
     "Pad",
+    "Parquet",
     "PersonCrop",
     "Pipeline",
     "PoseTargets",
@@ -112,6 +123,9 @@ __all__ = [
     "Source",
     "Stats",
     "Step",
+    "Subset",
+    "Table",
+    "Tar",
     "TenCrop",
     "ToDtype",
     "TrivialAugmentWide",
@@ -121,6 +135,7 @@ __all__ = [
     "decode",
     "make_grid",
     "open",
+    "pack",
     "random_crop",
     "recipes",
     "show",
@@ -133,6 +148,7 @@ _ON_FIRST_USE = {
     "Pipeline": "pipeline",
     "decode": "pipeline",
     "random_crop": "cropping",
+    "pack": "packing.writer",
     "show": "showing",
     "Stats": "statistics",
     "stats": "statistics",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Number
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -84,6 +85,12 @@ def taken(column: Column, rows: NDArray[np.int64]) -> Column:
     if isinstance(column, np.ndarray):
         return column[rows] if column.ndim < 3 else Picked(column, rows)
     return column.take(rows) if isinstance(column, Ragged) else [column[row] for row in rows.tolist()]
+
+
+def stacked(values: list[Any]) -> Any:
+    """An array, if they are numbers or arrays of one shape."""
+    is_regular = all(isinstance(value, Number | np.generic | np.ndarray) for value in values)
+    return np.array(values) if is_regular and len({np.shape(value) for value in values}) == 1 else values
 
 
 def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:

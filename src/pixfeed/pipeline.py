@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.arguments import flag, seed_bits
-from pixfeed.columns import Column
+from pixfeed.columns import Column, stacked
 from pixfeed.errors import RowError, SampleError
 from pixfeed.reading.inputs import Inputs
 from pixfeed.reading.objects import Encoded, located, plain_image
@@ -84,6 +84,11 @@ class Pipeline:
         )
         out = self._stock.run(sample) if is_usual and self._stock else None
         return self._run({"image": sample}, seed)["image"] if out is None else out
+
+    def batch(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """A call for each row of a dict of columns, as Ray Data's `map_batches` gives and takes."""
+        samples = [self(dict(zip(batch, row, strict=True))) for row in zip(*batch.values(), strict=True)]
+        return {name: stacked([sample[name] for sample in samples]) for name in samples[0]} if samples else dict(batch)
 
     def _run(self, fields: dict[str, Any], seed: int | None) -> dict[str, Any]:
         if "image" not in fields:

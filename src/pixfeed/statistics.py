@@ -7,11 +7,15 @@ import os
 from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
+from itertools import islice
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.engines import checked_engine, each
 from pixfeed.errors import SampleError
 from pixfeed.loader.loader import Loader
 from pixfeed.plan.primitives import Images, Measure, Primitive
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
     from pixfeed.randomness import Rng
 
 _BATCH = 256
+_TASK = 64 * _BATCH  # whole batches, so that every engine sums the same ones
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,25 +92,41 @@ def stats(
     steps: Any = (),
     threads: int | None = None,
     *,
+    engine: str = "threads",
     progress: Callable[[int], object] | None = None,
 ) -> Stats:
     """The statistics of every pixel of every image, after `steps`. `progress` is told each batch's number of samples.
 
+    `engine="ray"` shares the work out on a Ray cluster, with the same result.
+
     >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
-    (source, steps), parts = with_steps(source, steps), None
+    source, steps = with_steps(source, steps)
+    if checked_engine(engine) == "threads":
+        return _measured((source, steps, threads, progress), range(len(source)))
+    spans, parts = [range(len(source))[first : first + _TASK] for first in range(0, len(source), _TASK)], []
+    for span, part in zip(spans, each(engine, 0, _measured, (source, steps, threads or 1, None), spans), strict=True):
+        parts.append(part)
+        if progress:
+            progress(len(span))
+    return reduce(add, parts)
+
+
+def _measured(work: tuple[Source, Any, int | None, Callable[[int], object] | None], span: range) -> Stats:
+    (source, steps, threads, progress), parts = work, list[Stats]()
     options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False}
     with Loader(source, [steps, _Measure()], fields=("image", "index"), **options) as loader:  # type: ignore[arg-type]
-        for images, indices in loader:
+        if span.start:
+            loader.load_state_dict(loader.state_dict() | {"position": span.start})
+        for images, indices in islice(loader, -(-len(span) // _BATCH)):
             images = np.stack(images, axis=1) if isinstance(images, list) else images  # views
             measured = images.reshape(-1, images.shape[-3], 3)
             finite = np.isfinite(measured).all(axis=(1, 2))
             if not finite.all():
                 index = int(indices[finite.argmin() * len(indices) // len(finite)])
-                raise SampleError(loader.source.name(index), index, "it has pixels that are NaN or infinite")
-            parts = _pooled(measured) if parts is None else parts + _pooled(measured)
+                raise SampleError(source.name(index), index, "it has pixels that are NaN or infinite")
+            parts = [reduce(add, [*parts, _pooled(measured)])]
             if progress:
                 progress(int(indices[-1] - indices[0]) + 1)
-    assert parts is not None
-    return parts
+    return parts[0]

@@ -1,7 +1,8 @@
 """Where some samples' images are. This is all that a source tells the rest of pixfeed about them."""
 
+import ctypes
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,27 +17,28 @@ _EXCERPT = 1 << 16
 class InFiles:
     paths: bytes  # each ends with a zero byte
     starts: NDArray[np.int64]
+    offsets: NDArray[np.int64] | None = None  # with `sizes`, where each image is only a part of its file
+    sizes: NDArray[np.int64] | None = None
 
     def path(self, row: int) -> bytes:
         start = int(self.starts[row])
         return self.paths[start : self.paths.index(0, start)]
 
-    def excerpts(self) -> Iterator[bytes]:
-        """A little of each image, to recognise it by."""
-        for path in map(self.path, range(len(self.starts))):
-            if os.path.isfile(path):
-                with open(path, "rb") as file:
-                    yield file.read(_EXCERPT)
-            else:
-                yield b""
+    def content(self, row: int) -> bytes:
+        """An image as it is stored: a file's bytes, or for the other kinds perhaps pixels."""
+        if not os.path.isfile(path := self.path(row)):
+            raise FileNotFoundError("it does not exist, or is not a regular file")
+        with open(path, "rb") as file:
+            file.seek(0 if self.offsets is None else self.offsets[row])
+            return file.read(-1 if self.sizes is None else self.sizes[row])
 
 
 @dataclass(frozen=True)
 class InBytes:
     files: Sequence[bytes | memoryview]
 
-    def excerpts(self) -> Iterator[bytes]:
-        return (bytes(file[:_EXCERPT]) for file in self.files)
+    def content(self, row: int) -> bytes:
+        return bytes(self.files[row])
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,44 @@ class InStack:
     stack: NDArray[Any]  # (N, H, W, C), passing `is_dense`
     rows: NDArray[np.int64]
 
-    def excerpts(self) -> Iterator[bytes]:
-        return InArrays([self.stack[row] for row in self.rows]).excerpts()
+    def content(self, row: int) -> NDArray[Any]:
+        return np.asarray(self.stack[self.rows[row]])
 
 
 @dataclass(frozen=True)
 class InArrays:
     images: Sequence[NDArray[Any]]  # (H, W, C) each, with one type and channel count
 
-    def excerpts(self) -> Iterator[bytes]:
-        return (image.flat[:: image.size // _EXCERPT + 1].tobytes() for image in self.images)
+    def content(self, row: int) -> NDArray[Any]:
+        return self.images[row]
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """At addresses that `owner` keeps valid, with seek indexes and checksums. With `shapes`, they are plain pixels."""
+
+    places: NDArray[np.void]  # data, size, index, index_size and checksum
+    owner: object
+    shapes: NDArray[np.int64] | None
+    dtype: str | None
+
+    def content(self, row: int) -> Any:
+        data = ctypes.string_at(int(self.places["data"][row]), int(self.places["size"][row]))
+        return data if self.shapes is None else np.frombuffer(data, self.dtype).reshape(self.shapes[row])
+
+
+@dataclass(frozen=True)
+class InParts:
+    parts: Sequence[tuple[NDArray[np.int64], "Stored"]]  # each with its rows
+
+    def content(self, row: int) -> Any:
+        rows, part = next(part for part in self.parts if row in part[0])
+        return part.content(int((rows == row).argmax()))
+
+
+def excerpt(content: bytes | NDArray[Any]) -> bytes:
+    """A little of an image, to recognise it by."""
+    return content[:_EXCERPT] if isinstance(content, bytes) else content.flat[:: content.size // _EXCERPT + 1].tobytes()
 
 
 @dataclass(frozen=True)
@@ -73,7 +103,7 @@ class OnDevice:
     images: Any
 
 
-Stored: TypeAlias = InFiles | InBytes | InStack | InArrays
+Stored: TypeAlias = InFiles | InBytes | InStack | InArrays | InMemory | InParts
 
 
 def encoded_path(path: str | os.PathLike[str]) -> bytes:

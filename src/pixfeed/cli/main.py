@@ -7,6 +7,7 @@ import click
 from pixfeed import __version__
 from pixfeed.cli.bench import bench
 from pixfeed.cli.demo import demo
+from pixfeed.cli.pack import pack
 from pixfeed.cli.preview import preview
 from pixfeed.cli.stats import stats
 from pixfeed.errors import printable
@@ -23,7 +24,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[bench, demo, preview, stats], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[bench, demo, pack, preview, stats],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pixfeed")
 def main() -> None:

@@ -3,6 +3,7 @@
 import click
 
 import pixfeed as pf
+from pixfeed.errors import extra
 
 RECIPES = {
     "cifar": pf.recipes.cifar,
@@ -22,6 +23,15 @@ class _RecipeName(click.Choice[str]):
 recipe_option = click.option("--recipe", type=_RecipeName(list(RECIPES)), help="Steps to apply first. Default: none.")
 threads_option = click.option("--threads", type=click.IntRange(1), help="Default: the cores that this process may use.")
 split_option = click.option("--split", help="For a data set that holds several, such as train or val.")
+
+
+ray_option = click.option("--ray-address", help='Run on this Ray cluster, or with "auto" on the one that is running.')
+
+
+def engine_for(ray_address: str | None) -> str:
+    if ray_address is not None:
+        extra("ray", "ray", "--ray-address").init(ray_address)
+    return "threads" if ray_address is None else "ray"
 
 
 def open_split(path: str, split: str | None, recipe: str | None = None) -> pf.Source:

@@ -6,7 +6,7 @@ import click
 from tqdm import tqdm
 
 import pixfeed as pf
-from pixfeed.cli.options import RECIPES, open_split, recipe_option, split_option, threads_option
+from pixfeed.cli.options import RECIPES, engine_for, open_split, ray_option, recipe_option, split_option, threads_option
 
 
 def _rounded(values: tuple[float, ...]) -> str:
@@ -18,13 +18,16 @@ def _rounded(values: tuple[float, ...]) -> str:
 @recipe_option
 @split_option
 @threads_option
+@ray_option
 @click.option("--json", "as_json", is_flag=True, help="Print every digit, as JSON.")
-def stats(path: str, recipe: str | None, split: str | None, threads: int | None, as_json: bool) -> None:
+def stats(
+    path: str, recipe: str | None, split: str | None, threads: int | None, ray_address: str | None, as_json: bool
+) -> None:
     """Measure the channel means and standard deviations of the data set at PATH, on the 0 to 1 scale."""
     source = open_split(path, split, recipe)
     steps = [step for step in RECIPES[recipe]() if not isinstance(step, pf.Normalize)] if recipe else []
     with tqdm(total=len(source), unit=" images", leave=False, disable=None) as bar:
-        found = pf.stats(source, steps, threads, progress=bar.update)
+        found = pf.stats(source, steps, threads, engine=engine_for(ray_address), progress=bar.update)
     if as_json:
         click.echo(json.dumps({name: getattr(found, name) for name in ("count", "mean", "std", "mean_image_std")}))
         return

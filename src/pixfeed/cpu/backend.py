@@ -23,7 +23,7 @@ from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
-from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
+from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import OPCODES, Plan
@@ -46,8 +46,10 @@ _KERNELS = {
     "noise": add_noise,
     "erase": erase,
 }
-_CAUSES = {
+_BEYOND_CACHES = 12 << 20
+CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
+    DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",
     NO_MEMORY: "there is not enough memory to work on this image",
 }
 
@@ -91,7 +93,7 @@ class Execution:
         for plan, targets in zip(plans, self.targets, strict=True):
             tables = plan.rows, plan.operations, self._regions, plan.constants, inputs.table, targets
             sizes = plan.operations.shape[1], plan.copies, DTYPES.index(inputs.images.dtype)
-            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, 0, self._kernels(plan)))
+            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, 0, 0, self._kernels(plan)))
         self._programs = np.array(programs, Program.dtype)
         self._address, self._programs["load"] = self._programs.ctypes.data, self._loader()
 
@@ -110,6 +112,7 @@ class Execution:
         plan = self.plans[number]
         dtype = np.dtype(np.int16) if room.for_torch and plan.dtype == "bfloat16" else numpy_dtype(plan.dtype)
         images = room.empty(block.shape(plan.channels, room), dtype)
+        self._programs["streams"][number] = images.nbytes >= _BEYOND_CACHES
         if block.padded:
             images.fill(0)
         self.aim(block.first, images.transpose(0, 2, 3, 1) if room.channels_first else images, number)
@@ -166,4 +169,4 @@ class Execution:
 
     def _error(self, source: int) -> RowError:
         status = self.inputs.table["status"][source]
-        return ChangedError(source) if status == CHANGED else RowError(source, _CAUSES[status])
+        return ChangedError(source) if status == CHANGED else RowError(source, CAUSES[status])

@@ -7,9 +7,9 @@ from pixfeed.cpu.rgb import blue_of, green_of, interleaved, red_of
 from pixfeed.cpu.scratch import Scratch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, copy
+from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, address, cast, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, store
+from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, store, stream
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import Operation
 
@@ -41,9 +41,16 @@ def _half_bits(values: Vector, dtype: int) -> Vector:
 
 
 @routine
-def _scale(out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int) -> int:
+def _scale(
+    out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int, streams: int
+) -> int:
     """Convert `count` values, a multiple of `LANES`. Gains, and the biases after them, repeat every `period`."""
     phase, advance, biases = 0, LANES % period, gains + (period + LANES)
+    if streams and dtype == FLOAT32 and advance == 0 and address(out) & 63 == 0:
+        gain, bias = load(gains, LANES), load(biases, LANES)
+        for at in range(0, count, LANES):
+            stream(out + 4 * at, convert(load(values + at, LANES), np.float32) * gain + bias)
+        return 0
     for at in range(0, count, LANES):
         scaled = convert(load(values + at, LANES), np.float32) * load(gains + phase, LANES) + load(
             biases + phase, LANES
@@ -125,9 +132,9 @@ def convert_pixels(
                 if operation.constants < 0:
                     copy(cast(out, pixels), given, count)
                     continue
-                _scale(out, dtype, given, whole, gains, group)
+                _scale(out, dtype, given, whole, gains, group, scratch.streams)
                 if whole < count:
                     copy(tail, given + whole, count - whole)
-                    _scale(tail_out, dtype, tail, LANES, gains + whole % group, group)
+                    _scale(tail_out, dtype, tail, LANES, gains + whole % group, group, False)
                     copy(out + size * whole, tail_out, size * (count - whole))
     return DONE

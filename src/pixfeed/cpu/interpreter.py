@@ -15,7 +15,7 @@ from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
-from pixfeed.reading.files import JPEG, Input, Reader, region_to_read
+from pixfeed.reading.files import JPEG, Input, Reader, region_to_read, verify
 
 _DTYPE_COUNT = len(DTYPES)
 _SMALL_BYTES = 16 << 10
@@ -32,6 +32,7 @@ class Program(Struct):
     most_operations: int
     copies: int
     input_dtype: int
+    streams: int  # see Scratch
     load: int  # routines by address, so that only those in use are compiled
     keep: int
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
@@ -97,6 +98,7 @@ def _run_row(program: Program, number: int, workspace: Workspace) -> int:
                 return NO_MEMORY
             if operation.opcode == RESAMPLE and source.plane_pitch == 0:  # a grey JPEG stays one plane
                 target.plane_pitch = 0
+        workspace.scratch.streams = program.streams and following == row.count
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
         if status != DONE:
             return int(status)
@@ -135,6 +137,7 @@ def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, fi
     for source in range(first, end):
         given = programs[0].inputs[source]
         _fetch_ahead(programs[0], min(source + 1, end - 1))
+        verify(workspace.reader, given)
         wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
         if given.kind == JPEG:
             given.status = call_at(programs[0].load, workspace.reader, given, wanted)

@@ -10,14 +10,29 @@ from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, Filter, build_filter, fil
 from pixfeed.native.bits import prefetch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import clamp, convert, dot_pairs, load, pack, splat, store, widen, zip_high, zip_low
+from pixfeed.native.vector import (
+    Vector,
+    clamp,
+    convert,
+    dot_pairs,
+    halves,
+    joined,
+    load,
+    pack,
+    splat,
+    store,
+    widen,
+    zip_high,
+    zip_low,
+)
 from pixfeed.plan.table import Operation
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
-_WIDE = 1024
+_ROWS_AHEAD = 16
+_HALF = 1 << (WEIGHT_BITS - 1)
 
 
 @helper
@@ -32,33 +47,30 @@ def goes_down_first(operation: Operation) -> bool:
 
 
 @helper
+def _pair(row: Bytes, pitch: int, weights: Pointer[np.int32], tap: int, last: int) -> tuple[Vector, ...]:
+    """Two rows' products with the low and the high parts of their weights: 16-bit multiplies are twice as quick."""
+    a, b = load(row + min(tap, last) * pitch, STRIP), load(row + min(tap + 1, last) * pitch, STRIP)
+    (p0, p1), low, high = widen(joined(zip_low(a, b), zip_high(a, b))), weights[tap], weights[tap + 1]
+    return dot_pairs(p0, low), dot_pairs(p1, low), dot_pairs(p0, high), dot_pairs(p1, high)
+
+
+@helper
 def weighted_sum(
-    out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int
+    out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int, most: int
 ) -> None:
-    """One strip of the sum of `count` rows."""
+    """One strip of the sum of `count` rows. Up to `most`, which is the same from call to call, weights are zero."""
     if itemsize(out) == 1:
-        # Two rows at a time, with each weight in two parts: 16-bit multiplies run at twice the rate of 32-bit ones.
-        l0 = l1 = l2 = l3 = splat(1 << (WEIGHT_BITS - 1), np.int32, 8)
-        h0 = h1 = h2 = h3 = splat(0, np.int32, 8)
         rows = cast(row, np.uint8)
-        for tap in range(0, count, 2):
-            a, b = load(rows + tap * pitch, STRIP), load(rows + min(tap + 1, count - 1) * pitch, STRIP)
-            (p0, p1), (p2, p3) = widen(zip_low(a, b)), widen(zip_high(a, b))
-            low, high = weights[tap], weights[tap + 1]
-            l0, l1, l2, l3 = (
-                l0 + dot_pairs(p0, low),
-                l1 + dot_pairs(p1, low),
-                l2 + dot_pairs(p2, low),
-                l3 + dot_pairs(p3, low),
-            )
-            h0, h1, h2, h3 = (
-                h0 + dot_pairs(p0, high),
-                h1 + dot_pairs(p1, high),
-                h2 + dot_pairs(p2, high),
-                h3 + dot_pairs(p3, high),
-            )
-        first = pack(l0 + (h0 << LOW_BITS) >> WEIGHT_BITS, l1 + (h1 << LOW_BITS) >> WEIGHT_BITS)
-        store(out, pack(first, pack(l2 + (h2 << LOW_BITS) >> WEIGHT_BITS, l3 + (h3 << LOW_BITS) >> WEIGHT_BITS)))
+        l0, l1, h0, h1 = _pair(rows, pitch, weights, 0, count - 1)
+        if most > 2:
+            a, b, c, d = _pair(rows, pitch, weights, 2, count - 1)
+            l0, l1, h0, h1 = l0 + a, l1 + b, h0 + c, h1 + d
+            for tap in range(4, most, 2):
+                a, b, c, d = _pair(rows, pitch, weights, tap, count - 1)
+                l0, l1, h0, h1 = l0 + a, l1 + b, h0 + c, h1 + d
+        l0, l1 = l0 + (h0 << LOW_BITS) + _HALF, l1 + (h1 << LOW_BITS) + _HALF
+        first, second = halves(pack(l0 >> WEIGHT_BITS, l1 >> WEIGHT_BITS))
+        store(out, pack(first, second))
     else:
         total = splat(0, np.float32, STRIP)
         for tap in range(count):
@@ -79,25 +91,32 @@ def _across(
     group: int,
     table: Filter,
     columns: Pointer[Sample],
+    following: Pointer[Sample],
 ) -> int:
-    """Filter `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips."""
+    """Filter `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips.
+
+    `following` is where the next call will start reading.
+    """
     size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
     width, strip_height, step = table.length * group, min(STRIP, height), STRIP * group * table.direction
-    sums = columns + STRIP * width
-    # Transposing reads more rows at once than the processor fetches ahead, so wide strips are fetched during the sums.
-    lines_ahead = STRIP * pitch * itemsize(rows) // (64 * size * group) + 1 if _WIDE < pitch < 2 * width else 0
+    sums, most = columns + STRIP * width, table.most
+    # Transposing reads more rows than the processor fetches ahead, so the next strip is fetched during the sums.
+    row_bytes = width * itemsize(rows) + 63
+    lines_ahead = (STRIP * row_bytes // 64 + size * group - 1) // (size * group)
     for start in range(0, height, STRIP):
         top = min(start, height - strip_height)  # the last strip overlaps its neighbour
         transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, width)
-        ahead = cast(rows + (top + STRIP) * pitch, np.uint8)
+        ahead, within = cast(rows + (start + STRIP) * pitch if start + STRIP < height else following, np.uint8), 0
         for channel in range(group):
             for output in range(size):
                 for _ in range(lines_ahead):
-                    prefetch(ahead)
-                    ahead += 64
+                    prefetch(ahead + within)
+                    within += 64
+                    if within >= row_bytes:
+                        ahead, within = ahead + pitch * itemsize(rows), 0
                 column = columns + STRIP * (firsts[output] * group + channel)
                 total = sums + STRIP * (output * group + channel)
-                weighted_sum(total, column, step, weights + output * weights_pitch, counts[output])
+                weighted_sum(total, column, step, weights + output * weights_pitch, counts[output], most)
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0
 
@@ -105,16 +124,15 @@ def _across(
 @routine
 def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, width: int, table: Filter) -> int:
     """Filter `width` elements, at least a strip, of the rows that start at the table's lowest."""
-    step = pitch * table.direction
+    step, most = pitch * table.direction, table.most
+    firsts, counts, weights, weights_pitch = table.firsts, table.counts, table.weights, table.pitch
+    ahead = _ROWS_AHEAD * pitch * (1 if firsts[0] <= firsts[table.size - 1] else -1)
     for output in range(table.size):
-        row, weights, count = (
-            rows + table.firsts[output] * pitch,
-            table.weights + output * table.pitch,
-            table.counts[output],
-        )
+        row, count = rows + firsts[output] * pitch, counts[output]
         for start in range(0, width, STRIP):
             at = min(start, width - STRIP)
-            weighted_sum(out + (output * out_pitch + at), row + at, step, weights, count)
+            prefetch(row + (ahead + at + (start & STRIP) // STRIP * pitch))  # two rows share the turns
+            weighted_sum(out + (output * out_pitch + at), row + at, step, weights + output * weights_pitch, count, most)
     return 0
 
 
@@ -146,9 +164,9 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
                     copy(spare + row * STRIP, rows + row * row_pitch, in_width)
                 rows, row_pitch = spare, STRIP
             _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
-            _across(out, out_pitch, middle, pitch, y.size, group, across, spare)
+            _across(out, out_pitch, middle, pitch, y.size, group, across, spare, middle)
         else:
-            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare)
+            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare, rows + source.plane_pitch)
             _down(out, out_pitch, middle, pitch, pitch, down)
         if source.transposed:
             transpose(final, target.row_pitch, sideways, out_width, y.size, x.size)

@@ -11,6 +11,7 @@ from pixfeed.plan.tiles import Tile
 
 class Scratch(Struct):
     constants: Floats  # the plan's
+    streams: int  # whether the target is too large to stay in cache, and no operation will read it
     across: Filter
     down: Filter
     tables: Buffer

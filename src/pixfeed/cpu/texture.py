@@ -10,7 +10,7 @@ import numpy as np
 
 from pixfeed.cpu.resample import STRIP, weighted_sum, whole_strips
 from pixfeed.cpu.scratch import Scratch
-from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, filter_weight, put_weight
+from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, filter_weight, put_weights
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
@@ -61,10 +61,13 @@ def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float,
     half, wide = half_width(operation, stretch), ceil(stretch)
     narrow = max(wide - 1, 1)
     share = (stretch * stretch - narrow * narrow) / (2 * narrow + 1)
-    for tap in range(-half, half + 1):
+    before = 0.0
+    for tap in range(-half, half + 2):
         weight = filter_weight(operation, abs(tap) / narrow) / narrow
         weight += share * (filter_weight(operation, abs(tap) / wide) / wide - weight)
-        put_weight(weights, tap + half, weight, fixed_point)
+        if (tap + half) & 1:
+            put_weights(weights + (tap + half - 1), before, weight * (tap <= half), fixed_point)
+        before = weight
 
 
 @routine
@@ -81,7 +84,7 @@ def _blur(
             store(out + at, convert(middle + (multiply_high(sides - middle - middle << 6, side) + 32 >> 6), np.uint8))
         return 0
     for at in range(0, width, STRIP):
-        weighted_sum(out + at, row + at, step, weights, taps)
+        weighted_sum(out + at, row + at, step, weights, taps, taps)
     return 0
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
-from pixfeed.plan.geometry import BICUBIC, NEAREST, stretch, taps
+from pixfeed.plan.geometry import BICUBIC, NEAREST, reach, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
 WEIGHT_BITS = 22
@@ -19,6 +19,7 @@ class Filter(Struct):
     counts: Ints
     weights: Pointer[np.int32]  # float32; or, for uint8, two taps' low parts as int16 and then their high parts
     pitch: int
+    most: int  # no count is larger, and each output's weights go on with zeros as far as this
     direction: int  # from one tap's pixel to the next
     lowest: int  # the range of input pixels read
     length: int
@@ -50,16 +51,19 @@ def filter_weight(operation: Operation, distance: float) -> float:
 
 
 @helper
-def put_weight(weights: Pointer[np.int32], tap: int, weight: float, fixed_point: int) -> None:
-    """Write one output's weights in order, in the form that `Filter` describes."""
+def _fixed(weight: float) -> int:
+    """Its low part, and 32 bits further up its high part."""
+    fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
+    return fixed & ((1 << LOW_BITS) - 1) | (fixed >> LOW_BITS & 0xFFFF) << 32
+
+
+@helper
+def put_weights(pair: Pointer[np.int32], first: float, second: float, fixed_point: int) -> None:
+    """Write two neighbouring taps' weights, in the form that `Filter` describes."""
     if fixed_point:
-        fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
-        parts = cast(weights + (tap & -2), np.int16) + (tap & 1)
-        if tap & 1 == 0:
-            parts[1] = parts[3] = 0
-        parts[0], parts[2] = fixed & ((1 << LOW_BITS) - 1), fixed >> LOW_BITS
+        cast(pair, np.int64)[0] = _fixed(first) | _fixed(second) << 16
     else:
-        cast(weights, np.float32)[tap] = weight
+        cast(pair, np.float32)[0], cast(pair, np.float32)[1] = first, second
 
 
 @routine
@@ -69,31 +73,38 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
     firsts, counts = cast(memory, np.int64), cast(memory, np.int64) + size
     exact = cast(counts + size, np.float64)
     weights = cast(exact + pitch, np.int32)
-    scale, shrink = length / axis.scaled, 1.0 / stretch(operation, axis)
-    lowest, highest = length, 0
-    walked, nearest = 0, scale * 0.5
+    (scale, radius), shrink = reach(operation, axis), 1.0 / stretch(operation, axis)
+    lowest, highest, span = length, 0, 0
+    for output in range(size):
+        _, start, stop = taps(scale, radius, axis.offset + axis.step * output)
+        span = max(span, stop - start)
+    # Every output takes as many turns as the longest: loops of varying length cost more than their sums.
+    most, walked, nearest = 2 if operation.mode == NEAREST else min(span + 1 & -2, pitch), 0, scale * 0.5
     for ascending in range(size):
         output = ascending if axis.step > 0 else size - 1 - ascending
         place = axis.offset + axis.step * output
-        centre, start, stop = taps(operation, axis, place)
+        centre, start, stop = taps(scale, radius, place)
         first, end, total = max(start, 0), min(stop, length), 0.0
         if operation.mode == NEAREST:
             while walked < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
                 walked, nearest = walked + 1, nearest + scale
             first = min(max(int(nearest), first), end - 1)
-            end, exact[0], total = first + 1, 1.0, 1.0
+            end, exact[0], exact[1], total = first + 1, 1.0, 0.0, 1.0
         else:
-            for tap in range(end - first):
-                exact[tap] = 0.0
-            # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
-            for pixel in range(first if operation.antialias else start, end if operation.antialias else stop):
-                weight = filter_weight(operation, abs((pixel - centre + 0.5) * shrink))
-                exact[min(max(pixel, first), end - 1) - first] += weight
+            for tap in range(most):
+                weight = filter_weight(operation, abs((first + tap - centre + 0.5) * shrink))
+                exact[tap] = weight = weight * (first + tap < end)
                 total += weight
-        for tap in range(end - first):
-            put_weight(weights + output * pitch, tap, exact[tap] / total, fixed_point)
+            # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
+            for pixel in range(start, stop if stop - start > end - first and not operation.antialias else start):
+                weight = filter_weight(operation, abs(pixel - centre + 0.5)) * (pixel < first or pixel >= end)
+                exact[0 if pixel < first else end - 1 - first] += weight
+                total += weight
+        for tap in range(0, most, 2):
+            put_weights(weights + (output * pitch + tap), exact[tap] / total, exact[tap + 1] / total, fixed_point)
         firsts[output], counts[output] = axis.direction * first, end - first
         lowest, highest = min(lowest, first), max(highest, end - 1)
+    table.most = most
     low_end = lowest if axis.direction > 0 else -highest
     for output in range(size):
         firsts[output] -= low_end

@@ -103,7 +103,7 @@ def _add_texture(wave: Wave, operation: Operation, window: Picture, texture: Pic
     for way in range(2):
         stretch = tile.stretch_y if way == DOWN else tile.stretch_x
         half = half_width(operation, stretch)
-        weights = claim_upload(wave, 8 * half + 4)
+        weights = claim_upload(wave, 8 * half + 8)
         if wave.is_full:
             return 0
         build_blur(cast(wave.upload + weights, np.int32), operation, stretch, False)

@@ -37,7 +37,7 @@ from pixfeed.plan.table import (
     WARP,
     Operation,
 )
-from pixfeed.reading.files import JPEG, KEPT, Reader, region_to_read
+from pixfeed.reading.files import JPEG, KEPT, Reader, region_to_read, verify
 
 _INPUT = 2  # of the wave's pictures; operations write to the first two in turn
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
@@ -108,6 +108,7 @@ def _add_row(wave: Wave, program: Program, number: int, constants: int) -> int:
 @helper
 def _stage(wave: Wave, reader: Reader, program: Program, source: int) -> int:
     given, picture, dtype = program.inputs[source], wave.pictures[_INPUT], program.input_dtype
+    verify(reader, given)
     wanted = region_to_read(reader, given, program.regions[source])
     if given.kind == JPEG:
         return stage_jpeg(wave, reader, given, source, wanted, picture)

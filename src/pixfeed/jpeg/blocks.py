@@ -138,7 +138,7 @@ def _seek(blocks: Blocks, header: Header, cursor: Cursor) -> int:
 @routine
 def decode_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stream, row: int, end_row: int) -> int:
     """Decode these MCU rows into the planes. False if any coefficients could overflow."""
-    task_length = RUN_BLOCKS // (header.index_step * header.mcu_blocks) * header.index_step
+    task_length = max(RUN_BLOCKS // (header.index_step * header.mcu_blocks), 1) * header.index_step
     column = first_column = blocks.first_column - blocks.first_column % header.index_step
     busy, interval, ring_row = 0, header.restart_interval, row % blocks.ring
     clear(huffman.coefficients, LANES * LANE_COEFFICIENTS)
@@ -166,7 +166,7 @@ def decode_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stre
             if lane.task < 0:
                 begin_run(lane, stream.start, RUN_BLOCKS)
                 continue
-            cursor.count = cursor.end - cursor.column
+            cursor.count = min(cursor.end - cursor.column, RUN_BLOCKS // header.mcu_blocks)
             if interval:
                 since_restart = (cursor.row * header.mcu_columns + cursor.column) % interval
                 cursor.count = min(cursor.count, interval - since_restart)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pixfeed.jpeg.header import Header
 from pixfeed.jpeg.huffman import Huffman, build_tables
-from pixfeed.jpeg.index import has_stamp, record_size, write_stamp
+from pixfeed.jpeg.index import adopt, record_size, write_stamp
 from pixfeed.jpeg.scan import Scanner, scan
 from pixfeed.jpeg.stream import Stream, checksum, unstuff
 from pixfeed.jpeg.window import Window, decode_window
@@ -20,8 +20,8 @@ class IndexSlot(Struct):
     """How a file's seek index goes in and out of the decoder."""
 
     known: Bytes  # a record made earlier, or null
-    fresh: Bytes  # room for a new record of `size` bytes, or null
-    size: int
+    fresh: Bytes  # room for a new one, or null
+    size: int  # of each
     outcome: int
 
 
@@ -43,7 +43,7 @@ def find_index(decoder: Decoder, header: Header, data: Bytes, size: int, slot: I
         return status
     digest = checksum(data, size, decoder.spare) if address(record) or address(slot.fresh) else 0
     if address(record):
-        slot.outcome = INDEX_HIT if has_stamp(record, header, digest, size) else INDEX_STALE
+        slot.outcome = INDEX_HIT if adopt(record, slot.size, header, digest, decoder.spare) else INDEX_STALE
     if not build_tables(huffman, header, data, size if decodes_here or slot.outcome != INDEX_HIT else 0):
         return FOREIGN
     if slot.outcome != INDEX_HIT:
@@ -54,7 +54,7 @@ def find_index(decoder: Decoder, header: Header, data: Bytes, size: int, slot: I
         if status != DONE:
             return status
         if address(slot.fresh) and slot.size == record_size(header):
-            write_stamp(record, header, digest, size)
+            write_stamp(record, header, digest, decoder.spare)
             copy(slot.fresh, record, slot.size)
             slot.outcome = INDEX_WRITTEN
     decoder.window.blocks.record = record

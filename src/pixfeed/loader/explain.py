@@ -39,7 +39,7 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str]) -
         f"source   {recipe.source}",
         f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
         f"steps    {', '.join(str(item.step) for item in recipe.route.whole.steps) or 'none'}",
-        f"batch    {', '.join(output.names)}; {output.layout}, for {'torch' if output.to_torch else 'NumPy'}",
+        f"batch    {', '.join(output.names)}; {output.layout}, for {output.to}",
         f"threads  {engine.threads}",
     ]
     lines += [f"cache    {line}" for line in engine.caches.describe()]

@@ -14,10 +14,11 @@ class IndexCache:
     """A thread writes records into a block of its own and publishes them afterwards, so reading needs no lock."""
 
     def __init__(self, samples: int, budget: int) -> None:
-        self._addresses = np.zeros(samples if budget >= 8 * samples else 0, np.int64)
+        self._addresses = np.zeros(samples if budget >= 12 * samples else 0, np.int64)
+        self._sizes = np.zeros(len(self._addresses), np.int32)  # a file that has changed may ask for more
         self._blocks: list[NDArray[np.uint8]] = []
         self._lock = threading.Lock()
-        self.budget, self.used = budget, self._addresses.nbytes
+        self.budget, self.used = budget, self._addresses.nbytes + self._sizes.nbytes
         self.hits = self.reads = 0
 
     @contextmanager
@@ -26,7 +27,9 @@ class IndexCache:
         if not len(self._addresses):
             yield
             return
-        slots["known"] = known = self._addresses[samples]
+        has_own = slots["known"] != 0  # as a pack's samples do
+        slots["known"] = known = np.where(has_own, slots["known"], self._addresses[samples])
+        slots["size"] = np.where(has_own | (known == 0), slots["size"], np.minimum(slots["size"], self._sizes[samples]))
         sizes = np.where(known == 0, slots["size"], 0)
         ends = sizes.cumsum()
         with self._lock:
@@ -40,7 +43,7 @@ class IndexCache:
         with self._lock:
             if written.any():
                 self._blocks.append(block)
-                self._addresses[samples[written]] = fresh[written]
+                self._sizes[samples[written]], self._addresses[samples[written]] = sizes[written], fresh[written]
             else:
                 self.used -= len(block)
             self._addresses[samples[outcome == INDEX_STALE]] = 0

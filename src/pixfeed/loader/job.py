@@ -16,9 +16,9 @@ from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError, SampleError, SizesDiffer
 from pixfeed.loader.caches import Caches
 from pixfeed.loader.look import Look
-from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Order, Span
 from pixfeed.loader.output import Output
+from pixfeed.native.pool import Pool
 from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source
 from pixfeed.work.drawing import Chance
@@ -146,7 +146,7 @@ class Group:
         """How many threads it can keep busy."""
         return max(len(self._chunks), 1)
 
-    def phases(self, memory: BatchMemory, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
+    def phases(self, memory: Pool, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
         """They end with the batches up to the first bad sample, and then its error."""
         job, work, output = self._job, self._job.work, self._job.recipe.output
         if work is None:
@@ -173,7 +173,7 @@ class StagedGroup(Group):
     def width(self) -> int:
         return max(self._batches[0][1] - self._batches[0][0] >> 1, 1)
 
-    def phases(self, memory: BatchMemory, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
+    def phases(self, memory: Pool, caches: Caches, threads: int) -> Phases[list[Batch | Failure]]:
         job, recipe, [(first, end)] = self._job, self._job.recipe, self._batches
         chance, indices = (
             replace(job.chance, positions=job.chance.positions[first:end]),

@@ -182,9 +182,7 @@ class Loader:
     def _started_engine(self) -> Engine:
         if self._engine is None or self._engine.process != os.getpid():
             recipe, device = self._recipe, Device(self._device_name) if self._device_name else None
-            caches = Caches.of(
-                self._cache, self._cache_bytes, self._ranks.on_this_machine, self.source, recipe.first_on(device)
-            )
+            caches = Caches.of(self._cache, self._cache_bytes, self._ranks, self.source, recipe.first_on(device))
             self._engine = Engine(self.threads, caches, device, recipe.route.whole.arrays_per_batch)
         return self._engine
 

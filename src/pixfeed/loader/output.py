@@ -13,7 +13,7 @@ from pixfeed.cuda.device import Device
 from pixfeed.dtypes import dtype_name
 from pixfeed.errors import extra
 from pixfeed.loader.look import Look, remember
-from pixfeed.loader.memory import BatchMemory
+from pixfeed.native.pool import Pool
 from pixfeed.plan.room import Room
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers import Map
@@ -33,18 +33,27 @@ def _tensor(array: NDArray[Any], is_image: bool) -> Any:
     return tensor.view(torch.bfloat16) if is_image and array.dtype == np.int16 else tensor  # NumPy has no bfloat16
 
 
+def _jax_array(array: NDArray[Any]) -> Any:
+    """On the CPU, JAX takes aligned memory as it is."""
+    jax = extra("jax", "jax", 'to="jax"')
+    kept = array.astype(jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")), copy=False)
+    if array.dtype.kind in "iu" and kept is not array and (kept != array).any():
+        raise ValueError(f"the value {array[kept != array][0]} does not fit JAX's {kept.dtype}; turn on jax_enable_x64")
+    return jax.device_put(kept, jax.local_devices(backend="cpu")[0], may_alias=True)
+
+
 @dataclass(frozen=True)
 class Output:
     names: tuple[str, ...]
     as_tuple: bool
     is_open: bool  # whether the user's code may add and remove fields
-    to_torch: bool
+    to: str
     layout: str
     ragged: str
     label_dtype: np.dtype[Any]
 
-    def room(self, memory: BatchMemory) -> Room:
-        return Room(memory.empty, self.layout == "NCHW", self.ragged, self.to_torch, self.layout == "NHWC")
+    def room(self, memory: Pool) -> Room:
+        return Room(memory.empty, self.layout == "NCHW", self.ragged, self.to == "torch", self.layout == "NHWC")
 
     def labels(self, column: Column) -> Column:
         """Class numbers in `label_dtype`. Real-valued labels keep their type."""
@@ -70,12 +79,12 @@ class Output:
         return tuple(values[name] for name in names) if self.as_tuple else values
 
     def _handed_over(self, value: Any, is_image: bool) -> Any:
-        if not self.to_torch:
+        if self.to == "numpy":
             return value
         if isinstance(value, list):
             return [self._handed_over(one, is_image) for one in value]
-        if isinstance(value, np.ndarray) and value.dtype.kind in _TORCH_KINDS:
-            return _tensor(value, is_image)
+        if isinstance(value, np.ndarray) and (is_image or value.dtype.kind in _TORCH_KINDS):
+            return _tensor(value, is_image) if self.to == "torch" else _jax_array(value)
         return value
 
 
@@ -90,8 +99,8 @@ def checked_output(
 ) -> Output:
     one_of("layout", layout, ("NCHW", "NHWC"))
     one_of("ragged", ragged, ("error", "pad", "list"))
-    if one_of("to", to, (None, "numpy", "torch")) == "torch":
-        extra("torch", "torch", 'to="torch"')
+    to = one_of("to", to or "numpy", ("numpy", "torch", "jax"))
+    extra(str(to), str(to), f"to={to!r}")
     labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
     made = (
         *source.made_by_default,
@@ -105,4 +114,4 @@ def checked_output(
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
         known = dict.fromkeys([*names, "image_id", *GEOMETRY, *(fields if is_open else ())])
         names = tuple(one_of(f"a field of {source}", name, known) for name in fields)
-    return Output(names, fields is not None, is_open, to == "torch", layout, ragged, labels)
+    return Output(names, fields is not None, is_open, str(to), layout, ragged, labels)

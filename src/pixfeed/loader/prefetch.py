@@ -11,9 +11,9 @@ from typing import Any
 from pixfeed.cuda.device import Device
 from pixfeed.loader.caches import Caches
 from pixfeed.loader.job import Batch, Failure, Group, Recipe, plan_span
-from pixfeed.loader.memory import BatchMemory
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
+from pixfeed.native.pool import Pool
 
 _MOST_BATCHES_PER_JOB = 256
 _MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
@@ -30,7 +30,7 @@ class Engine:
         self.jobs_ahead = 2 + threads // 4
         self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
-        self.memory = BatchMemory(2 * arrays_per_batch)
+        self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
         self.closed = False
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from pixfeed.arguments import seed_bits, whole
 from pixfeed.errors import RowError
 from pixfeed.loader.order import Order, Place
 from pixfeed.sources.base import Source
+from pixfeed.stored import excerpt
 
 VERSION = 1
 _PROBES = 8
@@ -52,8 +53,8 @@ class Identity:
         if self._source.is_fetched:  # its own code may change them at random
             return b""
         try:
-            return b"".join(self._source.locate(index).excerpts())
-        except RowError:  # it is reported when its turn comes
+            return excerpt(self._source.locate(index).content(0))
+        except (RowError, OSError):  # it is reported when its turn comes
             return b""
 
 

@@ -33,6 +33,12 @@ def bit_field(low: int, width: int) -> Callable[..., int]:
 
 
 @instruction
+def fetch_and_add(counter: Any, amount: Any) -> Any:
+    """Add to an int64 that threads share, and give what it was."""
+    return types.int64, lambda b, at, n: b.atomic_rmw("add", b.bitcast(at, I64.as_pointer()), n, "monotonic")
+
+
+@instruction
 def trailing_zeros(word: Any) -> Any:
     return types.int64, lambda b, w: b.cttz(w, I1(0))
 

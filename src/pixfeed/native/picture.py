@@ -11,6 +11,7 @@ TRUNCATED = 2
 CHANGED = 3  # the file no longer has the size that the plan was made for
 NO_MEMORY = 4
 NEEDS_MORE = 5  # the header goes on past the bytes given
+DAMAGED = 6  # its stored checksum does not match
 
 
 class Picture(Struct):

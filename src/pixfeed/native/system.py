@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from numba import types
 
 from pixfeed.native.compiler import helper
 from pixfeed.native.instruction import I32, I64, call, instruction
-from pixfeed.native.memory import Bytes
+from pixfeed.native.memory import Bytes, Ints
 
 PAGE = mmap.PAGESIZE
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
@@ -18,7 +19,7 @@ _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK  # a named pipe must not hang a worker
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 _HUGE_FROM = 4 << 20
-_SEEK_END = os.SEEK_END
+_SEEK_END, _MONOTONIC = os.SEEK_END, time.CLOCK_MONOTONIC
 
 
 def _libc(name: str, result: Any) -> Callable[..., Any]:
@@ -30,6 +31,7 @@ def _libc(name: str, result: Any) -> Callable[..., Any]:
 
 _open, close_file = (_libc(name, I32) for name in ("open", "close"))
 _mprotect, _madvise, _munmap = (_libc(name, I32) for name in ("mprotect", "madvise", "munmap"))
+_create, _join, _clock = (_libc(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
 _pread, _lseek, _mmap = (_libc(name, I64) for name in ("pread", "lseek", "mmap"))
 
 
@@ -45,15 +47,32 @@ def file_size(file: int) -> int:
 
 
 @helper
-def read_file(file: int, target: Bytes, count: int) -> int:
-    """Read up to `count` bytes from the start of a file, and say how many came."""
+def read_file(file: int, target: Bytes, count: int, offset: int) -> int:
+    """Read up to `count` bytes of a file, and say how many came."""
     done = 0
     while done < count:
-        got = _pread(file, target + done, count - done, done)
+        got = _pread(file, target + done, count - done, offset + done)
         if got <= 0:
             break
         done += got
     return done
+
+
+@helper
+def start_thread(handle: Ints, function: int, argument: Bytes) -> bool:
+    return bool(_create(handle, 0, function, argument) == 0)
+
+
+@helper
+def join_thread(handle: int) -> None:
+    _join(handle, 0)
+
+
+@helper
+def nanoseconds(spare: Ints) -> int:
+    """On a clock that only goes forwards. `spare` is two words of scratch."""
+    _clock(_MONOTONIC, spare)
+    return int(spare[0] * 1_000_000_000 + spare[1])
 
 
 @helper

@@ -1,7 +1,7 @@
 """Portable SIMD values. Arithmetic operators work lane by lane, wrap on overflow, and broadcast a scalar on the right.
 
-`zip_low`, `zip_high` and `pack` work within each 16-byte half of their 32-byte operands, since AVX2 and Neon both do.
-Packing undoes zipping, so code that uses them as a pair never sees the halves.
+`zip_low`, `zip_high` and `pack` work within each 16-byte part of their operands, as AVX2, AVX-512 and Neon all do.
+Packing undoes zipping, so code that uses them as a pair never sees the parts.
 """
 
 import operator
@@ -36,13 +36,32 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, kind.llvm)
 
 
-def _has_avx2() -> bool:
-    return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2]
+def _has(feature: str) -> bool:
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
     indices = list(order)
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(indices))
+
+
+def _halves(builder: Any, value: Any) -> list[Any]:
+    half = value.type.count // 2
+    return [_shuffle(builder, value, value, range(first, first + half)) for first in (0, half)]
+
+
+def _x86(builder: Any, avx2: str, avx512: str, result: VectorType, first: Any, second: Any) -> Any:
+    """An instruction on 32 or 64 bytes that LLVM would not find by itself."""
+    if result.lanes * result.element.bitwidth == 256:
+        return call(builder, f"llvm.x86.avx2.{avx2}", result.llvm, first, second)
+    if _has("avx512bw"):
+        return call(builder, f"llvm.x86.avx512.{avx512}.512", result.llvm, first, second)
+    half, pairs = (
+        VectorType(result.element, result.lanes // 2),
+        zip(_halves(builder, first), _halves(builder, second), strict=True),
+    )
+    low, high = (_x86(builder, avx2, avx512, half, *pair) for pair in pairs)
+    return _shuffle(builder, low, high, range(result.lanes))
 
 
 def _spread(builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
@@ -89,6 +108,17 @@ def load(pointer: Any, lanes: Any) -> Any:
 def store(pointer: Any, vector: Any) -> Any:
     """Write the vector's bytes, whatever the pointer's type."""
     return types.void, lambda b, at, v: b.store(v, b.bitcast(at, v.type.as_pointer()), align=1)
+
+
+@instruction
+def stream(pointer: Any, vector: Any) -> Any:
+    """`store` at a multiple of 64 bytes, past the caches."""
+
+    def emit(b: Any, at: Any, v: Any) -> None:
+        stored = b.store(v, b.bitcast(at, v.type.as_pointer()), align=64)
+        stored.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+
+    return types.void, emit
 
 
 @instruction
@@ -169,7 +199,7 @@ def floored(vector: Any) -> Any:
     """Of float64 lanes from 0 to 2**31."""
 
     def emit(b: Any, v: Any) -> Any:
-        if _has_avx2():
+        if _has("avx2"):
             return call(b, f"llvm.floor.v{vector.lanes}f64", v.type, v)
         return b.sitofp(b.fptosi(v, ir.VectorType(I32, vector.lanes)), v.type)
 
@@ -213,20 +243,20 @@ def multiply_high(vector: Any, factor: Any) -> Any:
 
 @instruction
 def dot_pairs(vector: Any, *weights: Any) -> Any:
-    """From 16 int16 lanes, the 8 int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`.
+    """From 16 or 32 int16 lanes, the int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`.
 
     The weights are two numbers, the low and high halves of one int32, or a vector with a pair for each pair.
     """
-    result = VectorType(types.int32, 8)
+    result = VectorType(types.int32, vector.lanes // 2)
 
     def emit(b: Any, v: Any, even: Any, odd: Any = None) -> Any:
         both = even if odd is None else b.or_(b.and_(even, I64(0xFFFF)), b.shl(odd, I64(16)))
         factors = both if both.type == v.type else b.bitcast(_spread(b, both, types.int64, result), v.type)
-        if _has_avx2():
-            return call(b, "llvm.x86.avx2.pmadd.wd", result.llvm, v, factors)
-        wide = ir.VectorType(I32, 16)
+        if _has("avx2"):
+            return _x86(b, "pmadd.wd", "pmaddw.d", result, v, factors)
+        wide = ir.VectorType(I32, vector.lanes)
         products = b.mul(b.sext(v, wide), b.sext(factors, wide))
-        return b.add(*(_shuffle(b, products, products, range(first, 16, 2)) for first in (0, 1)))
+        return b.add(*(_shuffle(b, products, products, range(first, vector.lanes, 2)) for first in (0, 1)))
 
     return result, emit
 
@@ -238,20 +268,23 @@ def pack(first: Any, second: Any) -> Any:
     result = VectorType(types.int16 if words else types.uint8, 2 * first.lanes)
 
     def emit(b: Any, u: Any, v: Any) -> Any:
-        if _has_avx2():
-            return call(b, "llvm.x86.avx2." + ("packssdw" if words else "packuswb"), result.llvm, u, v)
-        half = first.lanes // 2
-        both = _shuffle(b, u, v, [part * half + i for part in (0, 2, 1, 3) for i in range(half)])
+        if _has("avx2"):
+            name = "packssdw" if words else "packuswb"
+            return _x86(b, name, name, result, u, v)
+        part = 128 // first.element.bitwidth
+        starts = [start + side for start in range(0, first.lanes, part) for side in (0, first.lanes)]
+        both = _shuffle(b, u, v, [start + i for start in starts for i in range(part)])
         low, high = (both.type([limit] * result.lanes) for limit in ((-32768, 32767) if words else (0, 255)))
         return b.trunc(_clamp(b, both, low, high), result.llvm)
 
     return result, emit
 
 
-def _zip(builder: Any, first: Any, second: Any, quarter: int) -> Any:
-    lanes = first.type.count
-    taken = [half * lanes // 2 + quarter * lanes // 4 + i for half in (0, 1) for i in range(lanes // 4)]
-    return _shuffle(builder, first, second, [i + side for i in taken for side in (0, lanes)])
+def _zip(builder: Any, first: Any, second: Any, side: int) -> Any:
+    lanes, element = first.type.count, first.type.element
+    part = 128 // (element.width if isinstance(element, ir.IntType) else 32)
+    taken = [start + side * part // 2 + i for start in range(0, lanes, part) for i in range(part // 2)]
+    return _shuffle(builder, first, second, [i + other for i in taken for other in (0, lanes)])
 
 
 @instruction
@@ -273,6 +306,18 @@ def widen(vector: Any) -> Any:
         return cgutils.pack_array(b, [b.bitcast(_zip(b, v, v.type(None), side), wide.llvm) for side in (0, 1)])
 
     return types.UniTuple(wide, 2), emit
+
+
+@instruction
+def joined(first: Any, second: Any) -> Any:
+    result = VectorType(first.element, 2 * first.lanes)
+    return result, lambda b, u, v: _shuffle(b, u, v, range(result.lanes))
+
+
+@instruction
+def halves(vector: Any) -> Any:
+    half = VectorType(vector.element, vector.lanes // 2)
+    return types.UniTuple(half, 2), lambda b, v: cgutils.pack_array(b, _halves(b, v))
 
 
 def shuffler(order: Iterable[int]) -> Callable[..., Vector]:

@@ -32,8 +32,13 @@ def stretch(operation: Operation, axis: Axis) -> float:
 
 
 @helper
-def taps(operation: Operation, axis: Axis, place: int) -> tuple[float, int, int]:
+def reach(operation: Operation, axis: Axis) -> tuple[float, float]:
+    """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
+    return axis.length / axis.scaled, (2.0 if operation.mode == BICUBIC else 1.0) * stretch(operation, axis)
+
+
+@helper
+def taps(scale: float, radius: float, place: int) -> tuple[float, int, int]:
     """The centre of resized pixel `place`, and the range of input pixels under its filter, not yet cut to the input."""
-    centre = (place + 0.5) * (axis.length / axis.scaled)
-    radius = (2.0 if operation.mode == BICUBIC else 1.0) * stretch(operation, axis)
+    centre = (place + 0.5) * scale
     return centre, floor(centre - radius + 0.5), floor(centre + radius + 0.5)

@@ -1,6 +1,7 @@
 """The table of a job's input images: their sizes now, and how to get their pixels later."""
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.dtypes import dtype_name
-from pixfeed.errors import ChangedError
+from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.decoder import decode
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
 from pixfeed.native.system import usable_cores
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import pillow
+from pixfeed.reading.ahead import read_ahead
 from pixfeed.reading.files import KEPT, OTHER, PIXELS, Input, Reader, probe
-from pixfeed.stored import InArrays, InBytes, InFiles, InStack, OnDevice, Pending, Stored, is_dense
+from pixfeed.stored import InArrays, InBytes, InFiles, InMemory, InParts, InStack, OnDevice, Pending, Stored, is_dense
 from pixfeed.tensors import picture_of_tensor
 
 _HAS_SPARE_CORE = usable_cores() > 1
@@ -40,13 +42,16 @@ def _address(data: bytes | memoryview) -> int:
 class Inputs:
     """Making this reads headers, and raises RowError for the first file that is not an image."""
 
+    images: Images
+
     def __init__(self, stored: Stored | Pending | OnDevice, exif: bool) -> None:
         self._stored, self._exif = stored, exif
-        channels, dtype = 3, "uint8"
+        channels, dtype, self.encoded, self._parts = 3, "uint8", False, list[Inputs]()
         match stored:
-            case InFiles(paths, starts):
+            case InFiles(paths, starts, offsets, sizes):
                 self.table = np.zeros(len(starts), Input.dtype)
-                self.table["path"] = starts + _address(paths)
+                self.table["path"], self.table["size"] = starts + _address(paths), -1 if sizes is None else sizes
+                self.table["offset"] = 0 if offsets is None else offsets
                 self._probe()
             case InBytes(files):
                 self.table = np.zeros(len(files), Input.dtype)
@@ -63,6 +68,36 @@ class Inputs:
                 self._dense = [_dense(image) for image in images]
                 self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
                 self.table["picture"] = [picture_of(image) for image in self._dense]
+            case InMemory(places, _, shapes, pixels):
+                self.table = table = np.zeros(len(places), Input.dtype)
+                table["data"], table["size"], table["checksum"] = places["data"], places["size"], places["checksum"]
+                table["index"]["known"], table["index"]["size"] = (
+                    places["index"] * (places["index_size"] > 0),
+                    places["index_size"],
+                )
+                if shapes is None:
+                    self._probe()
+                else:
+                    channels, dtype = self._agreed(
+                        [(int(count), str(pixels)) for count in shapes[:, 2]], range(len(shapes))
+                    )
+                    table["height"], table["width"], table["picture"] = (
+                        shapes[:, 0],
+                        shapes[:, 1],
+                        (0, channels, 0, channels, 1, 0),
+                    )
+                    table["picture"]["data"], table["picture"]["row_pitch"] = places["data"], shapes[:, 1] * channels
+            case InParts(parts):
+                self.table = np.zeros(sum(len(rows) for rows, _ in parts), Input.dtype)
+                for rows, part in parts:
+                    try:
+                        self._parts.append(Inputs(part, exif))
+                    except RowError as error:
+                        error.row = int(rows[error.row])
+                        raise
+                    self.table[rows] = self._parts[-1].table
+                kinds = [(part.images.channels, part.images.dtype) for part in self._parts]
+                channels, dtype = self._agreed(kinds, [int(rows[0]) for rows, _ in parts])
             case OnDevice(images):
                 self.table = np.zeros(len(images), Input.dtype)
                 channels, dtype, self.table["kind"] = images[0].shape[2], dtype_name(images[0].dtype), KEPT
@@ -74,21 +109,36 @@ class Inputs:
             case Pending(heights, widths, channels, dtype):
                 self.table = np.zeros(len(heights), Input.dtype)
                 self.table["height"], self.table["width"] = heights, widths
-        self.encoded = isinstance(stored, InFiles | InBytes)
+        self.encoded = self.encoded or any(part.encoded for part in self._parts)
         self.images = Images(
             self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype)
         )
 
+    @staticmethod
+    def _agreed(kinds: Sequence[tuple[int, str]], rows: Sequence[int]) -> tuple[int, str]:
+        for row, kind in zip(rows, kinds, strict=True):
+            if kind != kinds[0]:
+                raise RowError(row, "it has {} channels of {}, but another image has {} of {}".format(*kind, *kinds[0]))
+        return kinds[0]
+
     def _where(self, row: int) -> tuple[bytes | None, bytes]:
-        if isinstance(self._stored, InFiles):
-            return self._stored.path(row), b""
-        assert isinstance(self._stored, InBytes)
-        return None, bytes(self._stored.files[row])
+        """A path for Pillow to open, or else the bytes."""
+        given = self.table[row]
+        if given["ahead"] and given["ahead_size"] == given["length"]:
+            return None, ctypes.string_at(int(given["ahead"]), int(given["length"]))
+        if given["size"] < 0:
+            return ctypes.string_at(int(given["path"])), b""
+        try:
+            return None, self._stored.content(row)  # type: ignore[union-attr,return-value]
+        except OSError as error:
+            raise RowError(row, error.strerror or str(error)) from error
 
     def _probe(self) -> None:
-        table = self.table
+        table, self.encoded = self.table, True
         table["exif"] = self._exif
-        others = probe(_reader.address, table, len(table), pillow.most_pixels())
+        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), False)) < 0:
+            self._ahead = read_ahead(table)
+            others = probe(_reader.address, table, len(table), pillow.most_pixels(), True)
         if others < len(table) and _HAS_SPARE_CORE:
             decode.compile_elsewhere()
         if others:

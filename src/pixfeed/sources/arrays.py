@@ -31,6 +31,7 @@ class Arrays(Source):
     """
 
     in_memory = True
+    origin = ""  # a file, for messages
 
     def __init__(self, image: Any, label: Any = None, **fields: Any) -> None:
         self._images: NDArray[Any] | list[NDArray[Any]]
@@ -57,4 +58,4 @@ class Arrays(Source):
         return InArrays([self._images[i] for i in indices.tolist()])
 
     def name(self, index: int) -> str:
-        return f"image[{index}]"
+        return f"{self.origin}image[{index}]"

@@ -23,6 +23,7 @@ class Source(ABC):
     """
 
     in_memory = False  # whether the images are decoded already
+    has_index = False  # whether its JPEGs come with their seek indexes
     is_fetched = False  # whether workers call `fetch`, in place of `locate` and `fields`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
@@ -70,10 +71,34 @@ class Source(ABC):
         labels = self._columns.get("label")
         return b"" if labels is None else np.asarray(labels, "<f8").tobytes()
 
+    def subset(self, indices: Any) -> "Source":
+        """The samples at these indices, in a slice, or where an array is True."""
+        from pixfeed.sources.combined import Subset  # not at the top: those are sources themselves
+
+        return Subset(self, indices)
+
+    def split(self, fractions: Sequence[float], seed: int = 0, stratify: bool = False) -> list["Source"]:
+        """Random parts with these shares, or counts, of the samples; with `stratify`, of every class.
+
+        >>> train, val = pf.Arrays(np.zeros((10, 4, 4), np.uint8), [0, 1] * 5).split((0.8, 0.2), stratify=True)
+        >>> len(train), sorted(val.labels().tolist())
+        (8, [0, 1])
+        """
+        from pixfeed.sources.combined import split
+
+        return split(self, fractions, seed, stratify)
+
+    def __add__(self, other: "Source") -> "Source":
+        from pixfeed.sources.combined import Concat
+
+        return Concat([self, other])
+
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        if self.is_fetched:
+            return self.fetch(range(len(self))[index])
         # Not at the top: these load Numba.
         from pixfeed.reading.inputs import Inputs
         from pixfeed.work.route import Route
@@ -95,14 +120,18 @@ class Source(ABC):
         return f"{type(self).__name__}({len(self):,} samples, {len(self.classes):,} classes)"
 
 
-def label_column(labels: Any) -> tuple[dict[str, Column], list[str]]:
-    """The label field, if there are labels, and the classes. Text labels are numbered in sorted order."""
+def label_column(labels: Any, classes: Iterable[str] | None = None) -> tuple[dict[str, Column], list[str]]:
+    """The label field, if there are labels, and the classes. Text labels are numbered by `classes`, or sorted."""
     if labels is None:
         return {}, []
     values = np.asarray(labels if hasattr(labels, "__len__") else list(labels))
     if values.ndim == 1 and values.dtype.kind in "UO" and all(isinstance(label, str) for label in labels):
-        classes, numbers = np.unique(values, return_inverse=True)
-        return {"label": numbers}, classes.tolist()
+        found, numbers = np.unique(values, return_inverse=True)
+        names = found.tolist() if classes is None else list(classes)
+        number_of = {name: number for number, name in enumerate(names)}
+        if unknown := [name for name in found.tolist() if name not in number_of]:
+            raise ValueError(f"the label {unknown[0]!r} is not among the given classes")
+        return {"label": np.array([number_of[name] for name in found.tolist()])[numbers]}, names
     if values.ndim == 0 or values.dtype.kind not in "biuf":
         raise TypeError("labels must be a sequence of numbers, or of class names")
-    return {"label": values}, []
+    return {"label": values}, list(classes or ())

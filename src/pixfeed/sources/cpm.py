@@ -11,8 +11,9 @@ from pixfeed.arguments import flag, whole
 from pixfeed.columns import Column, Ragged, starts_of
 from pixfeed.errors import RowError, SampleError, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.databases import Places, Records, first_value
+from pixfeed.sources.databases import Records, first_value
 from pixfeed.sources.datum import parse_datum
+from pixfeed.sources.patterns import Places
 from pixfeed.sources.people import person_fields
 from pixfeed.stored import InArrays
 from pixfeed.targets.skeleton import COCO, MPII

@@ -3,9 +3,9 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from pixfeed.columns import starts_of
 from pixfeed.errors import RowError, extra, printable
 from pixfeed.sources.base import Source
+from pixfeed.sources.combined import parted
+from pixfeed.sources.patterns import Places
 
-Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Parsed = TypeVar("Parsed")
 
 _environments: "weakref.WeakValueDictionary[tuple[int, ...], Any]" = weakref.WeakValueDictionary()
@@ -111,11 +112,9 @@ class Records(Source):
         super().__init__(sum(counts), {})
 
     def _values(self, indices: NDArray[np.int64]) -> list[memoryview]:
-        owners, values = self._starts.searchsorted(indices, "right") - 1, [memoryview(b"")] * len(indices)
-        for owner in set(owners.tolist()):
-            rows = np.flatnonzero(owners == owner)
-            found = self._databases[owner].values((indices[rows] - self._starts[owner]).tolist())
-            for row, value in zip(rows.tolist(), found, strict=True):
+        values = [memoryview(b"")] * len(indices)
+        for owner, rows, numbers in parted(self._starts, indices):
+            for row, value in zip(rows.tolist(), self._databases[owner].values(numbers.tolist()), strict=True):
                 values[row] = value
         return values
 

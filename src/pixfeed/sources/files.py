@@ -12,15 +12,17 @@ from pixfeed.stored import InFiles, in_files
 
 
 class Files(Source):
-    """The image files at `paths`, in that order. `labels` are numbers, or class names, which are numbered sorted."""
+    """The image files at `paths`. `labels` are numbers, or class names, numbered sorted or by `classes`."""
 
-    def __init__(self, paths: Iterable[str | os.PathLike[str]], labels: Any = None) -> None:
+    def __init__(
+        self, paths: Iterable[str | os.PathLike[str]], labels: Any = None, classes: Iterable[str] | None = None
+    ) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
         self._files = in_files(paths)
         if not len(self._files.starts):
             raise ValueError("Files needs at least one path")
-        super().__init__(len(self._files.starts), *label_column(labels))
+        super().__init__(len(self._files.starts), *label_column(labels, classes))
 
     def locate(self, indices: NDArray[np.int64]) -> InFiles:
         return InFiles(self._files.paths, self._files.starts[indices])

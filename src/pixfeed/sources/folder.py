@@ -17,13 +17,17 @@ EXTENSIONS = (
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_FOLDERS
+
+
 def visible_entries(folder: str) -> tuple[list[str], list[str]]:
     """The sorted names of a folder's folders and of its files, without hidden ones."""
     folders: list[str] = []
     files: list[str] = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS:
+            if is_visible(entry.name):
                 (folders if entry.is_dir() else files).append(entry.name)
     return sorted(folders), sorted(files)
 

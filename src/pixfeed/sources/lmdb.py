@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from pixfeed.columns import Column
 from pixfeed.plan.primitives import Images
 from pixfeed.reading.objects import located
-from pixfeed.sources.databases import Places, Records
+from pixfeed.sources.databases import Records
 from pixfeed.sources.datum import Datum, is_datum, parse_datum
+from pixfeed.sources.patterns import Places
 from pixfeed.stored import InBytes, Stored
 
 

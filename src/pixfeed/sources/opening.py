@@ -3,12 +3,14 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pixfeed.errors import printable
+from pixfeed.sources import table, tar
 from pixfeed.sources.base import Source
-from pixfeed.sources.cifar import Cifar, find_cifar, is_archive
+from pixfeed.sources.cifar import Cifar, find_cifar
 from pixfeed.sources.coco import Coco, find_annotations, find_images
 from pixfeed.sources.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.databases import find_databases
@@ -17,21 +19,38 @@ from pixfeed.sources.files import Files
 from pixfeed.sources.folder import EXTENSIONS, ImageFolder, visible_entries
 from pixfeed.sources.lmdb import Lmdb
 from pixfeed.sources.masks import MaskFolder, find_mask_folders
+from pixfeed.sources.mnist import Mnist, find_mnist
+from pixfeed.sources.numpy_files import open_arrays
+from pixfeed.sources.pack import Pack
+from pixfeed.sources.pack_format import MANIFEST
+from pixfeed.sources.parquet import Parquet
+from pixfeed.sources.table import Table
+from pixfeed.sources.tar import Tar
 from pixfeed.sources.voc import Voc, find_voc
 from pixfeed.sources.yolo import Yolo, is_yolo
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import checked_steps
 
+_LOOKED_AT = 2000
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
     """The source for a data set's folder or file, chosen by its layout. `options` go to that source."""
     place = Path(path).expanduser()
-    if options.get("download") or is_archive(place) or find_cifar(place):
+    name = place.name.lower()
+    if options.get("download") or find_cifar(place):
         return _made(Cifar, place, options)
+    if name.endswith((".parquet", *tar.SUFFIXES)):
+        return _made(Parquet if name.endswith(".parquet") else Tar, place, options)
     if not place.exists():
         raise FileNotFoundError(f"{printable(place)} does not exist")
+    if (place / MANIFEST).is_file():
+        return _made(Pack, place, options)
+    if place.is_file() and name.endswith((".npy", ".npz", *table.SUFFIXES)):
+        return _made(Table if name.endswith(table.SUFFIXES) else open_arrays, place, options)
+    if splits := find_mnist(place):
+        return _made(Mnist, place, {"split": "train" if "train" in splits else "test"} | options)
     if find_databases(place):
         return _made(CpmLmdb if holds_poses(find_databases(place)[0]) else Lmdb, place, options)
     if place.suffix.lower() == ".json" or find_annotations(place):
@@ -45,6 +64,8 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
         _refuse_splits(images, "would be mixed. Name one with split=")
         return _made(MaskFolder, images, {"masks": masks} | {key: options[key] for key in options.keys() - {"split"}})
     if place.is_dir():
+        if kind := _shards_in(place):
+            return _made(kind, place, options)
         if "classes" not in options:
             _refuse_splits(
                 place, "would become its classes. Open one of them, or use pf.ImageFolder if they really are classes"
@@ -53,8 +74,19 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     if place.name.lower().endswith(EXTENSIONS):
         return _made(Files, [place], options)
     found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
-    expected = "a folder of images, an image, COCO's JSON, YOLO's YAML, an LMDB folder, or CIFAR's folder or .tar.gz"
+    expected = "a data set's folder, an image, or a .tar, .parquet, .csv, .jsonl, .npy, .npz, COCO .json or YOLO .yaml"
     raise ValueError(printable(f"{place} is {found}; expected {expected}"))
+
+
+def _shards_in(folder: Path) -> type[Tar | Parquet] | None:
+    """Going by the first files that turn up, so that a huge folder of images is not listed twice."""
+    names = [path.name.lower() for path in islice(folder.rglob("[!.]*.*"), _LOOKED_AT)]
+    if any(name.endswith(EXTENSIONS) for name in names):
+        return None
+    kinds = [
+        kind for kind, ends in ((Parquet, ".parquet"), (Tar, tar.SUFFIXES)) if any(n.endswith(ends) for n in names)
+    ]
+    return kinds[0] if kinds else None
 
 
 def _refuse_splits(place: Path, consequence: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from pixfeed.columns import stacked
 from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError, SizesDiffer
 from pixfeed.plan.primitives import LARGEST, Convert
@@ -43,11 +43,6 @@ class Stage:
     first: int
     end: int
     run: Callable[[int, int], list[RowError]]
-
-
-def _stacked(values: list[Any]) -> Any:
-    is_regular = all(isinstance(value, Number | np.generic | np.ndarray) for value in values)
-    return np.array(values) if is_regular and len({np.shape(value) for value in values}) == 1 else values
 
 
 @dataclass
@@ -174,7 +169,7 @@ class Trip:
             stays_listed = (
                 name == "image" or self.route.whole.rules.kind(name) != "plain" or isinstance(before.get(name), list)
             )
-            columns[name] = values if stays_listed or self.is_single else _stacked(values)
+            columns[name] = values if stays_listed or self.is_single else stacked(values)
         return columns
 
 

@@ -1,4 +1,4 @@
-"""Memory for batches. Fresh pages cost a fifth of an image's time, so it is reused once the caller has let go of it."""
+"""Memory for batches and files. Fresh pages cost a fifth of an image's time, so it is reused once it is let go of."""
 
 import math
 from collections.abc import Callable
@@ -24,14 +24,14 @@ class _Lease:
         self._give_back(self._block)
 
 
-class BatchMemory:
+class Pool:
     """A pool of blocks. It keeps `spare` unused ones, or `_SPARE_BYTES` of small ones.
 
     It takes no lock, since the garbage collector may end a lease at any moment. Each dict operation is atomic.
     """
 
     def __init__(self, spare: int) -> None:
-        self._spare = spare
+        self._spare, self._spare_bytes = spare, _SPARE_BYTES  # at exit, a lease may outlive the module's names
         self._free: dict[int, NDArray[np.uint8]] = {}  # by id, oldest first
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -48,5 +48,5 @@ class BatchMemory:
 
     def _give_back(self, block: NDArray[np.uint8]) -> None:
         self._free[id(block)] = block
-        while len(blocks := list(self._free.values())) > self._spare and sum(map(len, blocks)) > _SPARE_BYTES:
+        while len(blocks := list(self._free.values())) > self._spare and sum(map(len, blocks)) > self._spare_bytes:
             self._free.pop(id(blocks[0]), None)

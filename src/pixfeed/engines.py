@@ -1,0 +1,42 @@
+"""Run independent tasks on threads, or on a Ray cluster, which does the scheduling and the retrying."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from pixfeed.arguments import one_of
+from pixfeed.errors import extra
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def checked_engine(engine: str) -> str:
+    return str(one_of("engine", engine, ("threads", "ray")))
+
+
+def each(
+    engine: str, threads: int, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+) -> Iterator[Result]:
+    """The results in order. A task may be run twice, if its worker dies."""
+    if engine == "threads":
+        pool = ThreadPoolExecutor(threads, "pixfeed-task")
+        try:
+            yield from pool.map(lambda item: function(shared, item), items)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return
+    ray = extra("ray", "ray", 'engine="ray"')
+    if not ray.is_initialized():  # left to itself, Ray would start a cluster that listens on the network
+        raise RuntimeError('engine="ray" needs a cluster: call ray.init() first, or give the command --ray-address')
+    task, stored = ray.remote(function), ray.put(shared)
+    pending: list[Any] = [task.remote(stored, item) for item in items]
+    try:
+        for future in pending:
+            yield ray.get(future)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    finally:
+        for future in pending:
+            ray.cancel(future)

@@ -1,0 +1,201 @@
+"""Sources made of other sources."""
+
+from collections.abc import Iterable, Sequence
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.arguments import reals, seed_bits
+from pixfeed.columns import Column, Lazy, Ragged, starts_of
+from pixfeed.errors import RowError
+from pixfeed.plan.primitives import Images
+from pixfeed.sources.base import Source
+from pixfeed.stored import InParts, Stored
+
+_CLASS_FIELDS = ("label", "box_labels")
+
+
+class _Made(Source):
+    def __init__(self, count: int, parts: Sequence[Source], classes: Iterable[str]) -> None:
+        super().__init__(count, {}, classes)
+        self._names, self.skeleton = parts[0].field_names, parts[0].skeleton
+        self.is_fetched = any(part.is_fetched for part in parts)
+        self.in_memory, self.has_index = all(part.in_memory for part in parts), all(part.has_index for part in parts)
+        self.samples_per_job = min(part.samples_per_job for part in parts)
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return self._names
+
+
+class Subset(_Made):
+    """Some of a source's samples, in the given order. It keeps the source's classes."""
+
+    def __init__(self, source: Source, indices: Any) -> None:
+        chosen = np.arange(len(source))[indices] if isinstance(indices, slice) else np.asarray(indices)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool and chosen.shape == (len(source),) else chosen
+        if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
+            raise ValueError("a subset needs one or more whole numbers, a slice, or a True or False for each sample")
+        if (outside := (chosen < -len(source)) | (chosen >= len(source))).any():
+            raise IndexError(f"index {chosen[outside][0]} is outside the source's {len(source)} samples")
+        self.source, self.indices = source, chosen.astype(np.int64) % len(source)
+        super().__init__(len(chosen), [source], source.classes)
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        return self.source.locate(self.indices[indices])
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        return self.source.fields(names, self.indices[indices], images)
+
+    def fetch(self, index: int) -> dict[str, Any]:
+        return self.source.fetch(int(self.indices[index]))
+
+    def labels(self) -> NDArray[Any] | None:
+        return None if (labels := self.source.labels()) is None else labels[self.indices]
+
+    def name(self, index: int) -> str:
+        return self.source.name(int(self.indices[index]))
+
+    def listing(self) -> bytes:
+        return self.source.listing() + self.indices.astype("<i8").tobytes()
+
+
+def parted(
+    starts: NDArray[np.int64], indices: NDArray[np.int64]
+) -> list[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+    """For each part that has some of these indices: its number, their rows, and their indices within it."""
+    owners = starts.searchsorted(indices, "right") - 1
+    order = owners.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    return [(int(owners[rows[0]]), rows, indices[rows] - starts[owners[rows[0]]]) for rows in groups]
+
+
+def merged(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:
+    """One column from several, each with the rows that it stands for."""
+    order, columns = np.concatenate([rows for rows, _ in parts]).argsort(), [column for _, column in parts]
+    if all(isinstance(column, np.ndarray) and column.shape[1:] == columns[0].shape[1:] for column in columns):
+        return np.concatenate(columns)[order]
+    if all(isinstance(column, Ragged) and column.values.shape[1:] == columns[0].values.shape[1:] for column in columns):
+        counts = np.concatenate([column.counts for column in columns])
+        return Ragged(np.concatenate([column.values for column in columns]), starts_of(counts)).take(order)
+    places = [(column, row) for column in columns for row in range(len(column))]
+    if any(isinstance(column, Lazy) for column in columns):
+        types = [column.dtype if isinstance(column, Lazy) else np.asarray(column[0]).dtype for column in columns]
+        return Lazy([places[number] for number in order.tolist()], getitem, np.result_type(*types).name)
+    return [getitem(*places[number]) for number in order.tolist()]
+
+
+class Concat(_Made):
+    """Sources one after another. Classes with the same name get the same number: the first source's, then new ones."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self.sources = list(sources)
+        if not self.sources or not all(isinstance(source, Source) for source in self.sources):
+            raise TypeError("Concat takes a list of one or more sources; pf.open makes one from a path")
+        first, classes = (
+            self.sources[0],
+            list(dict.fromkeys(name for source in self.sources for name in source.classes)),
+        )
+        classes = first.classes if all(source.classes == first.classes for source in self.sources) else classes
+        number_of = {name: number for number, name in enumerate(classes)}
+        self._numbers = [
+            None if s.classes == classes[: len(s.classes)] else np.array([number_of[n] for n in s.classes])
+            for s in self.sources
+        ]
+        for source, numbers in zip(self.sources, self._numbers, strict=True):
+            if set(source.field_names) != set(first.field_names) or source.skeleton != first.skeleton:
+                raise ValueError(
+                    f"{first} has the fields {first.field_names}, and {source} {source.field_names}; "
+                    "those and their skeletons must agree"
+                )
+            if (classes and not source.classes) or (numbers is not None and "mask" in source.field_names):
+                raise ValueError(
+                    f"the class numbers of {source} cannot be matched with the others'; give all the same classes="
+                )
+        self._starts = starts_of([len(source) for source in self.sources])
+        super().__init__(int(self._starts[-1]), self.sources, classes)
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        return InParts(
+            [(rows, self._asked(rows, self.sources[n].locate, own)) for n, rows, own in parted(self._starts, indices)]
+        )
+
+    @staticmethod
+    def _asked(rows: NDArray[np.int64], method: Any, *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except RowError as error:
+            error.row = int(rows[error.row])
+            raise
+
+    def _renumbered(self, number: int, name: str, column: Any) -> Any:
+        if (numbers := self._numbers[number]) is None or name not in _CLASS_FIELDS:
+            return column
+        if isinstance(column, Ragged):
+            return Ragged(numbers[column.values], column.starts)
+        return [numbers[np.asarray(own, np.int64)] for own in column] if isinstance(column, list) else numbers[column]
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        parts = []
+        for number, rows, own in parted(self._starts, indices):
+            sizes = images and Images(
+                images.height[rows], images.width[rows], images.channels, images.dtype, images.white
+            )
+            parts.append((number, rows, self._asked(rows, self.sources[number].fields, names, own, sizes)))
+        return {
+            name: merged([(rows, self._renumbered(n, name, own[name])) for n, rows, own in parts]) for name in names
+        }
+
+    def fetch(self, index: int) -> dict[str, Any]:
+        [(number, _, own)] = parted(self._starts, np.array([index]))
+        return {
+            name: self._renumbered(number, name, value)
+            for name, value in self.sources[number].fetch(int(own[0])).items()
+        }
+
+    def labels(self) -> NDArray[Any] | None:
+        if "label" not in self.field_names:
+            return None
+        return np.concatenate([self._renumbered(n, "label", source.labels()) for n, source in enumerate(self.sources)])
+
+    def name(self, index: int) -> str:
+        [(number, _, own)] = parted(self._starts, np.array([index]))
+        return self.sources[number].name(int(own[0]))
+
+    def listing(self) -> bytes:
+        return b"".join(source.listing() for source in self.sources)
+
+
+def _shares(count: int, fractions: NDArray[np.float64], owed: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Whole shares of `count`. What rounding leaves goes to those that are owed most, which it keeps up to date."""
+    counts = np.floor(count * fractions + 1e-9).astype(np.int64)
+    owed += count * fractions - counts
+    luckiest = np.argsort(-owed, kind="stable")[: count - counts.sum()]
+    counts[luckiest] += 1
+    owed[luckiest] -= 1
+    return counts
+
+
+def split(source: Source, fractions: Any, seed: int, stratify: bool) -> list[Source]:
+    shares = np.array(reals("fractions", fractions))
+    if shares.min() <= 0 or not (np.isclose(shares.sum(), 1) or shares.sum() == len(source)):
+        raise ValueError(f"fractions must be above 0, and add up to 1 or to the {len(source)} samples, not {fractions}")
+    labels = source.labels() if stratify else np.zeros(len(source), np.int64)
+    if labels is None or labels.ndim != 1 or labels.dtype.kind == "f":
+        raise ValueError(f"stratify needs a class number for each sample, and {source} has none")
+    # NumPy keeps RandomState's numbers the same for good, so a split never changes.
+    order = np.random.RandomState(divmod(seed_bits(seed) % 2**64, 2**32)).permutation(len(source))
+    order, owed, parts = (
+        order[labels[order].argsort(kind="stable")],
+        np.zeros(len(shares)),
+        np.empty(len(source), np.int64),
+    )
+    counts = [
+        _shares(count, shares / shares.sum(), owed) for count in np.unique(labels, return_counts=True)[1].tolist()
+    ]
+    parts[order] = np.tile(np.arange(len(shares)), len(counts)).repeat(np.concatenate(counts))
+    if not np.sum(counts, axis=0).all():
+        raise ValueError(f"{len(source)} samples are too few for the fractions {fractions}: a part would be empty")
+    return [Subset(source, parts == number) for number in range(len(shares))]

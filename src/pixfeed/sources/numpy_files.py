@@ -1,0 +1,66 @@
+"""Arrays in .npy and .npz files, memory-mapped where they are not compressed."""
+
+import os
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import printable
+from pixfeed.sources.arrays import Arrays
+
+_IMAGE_KEYS, _LABEL_KEYS = (
+    ("image", "images", "x", "data", "imgs", "arr_0"),
+    ("label", "labels", "y", "target", "targets", "arr_1"),
+)
+
+
+def _member(file: Path, archive: zipfile.ZipFile, key: str) -> NDArray[Any]:
+    entry, formats = archive.getinfo(f"{key}.npy"), np.lib.format
+    with archive.open(entry) as stream:
+        if entry.compress_type != zipfile.ZIP_STORED:
+            return formats.read_array(stream, allow_pickle=False)
+        read_header = (
+            formats.read_array_header_1_0 if formats.read_magic(stream) == (1, 0) else formats.read_array_header_2_0
+        )
+        (shape, is_fortran, dtype), skipped = read_header(stream), stream.tell()
+    if dtype.hasobject or skipped + dtype.itemsize * np.prod(shape, dtype=object) > entry.file_size:
+        raise ValueError(f"{key} holds Python objects, or less than it declares")
+    with file.open("rb") as raw:
+        raw.seek(entry.header_offset + 26)  # a local header ends with the lengths of its name and its extras
+        start = entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))) + skipped
+    return np.memmap(file, dtype, "r", start, shape, "F" if is_fortran else "C")
+
+
+def _key(keys: list[str], wanted: tuple[str, ...], split: str | None) -> str | None:
+    names = [f"{name}_{split}" for name in wanted] + [f"{split}_{name}" for name in wanted] if split else wanted
+    return next((key for name in names for key in keys if key.lower() == name), None)
+
+
+def _from_archive(file: Path, split: str | None, image: str | None, label: Any) -> tuple[Any, Any]:
+    with zipfile.ZipFile(file) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        split = split or (None if image or _key(keys, _IMAGE_KEYS, None) else "train")
+        image = image or _key(keys, _IMAGE_KEYS, split) or (keys[0] if len(keys) == 1 else None)
+        label = _key(keys, _LABEL_KEYS, split) if label is None else label
+        if image not in keys or (isinstance(label, str) and label not in keys):
+            raise ValueError(f"it has the arrays {', '.join(keys)}; name two with image= and label=, or give split=")
+        return _member(file, archive, str(image)), _member(file, archive, label) if isinstance(label, str) else label
+
+
+def open_arrays(path: Path, split: str | None = None, image: str | None = None, label: Any = None) -> Arrays:
+    """`image` and `label` name an .npz file's arrays. For a .npy file, `label` is the labels or their own file."""
+    try:
+        if path.suffix.lower() == ".npz":
+            images, label = _from_archive(path, split, image, label)
+        else:
+            images, label = np.load(path, "r"), np.load(label) if isinstance(label, str | os.PathLike) else label
+        source = Arrays(images, label[:, 0] if np.shape(label)[1:] == (1,) else label)
+    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(printable(f"{path} cannot be read as images: {error}")) from error
+    source.origin = f"{path}, "
+    return source
