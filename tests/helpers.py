@@ -72,10 +72,11 @@ def assert_same_distribution(first, second):
 
 def end_other_loaders():
     """Those of earlier tests may still be prefetching."""
-    gc.collect()
-    for thread in threading.enumerate():
-        if thread.name.startswith("pixfeed"):
-            thread.join(30)
+    for _ in range(300):
+        gc.collect()
+        if not (threads := [thread for thread in threading.enumerate() if thread.name.startswith("pixfeed")]):
+            break
+        threads[0].join(0.1)
 
 
 def torchrun(script, *arguments, cwd):

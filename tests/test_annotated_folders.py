@@ -169,7 +169,7 @@ def test_yolo_with_no_configuration(tmp_path):
 )
 def test_a_bad_yolo_line_is_named(line, message, tmp_path):
     with pytest.raises(ValueError, match=rf"a\.txt, line 2: .*{message}"):
-        yolo(tmp_path, f"\n{line}\n0 0.5 0.5 0.1 0.1")
+        list(yolo(tmp_path, f"\n{line}\n0 0.5 0.5 0.1 0.1"))
 
 
 def test_real_files(real_data):

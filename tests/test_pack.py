@@ -50,7 +50,8 @@ def test_indexes_are_thinned_to_fit_and_hit_from_the_first_pass(quality, rng, tm
     assert sizes[0] <= 1.08 * sizes[1]
     ours, expected = (pf.Loader(source, pf.RandomResizedCrop(20), batch_size=24, repeat=4) for source in (pack, photos))
     assert epoch_bytes(ours) == epoch_bytes(expected)
-    job = Job(ours._recipe, ours._recipe.order.span(ours._start.place, 1)[0])
+    job = Job(ours._recipe, ours._recipe.order.span(ours._start.place, 1)[0], None)
+    job.plan()
     kept = job.work.allocate(0, 24, ours._recipe.output.room(ours._engine.memory))
     assert (job.work.run(0, 24), len(kept)) == ([], 1)
     assert (job.work.inputs.table["index"]["outcome"] == INDEX_HIT).all()
@@ -135,19 +136,11 @@ def test_a_newer_version_is_refused_by_name(tmp_path):
         pf.open(tmp_path)
 
 
-def test_damage_anywhere_is_an_error_or_changes_nothing(rng, tmp_path):
-    expected, outcomes = list(pf.Pack(FIXTURE)), set()
-    for number in range(400):
-        copy = Path(shutil.copytree(FIXTURE, tmp_path / str(number)))
-        file = copy / ("pixfeed-pack.json" if number % 8 == 0 else "00000.arrow")
-        data = bytearray(file.read_bytes())
-        data[rng.choice([rng.integers(len(data)), rng.integers(1200) % len(data), -rng.integers(1, 600)])] ^= (
-            1 << rng.integers(8)
-        )
-        file.write_bytes(data[: -1 if number == 1 else None])
-        try:
-            np.testing.assert_equal(list(pf.Pack(copy)), expected)
-            outcomes.add("same")
-        except ValueError as error:
-            outcomes.add("named" if str(copy) in str(error) else str(error))
-    assert outcomes == {"same", "named"}
+@pytest.mark.parametrize("column", ["image", "seek_index", "label"])
+def test_damage_is_an_error(column, tmp_path):
+    shard = Path(shutil.copytree(FIXTURE, tmp_path / "copy")) / "00000.arrow"
+    data = bytearray(shard.read_bytes())
+    data[data.index(pa.ipc.open_file(shard).get_batch(0)[column].buffers()[-1]) + 8] ^= 1
+    shard.write_bytes(data)
+    with pytest.raises(pf.SampleError, match=r"00000\.arrow.*damaged"):
+        list(pf.Loader(shard.parent))

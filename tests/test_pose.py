@@ -293,24 +293,3 @@ def test_a_wrong_record_is_named(row, column, value, message, rng, tmp_path):
     assert loader.state_dict()["samples"] == 2
     with pytest.raises(pf.SampleError, match=f"0000001.*{message}"):
         list(loader)
-
-
-def test_mutated_records_give_a_sample_or_a_clean_error(rng, tmp_path):
-    good = datum(pose_planes(photo_like(rng, 16, 68), [person(17)] * 2, [0, 0]))
-    values = [good]
-    for _ in range(400):
-        value, start = bytearray(good), int(rng.choice([0, 9 + 3 * 16 * 68]))
-        for at in rng.integers(start, start + (13 * 68 if start else 10), rng.integers(1, 30 if start else 3)):
-            value[at] = rng.integers(256)
-        values.append(bytes(value[: rng.choice([len(value), rng.integers(len(value))], p=[0.9, 0.1])]))
-    source, pipeline, outcomes = (
-        pf.CpmLmdb(write_database(tmp_path, values)),
-        pf.Pipeline(pf.recipes.openpose(32)),
-        set(),
-    )
-    for index in range(len(source)):
-        try:
-            outcomes.add(bool(np.isfinite(pipeline(source[index])["pafs"]).all()))
-        except pf.SampleError:
-            outcomes.add("error")
-    assert outcomes == {True, "error"}

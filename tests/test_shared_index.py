@@ -65,6 +65,6 @@ def test_reading_ahead_changes_nothing(kind, folder, tmp_path, monkeypatch):
     expected, probe, tables = epoch_bytes(pf.Loader(source, STEPS)), inputs.probe, []
     monkeypatch.setattr(inputs, "probe", lambda *given: tables.append(given[1]) or (probe(*given) if given[-1] else -1))
     assert epoch_bytes(pf.Loader(source, STEPS)) == expected
-    assert np.all(tables[-1]["ahead"] != 0) == (kind == "folder")
+    assert np.all(tables[0]["ahead"] != 0) == (kind == "folder")
     with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):
         list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS))

@@ -13,7 +13,7 @@ import numpy as np
 
 from pixfeed.arguments import seed_bits, several, whole
 from pixfeed.cpu.gather import gather_crops
-from pixfeed.native.system import usable_cores
+from pixfeed.machine import usable_cores
 from pixfeed.randomness import next_seed
 from pixfeed.tensors import is_tensor
 

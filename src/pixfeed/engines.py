@@ -1,10 +1,13 @@
 """Run independent tasks on threads, or on a Ray cluster, which does the scheduling and the retrying."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from pixfeed.arguments import one_of
+from pixfeed.cancelling import run_until
 from pixfeed.errors import extra
 
 Shared = TypeVar("Shared")
@@ -21,10 +24,11 @@ def each(
 ) -> Iterator[Result]:
     """The results in order. A task may be run twice, if its worker dies."""
     if engine == "threads":
-        pool = ThreadPoolExecutor(threads, "pixfeed-task")
+        pool, cancelled = ThreadPoolExecutor(threads, "pixfeed-task"), threading.Event()
         try:
-            yield from pool.map(lambda item: function(shared, item), items)
+            yield from pool.map(lambda item: run_until(cancelled, partial(function, shared, item)), items)
         finally:
+            cancelled.set()
             pool.shutdown(cancel_futures=True)
         return
     ray = extra("ray", "ray", 'engine="ray"')

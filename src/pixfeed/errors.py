@@ -31,6 +31,10 @@ class SampleError(ValueError, OSError):
         return type(self), (self.name, self.index, self.cause)
 
 
+class NoSuchSplit(ValueError, FileNotFoundError):
+    """The data set is there, and the split is not."""
+
+
 class RowError(ValueError):
     """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
 

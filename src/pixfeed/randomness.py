@@ -9,7 +9,7 @@ from pixfeed.native.bits import multiply_add, scramble, shift_down
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.memory import Ints, Pointer
 
-_SHUFFLE, WEIGHTED_ORDER = -1, -2  # streams; each step's is its number, from 0
+_SHUFFLE, WEIGHTED_ORDER, STAND_INS = -1, -2, -3  # streams; each step's is its number, from 0
 _ROUNDS = 12
 
 

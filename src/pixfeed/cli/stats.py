@@ -1,12 +1,21 @@
 """`pixfeed stats`"""
 
 import json
+from typing import Any
 
 import click
 from tqdm import tqdm
 
 import pixfeed as pf
-from pixfeed.cli.options import RECIPES, engine_for, open_split, ray_option, recipe_option, split_option, threads_option
+from pixfeed.cli.options import (
+    RECIPES,
+    engine_for,
+    open_source,
+    ray_option,
+    recipe_option,
+    source_options,
+    threads_option,
+)
 
 
 def _rounded(values: tuple[float, ...]) -> str:
@@ -16,15 +25,15 @@ def _rounded(values: tuple[float, ...]) -> str:
 @click.command()
 @click.argument("path", type=click.Path())
 @recipe_option
-@split_option
+@source_options
 @threads_option
 @ray_option
 @click.option("--json", "as_json", is_flag=True, help="Print every digit, as JSON.")
 def stats(
-    path: str, recipe: str | None, split: str | None, threads: int | None, ray_address: str | None, as_json: bool
+    path: str, recipe: str | None, options: dict[str, Any], threads: int | None, ray_address: str | None, as_json: bool
 ) -> None:
     """Measure the channel means and standard deviations of the data set at PATH, on the 0 to 1 scale."""
-    source = open_split(path, split, recipe)
+    source = open_source(path, options, recipe)
     steps = [step for step in RECIPES[recipe]() if not isinstance(step, pf.Normalize)] if recipe else []
     with tqdm(total=len(source), unit=" images", leave=False, disable=None) as bar:
         found = pf.stats(source, steps, threads, engine=engine_for(ray_address), progress=bar.update)

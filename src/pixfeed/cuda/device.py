@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixfeed.errors import extra
-from pixfeed.native.system import free_memory
+from pixfeed.machine import free_memory
 from pixfeed.tensors import is_tensor
 
 SLOTS = 3  # waves on the device at once: one uploading, one running, and one to spare

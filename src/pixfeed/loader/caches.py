@@ -13,7 +13,7 @@ from pixfeed.loader.decoded_cache import DecodedCache, on_host
 from pixfeed.loader.index_cache import IndexCache
 from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.shared_index import SharedIndex
-from pixfeed.native.system import free_memory
+from pixfeed.machine import free_memory
 from pixfeed.reading.files import KEPT
 from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source

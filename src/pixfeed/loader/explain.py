@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pixfeed.errors import printable
-from pixfeed.loader.job import Job, Recipe
+from pixfeed.errors import SampleError, printable
+from pixfeed.loader.engine import Engine
+from pixfeed.loader.groups import planned_job
+from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Span
-from pixfeed.loader.prefetch import Engine
 from pixfeed.plan.describe import describe_row
 from pixfeed.steps.base import Barrier
 from pixfeed.work.brief import Placed
@@ -29,7 +30,22 @@ def _where(engine: Engine, ahead: Sequence[Placed], could: bool = True) -> str:
     return f" [{engine.device.name if could and not needs_host(ahead) else 'cpu'}]"
 
 
-def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str]) -> Text:
+def _so_far(totals: dict[str, float]) -> list[str]:
+    if not (samples := totals["samples"]):
+        return []
+    stages = {name: totals[name] for name in ("planning", "reading", "decoding")}
+    stages["steps"] = max(totals["working"] - totals["reading"] - totals["decoding"], 0)
+    each = ", ".join(f"{name} {1e6 * seconds / samples:,.1f}" for name, seconds in stages.items() if seconds)
+    lines = [
+        f"waited   {totals['waiting']:,.2f} s for batches",
+        f"time     microseconds a sample, on one thread: {each}",
+    ]
+    if files := totals["files"]:
+        lines.append(f"files    {files:,.0f} decoded, {totals['fast files'] / files:.0%} by the fast decoder")
+    return lines
+
+
+def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], errors: list[SampleError]) -> Text:
     order, output = recipe.order, recipe.output
     shuffling = (
         "drawn by weight" if order.cumulative_weights is not None else "shuffled" if order.shuffle else "in order"
@@ -43,11 +59,14 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str]) -
         f"threads  {engine.threads}",
     ]
     lines += [f"cache    {line}" for line in engine.caches.describe()]
+    lines += _so_far(engine.totals)
+    if errors:
+        lines.append(f"replaced {len(errors):,} bad samples, such as {errors[0]}")
     if dropped:
         lines.append(
             f"dropped  {dropped['empty']:,} objects with no area, {dropped['outside']:,} that left the picture"
         )
-    job = Job(recipe, span, engine.device) if span.starts else None
+    job = planned_job(recipe, span, engine.device) if span.starts else None
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:

@@ -9,15 +9,18 @@ from typing import Any, Self
 
 from pixfeed.arguments import flag, one_of, seed_bits, whole
 from pixfeed.cuda.device import Device, checked_device
+from pixfeed.errors import SampleError
+from pixfeed.loader.bad_samples import Ledger
 from pixfeed.loader.caches import Caches
+from pixfeed.loader.engine import Engine
 from pixfeed.loader.explain import explain
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Order, Place, cumulative_weights
 from pixfeed.loader.output import checked_output
-from pixfeed.loader.prefetch import Engine, Prefetcher
+from pixfeed.loader.prefetch import Prefetcher
 from pixfeed.loader.ranks import Agreement, resolve_ranks
 from pixfeed.loader.state import Identity, Progress, loaded, saved
-from pixfeed.native.system import usable_cores
+from pixfeed.machine import usable_cores
 from pixfeed.sources.base import Source
 from pixfeed.sources.opening import with_steps
 from pixfeed.steps.barriers import Blend
@@ -76,6 +79,7 @@ class Loader:
         mask_fill: int = 255,
         field_kinds: Mapping[str, str] | None = None,
         fields: Sequence[str] | None = None,
+        on_error: str = "raise",
         cache: str | None = "index",
         cache_bytes: int | None = None,
     ) -> None:
@@ -100,7 +104,8 @@ class Loader:
         route = Route(
             self.steps, field_rules, output.names, self.source.field_names, _class_count(self.source, self.steps)
         )
-        self._recipe = Recipe(self.source, route, order, output, flag("exif", exif))
+        replaces = one_of("on_error", on_error, ("raise", "replace")) == "replace"
+        self._recipe, self._ledger = Recipe(self.source, route, order, output, flag("exif", exif), replaces), Ledger()
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
         self._cache = one_of("cache", cache, ("index", "decoded", None))
         self._cache_bytes = None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
@@ -124,6 +129,11 @@ class Loader:
         self._start = Progress(Place(start.place.epoch + 1, 0))
         self._agree("start", start.place)
         return self._batches(start)
+
+    @property
+    def errors(self) -> list[SampleError]:
+        """The bad samples that `on_error="replace"` has replaced so far in this process, each once."""
+        return list(self._ledger.errors.values())
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration start at pass `epoch`, keeping a loaded position inside that pass."""
@@ -158,7 +168,7 @@ class Loader:
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         span, _ = self._recipe.order.span(self._start.place, 1)
-        return explain(self._recipe, span, self._started_engine(), self.dropped)
+        return explain(self._recipe, span, self._started_engine(), self.dropped, self.errors)
 
     def close(self) -> None:
         """Stop the threads, and free the cache and the prefetched batches. A later iteration starts them again."""
@@ -170,7 +180,10 @@ class Loader:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is KeyboardInterrupt and self._engine:  # a thread may be compiling, or stuck in a read
+            self._engine.close(wait=False)
+            self._engine = None
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -222,6 +235,8 @@ class Loader:
                     epoch = place.epoch
                     self._start = Progress(Place(max(self._start.place.epoch, epoch + 1), 0))
                 batch = [prefetcher.next()]  # popped, so that the caller alone decides how long it lives
+                if batch[0].replaced:
+                    self._ledger.add(batch[0].replaced, epoch, self._recipe.order)
                 place = prefetcher.place
                 self._delivered = Progress(place, 0 if place == end else place.epoch - first)
                 if place.epoch > epoch:

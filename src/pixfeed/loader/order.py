@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.randomness import WEIGHTED_ORDER, Rng, ordered
+from pixfeed.randomness import STAND_INS, WEIGHTED_ORDER, Rng, ordered
 from pixfeed.sources.base import Source
 
 
@@ -95,6 +95,14 @@ class Order:
             return ordered(positions % self.size, self.size, self.shuffle, self.seed, epoch)
         drawn = Rng(self.seed, epoch, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
         return self.cumulative_weights.searchsorted(drawn, "right")
+
+    def stand_in(self, epoch: int, position: int, tries: int) -> int:
+        """The sample for a position at which so many have turned out bad."""
+        drawn, weights = (
+            Rng(self.seed, epoch, STAND_INS, np.array([position])).uniforms(tries)[0, -1],
+            self.cumulative_weights,
+        )
+        return int(drawn * self.size if weights is None else weights.searchsorted(drawn, "right"))
 
 
 def cumulative_weights(weights: Any, source: Source) -> NDArray[np.float64] | None:

@@ -4,40 +4,19 @@ import os
 import threading
 import weakref
 from collections import deque
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from pixfeed.cuda.device import Device
-from pixfeed.loader.caches import Caches
-from pixfeed.loader.job import Batch, Failure, Group, Recipe, plan_span
+from pixfeed.loader.engine import Engine, timed
+from pixfeed.loader.groups import Batch, Failure, Group, plan_span
+from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
-from pixfeed.native.pool import Pool
 
 _MOST_BATCHES_PER_JOB = 256
 _MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
-
-
-class Engine:
-    """A loader's threads and memory. Planners read headers and draw; workers make pixels.
-
-    They are separate so that a planner's waits, for the disk or the GIL, never idle a worker.
-    """
-
-    def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
-        self.threads, self.caches, self.device, self.process = threads, caches, device, os.getpid()
-        self.jobs_ahead = 2 + threads // 4
-        self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
-        self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
-        self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
-        self.closed = False
-
-    def close(self) -> None:
-        self.closed = True
-        if self.process == os.getpid():  # a forked child has the objects but not the threads
-            self.planners.shutdown(cancel_futures=True)
-            self.workers.shutdown(cancel_futures=True)
 
 
 class Prefetcher:
@@ -56,6 +35,8 @@ class Prefetcher:
         self._running: deque[tuple[int, Running[list[Batch | Failure]] | Failure]] = deque()  # with their widths
         self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
+        # Users' code may be told something new between passes.
+        self._passes_ahead = 0 if recipe.output.is_open or recipe.source.is_fetched else 1
         batches = recipe.source.samples_per_job // recipe.order.batch_size
         self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 
@@ -86,7 +67,7 @@ class Prefetcher:
             while not self.engine.closed and self.engine.process == os.getpid():
                 if self._ready:
                     return self._ready.popleft()
-                self._collect()
+                timed(self.engine.totals, "waiting", self._collect)
         raise RuntimeError("the loader was closed, or its process forked, during this iteration")
 
     def _drop_work(self) -> None:
@@ -132,20 +113,24 @@ class Prefetcher:
         return sum(width for width, _ in list(self._running)[1:]) < self.engine.threads
 
     def _may_plan(self) -> bool:
-        return self._unplanned == self.place if self._only_one else self._unplanned.epoch <= self._asked_epoch + 1
+        return (
+            self._unplanned == self.place
+            if self._only_one
+            else self._unplanned.epoch <= self._asked_epoch + self._passes_ahead
+        )
 
     def _start(self, group: Group | Failure) -> None:
         engine = self.engine
         if isinstance(group, Failure):
             self._running.append((1, group))
         else:
-            self._running.append(
-                (group.width, Running(group.phases(engine.memory, engine.caches, engine.threads), engine.workers))
-            )
+            self._running.append((group.width, Running(group.phases(engine), engine)))
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)
-        future = self.engine.planners.submit(plan_span, self.recipe, span, self.engine.device)
+        future = self.engine.planners.submit(
+            timed, self.engine.totals, "planning", partial(plan_span, self.recipe, span, self.engine.device)
+        )
         self._planning.append(future)
         resume = weakref.WeakMethod(self._start_more)
         future.add_done_callback(lambda done: _resume(resume, done))

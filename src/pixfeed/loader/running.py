@@ -1,31 +1,34 @@
 """Run a group's phases on the worker threads. Whichever worker ends a phase starts the next."""
 
 import threading
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Future
+from functools import partial
 from typing import Generic
 
+from pixfeed.cancelling import run_until
 from pixfeed.errors import RowError
+from pixfeed.loader.engine import Engine, timed
 from pixfeed.work.phases import Phases, Result, Task
 
 
 class Running(Generic[Result]):
     """`done` gets the result. Tasks that have begun keep the phases, and so the memory that they write, alive."""
 
-    def __init__(self, phases: Phases[Result], workers: Executor) -> None:
-        self._phases, self._workers, self._lock = phases, workers, threading.Lock()
+    def __init__(self, phases: Phases[Result], engine: Engine) -> None:
+        self._phases, self._workers, self._lock = phases, engine.workers, threading.Lock()
         self._tasks: list[Future[list[RowError]]] = []
-        self._left, self._cancelled = 0, False
+        self._left, self._cancelled, self._totals = 0, threading.Event(), engine.totals
         self.done: Future[Result] = Future()
         self._advance(None)
 
     def cancel(self) -> None:
-        self._cancelled = True
+        self._cancelled.set()
         for task in self._tasks:
             task.cancel()
 
     def _advance(self, finished: list[Future[list[RowError]]] | None) -> None:
         try:
-            if self._cancelled:
+            if self._cancelled.is_set():
                 raise CancelledError
             tasks = (
                 next(self._phases)
@@ -45,7 +48,7 @@ class Running(Generic[Result]):
 
     def _submitted(self, task: Task) -> Future[list[RowError]]:
         try:
-            return self._workers.submit(task)
+            return self._workers.submit(run_until, self._cancelled, partial(timed, self._totals, "working", task))
         except RuntimeError:  # the threads were shut down, by `close` or by the interpreter's exit
             refused: Future[list[RowError]] = Future()
             refused.cancel()

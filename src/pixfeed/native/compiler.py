@@ -8,6 +8,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -20,6 +21,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import cfunc, types
 from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
@@ -39,11 +41,31 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+# A child that was forked while another thread compiled would wait for ever for that thread's locks.
+os.register_at_fork(before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release)
+
+
 @functools.cache
 def _kernel_digest() -> str:
+    """Of the modules with kernels, all that those import, and the processor: machines may share a cache folder."""
     package = Path(__file__).parents[1]
-    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-    return hashlib.sha256(b"".join(s for s in sources if b"pixfeed.native" in s)).hexdigest()[:12]
+    sources = {
+        ".".join(path.relative_to(package).with_suffix("").parts).encode(): path.read_bytes()
+        for path in package.rglob("*.py")
+    }
+    used = [name for name, text in sources.items() if re.search(rb"\n@(\w*routine|helper|instruction)\n", text)]
+    for name in used:
+        used += {*re.findall(rb"\nfrom pixfeed\.([\w.]+) import", sources.get(name, b""))} - {*used}
+    processor = str(cpu_target.target_context.codegen().magic_tuple()).encode()
+    return hashlib.sha256(b"".join([processor, *(sources.get(name, b"") for name in sorted(used))])).hexdigest()[:12]
+
+
+def _cache_folder(function: Callable[..., Any]) -> Path | None:
+    """None where neither the install nor the home folder can be written."""
+    try:
+        return Path(FunctionCache(function).cache_path)
+    except RuntimeError:
+        return None
 
 
 class Routine:
@@ -90,8 +112,9 @@ class Routine:
             return
         with _linking:
             self._prepare(_UINT8)
-            cached = any(Path(FunctionCache(self._function).cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
-            if not (cached or self._compiler) and Path(sys.executable or "").name.startswith("python"):
+            folder = _cache_folder(self._function)
+            is_missing = folder and not any(folder.glob(f"*{self._function.__qualname__}*.nbi"))
+            if is_missing and not self._compiler and Path(sys.executable or "").name.startswith("python"):
                 program = f"from {self._function.__module__} import {self._function.__name__} as r; r.address()"
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
                 quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -107,7 +130,7 @@ class Routine:
             self._compiler.wait()
         for callee in _routines_called_by(self._function):
             callee.address(sample)
-        compiled = cfunc(self._prepare(sample), cache=True, **_OPTIONS)(self._function)
+        compiled = cfunc(self._prepare(sample), cache=bool(_cache_folder(self._function)), **_OPTIONS)(self._function)
         binding.add_symbol(self._symbol(sample), compiled.address)
         return compiled
 

@@ -164,6 +164,12 @@ def cast(pointer: Any, like: Any) -> Any:
 
 
 @instruction
+def local_words() -> Any:
+    """Room for 32 int64 on the stack."""
+    return PointerType(types.int64), lambda b: b.bitcast(cgutils.alloca_once(b, I64, 32), ADDRESS)
+
+
+@instruction
 def address(pointer: Any) -> Any:
     return types.int64, lambda b, at: b.ptrtoint(at, I64)
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.machine import free_memory
+
+_WORTH_ASKING = 1 << 30
 _ALIGNMENT = 64
 _SMALLEST_REUSED = 1 << 16  # below this, the allocator is quick enough
 _SPARE_BYTES = 32 << 20
@@ -36,6 +39,8 @@ class Pool:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
+        if size > _WORTH_ASKING and size > (free := free_memory()):  # the system would grant it, and kill us later
+            raise MemoryError(f"a batch of shape {shape} needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free")
         if size < _SMALLEST_REUSED:
             return np.empty(shape, dtype)
         return np.asarray(_Lease(self._take(size + _ALIGNMENT), size, self._give_back)).view(dtype).reshape(shape)

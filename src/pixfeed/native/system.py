@@ -1,17 +1,17 @@
-"""Every call into the operating system, for 64-bit Linux and macOS."""
+"""Every call from kernels into the operating system, for 64-bit Linux and macOS."""
 
 import mmap
 import os
+import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from numba import types
 
 from pixfeed.native.compiler import helper
 from pixfeed.native.instruction import I32, I64, call, instruction
-from pixfeed.native.memory import Bytes, Ints
+from pixfeed.native.memory import Bytes, Ints, local_words
 
 PAGE = mmap.PAGESIZE
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
@@ -19,6 +19,7 @@ _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK  # a named pipe must not hang a worker
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 _HUGE_FROM = 4 << 20
+_IS_LINUX, _EMPTY_PATH, _MTIME = sys.platform == "linux", 0x1000, 0x40
 _SEEK_END, _MONOTONIC = os.SEEK_END, time.CLOCK_MONOTONIC
 
 
@@ -32,6 +33,7 @@ def _libc(name: str, result: Any) -> Callable[..., Any]:
 _open, close_file = (_libc(name, I32) for name in ("open", "close"))
 _mprotect, _madvise, _munmap = (_libc(name, I32) for name in ("mprotect", "madvise", "munmap"))
 _create, _join, _clock = (_libc(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
+_statx, _fstat = (_libc(name, I32) for name in ("statx", "fstat"))
 _pread, _lseek, _mmap = (_libc(name, I64) for name in ("pread", "lseek", "mmap"))
 
 
@@ -44,6 +46,16 @@ def open_file(path: Bytes) -> int:
 @helper
 def file_size(file: int) -> int:
     return int(_lseek(file, 0, _SEEK_END))
+
+
+@helper
+def modification_time(file: int) -> int:
+    """In nanoseconds, or 0 where the system will not say."""
+    status = local_words()
+    status[0] = 0  # meanwhile an empty path
+    if _IS_LINUX:
+        return 0 if _statx(file, status, _EMPTY_PATH, _MTIME, status) else int(status[14] * 10**9 + status[15])
+    return 0 if _fstat(file, status) else int(status[6] * 10**9 + status[7])
 
 
 @helper
@@ -69,8 +81,9 @@ def join_thread(handle: int) -> None:
 
 
 @helper
-def nanoseconds(spare: Ints) -> int:
-    """On a clock that only goes forwards. `spare` is two words of scratch."""
+def nanoseconds() -> int:
+    """On a clock that only goes forwards."""
+    spare = local_words()
     _clock(_MONOTONIC, spare)
     return int(spare[0] * 1_000_000_000 + spare[1])
 
@@ -92,36 +105,3 @@ def map_guarded(size: int) -> int:
 @helper
 def unmap_guarded(start: int, size: int) -> None:
     _munmap(start - PAGE, size + 2 * PAGE)
-
-
-def _control_group(*names: str) -> list[str]:
-    """The words of the first of these cgroup files (version 2, then version 1) that exists."""
-    files = [path for name in names if (path := Path("/sys/fs/cgroup", name)).exists()]
-    return files[0].read_text().split() if files else []
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _control_group("cpu.max", "cpu/cpu.cfs_quota_us") + _control_group("cpu/cpu.cfs_period_us")
-    if quota and quota[0].isdigit():
-        cores = min(cores, -(-int(quota[0]) // int(quota[1])))
-    return cores
-
-
-def _kernel_counters(path: Path) -> dict[str, int]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    return {name: int(value) for name, value, *_ in map(str.split, lines)}
-
-
-def free_memory() -> int:
-    """The bytes that this process could still take, within its container's limit."""
-    half_of_all = os.sysconf("SC_PHYS_PAGES") * PAGE // 2  # macOS has no /proc
-    free = 1024 * _kernel_counters(Path("/proc/meminfo")).get("MemAvailable:", half_of_all // 1024)
-    limit = _control_group("memory.max", "memory/memory.limit_in_bytes")
-    if limit and limit[0].isdigit():
-        # Not the group's total usage: that counts the page cache, which the kernel gives back.
-        words = _control_group("memory.stat", "memory/memory.stat")
-        usage = dict(zip(words[::2], words[1::2], strict=True))
-        free = min(free, int(limit[0]) - int(usage.get("anon") or usage.get("total_rss") or 0))
-    return max(free, 0)

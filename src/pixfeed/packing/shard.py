@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pixfeed.cancelling import stop_if_cancelled
 from pixfeed.columns import Column, Lazy, Picked, Ragged, starts_of
 from pixfeed.errors import RowError, SampleError, printable
 from pixfeed.packing.indexing import checksum_of, seek_index
@@ -66,6 +67,7 @@ def read_samples(contents: Contents, indices: NDArray[np.int64]) -> tuple[list[d
             else source.fields(source.field_names, indices, images)
         )
         for row, size in enumerate(zip(images.height.tolist(), images.width.tolist(), strict=True)):
+            stop_if_cancelled()
             try:
                 sample = {"image": stored.content(row)} | {name: column[row] for name, column in columns.items()}
                 if contents.max_side:  # these lead back to the source's own size

@@ -14,7 +14,7 @@ import numpy as np
 from pixfeed.arguments import whole
 from pixfeed.engines import checked_engine, each
 from pixfeed.errors import printable
-from pixfeed.native.system import usable_cores
+from pixfeed.machine import usable_cores
 from pixfeed.packing.shard import Contents, describe_field, read_samples, shard_batch
 from pixfeed.sources import pack_format as form
 from pixfeed.sources.opening import with_steps

@@ -9,7 +9,7 @@ from pixfeed.native.bits import fetch_and_add
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, address, cast
 from pixfeed.native.pool import Pool
-from pixfeed.native.system import PAGE, close_file, join_thread, open_file, read_file, start_thread
+from pixfeed.native.system import PAGE, close_file, join_thread, modification_time, open_file, read_file, start_thread
 from pixfeed.reading.files import Input, length_of
 
 _THREADS = 128
@@ -36,7 +36,7 @@ def _read_some(reading: Reading) -> int:
         for at in range(0, 0 if address(given.path) else given.size, PAGE):  # a mapped file
             reading.touched += given.data[at]
         if file >= 0:
-            whole = max(length_of(given, file), 0)
+            whole, given.modified = max(length_of(given, file), 0), modification_time(file)
             fits = whole <= _WHOLE_BYTES and fetch_and_add(reading.counters + 1, whole) + whole <= _WHOLE_BYTES
             size = whole if fits else min(whole, _HEAD_BYTES)
             start = reading.memory + fetch_and_add(reading.counters + 2, size)

@@ -2,17 +2,15 @@
 
 from typing import Annotated
 
-import numpy as np
-
 from pixfeed.jpeg.decoder import Decoder, IndexSlot, decode
 from pixfeed.jpeg.header import Header, parse_header
 from pixfeed.jpeg.index import record_size
 from pixfeed.jpeg.stream import checksum
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Pointer, Struct, address, cast
+from pixfeed.native.memory import Bytes, Pointer, Struct, address
 from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
-from pixfeed.native.system import close_file, file_size, nanoseconds, open_file, read_file
+from pixfeed.native.system import close_file, file_size, modification_time, nanoseconds, open_file, read_file
 
 PIXELS, JPEG, OTHER, KEPT = range(4)  # KEPT pixels are in the memory of the back end that reads them
 
@@ -37,7 +35,10 @@ class Input(Struct):
     index: IndexSlot
     picture: Picture
     status: int
-    stamp: int  # of the file's length and first bytes
+    modified: int  # when its file last was
+    stamp: int  # of that, the file's length and its first bytes
+    reading: int  # nanoseconds that it took
+    decoding: int
     keep: int  # where to keep all its pixels, as planes; or 0
 
 
@@ -83,6 +84,7 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
         if file < 0:
             return FOREIGN
         size = reader.file_size = length_of(given, file)
+        given.modified = modification_time(file)
         if size < _LARGEST_FILE and reserve(reader.file, min(size, limit)):
             reader.data, reader.size = (
                 reader.file.data,
@@ -106,16 +108,17 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, 
 
     Unless it is patient, it gives up with -1 once reads prove slow.
     """
-    others, slow, header, clock = 0, 0, reader.header[0], cast(reader.decoder.spare, np.int64)
+    others, slow, header = 0, 0, reader.header[0]
     for number in range(count):
         given, limit, status = inputs[number], _FIRST_READ, NEEDS_MORE
-        start = nanoseconds(clock)
+        start = nanoseconds()
         while status == NEEDS_MORE:
             status, limit = _read(reader, given, limit), 8 * limit
-        slow += nanoseconds(clock) - start > _SLOW_READ
+        slow += nanoseconds() - start > _SLOW_READ
         if not is_patient and slow > 1 + number // 16:  # a busy core also makes a read slow now and then
             return -1
         given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
+        given.stamp ^= given.modified << 20
         if status == DONE and header.height * header.width <= most_pixels:
             given.kind = JPEG
             if not address(given.index.known):
@@ -136,7 +139,10 @@ def region_to_read(reader: Reader, given: Input, wanted: Region) -> Region:
 @routine
 def fetch(reader: Reader, given: Input) -> int:
     """Read the whole file, and check that it still has the size that the plan was made for."""
-    if _read(reader, given, _LARGEST_FILE) != DONE:
+    start = nanoseconds()
+    status = _read(reader, given, _LARGEST_FILE)
+    given.reading = nanoseconds() - start
+    if status != DONE:
         return FOREIGN
     height, width = _upright_size(reader.header[0])
     return DONE if height == given.height and width == given.width else CHANGED
@@ -148,4 +154,7 @@ def load(reader: Reader, given: Input, wanted: Region) -> int:
     status = fetch(reader, given)
     if status != DONE:
         return status
-    return decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)
+    start = nanoseconds()
+    status = decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)
+    given.decoding = nanoseconds() - start
+    return status

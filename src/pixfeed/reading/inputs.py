@@ -1,6 +1,7 @@
 """The table of a job's input images: their sizes now, and how to get their pixels later."""
 
 import ctypes
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from pixfeed.dtypes import dtype_name
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.decoder import decode
+from pixfeed.machine import usable_cores
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
-from pixfeed.native.system import usable_cores
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import pillow
 from pixfeed.reading.ahead import read_ahead
@@ -155,9 +156,11 @@ class Inputs:
 
     def decode_with_pillow(self, row: int) -> NDArray[np.uint8]:
         """Point the table at Pillow's pixels. They are valid while the result is kept."""
+        start = time.perf_counter_ns()
         pixels = pillow.decode(row, *self._where(row), self._exif)
         if pixels.shape[:2] != (self.images.height[row], self.images.width[row]):
             raise ChangedError(row)
         given = self.table[row]
+        given["decoding"] += time.perf_counter_ns() - start
         given["kind"], given["status"], given["picture"] = PIXELS, DONE, picture_of(pixels)
         return pixels

@@ -3,13 +3,14 @@
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pixfeed.errors import RowError
 
@@ -41,6 +42,12 @@ def most_pixels() -> int:
     return int(2 * Image.MAX_IMAGE_PIXELS) if Image.MAX_IMAGE_PIXELS else 2**62
 
 
+def _read_or_refuse(read: Callable[[int], bytes], size: int = -1) -> bytes:
+    if not (data := read(size)) and size > 0:
+        raise ValueError("image file is truncated")
+    return data
+
+
 @contextmanager
 def _opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
     try:
@@ -56,7 +63,11 @@ def _opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
                 raise ValueError(f"not an image that can be read ({kind})" if start else "the file is empty") from None
             if image.format == "EPS":  # Pillow would run it in Ghostscript
                 raise ValueError("not an image that can be read (a PostScript program)")
+            if ImageFile.LOAD_TRUNCATED_IMAGES:  # any library may have set it, and Pillow would paint the rest grey
+                file.read = partial(_read_or_refuse, file.read)  # type: ignore[method-assign]
             yield image
+    except Image.DecompressionBombError as error:
+        raise RowError(row, f"{str(error).split(',')[0]}; raise PIL.Image.MAX_IMAGE_PIXELS to allow it") from error
     except Exception as error:  # Pillow's readers raise many kinds
         raise RowError(row, getattr(error, "strerror", None) or str(error) or type(error).__name__) from error
 
@@ -114,6 +125,11 @@ def read_mask(path: bytes, dtype: str | None = None) -> NDArray[Any]:
             return values
     except RowError as error:
         raise RowError(0, f"its mask {os.fsdecode(path)}: {error}") from error.__cause__
+
+
+def format_and_mode(data: bytes) -> str:
+    with _opened(0, None, data) as image:
+        return f"{'progressive ' * bool(image.info.get('progressive'))}{image.format} {image.mode}"
 
 
 def upright_size(row: int, path: bytes | None, data: bytes, exif: bool) -> tuple[int, int]:

@@ -34,6 +34,18 @@ class Source(ABC):
                 raise ValueError(f"there are {count} images, but {name} has {len(column)} values")
         self._count, self._columns = count, dict(columns)
         self.classes = list(classes)
+        self._broken: dict[int, str] = {}
+
+    def _set_broken(self, causes: dict[int, str]) -> None:
+        """Annotations that cannot be read are errors in their samples' turn, unless most are: then it is the format."""
+        self._broken = causes
+        if 2 * len(causes) > len(self):
+            raise SampleError(self.name(min(causes)), min(causes), causes[min(causes)])
+
+    def _refuse_broken(self, indices: NDArray[np.int64]) -> None:
+        for row, index in enumerate(indices.tolist() if self._broken else ()):
+            if index in self._broken:
+                raise RowError(row, self._broken[index])
 
     @abstractmethod
     def locate(self, indices: NDArray[np.int64]) -> Stored:
@@ -55,6 +67,7 @@ class Source(ABC):
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         """These samples' values. `images` is there whenever a field depends on their sizes. Raises RowError."""
+        self._refuse_broken(indices if names else indices[:0])
         return {name: taken(self._columns[name], indices) for name in names}
 
     def fetch(self, index: int) -> dict[str, Any]:

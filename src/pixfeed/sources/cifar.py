@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.arguments import flag, one_of
-from pixfeed.errors import printable
+from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.arrays import Arrays
 from pixfeed.sources.data_pickle import load_dict
 
@@ -154,7 +154,8 @@ class Cifar(Arrays):
         classes, parts = _CIFAR10_CLASSES if form.variant == 10 else [str(n) for n in range(100)], []
         for name in names + [form.names] * (form.names in contents):
             if name not in contents:
-                raise FileNotFoundError(f"{printable(place)} has no {name}, which split={split!r} needs")
+                kind = NoSuchSplit if names == [name] else FileNotFoundError
+                raise kind(f"{printable(place)} has no {name}, which split={split!r} needs")
             try:
                 if name == form.names:
                     classes = _class_names(form, contents[name])

@@ -28,6 +28,7 @@ class Coco(Files):
         self._file = file = CocoFile(images, annotations)
         super().__init__(file.files)
         file.files = []
+        self._set_broken(file.faults)
         self.images, self.annotations = file.folder, file.path
         self.classes, self.category_ids, self.skeleton = file.classes, file.category_ids, file.skeleton
         self._members = file.members if flag("crowds", crowds) else file.members.where(~file.crowd[file.members.values])
@@ -41,6 +42,7 @@ class Coco(Files):
         file, members = self._file, self._members.take(indices)
         columns: dict[str, Column] = {"image_id": file.image_ids[indices]}
         if images:
+            self._refuse_broken(indices if names else indices[:0])
             check_sizes(file.sizes[indices], images, file.path.name)
             corners, keypoints = file.corners[members.values], file.keypoints[members.values]
             keypoints[..., :2] += 0.5 * (keypoints[..., 2:] > 0)  # they are pixel numbers

@@ -24,6 +24,7 @@ class _Collector:
         self.numbers = array("d")  # x, y, width, height, crowd, area
         self.points, self.with_points, self.point_values = array("f"), array("q"), 0
         self.outlines = Outlines()
+        self.faults: list[tuple[Any, str]] = []  # with their images' ids
 
     def __call__(self, entry: dict[str, Any]) -> dict[str, Any] | None:
         if "image_id" not in entry or "category_id" not in entry:
@@ -31,17 +32,19 @@ class _Collector:
         try:
             x, y, width, height = map(float, entry["bbox"])  # some tools write them as text
             crowd, area = float(entry.get("iscrowd") or 0), float(entry.get("area") or width * height)
-            self.numbers.extend((x, y, width, height, crowd, area))
+            points = array("f", entry.get("keypoints") or ())
+            if len(points) not in (0, self.point_values or len(points)) or len(points) % 3:
+                raise ValueError(f"it has {len(points)} keypoint values; all need the same number of (x, y, v)")
             self.outlines.add(entry.get("segmentation"))
-            if points := entry.get("keypoints"):
-                self.point_values = self.point_values or len(points)
-                if len(points) != self.point_values or len(points) % 3:
-                    raise ValueError(f"it has {len(points)} keypoint values; all need the same number of (x, y, v)")
-                self.points.extend(points)
-                self.with_points.append(len(self.image_ids))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"annotation {entry.get('id', len(self.image_ids))} is malformed: {cause}") from None
+            self.faults.append((entry["image_id"], f"annotation {entry.get('id', '')} is malformed: {cause}"))
+            return None
+        self.numbers.extend((x, y, width, height, crowd, area))
+        if points:
+            self.point_values = len(points)
+            self.points.extend(points)
+            self.with_points.append(len(self.image_ids))
         self.image_ids.append(entry["image_id"])
         self.category_ids.append(entry["category_id"])
         return None
@@ -91,6 +94,8 @@ class CocoFile:
         self.files = [os.path.join(self.folder, image["file_name"].replace("\\", "/")) for image in images]
         self.sizes = np.array([(image.get("height") or 0, image.get("width") or 0) for image in images], np.int64)
         owners = _positions(found.image_ids, ids, "image")
+        faulty = zip(_positions([key for key, _ in found.faults], ids, "image").tolist(), found.faults, strict=True)
+        self.faults = {image: f"in {self.path}, {cause}" for image, (_, cause) in faulty}
         self.members = Ragged(owners.argsort(kind="stable"), starts_of(np.bincount(owners, minlength=len(ids))))
         self.labels, self.outlines = _positions(found.category_ids, self.category_ids, "category"), found.outlines
         numbers = np.frombuffer(found.numbers).reshape(-1, 6)

@@ -45,6 +45,9 @@ class CocoPose(Files):
             raise ValueError(f"{printable(file.path)} has nobody with five labelled joints and an area of 1,024")
         super().__init__(file.files[image] for image in self._images.tolist())
         file.files = []
+        self._set_broken(
+            {n: file.faults[image] for n, image in enumerate(self._images.tolist()) if image in file.faults}
+        )
         self._missed: dict[int, NDArray[np.int32] | None] = {}  # by image; drawing them holds the GIL
         self.skeleton, self._mask_all = file.skeleton, flag("mask_all", mask_all)
 
@@ -68,6 +71,7 @@ class CocoPose(Files):
         file, numbers, primaries = self._file, self._images[indices], self._primaries[indices]
         columns: dict[str, Column] = {"image_id": file.image_ids[numbers]}
         if images:
+            self._refuse_broken(indices)
             check_sizes(file.sizes[numbers], images, file.path.name)
             members = self._members.take(numbers)
             others = members.where(

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import pickletools
 import re
 from typing import Any
 
@@ -66,7 +67,12 @@ class _Unpickler(pickle.Unpickler):
 def load_dict(data: bytes) -> dict[str, Any]:
     """A dict pickled by Python 2 or 3, with text keys. Raises ValueError for anything else."""
     try:
+        for code, number, _ in pickletools.genops(data):  # it checks lengths; the unpickler would allocate them first
+            if code.name.endswith("PUT") and int(number or 0) > len(data):
+                raise ValueError(f"it declares {number} objects")
         found = _Unpickler(io.BytesIO(data), encoding="bytes").load()
         return {_text(key): _from_buffer(*v.parts) if isinstance(v, _Array) else v for key, v in found.items()}
     except Exception as error:  # a damaged pickle can raise nearly anything
-        raise ValueError(f"not a pickled dict of plain data: {error}") from error
+        raise ValueError(
+            f"not a pickled dict of plain data: {str(error) or 'it declares more than it holds'}"
+        ) from error

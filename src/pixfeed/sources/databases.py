@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.columns import starts_of
-from pixfeed.errors import RowError, extra, printable
+from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.sources.base import Source
 from pixfeed.sources.combined import parted
 from pixfeed.sources.patterns import Places
@@ -64,7 +64,7 @@ def _of_split(files: list[Path], split: str | None, place: object) -> list[Path]
     splits = [_category_and_split(file)[1] for file in files]
     if split not in splits if split else len(set(splits)) > 1:
         found = ", ".join(sorted({repr(name) for name in splits}))
-        raise ValueError(f"{printable(place)} has databases of the splits {found}; name one of them with split=")
+        raise NoSuchSplit(f"{printable(place)} has databases of the splits {found}; name one of them with split=")
     return [file for file, own in zip(files, splits, strict=True) if split in (None, own)]
 
 

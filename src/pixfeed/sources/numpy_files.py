@@ -1,5 +1,6 @@
 """Arrays in .npy and .npz files, memory-mapped where they are not compressed."""
 
+import math
 import os
 import struct
 import zipfile
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import printable
+from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.machine import free_memory
 from pixfeed.sources.arrays import Arrays
 
 _IMAGE_KEYS, _LABEL_KEYS = (
@@ -22,14 +24,16 @@ _IMAGE_KEYS, _LABEL_KEYS = (
 def _member(file: Path, archive: zipfile.ZipFile, key: str) -> NDArray[Any]:
     entry, formats = archive.getinfo(f"{key}.npy"), np.lib.format
     with archive.open(entry) as stream:
-        if entry.compress_type != zipfile.ZIP_STORED:
-            return formats.read_array(stream, allow_pickle=False)
-        read_header = (
-            formats.read_array_header_1_0 if formats.read_magic(stream) == (1, 0) else formats.read_array_header_2_0
-        )
+        version = formats.read_magic(stream)
+        read_header = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
         (shape, is_fortran, dtype), skipped = read_header(stream), stream.tell()
-    if dtype.hasobject or skipped + dtype.itemsize * np.prod(shape, dtype=object) > entry.file_size:
-        raise ValueError(f"{key} holds Python objects, or less than it declares")
+        if dtype.hasobject or skipped + dtype.itemsize * math.prod(shape) > entry.file_size:
+            raise ValueError(f"{key} holds Python objects, or less than it declares")
+        if entry.compress_type != zipfile.ZIP_STORED:
+            if entry.file_size > (free := free_memory()):
+                raise ValueError(f"{key} unpacks to {entry.file_size:,} bytes, and {free:,} are free")
+            stream.seek(0)
+            return formats.read_array(stream, allow_pickle=False)
     with file.open("rb") as raw:
         raw.seek(entry.header_offset + 26)  # a local header ends with the lengths of its name and its extras
         start = entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))) + skipped
@@ -44,11 +48,11 @@ def _key(keys: list[str], wanted: tuple[str, ...], split: str | None) -> str | N
 def _from_archive(file: Path, split: str | None, image: str | None, label: Any) -> tuple[Any, Any]:
     with zipfile.ZipFile(file) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
-        split = split or (None if image or _key(keys, _IMAGE_KEYS, None) else "train")
-        image = image or _key(keys, _IMAGE_KEYS, split) or (keys[0] if len(keys) == 1 else None)
+        asked, split = split, split or (None if image or _key(keys, _IMAGE_KEYS, None) else "train")
+        image = image or _key(keys, _IMAGE_KEYS, split) or (keys[0] if len(keys) == 1 and not asked else None)
         label = _key(keys, _LABEL_KEYS, split) if label is None else label
         if image not in keys or (isinstance(label, str) and label not in keys):
-            raise ValueError(f"it has the arrays {', '.join(keys)}; name two with image= and label=, or give split=")
+            raise NoSuchSplit(f"it has the arrays {', '.join(keys)}; name two with image= and label=, or give split=")
         return _member(file, archive, str(image)), _member(file, archive, label) if isinstance(label, str) else label
 
 
@@ -57,10 +61,13 @@ def open_arrays(path: Path, split: str | None = None, image: str | None = None, 
     try:
         if path.suffix.lower() == ".npz":
             images, label = _from_archive(path, split, image, label)
+        elif split:
+            raise NoSuchSplit("a .npy file has no splits")
         else:
             images, label = np.load(path, "r"), np.load(label) if isinstance(label, str | os.PathLike) else label
         source = Arrays(images, label[:, 0] if np.shape(label)[1:] == (1,) else label)
     except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(printable(f"{path} cannot be read as images: {error}")) from error
+        kind = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
+        raise kind(printable(f"{path} cannot be read as images: {error}")) from error
     source.origin = f"{path}, "
     return source

@@ -3,11 +3,12 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pixfeed.errors import printable
+from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources import table, tar
 from pixfeed.sources.base import Source
 from pixfeed.sources.cifar import Cifar, find_cifar
@@ -16,7 +17,7 @@ from pixfeed.sources.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.databases import find_databases
 from pixfeed.sources.datasets import from_dataset
 from pixfeed.sources.files import Files
-from pixfeed.sources.folder import EXTENSIONS, ImageFolder, visible_entries
+from pixfeed.sources.folder import EXTENSIONS, ImageFolder
 from pixfeed.sources.lmdb import Lmdb
 from pixfeed.sources.masks import MaskFolder, find_mask_folders
 from pixfeed.sources.mnist import Mnist, find_mnist
@@ -24,6 +25,7 @@ from pixfeed.sources.numpy_files import open_arrays
 from pixfeed.sources.pack import Pack
 from pixfeed.sources.pack_format import MANIFEST
 from pixfeed.sources.parquet import Parquet
+from pixfeed.sources.splits import folder_in_step, refuse_splits, split_folders
 from pixfeed.sources.table import Table
 from pixfeed.sources.tar import Tar
 from pixfeed.sources.voc import Voc, find_voc
@@ -32,7 +34,6 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.listing import checked_steps
 
 _LOOKED_AT = 2000
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
@@ -40,6 +41,7 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     place = Path(path).expanduser()
     name = place.name.lower()
     if options.get("download") or find_cifar(place):
+        _check_split(place, options, ("train", "test", "all"))
         return _made(Cifar, place, options)
     if name.endswith((".parquet", *tar.SUFFIXES)):
         return _made(Parquet if name.endswith(".parquet") else Tar, place, options)
@@ -50,6 +52,7 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     if place.is_file() and name.endswith((".npy", ".npz", *table.SUFFIXES)):
         return _made(Table if name.endswith(table.SUFFIXES) else open_arrays, place, options)
     if splits := find_mnist(place):
+        _check_split(place, options, () if place.is_file() else tuple(splits))
         return _made(Mnist, place, {"split": "train" if "train" in splits else "test"} | options)
     if find_databases(place):
         return _made(CpmLmdb if holds_poses(find_databases(place)[0]) else Lmdb, place, options)
@@ -61,21 +64,37 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
         return _made(Yolo, place, options)
     if pair := find_mask_folders(place):
         images, masks = (folder / options.get("split", "") for folder in pair)
-        _refuse_splits(images, "would be mixed. Name one with split=")
+        if not images.is_dir():
+            raise NoSuchSplit(f"{printable(images)} does not exist")
+        refuse_splits(images, "would be mixed. Name one with split=")
         return _made(MaskFolder, images, {"masks": masks} | {key: options[key] for key in options.keys() - {"split"}})
     if place.is_dir():
         if kind := _shards_in(place):
             return _made(kind, place, options)
+        if options.get("split") and (folders := split_folders(place)):
+            if (split := options.pop("split")) not in folders:
+                raise NoSuchSplit(printable(f"{place} has no split {split!r}; it has {', '.join(folders)}"))
+            return open(place / split, **options)
         if "classes" not in options:
-            _refuse_splits(
-                place, "would become its classes. Open one of them, or use pf.ImageFolder if they really are classes"
-            )
-        return _made(ImageFolder, place, options)
+            refuse_splits(place, "would become its classes. Open one of them, or use pf.ImageFolder if they really are")
+        return _made(ImageFolder, place, options) if options else folder_in_step(place)
     if place.name.lower().endswith(EXTENSIONS):
         return _made(Files, [place], options)
     found = f"a {place.suffix} file" if place.suffix else "a file with no extension"
     expected = "a data set's folder, an image, or a .tar, .parquet, .csv, .jsonl, .npy, .npz, COCO .json or YOLO .yaml"
     raise ValueError(printable(f"{place} is {found}; expected {expected}"))
+
+
+def open_every_split(path: str | os.PathLike[str], **options: Any) -> dict[str, Source]:
+    """By name; or, for a data set with no splits, its one source under an empty name."""
+    if "split" in options:
+        return {options["split"]: open(path, **options)}
+    place, found = Path(path).expanduser(), dict[tuple[int, str, bytes], tuple[str, Source]]()
+    for split in (place.is_dir() and split_folders(place)) or ("train", "val", "valid", "validation", "test"):
+        with suppress(NoSuchSplit):
+            source = open(place, split=split, **options)
+            found.setdefault((len(source), source.name(0), source.listing()), (split, source))  # some are synonyms
+    return dict(found.values()) or {"": open(place, **options)}
 
 
 def _shards_in(folder: Path) -> type[Tar | Parquet] | None:
@@ -89,16 +108,15 @@ def _shards_in(folder: Path) -> type[Tar | Parquet] | None:
     return kinds[0] if kinds else None
 
 
-def _refuse_splits(place: Path, consequence: str) -> None:
-    folders = visible_entries(str(place))[0]
-    if len(folders) > 1 and {name.lower() for name in folders} <= _SPLITS:
-        raise ValueError(f"{printable(place)} holds the splits {', '.join(folders)}, which {consequence}")
+def _check_split(place: Path, options: dict[str, Any], splits: tuple[str, ...]) -> None:
+    if "split" in options and options["split"] not in splits:
+        raise NoSuchSplit(printable(f"{place} has no split {options['split']!r}; it has {', '.join(splits) or 'none'}"))
 
 
 def _coco(place: Path, split: str = "", images: str | os.PathLike[str] | None = None, **options: Any) -> Source:
     found = find_annotations(place) or [place]
     if len(chosen := [file for file in found if split in file.stem]) != 1:
-        raise ValueError(
+        raise (ValueError if chosen else NoSuchSplit)(
             printable(f"{place} has {', '.join(file.name for file in found)}; open one, or name it with split=")
         )
     return _made(Coco, images or find_images(chosen[0]), options | {"annotations": chosen[0]})
@@ -106,7 +124,8 @@ def _coco(place: Path, split: str = "", images: str | os.PathLike[str] | None = 
 
 def _made(kind: Callable[..., Source], place: object, options: dict[str, Any]) -> Source:
     if unknown := [name for name in options if name not in inspect.signature(kind).parameters]:
-        raise ValueError(f"{printable(place)} opens as {kind.__name__}, which has no option {', '.join(unknown)}")
+        error = NoSuchSplit if "split" in unknown else ValueError
+        raise error(f"{printable(place)} opens as {kind.__name__}, which has no option {', '.join(unknown)}")
     return kind(place, **options)
 
 

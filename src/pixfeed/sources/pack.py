@@ -52,7 +52,7 @@ class Pack(Source):
             raise ValueError(f"{printable(self.path)} is an unfinished pack; run the same command again to finish it")
         for number, shard in enumerate(manifest["shards"]):
             file = self.path / form.shard_name(number)
-            if (size := file.stat().st_size) != shard["bytes"]:
+            if (size := file.stat().st_size) != shard["bytes"] or shard["samples"] > size:
                 raise ValueError(f"{printable(file)} is damaged: it has {size:,} bytes, not {shard['bytes']:,}")
         self._starts, self._fields = starts_of([shard["samples"] for shard in manifest["shards"]]), manifest["fields"]
         super().__init__(int(self._starts[-1]), {}, manifest["classes"])
@@ -95,12 +95,10 @@ class Pack(Source):
                 for name, values in mapped.numbers.items():
                     column = batch[name].flatten() if values.ndim > 1 else batch[name]
                     values[own] = column.to_numpy(zero_copy_only=False).reshape(values[own].shape)
+                shapes, item = mapped.numbers.get(form.SHAPE), np.dtype(self._manifest["pixels"]).itemsize
                 if (
-                    self.in_memory
-                    and (
-                        mapped.numbers[form.SHAPE][own].prod(axis=1) * np.dtype(self._manifest["pixels"]).itemsize
-                        != places["size"]
-                    ).any()
+                    shapes is not None
+                    and (shapes[own].clip(0, 1 << 20).prod(axis=1) * item != places["size"].clip(1)).any()
                 ):
                     raise ValueError("its images do not have their shapes")
             except (form.arrow().ArrowException, ValueError, OSError, KeyError) as error:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pixfeed.arguments import whole
 from pixfeed.columns import Column, starts_of
-from pixfeed.errors import RowError, extra, printable
+from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.reading.objects import located
 from pixfeed.sources.base import Source, label_column
@@ -37,7 +37,7 @@ def _of_split(files: list[Path], split: str | None) -> list[Path]:
 
     splits = sorted({own(file) or "" for file in files})
     if split not in splits if split else len(splits) > 1:
-        raise ValueError(
+        raise NoSuchSplit(
             f"{printable(files[0].parent)} has the splits {printable(splits)}; name one of them with split="
         )
     return [file for file in files if split in (None, own(file))]

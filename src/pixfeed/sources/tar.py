@@ -11,6 +11,8 @@ import tarfile
 import zlib
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_UNPACKED = 1 << 30  # of compressed shards together, which are held in memory
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 _TEXTS: dict[str, Any] = {"txt": lambda data: data.decode("utf-8-sig"), "json": json.loads}
-_LONGEST_LABEL = 1024
+_LONGEST_LABEL, _PIECE = 1024, 1 << 22
 
 
 def _unpacked(file: Path, room: int) -> bytes | None:
@@ -38,10 +40,11 @@ def _unpacked(file: Path, room: int) -> bytes | None:
         if not (unpacker := _UNPACKERS.get(stream.read(3))):
             return None
     with unpacker(file) as stream:
-        if len(content := stream.read(room + 1)) > room:
+        pieces = list(islice(iter(partial(stream.read, _PIECE), b""), room // _PIECE + 1))
+        if sum(map(len, pieces)) > room:
             remedy = "Decompress it to a plain .tar, with gunzip, bunzip2 or unxz, and it is read in place"
             raise ValueError(f"compressed shards are held in memory, and these come to over 1 GiB. {remedy}")
-    return bytes(content)
+    return b"".join(pieces)
 
 
 def _samples(stream: Any) -> list[tuple[str, dict[str, tuple[int, int]]]]:
@@ -50,7 +53,11 @@ def _samples(stream: Any) -> list[tuple[str, dict[str, tuple[int, int]]]]:
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         for member in archive:
             name = posixpath.normpath(member.name)
-            if member.isreg() and not member.issparse() and all(map(is_visible, name.split("/"))):
+            if (
+                member.isreg()
+                and not member.issparse()
+                and all(is_visible(part) or part == ".." for part in name.split("/"))
+            ):
                 stem, extension = posixpath.splitext(name)
                 if extension.lower() in EXTENSIONS:
                     images[name] = stem, (member.offset_data, member.size)

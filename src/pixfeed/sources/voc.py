@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.arguments import one_of
 from pixfeed.columns import Column, Ragged, starts_of
-from pixfeed.errors import printable
+from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.folder import images_under
 from pixfeed.sources.masks import MaskedFiles
@@ -42,7 +42,7 @@ def _listed(root: Path, split: str | None, task: str | None) -> tuple[list[str] 
     files = {name: folder / f"{split or present[0]}.txt" for name, folder in folders.items()}
     lists = {name: [line for _, line in read_lines(file)] for name, file in files.items() if file.is_file()}
     if not lists:
-        raise ValueError(
+        raise NoSuchSplit(
             printable(f"{root} has no list for the split {split!r}; it has {', '.join(present) or 'none'}")
         )
     first, *others = lists.values()
@@ -52,8 +52,8 @@ def _listed(root: Path, split: str | None, task: str | None) -> tuple[list[str] 
     return first, task or ("segmentation" if "segmentation" in lists else None)
 
 
-def _read_objects(path: Path) -> tuple[list[float], list[tuple[str, bool, list[float]]]]:
-    """The declared height and width, and each object's class, difficulty and box."""
+def _read_objects(path: Path) -> tuple[list[float], list[tuple[str, bool, list[float]]], str]:
+    """The declared height and width, and each object's class, difficulty and box; or else what is wrong."""
     objects: list[tuple[str, bool, list[float]]] = []
     try:
         root = ElementTree.parse(path).getroot()
@@ -67,9 +67,9 @@ def _read_objects(path: Path) -> tuple[list[float], list[tuple[str, bool, list[f
             left, top, right, bottom = map(float, corners)
             difficult = (entry.findtext("difficult") or "").strip().lower() in ("1", "true")
             objects.append((name, difficult, [left - 1, top - 1, right, bottom]))  # they count pixels from 1
-        return [float(root.findtext(f"size/{side}") or 0) for side in ("height", "width")], objects
+        return [float(root.findtext(f"size/{side}") or 0) for side in ("height", "width")], objects, ""
     except (ElementTree.ParseError, ValueError, OSError, LookupError) as error:
-        raise ValueError(printable(f"{path} cannot be read as a VOC annotation: {error}")) from error
+        return [0, 0], [], f"{path} cannot be read as a VOC annotation: {error}"
 
 
 class Voc(MaskedFiles):
@@ -77,7 +77,7 @@ class Voc(MaskedFiles):
 
     `split` names a list in ImageSets, by default "train" or else the first there is. Where the lists for "detection"
     and "segmentation" differ, `task` must choose. Class 0 is "background", so that boxes and masks agree; names other
-    than VOC's are numbered in sorted order, unless `classes` gives them.
+    than VOC's are numbered in sorted order, over all splits, unless `classes` gives them.
     """
 
     def __init__(
@@ -111,10 +111,13 @@ class Voc(MaskedFiles):
             self._add_objects(notes, classes is None)
 
     def _add_objects(self, notes: list[Path], finds_classes: bool) -> None:
-        self._sizes[:], samples = zip(*map(_read_objects, notes), strict=True)
+        self._sizes[:], samples, causes = zip(*map(_read_objects, notes), strict=True)
+        self._set_broken({index: cause for index, cause in enumerate(causes) if cause})
         objects, starts = [one for sample in samples for one in sample], starts_of(list(map(len, samples)))
         spellings = {name.lower(): name for name, _, _ in reversed(objects)}
         if finds_classes and not spellings.keys() <= set(CLASSES):
+            for note in {*notes[0].parent.glob("*.xml")} - {*notes}:  # so that every split has the same numbers
+                spellings = {name.lower(): name for name, _, _ in _read_objects(note)[1]} | spellings
             self.classes = ["background", *(spellings[name] for name in sorted(spellings.keys() - {"background"}))]
         numbers = {name.lower(): number for number, name in enumerate(self.classes)}
         for note, sample in zip(notes, samples, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.columns import Column, Ragged, starts_of
-from pixfeed.errors import extra, printable
+from pixfeed.errors import NoSuchSplit, extra, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import images_under
@@ -50,8 +50,8 @@ def _read_configuration(file: Path) -> dict[str, Any]:
             raise ValueError("names must be a list, or have numbers from 0 as its keys")
         count = max(numbered, default=int(settings.get("nc") or 0) - 1) + 1
         points, each = map(int, settings.get("kpt_shape") or (0, 3))
-        if each not in (2, 3):
-            raise ValueError("kpt_shape must end in 2 or 3")
+        if each not in (2, 3) or not 0 <= points <= 10_000:
+            raise ValueError("kpt_shape must be up to 10,000 points, and then 2 or 3")
         skeleton = checked_skeleton(
             [int(number) for number in settings["flip_idx"]] if "flip_idx" in settings else None
         )
@@ -64,7 +64,7 @@ def _read_configuration(file: Path) -> dict[str, Any]:
 def _listed_images(file: Path, settings: dict[str, Any], split: str) -> list[str]:
     entries = settings.get(split) or settings.get(_SYNONYMS.get(split, ""))
     if not entries:
-        raise ValueError(printable(f"{file} has no split named {split!r}"))
+        raise NoSuchSplit(printable(f"{file} has no split named {split!r}"))
     images = []
     for entry in (str(entry).replace("\\", "/") for entry in (entries if isinstance(entries, list) else [entries])):
         # Exports name the root as it was on their own machine, or start with a "../" too many.
@@ -87,7 +87,7 @@ def _unlisted_images(root: Path, split: str | None) -> list[str]:
     places = [place for name in names for place in (root / "images" / name, root / name / "images")]
     places += [] if split else [root / "images", root]
     if not (place := next(filter(Path.is_dir, places), None)):
-        raise FileNotFoundError(printable(f"{root}: expected a YAML file, or a folder such as {places[0]}"))
+        raise NoSuchSplit(printable(f"{root}: expected a YAML file, or a folder such as {places[0]}"))
     return images_under(place)
 
 
@@ -133,8 +133,7 @@ class Yolo(Files):
         self.classes, self.skeleton = list(names if classes is None else classes), settings.get("flip_idx")
         points, each = settings.get("kpt_shape", (0, 3))
         found = YoloLabels((points, each), len(self.classes) or None)
-        for file in label_files:
-            found.add(file)
+        self._set_broken({index: cause for index, file in enumerate(label_files) if (cause := found.add(file))})
         starts, labels, self._outlines = starts_of(found.counts), np.array(found.labels, np.int64), found.outlines
         self.classes = self.classes or [str(number) for number in range(labels.max(initial=-1) + 1)]
         self._columns = {

@@ -4,7 +4,6 @@ import re
 from array import array
 from pathlib import Path
 
-from pixfeed.errors import printable
 from pixfeed.sources.outlines import Outlines
 from pixfeed.sources.text import read_lines
 
@@ -25,21 +24,31 @@ class YoloLabels:
         self.counts, self.labels, self.boxes, self.points = array("q"), array("q"), array("d"), array("d")
         self.outlines = Outlines(relative=True)
 
-    def add(self, path: Path | None) -> None:
-        """The next image's objects. One with no file has none."""
-        lines, before = read_lines(path) if path else [], len(self.labels)
+    def add(self, path: Path | None) -> str | None:
+        """The next image's objects. One with no file has none, and nor has one whose fault is returned."""
+        try:
+            objects, fault = self._parsed(path) if path else [], None
+        except (ValueError, OSError) as error:
+            objects, fault = [], str(error)
+        for found in objects:
+            self._add_object(*found)
+        self.counts.append(len(objects))
+        return fault
+
+    def _parsed(self, path: Path) -> list[tuple[int, list[float], bool]]:
+        lines, objects = read_lines(path), list[tuple[int, list[float], bool]]()
         for number, line in lines:
             words = _words(line)
-            is_title = len(self.labels) == before and number < lines[-1][0] and not _NUMBER.match(words[0])
+            is_title = not objects and number < lines[-1][0] and not _NUMBER.match(words[0])
             if is_title and sum(map(bool, map(_NUMBER.match, words))) < 4:
                 continue
             try:
-                self._add_object([float(word) for word in words])
+                objects.append(self._checked([float(word) for word in words]))
             except ValueError as error:
-                raise ValueError(printable(f"{path}, line {number}: {error}")) from None
-        self.counts.append(len(self.labels) - before)
+                raise ValueError(f"{path}, line {number}: {error}") from None
+        return objects
 
-    def _add_object(self, numbers: list[float]) -> None:
+    def _checked(self, numbers: list[float]) -> tuple[int, list[float], bool]:
         (label, *values), (points, each) = numbers, self._point_shape
         if not (label.is_integer() and 0 <= label < (self._class_count or 1 << 20)):
             known = f" to {self._class_count - 1}" if self._class_count else " up"
@@ -51,6 +60,9 @@ class YoloLabels:
         shares = [value for at, value in enumerate(values) if not (each == 3 and at >= 4 and at % 3 == 0)]
         if wrong := [value for value in shares if not abs(value) <= _FARTHEST]:
             raise ValueError(f"it has the value {wrong[0]:g}, but YOLO's are shares of the image's size, from 0 to 1")
+        return int(label), values, is_polygon
+
+    def _add_object(self, label: int, values: list[float], is_polygon: bool) -> None:
         if is_polygon:
             self.boxes.extend((min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])))
         else:
@@ -58,4 +70,4 @@ class YoloLabels:
             self.boxes.extend((x - half_width, y - half_height, x + half_width, y + half_height))
             self.points.extend(values[4:])
         self.outlines.add([values] if is_polygon else None)
-        self.labels.append(int(label))
+        self.labels.append(label)

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
+from pixfeed.cancelling import stop_if_cancelled
 from pixfeed.errors import RowError
 
 Result = TypeVar("Result")
@@ -24,6 +25,7 @@ def for_each(function: Callable[[int], Result], count: int, pieces: int, context
 
     def run(first: int, end: int) -> list[RowError]:
         for row in range(first, end):
+            stop_if_cancelled()
             try:
                 results[row] = function(row)
             except Exception as error:

@@ -1,0 +1,72 @@
+"""Load good and bad files for half an hour, accounting for every sample and watching memory. Linux only."""
+
+import argparse
+import os
+import random
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from workloads import find_photos, lay_out
+
+import pixfeed as pf
+
+SAMPLES, WARM_PASSES, MOST_GROWTH = 4000, 2, 0.05
+OTHER_FORMATS = [("PNG", {}), ("WEBP", {}), ("JPEG", {"progressive": True}), ("TIFF", {})]
+DAMAGE = [
+    lambda path: path.write_bytes(b""),
+    lambda path: path.write_bytes(path.read_bytes()[:-2000]),
+    lambda path: path.write_text("<html>Not found</html>"),
+    Path.unlink,
+]
+
+
+def messy(root, photos):
+    """A source in which 5% of the files are for Pillow and 0.8% are bad, and the indices of those."""
+    lay_out(root, photos[:1000], SAMPLES)
+    source, chosen = pf.open(root / "images"), random.Random(0).sample(range(SAMPLES), 232)
+    for number, index in enumerate(chosen[32:]):
+        kind, options = OTHER_FORMATS[number % 4]
+        Image.open(source.name(index)).convert("RGB").save(source.name(index), kind, **options)
+    for number, index in enumerate(chosen[:32]):
+        DAMAGE[number % 4](Path(source.name(index)))
+    return source, set(chosen[:32])
+
+
+def usage():
+    megabytes = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return megabytes, threading.active_count(), len(os.listdir("/proc/self/fd"))
+
+
+def soak(source, bad, minutes):
+    loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, on_error="replace")
+    end, history = time.monotonic() + 60 * minutes, []
+    while time.monotonic() < end or len(history) <= WARM_PASSES:
+        counts, seen = np.zeros(SAMPLES, int), []
+        for batch in loader:
+            np.add.at(counts, batch["index"], 1)
+            seen.append(usage())
+        missing = set(np.flatnonzero(counts == 0).tolist())
+        if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
+            sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
+        history.append(np.max(seen, axis=0))
+    (first, *_), peaks = history[WARM_PASSES - 1], np.array(history[WARM_PASSES - 1 :])
+    low, high = peaks.min(axis=0), peaks.max(axis=0)
+    print(f"{len(history):,} passes of {SAMPLES:,} samples, each with every good sample and {len(bad)} stand-ins")
+    print(f"peak memory by pass: {first:.0f} MB in the second, {peaks[-1, 0]:.0f} in the last, {high[0]:.0f} at most")
+    print(f"threads {low[1]:.0f} to {high[1]:.0f}; open files {low[2]:.0f} to {high[2]:.0f}")
+    if high[0] > first * (1 + MOST_GROWTH):
+        sys.exit(f"memory grew by {high[0] / first - 1:.1%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
+    parser.add_argument("--minutes", type=float, default=30)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        soak(*messy(Path(folder), find_photos(parser, arguments.photos)), arguments.minutes)

@@ -1,0 +1,1 @@
+"""Read a whole data set, and report on it."""

@@ -1,0 +1,45 @@
+"""A loader's threads, memory and running totals."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from pixfeed.cuda.device import Device
+from pixfeed.loader.caches import Caches
+from pixfeed.native.pool import Pool
+
+Result = TypeVar("Result")
+
+
+class Engine:
+    """Planners read headers and draw; workers make pixels.
+
+    They are separate so that a planner's waits, for the disk or the GIL, never idle a worker.
+    """
+
+    def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
+        self.threads, self.caches, self.device, self.process = threads, caches, device, os.getpid()
+        self.jobs_ahead = 2 + threads // 4
+        self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
+        self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
+        self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
+        self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
+        self.closed = False
+
+    def close(self, wait: bool = True) -> None:
+        self.closed = True
+        if self.process == os.getpid():  # a forked child has the objects but not the threads
+            self.planners.shutdown(wait, cancel_futures=True)
+            self.workers.shutdown(wait, cancel_futures=True)
+
+
+def timed(totals: dict[str, float], name: str, task: Callable[[], Result]) -> Result:
+    start = time.perf_counter()
+    try:
+        return task()
+    finally:
+        seconds = time.perf_counter() - start
+        totals[name] += seconds

@@ -1,0 +1,168 @@
+"""Mutate our own valid files: each must give the right result or a clean error. `test_fuzz.py` runs these in processes.
+
+Buffers, and the JPEG's own bytes, end at guard pages, so an overrun stops the process.
+"""
+
+import pickle
+import struct
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from caffe_writer import datum, encoded_datum, pose_planes, write_database
+from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
+from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
+from native_jpeg import NativeJpeg
+
+import pixfeed as pf
+from pixfeed.jpeg.stream import checksum
+from pixfeed.native.picture import DONE
+
+
+def mutated(rng, data, header):
+    """Half of the changes fall in the first `header` bytes."""
+    data = bytearray(data)
+    for _ in range(rng.integers(1, 4)):
+        at = int(rng.integers(max(min(header, len(data)) if rng.random() < 0.5 else len(data), 1)))
+        match rng.integers(6):
+            case 0:
+                del data[at : at + rng.integers(1, 40)]
+            case 1:
+                data[at:at] = rng.bytes(rng.integers(1, 40))
+            case 2:
+                data[at : at + 1] = [rng.choice([0, 1, 0x11, 0x22, 0x7F, 0xD0, 0xD9, 0xFF])]
+            case 3:
+                data[at : at + 1] = rng.bytes(1)
+            case _:
+                data[at : at + 1] = [byte ^ 1 << rng.integers(8) for byte in data[at : at + 1]]
+    return bytes(data[: rng.integers(len(data) + 1)] if rng.random() < 0.05 else data)
+
+
+def jpegs(rng):
+    files = [write_jpeg(rng, 37, 45, kind, restart) for kind in (GREY, S444, S422, S440, S420) for restart in (0, 2)]
+    files += [
+        save_jpeg(photo_like(rng, 50, 70), subsampling=n, orientation=3 * n + 2, optimize=n == 1) for n in range(3)
+    ]
+    return [*files, save_jpeg(photo_like(rng, 170, 170), quality=98, subsampling=0)]
+
+
+def jpeg(rng, count, place):
+    files = jpegs(rng)
+    for _ in range(count):
+        data = files[rng.integers(len(files))]
+        file = NativeJpeg(data := mutated(rng, data, data.index(b"\xff\xda") + 14))
+        status, pixels = file.decode()
+        if status == DONE:
+            top, left, bottom, right = window = file.random_window(rng)
+            assert_same(file.decode(window)[1], pixels[top:bottom, left:right])
+            assert_same(pixels, pillow_pixels(data))
+        yield "error" if status else "read"
+
+
+def seek_index(rng, count, place):
+    """A damaged index changes no pixel. One that is forged, with its checksum, may; but it stays in the buffers."""
+    for data in jpegs(rng):
+        file = NativeJpeg(data)
+        expected, sound, record = file.decode()[1], file.record.copy(), file.record
+        for number in range(count // 14):
+            record[:] = np.resize(np.frombuffer(mutated(rng, sound, 24) or b"0", np.uint8), len(sound))
+            if is_forged := number % 2:
+                record[:16], record[24:] = (
+                    sound[:16],
+                    rng.choice([record[24:], record[24:] | 255, rng.permuted(sound[24:])]),
+                )
+                record[8:16].view(np.int64)[0] = checksum(record[16:], len(record) - 16, np.zeros(64, np.uint8))
+            top, left, bottom, right = window = file.random_window(rng)
+            pixels = file.decode(window)[1]
+            if not is_forged:
+                assert_same(pixels, expected[top:bottom, left:right])
+            yield "read" if file.given["index"]["outcome"] == 1 else "error"
+
+
+def outcome(read, place):
+    try:
+        read()
+    except (ValueError, FileNotFoundError) as error:
+        assert str(place) in str(error), error
+        return "error"
+    return "read"
+
+
+def records(rng, count, place):
+    planes = photo_like(rng, 3, 9, 7)
+    good = [
+        datum(planes),
+        datum(planes.astype("<f4"), 300),
+        datum(planes.astype("<f4"), packed=True),
+        encoded_datum(jpegs(rng)[1]),
+    ]
+    source = pf.Lmdb(
+        write_database(place, [good[0]] * 5 + [mutated(rng, good[n % 4], 12) or b"0" for n in range(count)])
+    )
+    return (outcome(lambda index=index: source[index], place) for index in range(len(source)))
+
+
+def pose_records(rng, count, place):
+    from test_pose import person
+
+    planes = pose_planes(photo_like(rng, 16, 68), [person(17)] * 2, [0, 0])
+    values = [datum(planes)]
+    for number in range(count):
+        changed, many = planes.copy(), rng.integers(30)
+        changed[3].flat[rng.integers(13 * 68, size=many)] = rng.integers(256, size=many)
+        values.append(datum(changed) if number % 2 else mutated(rng, values[0], 12))
+    source, pipeline = pf.CpmLmdb(write_database(place, values)), pf.Pipeline(pf.recipes.openpose(32))
+    for index in range(len(source)):
+        try:
+            assert np.isfinite(pipeline(source[index])["pafs"]).all()
+            yield "read"
+        except pf.SampleError:
+            yield "error"
+
+
+def in_turn(rng, count, place, files, header, read=list):
+    """Mutate one file of a data set at a time."""
+    for name, content in files.items():
+        (place / name).parent.mkdir(parents=True, exist_ok=True)
+        (place / name).write_bytes(content)
+    for name in rng.choice(list(files), count):
+        (place / name).write_bytes(mutated(rng, files[name], header))
+        yield outcome(lambda: read(pf.open(place)), place)
+        (place / name).write_bytes(files[name])
+
+
+def idx(rng, count, place):
+    images, labels = struct.pack(">4I", 0x803, 2, 9, 9) + rng.bytes(162), struct.pack(">2I2B", 0x801, 2, 3, 1)
+    return in_turn(rng, count, place, {"train-images-idx3-ubyte": images, "train-labels-idx1-ubyte": labels}, 16)
+
+
+def cifar(rng, count, place):
+    yield from in_turn(
+        rng, count // 2, place / "a", {"data_batch_1.bin": b"\1" * 3073, "batches.meta.txt": b"a\n" * 10}, 1
+    )
+    batch = pickle.dumps({b"labels": [1], b"data": np.ones((1, 3072), np.uint8)}, 4)
+    yield from in_turn(rng, count // 2, place / "b", {"data_batch_1": batch}, 200)
+
+
+def yolo(rng, count, place):
+    files = {"labels/a.txt": b"0 .5 .5 .2 .2\n1 .1 .1 .9 .1 .5 .8\n", "data.yaml": b"train: images\nnames: [a, b]\n"}
+    (place / "images").mkdir()
+    (place / "images/a.jpg").write_bytes(jpegs(rng)[0])
+    return in_turn(rng, count, place, files, 99)
+
+
+def pack(rng, count, place):
+    fixture = Path(__file__).with_name("pack_v1")
+    expected, files = list(pf.Pack(fixture)), {file.name: file.read_bytes() for file in fixture.iterdir()}
+    return in_turn(rng, count, place, files, 1200, lambda source: np.testing.assert_equal(list(source), expected))
+
+
+if __name__ == "__main__":
+    name, seed, count = sys.argv[1:]
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        outcomes = Counter(globals()[name](np.random.default_rng(int(seed)), int(count), Path(folder)))
+    print(outcomes["read"], outcomes["error"])
