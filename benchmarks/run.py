@@ -18,15 +18,18 @@ import contenders
 import nd_crops
 import scale
 import single_steps
+import sweep
 from workloads import WORKLOADS, find_photos, prepare
 
 PASSES = 4
 RESULT = "result: "
+OWN_MEASURES = {"behaviour": behaviour, "scale": scale, "sweep": sweep}
 
 
 def measure(name, who, threads):
-    if name in ("behaviour", "scale"):
-        return getattr(behaviour if name == "behaviour" else scale, who)(threads)
+    if name in OWN_MEASURES:
+        result = getattr(OWN_MEASURES[name], who)(threads)
+        return result if isinstance(result, str) else " | ".join(result)
     work, rates = WORKLOADS[name], []
     one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
     for _ in range(PASSES):
@@ -72,7 +75,7 @@ def report_behaviour(folder, threads):
 
 
 def main():
-    names = [*WORKLOADS, "steps", "random-crop", "behaviour", "scale"]
+    names = [*WORKLOADS, "steps", "random-crop", *OWN_MEASURES]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
@@ -88,8 +91,8 @@ def main():
         for name in arguments.workloads:
             if name == "behaviour":
                 report_behaviour(prepare("photos", Path(root), photos), arguments.threads)
-            elif name == "scale":
-                for who in (who for who in scale.MEASURES if not arguments.only or who in arguments.only):
+            elif name in OWN_MEASURES:
+                for who in (who for who in OWN_MEASURES[name].MEASURES if not arguments.only or who in arguments.only):
                     result = in_child(name, who, prepare("photos", Path(root), photos), arguments.threads)
                     print(f"{name:21}{who:21}{result}", flush=True)
             elif name == "steps":

@@ -25,15 +25,15 @@ def _passes(source, threads, **options):
     return lambda: sum(len(batch["index"]) for batch in loader)
 
 
-def _rate(one_pass, passes=1):
+def rate(one_pass, passes=1):
     start = time.perf_counter()
     return sum(one_pass() for _ in range(passes)) / (time.perf_counter() - start)
 
 
-def _side_by_side(contestants):
+def side_by_side(contestants, rounds=ROUNDS):
     """Each one's median rate after its first pass. They take turns, so that noise meets all alike."""
-    rounds = [[_rate(one_pass, 2) for one_pass in contestants.values()] for _ in range(ROUNDS + 1)][1:]
-    return dict(zip(contestants, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    rates = [[rate(one_pass, 2) for one_pass in contestants.values()] for _ in range(rounds + 1)][1:]
+    return dict(zip(contestants, map(statistics.median, zip(*rates, strict=True)), strict=True))
 
 
 def containers(threads):
@@ -49,10 +49,10 @@ def containers(threads):
                 writing.put(path.encode(), Path(path).read_bytes())
         pack = pf.pack("images", f"{root}/pack")
         places = {"folder": "images", "tar": f"{root}/photos.tar", "LMDB": f"{root}/photos_lmdb", "pack": pack}
-        rates = _side_by_side({name: _passes(place, threads) for name, place in places.items()})
-        first = statistics.median(_rate(_passes(pack.path, threads)) for _ in range(3))
+        rates = side_by_side({name: _passes(place, threads) for name, place in places.items()})
+        first = statistics.median(rate(_passes(pack.path, threads)) for _ in range(3))
         size = sum(file.stat().st_size for file in pack.path.iterdir()) / sum(map(os.path.getsize, contenders.files()))
-    shares = "; ".join(f"{name} {rate:,.0f} ({rate / rates['folder']:.0%})" for name, rate in rates.items())
+    shares = "; ".join(f"{name} {own:,.0f} ({own / rates['folder']:.0%})" for name, own in rates.items())
     return f"{shares}; the pack's first pass {first:,.0f}, and its size {size:.1%} of the photos'"
 
 
@@ -71,12 +71,12 @@ def parquet(threads):
     with tempfile.TemporaryDirectory() as root:
         datasets.Dataset.from_list(rows, features).to_parquet(file := f"{root}/train.parquet", batch_size=100)
         theirs = datasets.Dataset.from_parquet(file, cache_dir=root)
-        rates = _side_by_side({
+        rates = side_by_side({
             "datasets": contenders.data_loader(lambda row: steps(row["image"]), theirs, 64, threads),
             "pixfeed": _passes(file, threads),
             "keeping no row groups": _passes(pf.Parquet(file, cache_bytes=0), threads),
         })  # fmt: skip
-    return "; ".join(f"{name} {rate:,.0f} ({rate / rates['datasets']:.2f}x)" for name, rate in rates.items())
+    return "; ".join(f"{name} {own:,.0f} ({own / rates['datasets']:.2f}x)" for name, own in rates.items())
 
 
 def _one_rank(rank, barrier, counts):
@@ -136,9 +136,9 @@ def ten_million_samples(threads):
             start, batches = time.perf_counter(), iter(loader)
             next(batches)
             first = time.perf_counter() - start
-            each = 1e6 / statistics.median(_rate(lambda: bool(next(batches)), 1000) for _ in range(ROUNDS))
+            each = 1e6 / statistics.median(rate(lambda: bool(next(batches)), 1000) for _ in range(ROUNDS))
             tracemalloc.start()
-            _rate(lambda: bool(next(batches)), 1000)
+            rate(lambda: bool(next(batches)), 1000)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
         return f"{count:,}: {each:.0f} µs a batch, {peak / 1e6:.0f} MB, and a pass starts in {first:.3f} s"
@@ -169,6 +169,6 @@ def slow_disk(threads):
     for delay in (0, 5000) * ROUNDS:
         os.lseek(switch, delay, os.SEEK_SET)
         one_pass()
-        rates.append(_rate(one_pass, 2))
+        rates.append(rate(one_pass, 2))
     quick, slow = statistics.median(rates[::2]), statistics.median(rates[1::2])
     return f"{quick:,.0f} images/s, and {slow:,.0f} with 5 ms added to every read ({slow / quick:.0%})"

@@ -9,6 +9,14 @@ from PIL import Image, ImageDraw, ImageOps
 
 FILE_PEERS = ("torchvision", "albumentations", "dali", "turboloader")
 PHONE_SIZE = (4032, 3024)
+ENCODINGS = {
+    "420": {"format": "JPEG", "quality": 85, "subsampling": "4:2:0"},
+    "quality-30": {"format": "JPEG", "quality": 30},
+    "progressive": {"format": "JPEG", "quality": 85, "progressive": True},
+    "png": {"format": "PNG"},
+    "webp": {"format": "WEBP", "quality": 85},
+}
+COUNTS = {"12mp": 96, "many": 4096}
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,10 @@ WORKLOADS = {
     "train-first": Workload("train", "photos", 64, FILE_PEERS, first_pass=True),
     "train-420": Workload("train", "420", 64, FILE_PEERS),
     "train-12mp": Workload("train", "12mp", 16, FILE_PEERS),
+    **{name: Workload("train", name, 64, FILE_PEERS[:3]) for name in ("png", "webp", "progressive")},
+    "quality-30": Workload("train", "quality-30", 64, FILE_PEERS),
+    "batch-1": Workload("train", "photos", 1, FILE_PEERS),
+    "batch-1024": Workload("train", "many", 1024, FILE_PEERS),
     "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
     "gan": Workload("gan", "photos", 64, FILE_PEERS[:3]),
     "stats": Workload("stats", "photos", 64, ("torchvision",)),
@@ -89,22 +101,22 @@ def prepare(data: str, root: Path, photos: list[Path]) -> Path:
         _scenes(folder, photos, rng)
         return folder
     originals = photos[:1000]
-    if data != "photos":
+    if data not in ("photos", "many"):
         originals = [root / f"{number}.{data}" for number in range(8 if data == "12mp" else len(originals))]
         for number, path in enumerate(originals):
             made = root / f"{number}.jpg"
             if data == "12mp":
                 _phone_photo(photos, rng, made)
             else:
-                Image.open(photos[number]).convert("RGB").save(made, quality=85, subsampling="4:2:0")
+                Image.open(photos[number]).convert("RGB").save(made, **ENCODINGS[data])
             made.rename(path)
-    lay_out(folder, originals, 96 if data == "12mp" else 1024)
+    lay_out(folder, originals, COUNTS.get(data, 1024), data if data in ("png", "webp") else "jpg")
     return folder
 
 
-def lay_out(folder: Path, originals: list[Path], count: int) -> None:
+def lay_out(folder: Path, originals: list[Path], count: int, suffix: str = "jpg") -> None:
     for number in range(count):
-        path = folder / f"images/{number % 8}/{number}.jpg"
+        path = folder / f"images/{number % 8}/{number}.{suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
         # Bytes after the end marker make each copy a different file.
         path.write_bytes(originals[number % len(originals)].read_bytes() + b"%d" % number)

@@ -16,6 +16,7 @@ from caffe_writer import datum, encoded_datum, pose_planes, write_database
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
+from test_png import random_png
 
 import pixfeed as pf
 from pixfeed.jpeg.stream import checksum
@@ -80,6 +81,21 @@ def seek_index(rng, count, place):
             if not is_forged:
                 assert_same(pixels, expected[top:bottom, left:right])
             yield "read" if file.given["index"]["outcome"] == 1 else "error"
+
+
+def png(rng, count, place):
+    """With the CRCs made right again, so that the changes get past them."""
+    for _ in range(count):
+        data = random_png(rng, lambda part: mutated(rng, part, 13) if rng.random() < 0.2 else part)
+        data = mutated(rng, data, 40) if rng.random() < 0.2 else data
+        try:
+            pixels = pf.decode(data)
+        except pf.SampleError:
+            yield "error"
+            continue
+        if data[24] <= 8:
+            assert_same(pixels, pillow_pixels(data))
+        yield "read"
 
 
 def outcome(read, place):

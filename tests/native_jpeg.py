@@ -16,7 +16,7 @@ class NativeJpeg:
     def __init__(self, data):
         self.data, self.given = data, np.zeros(1, Input.dtype)
         self._place()
-        probe(_workspace.address, self.given, 1, 1 << 24, True)
+        probe(_workspace.address, self.given, 1, 1 << 24, False, True)
         self.height, self.width = self.given["height"].item(), self.given["width"].item()
         self.record, self.indexed = np.zeros(self.given["index"]["size"].item(), np.uint8), False
 

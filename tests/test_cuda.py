@@ -10,6 +10,7 @@ import torch
 from helpers import assert_same, encode, end_other_loaders, photo_like, pillow_pixels, run_python, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from made_coco import write_coco
+from test_png import random_png
 
 import pixfeed as pf
 from pixfeed.cropping import crop_on_device
@@ -249,6 +250,11 @@ def test_waves_and_sources_that_are_too_large(jpegs, monkeypatch):
     monkeypatch.setattr("pixfeed.cuda.waves.WORK_BYTES", 20_000)
     steps = [pf.RandomResizedCrop(8, (0.9, 1)), pf.FiveCrop(5), pf.ToDtype("bfloat16")]
     assert difference(jpegs, steps, ragged="error", batch_size=10, cache="decoded").max() == 0
+
+
+def test_pngs_are_decoded_on_the_host(rng):
+    files = [(random_png(rng), 0) for _ in range(12)]
+    assert difference(files, [pf.RandomResizedCrop(4)], ragged="error", batch_size=12).max() == 0
 
 
 def test_launches_do_not_grow_with_the_batch(monkeypatch):

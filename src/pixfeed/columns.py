@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def starts_of(counts: ArrayLike) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    starts = np.zeros(len(counts := np.asarray(counts, np.int64)) + 1, np.int64)
+    np.add.accumulate(counts, out=starts[1:])
+    return starts
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,11 @@ class Pipeline:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         image, seed = plain_image(fields["image"]), seed_bits(secrets.randbits(64) if seed is None else seed)
-        untouched = {"image", "image_size", *["transform"] * (np.shape(fields.get("transform", ())) != (3, 3))}
+        untouched = {
+            "image",
+            "image_size",
+            *["transform"] * ("transform" in fields and np.shape(fields["transform"]) != (3, 3)),
+        }
         columns: dict[str, Column] = {key: [value] for key, value in fields.items() if key not in untouched}
         route = self._route(tuple(columns))
         try:
@@ -104,7 +108,8 @@ class Pipeline:
         except RowError as error:
             name = image if isinstance(image, str) else f"the given {'bytes' if isinstance(image, bytes) else 'image'}"
             raise SampleError(name, None, str(error)) from error.__cause__
-        self.dropped.update(dropped)
+        if dropped:
+            self.dropped.update(dropped)
         return {name: value for name, value in fields.items() if name in made or name in untouched} | made
 
     def __repr__(self) -> str:

@@ -131,7 +131,7 @@ def is_dense(images: NDArray[Any]) -> bool:
 def checked_pixels(name: str, images: Any, axes: str) -> NDArray[Any]:
     """An array with these axes, such as "HWC". The channel axis is added if it is missing."""
     array = np.asarray(images)
-    if array.dtype.name not in PIXEL_TYPES:
+    if array.dtype.type.__name__ not in PIXEL_TYPES:
         raise TypeError(f"{name} is {array.dtype}, but images are {', '.join(PIXEL_TYPES)}; convert it with astype")
     if array.ndim == len(axes) - 1:
         array = array[..., None]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.addresses import address_of
 from pixfeed.cpu.channels import reverse_channels
 from pixfeed.cpu.clahe import clahe
 from pixfeed.cpu.convert import convert_pixels
@@ -23,11 +24,11 @@ from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.local import ThreadStruct
-from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
+from pixfeed.native.picture import BAD_CRC, CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import OPCODES, Plan
-from pixfeed.reading.files import JPEG, OTHER, load
+from pixfeed.reading.files import JPEG, PNG, load, load_png
 from pixfeed.reading.inputs import Inputs, picture_of
 
 _KERNELS = {
@@ -46,10 +47,13 @@ _KERNELS = {
     "noise": add_noise,
     "erase": erase,
 }
+# Nanoseconds to get an input of each kind, for each of its pixels and for each of those that are used.
+_PER_PIXEL, _PER_USED = np.array([0, 0, 15, 0, 8]), np.array([0.5, 4.5, 0, 0.5, 3])
 _BEYOND_CACHES = 12 << 20
 CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
     DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",
+    BAD_CRC: "the PNG is damaged: a chunk does not match its checksum",
     NO_MEMORY: "there is not enough memory to work on this image",
 }
 
@@ -93,9 +97,11 @@ class Execution:
         for plan, targets in zip(plans, self.targets, strict=True):
             tables = plan.rows, plan.operations, self._regions, plan.constants, inputs.table, targets
             sizes = plan.operations.shape[1], plan.copies, DTYPES.index(inputs.images.dtype)
-            programs.append((*(table.ctypes.data for table in tables), *sizes, 0, 0, 0, self._kernels(plan)))
+            programs.append((*(address_of(table) for table in tables), *sizes, 0, 0, 0, 0, self._kernels(plan)))
         self._programs = np.array(programs, Program.dtype)
-        self._address, self._programs["load"] = self._programs.ctypes.data, self._loader()
+        self._address, self._programs["load"] = address_of(self._programs), self._loader()
+        if inputs.encoded and (inputs.table["kind"] == PNG).any():
+            self._programs["load_png"] = load_png.address()
 
     def _kernels(self, plan: Plan) -> list[int] | int:
         kernels = [0] * (len(OPCODES) * len(DTYPES))
@@ -129,9 +135,7 @@ class Execution:
         """Rough seconds per source, to cut work into pieces of a useful length."""
         table, regions = self.inputs.table, self._regions
         used = (regions["bottom"] - regions["top"]) * (regions["right"] - regions["left"])
-        nanoseconds = np.where(
-            table["kind"] == OTHER, 15.0 * table["height"] * table["width"], used * (0.5 + 4 * table["kind"])
-        )
+        nanoseconds = _PER_PIXEL[table["kind"]] * table["height"] * table["width"] + _PER_USED[table["kind"]] * used
         for plan in self.plans:
             writing = plan.height * plan.width * plan.rows["count"] * (0.3 * plan.channels) + 500
             nanoseconds += writing.reshape(-1, plan.copies).sum(axis=1)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
+from pixfeed.addresses import ARRAY_DATA
 from pixfeed.cpu.convert import UINT8, convert_pixels, dtype_size
 from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
@@ -15,11 +16,11 @@ from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
-from pixfeed.reading.files import JPEG, Input, Reader, region_to_read, verify
+from pixfeed.reading.files import JPEG, PNG, Input, Reader, region_to_read, verify
 
 _DTYPE_COUNT = len(DTYPES)
 _SMALL_BYTES = 16 << 10
-_ARRAY_DATA = object.__basicsize__ // 8  # NumPy's ABI has the data pointer first, after Python's own header
+_ARRAY_DATA = ARRAY_DATA // 8
 
 
 class Program(Struct):
@@ -34,6 +35,7 @@ class Program(Struct):
     input_dtype: int
     streams: int  # see Scratch
     load: int  # routines by address, so that only those in use are compiled
+    load_png: int
     keep: int
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
 
@@ -139,8 +141,9 @@ def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, fi
         _fetch_ahead(programs[0], min(source + 1, end - 1))
         verify(workspace.reader, given)
         wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
-        if given.kind == JPEG:
-            given.status = call_at(programs[0].load, workspace.reader, given, wanted)
+        if given.kind == JPEG or given.kind == PNG:
+            load = programs[0].load if given.kind == JPEG else programs[0].load_png
+            given.status = call_at(load, workspace.reader, given, wanted)
         if given.keep and given.status == DONE:
             given.status = call_at(programs[0].keep, given, wanted, workspace)
         for number in range(count):

@@ -16,7 +16,7 @@ from pixfeed.errors import RowError
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
-from pixfeed.reading.files import JPEG, KEPT, OTHER
+from pixfeed.reading.files import JPEG, KEPT, OTHER, PNG
 from pixfeed.reading.inputs import Inputs
 from pixfeed.tensors import picture_of_tensor
 
@@ -58,7 +58,7 @@ class DeviceExecution(Execution):
     def costs(self) -> NDArray[np.float64]:
         """The host's share."""
         table = self.inputs.table
-        per_pixel = np.select([table["kind"] == OTHER, table["kind"] == JPEG], [15e-9, 0.25e-9], 0.1e-9)
+        per_pixel = np.select([np.isin(table["kind"], (OTHER, PNG)), table["kind"] == JPEG], [15e-9, 0.25e-9], 0.1e-9)
         return np.asarray(per_pixel * table["height"] * table["width"] + 1e-6 * sum(p.copies for p in self.plans))
 
     def run(self, first: int, end: int) -> list[RowError]:

@@ -19,7 +19,7 @@ from pixfeed.cuda.tasks import (
     claim_upload,
     claim_work,
 )
-from pixfeed.native.compiler import helper, routine
+from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Ints, Pointer, assign, cast, copy
 from pixfeed.native.picture import DONE, Picture, set_planar
 from pixfeed.plan.primitives import CONTRAST, SHARPEN
@@ -37,7 +37,7 @@ from pixfeed.plan.table import (
     WARP,
     Operation,
 )
-from pixfeed.reading.files import JPEG, KEPT, Reader, region_to_read, verify
+from pixfeed.reading.files import JPEG, KEPT, PNG, Reader, region_to_read, verify
 
 _INPUT = 2  # of the wave's pictures; operations write to the first two in turn
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
@@ -112,6 +112,8 @@ def _stage(wave: Wave, reader: Reader, program: Program, source: int) -> int:
     wanted = region_to_read(reader, given, program.regions[source])
     if given.kind == JPEG:
         return stage_jpeg(wave, reader, given, source, wanted, picture)
+    if given.kind == PNG:
+        given.status = call_at(program.load_png, reader, given, wanted)
     if given.kind == KEPT:
         assign(picture, given.picture)
     elif given.status == DONE:

@@ -11,6 +11,7 @@ from pixfeed.loader.groups import planned_job
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Span
 from pixfeed.plan.describe import describe_row
+from pixfeed.reading.files import PNG
 from pixfeed.steps.base import Barrier
 from pixfeed.work.brief import Placed
 from pixfeed.work.route import needs_host, steps_of
@@ -41,7 +42,7 @@ def _so_far(totals: dict[str, float]) -> list[str]:
         f"time     microseconds a sample, on one thread: {each}",
     ]
     if files := totals["files"]:
-        lines.append(f"files    {files:,.0f} decoded, {totals['fast files'] / files:.0%} by the fast decoder")
+        lines.append(f"files    {files:,.0f} decoded, {totals['fast files'] / files:.0%} by pixfeed's fast decoders")
     return lines
 
 
@@ -70,7 +71,7 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], e
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:
-            fast = np.count_nonzero(inputs.table["index"]["size"])
+            fast = np.count_nonzero((inputs.table["index"]["size"] > 0) | (inputs.table["kind"] == PNG))
             lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
         for number, view in enumerate(job.work.views):

@@ -25,6 +25,7 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
+from pixfeed.addresses import address_of
 from pixfeed.native.instruction import I64, call, define, instruction
 from pixfeed.native.memory import Pointer, Sample, numba_type
 
@@ -83,11 +84,12 @@ class Routine:
         self._prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(*[ctypes.c_int64] * (1 + len(self._hints)))
         self._compiled: dict[np.dtype[Any], Any] = {}
         self._compiler: subprocess.Popen[bytes] | None = None
+        self._was_looked_for = False
         define(self, self._call_by_name)
 
     def __call__(self, *arguments: Any) -> int:
         entry = self._prototype(self.address(arguments[self._typed].dtype)) if self._generic else self.entry
-        return int(entry(*[a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]))
+        return int(entry(*[address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]))
 
     @functools.cached_property
     def entry(self) -> Any:
@@ -108,9 +110,10 @@ class Routine:
 
         Numba compiles on one core. Whatever the other process leaves undone is compiled here on first use, as usual.
         """
-        if self._compiled or self._compiler:
+        if self._compiled or self._was_looked_for:
             return
         with _linking:
+            self._was_looked_for = True
             self._prepare(_UINT8)
             folder = _cache_folder(self._function)
             is_missing = folder and not any(folder.glob(f"*{self._function.__qualname__}*.nbi"))

@@ -43,11 +43,13 @@ class ThreadStruct(threading.local):
         self.fields = np.frombuffer(memory, struct.dtype)
         self.address = self.fields.ctypes.data
         self._buffers = [np.frombuffer(memory, Buffer.dtype, 1, offset) for offset in _buffer_offsets(struct.dtype)]
-        self._capacities = [buffer["capacity"] for buffer in self._buffers]
+        self._words = np.frombuffer(memory, np.int64)
+        self._capacities = np.array([buffer["capacity"].ctypes.data - self.address for buffer in self._buffers]) // 8
         self._owner = _Owner()
         release.address()  # a finaliser is no place to start compiling
         weakref.finalize(self._owner, _release, self._buffers).atexit = False
 
     def trim(self) -> None:
         """Give back what one huge image made grow."""
-        _release([b for b, size in zip(self._buffers, self._capacities, strict=True) if size.item() > _KEPT_BYTES])
+        if max(sizes := self._words[self._capacities].tolist()) > _KEPT_BYTES:
+            _release([buffer for buffer, size in zip(self._buffers, sizes, strict=True) if size > _KEPT_BYTES])

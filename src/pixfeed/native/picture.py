@@ -12,6 +12,7 @@ CHANGED = 3  # the file no longer has the size that the plan was made for
 NO_MEMORY = 4
 NEEDS_MORE = 5  # the header goes on past the bytes given
 DAMAGED = 6  # its stored checksum does not match
+BAD_CRC = 7
 
 
 class Picture(Struct):

@@ -23,18 +23,18 @@ _IS_LINUX, _EMPTY_PATH, _MTIME = sys.platform == "linux", 0x1000, 0x40
 _SEEK_END, _MONOTONIC = os.SEEK_END, time.CLOCK_MONOTONIC
 
 
-def _libc(name: str, result: Any) -> Callable[..., Any]:
+def external(name: str, result: Any) -> Callable[..., Any]:
     def rule(*_: Any) -> Any:
         return types.int64, lambda b, *values: b.sext(call(b, name, result, *values), I64)
 
     return instruction(rule)
 
 
-_open, close_file = (_libc(name, I32) for name in ("open", "close"))
-_mprotect, _madvise, _munmap = (_libc(name, I32) for name in ("mprotect", "madvise", "munmap"))
-_create, _join, _clock = (_libc(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
-_statx, _fstat = (_libc(name, I32) for name in ("statx", "fstat"))
-_pread, _lseek, _mmap = (_libc(name, I64) for name in ("pread", "lseek", "mmap"))
+_open, close_file = (external(name, I32) for name in ("open", "close"))
+_mprotect, _madvise, _munmap = (external(name, I32) for name in ("mprotect", "madvise", "munmap"))
+_create, _join, _clock = (external(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
+_statx, _fstat = (external(name, I32) for name in ("statx", "fstat"))
+_pread, _lseek, _mmap = (external(name, I64) for name in ("pread", "lseek", "mmap"))
 
 
 @helper

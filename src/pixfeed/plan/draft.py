@@ -1,5 +1,6 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.addresses import address_of
 from pixfeed.errors import RowError
 from pixfeed.native.picture import Region
 from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, VALUES, WINDOW, Request, fuse
@@ -54,10 +56,11 @@ Rows = slice | NDArray[np.int64]
 ALL = slice(None)
 
 
+@functools.lru_cache(64)
 def _composed(first: Convert, then: Convert) -> Convert:
     gain = tuple(before * gain for before, gain in zip(first.gain, then.gain, strict=True))
     bias = tuple(before * gain + bias for before, gain, bias in zip(first.bias, then.gain, then.bias, strict=True))
-    return replace(then, gain=gain, bias=bias)
+    return Convert(then.dtype, gain, bias, then.white)
 
 
 def _rearranged(convert: Convert, channels: Sequence[int]) -> Convert:
@@ -71,7 +74,7 @@ class Draft:
 
     def __init__(self, images: Images) -> None:
         self.original = images
-        self._images = replace(images, height=images.height.copy(), width=images.width.copy())
+        self._images = Images(images.height.copy(), images.width.copy(), images.channels, images.dtype, images.white)
         self.copies = 1
         self._grouping: Grouping = "single"
         self._brightness = images.shade or Convert(
@@ -219,7 +222,7 @@ class Draft:
         below = self._images.height[rows] - window.top - window.height
         right = self._images.width[rows] - window.left - window.width
         outside = (below | right | window.top | window.left) < 0
-        if outside.any():
+        if np.count_nonzero(outside):
             row = int(np.arange(len(self._images.height))[rows][outside.argmax()])
             raise RowError(row, "its window reaches outside the image, but has no border")
 
@@ -250,7 +253,7 @@ class Draft:
             constants=-1 if fill is None else self._keep(fill),
             top=shade.margins[0],
             left=shade.margins[1],
-            values=values.ctypes.data + values.strides[0] * np.arange(len(values)),
+            values=address_of(values) + values.strides[0] * np.arange(len(values)),
             channels=to_grey,
         )
         if to_grey:
@@ -287,15 +290,17 @@ class Draft:
             constants=self._keep(fill),
             height=warp.height,
             width=warp.width,
-            matrix=matrices.ctypes.data + 72 * np.arange(len(numbers)),
+            matrix=address_of(matrices) + 72 * np.arange(len(numbers)),
         )
 
     def _set_size(self, rows: Rows, height: PerRow, width: PerRow) -> None:
         now = self._images
         now.height[rows], now.width[rows] = height, width
+        if type(height) is type(width) is int and min(height, width) > 0 and height * width <= MOST_PIXELS:
+            return
         empty = np.minimum(now.height, now.width) < 1
         wrong = empty | (now.width * now.height.astype(float) > MOST_PIXELS)
-        if wrong.any():
+        if np.count_nonzero(wrong):
             row = int(wrong.argmax())
             problem = "which is empty" if empty[row] else f"over the limit of {MOST_PIXELS:,} pixels"
             raise RowError(row, f"the image would become {now.height[row]} x {now.width[row]}, {problem}")
@@ -320,12 +325,13 @@ class Draft:
 
     def _convert(self, convert: Convert) -> None:
         gain, bias = self._per_channel(convert.gain), self._per_channel(convert.bias)
-        convert = replace(convert, gain=tuple(gain), bias=tuple(bias))
+        convert = Convert(convert.dtype, tuple(gain), tuple(bias), convert.white)
         if self._pending and self._pending.dtype in LARGEST:  # clipping must happen where it was asked for
             self._flush()
         self._pending = _composed(self._pending, convert) if self._pending else convert
         self._brightness = _composed(self._brightness, convert)
-        self._images = replace(self._images, dtype=convert.dtype, white=convert.white)
+        now = self._images
+        self._images = Images(now.height, now.width, now.channels, convert.dtype, convert.white)
 
     def _flush(self, final: bool = False, always: bool = False) -> None:
         if self._pending is None and not (final or always):

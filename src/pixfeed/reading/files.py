@@ -11,8 +11,10 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, address
 from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
 from pixfeed.native.system import close_file, file_size, modification_time, nanoseconds, open_file, read_file
+from pixfeed.png.chunks import is_png, parse_png
+from pixfeed.png.decoder import PngDecoder, decode_png
 
-PIXELS, JPEG, OTHER, KEPT = range(4)  # KEPT pixels are in the memory of the back end that reads them
+PIXELS, JPEG, OTHER, KEPT, PNG = range(5)  # KEPT pixels are in the memory of the back end that reads them
 
 _FIRST_READ = 4096
 _SLOW_READ = 400_000  # nanoseconds
@@ -45,10 +47,14 @@ class Input(Struct):
 class Reader(Struct):
     decoder: Decoder
     header: Annotated[Pointer[Header], 1]
+    pngs: PngDecoder
     file: Buffer
     data: Bytes  # the bytes last read
     size: int
     file_size: int
+    kind: int  # what they seem to be, and its upright size
+    height: int
+    width: int
     whole: Region
 
 
@@ -91,39 +97,43 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
                 read_file(file, reader.file.data, min(size, limit), given.offset),
             )
         close_file(file)
-    status = parse_header(reader.header, reader.data, reader.size)
-    if not given.exif:
-        reader.header[0].orientation = 1
-    return FOREIGN if status == NEEDS_MORE and reader.size != limit else status
-
-
-@helper
-def _upright_size(header: Header) -> tuple[int, int]:
-    return (header.width, header.height) if header.orientation >= 5 else (header.height, header.width)
+    if is_png(reader.data, reader.size):
+        png = reader.pngs.png
+        status = parse_png(png, reader.data, reader.size)
+        reader.kind, reader.height, reader.width = PNG, png.height, png.width
+    else:
+        status, header = parse_header(reader.header, reader.data, reader.size), reader.header[0]
+        header.orientation, reader.kind = header.orientation if given.exif else 1, JPEG
+        is_sideways = header.orientation >= 5
+        reader.height, reader.width = (header.width, header.height) if is_sideways else (header.height, header.width)
+    return FOREIGN if status == NEEDS_MORE and (reader.size != limit or limit >= _LARGEST_FILE) else status
 
 
 @routine
-def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, is_patient: int) -> int:
-    """Find the JPEGs among `inputs`, and their sizes. Returns how many others there are.
+def probe(
+    reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, takes_pngs: int, is_patient: int
+) -> int:
+    """Find the JPEGs and PNGs among `inputs`, and their sizes. Returns how many others there are.
 
     Unless it is patient, it gives up with -1 once reads prove slow.
     """
     others, slow, header = 0, 0, reader.header[0]
     for number in range(count):
-        given, limit, status = inputs[number], _FIRST_READ, NEEDS_MORE
+        given, limit = inputs[number], _FIRST_READ
         start = nanoseconds()
-        while status == NEEDS_MORE:
-            status, limit = _read(reader, given, limit), 8 * limit
+        status = _read(reader, given, limit)
         slow += nanoseconds() - start > _SLOW_READ
+        while status == NEEDS_MORE:  # a PNG's tags may follow its pixels
+            limit = _LARGEST_FILE if reader.kind == PNG else 8 * limit
+            status = _read(reader, given, limit)
         if not is_patient and slow > 1 + number // 16:  # a busy core also makes a read slow now and then
             return -1
         given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
         given.stamp ^= given.modified << 20
-        if status == DONE and header.height * header.width <= most_pixels:
-            given.kind = JPEG
-            if not address(given.index.known):
+        if status == DONE and reader.height * reader.width <= most_pixels and (reader.kind == JPEG or takes_pngs):
+            given.kind, given.height, given.width = reader.kind, reader.height, reader.width
+            if reader.kind == JPEG and not address(given.index.known):
                 given.index.size = record_size(header) if header.decodable else 0
-            given.height, given.width = _upright_size(header)
         else:
             given.kind, given.status, others = OTHER, FOREIGN, others + 1
     return others
@@ -142,10 +152,9 @@ def fetch(reader: Reader, given: Input) -> int:
     start = nanoseconds()
     status = _read(reader, given, _LARGEST_FILE)
     given.reading = nanoseconds() - start
-    if status != DONE:
+    if status != DONE or reader.kind != given.kind:
         return FOREIGN
-    height, width = _upright_size(reader.header[0])
-    return DONE if height == given.height and width == given.width else CHANGED
+    return DONE if reader.height == given.height and reader.width == given.width else CHANGED
 
 
 @routine
@@ -156,5 +165,16 @@ def load(reader: Reader, given: Input, wanted: Region) -> int:
         return status
     start = nanoseconds()
     status = decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)
+    given.decoding = nanoseconds() - start
+    return status
+
+
+@routine
+def load_png(reader: Reader, given: Input, wanted: Region) -> int:
+    status = fetch(reader, given)
+    if status != DONE:
+        return status
+    start = nanoseconds()
+    status = decode_png(reader.pngs, reader.data, wanted, given.picture)
     given.decoding = nanoseconds() - start
     return status

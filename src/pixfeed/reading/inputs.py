@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.addresses import address_of
 from pixfeed.dtypes import dtype_name
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.decoder import decode
@@ -16,9 +17,10 @@ from pixfeed.machine import usable_cores
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
 from pixfeed.plan.primitives import LARGEST, Images
+from pixfeed.png import zlib
 from pixfeed.reading import pillow
 from pixfeed.reading.ahead import read_ahead
-from pixfeed.reading.files import KEPT, OTHER, PIXELS, Input, Reader, probe
+from pixfeed.reading.files import JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
 from pixfeed.stored import InArrays, InBytes, InFiles, InMemory, InParts, InStack, OnDevice, Pending, Stored, is_dense
 from pixfeed.tensors import picture_of_tensor
 
@@ -29,7 +31,7 @@ _reader = ThreadStruct(Reader)
 def picture_of(array: NDArray[Any], transposed: bool = False) -> tuple[int, ...]:
     """The fields of a Picture, for a dense (..., H, W, C) array."""
     row, pixel, channel = (stride // array.itemsize for stride in array.strides[-3:])
-    return array.ctypes.data, array.shape[-1], row, pixel, channel, transposed
+    return address_of(array), array.shape[-1], row, pixel, channel, transposed
 
 
 def _dense(image: NDArray[Any]) -> NDArray[Any]:
@@ -65,7 +67,7 @@ class Inputs:
                 self.table["picture"]["data"] += rows * stack.strides[0]
             case InArrays(images):
                 self.table = np.zeros(len(images), Input.dtype)
-                channels, dtype = images[0].shape[2], images[0].dtype.name
+                channels, dtype = images[0].shape[2], images[0].dtype.type.__name__
                 self._dense = [_dense(image) for image in images]
                 self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
                 self.table["picture"] = [picture_of(image) for image in self._dense]
@@ -137,10 +139,10 @@ class Inputs:
     def _probe(self) -> None:
         table, self.encoded = self.table, True
         table["exif"] = self._exif
-        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), False)) < 0:
+        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), zlib.IS_THERE, False)) < 0:
             self._ahead = read_ahead(table)
-            others = probe(_reader.address, table, len(table), pillow.most_pixels(), True)
-        if others < len(table) and _HAS_SPARE_CORE:
+            others = probe(_reader.address, table, len(table), pillow.most_pixels(), zlib.IS_THERE, True)
+        if _HAS_SPARE_CORE and (table["kind"] == JPEG).any():
             decode.compile_elsewhere()
         if others:
             for row in np.flatnonzero(table["kind"] == OTHER).tolist():

@@ -19,6 +19,8 @@ Plain: TypeAlias = NDArray[Any] | str | bytes
 
 def plain_image(image: Any) -> Plain:
     """(H, W, C) pixels, a path, or a file's bytes. A tensor is (C, H, W), and a dict is Hugging Face's form."""
+    if type(image) is np.ndarray:
+        return checked_pixels("the image", image, "HWC")
     if isinstance(image, Mapping) and (image.get("bytes") or image.get("path")):
         image = image.get("bytes") or image["path"]
     if isinstance(image, str | os.PathLike):

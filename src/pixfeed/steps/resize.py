@@ -36,7 +36,8 @@ def drawn_rectangles(
     heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
     fits = (np.minimum(heights, widths) >= least) & (heights <= most_height[:, None]) & (widths <= most_width[:, None])
     first = np.arange(len(fits)), fits.argmax(axis=1)
-    return (heights[first] * fits[first]).astype(np.int64), (widths[first] * fits[first]).astype(np.int64), fits[first]
+    found = fits[first]
+    return (heights[first] * found).astype(np.int64), (widths[first] * found).astype(np.int64), found
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,14 @@ class RandomResizedCrop(Step):
         full_height, full_width, (narrowest, widest) = images.height, images.width, self.ratio
         logs = math.log(narrowest), math.log(widest)
         height, width, found = drawn_rectangles(rng, images, self.scale, logs, 1, full_height, full_width)
-        height = np.where(found, height, np.rint(full_width / narrowest).clip(1, full_height).astype(np.int64))
-        width = np.where(found, width, np.rint(full_height * widest).clip(1, full_width).astype(np.int64))
-        top = np.where(found, rng.up_to(full_height - height), (full_height - height) // 2)
-        left = np.where(found, rng.up_to(full_width - width), (full_width - width) // 2)
+        top, left = rng.up_to(full_height - height), rng.up_to(full_width - width)
+        if np.count_nonzero(found) < len(found):
+            height = np.where(found, height, np.rint(full_width / narrowest).clip(1, full_height).astype(np.int64))
+            width = np.where(found, width, np.rint(full_height * widest).clip(1, full_width).astype(np.int64))
+            top, left = (
+                np.where(found, top, (full_height - height) // 2),
+                np.where(found, left, (full_width - width) // 2),
+            )
         return [
             Window(top, left, height, width),
             Rescale(*height_and_width(self.size), self.interpolation, self.antialias),

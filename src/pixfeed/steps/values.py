@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, cast
 
 from pixfeed.arguments import flag, one_of, reals
 from pixfeed.dtypes import dtype_name
@@ -17,6 +15,7 @@ from pixfeed.steps.base import Step
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
 
+Values = tuple[float, ...]
 _WIDEST_UNIT_STD = 16  # a larger std can only have been meant for pixel levels
 
 
@@ -42,16 +41,18 @@ class Normalize(Step):
         self._set(mean=mean, std=std)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        mean, std = np.broadcast_arrays(np.array(self.mean), np.array(self.std))
-        divisor = LARGEST.get(images.dtype, 1)
+        mean, std, divisor = cast(Values, self.mean), cast(Values, self.std), LARGEST.get(images.dtype, 1)
+        mean, std = mean * (len(std) // len(mean) or 1), std * (len(mean) // len(std) or 1)
+        farthest = max(map(abs, mean))
         white = 1 if images.dtype in LARGEST else images.white
-        if white == 1 and (abs(mean).max() > 1 or std.min() > _WIDEST_UNIT_STD):
+        if white == 1 and (farthest > 1 or min(std) > _WIDEST_UNIT_STD):
             remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
             raise RowError(0, f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
-        if white and white > 1 and abs(mean).max() <= 1 and std.max() <= 1 and (mean.any() or (std != 1).any()):
+        if white and white > 1 and farthest <= 1 and max(std) <= 1 and (farthest or min(std) != 1):
             remedy = "Give ToDtype scale=True, or leave it out"
             raise RowError(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
-        return [Convert("float32", tuple((1 / (divisor * std)).tolist()), tuple((-mean / std).tolist()))]
+        bias = tuple([-centre / spread for centre, spread in zip(mean, std, strict=True)])
+        return [Convert("float32", tuple([1 / (divisor * spread) for spread in std]), bias)]
 
 
 @dataclass(frozen=True)

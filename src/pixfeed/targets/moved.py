@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.addresses import address_of
 from pixfeed.columns import Ragged
 from pixfeed.errors import RowError
 from pixfeed.plan.draft import Draft
@@ -35,7 +36,7 @@ class Moved:
         point_count = 0 if self._points is None else self._points.shape[1]
         self._point_fates = np.zeros((count, point_count), np.uint8)
         arrays = self.transforms, self.starts, self.fates, self._boxes, self._points, None, self._point_fates
-        moving = np.array((*(0 if array is None else array.ctypes.data for array in arrays), 0), Moving.dtype)
+        moving = np.array((*(0 if array is None else address_of(array) for array in arrays), 0), Moving.dtype)
         moving["point_count"] = point_count
         requests, original = draft.geometry(), draft.original
         sizes = original.height[self._sources], original.width[self._sources]

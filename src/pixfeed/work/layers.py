@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.addresses import address_of
 from pixfeed.columns import Column, Lazy, Picked
 from pixfeed.cpu.backend import Execution
 from pixfeed.errors import RowError
@@ -112,7 +113,7 @@ class Layer(_Follower):
         if block.padded:
             out[...] = self._fill
         self._execution.aim(block.first, self._elements(out.reshape(*out.shape[:3], -1)))
-        self.addresses[block.first : block.end] = out.ctypes.data + out.strides[0] * np.arange(len(out))
+        self.addresses[block.first : block.end] = address_of(out) + out.strides[0] * np.arange(len(out))
         return {self._name: np.moveaxis(out, 3, 1) if self._pixel and room.channels_first else out}
 
     @property
