@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-gpu
+.PHONY: demo test lint wheel bench bench-gpu
 
 demo: .venv/.core
 	$(BIN)/pixfeed demo
@@ -13,6 +13,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+wheel: .venv/.dev
+	$(BIN)/python tests/wheel_check.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py "$(or $(PHOTOS),$(error name a folder of JPEGs: make bench PHOTOS=path))"

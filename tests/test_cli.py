@@ -28,8 +28,16 @@ def test_demo(tmp_path, monkeypatch):
 
 def test_bench(folder):
     result = run("bench", folder, "--seconds", 0.05, "--batch-size", 30, "--size", 32)
-    assert len(rates(result)) == 2
+    assert len(rates(result)) == 3  # the last is torchvision's
+    assert re.search(
+        r"waited +[\d.]+ s.*\n.*planning .* reading .* decoding .* steps .*\n.* 8\d% by pixfeed", result.stdout
+    )
     assert "pixfeed's for 25 files of the next batch, Pillow for 5" in result.stdout
+
+
+def test_bench_on_small_grey_arrays(tmp_path):
+    np.save(tmp_path / "digits.npy", np.zeros((50, 28, 28), np.uint8))
+    assert len(rates(run("bench", tmp_path / "digits.npy", "--seconds", 0.05))) == 3
 
 
 def test_a_mistake_is_one_plain_line(tmp_path):

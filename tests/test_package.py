@@ -3,10 +3,14 @@
 import doctest
 import os
 import pkgutil
+import re
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import run_python
+from llvmlite import binding
 
 import pixfeed as pf
 
@@ -34,6 +38,17 @@ def test_every_public_name_exists_and_is_documented():
     assert all(getattr(pf, name).__doc__ for name in pf.__all__ if not name.isupper())
 
 
+def test_imports_point_one_way():
+    """In the order of the table in docs/architecture.md. Lone modules that it leaves out are not looked at."""
+    root = Path(pf.__file__).parent
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (Path(__file__).parents[1] / "docs/architecture.md").read_text())
+    order = re.findall(r"`(\w+)`", " ".join(rows))
+    assert {path.parent.name for path in root.glob("*/__init__.py")} <= {*order}
+    for number, package in enumerate(order):
+        for file in [*root.glob(f"{package}/*.py"), *root.glob(f"{package}.py")]:
+            assert {*re.findall(r"(?m)^from pixfeed\.(\w+)", file.read_text())}.isdisjoint(order[number + 1 :]), file
+
+
 def test_docstring_examples():
     names = [module.name for module in pkgutil.walk_packages(pf.__path__, "pixfeed.") if "__main__" not in module.name]
     results = [doctest.testmod(import_module(name), extraglobs={"pf": pf, "np": np}) for name in names]
@@ -49,6 +64,12 @@ def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):
     run_python(DIGEST, folder, env=generic)
     assert compiled
     assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
+
+
+@pytest.mark.skipif(not binding.get_host_cpu_features().get("avx512bw"), reason="the other tests run this form")
+def test_avx2_gives_what_avx512_gives(folder, tmp_path):
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi2", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(DIGEST, folder, env=os.environ | older) == run_python(DIGEST, folder)
 
 
 def test_exit_and_fork_in_mid_pass(folder):

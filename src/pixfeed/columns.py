@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Number
+from operator import getitem
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -101,3 +102,28 @@ def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
     if isinstance(column, Picked):
         return np.asarray(column.stack[column.rows[first:end]])
     return [column[row] for row in range(first, end)]
+
+
+def parted(
+    starts: NDArray[np.int64], indices: NDArray[np.int64]
+) -> list[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+    """For each part that has some of these indices: its number, their rows, and their indices within it."""
+    owners = starts.searchsorted(indices, "right") - 1
+    order = owners.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    return [(int(owners[rows[0]]), rows, indices[rows] - starts[owners[rows[0]]]) for rows in groups]
+
+
+def merged(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:
+    """One column from several, each with the rows that it stands for."""
+    order, columns = np.concatenate([rows for rows, _ in parts]).argsort(), [column for _, column in parts]
+    if all(isinstance(column, np.ndarray) and column.shape[1:] == columns[0].shape[1:] for column in columns):
+        return np.concatenate(columns)[order]
+    if all(isinstance(column, Ragged) and column.values.shape[1:] == columns[0].values.shape[1:] for column in columns):
+        counts = np.concatenate([column.counts for column in columns])
+        return Ragged(np.concatenate([column.values for column in columns]), starts_of(counts)).take(order)
+    places = [(column, row) for column in columns for row in range(len(column))]
+    if any(isinstance(column, Lazy) for column in columns):
+        types = [column.dtype if isinstance(column, Lazy) else np.asarray(column[0]).dtype for column in columns]
+        return Lazy([places[number] for number in order.tolist()], getitem, np.result_type(*types).name)
+    return [getitem(*places[number]) for number in order.tolist()]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ from tqdm import tqdm
 import pixfeed as pf
 
 
-def _time_pass(loader: "pf.Loader", bar: "tqdm[Any]", seconds: float, most: int) -> tuple[int, int, float]:
+def _time_pass(loader: Any, bar: "tqdm[Any]", seconds: float, most: int) -> tuple[int, int, float]:
     """Take up to `most` batches of one pass, stopping early after `seconds`. Returns batches, images and seconds."""
     batches = images = 0
     start = time.perf_counter()
@@ -20,6 +21,19 @@ def _time_pass(loader: "pf.Loader", bar: "tqdm[Any]", seconds: float, most: int)
         if batches < len(loader) and (batches == most or time.perf_counter() - start > seconds):
             break
     return batches, images, time.perf_counter() - start
+
+
+def peer_rate(loader: Any, seconds: float) -> float:
+    """Of a loader of (images, indices), once its workers are running."""
+    images, elapsed = 0, 0.0
+    with tqdm(desc="torchvision", unit=" images", leave=False, disable=None) as bar:
+        _time_pass(loader, bar, seconds / 3, len(loader))
+        batches = (indices for _ in count() for _, indices in loader)
+        next(batches)
+        start = time.perf_counter()
+        while elapsed < seconds:
+            images, elapsed = images + len(next(batches)), time.perf_counter() - start
+    return images / elapsed
 
 
 def report_rates(source: pf.Source, steps: Sequence[pf.Step], seconds: float, **options: Any) -> "pf.Loader":

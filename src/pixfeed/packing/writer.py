@@ -15,7 +15,8 @@ from pixfeed.arguments import whole
 from pixfeed.engines import checked_engine, each
 from pixfeed.errors import printable
 from pixfeed.machine import usable_cores
-from pixfeed.packing.shard import Contents, describe_field, read_samples, shard_batch
+from pixfeed.packing.reading import Contents, read_samples
+from pixfeed.packing.shard import describe_field, shard_batch
 from pixfeed.sources import pack_format as form
 from pixfeed.sources.opening import with_steps
 from pixfeed.sources.pack import Pack

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pixfeed.columns import Column, sliced, taken
 from pixfeed.errors import RowError, SampleError
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.splitting import drawn_parts
 from pixfeed.stored import Stored
 from pixfeed.targets.rules import Rules
 from pixfeed.targets.skeleton import Skeleton
@@ -97,9 +98,10 @@ class Source(ABC):
         >>> len(train), sorted(val.labels().tolist())
         (8, [0, 1])
         """
-        from pixfeed.sources.combined import split
-
-        return split(self, fractions, seed, stratify)
+        labels = self.labels() if stratify else np.zeros(len(self), np.int64)
+        if labels is None or labels.ndim != 1 or labels.dtype.kind == "f":
+            raise ValueError(f"stratify needs a class number for each sample, and {self} has none")
+        return [self.subset(chosen) for chosen in drawn_parts(labels, fractions, seed)]
 
     def __add__(self, other: "Source") -> "Source":
         from pixfeed.sources.combined import Concat

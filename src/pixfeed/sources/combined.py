@@ -1,14 +1,12 @@
 """Sources made of other sources."""
 
 from collections.abc import Iterable, Sequence
-from operator import getitem
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import reals, seed_bits
-from pixfeed.columns import Column, Lazy, Ragged, starts_of
+from pixfeed.columns import Column, Ragged, merged, parted, starts_of
 from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source
@@ -60,31 +58,6 @@ class Subset(_Made):
 
     def listing(self) -> bytes:
         return self.source.listing() + self.indices.astype("<i8").tobytes()
-
-
-def parted(
-    starts: NDArray[np.int64], indices: NDArray[np.int64]
-) -> list[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
-    """For each part that has some of these indices: its number, their rows, and their indices within it."""
-    owners = starts.searchsorted(indices, "right") - 1
-    order = owners.argsort(kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-    return [(int(owners[rows[0]]), rows, indices[rows] - starts[owners[rows[0]]]) for rows in groups]
-
-
-def merged(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:
-    """One column from several, each with the rows that it stands for."""
-    order, columns = np.concatenate([rows for rows, _ in parts]).argsort(), [column for _, column in parts]
-    if all(isinstance(column, np.ndarray) and column.shape[1:] == columns[0].shape[1:] for column in columns):
-        return np.concatenate(columns)[order]
-    if all(isinstance(column, Ragged) and column.values.shape[1:] == columns[0].values.shape[1:] for column in columns):
-        counts = np.concatenate([column.counts for column in columns])
-        return Ragged(np.concatenate([column.values for column in columns]), starts_of(counts)).take(order)
-    places = [(column, row) for column in columns for row in range(len(column))]
-    if any(isinstance(column, Lazy) for column in columns):
-        types = [column.dtype if isinstance(column, Lazy) else np.asarray(column[0]).dtype for column in columns]
-        return Lazy([places[number] for number in order.tolist()], getitem, np.result_type(*types).name)
-    return [getitem(*places[number]) for number in order.tolist()]
 
 
 class Concat(_Made):
@@ -166,36 +139,3 @@ class Concat(_Made):
 
     def listing(self) -> bytes:
         return b"".join(source.listing() for source in self.sources)
-
-
-def _shares(count: int, fractions: NDArray[np.float64], owed: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Whole shares of `count`. What rounding leaves goes to those that are owed most, which it keeps up to date."""
-    counts = np.floor(count * fractions + 1e-9).astype(np.int64)
-    owed += count * fractions - counts
-    luckiest = np.argsort(-owed, kind="stable")[: count - counts.sum()]
-    counts[luckiest] += 1
-    owed[luckiest] -= 1
-    return counts
-
-
-def split(source: Source, fractions: Any, seed: int, stratify: bool) -> list[Source]:
-    shares = np.array(reals("fractions", fractions))
-    if shares.min() <= 0 or not (np.isclose(shares.sum(), 1) or shares.sum() == len(source)):
-        raise ValueError(f"fractions must be above 0, and add up to 1 or to the {len(source)} samples, not {fractions}")
-    labels = source.labels() if stratify else np.zeros(len(source), np.int64)
-    if labels is None or labels.ndim != 1 or labels.dtype.kind == "f":
-        raise ValueError(f"stratify needs a class number for each sample, and {source} has none")
-    # NumPy keeps RandomState's numbers the same for good, so a split never changes.
-    order = np.random.RandomState(divmod(seed_bits(seed) % 2**64, 2**32)).permutation(len(source))
-    order, owed, parts = (
-        order[labels[order].argsort(kind="stable")],
-        np.zeros(len(shares)),
-        np.empty(len(source), np.int64),
-    )
-    counts = [
-        _shares(count, shares / shares.sum(), owed) for count in np.unique(labels, return_counts=True)[1].tolist()
-    ]
-    parts[order] = np.tile(np.arange(len(shares)), len(counts)).repeat(np.concatenate(counts))
-    if not np.sum(counts, axis=0).all():
-        raise ValueError(f"{len(source)} samples are too few for the fractions {fractions}: a part would be empty")
-    return [Subset(source, parts == number) for number in range(len(shares))]

@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import starts_of
+from pixfeed.columns import parted, starts_of
 from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.sources.base import Source
-from pixfeed.sources.combined import parted
 from pixfeed.sources.patterns import Places
 
 Parsed = TypeVar("Parsed")

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import Column, Lazy, Ragged, starts_of, taken
+from pixfeed.columns import Column, Lazy, Ragged, merged, parted, starts_of, taken
 from pixfeed.errors import RowError, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources import pack_format as form
 from pixfeed.sources.base import Source
-from pixfeed.sources.combined import merged, parted
 from pixfeed.stored import InMemory
 from pixfeed.targets.rules import GEOMETRY
 from pixfeed.targets.skeleton import Skeleton

@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.arguments import whole
-from pixfeed.columns import Column, starts_of
+from pixfeed.columns import Column, merged, parted, starts_of
 from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.reading.objects import located
 from pixfeed.sources.base import Source, label_column
-from pixfeed.sources.combined import merged, parted
 from pixfeed.sources.patterns import Places, files_named
 from pixfeed.stored import Stored
 

@@ -19,11 +19,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import Column, starts_of
+from pixfeed.columns import Column, parted, starts_of
 from pixfeed.errors import RowError, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source, label_column
-from pixfeed.sources.combined import parted
 from pixfeed.sources.folder import EXTENSIONS, is_visible
 from pixfeed.sources.patterns import Places, files_named
 from pixfeed.stored import InBytes, InFiles, InParts, Stored, in_files

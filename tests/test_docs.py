@@ -1,0 +1,60 @@
+"""The manual's code runs, its links lead somewhere, and its generated pages are current."""
+
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torchvision.transforms.v2
+from helpers import photo_like
+from made_coco import write_coco
+
+import pixfeed as pf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for place in ("imagenet/train", "data/val"):
+        shutil.copytree(folder, place)
+    shutil.copy(folder / "b/01.jpg", "cat.jpg")
+    images, annotations = write_coco(tmp_path)
+    shutil.copytree(images, "coco/train2017")
+    Path("coco/annotations").mkdir()
+    shutil.copy(annotations, "coco/annotations/person_keypoints_train2017.json")
+    image, v2 = photo_like(rng, 60, 80), torchvision.transforms.v2
+    names = {"pf": pf, "torchvision": torchvision, "steps": pf.recipes.imagenet_train(8), "checkpoint": {}}
+    names |= {
+        "train": pf.open(folder),
+        "transform": v2.RandomResizedCrop(8),
+        "images": np.zeros((2, 3, 40, 40)),
+        "seed": 0,
+    }
+    names |= {"image": image, "mask": image[..., 0], "boxes": [[5, 5, 50, 50]], "labels": [1]}
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+        exec(code, names)
+    assert names.keys() & {"loader", "pipeline", "val", "crops", "darken"}
+    if "loader" in names and page.name != "gpu.md":  # the interpreter would take minutes over 224 pixels
+        assert len(names["loader"].peek())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
+        assert (target := page.parent / (file or page.name)).exists()
+        if anchor:
+            assert anchor in [
+                title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", target.read_text())
+            ]
+
+
+def test_generated_pages_are_current():
+    for name, make in runpy.run_path(str(ROOT / "docs/make_pages.py"))["PAGES"].items():
+        assert (ROOT / "docs" / name).read_text() == make(), "run docs/make_pages.py"
