@@ -33,9 +33,7 @@ def predictions(photos):
                 max(logits, (ours - theirs).abs().max()),
                 max(pixels, (batch["image"] - images).abs().max()),
             )
-        print(
-            f"{interpolation}: the same top-1 on {same} of {len(photos)}; inputs within {pixels:.1e}, logits {logits:.1e}"
-        )
+        print(f"{interpolation}: the same top-1 on {same} of {len(photos)}; inputs ±{pixels:.1e}, logits ±{logits:.1e}")
 
 
 class Digits:

@@ -1,20 +1,34 @@
 """Containers, ranks, millions of samples and slow disks. Each function runs in a process of its own."""
 
 import ctypes
+import io
+import json
 import multiprocessing
 import os
 import re
+import signal
 import statistics
 import tarfile
 import tempfile
+import threading
 import time
 import tracemalloc
 from pathlib import Path
 
 import contenders
 import numpy as np
+from PIL import Image
 
-MEASURES = ("containers", "parquet", "four_ranks", "million_files", "ten_million_samples", "slow_disk")
+MEASURES = (
+    "containers",
+    "parquet",
+    "four_ranks",
+    "million_files",
+    "ten_million_samples",
+    "slow_disk",
+    "ten_times",
+    "interrupt",
+)
 ROUNDS = 7
 
 
@@ -172,3 +186,88 @@ def slow_disk(threads):
         rates.append(rate(one_pass, 2))
     quick, slow = statistics.median(rates[::2]), statistics.median(rates[1::2])
     return f"{quick:,.0f} images/s, and {slow:,.0f} with 5 ms added to every read ({slow / quick:.0%})"
+
+
+def _cost(task):
+    """Seconds, and the rise in peak memory, in a forked child. Linux only."""
+
+    def kilobytes(name):
+        return int(Path("/proc/self/status").read_text().split(name)[1].split()[0])
+
+    def child(results):
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        before, start = kilobytes("VmRSS:"), time.perf_counter()
+        task()
+        results.put(f"{time.perf_counter() - start:.2f} s and {(kilobytes('VmHWM:') - before) / 1000:,.0f} MB")
+
+    fork = multiprocessing.get_context("fork")
+    (process := fork.Process(target=child, args=(results := fork.Queue(),))).start()
+    process.join()
+    return results.get(timeout=1)
+
+
+def ten_times(_):
+    import pixfeed as pf
+
+    photo, steps = (
+        np.asarray(Image.open(contenders.files()[0]).convert("RGB").resize((500, 400))),
+        pf.recipes.imagenet_eval(),
+    )
+
+    def image(path, scale):
+        Image.fromarray(np.tile(photo, (6 * scale, 10, 1))).save(path, compress_level=1)
+
+    def table(path, scale):
+        Image.fromarray(photo).save(path.with_name("a.jpg"))
+        path.write_text("image,label\n" + "a.jpg,cat\n" * 100_000 * scale)
+
+    def shard(path, scale):
+        with tarfile.open(path, "w") as tar:
+            for number in range(20_000 * scale):
+                tar.addfile(tarfile.TarInfo(f"{number}.jpg"), io.BytesIO())
+
+    def coco(path, scale):
+        images = [{"id": number, "file_name": "a.jpg"} for number in range(12_000 * scale)]
+        shape = {"category_id": 1, "bbox": [1.5, 2.5, 30.5, 40.5], "segmentation": [[123.45] * 48]}
+        objects = [shape | {"image_id": number % len(images)} for number in range(86_000 * scale)]
+        path.write_text(json.dumps({"images": images, "annotations": objects, "categories": [{"id": 1, "name": "a"}]}))
+
+    cases = {
+        "a JPEG of 12 megapixels": ("b.jpg", image, pf.Pipeline(steps)),
+        "a PNG of 12 megapixels": ("b.png", image, pf.Pipeline(steps)),
+        "a table of 100,000 rows": ("a.csv", table, pf.open),
+        "a tar of 20,000 files": ("a.tar", shard, pf.open),
+        "COCO with 86,000 objects": ("a.json", coco, pf.open),
+    }
+    for name, (file, write, read) in cases.items():
+        with tempfile.TemporaryDirectory() as root:
+            path, costs = Path(root, file), []
+            if write is image:
+                Image.fromarray(photo).save(path)
+                read(path)  # loads the kernels
+            for scale in (1, 10):
+                write(path, scale)
+                costs.append(_cost(lambda read=read, path=path: read(path)))
+        yield f"{name}: {costs[0]}; ten times that: {costs[1]}"
+
+
+def interrupt(threads):
+    import pixfeed as pf
+
+    loader, delays, sent = pf.Loader("images", pf.recipes.dino(), batch_size=256, repeat=None, threads=threads), [], []
+
+    def press():
+        sent.append(time.perf_counter())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    loader.peek()
+    for number in range(20):
+        threading.Timer(0.1 + 0.02 * number, press).start()
+        try:
+            with loader:
+                for _ in loader:
+                    pass
+        except KeyboardInterrupt:
+            delays.append(time.perf_counter() - sent[-1])
+    return f"Ctrl-C takes at most {1000 * max(delays):.0f} ms in {len(delays)} tries"

@@ -76,6 +76,14 @@ def test_a_tar_of_class_folders(tmp_path):
     assert (source.classes, source.labels().tolist()) == (["ant", "bee"], [1, 0])
 
 
+def test_a_samples_second_image_is_not_another_sample(tmp_path):
+    file = write_tar(tmp_path / "a.tar", [("0.jpg", JPEG), ("0.seg.png", JPEG), ("0.cls", b"3")])
+    with pytest.raises(ValueError, match=r"several images, jpg and seg\.png; choose one with image="):
+        pf.open(file)
+    assert pf.open(file, image="seg.png").labels().tolist() == [3]
+    assert len(pf.open(write_tar(tmp_path / "b.tar", [("cat.1.jpg", JPEG), ("cat.2.jpg", JPEG)]))) == 2
+
+
 def test_bad_shards_are_named(shards):
     with pytest.raises(FileNotFoundError, match=r"s-03\.tar"):
         pf.open(shards / "s-{00..03}.tar")

@@ -14,6 +14,7 @@ from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
+from pixfeed.native.system import nanoseconds
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
 from pixfeed.reading.files import JPEG, PNG, Input, Reader, region_to_read, verify
@@ -143,7 +144,9 @@ def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, fi
         wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
         if given.kind == JPEG or given.kind == PNG:
             load = programs[0].load if given.kind == JPEG else programs[0].load_png
+            start = nanoseconds()
             given.status = call_at(load, workspace.reader, given, wanted)
+            given.decoding = nanoseconds() - start - given.reading
         if given.keep and given.status == DONE:
             given.status = call_at(programs[0].keep, given, wanted, workspace)
         for number in range(count):

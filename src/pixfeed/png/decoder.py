@@ -59,8 +59,8 @@ def _inflate(decoder: PngDecoder, data: Bytes, size: int) -> int:
     at, free = FIRST_CHUNK, decoder.packed.data
     while at < png.end:
         own, name = word(data + at), data + (at + 4)
-        if not name[0] & 32 and crc32(0, name, own + 4) != word(name + (own + 4)):  # a capital means that it matters
-            return BAD_CRC
+        if crc32(0, name, own + 4) != word(name + (own + 4)):
+            return FOREIGN if name[0] & 32 else BAD_CRC  # a capital means that the pixels depend on it
         if word(name) == IDAT:
             copy(free, name + 4, own)
             free += own

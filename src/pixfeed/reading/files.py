@@ -159,22 +159,11 @@ def fetch(reader: Reader, given: Input) -> int:
 
 @routine
 def load(reader: Reader, given: Input, wanted: Region) -> int:
-    """Make `given.picture` hold the wanted region, until the reader's next use."""
-    status = fetch(reader, given)
-    if status != DONE:
-        return status
-    start = nanoseconds()
-    status = decode(reader.decoder, reader.header[0], reader.data, reader.size, given.index, wanted, given.picture)
-    given.decoding = nanoseconds() - start
-    return status
+    """Make `given.picture` hold the wanted region of a JPEG, until the reader's next use."""
+    status, header = fetch(reader, given), reader.header[0]
+    return status or decode(reader.decoder, header, reader.data, reader.size, given.index, wanted, given.picture)
 
 
 @routine
 def load_png(reader: Reader, given: Input, wanted: Region) -> int:
-    status = fetch(reader, given)
-    if status != DONE:
-        return status
-    start = nanoseconds()
-    status = decode_png(reader.pngs, reader.data, wanted, given.picture)
-    given.decoding = nanoseconds() - start
-    return status
+    return fetch(reader, given) or decode_png(reader.pngs, reader.data, wanted, given.picture)

@@ -112,7 +112,7 @@ def _records(form: _Form, data: bytes) -> tuple[NDArray[np.uint8], NDArray[Any]]
         images, labels = np.asarray(fields.get("data")), np.asarray(fields.get(key))
         if images.dtype != np.uint8 or labels.dtype.kind not in "iu" or images.shape != (*labels.shape, _IMAGE_BYTES):
             raise ValueError(
-                f"expected 'data', (N, {_IMAGE_BYTES}) uint8, and {key!r}, N integers; found {sorted(fields)}"
+                f"expected 'data', (N, {_IMAGE_BYTES}) uint8, and {key!r}, N integers; found {list(fields)}"
             )
     wrong = (labels < 0) | (labels >= form.variant)
     if wrong.any():
@@ -161,7 +161,7 @@ class Cifar(Arrays):
                     classes = _class_names(form, contents[name])
                 else:
                     parts.append(_records(form, contents.pop(name)))
-            except ValueError as error:
+            except (ValueError, TypeError) as error:  # a pickle may hold anything
                 raise ValueError(printable(f"{place / name}: {error}")) from error
         images, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
         super().__init__(images.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels.astype(np.int64))

@@ -46,7 +46,20 @@ def _unpacked(file: Path, room: int) -> bytes | None:
     return b"".join(pieces)
 
 
-def _samples(stream: Any) -> list[tuple[str, dict[str, tuple[int, int]]]]:
+def _chosen(images: dict[str, tuple[int, int]], ending: str | None) -> dict[str, str]:
+    """The samples' images, each with its stem. WebDataset gives a sample's members one name up to the first dot."""
+    if ending is not None:
+        return {name: name[: -len(ending) - 1] for name in images if name.lower().endswith(f".{ending.lower()}")}
+    endings: dict[tuple[str, str], str] = {}
+    for name in images:
+        folder, (key, _, own) = posixpath.dirname(name), posixpath.basename(name).partition(".")
+        is_kind = own.replace(".", "").replace("_", "").isalpha()  # unlike the number in cat.1.jpg
+        if is_kind and (other := endings.setdefault((folder, key), own)) != own:
+            raise ValueError(f"the sample {key} has several images, {other} and {own}; choose one with image={other!r}")
+    return {name: posixpath.splitext(name)[0] for name in images}
+
+
+def _samples(stream: Any, ending: str | None) -> list[tuple[str, dict[str, tuple[int, int]]]]:
     """Each image's name, and the offsets and sizes of it and of the members that share its stem, by extension."""
     images, others = {}, dict[str, dict[str, tuple[int, int]]]()
     with tarfile.open(fileobj=stream, mode="r:") as archive:
@@ -59,29 +72,30 @@ def _samples(stream: Any) -> list[tuple[str, dict[str, tuple[int, int]]]]:
             ):
                 stem, extension = posixpath.splitext(name)
                 if extension.lower() in EXTENSIONS:
-                    images[name] = stem, (member.offset_data, member.size)
+                    images[name] = member.offset_data, member.size
                 else:
                     others.setdefault(stem, {})[extension[1:].lower()] = member.offset_data, member.size
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
             raise ValueError(f"it is truncated or damaged at byte {archive.offset:,}")
-    return [(name, others.get(stem, {}) | {"image": place}) for name, (stem, place) in images.items()]
+    return [(name, others.get(stem, {}) | {"image": images[name]}) for name, stem in _chosen(images, ending).items()]
 
 
 class Tar(Source):
     """The images in tar files, named by a path, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list.
 
     Members with an image's name and the extension .cls, .txt or .json are its `label`, `txt` and `json`. With no .cls
-    members, images in two or more folders have those as their classes, which `classes` may give.
+    members, images in two or more folders have those as their classes, which `classes` may give. Where a
+    sample has several images, such as a.jpg and a.seg.png, `image` names the ending to read.
     """
 
-    def __init__(self, path: Places, classes: Iterable[str] | None = None) -> None:
+    def __init__(self, path: Places, classes: Iterable[str] | None = None, image: str | None = None) -> None:
         self._files, self._unpacked = files_named(path, SUFFIXES), dict[int, bytes]()
         self._places: dict[str, array[int]] = {}
         names, labels, counts = [], list[str](), []
         for number, file in enumerate(self._files):
             try:
-                found = self._scan(number, labels)
+                found = self._scan(number, labels, image)
             except (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
                 raise ValueError(printable(f"{file} cannot be read as a tar file: {error}")) from error
             names += found
@@ -107,11 +121,11 @@ class Tar(Source):
         else:
             super().__init__(len(names), *label_column(labels or (tops if all(tops) else None), classes))
 
-    def _scan(self, number: int, labels: list[str]) -> list[str]:
+    def _scan(self, number: int, labels: list[str], image: str | None) -> list[str]:
         content = _unpacked(self._files[number], _MOST_UNPACKED - sum(map(len, self._unpacked.values())))
         self._unpacked |= {} if content is None else {number: content}
         with self._files[number].open("rb") if content is None else io.BytesIO(content) as stream:
-            samples = _samples(stream)
+            samples = _samples(stream, image)
             for name, members in samples:
                 self._places = self._places or {
                     kind: array("q") for kind in ("image", "cls", *_TEXTS) if kind in members
