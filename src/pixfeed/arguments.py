@@ -9,7 +9,7 @@ import numpy as np
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):  # the first is far quicker to ask
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= int(value) <= most:
         raise ValueError(f"{name} must be from {least} to {most}, not {value}")
@@ -17,7 +17,7 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
 
 
 def real(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")

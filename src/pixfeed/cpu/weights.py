@@ -4,7 +4,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
-from pixfeed.plan.geometry import BICUBIC, NEAREST, reach, stretch, taps
+from pixfeed.plan.geometry import BICUBIC, NEAREST, scale_and_radius, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
 WEIGHT_BITS = 22
@@ -73,7 +73,7 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
     firsts, counts = cast(memory, np.int64), cast(memory, np.int64) + size
     exact = cast(counts + size, np.float64)
     weights = cast(exact + pitch, np.int32)
-    (scale, radius), shrink = reach(operation, axis), 1.0 / stretch(operation, axis)
+    (scale, radius), shrink = scale_and_radius(operation, axis), 1.0 / stretch(operation, axis)
     lowest, highest, span = length, 0, 0
     for output in range(size):
         _, start, stop = taps(scale, radius, axis.offset + axis.step * output)

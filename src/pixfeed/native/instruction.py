@@ -11,7 +11,7 @@ from numba.extending import lower_builtin
 # Takes the Numba types of the arguments; gives the result's type and an `emit(builder, *values)`, or None to decline.
 Rule = Callable[..., tuple[Any, Callable[..., Any]] | None]
 
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 ADDRESS = I8.as_pointer()
 
 

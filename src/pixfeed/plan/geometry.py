@@ -32,7 +32,7 @@ def stretch(operation: Operation, axis: Axis) -> float:
 
 
 @helper
-def reach(operation: Operation, axis: Axis) -> tuple[float, float]:
+def scale_and_radius(operation: Operation, axis: Axis) -> tuple[float, float]:
     """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
     return axis.length / axis.scaled, (2.0 if operation.mode == BICUBIC else 1.0) * stretch(operation, axis)
 

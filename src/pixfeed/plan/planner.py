@@ -8,7 +8,7 @@ warp also takes in one resize, before or after it, which is the only fusion that
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct, address, copy
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import NEAREST, fold, reach, taps
+from pixfeed.plan.geometry import NEAREST, fold, scale_and_radius, taps
 from pixfeed.plan.projection import footprint, invert, move_input, move_output
 from pixfeed.plan.table import COPY, PICK, RESAMPLE, TONE, VALUE_COUNT, WARP, Axis, Operation, Projection, Row
 
@@ -207,7 +207,7 @@ def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
     if operation.opcode == WARP or operation.opcode == PICK:
         first, last = 0, axis.length - 1
     elif operation.opcode == RESAMPLE:
-        scale, radius = reach(operation, axis)
+        scale, radius = scale_and_radius(operation, axis)
         first, last = taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1
     elif not _stays_inside(axis):
         places, first, last = range(first, last + 1), axis.length - 1, 0

@@ -5,7 +5,7 @@ from pixfeed.native.memory import Bytes, Struct, find
 from pixfeed.native.picture import DONE, FOREIGN, NEEDS_MORE
 
 FIRST_CHUNK, FRAME = 8, 12  # a chunk has its length, its name, its data and its CRC
-GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
+GREY, RGB, PALETTE = 0, 2, 3  # colour types; 4 and 6 are the first two with alpha
 IDAT = int.from_bytes(b"IDAT")
 _IHDR, _PLTE, _IEND, _EXIF, _ANIMATION = map(int.from_bytes, (b"IHDR", b"PLTE", b"IEND", b"eXIf", b"acTL"))
 _ANCILLARY = 1 << 29

@@ -16,7 +16,7 @@ VERSION = 1
 MANIFEST = "pixfeed-pack.json"
 IMAGE, INDEX, CHECKSUM, NAME, SHAPE = "image", "seek_index", "checksum", "source_name", "image_shape"
 OWN_COLUMNS = (IMAGE, INDEX, CHECKSUM, NAME, SHAPE)
-FORMS = NUMBERS, OBJECTS, ARRAYS, VALUES = "numbers", "objects", "arrays", "values"
+NUMBERS, OBJECTS, ARRAYS, VALUES = "numbers", "objects", "arrays", "values"
 
 
 def arrow() -> Any:

@@ -42,9 +42,8 @@ def height_and_width(size: Size) -> tuple[int, int]:
 
 def four_sides(padding: Size, least: int = 0) -> tuple[int, int, int, int]:
     """Left, top, right and bottom, from one number, from (left and right, top and bottom), or from all four."""
-    left, top, right, bottom = ([whole("padding", side, least) for side in several("padding", padding, (1, 2, 4))] * 4)[
-        :4
-    ]
+    sides = [whole("padding", side, least) for side in several("padding", padding, (1, 2, 4))]
+    left, top, right, bottom = (sides * 4)[:4]
     return left, top, right, bottom
 
 
