@@ -73,7 +73,7 @@ def test_jpegs_are_bit_exact(jpegs):
     loader = pf.Loader(jpegs, device="cuda", batch_size=64, ragged="list", layout="NHWC")
     for image, path in zip(loader.peek()["image"], sorted(jpegs.iterdir()), strict=True):
         assert_same(image.cpu().numpy(), pillow_pixels(path.read_bytes()))
-    assert "pixfeed's for 17 files" in loader.explain()
+    assert "pixfeed's for 18 files" in loader.explain()
 
 
 @pytest.mark.parametrize("cache", ["index", "decoded"])
