@@ -14,7 +14,7 @@ from workloads import find_photos
 
 import pixfeed as pf
 
-SEEDS, EPOCHS, BATCH = 5, 4, 64
+SEEDS, EPOCHS, BATCH = 20, 4, 64
 
 
 def predictions(photos):

@@ -17,6 +17,7 @@ from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
 from test_png import random_png
+from test_webp import random_webp
 
 import pixfeed as pf
 from pixfeed.jpeg.stream import checksum
@@ -95,6 +96,18 @@ def png(rng, count, place):
             continue
         if data[24] <= 8:
             assert_same(pixels, pillow_pixels(data))
+        yield "read"
+
+
+def webp(rng, count, place):
+    for _ in range(count):
+        data = mutated(rng, random_webp(rng), 30)
+        try:
+            pixels = pf.decode(data)
+        except pf.SampleError:
+            yield "error"
+            continue
+        assert_same(pixels, pillow_pixels(data))
         yield "read"
 
 

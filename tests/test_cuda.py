@@ -65,7 +65,8 @@ def jpegs(tmp_path_factory):
             "quality": 50 + 3 * number,
         }
         contents.append(save_jpeg(image[..., 0] if number % 7 == 3 else image, orientation=number % 8 + 1, **options))
-    contents += [write_jpeg(rng, 32, 32, S440), save_jpeg(image, progressive=True), encode(image, "PNG")]
+    contents += [write_jpeg(rng, 32, 32, S440), save_jpeg(image, progressive=True)]
+    contents += [encode(image, "PNG"), encode(image, "WEBP")]
     return files_of(tmp_path_factory.mktemp("jpegs"), contents)
 
 
@@ -73,7 +74,7 @@ def test_jpegs_are_bit_exact(jpegs):
     loader = pf.Loader(jpegs, device="cuda", batch_size=64, ragged="list", layout="NHWC")
     for image, path in zip(loader.peek()["image"], sorted(jpegs.iterdir()), strict=True):
         assert_same(image.cpu().numpy(), pillow_pixels(path.read_bytes()))
-    assert "pixfeed's for 18 files" in loader.explain()
+    assert "pixfeed's for 19 files" in loader.explain()
 
 
 @pytest.mark.parametrize("cache", ["index", "decoded"])

@@ -23,12 +23,13 @@ from pixfeed.cpu.warp import warp
 from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
+from pixfeed.native.compiler import Routine
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import BAD_CRC, CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import OPCODES, Plan
-from pixfeed.reading.files import JPEG, PNG, load, load_png
+from pixfeed.reading.files import HOST_LOADERS, JPEG, load
 from pixfeed.reading.inputs import Inputs, picture_of
 
 _KERNELS = {
@@ -48,7 +49,7 @@ _KERNELS = {
     "erase": erase,
 }
 # Nanoseconds to get an input of each kind, for each of its pixels and for each of those that are used.
-_PER_PIXEL, _PER_USED = np.array([0, 0, 15, 0, 8]), np.array([0.5, 4.5, 0, 0.5, 3])
+_PER_PIXEL, _PER_USED = np.array([0, 0, 15, 0, 8, 12]), np.array([0.5, 4.5, 0, 0.5, 3, 0.5])
 _BEYOND_CACHES = 12 << 20
 CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
@@ -97,11 +98,12 @@ class Execution:
         for plan, targets in zip(plans, self.targets, strict=True):
             tables = plan.rows, plan.operations, self._regions, plan.constants, inputs.table, targets
             sizes = plan.operations.shape[1], plan.copies, DTYPES.index(inputs.images.dtype)
-            programs.append((*(address_of(table) for table in tables), *sizes, 0, 0, 0, 0, self._kernels(plan)))
+            programs.append((*(address_of(table) for table in tables), *sizes, 0, 0, 0, self._kernels(plan)))
         self._programs = np.array(programs, Program.dtype)
-        self._address, self._programs["load"] = address_of(self._programs), self._loader()
-        if inputs.encoded and (inputs.table["kind"] == PNG).any():
-            self._programs["load_png"] = load_png.address()
+        self._address = address_of(self._programs)
+        loaders = self._loaders()
+        for kind in loaders.keys() & inputs.table["kind"].tolist() if inputs.encoded else ():
+            self._programs["loaders"][:, kind] = loaders[kind].address()
 
     def _kernels(self, plan: Plan) -> list[int] | int:
         kernels = [0] * (len(OPCODES) * len(DTYPES))
@@ -109,9 +111,9 @@ class Execution:
             kernels[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[OPCODES[opcode]].address(np.dtype(dtype))
         return kernels
 
-    def _loader(self) -> int:
+    def _loaders(self) -> dict[int, Routine]:
         run_sources.address()  # before the decoder, which another process may still be compiling
-        return load.address() if self.inputs.encoded and (self.inputs.table["kind"] == JPEG).any() else 0
+        return {JPEG: load} | HOST_LOADERS
 
     def output(self, number: int, block: Block, room: Room) -> Any:
         """New images, at which these rows of a plan are aimed."""

@@ -17,7 +17,7 @@ from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.native.system import nanoseconds
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import CONVERT, ERASE, OPCODES, RESAMPLE, WARP, Operation, Row
-from pixfeed.reading.files import JPEG, PNG, Input, Reader, region_to_read, verify
+from pixfeed.reading.files import KINDS, Input, Reader, region_to_read, verify
 
 _DTYPE_COUNT = len(DTYPES)
 _SMALL_BYTES = 16 << 10
@@ -35,9 +35,8 @@ class Program(Struct):
     copies: int
     input_dtype: int
     streams: int  # see Scratch
-    load: int  # routines by address, so that only those in use are compiled
-    load_png: int
-    keep: int
+    keep: int  # routines by address, so that only those in use are compiled
+    loaders: Annotated[Ints, len(KINDS)]
     kernels: Annotated[Ints, len(OPCODES) * len(DTYPES)]
 
 
@@ -142,8 +141,8 @@ def run_sources(programs: Pointer[Program], count: int, workspace: Workspace, fi
         _fetch_ahead(programs[0], min(source + 1, end - 1))
         verify(workspace.reader, given)
         wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
-        if given.kind == JPEG or given.kind == PNG:
-            load = programs[0].load if given.kind == JPEG else programs[0].load_png
+        load = programs[0].loaders[given.kind]
+        if load:
             start = nanoseconds()
             given.status = call_at(load, workspace.reader, given, wanted)
             given.decoding = nanoseconds() - start - given.reading

@@ -13,10 +13,11 @@ from pixfeed.cuda.device import Device
 from pixfeed.cuda.schedule import fill_wave
 from pixfeed.cuda.waves import UPLOAD_BYTES, Staging
 from pixfeed.errors import RowError
+from pixfeed.native.compiler import Routine
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
-from pixfeed.reading.files import JPEG, KEPT, OTHER, PNG
+from pixfeed.reading.files import HOST_LOADERS, JPEG, KEPT, OTHER
 from pixfeed.reading.inputs import Inputs
 from pixfeed.tensors import picture_of_tensor
 
@@ -42,9 +43,9 @@ class DeviceExecution(Execution):
     def _kernels(self, plan: Plan) -> list[int] | int:
         return 0
 
-    def _loader(self) -> int:
+    def _loaders(self) -> dict[int, Routine]:
         fill_wave.address()
-        return 0
+        return HOST_LOADERS
 
     def output(self, number: int, block: Block, room: Room) -> Any:
         plan = self.plans[number]
@@ -58,7 +59,8 @@ class DeviceExecution(Execution):
     def costs(self) -> NDArray[np.float64]:
         """The host's share."""
         table = self.inputs.table
-        per_pixel = np.select([np.isin(table["kind"], (OTHER, PNG)), table["kind"] == JPEG], [15e-9, 0.25e-9], 0.1e-9)
+        on_host = np.isin(table["kind"], (OTHER, *HOST_LOADERS))
+        per_pixel = np.select([on_host, table["kind"] == JPEG], [15e-9, 0.25e-9], 0.1e-9)
         return np.asarray(per_pixel * table["height"] * table["width"] + 1e-6 * sum(p.copies for p in self.plans))
 
     def run(self, first: int, end: int) -> list[RowError]:

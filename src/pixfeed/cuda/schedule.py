@@ -37,7 +37,7 @@ from pixfeed.plan.table import (
     WARP,
     Operation,
 )
-from pixfeed.reading.files import JPEG, KEPT, PNG, Reader, region_to_read, verify
+from pixfeed.reading.files import JPEG, KEPT, Reader, region_to_read, verify
 
 _INPUT = 2  # of the wave's pictures; operations write to the first two in turn
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
@@ -112,8 +112,8 @@ def _stage(wave: Wave, reader: Reader, program: Program, source: int) -> int:
     wanted = region_to_read(reader, given, program.regions[source])
     if given.kind == JPEG:
         return stage_jpeg(wave, reader, given, source, wanted, picture)
-    if given.kind == PNG:
-        given.status = call_at(program.load_png, reader, given, wanted)
+    if program.loaders[given.kind]:
+        given.status = call_at(program.loaders[given.kind], reader, given, wanted)
     if given.kind == KEPT:
         assign(picture, given.picture)
     elif given.status == DONE:

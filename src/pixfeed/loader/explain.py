@@ -11,7 +11,7 @@ from pixfeed.loader.groups import planned_job
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Span
 from pixfeed.plan.describe import describe_row
-from pixfeed.reading.files import PNG
+from pixfeed.reading.files import HOST_LOADERS
 from pixfeed.steps.base import Barrier
 from pixfeed.work.brief import Placed
 from pixfeed.work.route import needs_host, steps_of
@@ -71,7 +71,9 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], e
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:
-            fast = np.count_nonzero((inputs.table["index"]["size"] > 0) | (inputs.table["kind"] == PNG))
+            fast = np.count_nonzero(
+                (inputs.table["index"]["size"] > 0) | np.isin(inputs.table["kind"], [*HOST_LOADERS])
+            )
             lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
         for number, view in enumerate(job.work.views):

@@ -15,7 +15,7 @@ from pixfeed.loader.caches import Caches
 from pixfeed.loader.look import Look
 from pixfeed.loader.order import Order, Span
 from pixfeed.loader.output import Output
-from pixfeed.reading.files import JPEG, KEPT, PNG
+from pixfeed.reading.files import DECODABLE, KEPT
 from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source
 from pixfeed.work.drawing import Chance
@@ -101,7 +101,7 @@ class Job:
         if self.work and self.work.inputs.encoded:
             table = self.work.inputs.table[first:end]
             totals["files"] += np.count_nonzero(table["kind"] != KEPT)
-            totals["fast files"] += np.count_nonzero((table["kind"] == JPEG) | (table["kind"] == PNG))
+            totals["fast files"] += np.count_nonzero(DECODABLE >> table["kind"] & 1)
             totals["reading"] += 1e-9 * table["reading"].sum()
             totals["decoding"] += 1e-9 * table["decoding"].sum()
 

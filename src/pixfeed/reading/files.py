@@ -11,10 +11,14 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, address
 from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
 from pixfeed.native.system import close_file, file_size, modification_time, nanoseconds, open_file, read_file
+from pixfeed.png import zlib
 from pixfeed.png.chunks import is_png, parse_png
 from pixfeed.png.decoder import PngDecoder, decode_png
+from pixfeed.reading import webp
+from pixfeed.reading.webp import WebpDecoder, decode_webp, is_webp, parse_webp
 
-PIXELS, JPEG, OTHER, KEPT, PNG = range(5)  # KEPT pixels are in the memory of the back end that reads them
+KINDS = PIXELS, JPEG, OTHER, KEPT, PNG, WEBP = range(6)  # KEPT pixels are in the memory of the back end that reads them
+DECODABLE = 1 << JPEG | zlib.IS_THERE << PNG | webp.IS_THERE << WEBP  # the rest are OTHER
 
 _FIRST_READ = 4096
 _SLOW_READ = 400_000  # nanoseconds
@@ -48,6 +52,7 @@ class Reader(Struct):
     decoder: Decoder
     header: Annotated[Pointer[Header], 1]
     pngs: PngDecoder
+    webps: WebpDecoder
     file: Buffer
     data: Bytes  # the bytes last read
     size: int
@@ -101,6 +106,9 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
         png = reader.pngs.png
         status = parse_png(png, reader.data, reader.size)
         reader.kind, reader.height, reader.width = PNG, png.height, png.width
+    elif is_webp(reader.data, reader.size):
+        status = parse_webp(reader.webps, reader.data, reader.file_size)
+        reader.kind, reader.height, reader.width = WEBP, reader.webps.height, reader.webps.width
     else:
         status, header = parse_header(reader.header, reader.data, reader.size), reader.header[0]
         header.orientation, reader.kind = header.orientation if given.exif else 1, JPEG
@@ -110,10 +118,8 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
 
 
 @routine
-def probe(
-    reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, takes_pngs: int, is_patient: int
-) -> int:
-    """Find the JPEGs and PNGs among `inputs`, and their sizes. Returns how many others there are.
+def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, decodable: int, is_patient: int) -> int:
+    """Find the `decodable` kinds among `inputs`, and their sizes. Returns how many others there are.
 
     Unless it is patient, it gives up with -1 once reads prove slow.
     """
@@ -130,7 +136,7 @@ def probe(
             return -1
         given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
         given.stamp ^= given.modified << 20
-        if status == DONE and reader.height * reader.width <= most_pixels and (reader.kind == JPEG or takes_pngs):
+        if status == DONE and reader.height * reader.width <= most_pixels and decodable >> reader.kind & 1:
             given.kind, given.height, given.width = reader.kind, reader.height, reader.width
             if reader.kind == JPEG and not address(given.index.known):
                 given.index.size = record_size(header) if header.decodable else 0
@@ -167,3 +173,11 @@ def load(reader: Reader, given: Input, wanted: Region) -> int:
 @routine
 def load_png(reader: Reader, given: Input, wanted: Region) -> int:
     return fetch(reader, given) or decode_png(reader.pngs, reader.data, wanted, given.picture)
+
+
+@routine
+def load_webp(reader: Reader, given: Input, wanted: Region) -> int:
+    return fetch(reader, given) or decode_webp(reader.webps, reader.data, reader.size, given.picture)
+
+
+HOST_LOADERS = {PNG: load_png, WEBP: load_webp}  # for the kinds that every back end decodes on the CPU

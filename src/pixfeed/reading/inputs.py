@@ -17,10 +17,9 @@ from pixfeed.machine import usable_cores
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
 from pixfeed.plan.primitives import LARGEST, Images
-from pixfeed.png import zlib
 from pixfeed.reading import pillow
 from pixfeed.reading.ahead import read_ahead
-from pixfeed.reading.files import JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
+from pixfeed.reading.files import DECODABLE, JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
 from pixfeed.stored import InArrays, InBytes, InFiles, InMemory, InParts, InStack, OnDevice, Pending, Stored, is_dense
 from pixfeed.tensors import picture_of_tensor
 
@@ -139,9 +138,9 @@ class Inputs:
     def _probe(self) -> None:
         table, self.encoded = self.table, True
         table["exif"] = self._exif
-        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), zlib.IS_THERE, False)) < 0:
+        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, False)) < 0:
             self._ahead = read_ahead(table)
-            others = probe(_reader.address, table, len(table), pillow.most_pixels(), zlib.IS_THERE, True)
+            others = probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, True)
         if _HAS_SPARE_CORE and (table["kind"] == JPEG).any():
             decode.compile_elsewhere()
         if others:

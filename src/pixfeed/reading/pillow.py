@@ -1,4 +1,4 @@
-"""Everything that is not a baseline JPEG is read by Pillow."""
+"""Pillow reads every file that no kernel does."""
 
 import io
 import os
