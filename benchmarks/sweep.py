@@ -92,7 +92,7 @@ def float_channels(threads):
 
 
 def one_image(_):
-    """Calls on one thread, with photos of many sizes."""
+    """Calls on one thread."""
     import torch
     from torchvision import io
     from torchvision.transforms import v2
@@ -102,6 +102,7 @@ def one_image(_):
     torch.set_num_threads(1)
     paths, (A, cv2) = contenders.files()[:256], _albumentations()
     arrays, boxes = list(map(pf.decode, paths)), np.array([[10, 10, 90, 90], [40, 20, 160, 150]], np.float32)
+    trimmed = [x[number // 16 :, number % 16 :].copy() for number, x in enumerate(arrays)]
     tensors = v2.Compose(
         [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, True), v2.Normalize(MEAN, STD)]
     )
@@ -126,6 +127,7 @@ def one_image(_):
                 "torchvision": lambda x: tensors(torch.from_numpy(x).permute(2, 0, 1)),
             },
         ),
+        "Pipeline(array), sizes all differ": (trimmed, ours, {"albumentations": lambda x: theirs(image=x)}),
         "Pipeline(array, seed)": (arrays, lambda x: ours(x, id(x)), {"albumentations": lambda x: theirs(image=x)}),
         "Pipeline(mask, boxes)": (
             [{"image": x, "mask": x[..., 0].copy()} for x in arrays],

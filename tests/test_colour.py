@@ -58,6 +58,13 @@ def test_the_reported_cases():
     assert pf.Pipeline(pf.RandomSolarize(100, 1))(ramp).ravel().tolist() == [0, 155, 55]
 
 
+def test_every_colour_has_one_grey_whatever_its_path():
+    colours = np.indices((256, 256, 256), np.uint8).reshape(3, 4096, 4096).transpose(1, 2, 0).copy()
+    expected = np.rint(colours @ (np.float32([19595, 38470, 7471]) / 65536)).astype(np.uint8)
+    for channels in (1, 3):
+        assert_same(pf.Pipeline(pf.Grayscale(channels))(colours)[..., 0], expected)
+
+
 def test_greys_stay_as_they_are():
     greys = np.arange(256, dtype=np.uint8).reshape(16, 16, 1).repeat(3, axis=2)
     assert_same(pf.Pipeline([pf.ColorJitter(saturation=3, hue=0.5), pf.Grayscale(3)])(greys), greys)

@@ -13,20 +13,45 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded, rounded_bits, truncated
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, maximum, minimum, splat, store, where_less
+from pixfeed.native.vector import (
+    Vector,
+    clamp,
+    convert,
+    dot_pairs,
+    load,
+    maximum,
+    minimum,
+    shuffler,
+    splat,
+    store,
+    where_less,
+)
 from pixfeed.plan.primitives import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE
 from pixfeed.plan.projection import limited
 from pixfeed.plan.table import Operation
 
-GREY_WEIGHTS = _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
+_RED_PARTS, _GREEN_PARTS, _BLUE_PARTS = 19595, 38470, 7471  # of 65,536, as in Pillow; so a byte's grey is exact
+GREY_WEIGHTS = _RED, _GREEN, _BLUE = _RED_PARTS / 65536, _GREEN_PARTS / 65536, _BLUE_PARTS / 65536
 _FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values; the third is CONTRAST's share of the mean
 _BYTES, _IN_CACHE = 64, 8192
 _PLANES, _MIXED, _FLAT = range(3)  # how three vectors are found; where channels do not matter, they are consecutive
+_red_and_green, _green_and_blue = (
+    shuffler(3 * pixel + first + own for pixel in range(LANES) for own in (0, 1)) for first in (0, 1)
+)
 
 
 @helper
 def _grey(red: Vector, green: Vector, blue: Vector) -> Vector:
     return red * _RED + green * _GREEN + blue * _BLUE
+
+
+@helper
+def _grey_bytes(pixels: Bytes) -> Vector:
+    """`rounded(_grey(...))` of interleaved bytes, in integers, which takes half the instructions."""
+    run = load(pixels, 48)
+    parts = dot_pairs(convert(_red_and_green(run), np.int16), _RED_PARTS, _GREEN_PARTS // 2)
+    parts += dot_pairs(convert(_green_and_blue(run), np.int16), _GREEN_PARTS // 2, _BLUE_PARTS)
+    return convert(parts + (parts >> 16 & 1) + 32767 >> 16, np.uint8)
 
 
 @helper
@@ -77,6 +102,10 @@ def _grey_run(
     count: int,
     white: float,
 ) -> None:
+    if mixed and out_form < 0 and itemsize(pixels) == 1:
+        for at in range(0, count * LANES, LANES):
+            store(cast(out + at, np.uint8), _grey_bytes(cast(pixels + 3 * at, np.uint8)))
+        return
     for at in range(0, count * LANES, LANES):
         red, green, blue = load_rgb(pixels + (3 * at if mixed else at), mixed, pitch)
         grey = _grey(red, green, blue)

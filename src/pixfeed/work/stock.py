@@ -63,7 +63,8 @@ class Stock:
         lot = self.lots.get(key := (image.shape, image.dtype))
         if lot is None or (row := next(lot.rows, None)) is None:
             if len(self.lots) > _MOST_KINDS:
-                self.lots.clear()
+                # Sizes that keep coming have the largest lots, and rare ones must not push those out.
+                self.lots = dict(sorted(self.lots.copy().items(), key=lambda kind: -kind[1].size)[: _MOST_KINDS // 2])
             lot = self.lots[key] = self._drawn(image, min(4 * lot.size, _MOST)) if lot else _Lot(1)
             row = next(lot.rows, None)
         if row is None or lot.execution is None:
