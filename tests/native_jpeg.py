@@ -7,7 +7,7 @@ import numpy as np
 from pixfeed.cpu.backend import _workspace
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.picture import DONE, FOREIGN, Region
-from pixfeed.reading.files import JPEG, Input, load, probe
+from pixfeed.reading.files import DECODABLE, JPEG, Input, load, probe
 
 _file = np.zeros(1, Buffer.dtype)
 
@@ -16,7 +16,7 @@ class NativeJpeg:
     def __init__(self, data):
         self.data, self.given = data, np.zeros(1, Input.dtype)
         self._place()
-        probe(_workspace.address, self.given, 1, 1 << 24, False, True)
+        probe(_workspace.address, self.given, 1, 1 << 24, DECODABLE, True)
         self.height, self.width = self.given["height"].item(), self.given["width"].item()
         self.record, self.indexed = np.zeros(self.given["index"]["size"].item(), np.uint8), False
 

@@ -158,6 +158,15 @@ def test_fusing_it_with_colour_changes_nothing(name):
         )
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES if name not in (*MIXING, "PersonCrop", "PoseTargets", "RandomIoUCrop", "Views")]
+)
+def test_a_bare_array_gives_what_it_does_in_a_dict(name):
+    pipeline, image = pf.Pipeline(getattr(pf, name)(*arguments(name))), samples()[0]["image"].copy()
+    for seed in range(4):
+        assert_same(pipeline(image, seed), pipeline({"image": image}, seed)["image"])
+
+
 def test_plans_drawn_ahead_are_fresh_and_evenly_spread():
     pipeline, ramp = (
         pf.Pipeline([pf.RandomCrop((1, 1)), pf.RandomApply([pf.Pad(1)])]),

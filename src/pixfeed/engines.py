@@ -1,9 +1,11 @@
 """Run independent tasks on threads, or on a Ray cluster, which does the scheduling and the retrying."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from pixfeed.arguments import one_of
@@ -13,6 +15,8 @@ from pixfeed.errors import extra
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TASKS_PER_CORE = 2
 
 
 def checked_engine(engine: str) -> str:
@@ -35,12 +39,12 @@ def each(
     if not ray.is_initialized():  # left to itself, Ray would start a cluster that listens on the network
         raise RuntimeError('engine="ray" needs a cluster: call ray.init() first, or give the command --ray-address')
     task, stored = ray.remote(function), ray.put(shared)
-    pending: list[Any] = [task.remote(stored, item) for item in items]
+    # Only a few tasks are out at once, and none is cancelled: Ray aborts the driver if a cancelled task has just ended.
+    pending, waiting = deque[Any](), iter(items)
     try:
-        for future in pending:
-            yield ray.get(future)
+        for _ in items:
+            room = _TASKS_PER_CORE * max(int(ray.cluster_resources().get("CPU", 0)), 1) - len(pending)
+            pending.extend(task.remote(stored, item) for item in islice(waiting, max(room, 0)))
+            yield ray.get(pending.popleft())
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
-    finally:
-        for future in pending:
-            ray.cancel(future)

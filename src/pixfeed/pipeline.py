@@ -29,6 +29,10 @@ from pixfeed.work.stock import Stock
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded
 
 
+def _seed(given: int | None) -> int:
+    return seed_bits(secrets.randbits(64) if given is None else given)
+
+
 class Pipeline:
     """The steps without a loader. It can be pickled, and called from many threads at once.
 
@@ -77,12 +81,14 @@ class Pipeline:
         """
         if type(sample) is not np.ndarray:
             if isinstance(sample, Mapping):
-                return self._run(dict(sample), seed)
+                return self._run(dict(sample), _seed(seed))
             sample = plain_image(sample)
-        is_usual = (
-            seed is None and isinstance(sample, np.ndarray) and (flags := sample.flags).c_contiguous and flags.aligned
-        )
-        out = self._stock.run(sample) if is_usual and self._stock else None
+        is_usual = isinstance(sample, np.ndarray) and (flags := sample.flags).c_contiguous and flags.aligned
+        stock = self._stock if is_usual else None
+        if stock and seed is None and (out := stock.run(sample)) is not None:
+            return out
+        seed = _seed(seed)
+        out = stock.run_seeded(sample, seed) if stock else None
         return self._run({"image": sample}, seed)["image"] if out is None else out
 
     def batch(self, batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,10 +96,10 @@ class Pipeline:
         samples = [self(dict(zip(batch, row, strict=True))) for row in zip(*batch.values(), strict=True)]
         return {name: stacked([sample[name] for sample in samples]) for name in samples[0]} if samples else dict(batch)
 
-    def _run(self, fields: dict[str, Any], seed: int | None) -> dict[str, Any]:
+    def _run(self, fields: dict[str, Any], seed: int) -> dict[str, Any]:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
-        image, seed = plain_image(fields["image"]), seed_bits(secrets.randbits(64) if seed is None else seed)
+        image = plain_image(fields["image"])
         untouched = {
             "image",
             "image_size",

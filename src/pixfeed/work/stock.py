@@ -1,4 +1,7 @@
-"""Plans drawn ahead for a Pipeline's next calls. One plan costs more than a small image, and many cost little more."""
+"""A Pipeline's short way for bare arrays.
+
+It draws plans ahead where it can: one costs more than a small image, and many cost little more.
+"""
 
 import os
 import secrets
@@ -50,6 +53,11 @@ def _lay_out(width: Any, channels: int, table: NDArray[np.void]) -> None:
     )
 
 
+def _made(image: NDArray[Any], lot: _Lot, number: int, shape: tuple[int, ...], is_large: bool) -> NDArray[Any] | None:
+    out = np.empty(shape, lot.dtype)
+    return out if lot.execution and lot.execution.run_alone(number, image, out, is_large) else None
+
+
 class Stock:
     """Threads may share it: each plan is taken by one step of a list's iterator."""
 
@@ -59,33 +67,39 @@ class Stock:
         _stocks.add(self)
 
     def run(self, image: NDArray[Any]) -> NDArray[Any] | None:
-        """The steps on a C-contiguous array, with fresh draws; or None, if the caller must plan for it alone."""
+        """The steps on a C-contiguous array, with fresh draws; or None, if no plan is ready for its kind."""
         lot = self.lots.get(key := (image.shape, image.dtype))
         if lot is None or (row := next(lot.rows, None)) is None:
             if len(self.lots) > _MOST_KINDS:
                 # Sizes that keep coming have the largest lots, and rare ones must not push those out.
                 self.lots = dict(sorted(self.lots.copy().items(), key=lambda kind: -kind[1].size)[: _MOST_KINDS // 2])
-            lot = self.lots[key] = self._drawn(image, min(4 * lot.size, _MOST)) if lot else _Lot(1)
+            count = min(4 * lot.size, _MOST) if lot else 0
+            lot = self.lots[key] = self._drawn(image, count, secrets.randbits(63)) if count else _Lot(1)
             row = next(lot.rows, None)
-        if row is None or lot.execution is None:
-            return None
-        out = np.empty(row[1], lot.dtype)
-        return out if lot.execution.run_alone(row[0], image, out, row[2]) else None
+        return row and _made(image, lot, *row)
 
-    def _drawn(self, image: NDArray[Any], count: int) -> _Lot:
+    def run_seeded(self, image: NDArray[Any], seed: int) -> NDArray[Any] | None:
+        """The same with a plan of its own; or None, if the caller must take the long way, which explains failures."""
+        row = next((lot := self._drawn(image, 1, seed)).rows, None)
+        return row and _made(image, lot, *row)
+
+    def _drawn(self, image: NDArray[Any], count: int, seed: int) -> _Lot:
         height, width, channels = checked_pixels("the image", image, "HWC").shape
-        inputs = Inputs(Pending(np.full(count, height), np.full(count, width), channels, image.dtype.name), False)
+        heights, widths = np.array([[height] * count, [width] * count])
+        inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__), False)
         try:
-            plan = draw(self._steps, inputs.images, Chance(secrets.randbits(63), 0, np.arange(count))).finish()
+            plan = draw(self._steps, inputs.images, Chance(seed, 0, np.arange(count))).finish()
         except RowError:
             return _Lot(1)
-        sizes = np.stack([plan.height, plan.width], axis=1).reshape(count, plan.copies, 2)
-        if not image.dtype.isnative or (sizes != sizes[:, :1]).any():
+        sizes = list(zip(plan.height.tolist(), plan.width.tolist(), strict=True))
+        firsts = sizes[:: plan.copies]
+        if not image.dtype.isnative or any(sizes[copy :: plan.copies] != firsts for copy in range(1, plan.copies)):
             return _Lot(1)
         execution, leading = Execution([plan], inputs), () if plan.grouping == "single" else (plan.copies,)
         _lay_out(width, channels, inputs.table["picture"])
         _lay_out(plan.width, plan.channels, execution.targets[0])
-        shapes = [(*leading, h, w, plan.channels) for h, w in sizes[:, 0].tolist()]
-        large = (np.maximum(sizes[:, 0].prod(axis=1) * channels, image.size) > _LARGE).tolist()
-        rows = list(zip(range(count), shapes, large, strict=True))
+        rows = [
+            (number, (*leading, h, w, plan.channels), max(h * w * channels, image.size) > _LARGE)
+            for number, (h, w) in enumerate(firsts)
+        ]
         return _Lot(min(count, _MOST // plan.copies // 4 + 1), iter(rows), execution, numpy_dtype(plan.dtype))
