@@ -21,7 +21,7 @@ from pixfeed import machine
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 USAGE = """
-        import gc, os, sys, threading, time, numpy as np, pixfeed as pf
+        import ctypes, gc, os, sys, threading, time, numpy as np, pixfeed as pf
         def usage():
             for _ in range(600):  # an error's traceback holds its loader until the collector comes
                 gc.collect()
@@ -29,6 +29,7 @@ USAGE = """
                     thread.join(0.1)
                 if threading.active_count() == 1:
                     break
+            ctypes.CDLL(None).malloc_trim(0)  # freed memory that the allocator keeps is no leak, and varies
             pages = int(open("/proc/self/statm").read().split()[1])
             return threading.active_count(), len(os.listdir("/proc/self/fd")), pages * os.sysconf("SC_PAGE_SIZE") >> 20
 """
