@@ -26,7 +26,7 @@ DAMAGE = [
 
 
 def messy(root, photos):
-    """A source in which 5% of the files are for Pillow and 0.8% are bad, and the indices of those."""
+    """A source in which 5% of the files are not baseline JPEGs and 0.8% are bad, and the indices of those."""
     lay_out(root, photos[:1000], SAMPLES)
     source, chosen = pf.open(root / "images"), random.Random(0).sample(range(SAMPLES), 232)
     for number, index in enumerate(chosen[32:]):
