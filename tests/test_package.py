@@ -19,6 +19,13 @@ DIGEST = """
     loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(40), batch_size=8, shuffle=True, repeat=2)
     digest = hashlib.sha256(b"".join(batch["image"].tobytes() for batch in loader))
     digest.update(pf.Pipeline(pf.ToDtype("float16", scale=True))(loader.source[1]["image"]))
+    rng = np.random.default_rng(0)
+    for seed in range(600):
+        image = rng.integers(0, 256, (rng.integers(1, 30), rng.integers(4, 400), rng.integers(1, 6)), np.uint8)
+        size, kind = (int(rng.integers(1, 30)), int(rng.integers(1, 300))), ("nearest", "bilinear", "bicubic")[seed % 3]
+        resize = pf.RandomResizedCrop(size, (0.5, 1), (1, 50), kind, antialias=seed % 4 > 0)
+        digest.update(pf.Pipeline([pf.RandomHorizontalFlip(), resize, pf.RandomHorizontalFlip()])(image, seed))
+    digest.update(pf.Pipeline(pf.Grayscale())(rng.integers(0, 256, (99, 99, 3), np.uint8)))
     print(digest.hexdigest())
 """
 

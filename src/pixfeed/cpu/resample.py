@@ -1,19 +1,22 @@
 """RESAMPLE: one axis and then the other, rounding in between, as Pillow does. For uint8 the arithmetic is Pillow's.
 
-Summing rows vectorises and summing neighbours does not, so the pass across works on transposed strips.
+Summing rows vectorises and summing neighbours does not, so the pass across works on transposed strips, unless
+`neighbours.py` can do it.
 """
 
 import numpy as np
 
+from pixfeed.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.cpu.scratch import Scratch, plane_count
-from pixfeed.cpu.weights import LOW_BITS, WEIGHT_BITS, Filter, build_filter, filter_bytes
+from pixfeed.cpu.weights import Filter, build_filter, filter_bytes, whole_sums
 from pixfeed.native.bits import prefetch
 from pixfeed.native.buffer import reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import (
+    HAS_LOOK_UP,
     Vector,
     clamp,
     convert,
@@ -32,7 +35,6 @@ from pixfeed.plan.table import Operation
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
 _ROWS_AHEAD = 16
-_HALF = 1 << (WEIGHT_BITS - 1)
 
 
 @helper
@@ -68,8 +70,7 @@ def weighted_sum(
             for tap in range(4, most, 2):
                 a, b, c, d = _pair(rows, pitch, weights, tap, count - 1)
                 l0, l1, h0, h1 = l0 + a, l1 + b, h0 + c, h1 + d
-        l0, l1 = l0 + (h0 << LOW_BITS) + _HALF, l1 + (h1 << LOW_BITS) + _HALF
-        first, second = halves(pack(l0 >> WEIGHT_BITS, l1 >> WEIGHT_BITS))
+        first, second = halves(pack(whole_sums(l0, h0), whole_sums(l1, h1)))
         store(out, pack(first, second))
     else:
         total = splat(0, np.float32, STRIP)
@@ -92,11 +93,15 @@ def _across(
     table: Filter,
     columns: Pointer[Sample],
     following: Pointer[Sample],
+    windows: Bytes,
 ) -> int:
     """Filter `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips.
 
-    `following` is where the next call will start reading.
+    `following` is where the next call will start reading. `windows` are from `find_windows`, or null.
     """
+    if address(windows):
+        target, source, then = cast(out, np.uint8), cast(rows, np.uint8), cast(following, np.uint8)
+        return sum_neighbours(target, out_pitch, source, pitch, height, table.size * group, table.most, windows, then)
     size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
     width, strip_height, step = table.length * group, min(STRIP, height), STRIP * group * table.direction
     sums, most = columns + STRIP * width, table.most
@@ -152,7 +157,8 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     middle_size, sideways_size = pitch * (y.size if down_first else down.length), source.transposed * out_width * y.size
     if not reserve(scratch.lines, (middle_size + sideways_size + STRIP * (in_width + out_width + down.length)) * size):
         return NO_MEMORY
-    middle = cast(scratch.lines.data, pixels)
+    has_windows = HAS_LOOK_UP and size == 1 and find_windows(scratch.windows, across, group) != 0
+    middle, windows = cast(scratch.lines.data, pixels), scratch.windows.data if has_windows else cast(0, np.uint8)
     sideways, spare = middle + middle_size, middle + (middle_size + sideways_size)
     for plane in range(plane_count(target)):
         rows = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
@@ -164,9 +170,10 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
                     copy(spare + row * STRIP, rows + row * row_pitch, in_width)
                 rows, row_pitch = spare, STRIP
             _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
-            _across(out, out_pitch, middle, pitch, y.size, group, across, spare, middle)
+            _across(out, out_pitch, middle, pitch, y.size, group, across, spare, middle, windows)
         else:
-            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare, rows + source.plane_pitch)
+            following = rows + source.plane_pitch
+            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare, following, windows)
             _down(out, out_pitch, middle, pitch, pitch, down)
         if source.transposed:
             transpose(final, target.row_pitch, sideways, out_width, y.size, x.size)

@@ -15,6 +15,7 @@ class Scratch(Struct):
     across: Filter
     down: Filter
     tables: Buffer
+    windows: Buffer
     lines: Buffer
     summary: Buffer
     # For warps:

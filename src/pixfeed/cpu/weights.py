@@ -4,6 +4,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
+from pixfeed.native.vector import Vector
 from pixfeed.plan.geometry import BICUBIC, NEAREST, scale_and_radius, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
@@ -55,6 +56,12 @@ def _fixed(weight: float) -> int:
     """Its low part, and 32 bits further up its high part."""
     fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
     return fixed & ((1 << LOW_BITS) - 1) | (fixed >> LOW_BITS & 0xFFFF) << 32
+
+
+@helper
+def whole_sums(low: Vector, high: Vector) -> Vector:
+    """Rounded, from the sums with the weights' low and high parts."""
+    return low + (high << LOW_BITS) + (1 << WEIGHT_BITS - 1) >> WEIGHT_BITS
 
 
 @helper

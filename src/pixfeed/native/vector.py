@@ -40,6 +40,9 @@ def _has(feature: str) -> bool:
     return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
+HAS_LOOK_UP, WINDOW = _has("avx2"), 64 if _has("avx512vbmi") else 16
+
+
 def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
     indices = list(order)
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(indices))
@@ -278,6 +281,32 @@ def pack(first: Any, second: Any) -> Any:
         return b.trunc(_clamp(b, both, low, high), result.llvm)
 
     return result, emit
+
+
+@instruction
+def look_up(data: Any, starts: Any, picks: Any) -> Any:
+    """A byte for each of 32 int16 lanes, from 64 bytes that are read as windows of `WINDOW` at `data + starts[i]`.
+
+    A lane picks from its own window. Its high byte must be 128. Without `HAS_LOOK_UP`, it stops the process.
+    """
+
+    def emit(b: Any, at: Any, offsets: Any, places: Any) -> Any:
+        kind, whole = ir.VectorType(ir.IntType(8), WINDOW), VectorType(types.uint8, 64)
+        offsets = b.bitcast(offsets, I32.as_pointer())
+        parts = [b.gep(at, [b.load(b.gep(offsets, [I64(number)]))]) for number in range(64 // WINDOW)]
+        parts = [b.load(b.bitcast(part, kind.as_pointer()), align=1) for part in parts]
+        while parts[1:]:
+            parts = [_shuffle(b, u, v, range(2 * u.type.count)) for u, v in zip(parts[::2], parts[1::2], strict=True)]
+        arguments = parts[0], b.bitcast(places, whole.llvm)
+        if WINDOW == 64:
+            found = call(b, "llvm.x86.avx512.permvar.qi.512", whole.llvm, *arguments)
+            return b.and_(b.bitcast(found, picks.llvm), picks.llvm([255] * 32))
+        if HAS_LOOK_UP:
+            return b.bitcast(_x86(b, "pshuf.b", "pshuf.b", whole, *arguments), picks.llvm)
+        call(b, "llvm.trap", ir.VoidType())
+        return places
+
+    return picks, emit
 
 
 def _zip(builder: Any, first: Any, second: Any, side: int) -> Any:
