@@ -31,11 +31,12 @@ def measure(name, who, threads):
         result = getattr(OWN_MEASURES[name], who)(threads)
         return result if isinstance(result, str) else " | ".join(result)
     work, rates = WORKLOADS[name], []
-    one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
-    for _ in range(PASSES):
+    for number in range(PASSES):
+        if number == 0 or (work.first_pass and who == "pixfeed"):
+            one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
         start = time.perf_counter()
         rates.append(one_pass() / (time.perf_counter() - start))
-    return rates[0] if work.first_pass and who == "pixfeed" else statistics.median(rates[1:])
+    return statistics.median(rates[1:])
 
 
 def in_child(name, who, folder, threads, **environment):

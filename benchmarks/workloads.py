@@ -25,7 +25,7 @@ class Workload:
     data: str
     batch: int
     peers: tuple[str, ...]
-    first_pass: bool = False  # pixfeed's first pass, against the peers' later ones
+    first_pass: bool = False  # pixfeed gets a new loader for each pass, and the peers do not
 
 
 WORKLOADS = {
