@@ -19,7 +19,7 @@ from pixfeed.work.phases import Phases
 from pixfeed.work.trip import Stage, Trip
 from pixfeed.work.work import chunks_of
 
-_GROUP_SECONDS, _GROUP_VALUES, _GROUP_BATCHES = 0.01, 6 << 20, 64  # small batches run together until one is reached
+_GROUP_SECONDS, _GROUP_VALUES, _GROUP_BATCHES = 0.01, 3 << 20, 64  # small batches run together until one is reached
 
 
 class Batch(NamedTuple):
