@@ -39,6 +39,7 @@ USAGE = """
 def test_ctrl_c_is_one_interrupt_and_the_loader_lives_on(consume):
     program = f"""
         import os, signal, threading, time, numpy as np, pixfeed as pf
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts by ignoring it
         calls, interrupted = [], threading.Event()
         def slow(sample, rng):
             calls.append(sample["index"])
