@@ -14,6 +14,8 @@ from test_png import random_png
 
 import pixfeed as pf
 from pixfeed.cropping import crop_on_device
+from pixfeed.cuda.tasks import KERNELS
+from pixfeed.cuda.waves import Staging
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
@@ -259,11 +261,15 @@ def test_pngs_are_decoded_on_the_host(rng):
 
 
 def test_launches_do_not_grow_with_the_batch(monkeypatch):
-    from pixfeed.cuda import waves
-
     end_other_loaders()
-    names, original = [], waves.kernel_named
-    monkeypatch.setattr(waves, "kernel_named", lambda name: names.append(name) or original(name))
+    names, original = [], Staging.run
+
+    def run(staging):
+        result = original(staging)
+        names.extend(KERNELS[key >> 8 & 15] for key in staging._keys[: staging._fields["launch_count"]])
+        return result
+
+    monkeypatch.setattr(Staging, "run", run)
     file = save_jpeg(np.zeros((16, 16, 3), np.uint8))
     for count in (1, 12):
         pf.Loader([(file, 0)] * count, pf.recipes.imagenet_train(2), device="cuda", batch_size=count).peek()
@@ -280,23 +286,15 @@ def test_random_crop_draws_as_on_the_cpu(dtype):
 
 def test_every_kernel_compiles_for_ampere_and_hopper(tmp_path):
     program = """
-        import sys, triton
-        from triton.backends.compiler import GPUTarget
-        from triton.compiler import ASTSource
-        from pixfeed.cuda.tasks import KERNELS
-        from pixfeed.cuda.waves import kernel_named, launch_settings
+        from pixfeed.cuda.kernels import compiled
+        from pixfeed.cuda.tasks import CONVOLVE, KERNELS, MOVE, key_of
 
-        types = {"table": "*i64", "jpegs": "*i64", "lanes": "*i32", "tables": "*i32", "coefficients": "*i16"}
-        cases = [(name, {}) for name in ("entropy", "transform", "to_rgb")]
-        cases += [(name, {"IN": n, "OUT": n}) for name in KERNELS for n in range(3)]
-        cases += [("move", {"IN": n % 3, "OUT": (n + 2) % 5}) for n in range(5)] + [("convolve", {"IN": 0, "OUT": 2})]
-        for name, constants in cases:
-            kernel, options = kernel_named(name), launch_settings(name, False)
-            constants["BLOCK"] = options.pop("BLOCK")
-            signature = {arg: "constexpr" if arg in constants else types.get(arg, "i32") for arg in kernel.arg_names}
+        cases = [(kernel, 0, 0) for kernel in range(MOVE)]
+        cases += [(kernel, n, n) for kernel in range(MOVE, len(KERNELS)) for n in range(3)]
+        cases += [(MOVE, n % 3, (n + 2) % 5) for n in range(5)] + [(CONVOLVE, 0, 2)]
+        for case in cases:
             for capability in (80, 90):
-                target = GPUTarget("cuda", capability, 32)
-                print(len(triton.compile(ASTSource(kernel, signature, constants), target, options).asm["cubin"]))
+                print(len(compiled(key_of(0, *case), capability).asm["cubin"]))
     """
     sizes = run_python(program, env=COMPILED | {"TRITON_CACHE_DIR": str(tmp_path)}, timeout=900).split()
     assert len(sizes) == 72

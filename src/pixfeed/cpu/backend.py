@@ -12,7 +12,7 @@ from pixfeed.cpu.clahe import clahe
 from pixfeed.cpu.convert import convert_pixels
 from pixfeed.cpu.copy import copy_pixels
 from pixfeed.cpu.filters import filter_pixels
-from pixfeed.cpu.interpreter import Program, Workspace, keep_pixels, run_alone, run_sources
+from pixfeed.cpu.interpreter import Program, Workspace, keep_pixels, repeat_picture, run_alone, run_sources
 from pixfeed.cpu.levels import equalize, stretch
 from pixfeed.cpu.measure import measure
 from pixfeed.cpu.noise import add_noise, erase
@@ -128,10 +128,14 @@ class Execution:
 
     def aim(self, first_slot: int, images: NDArray[Any], plan: int = 0) -> None:
         """Send consecutive slots to the top left corners of a dense (n, H, W, C) array."""
-        targets = self.targets[plan][first_slot : first_slot + len(images)]
-        targets[:] = picture_of(images)
-        if len(images) > 1:
-            targets["data"] += np.arange(len(images)) * images.strides[0]
+        self.aim_at(plan, first_slot, len(images), picture_of(images), images.strides[0])
+
+    def aim_at(self, plan: int, first_slot: int, count: int, first: tuple[int, ...], stride: int) -> None:
+        """The same, for pictures like the `first` that lie `stride` bytes apart."""
+        targets = self.targets[plan][first_slot : first_slot + count]
+        targets[0] = first
+        if count > 1:
+            repeat_picture.entry(address_of(targets), count, stride)
 
     def costs(self) -> NDArray[np.float64]:
         """Rough seconds per source, to cut work into pieces of a useful length."""

@@ -10,8 +10,8 @@ from pixfeed.cpu.resample import whole_strips
 from pixfeed.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.native.bits import prefetch
 from pixfeed.native.buffer import Buffer, reserve
-from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Struct, cast, itemsize
+from pixfeed.native.compiler import brief_routine, call_at, helper, routine
+from pixfeed.native.memory import Floats, Ints, Pointer, Struct, assign, cast, itemsize
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
 from pixfeed.native.system import nanoseconds
@@ -171,3 +171,12 @@ def run_alone(program: Pointer[Program], workspace: Workspace, source: int, imag
         own.targets[row].data = start
         start += last.y.size * own.targets[row].row_pitch * dtype_size(last.mode)
     return run_sources(program, 1, workspace, source, source + 1)
+
+
+@brief_routine
+def repeat_picture(pictures: Pointer[Picture], count: int, stride: int) -> int:
+    """Make the others like the first, each `stride` bytes further on."""
+    for number in range(1, count):
+        assign(pictures[number], pictures[0])
+        pictures[number].data = pictures[0].data + number * stride
+    return 0

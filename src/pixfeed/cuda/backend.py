@@ -39,6 +39,8 @@ class DeviceExecution(Execution):
         super().__init__(plans, inputs)
         self._device = device
         self._outputs: list[tuple[int, Block, Room, Any]] = []  # the last is a weak reference
+        self._constants = np.concatenate([plan.constants for plan in plans]).view(np.uint8)
+        self._constants_at = np.cumsum([0, *(plan.constants.nbytes for plan in plans)])
 
     def _kernels(self, plan: Plan) -> list[int] | int:
         return 0
@@ -50,9 +52,8 @@ class DeviceExecution(Execution):
     def output(self, number: int, block: Block, room: Room) -> Any:
         plan = self.plans[number]
         images = self._device.empty(block.shape(plan.channels, room), plan.dtype, block.padded)
-        targets = self.targets[number][block.first : block.end]
-        targets[:] = picture_of_tensor(images.permute(0, 2, 3, 1) if room.channels_first else images)
-        targets["data"] += np.arange(len(images)) * (images.stride(0) * images.element_size())
+        picture = picture_of_tensor(images.permute(0, 2, 3, 1) if room.channels_first else images)
+        self.aim_at(number, block.first, images.shape[0], picture, images.stride(0) * images.element_size())
         self._outputs.append((number, block, room, weakref.ref(images)))
         return images
 
@@ -60,12 +61,15 @@ class DeviceExecution(Execution):
         """The host's share."""
         table = self.inputs.table
         on_host = np.isin(table["kind"], (OTHER, *HOST_LOADERS))
-        per_pixel = np.select([on_host, table["kind"] == JPEG], [15e-9, 0.25e-9], 0.1e-9)
+        per_pixel = np.select([on_host, table["kind"] == JPEG], [15e-9, 0.5e-9], 0.1e-9)
         return np.asarray(per_pixel * table["height"] * table["width"] + 1e-6 * sum(p.copies for p in self.plans))
 
     def run(self, first: int, end: int) -> list[RowError]:
         errors, sources, table = [], np.arange(first, end), self.inputs.table
         self._run_waves(sources)
+        trim_workspace()
+        if not table["status"][first:end].any():
+            return []
         foreign, decoded, held = sources[table["status"][first:end] == FOREIGN].tolist(), [], []
         for source in foreign:
             try:
@@ -77,17 +81,15 @@ class DeviceExecution(Execution):
                 self._run_waves(np.array(decoded, np.int64))
                 decoded, held = [], []
         failed = {*sources[table["status"][first:end] != DONE].tolist()} - {error.row for error in errors}
-        trim_workspace()
         return errors + [self._error(source) for source in failed]
 
     def _run_waves(self, sources: NDArray[np.int64]) -> None:
-        staging, constants = _staging(self._device), [plan.constants for plan in self.plans]
+        staging, plans = _staging(self._device), (self._address, len(self.plans), self._constants_at)
         while len(sources):
-            places = staging.begin(constants)
-            taken = fill_wave(
-                staging.wave, reader_address(), self._address, len(self.plans), places, sources, len(sources)
-            )
-            self.inputs.table["status"][staging.run()] = FOREIGN
+            staging.begin(self._constants)
+            taken = fill_wave(staging.wave, reader_address(), *plans, sources, len(sources))
+            if overflowed := staging.run():
+                self.inputs.table["status"][overflowed] = FOREIGN
             if not taken:
                 self._run_on_host(int(sources[0]))
             sources = sources[max(taken, 1) :]

@@ -3,18 +3,19 @@
 Each thread waits for its own work on the GPU, without the GIL. So a batch is complete when it is handed over.
 """
 
+import functools
+import itertools
 import os
-import queue
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
+from pixfeed.cuda.driver import SLOTS, CudaDriver, Driver
+from pixfeed.cuda.interpreting import Interpreter
 from pixfeed.errors import extra
 from pixfeed.machine import free_memory
 from pixfeed.tensors import is_tensor
-
-SLOTS = 3  # waves on the device at once: one uploading, one running, and one to spare
 
 
 def checked_device(device: Any) -> str | None:
@@ -25,7 +26,7 @@ def checked_device(device: Any) -> str | None:
     if kind != "cuda" or not (number.isdigit() or name == "cuda"):
         raise ValueError(f'device must be "cpu", "cuda" or such as "cuda:1", not {device!r}')
     torch = extra("torch", "torch", f"device={name!r}")
-    if not (_is_interpreted() or torch.cuda.is_available()):
+    if not (_is_interpreted() or (torch.version.cuda and torch.cuda.is_available())):
         raise RuntimeError(
             f'device={name!r} needs a CUDA GPU, and PyTorch finds none. To run without one, give device="cpu"'
         )
@@ -42,10 +43,9 @@ def _is_interpreted() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-@dataclass
-class Slot:
-    stream: Any
-    memory: Any = None  # grows to the largest wave's
+@functools.cache
+def _driver(ordinal: int | None) -> Driver:
+    return Interpreter() if ordinal is None else CudaDriver(ordinal)
 
 
 class Device:
@@ -53,50 +53,48 @@ class Device:
         self.torch, self.is_interpreted = extra("torch", "torch", name), _is_interpreted()
         self.name = name
         self.place = self.torch.device("cpu" if self.is_interpreted else name)
-        # PyTorch reuses memory within its stream at once. So what other streams write comes from one that runs nothing.
-        self._outputs, self._finishing = self._new_stream(), self._new_stream()
-        self._slots: queue.LifoQueue[Slot] = queue.LifoQueue()
-        for _ in range(SLOTS):
-            self._slots.put(Slot(self._new_stream()))
+        self.driver = driver = _driver(self.place.index)
+        handles = driver.streams if isinstance(driver, CudaDriver) else [None] * (SLOTS + 2)
+        streams = [handle and self.torch.cuda.ExternalStream(handle, self.place) for handle in handles]
+        # PyTorch reuses memory within its stream at once. So what other streams write comes from one that is left idle.
+        *self._queues, self._outputs, self._finishing = streams
+        self._memories, self._turns = [self.torch.empty(0)] * SLOTS, itertools.cycle(range(SLOTS))
+        self._growing = threading.Lock()
 
-    def _new_stream(self) -> Any:
-        return None if self.is_interpreted else self.torch.cuda.Stream(self.place)
+    def _on(self, stream: Any) -> AbstractContextManager[Any]:
+        """A new Stream each time, since it notes in itself what to go back to. `torch.cuda.stream` is slow."""
+        if stream is None:
+            return nullcontext()
+        own: AbstractContextManager[Any] = self.torch.Stream(stream.stream_id, stream.device_index, stream.device_type)
+        return own
 
     @contextmanager
-    def _on(self, stream: Any, waits: bool = True) -> Iterator[None]:
-        if stream is None:
-            yield
-            return
-        with self.torch.cuda.device(self.place), self.torch.cuda.stream(stream):
+    def _ended_on(self, stream: Any) -> Iterator[None]:
+        with self._on(stream):
             try:
                 yield
             finally:
-                if waits:
+                if stream is not None:
                     done = self.torch.cuda.Event(blocking=True)  # the default way spins on a core
                     done.record(stream)
                     done.synchronize()
 
     def finishing(self) -> AbstractContextManager[None]:
         """For work on batches. It has ended when the block does."""
-        return self._on(self._finishing)
+        return self._ended_on(self._finishing)
 
-    @contextmanager
-    def slot(self, size: int) -> Iterator[Any]:
-        """`size` bytes, and a stream whose work has ended when the block does."""
-        slot = self._slots.get()
-        try:
-            with self._on(slot.stream):
-                if slot.memory is None or len(slot.memory) < size:
-                    slot.memory = None
-                    slot.memory = self.torch.empty(
-                        1 << max(size - 1, 1 << 20).bit_length(), dtype=self.torch.uint8, device=self.place
-                    )
-                yield slot.memory
-        finally:
-            self._slots.put(slot)
+    def slot(self, size: int) -> tuple[int, Any]:
+        """One of the driver's queues, and its memory, which grows to the largest wave's."""
+        queue = next(self._turns)
+        if self._memories[queue].numel() < size:
+            with self._growing, self._on(self._queues[queue]):
+                if self._memories[queue].numel() < size:
+                    size = 1 << max(size - 1, 1 << 20).bit_length()
+                    self._memories[queue] = self.torch.empty(size, dtype=self.torch.uint8, device=self.place)
+        return queue, self._memories[queue]
 
     def empty(self, shape: tuple[int, ...], dtype: str, zeroed: bool = False) -> Any:
-        with self._on(self._outputs, waits=zeroed):
+        with (self._ended_on if zeroed else self._on)(self._outputs):
             make = self.torch.zeros if zeroed else self.torch.empty
             return make(shape, dtype=getattr(self.torch, dtype), device=self.place)
 
@@ -111,20 +109,24 @@ class Device:
     def free_memory(self) -> int:
         return free_memory() if self.is_interpreted else int(self.torch.cuda.mem_get_info(self.place)[0])
 
-    def moved(self, value: Any) -> Any:
-        """Host tensors, alone or in lists, on the device. Call it while `finishing`."""
+    def moved(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """With host tensors, alone or in lists, on the device. PyTorch waits for each upload."""
+        with self._on(self._outputs):
+            return {name: self._moved(value) for name, value in fields.items()}
+
+    def _moved(self, value: Any) -> Any:
         if isinstance(value, list):
-            on_host = all(is_tensor(one) and one.ndim and one.device.type == "cpu" for one in value)
+            on_host = all(is_tensor(one) and one.ndim and one.is_cpu for one in value)
             if on_host and len({(one.dtype, one.shape[1:]) for one in value}) == 1:  # one upload for all
                 return list(self.torch.cat(value).to(self.place).split([len(one) for one in value]))
-            return [self.moved(one) for one in value]
-        return value.to(self.place) if is_tensor(value) else value
+            return [self._moved(one) for one in value]
+        return value.to(self.place) if is_tensor(value) and value.device != self.place else value
 
     def hand_over(self, batch: Any) -> None:
         """On the consumer's thread: keep the batch's memory from reuse until that thread's stream is done with it."""
         if self.is_interpreted:
             return
-        stream, storages = self.torch.cuda.current_stream(self.place), {}
+        stream, storages = self.torch.accelerator.current_stream(self.place.index), {}
         for tensor in _tensors(batch):
             storages[tensor.untyped_storage().data_ptr()] = tensor
         for tensor in storages.values():

@@ -23,8 +23,8 @@ def constants(*values: Any) -> Any:
     return [tl.constexpr(value) for value in values]
 
 
-SOURCE, TARGET, TABLE, CONSTANTS, AUX, Y, X, MODE, COUNT, VARIANT, TASK = words(
-    Task, "source", "target", "table", "constants", "aux", "y", "x", "mode", "count", "variant"
+SOURCE, TARGET, TABLE, CONSTANTS, AUX, Y, X, MODE, COUNT, VARIANT, TAPS, _ = words(
+    Task, "source", "target", "table", "constants", "aux", "y", "x", "mode", "count", "variant", "taps"
 )
 DATA, CHANNELS, ROW_PITCH, PIXEL_PITCH, PLANE_PITCH, _ = words(
     Picture, "data", "channels", "row_pitch", "pixel_pitch", "plane_pitch"
@@ -37,6 +37,16 @@ VALUES, _ = words(Operation, "values", size=4)
 UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = constants(*range(len(primitives.DTYPES)))
 CONSTANT, EDGE, SYMMETRIC = constants(geometry.CONSTANT, geometry.EDGE, geometry.SYMMETRIC)
 ROUNDER = tl.constexpr(float(np.float32(1.5 * 2**23)))
+
+
+@triton.jit
+def words_at(address: tl.tensor) -> Any:
+    return address.to(tl.int64).to(tl.pointer_type(tl.int64))
+
+
+@triton.jit
+def own_task(table: tl.tensor) -> Any:
+    return words_at(tl.load(words_at(table) + tl.program_id(0)))
 
 
 @triton.jit
@@ -86,7 +96,7 @@ def fold(place: tl.tensor, length: tl.tensor, border: tl.tensor) -> Any:
     elif border != CONSTANT:
         repeated = (border == SYMMETRIC).to(tl.int32)
         period = tl.maximum(2 * (length - 1 + repeated), 1)
-        within = (place % period + period) % period
+        within = tl.where(place < 0, -place - repeated, place) % period
         pixel = tl.where(within < length, within, period - repeated - within)
     return pixel
 
@@ -125,3 +135,27 @@ def put(out: tl.tensor, values: tl.tensor, live: tl.tensor, TYPE: tl.constexpr, 
         tl.store(out, half.to(tl.uint16), live)
     else:
         tl.store(out, values.to(out.dtype.element_ty), live)
+
+
+@triton.jit
+def load_three(given: tl.tensor, pitch: tl.tensor, live: tl.tensor, channels: tl.tensor, AS: tl.constexpr) -> Any:
+    """The next three of so many channels, with zeros for those that there are not."""
+    return (
+        tl.load(given, live, 0).to(AS),
+        tl.load(given + pitch, live & (channels > 1), 0).to(AS),
+        tl.load(given + 2 * pitch, live & (channels > 2), 0).to(AS),
+    )
+
+
+@triton.jit
+def put_three(
+    out: tl.tensor,
+    pitch: tl.tensor,
+    values: tl.tensor,
+    live: tl.tensor,
+    channels: tl.tensor,
+    TYPE: tl.constexpr,
+    ROUNDING: tl.constexpr = 0.0,
+) -> None:
+    for number in tl.static_range(3):
+        put(out + number * pitch, values[number], live & (channels > number), TYPE, ROUNDING)

@@ -21,8 +21,8 @@ from pixfeed.cuda.fields import (
     SOURCE,
     STEP,
     TABLE,
+    TAPS,
     TARGET,
-    TASK,
     UINT8,
     VARIANT,
     X,
@@ -31,12 +31,16 @@ from pixfeed.cuda.fields import (
     constants,
     floats_at,
     fold,
+    load_three,
+    own_task,
     picture,
     pixel_count,
     places,
     put,
+    put_three,
     small,
     words,
+    words_at,
 )
 from pixfeed.plan import geometry
 from pixfeed.plan.table import Projection
@@ -57,13 +61,13 @@ def _along(task: tl.tensor, axis: tl.tensor, place: tl.tensor, border: tl.tensor
     return small(task, axis + ORIGIN) + small(task, axis + DIRECTION) * pixel, pixel >= 0
 
 
-@triton.jit(do_not_specialize=["first"])
-def move(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """Crop, flip and pad by the border `mode`, with the fill at `constants`. `aux` has gains and then biases, or is 0.
 
     With `variant`, the channels are reversed.
     """
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
     channels, border, fills, gains = (
@@ -91,52 +95,61 @@ def move(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr
             put(out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch, values, live, OUT)
 
 
-@triton.jit(do_not_specialize=["first"])
-def weigh(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def _half_of(pair: tl.tensor, WHICH: tl.constexpr, TYPE: tl.constexpr) -> Any:
+    """One of two neighbouring weights. For bytes they are Pillow's integers."""
+    if TYPE == UINT8:
+        low, high = (pair >> 16 * WHICH).to(tl.int16), (pair >> 32 + 16 * WHICH).to(tl.int16)
+        weight = low.to(tl.int32) + (high.to(tl.int32) << LOW_PART)
+    else:
+        weight = (pair >> 32 * WHICH).to(tl.int32).to(tl.float32, bitcast=True)
+    return weight
+
+
+@triton.jit
+def _level(total: tl.tensor, TYPE: tl.constexpr) -> Any:
+    return (total >> WHOLE_WEIGHT).to(tl.float32) if TYPE == UINT8 else total
+
+
+@triton.jit
+def weigh(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """One pass of a resize, along the axis `mode`. It reads a Filter: its firsts and counts at `table`, its weights at
-    `constants`, its pitch in `count` and its direction in `variant`.
+    `constants`, its pitch in `count`, its direction in `variant` and its largest count in `taps`.
     """
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
-    down, firsts = small(task, MODE) == DOWN, tl.load(task + TABLE).to(tl.pointer_type(tl.int64))
-    counts, weights = firsts + tl.where(down, small(task, Y + SIZE), small(task, X + SIZE)), floats_at(task, CONSTANTS)
+    down, firsts = small(task, MODE) == DOWN, words_at(tl.load(task + TABLE))
+    counts, pairs = firsts + small(task, tl.where(down, Y, X) + SIZE), words_at(tl.load(task + CONSTANTS))
     along, other = tl.where(down, row_pitch, pixel_pitch), tl.where(down, pixel_pitch, row_pitch)
-    step = along * small(task, VARIANT)
+    step, pitch, taps = along * small(task, VARIANT), small(task, COUNT) // 2, small(task, TAPS)
+    channels = small(task, TARGET + CHANNELS)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
         place = tl.where(down, y, x)
-        count, own = tl.load(counts + place, live, 0).to(tl.int32), weights + place * tl.load(task + COUNT)
+        count, own = tl.load(counts + place, live, 0).to(tl.int32), pairs + place * pitch
         given = pixels + tl.load(firsts + place, live, 0) * along + tl.where(down, x, y) * other
-        for channel in range(small(task, TARGET + CHANNELS)):
-            plane, target = (
-                given + channel * plane_pitch,
-                out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch,
-            )
-            if IN == UINT8:  # Pillow's integers
-                whole, parts = tl.full([BLOCK], HALF, tl.int32), own.to(tl.pointer_type(tl.int16))
-                for tap in range(tl.max(count)):
-                    part, counted = parts + (2 * tap - tap % 2), tap < count
-                    weight = tl.load(part, counted, 0).to(tl.int32) + (
-                        tl.load(part + 2, counted, 0).to(tl.int32) << LOW_PART
-                    )
-                    whole += weight * tl.load(plane + tap * step, counted, 0).to(tl.int32)
-                tl.store(target, tl.minimum(tl.maximum(whole >> WHOLE_WEIGHT, 0), 255).to(tl.uint8), live)
-            else:
-                total = tl.zeros([BLOCK], tl.float32)
-                for tap in range(tl.max(count)):
-                    total += tl.load(own + tap, tap < count, 0.0) * tl.load(plane + tap * step, tap < count, 0).to(
-                        tl.float32
-                    )
-                put(target, total, live, OUT, 0.5)
+        for channel in range(0, channels, 3):
+            red = tl.full([BLOCK], HALF, tl.int32) if IN == UINT8 else tl.zeros([BLOCK], tl.float32)
+            green, blue, at = red, red, given + channel * plane_pitch
+            for first in range(0, taps, 2):
+                pair = tl.load(own + first // 2, live, 0)
+                for tap in tl.static_range(2):
+                    weight = _half_of(pair, tap, IN)
+                    values = load_three(at, plane_pitch, first + tap < count, channels - channel, weight.dtype)
+                    red, green, blue = red + weight * values[0], green + weight * values[1], blue + weight * values[2]
+                    at += step
+            target = out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch
+            totals = _level(red, IN), _level(green, IN), _level(blue, IN)
+            put_three(target, out_plane_pitch, totals, live, channels - channel, OUT, 0.5)
 
 
-@triton.jit(do_not_specialize=["first"])
-def convolve(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def convolve(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """A symmetric filter along the axis `mode`, with the border `variant`. `table` has the middle weight and `count`
     more.
     """
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
     down, border, weights, reach = (
@@ -146,6 +159,7 @@ def convolve(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.const
         small(task, COUNT),
     )
     axis, along = tl.where(down, Y, X), tl.where(down, row_pitch, pixel_pitch)
+    length, channels = small(task, axis + LENGTH), small(task, TARGET + CHANNELS)
     corner = pixels + small(task, Y + ORIGIN) * row_pitch + small(task, X + ORIGIN) * pixel_pitch
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
@@ -153,13 +167,21 @@ def convolve(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.const
             tl.where(down, y, x) + small(task, axis + OFFSET),
             corner + tl.where(down, x * pixel_pitch, y * row_pitch),
         )
-        for channel in range(small(task, TARGET + CHANNELS)):
-            total = tl.zeros([BLOCK], tl.float32)
+        for channel in range(0, channels, 3):
+            red, green, blue = (
+                tl.zeros([BLOCK], tl.float32),
+                tl.zeros([BLOCK], tl.float32),
+                tl.zeros([BLOCK], tl.float32),
+            )
             for tap in range(-reach, reach + 1):
-                pixel = fold(place + tap, small(task, axis + LENGTH), border)
-                values = tl.load(line + pixel * along + channel * plane_pitch, live, 0).to(tl.float32)
-                total += values * tl.load(weights + tl.maximum(tap, -tap))
-            put(out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch, total, live, OUT, 0.5)
+                given, weight = (
+                    line + fold(place + tap, length, border) * along,
+                    tl.load(weights + tl.maximum(tap, -tap)),
+                )
+                values = load_three(given + channel * plane_pitch, plane_pitch, live, channels - channel, tl.float32)
+                red, green, blue = red + weight * values[0], green + weight * values[1], blue + weight * values[2]
+            target = out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch
+            put_three(target, out_plane_pitch, (red, green, blue), live, channels - channel, OUT, 0.5)
 
 
 @triton.jit
@@ -189,12 +211,12 @@ def _weight(fraction: tl.tensor, tap: tl.tensor, mode: tl.tensor, a: tl.tensor) 
     return tl.where(mode == BICUBIC, tl.where(distance < 1, near, far), tl.where(mode == NEAREST, 1.0, 1 - distance))
 
 
-@triton.jit(do_not_specialize=["first"])
-def sample(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """The Tile at `table`, by the interpolation `mode`, with the fill at `constants`. The axes' lengths are its
     window's, which has a border of `count` pixels in the source. `variant` says whether it antialiases.
     """
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
     tile, mode, border = tl.load(task + TABLE).to(tl.pointer_type(tl.float64)), small(task, MODE), small(task, COUNT)

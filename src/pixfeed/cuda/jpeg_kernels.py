@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import triton
 import triton.language as tl
 
-from pixfeed.cuda.fields import UINT8, constants, picture, small, words
+from pixfeed.cuda.fields import UINT8, constants, picture, small, words, words_at
 from pixfeed.cuda.tasks import Jpeg, Lane
 from pixfeed.jpeg import colour, huffman, idct
 from pixfeed.native.picture import Region
 
-WORDS, TABLES, QUANT, SAMPLES, PICTURE, WORD_COUNT, TABLE_AT, SUBTABLES_AT, INTERVAL, COMPONENTS, JPEG = words(
+WORDS, TABLES, QUANT, SAMPLES, PICTURE, WORD_COUNT, TABLE_NUMBERS, SUBTABLES_AT, INTERVAL, COMPONENTS, JPEG = words(
     Jpeg,
     "words",
     "tables",
@@ -19,68 +18,56 @@ WORDS, TABLES, QUANT, SAMPLES, PICTURE, WORD_COUNT, TABLE_AT, SUBTABLES_AT, INTE
     "samples",
     "picture",
     "word_count",
-    "table_at",
+    "table_numbers",
     "subtables_at",
     "interval",
     "components",
 )
-ACROSS, DOWN, MCU_BLOCKS, MCUS, FIRST_BLOCK, HEIGHT, WIDTH, _ = words(
-    Jpeg, "across", "down", "mcu_blocks", "mcus", "first_block", "height", "width"
+ACROSS, DOWN, MCU_BLOCKS, MCUS, COEFFICIENTS, HEIGHT, WIDTH, _ = words(
+    Jpeg, "across", "down", "mcu_blocks", "mcus", "coefficients", "height", "width"
 )
 TRANSPOSED, REVERSE_ROWS, REVERSE_COLUMNS, WANTED, OVERFLOWED, _ = words(
     Jpeg, "transposed", "reverse_rows", "reverse_columns", "wanted", "overflowed"
 )
-AT, PREDICTORS, LANE_BLOCK, BLOCKS, LANE_JPEG, MCU, LANE = words(
-    Lane, "at", "predictors", "first_block", "blocks", "jpeg", "mcu", size=4
+AT, PREDICTORS, LANE_BLOCK, BLOCKS, LANE_JPEG, BEFORE_RESTART, LANE = words(
+    Lane, "at", "predictors", "first_block", "blocks", "jpeg", "before_restart", size=4
 )
 TOP, LEFT, BOTTOM, RIGHT, _ = words(Region, "top", "left", "bottom", "right")
 PEEK, REST, REST_MASK, NARROW = constants(huffman.PEEK, huffman.REST, (1 << huffman.REST) - 1, colour.NARROW)
+EVEN, ODD = constants(sum(idct.EVEN, ()), sum(idct.ODD, ()))
+IN_ZIGZAG = tl.constexpr(tuple(idct.ZIGZAG.index((row, column)) for row in range(8) for column in range(8)))
 
 
-def transform_tables() -> np.ndarray:
-    """Each coefficient's place in the zigzag, and then one pass of the inverse transform as a matrix."""
-    zigzag, even, odd = (
-        np.argsort([8 * row + column for row, column in idct.ZIGZAG]),
-        np.array(idct.EVEN),
-        np.array(idct.ODD),
-    )
-    matrix = np.empty((8, 8), np.int32)
-    matrix[:, 0::2], matrix[:, 1::2] = np.vstack([even, even[::-1]]), np.vstack([odd, -odd[::-1]])
-    return np.append(zigzag, matrix).astype(np.int32)
+@triton.jit
+def entropy(jpegs: tl.tensor, lanes: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Each lane stores its blocks' coefficients. Every symbol moves it on, and its reads are kept within its bits.
 
-
-@triton.jit(do_not_specialize=["count"])
-def entropy(lanes: tl.tensor, count: tl.tensor, jpegs: tl.tensor, coefficients: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Each lane stores its blocks' coefficients. Every symbol moves it on, and its reads are kept within its bits."""
+    A lane's time is that of its loads, one after another. So all but the table's entry are in registers beforehand.
+    """
     number = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    lane = lanes + tl.minimum(number, count - 1) * LANE
-    at, mcu, left = tl.load(lane + AT), tl.load(lane + MCU), tl.where(number < count, tl.load(lane + BLOCKS), 0)
+    lane = lanes.to(tl.int64).to(tl.pointer_type(tl.int32)) + tl.minimum(number, count - 1) * LANE
+    at, left = tl.load(lane + AT), tl.where(number < count, tl.load(lane + BLOCKS), 0)
     luma, blue, red = tl.load(lane + PREDICTORS), tl.load(lane + PREDICTORS + 1), tl.load(lane + PREDICTORS + 2)
-    out, jpeg = coefficients + tl.load(lane + LANE_BLOCK).to(tl.int64) * 64, jpegs + tl.load(lane + LANE_JPEG) * JPEG
-    bits, tables = (
-        tl.load(jpeg + WORDS).to(tl.pointer_type(tl.uint32)),
-        tl.load(jpeg + TABLES).to(tl.pointer_type(tl.int32)),
-    )
-    last_word, subtables, interval = small(jpeg, WORD_COUNT) - 2, small(jpeg, SUBTABLES_AT), small(jpeg, INTERVAL)
+    jpeg, before_restart = words_at(jpegs) + tl.load(lane + LANE_JPEG) * JPEG, tl.load(lane + BEFORE_RESTART)
+    out = tl.load(jpeg + COEFFICIENTS).to(tl.pointer_type(tl.int16)) + tl.load(lane + LANE_BLOCK) * 64
+    bits = tl.load(jpeg + WORDS).to(tl.pointer_type(tl.uint32))
+    tables, table_numbers = tl.load(jpeg + TABLES).to(tl.pointer_type(tl.int32)), small(jpeg, TABLE_NUMBERS)
+    last_word, subtables, interval = small(jpeg, WORD_COUNT) - 3, small(jpeg, SUBTABLES_AT), small(jpeg, INTERVAL)
     mcu_blocks, luma_blocks = small(jpeg, MCU_BLOCKS), small(jpeg, ACROSS) * small(jpeg, DOWN)
     place, block = tl.full([BLOCK], -1, tl.int32), tl.zeros([BLOCK], tl.int32)  # in the zigzag, and in the MCU
+    held = tl.minimum(at >> 5, last_word)
+    first, second, third = tl.load(bits + held), tl.load(bits + held + 1), tl.load(bits + held + 2)
     while tl.max(left) > 0:
         for _ in tl.static_range(4):  # asking every lane whether it is done costs more than a symbol
-            live, component, word_at = (
-                left > 0,
-                tl.maximum(block - luma_blocks + 1, 0),
-                bits + tl.minimum(at >> 5, last_word),
-            )
-            pair = (tl.load(word_at).to(tl.uint64) << 32) | tl.load(word_at + 1).to(tl.uint64)
+            live, is_dc, component = left > 0, place < 0, tl.maximum(block - luma_blocks + 1, 0)
+            pair = (first.to(tl.uint64) << 32) | second.to(tl.uint64)
             word = ((pair << (at & 31).to(tl.uint64)) >> 32).to(tl.uint32)
-            table = small(jpeg, TABLE_AT + 2 * component + (place >= 0).to(tl.int32))
+            table = (table_numbers >> 8 * component + tl.where(is_dc, 0, 4) & 15) << PEEK
             entry = tl.load(tables + table + (word >> (32 - PEEK)).to(tl.int32))
             further = subtables + ((entry >> 16) << REST) + ((word >> 15).to(tl.int32) & REST_MASK)
-            entry = tl.where((entry & 255) == 0, tl.load(tables + further, (entry & 255) == 0, 1), entry)
-            value = (
-                ((word >> (32 - (entry & 255)).to(tl.uint32)).to(tl.int32) + (entry >> 16)).to(tl.int16).to(tl.int32)
-            )
-            is_dc, moves = place < 0, (entry >> 8) & 255
+            entry = tl.load(tables + further, (entry & 255) == 0, entry)
+            taken, moves = entry & 255, (entry >> 8) & 255
+            value = ((word >> (32 - taken).to(tl.uint32)).to(tl.int32) + (entry >> 16)).to(tl.int16).to(tl.int32)
             luma += tl.where(is_dc & (component == 0), value, 0)
             blue += tl.where(is_dc & (component == 1), value, 0)
             red += tl.where(is_dc & (component == 2), value, 0)
@@ -88,12 +75,17 @@ def entropy(lanes: tl.tensor, count: tl.tensor, jpegs: tl.tensor, coefficients: 
             place += moves
             tl.store(out + place, value.to(tl.int16), live & (moves > 0) & (place < 64))
             ends = (live & ((moves == 0) | (place >= 63))).to(tl.int32)
-            at, left, out, block = at + tl.where(live, entry & 255, 0), left - ends, out + 64 * ends, block + ends
+            at, left, out, block = at + tl.where(live, taken, 0), left - ends, out + 64 * ends, block + ends
             place = tl.where((ends != 0) | (left == 0), -1, place)
-            mcu += (block == mcu_blocks).to(tl.int32)
-            restarts = (block == mcu_blocks) & (interval > 0) & (mcu % tl.maximum(interval, 1) == 0)
-            at, block = tl.where(restarts, (at + 7) & -8, at), tl.where(block == mcu_blocks, 0, block)
+            before_restart -= (block == mcu_blocks).to(tl.int32)
+            restarts, block = before_restart == 0, tl.where(block == mcu_blocks, 0, block)
+            at, before_restart = tl.where(restarts, (at + 7) & -8, at), tl.where(restarts, interval, before_restart)
             luma, blue, red = tl.where(restarts, 0, luma), tl.where(restarts, 0, blue), tl.where(restarts, 0, red)
+            passed = tl.minimum(at >> 5, last_word) - held  # two words at most, with a restart
+            held += passed
+            first = tl.where(passed == 0, first, tl.where(passed == 1, second, third))
+            second = tl.load(bits + held + 1, passed > 1, tl.where(passed == 0, second, third))
+            third = tl.load(bits + held + 2, passed > 0, third)
 
 
 @triton.jit
@@ -107,40 +99,60 @@ def _window(jpeg: tl.tensor) -> Any:
 
 
 @triton.jit
-def transform(jpegs: tl.tensor, coefficients: tl.tensor, tables: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Dequantise and transform BLOCK blocks at a time. A file whose sums could overflow is marked for Pillow."""
-    jpeg, eight = jpegs + tl.program_id(0) * JPEG, tl.arange(0, 8)
+def _sixty_four(given: tl.tensor, live: tl.tensor) -> Any:
+    """So many int16, loaded four at a time."""
+    values = ()
+    for number in tl.static_range(16):
+        four = tl.load(given + number, live, 0)
+        for part in tl.static_range(4):
+            values += ((four >> 16 * part).to(tl.int16),)
+    return values
+
+
+@triton.jit
+def _pass(
+    values: tl.tensor, FIRST: tl.constexpr, STEP: tl.constexpr, ROUNDING: tl.constexpr, SHIFT: tl.constexpr
+) -> Any:
+    """The inverse transform of eight of the values."""
+    front, back = (), ()
+    for out in tl.static_range(4):
+        even, odd = values[FIRST] * EVEN[4 * out] + ROUNDING, values[FIRST + STEP] * ODD[4 * out]
+        for pair in tl.static_range(1, 4):
+            even += values[FIRST + 2 * pair * STEP] * EVEN[4 * out + pair]
+            odd += values[FIRST + (2 * pair + 1) * STEP] * ODD[4 * out + pair]
+        front, back = front + ((even + odd) >> SHIFT,), ((even - odd) >> SHIFT,) + back  # noqa: RUF005 (Triton has no `*`)
+    return front + back
+
+
+@triton.jit
+def transform(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Each thread transforms a block in its registers. A file whose sums could overflow is marked for Pillow."""
+    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG
     rows, columns, samples = _window(jpeg)
     across, down, mcu_blocks = small(jpeg, ACROSS), small(jpeg, DOWN), small(jpeg, MCU_BLOCKS)
-    given, quant = coefficients + tl.load(jpeg + FIRST_BLOCK) * 64, tl.load(jpeg + QUANT).to(tl.pointer_type(tl.int16))
-    y, x, count, overflows = (
-        eight[None, :, None],
-        eight[None, None, :],
-        rows * columns * mcu_blocks,
-        tl.zeros([], tl.int32),
-    )
-    for start in range(tl.program_id(1) * BLOCK, count, tl.num_programs(1) * BLOCK):
-        block = (start + tl.arange(0, BLOCK))[:, None, None]
-        mcu, within, live = block // mcu_blocks, block % mcu_blocks, block < count
+    given, quant = words_at(tl.load(jpeg + COEFFICIENTS)), words_at(tl.load(jpeg + QUANT))
+    for start in range(tl.program_id(1) * BLOCK, rows * columns * mcu_blocks, tl.num_programs(1) * BLOCK):
+        block = start + tl.arange(0, BLOCK)
+        mcu, within, live = block // mcu_blocks, block % mcu_blocks, block < rows * columns * mcu_blocks
         component = tl.maximum(within - across * down + 1, 0)
-        middle = tl.full([BLOCK, 8, 8], 1 << 10, tl.int32)
-        for frequency in tl.static_range(8):
-            place = tl.load(tables + 8 * frequency + x)
-            product = tl.load(given + block * 64 + place, live, 0) * tl.load(quant + component * 64 + place, live, 0)
-            middle += tl.load(tables + 64 + 8 * y + frequency) * product.to(tl.int16).to(tl.int32)
-        middle = middle >> 11
-        overflows |= tl.max(tl.abs(middle)) >> 14
-        matrix = tl.load(tables + 64 + 8 * eight[:, None] + eight[None, :])
-        sums = tl.sum(middle[:, :, None, :] * matrix[None, None, :, :], axis=3) + ((1 << 17) + (128 << 18))
+        coefficients, steps = _sixty_four(given + 16 * block, live), _sixty_four(quant + 16 * component, live)
+        products, by_column, largest = (), (), tl.zeros([BLOCK], tl.int32)
+        for place in tl.static_range(64):
+            products += ((coefficients[IN_ZIGZAG[place]] * steps[IN_ZIGZAG[place]]).to(tl.int32),)
+        for column in tl.static_range(8):
+            by_column += _pass(products, column, 8, 1 << 10, 11)
+        for place in tl.static_range(64):
+            largest |= tl.abs(by_column[place])
+        tl.store(jpeg + OVERFLOWED + 0 * block, 1, largest >> 14 != 0)
         wide, high = tl.where(component == 0, across, 1), tl.where(component == 0, down, 1)
-        own = tl.where(component == 0, within, 0)
-        plane = samples + tl.where(component == 0, 0, within) * (rows * columns * 64)
-        row, column = (mcu // columns * high + own // wide) * 8 + y, (mcu % columns * wide + own % wide) * 8 + x
-        tl.store(
-            plane + row * (columns * wide * 8) + column, tl.minimum(tl.maximum(sums >> 18, 0), 255).to(tl.uint8), live
-        )
-    if overflows != 0:
-        tl.store(jpeg + OVERFLOWED, 1)
+        own, pitch = tl.where(component == 0, within, 0), columns * wide  # in words of eight samples
+        out = words_at(samples) + tl.where(component == 0, 0, within) * (rows * columns * 8)
+        out += (mcu // columns * high + own // wide) * 8 * pitch + mcu % columns * wide + own % wide
+        for row in tl.static_range(8):
+            line, eight = _pass(by_column, row, 8, (1 << 17) + (128 << 18), 18), tl.zeros([BLOCK], tl.int64)
+            for column in tl.static_range(8):
+                eight |= _byte(line[column]).to(tl.int64) << 8 * column
+            tl.store(out + row * pitch, eight, live)
 
 
 @triton.jit
@@ -169,7 +181,7 @@ def _byte(values: tl.tensor) -> Any:
 @triton.jit
 def to_rgb(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
     """Write the wanted region of the upright picture."""
-    jpeg = jpegs + tl.program_id(0) * JPEG
+    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG
     rows, columns, samples = _window(jpeg)
     out, row_pitch, _, plane_pitch = picture(jpeg, PICTURE, UINT8)
     top, left = small(jpeg, WANTED + TOP), small(jpeg, WANTED + LEFT)
@@ -192,20 +204,19 @@ def to_rgb(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
         ).to(tl.int32)
         red, green, blue = luma, luma, luma
         if small(jpeg, COMPONENTS) == 3:
-            near, own = y >> (down - 1), x >> (across - 1)
-            far = tl.where(
-                (down == 2) & smooth, tl.minimum(tl.maximum(near + 2 * (y & 1) - 1, 0), (height - 1) >> 1), near
-            )
-            beside = tl.where(
-                (across == 2) & smooth, tl.minimum(tl.maximum(own + 2 * (x & 1) - 1, 0), (width - 1) >> 1), own
-            )
-            rounding = tl.where(across == 1, 4 + 4 * (y & 1), tl.where(down == 2, 8 - (x & 1), 4 + 4 * (x & 1)))
             plane, size = samples + across * down * rows * columns * 64 - first_column, rows * columns * 64
-            near, far = (near - first_row) * (columns * 8), (far - first_row) * (columns * 8)
-            cb, cr = (
-                _chroma(plane, near, far, own, beside, rounding, live),
-                _chroma(plane + size, near, far, own, beside, rounding, live),
-            )
+            near, own = y >> (down - 1), x >> (across - 1)
+            if across * down == 1:
+                given = plane + (near - first_row) * (columns * 8) + own
+                cb, cr = tl.load(given, live, 0).to(tl.int32) - 128, tl.load(given + size, live, 0).to(tl.int32) - 128
+            else:
+                far = tl.minimum(tl.maximum(near + 2 * (y & 1) - 1, 0), (height - 1) >> 1)
+                beside = tl.minimum(tl.maximum(own + 2 * (x & 1) - 1, 0), (width - 1) >> 1)
+                far, beside = tl.where((down == 2) & smooth, far, near), tl.where((across == 2) & smooth, beside, own)
+                rounding = tl.where(across == 1, 4 + 4 * (y & 1), tl.where(down == 2, 8 - (x & 1), 4 + 4 * (x & 1)))
+                near, far = (near - first_row) * (columns * 8), (far - first_row) * (columns * 8)
+                cb = _chroma(plane, near, far, own, beside, rounding, live)
+                cr = _chroma(plane + size, near, far, own, beside, rounding, live)
             red, blue = luma + ((91881 * cr + 32768) >> 16), luma + ((116130 * cb + 32768) >> 16)
             green = luma + ((32768 - 22554 * cb - 46802 * cr) >> 16)
         pixel = out + row * row_pitch + column

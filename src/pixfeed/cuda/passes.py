@@ -44,7 +44,7 @@ def _uploaded(wave: Wave, pointer: int) -> int:
 @helper
 def _set_weights(wave: Wave, task: Task, table: Filter, way: int) -> None:
     task.table, task.constants = _uploaded(wave, address(table.firsts)), _uploaded(wave, address(table.weights))
-    task.mode, task.count, task.variant = way, table.pitch, table.direction
+    task.mode, task.count, task.variant, task.taps = way, table.pitch, table.direction, table.most
 
 
 @routine

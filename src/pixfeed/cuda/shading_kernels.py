@@ -24,7 +24,6 @@ from pixfeed.cuda.fields import (
     SOURCE,
     TABLE,
     TARGET,
-    TASK,
     UINT8,
     VALUES,
     VARIANT,
@@ -33,12 +32,16 @@ from pixfeed.cuda.fields import (
     clipped,
     constants,
     floats_at,
+    load_three,
+    own_task,
     picture,
     pixel_count,
     places,
     put,
+    put_three,
     settled,
     small,
+    words_at,
 )
 from pixfeed.plan import primitives
 
@@ -91,10 +94,10 @@ def _bins(values: tl.tensor, white: tl.tensor, TYPE: tl.constexpr) -> Any:
     return bins
 
 
-@triton.jit(do_not_specialize=["first"])
-def tally(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """One program reads all that an operation sees, and leaves at `aux` what its `mode` asks for."""
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = _seen(task, IN)
     channels, width, mode, out = (
         small(task, SOURCE + CHANNELS),
@@ -140,10 +143,10 @@ def tally(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexp
         tl.store(out, grey.to(tl.float32))
 
 
-@triton.jit(do_not_specialize=["first"])
-def look_up(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def look_up(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """`aux` has a table for each channel."""
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     plane_pitch, out_plane_pitch = picture(task, SOURCE, IN)[3], picture(task, TARGET, IN)[3]
     white = tl.load(floats_at(task, TABLE) + VALUES)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
@@ -186,22 +189,22 @@ def _alone(
     return values
 
 
-@triton.jit(do_not_specialize=["first"])
-def tone(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def tone(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """`count` operations, on three channels at a time. `aux` has the mean grey, if the first needs it."""
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     plane_pitch, out_plane_pitch = picture(task, SOURCE, IN)[3], picture(task, TARGET, IN)[3]
     channels, kept = small(task, SOURCE + CHANNELS), small(task, TARGET + CHANNELS)
     operations, mean = (
-        tl.load(task + TABLE).to(tl.pointer_type(tl.int64)),
+        words_at(tl.load(task + TABLE)),
         tl.load(floats_at(task, AUX), tl.load(task + AUX) != 0, 0.0),
     )
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         given, out, _, _, live = _pair(task, start, IN, BLOCK)
         for channel in range(0, channels, 3):
-            red = tl.load(given + channel * plane_pitch, live, 0).to(tl.float32)
-            green = tl.load(given + (channel + 1) * plane_pitch, live & (channel + 1 < channels), 0).to(tl.float32)
-            blue = tl.load(given + (channel + 2) * plane_pitch, live & (channel + 2 < channels), 0).to(tl.float32)
+            red, green, blue = load_three(
+                given + channel * plane_pitch, plane_pitch, live, channels - channel, tl.float32
+            )
             for position in range(small(task, COUNT)):
                 kind, values = (
                     small(operations, position * OPERATION + OPERATION_MODE),
@@ -224,14 +227,12 @@ def tone(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr
                     settled(green, 0.0, white, IN),
                     settled(blue, 0.0, white, IN),
                 )
-            put(out + channel * out_plane_pitch, red, live, OUT)
-            put(out + (channel + 1) * out_plane_pitch, green, live & (channel + 1 < kept), OUT)
-            put(out + (channel + 2) * out_plane_pitch, blue, live & (channel + 2 < kept), OUT)
+            put_three(out + channel * out_plane_pitch, out_plane_pitch, (red, green, blue), live, kept - channel, OUT)
 
 
-@triton.jit(do_not_specialize=["first"])
-def sharpen(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
-    task = table + (first + tl.program_id(0)) * TASK
+@triton.jit
+def sharpen(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    task = own_task(table)
     _, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out_plane_pitch, values = picture(task, TARGET, IN)[3], floats_at(task, TABLE) + VALUES
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
@@ -265,10 +266,10 @@ def _normal(bits: tl.tensor) -> Any:
     return tl.where(bits >> 31 != 0, -value, value)
 
 
-@triton.jit(do_not_specialize=["first"])
-def noise(table: tl.tensor, first: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+@triton.jit
+def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """Add noise; or with `variant`, erase a rectangle to noise or to the fill at `constants`."""
-    task = table + (first + tl.program_id(0)) * TASK
+    task = own_task(table)
     plane_pitch, out_plane_pitch = picture(task, SOURCE, IN)[3], picture(task, TARGET, IN)[3]
     values, channels, erases = (
         floats_at(task, TABLE) + VALUES,

@@ -41,7 +41,7 @@ def _stage_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffman, data
             _pack_entries(out + (count << PEEK), huffman.entries + (table << PEEK), 1 << PEEK)
             count += 1
             places |= count << 4 * table
-        jpeg.table_at[number] = (places >> 4 * table & 15) - 1 << PEEK
+        jpeg.table_numbers |= (places >> 4 * table & 15) - 1 << 4 * number
         for place in range(64 * (number & 1)):
             cast(wave.upload + quant, np.int16)[32 * (number - 1) + place] = quant_value(
                 header, number >> 1, data, place
@@ -64,25 +64,29 @@ def _stage_lanes(wave: Wave, jpeg: Jpeg, reader: Reader) -> int:
     )
     step, columns = header.index_step, mcus.right - mcus.left
     first, end = mcus.left // step, (mcus.right + step - 1) // step
-    jpeg.first_block = wave.used.blocks
-    wave.used.blocks += (mcus.bottom - mcus.top) * columns * header.mcu_blocks
-    jpeg.samples = claim_work(wave, 64 * (wave.used.blocks - jpeg.first_block))
+    blocks, interval = (mcus.bottom - mcus.top) * columns * header.mcu_blocks, header.restart_interval
+    jpeg.coefficients = 128 * wave.used.blocks
+    wave.used.blocks += blocks
+    jpeg.samples = claim_work(wave, 64 * blocks)
     wave.is_full |= wave.used.lanes + (mcus.bottom - mcus.top) * (end - first) > wave.capacity.lanes
     if wave.is_full:
         return 0
     at, start, following = stream.start, -1, (mcus.bottom - 1) * header.index_columns + end
+    row = entry = 0
     for number in range(following):
         distance, dc0, dc1, dc2 = read_entry(record, number)
-        at, row, entry = min(at + distance, stream.end), number // header.index_columns, number % header.index_columns
+        at = min(at + distance, stream.end)
         if row >= mcus.top and first <= entry < end:
             lane, start, column = wave.lanes[wave.used.lanes], at & -8 if start < 0 else start, entry * step
-            lane.at, lane.jpeg, lane.mcu = at - start, wave.used.jpegs, row * header.mcu_columns + column
-            lane.first_block = jpeg.first_block + ((row - mcus.top) * columns + column - mcus.left) * header.mcu_blocks
+            lane.at, lane.jpeg = at - start, wave.used.jpegs
+            lane.before_restart = interval - (row * header.mcu_columns + column) % interval if interval else -1
+            lane.first_block = ((row - mcus.top) * columns + column - mcus.left) * header.mcu_blocks
             lane.blocks = min(step, mcus.right - column) * header.mcu_blocks
             lane.predictors[0], lane.predictors[1], lane.predictors[2] = dc0, dc1, dc2
             wave.used.lanes += 1
+        row, entry = (row, entry + 1) if entry + 1 < header.index_columns else (row + 1, 0)
     stop = min(at + read_entry(record, following)[0], stream.end) if following < entry_count(header) else stream.end
-    size = ((stop - start >> 3) + 40) & -32  # the stream has slack after its end
+    size = ((stop - start >> 3) + 44) & -32  # the stream has slack after its end
     words = claim_upload(wave, size)
     jpeg.words, jpeg.word_count = UPLOAD + words, size >> 2
     wave.is_full |= size >= 1 << 27  # so that places in bits fit 31 bits

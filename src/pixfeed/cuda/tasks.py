@@ -10,13 +10,14 @@ import numpy as np
 
 from pixfeed.cpu.weights import Filter
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, assign, clear
+from pixfeed.native.memory import Bytes, Pointer, Struct, assign, clear
 from pixfeed.native.picture import Picture, Region
 from pixfeed.plan.table import Axis
 from pixfeed.plan.tiles import Tile
 
-KERNELS = ("move", "weigh", "convolve", "sample", "tally", "tone", "look_up", "sharpen", "noise")
-MOVE, WEIGH, CONVOLVE, SAMPLE, TALLY, TONE, LOOK_UP, SHARPEN, NOISE = range(len(KERNELS))
+_DECODING = ("entropy", "transform", "to_rgb")
+KERNELS = (*_DECODING, "move", "weigh", "convolve", "sample", "tally", "tone", "look_up", "sharpen", "noise")
+ENTROPY, TRANSFORM, TO_RGB, MOVE, WEIGH, CONVOLVE, SAMPLE, TALLY, TONE, LOOK_UP, SHARPEN, NOISE = range(len(KERNELS))
 BASE_BITS = 60
 UPLOAD, WORK = 1 << BASE_BITS, 2 << BASE_BITS
 SUMMARY, STRETCHING, EQUALIZING = range(3)  # what TALLY leaves: the mean grey, gains and biases, or tables
@@ -37,6 +38,7 @@ class Task(Struct):
     mode: int
     count: int
     variant: int
+    taps: int
 
 
 class Jpeg(Struct):
@@ -48,7 +50,7 @@ class Jpeg(Struct):
     samples: int
     picture: Picture
     word_count: int
-    table_at: Annotated[Ints, 6]  # in `tables`: each component's DC and AC table
+    table_numbers: int  # four bits each: which of `tables` are each component's DC and AC table
     subtables_at: int
     interval: int
     components: int
@@ -56,7 +58,7 @@ class Jpeg(Struct):
     down: int
     mcu_blocks: int
     mcus: Region
-    first_block: int  # among the wave's coefficients
+    coefficients: int  # an address, which counts from the wave's first until it has its place
     height: int  # as stored
     width: int
     transposed: int
@@ -72,10 +74,18 @@ class Lane(Struct):
 
     at: np.int32  # in bits
     predictors: Annotated[Pointer[np.int32], 3]
-    first_block: np.int32
+    first_block: np.int32  # in the window
     blocks: np.int32
     jpeg: np.int32
-    mcu: np.int32  # in the file, for restarts
+    before_restart: np.int32  # MCUs; negative if the file has no restarts
+
+
+class Launch(Struct):
+    key: int
+    count: int  # of pictures
+    most: int  # items in one of them
+    table: int  # the address of the JPEGs, or of the tasks' addresses
+    next: int  # where to list its next task
 
 
 class Used(Struct):
@@ -92,6 +102,9 @@ class Wave(Struct):
     lanes: Pointer[Lane]
     jpegs: Pointer[Jpeg]
     tasks: Pointer[Task]
+    launches: Pointer[Launch]
+    launch_count: int
+    failure: int  # the driver's first error
     used: Used
     capacity: Used  # `work` includes the blocks' coefficients
     before: Used  # the current source

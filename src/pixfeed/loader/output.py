@@ -72,8 +72,7 @@ class Output:
             raise ValueError(f"fields names {missing[0]!r}, but after the steps the samples have only {list(fields)}")
         values = {name: self._handed_over(fields[name], name == "image") for name in names}
         if device:
-            with device.finishing():
-                values = {name: device.moved(value) for name, value in values.items()}
+            values = device.moved(values)
         for number, look in enumerate(looks if "image" in values else ()):
             remember(values["image"][number] if look.is_view else values["image"], look)
         return tuple(values[name] for name in names) if self.as_tuple else values

@@ -33,6 +33,7 @@ def external(name: str, result: Any) -> Callable[..., Any]:
 _open, close_file = (external(name, I32) for name in ("open", "close"))
 _mprotect, _madvise, _munmap = (external(name, I32) for name in ("mprotect", "madvise", "munmap"))
 _create, _join, _clock = (external(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
+lock_mutex, unlock_mutex = (external(f"pthread_mutex_{name}", I32) for name in ("lock", "unlock"))
 _statx, _fstat = (external(name, I32) for name in ("statx", "fstat"))
 _pread, _lseek, _mmap = (external(name, I64) for name in ("pread", "lseek", "mmap"))
 
