@@ -1,6 +1,5 @@
 """Run plans on a GPU, from the calling thread: stage a wave of sources, launch it, and wait."""
 
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -21,14 +20,11 @@ from pixfeed.reading.files import HOST_LOADERS, JPEG, KEPT, OTHER
 from pixfeed.reading.inputs import Inputs
 from pixfeed.tensors import picture_of_tensor
 
-_stagings: "weakref.WeakKeyDictionary[Device, threading.local]" = weakref.WeakKeyDictionary()
-
 
 def _staging(device: Device) -> Staging:
-    own = _stagings.setdefault(device, threading.local())
-    if not hasattr(own, "staging"):
-        own.staging = Staging(weakref.proxy(device))
-    staging: Staging = own.staging
+    if not hasattr(device.by_thread, "staging"):
+        device.by_thread.staging = Staging(weakref.proxy(device))
+    staging: Staging = device.by_thread.staging
     return staging
 
 

@@ -59,7 +59,7 @@ class Device:
         # PyTorch reuses memory within its stream at once. So what other streams write comes from one that is left idle.
         *self._queues, self._outputs, self._finishing = streams
         self._memories, self._turns = [self.torch.empty(0)] * SLOTS, itertools.cycle(range(SLOTS))
-        self._growing = threading.Lock()
+        self._growing, self.by_thread = threading.Lock(), threading.local()
 
     def _on(self, stream: Any) -> AbstractContextManager[Any]:
         """A new Stream each time, since it notes in itself what to go back to. `torch.cuda.stream` is slow."""

@@ -13,6 +13,8 @@ from pixfeed.native.pool import Pool
 
 Result = TypeVar("Result")
 
+DEVICE_SCALE = 4  # a GPU would wait for Python, so its jobs and groups are so many times as large
+
 
 class Engine:
     """Planners read headers and draw; workers make pixels.

@@ -12,7 +12,7 @@ from pixfeed.columns import sliced
 from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
-from pixfeed.loader.engine import Engine
+from pixfeed.loader.engine import DEVICE_SCALE, Engine
 from pixfeed.loader.job import BadRows, Job, Recipe
 from pixfeed.loader.order import Span
 from pixfeed.work.phases import Phases
@@ -119,9 +119,9 @@ def _groups(job: Job) -> list[Group | Failure]:
     plans = [view.plan for view in job.work.views]
     sizes = sum((p.height * p.width * p.channels).reshape(-1, p.copies).sum(axis=1) for p in plans)
     seconds, values = job.work.elapsed[bounds].tolist(), np.append(0, np.cumsum(sizes))[bounds].tolist()
-    groups, first = list[Group | Failure](), 0
+    groups, first, most_values = list[Group | Failure](), 0, _GROUP_VALUES * (DEVICE_SCALE if job.device else 1)
     for end in range(1, len(bounds)):
-        full = seconds[end] - seconds[first] >= _GROUP_SECONDS or values[end] - values[first] >= _GROUP_VALUES
+        full = seconds[end] - seconds[first] >= _GROUP_SECONDS or values[end] - values[first] >= most_values
         if full or end - first == _GROUP_BATCHES or end == len(bounds) - 1:
             groups.append(Group(job, range(first, end)))
             first = end

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from pixfeed.loader.engine import Engine, timed
+from pixfeed.loader.engine import DEVICE_SCALE, Engine, timed
 from pixfeed.loader.groups import Batch, Failure, Group, plan_span
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Place
@@ -37,7 +37,7 @@ class Prefetcher:
         self._stopped = False
         # Users' code may be told something new between passes.
         self._passes_ahead = 0 if recipe.output.is_open or recipe.source.is_fetched else 1
-        batches = recipe.source.samples_per_job // recipe.order.batch_size
+        batches = recipe.source.samples_per_job * (DEVICE_SCALE if engine.device else 1) // recipe.order.batch_size
         self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 
     def next(self) -> Batch:
