@@ -22,15 +22,18 @@ def wait():
         torch.cuda.synchronize()
 
 
-def rates(one_pass, passes=4):
-    """The first pass's, and the median of the others."""
-    found = []
-    for _ in range(passes):
-        start = time.perf_counter()
-        count = one_pass()
+def rates(one_pass, seconds=1):
+    """The first pass's, and the median of three spells of whole passes after the second."""
+
+    def spell(least):
+        start, count = time.perf_counter(), one_pass()
+        while time.perf_counter() - start < least:
+            count += one_pass()
         wait()
-        found.append(count / (time.perf_counter() - start))
-    return found[0], statistics.median(found[1:])
+        return count / (time.perf_counter() - start)
+
+    first, _, *later = (spell(least) for least in (0, 0, seconds, seconds, seconds))
+    return first, statistics.median(later)
 
 
 def loader_for(source, steps, batch, **options):
@@ -85,7 +88,7 @@ def training(batches, arguments):
         optimizer.zero_grad()
         return len(labels)
 
-    return rates(lambda: sum(step(*batch) for batch in batches()), 3)[1]
+    return rates(lambda: sum(step(*batch) for batch in batches()))[1]
 
 
 def report(name, measure):

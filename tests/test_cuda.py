@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -325,6 +326,35 @@ def test_batches_are_safe_with_a_slow_consumer_on_another_stream(folder):
             sums.append(images.double().sum())
     torch.cuda.synchronize()
     assert [total.item() for total in sums] == pytest.approx(expected)
+
+
+@needs_gpu
+def test_loaders_with_many_threads_share_the_gpu(folder):
+    def run(seed):
+        source, steps = pf.Concat([pf.open(folder)] * 20), [pf.RandomResizedCrop(64 + seed), pf.RandomHorizontalFlip()]
+        return difference(source, steps, 3, ragged="error", batch_size=50, threads=8, shuffle=True, seed=seed).max()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert max(pool.map(run, range(12))) == 0
+
+
+@needs_gpu
+def test_new_loaders_reuse_the_memory_of_old_ones(folder):
+    def reserved_after_a_loader():
+        with pf.Loader(folder, pf.recipes.imagenet_eval(), device="cuda", batch_size=30) as loader:
+            loader.peek()
+        return torch.cuda.memory_reserved()
+
+    end_other_loaders()
+    sizes = [reserved_after_a_loader() for _ in range(40)]
+    assert sizes[-1] <= sizes[3]
+
+
+@needs_gpu
+def test_the_callers_stream_stays_current(folder):
+    with torch.cuda.stream(own := torch.cuda.Stream()):
+        for _ in pf.Loader(folder, [pf.Resize((8, 8)), pf.MixUp()], device="cuda", batch_size=4):
+            assert torch.cuda.current_stream() == own
 
 
 @needs_gpu

@@ -12,9 +12,11 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def picture_of_tensor(images: Any) -> tuple[int, ...]:
-    """The fields of a Picture, for a (..., H, W, C) tensor."""
-    return images.data_ptr(), images.shape[-1], *images.stride()[-3:], False
+def picture_of_tensor(images: Any, channels_first: bool = False) -> tuple[int, ...]:
+    """The fields of a Picture, for a (..., H, W, C) or (..., C, H, W) tensor."""
+    row, pixel, channel = (-2, -1, -3) if channels_first else (-3, -2, -1)
+    strides = images.stride()
+    return images.data_ptr(), images.shape[channel], strides[row], strides[pixel], strides[channel], False
 
 
 def as_array(value: Any) -> NDArray[Any]:

@@ -48,7 +48,7 @@ class DeviceExecution(Execution):
     def output(self, number: int, block: Block, room: Room) -> Any:
         plan = self.plans[number]
         images = self._device.empty(block.shape(plan.channels, room), plan.dtype, block.padded)
-        picture = picture_of_tensor(images.permute(0, 2, 3, 1) if room.channels_first else images)
+        picture = picture_of_tensor(images, room.channels_first)
         self.aim_at(number, block.first, images.shape[0], picture, images.stride(0) * images.element_size())
         self._outputs.append((number, block, room, weakref.ref(images)))
         return images

@@ -8,12 +8,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.picture import DONE
-from pixfeed.reading.files import KEPT
+from pixfeed.native.compiler import brief_routine
+from pixfeed.native.memory import Ints, Pointer, Struct
+from pixfeed.native.picture import DONE, set_planar
+from pixfeed.reading.files import KEPT, Input
 from pixfeed.reading.inputs import Inputs
 
 _SLAB = 64 << 20  # memory is taken in pieces of this size, so that small chunks waste none
-_ENTRY = np.dtype([("address", np.int64), ("stamp", np.int64), ("height", np.int32), ("width", np.int32)])
+
+
+class Entry(Struct):
+    address: int
+    stamp: int
+    height: np.int32
+    width: np.int32
+
+
+@brief_routine
+def _point_at_kept(inputs: Pointer[Input], samples: Ints, count: int, entries: Pointer[Entry], channels: int) -> int:
+    """Returns how many there were."""
+    hits = 0
+    for number in range(count):
+        given, entry = inputs[number], entries[samples[number]]
+        if entry.address and entry.stamp == given.stamp and entry.height == given.height and entry.width == given.width:
+            set_planar(given.picture, entry.address, channels, given.height, given.width)
+            given.kind, given.status, hits = KEPT, DONE, hits + 1
+    return hits
 
 
 def on_host(size: int) -> tuple[Any, int]:
@@ -25,7 +45,7 @@ class DecodedCache:
     """Each image is kept whole and upright, as planes. `allocate` gives some bytes' owner and their address."""
 
     def __init__(self, samples: int, budget: int, allocate: Callable[[int], tuple[Any, int]]) -> None:
-        self._entries = np.zeros(samples if budget >= _ENTRY.itemsize * samples else 0, _ENTRY)
+        self._entries = np.zeros(samples if budget >= Entry.dtype.itemsize * samples else 0, Entry.dtype)
         self._allocate, self._slabs, self._lock = allocate, list[Any](), threading.Lock()
         self._next = self._left = 0
         self.budget, self.used = budget, self._entries.nbytes
@@ -39,29 +59,18 @@ class DecodedCache:
             return
         table, images = inputs.table[rows], inputs.images
         with self._lock:
-            entries = self._entries[samples]
-        known = entries["address"] != 0
-        hit = known & (entries["stamp"] == table["stamp"]) & (entries["height"] == table["height"])
-        hit &= entries["width"] == table["width"]
-        pictures = table["picture"]
-        table["kind"][hit], table["status"][hit] = KEPT, DONE
-        kept = {
-            "data": entries["address"],
-            "row_pitch": table["width"],
-            "plane_pitch": table["height"] * table["width"],
-        }
-        for name, values in (kept | {"channels": images.channels, "pixel_pitch": 1, "transposed": 0}).items():
-            np.copyto(pictures[name], values, where=hit)
-        if not hit.all():
-            sizes = kept["plane_pitch"] * (images.channels * np.dtype(images.dtype).itemsize)
-            table["keep"] = self._room(np.where(hit, 0, sizes + 15 & -16))
+            hits = _point_at_kept(table, samples, len(table), self._entries, images.channels)
+            self.hits, self.reads = self.hits + hits, self.reads + len(table)
+        if hits == len(table):
+            yield
+            return
+        sizes = table["height"] * table["width"] * (images.channels * np.dtype(images.dtype).itemsize)
+        table["keep"] = self._room(np.where(table["kind"] == KEPT, 0, sizes + 15 & -16))
         yield
         written = (table["keep"] != 0) & (table["status"] == DONE)
         with self._lock:
-            for name in _ENTRY.names or () if written.any() else ():
+            for name in Entry.dtype.names or () if written.any() else ():
                 self._entries[name][samples[written]] = table["keep" if name == "address" else name][written]
-            self.hits += int(np.count_nonzero(hit))
-            self.reads += len(hit)
 
     def _room(self, sizes: NDArray[np.int64]) -> NDArray[np.int64]:
         """An address for each size that the budget still has room for, and 0 for the others."""

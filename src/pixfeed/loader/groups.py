@@ -50,6 +50,8 @@ class Group:
     def phases(self, engine: Engine) -> Phases[list[Batch | Failure]]:
         """A batch in which samples turn out bad is made again with their stand-ins, if it may have any."""
         job, results = self._job, list[Batch | Failure]()
+        if job.device:
+            yield [list]  # a worker carries on from here, so that the consumer does not wait for PyTorch to allocate
         for number, result in zip(self._numbers, (yield from self._attempt(engine)), strict=True):
             while isinstance(result, BadRows):
                 if result.replaced is None:

@@ -81,14 +81,21 @@ class Routine:
         self._hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
         self._generic = Pointer[Sample] in self._hints  # type: ignore[valid-type]
         self._typed = self._hints.index(Pointer[Sample]) if self._generic else 0  # type: ignore[valid-type]
-        self._prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(*[ctypes.c_int64] * (1 + len(self._hints)))
+        kinds = [ctypes.c_int64] * (1 + len(self._hints))
+        self._releasing = ctypes.CFUNCTYPE(*kinds)
+        self._prototype = ctypes.PYFUNCTYPE(*kinds) if brief else self._releasing
         self._compiled: dict[np.dtype[Any], Any] = {}
         self._compiler: subprocess.Popen[bytes] | None = None
         self._was_looked_for = False
         define(self, self._call_by_name)
 
-    def __call__(self, *arguments: Any) -> int:
-        entry = self._prototype(self.address(arguments[self._typed].dtype)) if self._generic else self.entry
+    def __call__(self, *arguments: Any, is_long: bool = False) -> int:
+        """With `is_long`, a brief routine releases the GIL after all."""
+        if is_long or self._generic:
+            address = self.address(arguments[self._typed].dtype if self._generic else _UINT8)
+            entry = (self._releasing if is_long else self._prototype)(address)
+        else:
+            entry = self.entry
         return int(entry(*[address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]))
 
     @functools.cached_property

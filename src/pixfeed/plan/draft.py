@@ -63,6 +63,9 @@ def _composed(first: Convert, then: Convert) -> Convert:
     return Convert(then.dtype, gain, bias, then.white)
 
 
+_MANY_REQUESTS = 8192  # fusing these takes long enough to let other threads have the GIL
+
+
 def _rearranged(convert: Convert, channels: Sequence[int]) -> Convert:
     return replace(
         convert, gain=tuple(convert.gain[c] for c in channels), bias=tuple(convert.bias[c] for c in channels)
@@ -199,7 +202,8 @@ class Draft:
         rows["source"], rows["slot"] = slots // self.copies, slots
         operations = np.empty((count, most), Operation.dtype)
         heights, widths = np.ascontiguousarray(self.original.height), np.ascontiguousarray(self.original.width)
-        fuse(rows, count, requests, len(requests), heights, widths, operations, most, regions, nearest)
+        is_long = requests.size >= _MANY_REQUESTS
+        fuse(rows, count, requests, len(requests), heights, widths, operations, most, regions, nearest, is_long=is_long)
         return Plan(
             rows=rows,
             operations=operations,

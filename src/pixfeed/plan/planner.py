@@ -8,7 +8,7 @@ warp also takes in one resize, before or after it, which is the only fusion that
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct, address, copy
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import NEAREST, fold, scale_and_radius, taps
+from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, fold, scale_and_radius, taps
 from pixfeed.plan.projection import footprint, invert, move_input, move_output
 from pixfeed.plan.table import COPY, PICK, RESAMPLE, TONE, VALUE_COUNT, WARP, Axis, Operation, Projection, Row
 
@@ -209,13 +209,13 @@ def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
     elif operation.opcode == RESAMPLE:
         scale, radius = scale_and_radius(operation, axis)
         first, last = taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1
-    elif not _stays_inside(axis):
+    elif operation.mode == CONSTANT or operation.mode == EDGE or _stays_inside(axis):
+        first, last = min(max(first, 0), axis.length - 1), min(max(last, 0), axis.length - 1)
+    else:
         places, first, last = range(first, last + 1), axis.length - 1, 0
         for place in places:
             pixel = fold(place, axis.length, operation.mode)
-            if pixel >= 0:
-                first, last = min(first, pixel), max(last, pixel)
-        first = min(first, last)
+            first, last = min(first, pixel), max(last, pixel)
     first = axis.origin + axis.direction * max(first - axis.margin, 0)
     last = axis.origin + axis.direction * min(last + axis.margin, axis.length - 1)
     return min(first, last), max(first, last) + 1
