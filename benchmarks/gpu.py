@@ -5,6 +5,9 @@ import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import contenders
@@ -15,6 +18,8 @@ from workloads import find_photos, lay_out
 import pixfeed as pf
 
 WORKERS = 16
+WARM_UP_BATCHES = 32
+NVIMGCODEC_SETTINGS = [(0.5, 1), (0.5, 2), (0.65, 2)]  # the fastest that were found on an H100
 
 
 def wait():
@@ -22,8 +27,8 @@ def wait():
         torch.cuda.synchronize()
 
 
-def rates(one_pass, seconds=1):
-    """The first pass's, and the median of three spells of whole passes after the second."""
+def rates(one_pass, spells=3):
+    """The first pass's, and the median of some spells of whole passes, a second or more each, after the second."""
 
     def spell(least):
         start, count = time.perf_counter(), one_pass()
@@ -32,14 +37,15 @@ def rates(one_pass, seconds=1):
         wait()
         return count / (time.perf_counter() - start)
 
-    first, _, *later = (spell(least) for least in (0, 0, seconds, seconds, seconds))
+    first, _, *later = (spell(least) for least in (0, 0, *[1] * spells))
     return first, statistics.median(later)
 
 
 def loader_for(source, steps, batch, **options):
     options |= {"batch_size": batch, "shuffle": True, "fields": ("image", "label")}
-    with pf.Loader(source, steps, **options) as warm_up:  # compiles, and shares no cache
-        warm_up.peek()
+    with pf.Loader(source, steps, **options) as warm_up:  # compiles and pins memory, and shares no cache
+        for _ in islice(warm_up, WARM_UP_BATCHES if "device" in options else 1):
+            pass
     return pf.Loader(source, steps, **options)
 
 
@@ -48,13 +54,32 @@ def pixfeed(*arguments, **options):
         return rates(lambda: sum(len(labels) for _, labels in loader))
 
 
-def nvimgcodec(arguments):
-    """It only decodes, from bytes that are in memory already."""
-    from nvidia import nvimgcodec
+def nvimgcodec(arguments, hardware_share=None, count=1):
+    """It only decodes, into images that it reuses, from bytes that are in memory and parsed already.
 
-    decoder, files = nvimgcodec.Decoder(max_num_cpu_threads=WORKERS), [Path(f).read_bytes() for f in contenders.files()]
-    batches = [files[start : start + arguments.batch] for start in range(0, len(files), arguments.batch)]
-    return rates(lambda: sum(len(decoder.decode(batch)) for batch in batches))[1]
+    Its defaults leave all to the GPU's JPEG engines. Sharing the work with its CUDA decoder is twice as fast.
+    """
+    from nvidia import nvimgcodec as codec
+
+    threads, kinds = (WORKERS - 1) // count + (count > 1), codec.BackendKind
+    settings = hardware_share and {
+        "backends": [codec.Backend(kinds.HW_GPU_ONLY, load_hint=hardware_share), codec.Backend(kinds.HYBRID_CPU_GPU)],
+        "options": f":num_cuda_streams={threads} nvjpeg_cuda_decoder:hybrid_huffman_threshold=0",
+    }
+    decoders = [codec.Decoder(max_num_cpu_threads=threads, **settings or {}) for _ in range(count)]
+    contents, size = [Path(name).read_bytes() for name in contenders.files()], arguments.batch
+    streams = list(map(codec.CodeStream, contents))
+    batches = [streams[start : start + size] for start in range(0, len(streams) - size + 1, size)]
+    images = [decoder.decode(batches[0]) for decoder in decoders]
+
+    def decode(number):
+        for batch in batches[number::count]:
+            images[number] = decoders[number].decode(batch, images=images[number])
+            assert all(image is not None for image in images[number])
+        return size * len(batches[number::count])
+
+    with ThreadPoolExecutor(count) as pool:
+        return rates(lambda: sum(pool.map(decode, range(count))))[1]
 
 
 def uploaded_data_loader(arguments):
@@ -88,34 +113,37 @@ def training(batches, arguments):
         optimizer.zero_grad()
         return len(labels)
 
-    return rates(lambda: sum(step(*batch) for batch in batches()))[1]
+    return rates(lambda: sum(step(*batch) for batch in batches()), spells=1)[1]
 
 
 def report(name, measure):
     try:
         result = measure()
     except (ImportError, RuntimeError) as error:
-        print(f"{name:42}did not run: {error}", flush=True)
+        print(f"{name:46}did not run: {error}", flush=True)
         return
     first, later = result if isinstance(result, tuple) else (None, result)
-    print(f"{name:42}{later:>12,.0f} images/s" + (f"; first pass {first:,.0f}" if first else ""), flush=True)
+    print(f"{name:46}{later:>12,.0f} images/s" + (f"; first pass {first:,.0f}" if first else ""), flush=True)
 
 
 def compare(arguments):
     batch, size, train = arguments.batch, arguments.size, pf.recipes.imagenet_train(arguments.size)
     theirs = uploaded_data_loader(arguments)
     report("train: pixfeed", lambda: pixfeed("images", train, batch, device="cuda"))
-    report("train: nvImageCodec, decoding alone", lambda: nvimgcodec(arguments))
+    report("train: nvImageCodec, its defaults", lambda: nvimgcodec(arguments))
+    for share, count in NVIMGCODEC_SETTINGS:
+        report(f"train: nvImageCodec x {count}, {share:.0%} in hardware", partial(nvimgcodec, arguments, share, count))
     report(f"train: DataLoader, {WORKERS} workers", lambda: rates(lambda: sum(len(b[1]) for b in theirs()))[1])
     report("dino: pixfeed", lambda: pixfeed("images", pf.recipes.dino(size, size * 3 // 7), batch, device="cuda"))
-    count = 6 * arguments.count
+    count = 3 * arguments.count
     cifar = pf.Arrays(np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8), np.zeros(count, int))
     report(
         "cifar: pixfeed, kept on the GPU",
         lambda: pixfeed(cifar, pf.recipes.cifar(), 4 * batch, device="cuda", cache="decoded"),
     )
     for threads in (1, 2, 4, 8, 16):
-        report(f"train: pixfeed on {threads} CPU threads", lambda n=threads: pixfeed("images", train, batch, threads=n))
+        part = pf.Subset(source := pf.open("images"), range(len(source) * threads // 16))
+        report(f"train: pixfeed on {threads} CPU threads", partial(pixfeed, part, train, batch, threads=threads))
     ours = loader_for("images", train, batch, device="cuda", layout="NHWC")
     images, labels = ours.peek()
     for name, batches in {
@@ -129,7 +157,7 @@ def compare(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEGs in it, at any depth")
-    parser.add_argument("--count", type=int, default=8192, help="how many distinct files to make of them")
+    parser.add_argument("--count", type=int, default=16384, help="how many distinct files to make of them")
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--size", type=int, default=224)
     arguments = parser.parse_args()

@@ -55,7 +55,7 @@ FIXED = {
     "RandomResizedCrop": (24, (1, 1), (53 / 37, 53 / 37)),
     "RandomRotation": ((180, 180),),
     "RandomAffine": ((180, 180),),
-    "RandomPerspective": (0, 1, "nearest"),
+    "RandomPerspective": (0, 1, v2.InterpolationMode.NEAREST),
     "RandomZoomOut": (0, (1, 1)),
     "ScaleJitter": ((40, 30), (1.5, 1.5)),
     "ColorJitter": (None, (1.4, 1.4)),

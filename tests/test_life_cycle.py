@@ -20,6 +20,7 @@ import pixfeed as pf
 from pixfeed import machine
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+ONE_HEAP = os.environ | {"MALLOC_ARENA_MAX": "1"}  # the ends of threads' own heaps cannot be trimmed
 USAGE = """
         import ctypes, gc, os, sys, threading, time, numpy as np, pixfeed as pf
         def usage():
@@ -87,7 +88,7 @@ def test_a_thousand_endings_leave_nothing_behind(folder):
             print(*usage())
     """
     (threads, files, megabytes), after = (
-        list(map(int, line.split())) for line in run_python(USAGE + program, folder).splitlines()
+        list(map(int, line.split())) for line in run_python(USAGE + program, folder, env=ONE_HEAP).splitlines()
     )
     assert after[:2] == [threads, files] == [1, files]
     assert after[2] <= megabytes + 20

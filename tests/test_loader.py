@@ -8,11 +8,12 @@ import time
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, epoch_bytes, photo_like, pillow_pixels, save_jpeg
+from helpers import assert_same, end_other_loaders, epoch_bytes, photo_like, pillow_pixels, save_jpeg
 from torchvision import datasets
 from torchvision.transforms import v2
 
 import pixfeed as pf
+from pixfeed.loader.prefetch import Prefetcher
 
 STEPS = pf.recipes.imagenet_train(32)
 
@@ -137,6 +138,18 @@ def test_kept_batches_and_views_never_change(folder, to):
 def test_memory_is_reused_once_a_batch_is_let_go():
     loader = pf.Loader(numbered(600, 256), batch_size=20, threads=2)
     assert len({batch["image"].ctypes.data for batch in loader}) < 20
+
+
+def test_a_cheap_batch_does_not_deepen_the_prefetch(monkeypatch):
+    """Or the pool would grow by a batch whenever one first came."""
+    depths, start = [], Prefetcher._start
+    monkeypatch.setattr("pixfeed.work.work._CHUNK_SECONDS", 2e-3)  # three chunks to a batch, and one to the last
+    monkeypatch.setattr(Prefetcher, "_start", lambda own, group: start(own, group) or depths.append(len(own._running)))
+    end_other_loaders()
+    depths.clear()
+    with pf.Loader(pf.Arrays(np.zeros((4 * 8 + 1, 768, 768), np.uint8)), batch_size=8, threads=2, repeat=5) as loader:
+        assert sum(1 for _ in loader) == 25
+    assert max(depths) == 2
 
 
 def test_changing_a_batch_changes_nothing_else():

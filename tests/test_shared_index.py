@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import epoch_bytes
+from helpers import end_other_loaders, epoch_bytes
 
 import pixfeed as pf
 
@@ -68,3 +68,14 @@ def test_reading_ahead_changes_nothing(kind, folder, tmp_path, monkeypatch):
     assert np.all(tables[0]["ahead"] != 0) == (kind == "folder")
     with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):
         list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS))
+
+
+def test_the_memory_for_reading_ahead_goes_once_reads_are_quick(folder, monkeypatch):
+    from pixfeed.reading import ahead, inputs
+
+    end_other_loaders()
+    source, probe = pf.open(folder), inputs.probe
+    for is_slow in (True, False):
+        monkeypatch.setattr(inputs, "probe", lambda *a, s=is_slow: -1 if s and not a[-1] else probe(*a[:-1], True))
+        inputs.Inputs(source.locate(np.arange(9)), True)
+        assert bool(ahead._pool._free) == is_slow

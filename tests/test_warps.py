@@ -71,7 +71,7 @@ def assert_matches_torchvision(image, steps, reference, interpolation, seed=0):
 
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
 def test_one_warp_matches_torchvision(interpolation, rng):
-    options = {"interpolation": interpolation, "fill": (9, 99, 199)}
+    options = {"interpolation": v2.InterpolationMode(interpolation), "fill": (9, 99, 199)}
     for number in range(40):
         image = photo_like(rng, *rng.integers(8, 90, 2))
         angle = float(rng.choice([90, -90, 180, 0]) if number % 4 == 0 else rng.uniform(-180, 180))

@@ -45,7 +45,7 @@ class Group:
         self._rows = first, end = self._batches[0][0], self._batches[-1][1]
         self._chunks = chunks_of(job.work.elapsed, first, end) if job.work and job.work.canvases else []
         # How many threads it can keep busy.
-        self.width = max(end - first >> 1 if job.recipe.is_staged else len(self._chunks), 1)
+        self.width = max(end - first >> 1 if job.recipe.works_by_sample else len(self._chunks), 1)
 
     def phases(self, engine: Engine) -> Phases[list[Batch | Failure]]:
         """A batch in which samples turn out bad is made again with their stand-ins, if it may have any."""

@@ -42,6 +42,11 @@ class Recipe:
     def is_staged(self) -> bool:
         return bool(self.route.rest) or self.source.is_fetched
 
+    @property
+    def works_by_sample(self) -> bool:
+        """Whether Python takes a turn for each sample, so that a batch is cut into many pieces."""
+        return self.source.is_fetched or needs_host(self.route.rest)
+
 
 class BadRows(NamedTuple):
     error: SampleError  # the first

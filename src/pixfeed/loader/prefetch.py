@@ -16,6 +16,7 @@ from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
 
 _MOST_BATCHES_PER_JOB = 256
+_AVERAGED_GROUPS = 16
 _MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
 
 
@@ -32,7 +33,8 @@ class Prefetcher:
         self._asked_epoch = place.epoch
         self._planning: deque[Future[list[Group | Failure]]] = deque()
         self._planned: deque[Group | Failure] = deque()
-        self._running: deque[tuple[int, Running[list[Batch | Failure]] | Failure]] = deque()  # with their widths
+        self._running: deque[Running[list[Batch | Failure]] | Failure] = deque()
+        self._width = 0.0  # of groups lately, on average
         self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
         # Users' code may be told something new between passes.
@@ -74,7 +76,7 @@ class Prefetcher:
         """Cancel all that has not begun. Chunks that have begun keep their memory until they end."""
         for planning in self._planning:
             planning.cancel()
-        for _, running in self._running:
+        for running in self._running:
             if isinstance(running, Running):
                 running.cancel()
         for queue in (self._planning, self._planned, self._running, self._ready):
@@ -88,7 +90,7 @@ class Prefetcher:
             for future in planning[:1]:
                 future.result()
             return
-        results = [oldest[1]] if isinstance(oldest[1], Failure) else oldest[1].done.result()
+        results = [oldest] if isinstance(oldest, Failure) else oldest.done.result()
         with self._lock:
             self._running.popleft()
             self._ready.extend(results)
@@ -107,10 +109,13 @@ class Prefetcher:
                     return
 
     def _has_room(self) -> bool:
-        """Room is for a chunk per thread beyond the group that the consumer will take next."""
+        """Room is for a chunk per thread beyond the group that the consumer will take next.
+
+        It goes by the average, so that one cheap batch does not add a batch's memory to the pool for good.
+        """
         if self.engine.device and len(self._running) > _MOST_AHEAD_ON_DEVICE:
             return False
-        return sum(width for width, _ in list(self._running)[1:]) < self.engine.threads
+        return (len(self._running) - 1) * max(int(self._width + 0.25), 1) < self.engine.threads
 
     def _may_plan(self) -> bool:
         return (
@@ -120,11 +125,11 @@ class Prefetcher:
         )
 
     def _start(self, group: Group | Failure) -> None:
-        engine = self.engine
         if isinstance(group, Failure):
-            self._running.append((1, group))
+            self._running.append(group)
         else:
-            self._running.append((group.width, Running(group.phases(engine), engine)))
+            self._width += (group.width - self._width) / (_AVERAGED_GROUPS if self._width else 1)
+            self._running.append(Running(group.phases(self.engine), self.engine))
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)

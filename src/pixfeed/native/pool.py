@@ -45,11 +45,15 @@ class Pool:
             return np.empty(shape, dtype)
         return np.asarray(_Lease(self._take(size + _ALIGNMENT), size, self._give_back)).view(dtype).reshape(shape)
 
+    def clear(self) -> None:
+        self._free.clear()
+
     def _take(self, size: int) -> NDArray[np.uint8]:
         latest = list(self._free.values())[: -self._spare - 1 : -1]  # the likeliest to be in cache
-        fitting = [block for block in latest if size <= len(block) <= 4 * size]
-        block = self._free.pop(id(min(fitting, key=len)), None) if fitting else None
-        return np.empty(size, np.uint8) if block is None else block
+        for block in sorted((block for block in latest if size <= len(block) <= 4 * size), key=len):
+            if self._free.pop(id(block), None) is not None:  # unless another thread was quicker
+                return block
+        return np.empty(size, np.uint8)
 
     def _give_back(self, block: NDArray[np.uint8]) -> None:
         self._free[id(block)] = block

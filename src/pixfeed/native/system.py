@@ -20,6 +20,7 @@ _OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK  # a named pipe must no
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 _HUGE_FROM = 4 << 20
 _IS_LINUX, _EMPTY_PATH, _MTIME = sys.platform == "linux", 0x1000, 0x40
+_THIS_THREAD = 1 if _IS_LINUX else 0  # macOS counts only for the whole process
 _SEEK_END, _MONOTONIC = os.SEEK_END, time.CLOCK_MONOTONIC
 
 
@@ -34,7 +35,7 @@ _open, close_file = (external(name, I32) for name in ("open", "close"))
 _mprotect, _madvise, _munmap = (external(name, I32) for name in ("mprotect", "madvise", "munmap"))
 _create, _join, _clock = (external(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
 lock_mutex, unlock_mutex = (external(f"pthread_mutex_{name}", I32) for name in ("lock", "unlock"))
-_statx, _fstat = (external(name, I32) for name in ("statx", "fstat"))
+_statx, _fstat, _getrusage = (external(name, I32) for name in ("statx", "fstat", "getrusage"))
 _pread, _lseek, _mmap = (external(name, I64) for name in ("pread", "lseek", "mmap"))
 
 
@@ -87,6 +88,14 @@ def nanoseconds() -> int:
     spare = local_words()
     _clock(_MONOTONIC, spare)
     return int(spare[0] * 1_000_000_000 + spare[1])
+
+
+@helper
+def times_asleep() -> int:
+    """How often this thread has had to wait for something other than a core."""
+    usage = local_words()
+    _getrusage(_THIS_THREAD, usage)
+    return int(usage[16])
 
 
 @helper

@@ -58,6 +58,11 @@ def _read_all(reading: Reading, start: int) -> int:
     return 0
 
 
+def rest() -> None:
+    """Reads are quick again, so the memory can go."""
+    _pool.clear()
+
+
 def read_ahead(table: NDArray[np.void]) -> NDArray[Any]:
     """Give these Inputs their files' bytes. Returns the memory, which must be kept while they are used."""
     memory, reading = (

@@ -10,7 +10,15 @@ from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, address
 from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NEEDS_MORE, Picture, Region
-from pixfeed.native.system import close_file, file_size, modification_time, nanoseconds, open_file, read_file
+from pixfeed.native.system import (
+    close_file,
+    file_size,
+    modification_time,
+    nanoseconds,
+    open_file,
+    read_file,
+    times_asleep,
+)
 from pixfeed.png import zlib
 from pixfeed.png.chunks import is_png, parse_png
 from pixfeed.png.decoder import PngDecoder, decode_png
@@ -123,16 +131,17 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, 
 
     Unless it is patient, it gives up with -1 once reads prove slow.
     """
-    others, slow, header = 0, 0, reader.header[0]
+    others, slow, sleeps, header = 0, 0, times_asleep(), reader.header[0]
     for number in range(count):
         given, limit = inputs[number], _FIRST_READ
         start = nanoseconds()
         status = _read(reader, given, limit)
-        slow += nanoseconds() - start > _SLOW_READ
+        if nanoseconds() - start > _SLOW_READ and times_asleep() > sleeps:  # a busy core also makes a read slow
+            slow, sleeps = slow + 1, times_asleep()
         while status == NEEDS_MORE:  # a PNG's tags may follow its pixels
             limit = _LARGEST_FILE if reader.kind == PNG else 8 * limit
             status = _read(reader, given, limit)
-        if not is_patient and slow > 1 + number // 16:  # a busy core also makes a read slow now and then
+        if not is_patient and slow > 1 + number // 16:
             return -1
         given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
         given.stamp ^= given.modified << 20

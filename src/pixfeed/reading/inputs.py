@@ -17,8 +17,7 @@ from pixfeed.machine import usable_cores
 from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
 from pixfeed.plan.primitives import LARGEST, Images
-from pixfeed.reading import pillow
-from pixfeed.reading.ahead import read_ahead
+from pixfeed.reading import ahead, pillow
 from pixfeed.reading.files import DECODABLE, JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
 from pixfeed.stored import InArrays, InBytes, InFiles, InMemory, InParts, InStack, OnDevice, Pending, Stored, is_dense
 from pixfeed.tensors import picture_of_tensor
@@ -139,8 +138,10 @@ class Inputs:
         table, self.encoded = self.table, True
         table["exif"] = self._exif
         if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, False)) < 0:
-            self._ahead = read_ahead(table)
+            self._ahead = ahead.read_ahead(table)
             others = probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, True)
+        elif len(table) > 1:  # one read is never found slow
+            ahead.rest()
         if _HAS_SPARE_CORE and (table["kind"] == JPEG).any():
             decode.compile_elsewhere()
         if others:
