@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from caffe_writer import write_database
-from helpers import run_python
+from helpers import run_python, save_jpeg
 from PIL import Image
 from test_annotated_folders import JPEG, write
 
@@ -92,6 +93,19 @@ def test_a_thousand_endings_leave_nothing_behind(folder):
     )
     assert after[:2] == [threads, files] == [1, files]
     assert after[2] <= megabytes + 20
+
+
+def test_scratch_memory_shrinks_after_a_large_image():
+    from pixfeed.cpu.backend import _workspace
+
+    def scratch_after(side, times):
+        data = save_jpeg(np.zeros((side, side, 3), np.uint8))
+        for _ in range(times):
+            pf.decode(data)
+        return max(buffer["capacity"].item() for buffer in _workspace._buffers)
+
+    assert scratch_after(2000, 40) >= 3 * 2000**2
+    assert scratch_after(20, 32) < 3e6
 
 
 def test_two_iterators_make_two_whole_passes(folder):

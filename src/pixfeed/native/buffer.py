@@ -13,6 +13,7 @@ class Buffer(Struct):
     data: Bytes
     start: int
     capacity: int
+    most: int  # asked for lately
 
 
 @brief_routine
@@ -33,6 +34,7 @@ def reserve(buffer: Buffer, size: int) -> int:
     if not 0 <= size < 1 << 46:
         return False
     size = (size + 63) & -64
+    buffer.most = max(buffer.most, size)
     if size >= buffer.capacity:
         release(buffer)
         capacity = (size + size // 4 + _SMALLEST) & -PAGE

@@ -13,6 +13,8 @@ from pixfeed.native.buffer import Buffer, release
 from pixfeed.native.memory import Struct
 
 _KEPT_BYTES = 64 << 20  # a larger buffer goes back to the system after use
+_SMALL_BYTES = 2 << 20
+_REVIEW_AFTER = 16  # pieces of work; a buffer between those sizes goes if they all used far less than it
 
 
 def _buffer_offsets(dtype: np.dtype[Any], start: int = 0) -> Iterator[int]:
@@ -45,11 +47,18 @@ class ThreadStruct(threading.local):
         self._buffers = [np.frombuffer(memory, Buffer.dtype, 1, offset) for offset in _buffer_offsets(struct.dtype)]
         self._words = np.frombuffer(memory, np.int64)
         self._capacities = np.array([buffer["capacity"].ctypes.data - self.address for buffer in self._buffers]) // 8
-        self._owner = _Owner()
+        self._owner, self._trims = _Owner(), 0
         release.address()  # a finaliser is no place to start compiling
         weakref.finalize(self._owner, _release, self._buffers).atexit = False
 
     def trim(self) -> None:
-        """Give back what one huge image made grow."""
-        if max(sizes := self._words[self._capacities].tolist()) > _KEPT_BYTES:
-            _release([buffer for buffer, size in zip(self._buffers, sizes, strict=True) if size > _KEPT_BYTES])
+        """Give back what a large image made grow. Otherwise every thread would end up with room for the largest."""
+        if max(sizes := self._words[self._capacities].tolist()) <= _SMALL_BYTES:
+            return
+        self._trims += 1
+        is_review = self._trims % _REVIEW_AFTER == 0
+        for buffer, size in zip(self._buffers, sizes, strict=True) if is_review or max(sizes) > _KEPT_BYTES else ():
+            if size > _KEPT_BYTES or (is_review and size > _SMALL_BYTES + 2 * buffer["most"].item()):
+                release(buffer)
+            if is_review:
+                buffer["most"] = 0
