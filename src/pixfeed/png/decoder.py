@@ -1,24 +1,25 @@
 """From a parsed PNG to RGB pixels. Alpha is dropped."""
 
+from typing import Annotated
+
 import numpy as np
 
 from pixfeed.native.buffer import Buffer, reserve
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Struct, clear, copy, local_words
+from pixfeed.native.memory import Bytes, Pointer, Struct, clear, local_words
 from pixfeed.native.picture import BAD_CRC, DONE, FOREIGN, NO_MEMORY, Picture, Region
 from pixfeed.native.vector import Vector, absolute, convert, load, splat, store, where_less
 from pixfeed.png.chunks import FIRST_CHUNK, FRAME, GREY, IDAT, PALETTE, RGB, Png, word
-from pixfeed.png.zlib import crc32, uncompress
+from pixfeed.png.zlib import STREAM_END, VERSION, Inflating, begin_inflating, crc32, end_inflating, inflate
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
-_SLACK = 32  # after a row, for whole vectors
+_SLACK = 32  # a row is unfiltered to a place so much earlier, so that whole vectors overwrite nothing unread
+_STREAM_BYTES = Inflating.dtype.itemsize
 
 
 class PngDecoder(Struct):
     png: Png
-    packed: Buffer
-    filtered: Buffer
-    pixels: Buffer
+    streams: Annotated[Pointer[Inflating], 1]
 
 
 @helper
@@ -38,7 +39,8 @@ def _unfilter(out: Bytes, previous: Bytes, row: Bytes, kind: int, size: int, ste
     """A pixel goes in four lanes. Those past its own `step` make bytes that the next pixel overwrites."""
     left = corner = splat(0, np.int16, 4)
     if kind == _NONE:
-        copy(out, row, size)
+        for x in range(0, size, 32):
+            store(out + x, load(row + x, 32))
     elif kind == _UP:
         for x in range(0, size, 32):
             store(out + x, load(row + x, 32) + load(previous + x, 32))
@@ -52,22 +54,24 @@ def _unfilter(out: Bytes, previous: Bytes, row: Bytes, kind: int, size: int, ste
 
 
 @routine
-def _inflate(decoder: PngDecoder, data: Bytes, size: int) -> int:
-    png, length = decoder.png, local_words()
-    if not (reserve(decoder.packed, png.packed_size) and reserve(decoder.filtered, size + _SLACK)):
-        return NO_MEMORY
-    at, free = FIRST_CHUNK, decoder.packed.data
-    while at < png.end:
+def _inflate(decoder: PngDecoder, data: Bytes, out: Bytes, size: int) -> int:
+    stream, version = decoder.streams[0], local_words()
+    clear(decoder.streams, 1)
+    stream.target, stream.target_left, version[0] = out, size, VERSION
+    if size >> 32 or begin_inflating(stream, version, _STREAM_BYTES):
+        return FOREIGN
+    at, status, has_ended = FIRST_CHUNK, DONE, False
+    while at < decoder.png.end and status == DONE:
         own, name = word(data + at), data + (at + 4)
         if crc32(0, name, own + 4) != word(name + (own + 4)):
-            return FOREIGN if name[0] & 32 else BAD_CRC  # a capital means that the pixels depend on it
-        if word(name) == IDAT:
-            copy(free, name + 4, own)
-            free += own
+            status = FOREIGN if name[0] & 32 else BAD_CRC  # a capital means that the pixels depend on it
+        elif word(name) == IDAT:
+            stream.source, stream.source_left = name + 4, own
+            has_ended |= inflate(stream, 0) == STREAM_END
         at += FRAME + own
-    length[0] = size
-    failed = uncompress(decoder.filtered.data, length, decoder.packed.data, png.packed_size)
-    return FOREIGN if failed or length[0] != size else DONE
+    is_whole = has_ended and stream.given == size
+    end_inflating(stream)
+    return status if status != DONE or is_whole else FOREIGN
 
 
 @routine
@@ -84,34 +88,31 @@ def _to_rgb(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int
 
 
 @routine
-def decode_png(decoder: PngDecoder, data: Bytes, wanted: Region, picture: Picture) -> int:
+def decode_png(decoder: PngDecoder, data: Bytes, wanted: Region, memory: Buffer, picture: Picture) -> int:
     """Make `picture` hold the wanted region of the file that `decoder.png` was parsed from."""
     png = decoder.png
     stride, size = png.width * png.pixel_bytes + 1, wanted.right * png.pixel_bytes
-    status = _inflate(decoder, data, png.height * stride)
+    is_direct, end = png.colour == RGB or png.colour == GREY, (png.height + 1) * stride + 2 * _SLACK
+    if not reserve(memory, end + (0 if is_direct else 3 * wanted.bottom * wanted.right)):
+        return NO_MEMORY
+    clear(memory.data, stride)  # the row above the first
+    plain, rows, rgb = memory.data + stride, memory.data + (stride + _SLACK), memory.data + end
+    status = _inflate(decoder, data, rows, png.height * stride)
     if status != DONE:
         return status
-    rows, pitch, is_direct = decoder.filtered.data, size + _SLACK, png.colour == RGB or png.colour == GREY
     for y in range(png.height):
         if rows[y * stride] > _PAETH:
             return FOREIGN
-    if not reserve(
-        decoder.pixels, (wanted.bottom + 1) * pitch + (0 if is_direct else 3 * wanted.bottom * wanted.right)
-    ):
-        return NO_MEMORY
-    clear(decoder.pixels.data, pitch)  # the row above the first
-    plain = decoder.pixels.data + pitch
-    rgb = plain + wanted.bottom * pitch
     for y in range(wanted.bottom):
-        row = plain + y * pitch
-        _unfilter(row, row + -pitch, rows + (y * stride + 1), rows[y * stride], size, png.pixel_bytes)
+        row = plain + y * stride
+        _unfilter(row, row + -stride, rows + (y * stride + 1), rows[y * stride], size, png.pixel_bytes)
         if not (
             is_direct
             or y < wanted.top
             or _to_rgb(png, data, rgb + 3 * y * wanted.right, row, wanted.left, wanted.right)
         ):
             return FOREIGN
-    picture.data, picture.row_pitch = (plain, pitch) if is_direct else (rgb, 3 * wanted.right)
+    picture.data, picture.row_pitch = (plain, stride) if is_direct else (rgb, 3 * wanted.right)
     picture.pixel_pitch, picture.plane_pitch = (1, 0) if png.colour == GREY else (3, 1)
     picture.channels, picture.transposed = 3, False
     return DONE

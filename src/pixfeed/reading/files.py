@@ -179,14 +179,20 @@ def load(reader: Reader, given: Input, wanted: Region) -> int:
     return status or decode(reader.decoder, header, reader.data, reader.size, given.index, wanted, given.picture)
 
 
+@helper
+def _pixels(reader: Reader) -> Buffer:
+    """All the decoders write to one place."""
+    return reader.decoder.window.pixels
+
+
 @routine
 def load_png(reader: Reader, given: Input, wanted: Region) -> int:
-    return fetch(reader, given) or decode_png(reader.pngs, reader.data, wanted, given.picture)
+    return fetch(reader, given) or decode_png(reader.pngs, reader.data, wanted, _pixels(reader), given.picture)
 
 
 @routine
 def load_webp(reader: Reader, given: Input, wanted: Region) -> int:
-    return fetch(reader, given) or decode_webp(reader.webps, reader.data, reader.size, given.picture)
+    return fetch(reader, given) or decode_webp(reader.webps, reader.data, reader.size, _pixels(reader), given.picture)
 
 
 HOST_LOADERS = {PNG: load_png, WEBP: load_webp}  # for the kinds that every back end decodes on the CPU

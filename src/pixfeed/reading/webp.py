@@ -21,7 +21,6 @@ class WebpDecoder(Struct):
     height: int
     width: int
     end: int  # of the chunk
-    pixels: Buffer
 
 
 @helper
@@ -48,13 +47,13 @@ def parse_webp(webp: WebpDecoder, data: Bytes, file_size: int) -> int:
 
 
 @helper
-def decode_webp(webp: WebpDecoder, data: Bytes, size: int, picture: Picture) -> int:
+def decode_webp(webp: WebpDecoder, data: Bytes, size: int, memory: Buffer, picture: Picture) -> int:
     """Make `picture` hold the file that `webp` was parsed from. Alpha is dropped."""
     pitch = 3 * webp.width
-    if not reserve(webp.pixels, webp.height * pitch):
+    if not reserve(memory, webp.height * pitch):
         return NO_MEMORY
-    if not _decode_into(data, min(size, webp.end), webp.pixels.data, webp.height * pitch, pitch):
+    if not _decode_into(data, min(size, webp.end), memory.data, webp.height * pitch, pitch):
         return FOREIGN
-    picture.data, picture.channels, picture.transposed = webp.pixels.data, 3, False
+    picture.data, picture.channels, picture.transposed = memory.data, 3, False
     picture.row_pitch, picture.pixel_pitch, picture.plane_pitch = pitch, 3, 1
     return DONE
