@@ -50,7 +50,7 @@ _KERNELS = {
 }
 # Nanoseconds to get an input of each kind, for each of its pixels and for each of those that are used.
 _PER_PIXEL, _PER_USED = np.array([0, 0, 15, 0, 8, 12]), np.array([0.5, 4.5, 0, 0.5, 3, 0.5])
-_BEYOND_CACHES = 12 << 20
+_BEYOND_CACHES = 4 << 20  # of a batch; several are written before the first is read
 CAUSES = {
     TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block",
     DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",

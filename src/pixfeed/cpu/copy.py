@@ -18,12 +18,17 @@ _FILL = 2  # a run's direction is this, 1 or -1
 @helper
 def _split_into_runs(axis: Axis, border: int, runs: Ints, longest: int) -> int:
     """Write (first input pixel, direction, count) for each stretch of output that moves as a piece. Returns the end."""
-    end = previous = 0
-    for output in range(axis.size):
-        pixel = fold(axis.offset + axis.step * output, axis.length, border)
+    end = previous = output = 0
+    while output < axis.size:
+        place, count = axis.offset + axis.step * output, 1
+        pixel = fold(place, axis.length, border)
         at = axis.origin + axis.direction * pixel
         direction, filling = at - previous, end > 0 and runs[end - 2] == _FILL
-        if pixel < 0 and filling:
+        if pixel == place >= 0:  # all the way to the image's edge
+            count = min(axis.length - place if axis.step > 0 else place + 1, axis.size - output, max(longest, 1))
+            runs[end], runs[end + 1], runs[end + 2] = at, axis.direction * axis.step, count
+            end, at = end + 3, at + axis.direction * axis.step * (count - 1)
+        elif pixel < 0 and filling:
             runs[end - 1] += 1
         elif (
             pixel >= 0
@@ -38,7 +43,7 @@ def _split_into_runs(axis: Axis, border: int, runs: Ints, longest: int) -> int:
         else:
             runs[end], runs[end + 1], runs[end + 2] = at, _FILL if pixel < 0 else 1, 1
             end += 3
-        previous = at
+        previous, output = at, output + count
     return end
 
 
