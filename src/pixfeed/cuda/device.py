@@ -61,12 +61,15 @@ class Device:
         self._memories, self._turns = [self.torch.empty(0)] * SLOTS, itertools.cycle(range(SLOTS))
         self._growing, self.by_thread = threading.Lock(), threading.local()
 
-    def _on(self, stream: Any) -> AbstractContextManager[Any]:
-        """A new Stream each time, since it notes in itself what to go back to. `torch.cuda.stream` is slow."""
+    @contextmanager
+    def _on(self, stream: Any) -> Iterator[None]:
         if stream is None:
-            return nullcontext()
-        own: AbstractContextManager[Any] = self.torch.Stream(stream.stream_id, stream.device_index, stream.device_type)
-        return own
+            yield
+            return
+        # `torch.cuda.stream` is slow. A Stream notes in itself what to go back to, so threads cannot share one.
+        own = self.torch.Stream(stream.stream_id, stream.device_index, stream.device_type)
+        with self.torch.cuda.device(stream.device_index), own:  # alone, it would start GPU 0 on its way back
+            yield
 
     @contextmanager
     def _ended_on(self, stream: Any) -> Iterator[None]:
