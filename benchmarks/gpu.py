@@ -57,7 +57,7 @@ def pixfeed(*arguments, **options):
 def nvimgcodec(arguments, hardware_share=None, count=1):
     """It only decodes, into images that it reuses, from bytes that are in memory and parsed already.
 
-    Its defaults leave all to the GPU's JPEG engines. Sharing the work with its CUDA decoder is twice as fast.
+    It is faster when the GPU's JPEG engines get only a share of the work, and its CUDA decoder the rest.
     """
     from nvidia import nvimgcodec as codec
 

@@ -15,7 +15,7 @@ from test_png import random_png
 
 import pixfeed as pf
 from pixfeed.cropping import crop_on_device
-from pixfeed.cuda.tasks import KERNELS
+from pixfeed.cuda.tasks import KERNELS, MOVE, key_of
 from pixfeed.cuda.waves import Staging
 
 pytest.importorskip("triton")
@@ -300,6 +300,21 @@ def test_every_kernel_compiles_for_ampere_and_hopper(tmp_path):
     sizes = run_python(program, env=COMPILED | {"TRITON_CACHE_DIR": str(tmp_path)}, timeout=900).split()
     assert len(sizes) == 72
     assert min(map(int, sizes)) > 1000
+
+
+def test_an_error_in_a_launch_reaches_the_caller():
+    from pixfeed.cuda.device import Device
+
+    (driver := Device("cuda:0").driver).load({move := key_of(0, MOVE, 0, 0)})
+    end_other_loaders()
+    good = driver.calls["kernels"][move].item()
+    driver.calls["kernels"][move] = 0 if torch.cuda.is_available() else 15 << 8, *good[1:]
+    try:
+        with pytest.raises((RuntimeError, IndexError), match=r"CUDA error|out of range"):
+            difference(arrays(), [])
+    finally:
+        driver.calls["kernels"][move] = good
+    assert difference(arrays(), []).max() == 0
 
 
 def test_with_no_gpu_it_is_an_error():
