@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from pixfeed.jpeg.decoder import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN
 
+_SLAB = 32 << 20  # records kept in small pieces would break up the heap; untouched pages cost nothing
+
 
 class IndexCache:
     """A thread writes records into a block of its own and publishes them afterwards, so reading needs no lock."""
@@ -16,7 +18,8 @@ class IndexCache:
     def __init__(self, samples: int, budget: int) -> None:
         self._addresses = np.zeros(samples if budget >= 12 * samples else 0, np.int64)
         self._sizes = np.zeros(len(self._addresses), np.int32)  # a file that has changed may ask for more
-        self._blocks: list[NDArray[np.uint8]] = []
+        self._slabs: list[NDArray[np.uint8]] = []
+        self._left = 0  # in the last slab
         self._lock = threading.Lock()
         self.budget, self.used = budget, self._addresses.nbytes + self._sizes.nbytes
         self.hits = self.reads = 0
@@ -42,10 +45,19 @@ class IndexCache:
         written = outcome == INDEX_WRITTEN
         with self._lock:
             if written.any():
-                self._blocks.append(block)
-                self._sizes[samples[written]], self._addresses[samples[written]] = sizes[written], fresh[written]
+                self._sizes[samples[written]] = sizes[written]
+                self._addresses[samples[written]] = fresh[written] - block.ctypes.data + self._kept(block)
             else:
                 self.used -= len(block)
             self._addresses[samples[outcome == INDEX_STALE]] = 0
             self.hits += int(np.count_nonzero(outcome == INDEX_HIT))
             self.reads += int(np.count_nonzero(slots["size"]))
+
+    def _kept(self, block: NDArray[np.uint8]) -> int:
+        """The address of a copy."""
+        if len(block) > self._left:
+            self._left = max(len(block), min(_SLAB, self.budget))
+            self._slabs.append(np.empty(self._left, np.uint8))
+        place = self._slabs[-1][-self._left :]
+        place[: len(block)], self._left = block, self._left - len(block)
+        return place.ctypes.data
