@@ -106,3 +106,9 @@ def test_awkward_files(real_data):
             assert_same(pf.decode(path), expected)
         else:
             assert abs(pf.decode(path) - deep_grey).max() < 1, path
+
+
+@pytest.mark.parametrize("shape", [(601, 700), (4, 70000), (70001, 4)])
+def test_large_images_from_pillow_are_whole(shape, rng):
+    pixels = rng.integers(0, 256, (*shape, 3), np.uint8)
+    assert_same(pf.decode(encode(pixels, "BMP")), pixels)

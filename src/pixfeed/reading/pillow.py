@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pixfeed.errors import RowError
 
+_STRIP_PIXELS = 1 << 16
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -88,6 +89,17 @@ def _orientation(image: Image.Image) -> int:
     return int(value) if value in _TURNS else 1
 
 
+def _as_array(image: Image.Image) -> NDArray[np.uint8]:
+    """A large RGB image goes in strips, since Pillow would make two whole copies of it in fresh memory."""
+    image.load()
+    if image.width * image.height <= 4 * _STRIP_PIXELS:
+        return np.asarray(image)
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), _STRIP_PIXELS // image.width + 1
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+    return pixels
+
+
 def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
     """(H, W, 3) uint8. Alpha is dropped, and deep grey is scaled where Pillow would clip it."""
     if image.mode == "F" or image.mode.startswith("I"):
@@ -98,7 +110,7 @@ def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
         image = Image.fromarray((np.rint(values * 255) if white == 1 else values >> 8).astype(np.uint8))
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # the direct way warns
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return _as_array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _labels(image: Image.Image) -> NDArray[Any]:
