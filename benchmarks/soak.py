@@ -38,8 +38,10 @@ def messy(root, photos):
 
 
 def usage():
-    megabytes = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-    return megabytes, threading.active_count(), len(os.listdir("/proc/self/fd"))
+    """Megabytes of its own, threads, open files, and megabytes of mapped files."""
+    resident, mapped = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    page = os.sysconf("SC_PAGE_SIZE") / 1e6
+    return (resident - mapped) * page, threading.active_count(), len(os.listdir("/proc/self/fd")), mapped * page
 
 
 def soak(source, bad, minutes):
@@ -54,7 +56,9 @@ def soak(source, bad, minutes):
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
         history.append(np.max(seen, axis=0))
-    (first, *_), peaks = history[WARM_PASSES - 1], np.array(history[WARM_PASSES - 1 :])
+    history = np.array(history)
+    history[:, 0] += np.maximum.accumulate(history[:, 3])  # the system may drop those pages, which would hide growth
+    (first, *_), peaks = history[WARM_PASSES - 1], history[WARM_PASSES - 1 :]
     low, high = peaks.min(axis=0), peaks.max(axis=0)
     print(f"{len(history):,} passes of {SAMPLES:,} samples, each with every good sample and {len(bad)} stand-ins")
     print(f"peak memory by pass: {first:.0f} MB in the second, {peaks[-1, 0]:.0f} in the last, {high[0]:.0f} at most")
