@@ -40,13 +40,13 @@ USAGE = """
 @pytest.mark.parametrize("consume", ["list(loader)", "with loader: list(loader)"])
 def test_ctrl_c_is_one_interrupt_and_the_loader_lives_on(consume):
     program = f"""
-        import os, signal, threading, time, numpy as np, pixfeed as pf
+        import signal, threading, time, numpy as np, pixfeed as pf
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts by ignoring it
         calls, interrupted = [], threading.Event()
         def slow(sample, rng):
             calls.append(sample["index"])
             if sample["index"] == 0 and not interrupted.is_set():
-                os.kill(os.getpid(), signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)  # to this thread, so that nothing wakes the consumer
             interrupted.wait(100)
             return sample
         loader = pf.Loader(pf.Arrays(np.zeros((4000, 2, 2), np.uint8)), pf.Map(slow), batch_size=2000, threads=1)
@@ -106,6 +106,26 @@ def test_scratch_memory_shrinks_after_a_large_image():
 
     assert scratch_after(2000, 40) >= 3 * 2000**2
     assert scratch_after(20, 32) < 3e6
+
+
+@pytest.mark.parametrize("name", ["pixfeed-planner", "pixfeed-worker"])
+def test_ctrl_c_while_a_thread_starts_does_not_hang_the_exit(name):
+    program = """
+        import sys, threading, numpy as np, pixfeed as pf
+        start, errors = threading.Thread.start, []
+        def interrupted_start(thread):
+            start(thread)
+            if thread.name.startswith(sys.argv[1]) and threading.current_thread() is threading.main_thread():
+                raise KeyboardInterrupt
+        threading.Thread.start = interrupted_start
+        loader = pf.Loader(pf.Arrays(np.zeros((4, 2, 2), np.uint8)), threads=1)
+        try:
+            list(loader)
+        except KeyboardInterrupt as error:
+            errors.append(error)
+        print(len(errors))
+    """
+    assert run_python(program, name, timeout=90) == "1\n"
 
 
 def test_two_iterators_make_two_whole_passes(folder):

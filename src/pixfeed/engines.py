@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pixfeed.arguments import one_of
 from pixfeed.cancelling import run_until
 from pixfeed.errors import extra
+from pixfeed.waiting import awaited
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -30,7 +31,9 @@ def each(
     if engine == "threads":
         pool, cancelled = ThreadPoolExecutor(threads, "pixfeed-task"), threading.Event()
         try:
-            yield from pool.map(lambda item: run_until(cancelled, partial(function, shared, item)), items)
+            futures = deque(pool.submit(run_until, cancelled, partial(function, shared, item)) for item in items)
+            while futures:
+                yield awaited(futures.popleft())
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)

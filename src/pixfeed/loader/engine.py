@@ -4,12 +4,12 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from pixfeed.cuda.device import Device
 from pixfeed.loader.caches import Caches
 from pixfeed.native.pool import Pool
+from pixfeed.waiting import started_threads
 
 Result = TypeVar("Result")
 
@@ -25,8 +25,8 @@ class Engine:
     def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
         self.threads, self.caches, self.device, self.process = threads, caches, device, os.getpid()
         self.jobs_ahead = 2 + threads // 4
-        self.planners = ThreadPoolExecutor(self.jobs_ahead - 1, "pixfeed-planner")
-        self.workers = ThreadPoolExecutor(threads, "pixfeed-worker")
+        self.planners = started_threads(self.jobs_ahead - 1, "pixfeed-planner")
+        self.workers = started_threads(threads, "pixfeed-worker")
         self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
         self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
         self.closed = False

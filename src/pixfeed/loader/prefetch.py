@@ -14,6 +14,7 @@ from pixfeed.loader.groups import Batch, Failure, Group, plan_span
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
+from pixfeed.waiting import awaited
 
 _MOST_BATCHES_PER_JOB = 256
 _AVERAGED_GROUPS = 16
@@ -88,9 +89,9 @@ class Prefetcher:
             oldest, planning = self._running[0] if self._running else None, list(self._planning)
         if oldest is None:
             for future in planning[:1]:
-                future.result()
+                awaited(future)
             return
-        results = [oldest] if isinstance(oldest, Failure) else oldest.done.result()
+        results = [oldest] if isinstance(oldest, Failure) else awaited(oldest.done)
         with self._lock:
             self._running.popleft()
             self._ready.extend(results)
