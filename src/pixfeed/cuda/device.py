@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from pixfeed.cuda.driver import SLOTS, CudaDriver, Driver
+from pixfeed.cuda.driver import SLOTS, STREAMS, CudaDriver, Driver
 from pixfeed.cuda.interpreting import Interpreter
 from pixfeed.errors import extra
 from pixfeed.machine import free_memory
@@ -54,7 +54,7 @@ class Device:
         self.name = name
         self.place = self.torch.device("cpu" if self.is_interpreted else name)
         self.driver = driver = _driver(self.place.index)
-        handles = driver.streams if isinstance(driver, CudaDriver) else [None] * (SLOTS + 2)
+        handles = driver.streams if isinstance(driver, CudaDriver) else [None] * STREAMS
         streams = [handle and self.torch.cuda.ExternalStream(handle, self.place) for handle in handles]
         # PyTorch reuses memory within its stream at once. So what other streams write comes from one that is left idle.
         *self._queues, self._outputs, self._finishing = streams

@@ -14,6 +14,7 @@ from pixfeed.cuda.tasks import KERNELS
 from pixfeed.native.memory import Ints, Pointer, Struct
 
 SLOTS = 3  # streams for waves: one uploading, one running, and one to spare
+STREAMS = SLOTS + 2  # with one for allocating batches, and one for finishing them
 _NON_BLOCKING, _MAJOR, _MINOR = 1, 75, 76  # the driver's numbers for a stream's flag and a device's attributes
 _FUNCTIONS = {
     "enter": "cuCtxPushCurrent_v2",
@@ -91,7 +92,7 @@ class CudaDriver(Driver):
         major, minor = (self._made("cuDeviceGetAttribute", number, device) for number in (_MAJOR, _MINOR))
         self._capability, self.calls["context"] = 10 * major + minor, self._made("cuDevicePrimaryCtxRetain", device)
         with self._entered():
-            self.streams = [self._made("cuStreamCreate", _NON_BLOCKING) for _ in range(SLOTS + 2)]
+            self.streams = [self._made("cuStreamCreate", _NON_BLOCKING) for _ in range(STREAMS)]
         self.calls["queues"]["stream"] = self.streams[:SLOTS]
 
     def check(self, status: int) -> None:
