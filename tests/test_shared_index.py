@@ -1,10 +1,9 @@
-"""The seek index that ranks share, and reading ahead on slow disks."""
+"""The seek index that ranks share."""
 
 import re
 
-import numpy as np
 import pytest
-from helpers import end_other_loaders, epoch_bytes
+from helpers import epoch_bytes
 
 import pixfeed as pf
 
@@ -54,28 +53,3 @@ def test_it_may_be_damaged_deleted_or_out_of_reach(folder, cache, rng, monkeypat
     assert passes(running) == expected
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "a/00.jpg"))
     assert (passes(private := ranks(folder)), "; private" in private[0].explain()) == (expected, True)
-
-
-@pytest.mark.parametrize("kind", ["folder", "pack"])
-def test_reading_ahead_changes_nothing(kind, folder, tmp_path, monkeypatch):
-    from pixfeed.reading import inputs
-
-    paths = pf.open(folder)
-    source = pf.pack(paths, tmp_path / "pack") if kind == "pack" else paths
-    expected, probe, tables = epoch_bytes(pf.Loader(source, STEPS)), inputs.probe, []
-    monkeypatch.setattr(inputs, "probe", lambda *given: tables.append(given[1]) or (probe(*given) if given[-1] else -1))
-    assert epoch_bytes(pf.Loader(source, STEPS)) == expected
-    assert np.all(tables[0]["ahead"] != 0) == (kind == "folder")
-    with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):
-        list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS))
-
-
-def test_the_memory_for_reading_ahead_goes_once_reads_are_quick(folder, monkeypatch):
-    from pixfeed.reading import ahead, inputs
-
-    end_other_loaders()
-    source, probe = pf.open(folder), inputs.probe
-    for is_slow in (True, False):
-        monkeypatch.setattr(inputs, "probe", lambda *a, s=is_slow: -1 if s and not a[-1] else probe(*a[:-1], True))
-        inputs.Inputs(source.locate(np.arange(9)), True)
-        assert bool(ahead._pool._free) == is_slow

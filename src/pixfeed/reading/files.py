@@ -28,6 +28,8 @@ from pixfeed.reading.webp import WebpDecoder, decode_webp, is_webp, parse_webp
 KINDS = PIXELS, JPEG, OTHER, KEPT, PNG, WEBP = range(6)  # KEPT pixels are in the memory of the back end that reads them
 DECODABLE = 1 << JPEG | zlib.IS_THERE << PNG | webp.IS_THERE << WEBP  # the rest are OTHER
 
+COLD, DISTANT = -1, -2  # slow files, which the system caches once they are read, or does not
+
 _FIRST_READ = 4096
 _SLOW_READ = 400_000  # nanoseconds
 _LARGEST_FILE = 1 << 30  # Pillow reads larger ones piece by piece
@@ -125,24 +127,33 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
     return FOREIGN if status == NEEDS_MORE and (reader.size != limit or limit >= _LARGEST_FILE) else status
 
 
+@helper
+def _waits_again(reader: Reader, given: Input) -> bool:
+    sleeps = times_asleep()
+    _read(reader, given, _FIRST_READ)
+    return times_asleep() > sleeps
+
+
 @routine
 def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, decodable: int, is_patient: int) -> int:
     """Find the `decodable` kinds among `inputs`, and their sizes. Returns how many others there are.
 
-    Unless it is patient, it gives up with -1 once reads prove slow.
+    Unless it is patient, it gives up with COLD or DISTANT once reads prove slow.
     """
     others, slow, sleeps, header = 0, 0, times_asleep(), reader.header[0]
     for number in range(count):
         given, limit = inputs[number], _FIRST_READ
         start = nanoseconds()
         status = _read(reader, given, limit)
-        if nanoseconds() - start > _SLOW_READ and times_asleep() > sleeps:  # a busy core also makes a read slow
-            slow, sleeps = slow + 1, times_asleep()
+        # A busy core also makes a read slow, but does not put the thread to sleep.
+        if not is_patient and nanoseconds() - start > _SLOW_READ and times_asleep() > sleeps:
+            is_distant = _waits_again(reader, given)
+            slow, sleeps = slow + 1 + is_distant, times_asleep()
+            if slow > 1 + number // 16:
+                return DISTANT if is_distant else COLD
         while status == NEEDS_MORE:  # a PNG's tags may follow its pixels
             limit = _LARGEST_FILE if reader.kind == PNG else 8 * limit
             status = _read(reader, given, limit)
-        if not is_patient and slow > 1 + number // 16:
-            return -1
         given.stamp = checksum(reader.data, min(reader.size, _FIRST_READ), reader.decoder.spare) ^ reader.file_size
         given.stamp ^= given.modified << 20
         if status == DONE and reader.height * reader.width <= most_pixels and decodable >> reader.kind & 1:

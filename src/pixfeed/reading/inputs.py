@@ -4,6 +4,7 @@ import ctypes
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pixfeed.native.local import ThreadStruct
 from pixfeed.native.picture import DONE
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.reading import ahead, pillow
-from pixfeed.reading.files import DECODABLE, JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
+from pixfeed.reading.files import COLD, DECODABLE, DISTANT, JPEG, KEPT, OTHER, PIXELS, Input, Reader, probe
 from pixfeed.stored import InArrays, InBytes, InFiles, InMemory, InParts, InStack, OnDevice, Pending, Stored, is_dense
 from pixfeed.tensors import picture_of_tensor
 
@@ -137,11 +138,15 @@ class Inputs:
     def _probe(self) -> None:
         table, self.encoded = self.table, True
         table["exif"] = self._exif
-        if (others := probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, False)) < 0:
-            self._ahead = ahead.read_ahead(table)
-            others = probe(_reader.address, table, len(table), pillow.most_pixels(), DECODABLE, True)
-        elif len(table) > 1:  # one read is never found slow
+        look = partial(probe, _reader.address, table, len(table), pillow.most_pixels(), DECODABLE)
+        is_alone = len(table) == 1  # then there is nothing to read beside it
+        if (others := look(is_alone)) == DISTANT:
+            self._ahead = ahead.hold(table)
+        elif not is_alone:
             ahead.rest()
+        if others == COLD:
+            ahead.warm(table)
+        others = look(True) if others < 0 else others
         if _HAS_SPARE_CORE and (table["kind"] == JPEG).any():
             decode.compile_elsewhere()
         if others:
