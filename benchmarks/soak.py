@@ -15,7 +15,7 @@ from workloads import find_photos, lay_out
 
 import pixfeed as pf
 
-SAMPLES, WARM_PASSES, MOST_GROWTH = 4000, 2, 0.05
+SAMPLES, WARM_PASSES, MOST_GROWTH, COLD_EVERY = 4000, 2, 0.05, 50
 OTHER_FORMATS = [("PNG", {}), ("WEBP", {}), ("JPEG", {"progressive": True}), ("TIFF", {})]
 DAMAGE = [
     lambda path: path.write_bytes(b""),
@@ -44,6 +44,14 @@ def usage():
     return (resident - mapped) * page, threading.active_count(), len(os.listdir("/proc/self/fd")), mapped * page
 
 
+def drop_from_cache(source, bad):
+    """So that the next pass has to wait for the disk, as it does when other work has taken the system's cache."""
+    for index in set(range(SAMPLES)) - bad:
+        with open(source.name(index)) as file:
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def soak(source, bad, minutes):
     loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, on_error="replace")
     end, history = time.monotonic() + 60 * minutes, []
@@ -56,6 +64,8 @@ def soak(source, bad, minutes):
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
         history.append(np.max(seen, axis=0))
+        if len(history) % COLD_EVERY == 0:
+            drop_from_cache(source, bad)
     history = np.array(history)
     history[:, 0] += np.maximum.accumulate(history[:, 3])  # the system may drop those pages, which would hide growth
     (first, *_), peaks = history[WARM_PASSES - 1], history[WARM_PASSES - 1 :]
