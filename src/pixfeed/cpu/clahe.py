@@ -80,9 +80,12 @@ def _tile_table(table: Floats, counts: Ints, area: int, clip_limit: float) -> No
     for value in range(BINS):
         excess += max(counts[value] - limit, 0)
     rest = excess % BINS
-    spacing = BINS // max(rest, 1)
     for value in range(BINS):
-        total += min(counts[value], limit) + excess // BINS + (value % spacing == 0 and value // spacing < rest)
+        counts[value] = min(counts[value], limit) + excess // BINS
+    for number in range(rest):
+        counts[number * (BINS // rest)] += 1
+    for value in range(BINS):
+        total += counts[value]
         table[value] = round(np.float32(total) * np.float32((BINS - 1) / area))
 
 
