@@ -1,6 +1,7 @@
 """Starting, stopping and tight quarters, in processes of their own. Time-outs are far above what things take."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -106,6 +107,28 @@ def test_scratch_memory_shrinks_after_a_large_image():
 
     assert scratch_after(2000, 40) >= 3 * 2000**2
     assert scratch_after(20, 32) < 3e6
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heaps are trimmed")
+def test_memory_that_was_freed_on_a_worker_goes_back_between_passes():
+    program = """
+        import os, time, numpy as np, pixfeed as pf
+        def megabytes():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+        def hoard(sample, rng):
+            if not kept:
+                blocks = [b"x" * 50_000 for _ in range(4000)]
+                kept.extend([megabytes(), blocks[::200], blocks[-1]])  # those keep the heap from shrinking by itself
+            return sample
+        kept, loader = [], pf.Loader(pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8)), pf.Map(hoard), threads=1)
+        for _ in range(100):
+            list(loader)
+            if megabytes() < kept[0] - 100:
+                break
+            time.sleep(0.1)
+        print(kept[0] - megabytes())
+    """
+    assert int(run_python(program)) > 100
 
 
 @pytest.mark.parametrize("name", ["pixfeed-planner", "pixfeed-worker"])

@@ -1,5 +1,6 @@
 """A loader's threads, memory and running totals."""
 
+import ctypes
 import os
 import time
 from collections import defaultdict
@@ -15,6 +16,9 @@ Result = TypeVar("Result")
 
 DEVICE_SCALE = 4  # a GPU would wait for Python, so its jobs and groups are so many times as large
 
+_trim_heaps = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
+_TRIM_SECONDS = 0.5  # at least, between two calls; one takes a few milliseconds
+
 
 class Engine:
     """Planners read headers and draw; workers make pixels.
@@ -29,7 +33,13 @@ class Engine:
         self.workers = started_threads(threads, "pixfeed-worker")
         self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
         self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
-        self.closed = False
+        self.closed, self._trimmed_at = False, time.monotonic()
+
+    def trim_heaps(self) -> None:
+        """Give back the pages that Pillow or users' code has freed, which each thread's heap would keep for good."""
+        if _trim_heaps and time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
+            self._trimmed_at = time.monotonic()
+            self.planners.submit(_trim_heaps, ctypes.c_size_t(0))
 
     def close(self, wait: bool = True) -> None:
         self.closed = True

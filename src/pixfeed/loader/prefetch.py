@@ -134,6 +134,8 @@ class Prefetcher:
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)
+        if self._unplanned.epoch != span.epoch:
+            self.engine.trim_heaps()
         future = self.engine.planners.submit(
             timed, self.engine.totals, "planning", partial(plan_span, self.recipe, span, self.engine.device)
         )
