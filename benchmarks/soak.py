@@ -45,7 +45,7 @@ def usage():
 
 
 def drop_from_cache(source, bad):
-    """So that the next pass has to wait for the disk, as it does when other work has taken the system's cache."""
+    """So that the next pass has to wait for the disk, as at first, or once other work has taken the cache."""
     for index in set(range(SAMPLES)) - bad:
         with open(source.name(index)) as file:
             os.fsync(file)
@@ -56,6 +56,8 @@ def soak(source, bad, minutes):
     loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, on_error="replace")
     end, history = time.monotonic() + 60 * minutes, []
     while time.monotonic() < end or len(history) <= WARM_PASSES:
+        if len(history) % COLD_EVERY == 0:
+            drop_from_cache(source, bad)
         counts, seen = np.zeros(SAMPLES, int), []
         for batch in loader:
             np.add.at(counts, batch["index"], 1)
@@ -64,8 +66,6 @@ def soak(source, bad, minutes):
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
         history.append(np.max(seen, axis=0))
-        if len(history) % COLD_EVERY == 0:
-            drop_from_cache(source, bad)
     history = np.array(history)
     history[:, 0] += np.maximum.accumulate(history[:, 3])  # the system may drop those pages, which would hide growth
     (first, *_), peaks = history[WARM_PASSES - 1], history[WARM_PASSES - 1 :]
