@@ -11,7 +11,7 @@ from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.plan.geometry import fold
 from pixfeed.plan.table import Axis, Operation
 
-_BAND_BYTES = 4096  # rows that are copied together, a piece of each at a time
+_BAND_BYTES = 64 << 10  # rows that are copied together, a piece of each at a time
 _FILL = 2  # a run's direction is this, 1 or -1
 
 
