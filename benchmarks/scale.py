@@ -261,6 +261,7 @@ def interrupt(threads):
         sent.append(time.perf_counter())
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts out ignoring it
     loader.peek()
     for number in range(20):
         threading.Timer(0.1 + 0.02 * number, press).start()
