@@ -127,13 +127,6 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
     return FOREIGN if status == NEEDS_MORE and (reader.size != limit or limit >= _LARGEST_FILE) else status
 
 
-@helper
-def _waits_again(reader: Reader, given: Input) -> bool:
-    sleeps = times_asleep()
-    _read(reader, given, _FIRST_READ)
-    return times_asleep() > sleeps
-
-
 @routine
 def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, decodable: int, is_patient: int) -> int:
     """Find the `decodable` kinds among `inputs`, and their sizes. Returns how many others there are.
@@ -147,7 +140,9 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, 
         status = _read(reader, given, limit)
         # A busy core also makes a read slow, but does not put the thread to sleep.
         if not is_patient and nanoseconds() - start > _SLOW_READ and times_asleep() > sleeps:
-            is_distant = _waits_again(reader, given)
+            sleeps = times_asleep()
+            status = _read(reader, given, limit)  # again, to see whether the system has cached it
+            is_distant = times_asleep() > sleeps
             slow, sleeps = slow + 1 + is_distant, times_asleep()
             if slow > 1 + number // 16:
                 return DISTANT if is_distant else COLD
