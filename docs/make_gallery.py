@@ -32,6 +32,7 @@ ARGUMENTS = {
     "RandomPerspective": "p=1",
     "RandomZoomOut": "side_range=(1, 1.6), p=1",
     "ScaleJitter": "128, (0.4, 1)",
+    "FilterObjects": "min_size=20",
     "Letterbox": "(96, 144)",
     "PersonCrop": "128, jitter=10",
     "PoseTargets": "stride=4, sigma=3",
@@ -62,6 +63,8 @@ def source_for(name):
         images = [np.rot90(np.roll(photo, turn, axis=2), turn) for turn in range(4)]
     if name in ("RandomIoUCrop", "PersonCrop"):
         fields = {"boxes": [[[38, 4, 76, 48]] if name == "RandomIoUCrop" else [[6, 4, 92, 128]]] * 4}
+    if name == "FilterObjects":
+        fields = {"boxes": [[[38, 4, 76, 48], [56 - half, 31 - half, 56 + half, 31 + half]] for half in (4, 8, 12, 16)]}
     if name == "PoseTargets":
         points = np.zeros((1, 17, 3))
         points[0, [0, 1, 2, 5, 6, 8]] = (56, 31, 2), (62, 25, 2), (51, 25, 2), (82, 68, 2), (24, 66, 2), (12, 104, 2)

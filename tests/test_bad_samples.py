@@ -31,7 +31,7 @@ def unchanged(sample, rng):
 @pytest.mark.parametrize("steps", [[CROP], [CROP, pf.Map(unchanged)], [pf.NRandomCrop(8, 2, flatten=False)]])
 def test_stand_ins_depend_only_on_the_seed_and_the_pass(steps, messy):
     def run(**options):
-        loader = pf.Loader(messy, steps, shuffle=True, repeat=2, on_error="replace", **options)
+        loader = pf.Loader(messy, steps, shuffle=True, repeat=2, on_error="replace", seed=0, **options)
         return epoch_bytes(loader), loader
 
     samples, loader = run(batch_size=10)
@@ -46,10 +46,10 @@ def test_stand_ins_depend_only_on_the_seed_and_the_pass(steps, messy):
 
 def test_only_the_bad_samples_change_and_labels_follow(messy):
     options = {"batch_size": 100, "shuffle": True}
-    replaced = pf.Loader(messy, CROP, on_error="replace", **options).peek()
+    replaced = pf.Loader(messy, CROP, on_error="replace", seed=0, **options).peek()
     for index in BAD:
         shutil.copy(messy.name(0), messy.name(index))
-    mended = pf.Loader(messy, CROP, **options).peek()
+    mended = pf.Loader(messy, CROP, seed=0, **options).peek()
     kept = ~np.isin(mended["index"], [*BAD])
     assert_same(replaced["image"][kept], mended["image"][kept])
     assert_same(replaced["label"], replaced["index"] // 50)

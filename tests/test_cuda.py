@@ -34,7 +34,7 @@ def difference(source, steps, passes=1, **options):
     """Between the two back ends' images, value by value. Every other field must be the same."""
     options = {"batch_size": 64, "ragged": "list", "to": "torch", "repeat": passes} | options
     batches, differences = (
-        zip(*(pf.Loader(source, steps, device=d, **options) for d in ("cuda", "cpu")), strict=True),
+        zip(*(pf.Loader(source, steps, device=d, seed=0, **options) for d in ("cuda", "cpu")), strict=True),
         [],
     )
     for ours, expected in batches:
@@ -232,7 +232,7 @@ def test_a_step_for_the_cpu_splits_the_plan():
     steps = [pf.Resize(9), pf.Map(lambda sample, rng: sample | {"image": sample["image"][::-1]}), pf.RandomInvert()]
     assert difference(arrays(), steps).max() == 0
     places = [
-        re.findall(r"\[(c\w+).*\]$", pf.Loader(arrays(), own, device="cuda").explain(), re.M)
+        re.findall(r"\[(c\w+).*\]$", pf.Loader(arrays(), own, device="cuda", seed=0).explain(), re.M)
         for own in (steps, steps[:1])
     ]
     assert places == [["cpu", "cpu", "cpu", "cpu", "cuda"], ["cpu", "cuda", "cuda"]]

@@ -93,7 +93,8 @@ def samples():
 def images_of(step, **options):
     source = pf.Arrays(**{name: [sample[name] for sample in samples()] for name in samples()[0]})
     batches = [
-        images for [images] in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), **options)
+        images
+        for [images] in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), seed=0, **options)
     ]
     batches = [
         [np.concatenate(list(map(np.ravel, views))) for views in zip(*b, strict=True)] if isinstance(b[0], list) else b
@@ -136,9 +137,10 @@ def test_it_is_within_two_levels_of_torchvision(name):
 )
 def test_torchvisions_own_translates_to_it(library, name):
     [translated] = pf.Loader(
-        pf.Arrays([samples()[0]["image"]]), getattr(library, name)(*arguments(name, library))
+        pf.Arrays([samples()[0]["image"]]), getattr(library, name)(*arguments(name, library)), seed=0
     ).steps
-    own = getattr(pf, name)(*arguments(name), **{"flatten": False} if name in ("FiveCrop", "TenCrop") else {})
+    theirs = {"FiveCrop": {"flatten": False}, "TenCrop": {"flatten": False}, "RandomPerspective": {"antialias": False}}
+    own = getattr(pf, name)(*arguments(name), **theirs.get(name, {}))
     assert images_of(translated, batch_size=3) == images_of(own, batch_size=3)
 
 

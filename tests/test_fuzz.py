@@ -27,14 +27,18 @@ def test_mutated_files(name, seed):
 def test_every_step_on_extreme_shapes(name):
     pipeline, made = pf.Pipeline(getattr(pf, name)(*arguments(name))), 0
     for seed, shape in enumerate([(1, 1), (1, 10000), (10000, 1), (2, 3), (33, 40)] * 3):
-        sample = {"image": np.full((*shape, 3), 9, np.uint8), "mask": np.ones(shape, np.uint8), "boxes": [[0, 0, 1, 1]]}
+        sample = {
+            "image": np.full((*shape, 3), 9, np.uint8),
+            "mask": np.full(shape, 3, np.uint8),
+            "boxes": [[0, 0, 1, 1]],
+        }
         try:
             out = pipeline(sample, seed)
         except pf.SampleError:
             continue
         made += 1
         assert out["image"].shape[:-1] == out["mask"].shape
-        assert set(np.unique(out["mask"])) <= {1, 255}
+        assert set(np.unique(out["mask"])) <= {3, 255}
     assert made
 
 

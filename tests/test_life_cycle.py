@@ -152,7 +152,7 @@ def test_ctrl_c_while_a_thread_starts_does_not_hang_the_exit(name):
 
 
 def test_two_iterators_make_two_whole_passes(folder):
-    loader, again = (pf.Loader(folder, pf.RandomCrop(9), batch_size=4, shuffle=True) for _ in range(2))
+    loader, again = (pf.Loader(folder, pf.RandomCrop(9), batch_size=4, shuffle=True, seed=0) for _ in range(2))
     both = [[batch["image"].tobytes() for batch in pair] for pair in zip(loader, loader, strict=True)]
     assert list(map(list, zip(*both, strict=True))) == [[batch["image"].tobytes() for batch in again] for _ in range(2)]
 

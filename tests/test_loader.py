@@ -53,8 +53,8 @@ def test_a_batch_is_a_dict_of_arrays():
 
 
 def test_bytes_depend_on_nothing_but_seed_and_pass(folder):
-    def passes(**options):
-        loader = pf.Loader(folder, STEPS, shuffle=True, **options)
+    def passes(seed=0, **options):
+        loader = pf.Loader(folder, STEPS, shuffle=True, seed=seed, **options)
         return [epoch_bytes(loader) for _ in range(3)]
 
     expected = passes(threads=1, batch_size=4, cache=None)
@@ -106,7 +106,7 @@ def test_drop_last_and_repeat():
 
 def test_each_iteration_is_the_next_pass():
     def make(**options):
-        return pf.Loader(numbered(40), batch_size=8, shuffle=True, **options)
+        return pf.Loader(numbered(40), batch_size=8, shuffle=True, seed=0, **options)
 
     loader = make()
     passes = [order(loader) for _ in range(4)]
@@ -163,7 +163,7 @@ def test_changing_a_batch_changes_nothing_else():
 
 def test_layouts_agree(folder):
     first, last = (
-        pf.Loader(folder, STEPS, batch_size=30, layout=layout).peek()["image"] for layout in ("NCHW", "NHWC")
+        pf.Loader(folder, STEPS, batch_size=30, layout=layout, seed=0).peek()["image"] for layout in ("NCHW", "NHWC")
     )
     assert first.flags.c_contiguous
     assert last.flags.c_contiguous
@@ -355,8 +355,8 @@ def test_real_photos_against_torchvision(real_data):
 @pytest.mark.parametrize("budget", [None, 200_000, 0])
 def test_kept_pixels_change_no_byte(budget, folder):
     steps, options = pf.recipes.imagenet_train(20), {"batch_size": 4, "shuffle": True, "repeat": 3}
-    loader = pf.Loader(folder, steps, cache="decoded", cache_bytes=budget, **options)
-    assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, cache=None, **options))
+    loader = pf.Loader(folder, steps, cache="decoded", cache_bytes=budget, seed=0, **options)
+    assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, cache=None, seed=0, **options))
     kept = loader._engine.caches.decoded
     assert kept.used <= kept.budget
     assert {None: kept.hits >= 30, 200_000: 0 < kept.hits < 60, 0: kept.hits == 0}[budget]

@@ -81,7 +81,7 @@ def test_a_choice_that_mixes_draws_once_per_batch(rng):
 
 def test_mixing_repeats_at_any_thread_count_and_after_a_resume(folder):
     steps = [pf.RandomResizedCrop(24), pf.RandomChoice([pf.MixUp(), pf.CutMix(), pf.Mosaic(24)]), pf.RandomErasing()]
-    one, many, resumed = (pf.Loader(folder, steps, batch_size=4, shuffle=True, threads=n) for n in (1, 8, 2))
+    one, many, resumed = (pf.Loader(folder, steps, batch_size=4, shuffle=True, threads=n, seed=0) for n in (1, 8, 2))
     expected, batches = list(one), iter(many)
     first = [next(batches) for _ in range(3)]
     resumed.load_state_dict(many.state_dict())
@@ -151,7 +151,7 @@ def test_mosaic(rng):
 def test_views_share_one_decode_and_draw_apart(rng, tmp_path, monkeypatch):
     for number in range(3):
         (tmp_path / f"{number}.jpg").write_bytes(save_jpeg(photo_like(rng, 300, 400)))
-    loader = pf.Loader(tmp_path, pf.recipes.dino(), batch_size=3, to="torch", threads=1)
+    loader = pf.Loader(tmp_path, pf.recipes.dino(), batch_size=3, to="torch", threads=1, seed=0)
     batch = loader.peek()
     assert [tuple(view.shape) for view in batch["image"]] == [(3, 3, 224, 224)] * 2 + [(3, 3, 96, 96)] * 8
     assert len({view[0].numpy().tobytes() for view in batch["image"]}) == 10

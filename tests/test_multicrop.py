@@ -51,7 +51,7 @@ def test_pad_if_needed_adds_half_of_the_shortfall_to_each_side():
 def test_flat_and_grouped_batches_hold_the_same(folder, batch_size, layout):
     def batches(flatten, **options):
         steps = [pf.NRandomCrop((16, 24), 3, flatten=flatten), pf.RandomHorizontalFlip(), pf.Normalize(0.5, 0.5)]
-        return pf.Loader(folder, steps, batch_size=batch_size, shuffle=True, layout=layout, **options)
+        return pf.Loader(folder, steps, batch_size=batch_size, shuffle=True, layout=layout, seed=0, **options)
 
     listed, labels = batches(False, ragged="list"), batches(True, fields=("label",))
     for flat, grouped, items, (label,) in zip(batches(True), batches(False), listed, labels, strict=True):
@@ -72,7 +72,7 @@ def test_later_steps_draw_for_each_crop_and_earlier_ones_for_each_image(rng):
 
 def test_crops_do_not_depend_on_batching_and_are_decoded_once(folder):
     steps = [pf.TenCrop(32), pf.RandomResizedCrop(8)]
-    loader = pf.Loader(folder, steps, batch_size=30, threads=3)
+    loader = pf.Loader(folder, steps, batch_size=30, threads=3, seed=0)
     loader.peek()
     assert loader._engine.caches.index.reads == 25
-    assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, threads=1))
+    assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, threads=1, seed=0))

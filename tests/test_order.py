@@ -26,7 +26,7 @@ def indices(loader):
 
 def ranks(source, world_size, **options):
     return [
-        pf.Loader(source, rank=rank, world_size=world_size, fields=("index",), threads=1, **options)
+        pf.Loader(source, rank=rank, world_size=world_size, fields=("index",), threads=1, **{"seed": 0} | options)
         for rank in range(world_size)
     ]
 
@@ -51,7 +51,7 @@ def random_cases(rng, count):
 def test_ranks_share_each_pass_exactly(rng):
     for size, batch_size, world_size, shuffle in random_cases(rng, 250):
         source, full = blank(size), batch_size * world_size
-        (whole,) = indices(pf.Loader(source, batch_size=size, shuffle=shuffle, fields=("index",)))
+        (whole,) = indices(pf.Loader(source, batch_size=size, shuffle=shuffle, fields=("index",), seed=0))
         loaders = ranks(source, world_size, batch_size=batch_size, shuffle=shuffle)
         taken = [indices(loader) for loader in loaders]
         assert [len(batches) for batches in taken] == [len(loader) for loader in loaders]
@@ -81,8 +81,8 @@ def test_known_shardings():
 
 
 def test_bytes_do_not_depend_on_the_world_size(folder):
-    alone = pf.Loader(folder, STEPS, batch_size=4, shuffle=True)
-    parts = [pf.Loader(folder, STEPS, batch_size=4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
+    alone = pf.Loader(folder, STEPS, batch_size=4, shuffle=True, seed=0)
+    parts = [pf.Loader(folder, STEPS, batch_size=4, shuffle=True, rank=rank, world_size=3, seed=0) for rank in range(3)]
     passes = [sorted(epoch_bytes(alone)) for _ in range(2)]
     assert passes == [sorted(sample for part in parts for sample in epoch_bytes(part)) for _ in range(2)]
     assert passes[0] != passes[1]
@@ -161,22 +161,22 @@ def test_version_1_states_keep_their_meaning():
 
 
 def test_a_state_from_other_data_is_refused(folder, tmp_path, rng):
-    state = pf.Loader(folder).state_dict()
+    state = pf.Loader(folder, seed=0).state_dict()
     renamed, mended = (shutil.copytree(folder, tmp_path / name) for name in ("renamed", "mended"))
     (renamed / "a/00.jpg").rename(renamed / "a/01.jpg")
     shutil.copy(mended / "a/03.jpg", mended / "c/29.jpg")
-    pf.Loader(mended).load_state_dict(state)
-    noise = [pf.Loader(pf.Arrays(rng.integers(0, 256, (30, 4, 4), np.uint8))) for _ in range(2)]
+    pf.Loader(mended, seed=0).load_state_dict(state)
+    noise = [pf.Loader(pf.Arrays(rng.integers(0, 256, (30, 4, 4), np.uint8)), seed=0) for _ in range(2)]
     for loader, given, message in (
-        (pf.Loader(blank(5)), state, "it had 30 samples, and this has 5"),
-        (pf.Loader(renamed), state, "names or labels"),
+        (pf.Loader(blank(5), seed=0), state, "it had 30 samples, and this has 5"),
+        (pf.Loader(renamed, seed=0), state, "names or labels"),
         (noise[0], noise[1].state_dict(), "its images differ"),
-        (pf.Loader(folder, shuffle=True), state, "another order"),
-        (pf.Loader(folder, weights="balanced"), state, "another order"),
-        (pf.Loader(folder), state | {"version": 2}, "format version 2"),
-        (pf.Loader(folder), state | {"position": 30}, "position"),
-        (pf.Loader(folder), {"version": 1}, "damaged"),
-        (pf.Loader(folder), {"step": 3}, "not a state"),
+        (pf.Loader(folder, shuffle=True, seed=0), state, "another order"),
+        (pf.Loader(folder, weights="balanced", seed=0), state, "another order"),
+        (pf.Loader(folder, seed=0), state | {"version": 3}, "format version 3"),
+        (pf.Loader(folder, seed=0), state | {"position": 30}, "position"),
+        (pf.Loader(folder, seed=0), {"version": 1}, "damaged"),
+        (pf.Loader(folder, seed=0), {"step": 3}, "not a state"),
     ):
         with pytest.raises(ValueError, match=message):
             loader.load_state_dict(given)
@@ -231,25 +231,25 @@ def test_bad_options(options, message):
     ],
 )
 def test_a_launch_needs_a_choice(names, monkeypatch):
-    early = pf.Loader(blank(4), distributed=True, fields=("index",))
+    early = pf.Loader(blank(4), distributed=True, fields=("index",), seed=0)
     assert indices(early) == [[0], [1], [2], [3]]
     monkeypatch.setenv(names[0], "1")
     monkeypatch.setenv(names[1], "2")
-    monkeypatch.setattr("pixfeed.loader.loader.usable_cores", lambda: 12)
     with pytest.raises(ValueError, match=r"distributed=True.*distributed=False"):
-        pf.Loader(blank(4))
+        pf.Loader(blank(4), seed=0)
     with pytest.raises(RuntimeError, match="now has 2"):
         iter(early)
-    sharded = pf.Loader(blank(4), distributed=True, fields=("index",))
-    assert (indices(sharded), sharded.threads) == ([[1], [3]], 6)
-    assert len(pf.Loader(blank(4), distributed=False)) == 4
+    sharded = pf.Loader(blank(4), distributed=True, fields=("index",), seed=0)
+    assert (indices(sharded), sharded.seed) == ([[1], [3]], 0)
+    assert len(pf.Loader(blank(4), distributed=False, seed=0)) == 4
 
 
 def test_a_torchrun_job_is_killed_and_resumed(folder, tmp_path):
     program = """
         import json, os, pathlib, signal, sys, torch.distributed as dist, pixfeed as pf
         dist.init_process_group("gloo")
-        loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(16), batch_size=2, shuffle=True, distributed=True)
+        steps = pf.recipes.imagenet_train(16)
+        loader = pf.Loader(sys.argv[1], steps, batch_size=2, shuffle=True, seed=0, distributed=True)
         state, rank = pathlib.Path("state.json"), dist.get_rank()
         if resumed := state.exists():
             loader.load_state_dict(json.loads(state.read_text()))
@@ -271,7 +271,7 @@ def test_a_torchrun_job_is_killed_and_resumed(folder, tmp_path):
     done = torchrun("job.py", folder, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     for rank in range(2):
-        whole = pf.Loader(folder, STEPS, batch_size=2, shuffle=True, rank=rank, world_size=2, repeat=2)
+        whole = pf.Loader(folder, STEPS, batch_size=2, shuffle=True, rank=rank, world_size=2, repeat=2, seed=0)
         assert (tmp_path / f"rank{rank}").read_bytes() == b"".join(image for _, image in epoch_bytes(whole))
 
 

@@ -16,6 +16,7 @@ import pixfeed as pf
 from pixfeed.cli.main import main
 from pixfeed.jpeg.decoder import INDEX_HIT
 from pixfeed.loader.job import Job
+from pixfeed.loader.order import Place
 
 FIXTURE = Path(__file__).with_name("pack_v1")
 
@@ -48,9 +49,11 @@ def test_indexes_are_thinned_to_fit_and_hit_from_the_first_pass(quality, rng, tm
     pack = pf.pack(photos, tmp_path / "out")
     sizes = [sum(file.stat().st_size for file in place.iterdir()) for place in (pack.path, photos)]
     assert sizes[0] <= 1.08 * sizes[1]
-    ours, expected = (pf.Loader(source, pf.RandomResizedCrop(20), batch_size=24, repeat=4) for source in (pack, photos))
+    ours, expected = (
+        pf.Loader(source, pf.RandomResizedCrop(20), batch_size=24, repeat=4, seed=0) for source in (pack, photos)
+    )
     assert epoch_bytes(ours) == epoch_bytes(expected)
-    job = Job(ours._recipe, ours._recipe.order.span(ours._start.place, 1)[0], None)
+    job = Job(ours._recipe, ours._recipe.order.span(Place(4, 0), 1)[0], None)
     job.plan()
     kept = job.work.allocate(0, 24, ours._recipe.output.room(ours._engine.memory))
     assert (job.work.run(0, 24), len(kept)) == ([], 1)
@@ -67,7 +70,9 @@ def test_every_kind_of_field(rng, tmp_path):
     arrays = pf.Arrays(images, rng.random(5), boxes=[[[0, 0, 2, 2]] * n for n in range(5)], **fields)
     for number, source in enumerate((arrays, pf.Coco(*write_coco(tmp_path)), pf.CocoPose(*write_coco(tmp_path)))):
         assert_same_samples(pack := pf.pack(source, tmp_path / f"{number}", shard_bytes=800), source)
-        ours, expected = (pf.Loader(own, pf.RandomCrop(4), batch_size=4, shuffle=True).peek() for own in (pack, source))
+        ours, expected = (
+            pf.Loader(own, pf.RandomCrop(4), batch_size=4, shuffle=True, seed=0).peek() for own in (pack, source)
+        )
         np.testing.assert_equal(ours, expected)
 
 

@@ -57,7 +57,12 @@ def test_random_chains_equal_their_steps_one_by_one(dtype, planar, rng):
         image = np.moveaxis(np.moveaxis(image, 2, 0).copy(), 0, 2) if planar else image
         steps, before = [random_step(rng) for _ in range(rng.integers(1, 7))], image.copy()
         if rng.random() < 0.4:
-            conversion = pf.Normalize(0.4, 0.3) if rng.random() < 0.7 else pf.ToDtype("uint16")
+            is_unit_scale = dtype != np.float32  # as integers are once they are divided; these floats go up to 256
+            conversion = (
+                pf.Normalize(*(0.4, 0.3) if is_unit_scale else (102, 77))
+                if rng.random() < 0.7
+                else pf.ToDtype("uint16")
+            )
             steps.insert(rng.integers(len(steps) + 1), conversion)
         expected = step_by_step(steps, before, seed)
         assert_same(pf.Pipeline(steps)(image, seed), expected)

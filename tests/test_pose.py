@@ -220,7 +220,7 @@ def assert_same_samples(images, annotations, tmp_path):
     assert len(direct) == len(stored) > 3
     for steps in ([], pf.recipes.openpose(), pf.recipes.openpose(rules="caffe", train=False)):
         for ours, theirs in zip(
-            *(pf.Loader(s, steps, batch_size=1 + 2 * bool(steps)) for s in (direct, stored)), strict=True
+            *(pf.Loader(s, steps, batch_size=1 + 2 * bool(steps), seed=0) for s in (direct, stored)), strict=True
         ):
             for name, column in theirs.items():
                 for one, other in zip(ours[name], column, strict=True):
@@ -239,12 +239,14 @@ def test_real_coco_and_its_database_give_the_same_samples(real_data, tmp_path):
 
 def test_the_recipes_batches(tmp_path):
     source = pf.CocoPose(*write_coco(tmp_path))
-    batch = pf.Loader(source, pf.recipes.openpose(), batch_size=3, to="torch").peek()
+    batch = pf.Loader(source, pf.recipes.openpose(), batch_size=3, to="torch", seed=0).peek()
     shapes = {name: tuple(batch[name].shape[1:]) for name in ("image", "heatmaps", "pafs", "weights")}
     assert shapes == {"image": (3, 368, 368), "heatmaps": (19, 46, 46), "pafs": (38, 46, 46), "weights": (57, 46, 46)}
     assert -0.5 <= batch["image"].min() < batch["image"].max() <= 127 / 256
     assert batch["weights"].min() == 0
-    [weights] = pf.Loader(source, pf.recipes.openpose(), batch_size=3, fields=("weights",), layout="NHWC").peek()
+    [weights] = pf.Loader(
+        source, pf.recipes.openpose(), batch_size=3, fields=("weights",), layout="NHWC", seed=0
+    ).peek()
     assert_same(weights, batch["weights"].permute(0, 2, 3, 1).numpy())
 
 

@@ -1,4 +1,4 @@
-"""An explicit seed gives the bytes that version 0.1.0 gave. The digests come from that version: never write them again."""
+"""An explicit seed gives the bytes that version 0.1.0 gave. The digests are from that version: never rewrite them."""
 
 import hashlib
 import json

@@ -19,7 +19,7 @@ STEPS = pf.recipes.imagenet_train(16)
 
 def assert_same_batches(source, expected):
     ours, theirs = (
-        pf.Loader(own, STEPS, batch_size=7, shuffle=True, repeat=2)
+        pf.Loader(own, STEPS, batch_size=7, shuffle=True, repeat=2, seed=0)
         for own in (pickle.loads(pickle.dumps(source)), expected)
     )
     assert epoch_bytes(ours) == epoch_bytes(theirs)
@@ -57,7 +57,7 @@ def test_shards_give_the_folders_batches(pattern, shards, folder):
     source = pf.open(shards / pattern)
     assert "pixfeed's for" in assert_same_batches(source, pf.open(folder)).explain()
     assert (source[13]["json"], source.name(13)) == ([13], f"{shards}/s-02.tar, member 13.JPG")
-    assert len({len(pf.Loader(source, batch_size=2, rank=rank, world_size=4)) for rank in range(4)}) == 1
+    assert len({len(pf.Loader(source, batch_size=2, rank=rank, world_size=4, seed=0)) for rank in range(4)}) == 1
 
 
 def test_a_compressed_shard_works_or_says_how_to_unpack_it(shards, folder, monkeypatch):

@@ -64,11 +64,11 @@ def test_files_are_read_ahead_whole_but_held_only_if_the_system_does_not_cache_t
 def test_reading_ahead_changes_nothing(kind, verdict, folder, tmp_path, monkeypatch):
     paths = pf.open(folder)
     source = pf.pack(paths, tmp_path / "pack") if kind == "pack" else paths
-    expected, tables = epoch_bytes(pf.Loader(source, STEPS)), make_reads_seem(verdict, monkeypatch)
-    assert epoch_bytes(pf.Loader(source, STEPS)) == expected
+    expected, tables = epoch_bytes(pf.Loader(source, STEPS, seed=0)), make_reads_seem(verdict, monkeypatch)
+    assert epoch_bytes(pf.Loader(source, STEPS, seed=0)) == expected
     assert np.all(tables[0]["ahead"] != 0) == (kind == "folder" and verdict == DISTANT)
     with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):
-        list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS))
+        list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS, seed=0))
 
 
 def test_the_memory_for_reading_ahead_goes_once_files_need_not_be_held(folder, monkeypatch):

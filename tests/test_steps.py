@@ -174,7 +174,7 @@ def test_flips(step, axis, rng):
 @pytest.mark.parametrize("channels", [1, 3, 5, 19])
 def test_normalize(dtype, channels, rng):
     white = 1 if dtype == np.float32 else np.iinfo(dtype).max
-    image = (rng.random((9, 21, channels)) * white).astype(dtype)
+    image = (rng.random((23, 21, channels)) * white).astype(dtype)
     mean, std = rng.random(channels), rng.random(channels) + 0.2
     actual = ours(pf.Normalize(mean, std), image)
     assert actual.dtype == np.float32

@@ -111,24 +111,25 @@ def test_masks_keep_their_type_and_values(dtype, rng):
     out = pf.Pipeline([pf.Resize((40, 17)), pf.Pad(2), pf.RandomRotation((90, 90), expand=True)])(
         {"image": values, "mask": values.astype(dtype)}
     )
-    expected = np.pad(np.asarray(Image.fromarray(values).resize((17, 40), Image.NEAREST)), 2, constant_values=255)
+    resized = np.asarray(Image.fromarray(values).resize((17, 40), Image.NEAREST))
+    expected = np.pad(resized, 2, constant_values=0 if "f" in dtype else 255)
     assert_same(out["mask"], np.rot90(expected).astype(dtype.lstrip(">")))
 
 
 def test_each_kind_of_mask_has_its_own_fill():
     ones = np.ones((40, 50), np.uint8)
-    sample = {"image": ones * 9, "mask": ones, "instance_masks": ones[None] > 0, "extra": ones}
+    sample = {"image": ones * 9, "mask": ones * 2, "instance_masks": ones[None] > 0, "extra": ones}
     out = pf.Pipeline(pf.RandomRotation((30, 30), fill=4), field_kinds={"extra": "binary_mask"})(sample)
-    assert [np.unique(out[name]).tolist() for name in sample] == [[4, 9], [1, 255], [False, True], [0, 1]]
+    assert [np.unique(out[name]).tolist() for name in sample] == [[4, 9], [2, 255], [False, True], [0, 1]]
     assert np.unique(pf.Pipeline(pf.Pad(2), mask_fill=0)({"image": ones, "mask": ones * 255})["mask"]).tolist() == [
         0,
         255,
     ]
     out = pf.Pipeline(pf.Pad(2, padding_mode="reflect"), field_kinds={"extra": "mask"})(sample)
-    assert (out["mask"].sum(), out["extra"].sum(), out["instance_masks"].sum()) == (44 * 54, 44 * 54, 40 * 50)
+    assert (out["mask"].sum() // 2, out["extra"].sum(), out["instance_masks"].sum()) == (44 * 54, 44 * 54, 40 * 50)
     assert not pf.Pipeline(pf.Pad(2))({"image": ones, "mask": ones > 0})["mask"][0, 0]
     with pytest.raises(pf.SampleError, match="int8, which cannot hold mask_fill=255"):
-        pf.Pipeline(pf.Pad(2))({"image": ones, "mask": ones.astype(np.int8)})
+        pf.Pipeline(pf.Pad(2))({"image": ones, "mask": 2 * ones.astype(np.int8)})
 
 
 EYES = {"image": np.zeros((50, 100, 3), np.uint8), "keypoints": np.array([[[60, 10, 2], [30, 12, 1]]])}
@@ -210,7 +211,7 @@ def test_declared_fields_follow_and_others_pass_or_are_refused(rng):
         pf.Pipeline(steps, field_kinds={"depth": "image"})(sample)
     assert pf.Pipeline(steps, field_kinds={"depth": "plain", "flow": "plain"})(sample)["flow"] is sample["flow"]
     with pytest.raises(ValueError, match="a name in field_kinds"):
-        pf.Loader(pf.Arrays([depth], depth=[depth]), field_kinds={"dept": "image"})
+        pf.Loader(pf.Arrays([depth], depth=[depth]), field_kinds={"dept": "image"}, seed=0)
 
 
 def as_source(samples, stacked=False):

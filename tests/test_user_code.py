@@ -28,17 +28,17 @@ def add_noise(sample, rng):
 
 def test_map_is_seeded_per_sample_and_may_add_fields(folder):
     steps = [pf.RandomResizedCrop(30), pf.Map(add_noise), pf.RandomCrop(20), pf.Normalize(0.5, 0.5)]
-    loader = pf.Loader(folder, steps, batch_size=7, threads=4, label_dtype="int32")
+    loader = pf.Loader(folder, steps, batch_size=7, threads=4, label_dtype="int32", seed=0)
     batch = loader.peek()
     assert (batch["name"][2], len(set(batch["luck"])), batch["label"].dtype) == ("sample 2", 7, np.int32)
     assert "barrier  steps[1], Map(function=add_noise)" in loader.explain()
     first = epoch_bytes(loader)
-    assert first == epoch_bytes(pickle.loads(pickle.dumps(pf.Loader(folder, steps, threads=1))))
+    assert first == epoch_bytes(pickle.loads(pickle.dumps(pf.Loader(folder, steps, threads=1, seed=0))))
     assert first != epoch_bytes(loader)
     assert pf.Pipeline(steps)(loader.source[0] | {"index": 0}, 0)["image"].transpose(2, 0, 1).tobytes() == first[0][1]
-    assert_same(pf.Loader(folder, steps, batch_size=7, fields=("luck",)).peek()[0], batch["luck"])
+    assert_same(pf.Loader(folder, steps, batch_size=7, fields=("luck",), seed=0).peek()[0], batch["luck"])
     with pytest.raises(ValueError, match="fields names 'lock'"):
-        pf.Loader(folder, steps, fields=("lock",)).peek()
+        pf.Loader(folder, steps, fields=("lock",), seed=0).peek()
 
 
 def test_a_map_that_does_nothing_changes_nothing(rng):
@@ -52,6 +52,7 @@ def test_a_map_that_does_nothing_changes_nothing(rng):
             [pf.RandomCrop(25), pf.Normalize(0.5, 0.5), middle, pf.Letterbox((40, 50))],
             batch_size=3,
             fields=names,
+            seed=0,
         ).peek()
         for middle in (pf.Map(lambda sample, rng: sample), pf.Pad(0))
     )
@@ -118,7 +119,8 @@ def test_any_object_with_items_is_a_source(make):
     dataset, steps, options = Pairs(make), [pf.RandomCrop(8), pf.CutMix()], {"batch_size": 4, "shuffle": True}
     for own_steps in (steps, steps[:1]):
         ours, expected = (
-            pf.Loader(source, own_steps, **options) for source in (dataset, pf.Arrays(dataset.images, np.arange(9)))
+            pf.Loader(source, own_steps, seed=0, **options)
+            for source in (dataset, pf.Arrays(dataset.images, np.arange(9)))
         )
         for batch, wanted in zip(ours, expected, strict=True):
             assert batch.keys() == wanted.keys()

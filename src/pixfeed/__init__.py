@@ -32,7 +32,7 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
-from pixfeed.steps.detection import Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
+from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
 from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from pixfeed.showing import show
     from pixfeed.statistics import Stats, stats
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CIFAR10_MEAN",
@@ -75,6 +75,7 @@ __all__ = [
     "CpmLmdb",
     "CutMix",
     "Files",
+    "FilterObjects",
     "FiveCrop",
     "GaussianBlur",
     "GaussianNoise",

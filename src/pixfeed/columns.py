@@ -10,6 +10,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pixfeed.tensors import is_tensor
+
 
 def starts_of(counts: ArrayLike) -> NDArray[np.int64]:
     starts = np.zeros(len(counts := np.asarray(counts, np.int64)) + 1, np.int64)
@@ -96,9 +98,23 @@ def stacked(values: list[Any]) -> Any:
     return np.array(values) if is_regular and len({np.shape(value) for value in values}) == 1 else values
 
 
+def _copied(value: Any) -> Any:
+    """Arrays and containers, at any depth. Other objects are shared: they may be large, or impossible to copy."""
+    if isinstance(value, np.ndarray):
+        return np.array(value)
+    if type(value) in (list, tuple, set, bytearray):
+        return type(value)(map(_copied, value))
+    if type(value) is dict:
+        return {key: _copied(inner) for key, inner in value.items()}
+    return value.clone() if is_tensor(value) else value
+
+
 def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
-    if isinstance(column, np.ndarray | list):
+    """These rows, to hand over. Listed values are copied, since they are the source's own."""
+    if isinstance(column, np.ndarray):
         return column[first:end]
+    if isinstance(column, list):
+        return [_copied(value) for value in column[first:end]]
     if isinstance(column, Picked):
         return np.asarray(column.stack[column.rows[first:end]])
     return [column[row] for row in range(first, end)]
@@ -109,9 +125,11 @@ def parted(
 ) -> list[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
     """For each part that has some of these indices: its number, their rows, and their indices within it."""
     owners = starts.searchsorted(indices, "right") - 1
-    order = owners.argsort(kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
-    return [(int(owners[rows[0]]), rows, indices[rows] - starts[owners[rows[0]]]) for rows in groups]
+    rows = owners.argsort(kind="stable")
+    within = (indices - starts[owners])[rows]
+    numbers, firsts = np.unique(owners[rows], return_index=True)
+    spans = pairwise([*firsts.tolist(), len(rows)])
+    return [(number, rows[a:b], within[a:b]) for number, (a, b) in zip(numbers.tolist(), spans, strict=True)]
 
 
 def merged(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:

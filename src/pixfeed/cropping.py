@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from pixfeed.cpu.gather import gather_crops
 from pixfeed.machine import usable_cores
 from pixfeed.randomness import next_seed
 from pixfeed.tensors import is_tensor
+from pixfeed.threads import ThreadPool
 
 Array = TypeVar("Array")
 
@@ -24,9 +24,9 @@ _BYTES_PER_THREAD, _BYTES_PER_INSTANCE = 3 << 20, 100  # the work worth a thread
 
 
 @functools.lru_cache(1)
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> ThreadPool:
     """By process, since a forked child has no threads."""
-    return ThreadPoolExecutor(_THREADS - 1, "random-crop")
+    return ThreadPool(_THREADS - 1, "random-crop")
 
 
 def _check_fit(shape: tuple[int, ...], sizes: list[int]) -> None:
@@ -68,7 +68,7 @@ def _crop(x: Any, sizes: list[int], seed: int) -> Any:
         work = out.nbytes + _BYTES_PER_INSTANCE * len(x) * instances
         parts = min(work // _BYTES_PER_THREAD + 1, len(x), _THREADS)
         cuts = [len(x) * number // parts for number in range(parts + 1)]
-        others = [_pool(os.getpid()).submit(gather, *part) for part in pairwise(cuts[1:])]
+        others = [_pool(os.getpid()).submit(functools.partial(gather, *part)) for part in pairwise(cuts[1:])]
         gather(0, cuts[1])
         for other in others:
             other.result()

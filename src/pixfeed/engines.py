@@ -1,17 +1,14 @@
 """Run independent tasks on threads, or on a Ray cluster, which does the scheduling and the retrying."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from pixfeed.arguments import one_of
-from pixfeed.cancelling import run_until
 from pixfeed.errors import extra
-from pixfeed.waiting import awaited
+from pixfeed.threads import ThreadPool, awaited
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -29,14 +26,13 @@ def each(
 ) -> Iterator[Result]:
     """The results in order. A task may be run twice, if its worker dies."""
     if engine == "threads":
-        pool, cancelled = ThreadPoolExecutor(threads, "pixfeed-task"), threading.Event()
+        pool = ThreadPool(min(threads, len(items)), "pixfeed-task")
         try:
-            futures = deque(pool.submit(run_until, cancelled, partial(function, shared, item)) for item in items)
+            futures = deque(pool.submit(partial(function, shared, item)) for item in items)
             while futures:
                 yield awaited(futures.popleft())
         finally:
-            cancelled.set()
-            pool.shutdown(cancel_futures=True)
+            pool.close()
         return
     ray = extra("ray", "ray", 'engine="ray"')
     if not ray.is_initialized():  # left to itself, Ray would start a cluster that listens on the network

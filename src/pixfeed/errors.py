@@ -35,6 +35,10 @@ class NoSuchSplit(ValueError, FileNotFoundError):
     """The data set is there, and the split is not."""
 
 
+class FileChanged(OSError):
+    """A file is no longer the one that its source listed."""
+
+
 class RowError(ValueError):
     """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
 
@@ -43,10 +47,12 @@ class RowError(ValueError):
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
         self.row = row
+        self.others: list[RowError] = []  # that were found with it, so that all can be replaced at once
 
     def shift(self, rows: int) -> None:
         """Count its row from another first one."""
-        self.row += rows
+        for error in (self, *self.others):
+            error.row += rows
 
 
 class SizesDiffer(RowError):
@@ -60,9 +66,22 @@ class SizesDiffer(RowError):
 
 
 class ChangedError(RowError):
-    """A file was replaced, by one of another size, between planning and decoding."""
+    """A file was replaced between planning and decoding, so that the plan no longer fits it."""
 
     transient = True
 
     def __init__(self, row: int) -> None:
         super().__init__(row, "the file changed while it was being read")
+
+
+class FieldsAsked(BaseException):
+    """A Map's function wants a field that was not made. It is no Exception, so that the function cannot swallow it."""
+
+
+class FieldsMissing(RowError):
+    """What becomes of FieldsAsked: the batch is made again, with those fields."""
+
+    transient = True
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row, "a Map asked for a field that was not made")

@@ -30,9 +30,16 @@ def next_seed(seed: int) -> int:
 
 @brief_routine
 def _fill_uniform(
-    out: Pointer[np.float64], positions: Ints, rows: int, seed: int, epoch: int, stream: int, first: int, count: int
+    out: Pointer[np.float64],
+    positions: Ints,
+    rows: int,
+    seed: int,
+    pass_number: int,
+    stream: int,
+    first: int,
+    count: int,
 ) -> int:
-    stream_key = derive(derive(seed, epoch), stream)
+    stream_key = derive(derive(seed, pass_number), stream)
     for row in range(rows):
         key = derive(stream_key, positions[row])
         for draw in range(count):
@@ -41,9 +48,9 @@ def _fill_uniform(
 
 
 @brief_routine
-def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: int, epoch: int) -> int:
+def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: int, pass_number: int) -> int:
     """A Feistel network on a `side` x `side` square, applied again until the value is below `size`."""
-    key = derive(derive(seed, epoch), _SHUFFLE)
+    key = derive(derive(seed, pass_number), _SHUFFLE)
     for at in range(count):
         value, inside = values[at], False
         while not inside:
@@ -57,10 +64,10 @@ def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: 
     return 0
 
 
-def ordered(positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, epoch: int) -> NDArray[np.int64]:
+def ordered(positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, pass_number: int) -> NDArray[np.int64]:
     """What stands at these positions of `range(size)`, shuffled or not. It takes no memory or time for the others."""
     values = positions.copy()
-    _permute(values, len(values), size, max(isqrt(size - 1) + 1, 4), _ROUNDS if shuffle else 0, seed, epoch)
+    _permute(values, len(values), size, max(isqrt(size - 1) + 1, 4), _ROUNDS if shuffle else 0, seed, pass_number)
     return values
 
 
@@ -74,13 +81,13 @@ class Rng:
     def __init__(
         self,
         seed: int,
-        epoch: int,
+        pass_number: int,
         stream: int,
         positions: NDArray[np.int64],
         copies: int = 1,
         rows: NDArray[np.int64] | None = None,
     ) -> None:
-        self._key = seed, epoch, stream
+        self._key = seed, pass_number, stream
         self._positions, self._copies, self._rows = positions, copies, rows
         self._drawn = 0
 

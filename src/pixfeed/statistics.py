@@ -8,7 +8,6 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from itertools import islice
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -115,18 +114,19 @@ def stats(
 
 def _measured(work: tuple[Source, Any, int | None, Callable[[int], object] | None], span: range) -> Stats:
     (source, steps, threads, progress), parts = work, list[Stats]()
-    options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False}
-    with Loader(source, [steps, _Measure()], fields=("image", "index"), **options) as loader:  # type: ignore[arg-type]
+    options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False, "seed": 0}
+    with Loader(source, [steps, _Measure()], fields=("image",), **options) as loader:  # type: ignore[arg-type]
         if span.start:
             loader.load_state_dict(loader.state_dict() | {"position": span.start})
-        for images, indices in islice(loader, -(-len(span) // _BATCH)):
+        for first, (images,) in zip(span[::_BATCH], loader, strict=False):
+            count = min(_BATCH, span.stop - first)
             images = np.stack(images, axis=1) if isinstance(images, list) else images  # views
             measured = images.reshape(-1, images.shape[-3], 3)
             finite = np.isfinite(measured).all(axis=(1, 2))
             if not finite.all():
-                index = int(indices[finite.argmin() * len(indices) // len(finite)])
+                index = first + int(finite.argmin()) * count // len(finite)
                 raise SampleError(source.name(index), index, "it has pixels that are NaN or infinite")
             parts = [reduce(add, [*parts, _pooled(measured)])]
             if progress:
-                progress(int(indices[-1] - indices[0]) + 1)
+                progress(count)
     return parts[0]

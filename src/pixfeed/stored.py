@@ -9,8 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.errors import FileChanged
+
 PIXEL_TYPES = ("uint8", "uint16", "float32")
 _EXCERPT = 1 << 16
+_ROWS_WORTH_A_PART = 16
+_MOST_USUAL_CHANNELS = 16
+_SHORTEST_USUAL_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class InFiles:
     starts: NDArray[np.int64]
     offsets: NDArray[np.int64] | None = None  # with `sizes`, where each image is only a part of its file
     sizes: NDArray[np.int64] | None = None
+    modified: NDArray[np.int64] | None = None  # in nanoseconds: those parts hold only for the file as it was then
 
     def path(self, row: int) -> bytes:
         start = int(self.starts[row])
@@ -29,6 +35,8 @@ class InFiles:
         if not os.path.isfile(path := self.path(row)):
             raise FileNotFoundError("it does not exist, or is not a regular file")
         with open(path, "rb") as file:
+            if self.modified is not None and os.fstat(file.fileno()).st_mtime_ns != self.modified[row]:
+                raise FileChanged("the file changed while it was being read")
             file.seek(0 if self.offsets is None else self.offsets[row])
             return file.read(-1 if self.sizes is None else self.sizes[row])
 
@@ -106,6 +114,23 @@ class OnDevice:
 Stored: TypeAlias = InFiles | InBytes | InStack | InArrays | InMemory | InParts
 
 
+def joined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Stored:
+    """Several sources' images, each part with its rows. Many small parts are merged, since each costs a set-up."""
+    stored = [part for _, part in parts]
+    order = np.concatenate([rows for rows, _ in parts]).argsort()
+    if len(order) >= _ROWS_WORTH_A_PART * len(parts):
+        return InParts(parts)
+    if all(isinstance(part, InFiles) and part.offsets is None for part in stored):
+        paths = [part.path(row) + b"\0" for rows, part in parts for row in range(len(rows))]  # type: ignore[union-attr]
+        lengths = np.fromiter(map(len, paths), np.int64, len(paths))
+        return InFiles(b"".join(paths), (lengths.cumsum() - lengths)[order])
+    if all(isinstance(part, InStack | InArrays) for part in stored):
+        arrays: list[Any] = [part.content(row) for rows, part in parts for row in range(len(rows))]
+        if len({(array.shape[2], array.dtype) for array in arrays}) == 1:
+            return InArrays([arrays[number] for number in order.tolist()])
+    return InParts(parts)
+
+
 def encoded_path(path: str | os.PathLike[str]) -> bytes:
     encoded = os.fsencode(path)
     if 0 in encoded:
@@ -128,8 +153,19 @@ def is_dense(images: NDArray[Any]) -> bool:
     return bool(images.flags.aligned and images.dtype.isnative and (interleaved or pixel == images.itemsize))
 
 
-def checked_pixels(name: str, images: Any, axes: str) -> NDArray[Any]:
-    """An array with these axes, such as "HWC". The channel axis is added if it is missing."""
+def has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether three axes look like (C, H, W), and not like (H, W, C)."""
+    first, middle, last = shape
+    is_narrow = first <= _MOST_USUAL_CHANNELS and first < min(middle, last)
+    is_square = middle == last != first  # as the patches of hyperspectral images are
+    return min(middle, last) >= _SHORTEST_USUAL_SIDE and (is_narrow or is_square)
+
+
+def checked_pixels(name: str, images: Any, axes: str, channels: int | None = None) -> NDArray[Any]:
+    """An array with these axes, such as "HWC". The channel axis is added if it is missing.
+
+    `channels` is a count that is known to be right, whatever the shape looks like.
+    """
     array = np.asarray(images)
     if array.dtype.type.__name__ not in PIXEL_TYPES:
         raise TypeError(f"{name} is {array.dtype}, but images are {', '.join(PIXEL_TYPES)}; convert it with astype")
@@ -137,8 +173,13 @@ def checked_pixels(name: str, images: Any, axes: str) -> NDArray[Any]:
         array = array[..., None]
     if array.ndim != len(axes) or 0 in array.shape:
         raise ValueError(f"{name} has shape {np.shape(images)}, but must be ({', '.join(axes)}) with no empty axis")
-    height, width, channels = array.shape[-3:]
-    if height in (1, 3) and min(width, channels) >= 16:
+    if array.shape[-1] != channels and has_channels_first(array.shape[-3:]) and not _is_moved_planes(array):
         remedy = f"np.moveaxis(x, -3, -1) gives ({', '.join(axes)})"
         raise ValueError(f"{name} has shape {array.shape}, which looks channels-first; {remedy}")
     return array
+
+
+def _is_moved_planes(array: NDArray[Any]) -> bool:
+    """Whether its last axis was the first in memory: someone has put the channels last on purpose."""
+    row, pixel, channel = array.strides[-3:]
+    return pixel < row < channel

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.cancelling import stop_if_cancelled
 from pixfeed.columns import Column
 from pixfeed.errors import RowError
 from pixfeed.plan.room import Room
@@ -18,6 +17,7 @@ from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source
 from pixfeed.steps.crop import CenterCrop
 from pixfeed.targets.rules import Rules
+from pixfeed.threads import stop_if_cancelled
 from pixfeed.work.brief import Brief, placed
 from pixfeed.work.drawing import Chance
 from pixfeed.work.work import Work, chunks_of
@@ -71,7 +71,7 @@ def _doubts(source: Source, sample: dict[str, Any], height: int, width: int) -> 
 def _note(source: Source, indices: Indices, found: Findings) -> list[RowError]:
     """Nothing is noted unless all of these samples can be read."""
     stored = source.locate(indices)
-    inputs = Inputs(stored, True)
+    inputs = Inputs(stored, None)
     images, columns = inputs.images, source.fields(source.field_names, indices, inputs.images)
     targets = {name: column for name, column in columns.items() if Rules().kind(name) != "plain"}
     if errors := _run(list(targets), inputs, targets, indices):

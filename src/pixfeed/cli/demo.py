@@ -43,6 +43,6 @@ def demo(out: str) -> None:
         source, steps = pf.ImageFolder(root), pf.recipes.imagenet_train()
         click.echo(f"{len(source)} JPEGs of {_HEIGHT} x {_WIDTH}, through {', '.join(type(s).__name__ for s in steps)}")
         report_rates(source, steps, 2.0, batch_size=32).close()
-        with pf.Loader(source, steps, batch_size=24, shuffle=True, distributed=False) as loader:
+        with pf.Loader(source, steps, batch_size=24, shuffle=True, seed=0, distributed=False) as loader:
             pf.show(loader, out, nrow=6)
     click.echo(f"A batch is in {printable(out)}")

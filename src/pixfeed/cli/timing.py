@@ -38,7 +38,7 @@ def peer_rate(loader: Any, seconds: float) -> float:
 
 def report_rates(source: pf.Source, steps: Sequence[pf.Step], seconds: float, **options: Any) -> "pf.Loader":
     """Print the rate of the first pass and of later ones, each timed for about `seconds`. Returns the loader."""
-    options |= {"shuffle": True, "distributed": False, "fields": ("image", "index")}
+    options |= {"shuffle": True, "distributed": False, "seed": 0, "fields": ("image", "index")}
     click.echo("Loading the kernels; a new install compiles them first, which takes about 10 s.", err=True)
     with pf.Loader(source, steps, cache=None, **options) as warm_up:
         warm_up.peek()

@@ -25,7 +25,7 @@ from pixfeed.errors import ChangedError, RowError
 from pixfeed.jpeg.blocks import coefficient_destinations
 from pixfeed.native.compiler import Routine
 from pixfeed.native.local import ThreadStruct
-from pixfeed.native.picture import BAD_CRC, CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture
+from pixfeed.native.picture import BAD_CRC, CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, TRUNCATED, UNSUPPORTED, Picture
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import OPCODES, Plan
@@ -56,6 +56,7 @@ CAUSES = {
     DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",
     BAD_CRC: "the PNG is damaged: a chunk does not match its checksum",
     NO_MEMORY: "there is not enough memory to work on this image",
+    UNSUPPORTED: 'its pixels are on the GPU already, and a step asks for an operation that only device="cpu" has',
 }
 
 

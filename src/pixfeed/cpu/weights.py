@@ -5,7 +5,7 @@ import numpy as np
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
 from pixfeed.native.vector import Vector
-from pixfeed.plan.geometry import BICUBIC, NEAREST, scale_and_radius, stretch, taps
+from pixfeed.plan.geometry import BICUBIC, NEAREST, corner_pixel, scale_and_radius, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
 WEIGHT_BITS = 22
@@ -95,7 +95,7 @@ def build_filter(table: Filter, operation: Operation, axis: Axis, fixed_point: i
         if operation.mode == NEAREST:
             while walked < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
                 walked, nearest = walked + 1, nearest + scale
-            first = min(max(int(nearest), first), end - 1)
+            first = corner_pixel(axis, place) if operation.floors else min(max(int(nearest), first), end - 1)
             end, exact[0], exact[1], total = first + 1, 1.0, 0.0, 1.0
         else:
             for tap in range(most):

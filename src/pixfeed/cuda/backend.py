@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from pixfeed.cpu.backend import Execution, reader_address, trim_workspace
 from pixfeed.cuda.device import Device
-from pixfeed.cuda.schedule import fill_wave
+from pixfeed.cuda.schedule import OPCODES_ON_DEVICE, fill_wave
 from pixfeed.cuda.waves import UPLOAD_BYTES, Staging
 from pixfeed.errors import RowError
 from pixfeed.native.compiler import Routine
-from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY
+from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, UNSUPPORTED
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
 from pixfeed.reading.files import HOST_LOADERS, JPEG, KEPT, OTHER
@@ -29,11 +29,15 @@ def _staging(device: Device) -> Staging:
 
 
 class DeviceExecution(Execution):
-    """A source that is too large for a wave is done on the CPU, so that the GPU's memory stays bounded."""
+    """A source that is too large for a wave is done on the CPU, so that the GPU's memory stays bounded.
+
+    So are all of them, if a plan has an operation that the GPU lacks.
+    """
 
     def __init__(self, plans: Sequence[Plan], inputs: Inputs, device: Device) -> None:
         super().__init__(plans, inputs)
         self._device = device
+        self._has_kernels = {opcode for plan in plans for opcode, _ in plan.kernels} <= OPCODES_ON_DEVICE
         self._outputs: list[tuple[int, Block, Room, Any]] = []  # the last is a weak reference
         self._constants = np.concatenate([plan.constants for plan in plans]).view(np.uint8)
         self._constants_at = np.cumsum([0, *(plan.constants.nbytes for plan in plans)])
@@ -83,7 +87,7 @@ class DeviceExecution(Execution):
         staging, plans = _staging(self._device), (self._address, len(self.plans), self._constants_at)
         while len(sources):
             staging.begin(self._constants)
-            taken = fill_wave(staging.wave, reader_address(), *plans, sources, len(sources))
+            taken = fill_wave(staging.wave, reader_address(), *plans, sources, len(sources)) if self._has_kernels else 0
             if overflowed := staging.run():
                 self.inputs.table["status"][overflowed] = FOREIGN
             if not taken:
@@ -93,7 +97,7 @@ class DeviceExecution(Execution):
     def _run_on_host(self, source: int) -> None:
         given = self.inputs.table[source]
         if given["kind"] == KEPT:
-            given["status"] = NO_MEMORY
+            given["status"] = NO_MEMORY if self._has_kernels else UNSUPPORTED
             return
         given["keep"], host, made = 0, Execution(self.plans, self.inputs), []
         for number, block, room, images in list(self._outputs):

@@ -21,7 +21,7 @@ from pixfeed.cuda.tasks import (
 )
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Ints, Pointer, assign, cast, copy
-from pixfeed.native.picture import DONE, Picture, set_planar
+from pixfeed.native.picture import DONE, UNSUPPORTED, Picture, set_planar
 from pixfeed.plan.primitives import CONTRAST, SHARPEN
 from pixfeed.plan.table import (
     CHANNELS,
@@ -30,6 +30,7 @@ from pixfeed.plan.table import (
     EQUALIZE,
     ERASE,
     FILTER,
+    NOISE,
     PICK,
     RESAMPLE,
     STRETCH,
@@ -40,6 +41,7 @@ from pixfeed.plan.table import (
 from pixfeed.reading.files import JPEG, KEPT, Reader, region_to_read, verify
 
 _INPUT = 2  # of the wave's pictures; operations write to the first two in turn
+OPCODES_ON_DEVICE = {COPY, CONVERT, CHANNELS, RESAMPLE, WARP, PICK, TONE, STRETCH, EQUALIZE, FILTER, NOISE, ERASE}
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
 _OPERATION_BYTES = Operation.dtype.itemsize
 _TONE, _SHARPEN, _NOISE = tasks.TONE, tasks.SHARPEN, tasks.NOISE
@@ -51,6 +53,12 @@ def _add_plain(wave: Wave, kernel: int, types: int, operation: Operation, source
     assign(task.y, operation.y)
     assign(task.x, operation.x)
     return task
+
+
+@helper
+def _is_shading(opcode: int) -> bool:
+    is_levels = opcode == STRETCH or opcode == EQUALIZE
+    return is_levels or opcode == TONE or opcode == FILTER or opcode == NOISE or opcode == ERASE
 
 
 @routine
@@ -99,10 +107,12 @@ def _add_row(wave: Wave, program: Program, number: int, constants: int) -> int:
             task = _add_plain(wave, MOVE, 16 * dtype + output_type, operation, source, target)
             task.mode, task.variant = operation.mode * (opcode == COPY), opcode == CHANNELS
             task.constants, task.aux = own * (opcode == COPY), own * (opcode == CONVERT)
-        else:
+        elif _is_shading(opcode):
             _add_shading(wave, operations + position, source, target, dtype, own)
+        else:
+            return UNSUPPORTED
         source, dtype, position = target, output_type, position + operation.run
-    return 0
+    return DONE
 
 
 @helper
@@ -141,7 +151,7 @@ def fill_wave(
         for number in range(count if given.status == DONE and not wave.is_full else 0):
             program = programs[number]
             for row in range(source * program.copies, (source + 1) * program.copies):
-                _add_row(wave, program, row, UPLOAD + constants[number])
+                given.status = given.status or _add_row(wave, program, row, UPLOAD + constants[number])
         if wave.is_full:
             assign(wave.used, wave.before)
             return taken

@@ -27,7 +27,7 @@ def too_many(error: SampleError, count: str) -> SampleError:
 def check_worth_trying(replaced: Sequence[Replaced], order: Order) -> None:
     """Give up quickly where nothing can be read, as when a disk is gone."""
     last = replaced[-1]
-    if sum(one.position == last.position for one in replaced) >= _MOST_TRIES:
+    if max(Counter(one.position for one in replaced).values()) >= _MOST_TRIES:
         raise too_many(last.error, f"{_MOST_TRIES} samples in a row are bad")
     if (count := len({one.error.index for one in replaced})) > _allowed(order):
         raise too_many(last.error, f"At least {count:,} of {order.size:,} samples are bad")
@@ -40,11 +40,11 @@ class Ledger:
         self.errors: dict[int | None, SampleError] = {}
         self._by_pass = Counter[int]()
 
-    def add(self, replaced: Sequence[Replaced], epoch: int, order: Order) -> None:
+    def add(self, replaced: Sequence[Replaced], pass_number: int, order: Order) -> None:
         for _, error in replaced:
-            self._by_pass[epoch] += error.index not in self.errors
+            self._by_pass[pass_number] += error.index not in self.errors
             self.errors[error.index] = error
             # One of many ranks sees few of the bad samples, so its own share counts too, with room for chance.
             in_share = _ALWAYS_ALLOWED + 2 * _ALLOWED_SHARE * order.size / order.world_size
-            if len(self.errors) > _allowed(order) or self._by_pass[epoch] > in_share:
+            if len(self.errors) > _allowed(order) or self._by_pass[pass_number] > in_share:
                 raise too_many(error, f"This process has met {len(self.errors):,} bad samples of {order.size:,}")

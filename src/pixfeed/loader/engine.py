@@ -5,12 +5,13 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from pixfeed.cuda.device import Device
 from pixfeed.loader.caches import Caches
 from pixfeed.native.pool import Pool
-from pixfeed.waiting import started_threads
+from pixfeed.threads import ThreadPool
 
 Result = TypeVar("Result")
 
@@ -29,23 +30,31 @@ class Engine:
     def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
         self.threads, self.caches, self.device, self.process = threads, caches, device, os.getpid()
         self.jobs_ahead = 2 + threads // 4
-        self.planners = started_threads(self.jobs_ahead - 1, "pixfeed-planner")
-        self.workers = started_threads(threads, "pixfeed-worker")
-        self.memory = Pool((4 + threads // 2) * arrays_per_batch)  # as many as can be in use at once
+        self.planners = ThreadPool(self.jobs_ahead - 1, "pixfeed-planner")
+        self.workers = ThreadPool(threads, "pixfeed-worker")
+        self.renew_memory(arrays_per_batch)
         self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
-        self.closed, self._trimmed_at = False, time.monotonic()
+        self._trimmed_at = time.monotonic()
+
+    @property
+    def is_running(self) -> bool:
+        """A forked child has the objects, but not the threads."""
+        return self.process == os.getpid() and not self.workers.is_closed
+
+    def renew_memory(self, arrays_per_batch: int) -> None:
+        self.memory = Pool((4 + self.threads // 2) * arrays_per_batch)  # as many as can be in use at once
 
     def trim_heaps(self) -> None:
         """Give back the pages that Pillow or users' code has freed, which each thread's heap would keep for good."""
         if _trim_heaps and time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
             self._trimmed_at = time.monotonic()
-            self.planners.submit(_trim_heaps, ctypes.c_size_t(0))
+            self.planners.submit(partial(_trim_heaps, ctypes.c_size_t(0)))
 
     def close(self, wait: bool = True) -> None:
-        self.closed = True
-        if self.process == os.getpid():  # a forked child has the objects but not the threads
-            self.planners.shutdown(wait, cancel_futures=True)
-            self.workers.shutdown(wait, cancel_futures=True)
+        if self.process == os.getpid():
+            self.workers.close(wait=False)  # first, so that they do not work on while the planners are waited for
+            self.planners.close(wait)
+            self.workers.close(wait)
 
 
 def timed(totals: dict[str, float], name: str, task: Callable[[], Result]) -> Result:

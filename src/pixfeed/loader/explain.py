@@ -64,9 +64,9 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], e
     if errors:
         lines.append(f"replaced {len(errors):,} bad samples, such as {errors[0]}")
     if dropped:
-        lines.append(
-            f"dropped  {dropped['empty']:,} objects with no area, {dropped['outside']:,} that left the picture"
-        )
+        filtered = f", {dropped['filtered']:,} that were filtered out" if dropped["filtered"] else ""
+        outside = f"{dropped['outside']:,} that left the picture"
+        lines.append(f"dropped  {dropped['empty']:,} objects with no area, {outside}{filtered}")
     job = planned_job(recipe, span, engine.device) if span.starts else None
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))

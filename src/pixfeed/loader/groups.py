@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from pixfeed.columns import sliced
 from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
-from pixfeed.loader.bad_samples import Replaced, check_worth_trying
+from pixfeed.loader.bad_samples import Replaced
 from pixfeed.loader.engine import DEVICE_SCALE, Engine
 from pixfeed.loader.job import BadRows, Job, Recipe
 from pixfeed.loader.order import Span
@@ -20,6 +21,7 @@ from pixfeed.work.trip import Stage, Trip
 from pixfeed.work.work import chunks_of
 
 _GROUP_SECONDS, _GROUP_VALUES, _GROUP_BATCHES = 0.01, 3 << 20, 64  # small batches run together until one is reached
+_PIECE_ROWS = 64
 
 
 class Batch(NamedTuple):
@@ -57,7 +59,7 @@ class Group:
                 if result.replaced is None:
                     result = Failure(result.error, result.transient)
                 else:
-                    span = Span(job.span.epoch, (job.span.starts[number],))
+                    span = Span(job.span.pass_number, (job.span.starts[number],))
                     [again] = plan_span(job.recipe, span, job.device, result.replaced)
                     result = again if isinstance(again, Failure) else (yield from again._attempt(engine))[0]
             results.append(result)
@@ -94,15 +96,23 @@ class Group:
             replace(job.chance, positions=job.chance.positions[first:end]),
             job.indices[first:end].tolist(),
         )
-        trip = Trip(recipe.route, chance, recipe.output.room(engine.memory), engine.threads, recipe.exif, job.device)
+        room = recipe.output.room(engine.memory)
+        trip = Trip(
+            recipe.route,
+            chance,
+            room,
+            engine.threads,
+            recipe.exif,
+            job.device,
+            finds_all_errors=recipe.replaces,
+            has_default_fields=not recipe.output.as_tuple,
+        )
         try:
             if job.work:
                 stage = Stage(job.work, first, end, partial(job.run, caches=engine.caches))
                 fields, work = yield from trip.phases(stage)
             else:
-                fields, work = yield from trip.from_items(
-                    lambda row: {"image_id": indices[row]} | recipe.source.fetch(indices[row]) | {"index": indices[row]}
-                )
+                fields, work = yield from trip.from_items(recipe.source.fetch, indices)
         except RowError as error:
             error.shift(first)
             return [job.bad_rows([error], first, end)]
@@ -132,14 +142,27 @@ def _groups(job: Job) -> list[Group | Failure]:
 
 def planned_job(recipe: Recipe, span: Span, device: Device | None, replaced: Sequence[Replaced] = ()) -> Job:
     """With stand-ins for the samples that planning finds bad, if it may have any. Raises SampleError."""
-    while True:
-        if replaced:
-            check_worth_trying(replaced, recipe.order)
-        if not (bad := (job := Job(recipe, span, device, replaced)).plan()):
-            return job
+    for attempt in count():
+        job = Job(recipe, span, device, replaced)
+        bad = job.plan()
+        if not bad:
+            break
         if bad.replaced is None:
             raise bad.error
-        replaced = bad.replaced
+        # Planning stops at the first bad sample. Once there prove to be several, small pieces find the rest sooner.
+        replaced = _found_in_pieces(job, bad.replaced) if attempt == 1 else bad.replaced
+    return job
+
+
+def _found_in_pieces(job: Job, known: Sequence[Replaced]) -> list[Replaced]:
+    found = []
+    for first in range(0, len(job.indices), _PIECE_ROWS):
+        rows = slice(first, first + _PIECE_ROWS)
+        piece = Job(job.recipe, job.span, job.device, known, rows)
+        while (bad := piece.plan()) and bad.replaced:
+            piece = Job(job.recipe, job.span, job.device, bad.replaced, rows)
+        found += piece.replaced
+    return found
 
 
 def plan_span(
@@ -152,7 +175,7 @@ def plan_span(
         if len(span.starts) == 1:
             return [Failure(error)]
     middle = len(span.starts) // 2
-    groups = plan_span(recipe, Span(span.epoch, span.starts[:middle]), device)
+    groups = plan_span(recipe, Span(span.pass_number, span.starts[:middle]), device)
     if isinstance(groups[-1], Failure):
         return groups
-    return groups + plan_span(recipe, Span(span.epoch, span.starts[middle:]), device)
+    return groups + plan_span(recipe, Span(span.pass_number, span.starts[middle:]), device)

@@ -10,7 +10,7 @@ import numpy as np
 from pixfeed.columns import Column
 from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError, SampleError, SizesDiffer
-from pixfeed.loader.bad_samples import Replaced
+from pixfeed.loader.bad_samples import Replaced, check_worth_trying
 from pixfeed.loader.caches import Caches
 from pixfeed.loader.look import Look
 from pixfeed.loader.order import Order, Span
@@ -18,6 +18,7 @@ from pixfeed.loader.output import Output
 from pixfeed.reading.files import DECODABLE, KEPT
 from pixfeed.reading.inputs import Inputs
 from pixfeed.sources.base import Source
+from pixfeed.work.brief import Brief
 from pixfeed.work.drawing import Chance
 from pixfeed.work.route import Route, needs_host
 from pixfeed.work.work import Work
@@ -31,7 +32,7 @@ class Recipe:
     route: Route
     order: Order
     output: Output
-    exif: bool
+    exif: bool | None
     replaces: bool  # whether bad samples get stand-ins
 
     def first_on(self, device: Device | None) -> Device | None:
@@ -55,50 +56,94 @@ class BadRows(NamedTuple):
 
 
 class Job:
-    """The plan and the fields of a span of batches, with a stand-in at each position that is `replaced`."""
+    """The plan and the fields of a span of batches, with a stand-in at each position that is `replaced`.
 
-    def __init__(self, recipe: Recipe, span: Span, device: Device | None, replaced: Sequence[Replaced] = ()) -> None:
-        self.recipe, self.span, self.device, self._replaced = recipe, span, device, replaced
+    With `rows`, it has only that piece of the span, and serves to find the bad samples there.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        span: Span,
+        device: Device | None,
+        replaced: Sequence[Replaced] = (),
+        rows: slice | None = None,
+    ) -> None:
+        self.recipe = recipe
+        self.span = span
+        self.device = device
         positions, self.bounds = recipe.order.positions(span)
-        self.indices, self.chance = (
-            recipe.order.indices(span.epoch, positions),
-            Chance(recipe.order.seed, span.epoch, positions),
-        )
-        for position, tries in Counter(one.position for one in replaced).items():
-            self.indices[positions == position] = recipe.order.stand_in(span.epoch, position, tries)
+        self._is_piece = rows is not None
+        positions = positions[rows or slice(None)]
+        self.chance = Chance(recipe.order.seed, span.pass_number, positions)
+        self.indices = recipe.order.indices(span.pass_number, positions)
+        self.replaced: list[Replaced] = []
+        self._replace([one for one in replaced if positions[0] <= one.position <= positions[-1]])
         self.work: Work | None = None
 
+    def _replace(self, replaced: list[Replaced]) -> None:
+        """Put the next stand-in at each of these positions."""
+        if not replaced:
+            return
+        self.replaced += replaced
+        check_worth_trying(self.replaced, self.recipe.order)
+        tries = Counter(one.position for one in self.replaced)
+        for position in {one.position for one in replaced}:
+            row = self.chance.positions.searchsorted(position)
+            self.indices[row] = self.recipe.order.stand_in(self.span.pass_number, position, tries[position])
+
     def plan(self) -> BadRows | None:
-        recipe, brief = self.recipe, self.recipe.route.first
+        recipe = self.recipe
         if recipe.source.is_fetched:
             return None
+        brief = recipe.route.first
         try:
-            inputs = Inputs(recipe.source.locate(self.indices), recipe.exif) if brief.needs_plan else None
-            self.columns = self._columns(inputs)
+            inputs = self._inputs() if brief.needs_plan else None
+            self.columns = self._columns(brief, inputs)
             if inputs:
                 self.work = Work(brief, inputs, self.columns, self.chance, device=recipe.first_on(self.device))
-                if recipe.output.ragged == "error" and not recipe.is_staged:
+                if recipe.output.ragged == "error" and not recipe.is_staged and not self._is_piece:
                     self.work.check_sizes(self.bounds)
         except RowError as error:
             return self.bad_rows([error], 0, len(self.indices))
         return None
 
+    def _inputs(self) -> Inputs:
+        """Read the headers. Files that are no images get their stand-ins here, so that the rest are read only once."""
+        source = self.recipe.source
+        inputs = Inputs(source.locate(self.indices), self.recipe.exif, lists_failures=self.recipe.replaces)
+        while failures := inputs.failures:
+            rows = np.array([error.row for error in failures])
+            self._replace(self._as_replaced(failures))
+            try:
+                stand_ins = Inputs(source.locate(self.indices[rows]), self.recipe.exif, lists_failures=True)
+            except RowError as error:
+                error.row = int(rows[error.row])
+                raise
+            inputs.substitute(rows, stand_ins)
+        return inputs
+
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
         positions = self.chance.positions
-        return [one for one in self._replaced if positions[first] <= one.position <= positions[end - 1]]
+        return [one for one in self.replaced if positions[first] <= one.position <= positions[end - 1]]
 
     def bad_rows(self, errors: list[RowError], first: int, end: int) -> BadRows:
         """What to do about these errors among those rows. Sizes that differ are no one sample's fault."""
+        errors = [own for error in errors for own in (error, *error.others)]
         errors = [error for _, error in sorted({error.row: error for error in reversed(errors)}.items())]
-        named = list(map(self._sample_error, errors))
-        if not self.recipe.replaces or isinstance(errors[0], SizesDiffer) or errors[0].transient:
-            return BadRows(named[0], errors[0].transient, None)
-        # New errors, since a cause's traceback would keep the job's memory for as long as the loader lists it.
-        replaced = [
-            Replaced(int(self.chance.positions[error.row]), SampleError(own.name, own.index, own.cause))
-            for error, own in zip(errors, named, strict=True)
-        ]
-        return BadRows(named[0], False, self.replaced_in(first, end) + replaced)
+        if transient := next((error for error in errors if error.transient), None):
+            return BadRows(self._sample_error(transient), True, None)
+        if not self.recipe.replaces or isinstance(errors[0], SizesDiffer):
+            return BadRows(self._sample_error(errors[0]), False, None)
+        return BadRows(self._sample_error(errors[0]), False, self.replaced_in(first, end) + self._as_replaced(errors))
+
+    def _as_replaced(self, errors: list[RowError]) -> list[Replaced]:
+        replaced = []
+        for error in errors:
+            named = self._sample_error(error)
+            named.__cause__ = None  # its traceback would keep the job's memory for as long as the loader lists it
+            replaced.append(Replaced(int(self.chance.positions[error.row]), named))
+        return replaced
 
     def count(self, first: int, end: int, totals: dict[str, float]) -> None:
         """Add up what these samples took."""
@@ -110,8 +155,8 @@ class Job:
             totals["reading"] += 1e-9 * table["reading"].sum()
             totals["decoding"] += 1e-9 * table["decoding"].sum()
 
-    def _columns(self, inputs: Inputs | None) -> dict[str, Column]:
-        source, brief = self.recipe.source, self.recipe.route.first
+    def _columns(self, brief: Brief, inputs: Inputs | None) -> dict[str, Column]:
+        source = self.recipe.source
         columns = source.fields(brief.needed(source.field_names), self.indices, inputs.images if inputs else None)
         if "label" in columns:
             columns["label"] = self.recipe.output.labels(columns["label"])

@@ -1,13 +1,13 @@
-"""The Loader: its arguments, and its life from pass to pass."""
+"""The Loader: its arguments, and its life from epoch to epoch."""
 
+import inspect
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
-from pixfeed.arguments import flag, one_of, seed_bits, whole
+from pixfeed.arguments import one_of, seed_bits, whole
 from pixfeed.cuda.device import Device, checked_device
 from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import Ledger
@@ -15,39 +15,26 @@ from pixfeed.loader.caches import Caches
 from pixfeed.loader.engine import Engine
 from pixfeed.loader.explain import explain
 from pixfeed.loader.job import Recipe
-from pixfeed.loader.order import Order, Place, cumulative_weights
-from pixfeed.loader.output import checked_output
+from pixfeed.loader.options import Options
+from pixfeed.loader.order import Order, Place
+from pixfeed.loader.position import Iteration, Position
 from pixfeed.loader.prefetch import Prefetcher
-from pixfeed.loader.ranks import Agreement, resolve_ranks
-from pixfeed.loader.state import Identity, Progress, loaded, saved
-from pixfeed.machine import usable_cores
+from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
+from pixfeed.loader.state import Identity, loaded, saved
+from pixfeed.seeding import data_loader_worker
 from pixfeed.sources.base import Source
-from pixfeed.sources.opening import with_steps
-from pixfeed.steps.barriers import Blend
-from pixfeed.steps.base import Step
-from pixfeed.steps.listing import mask_fill_of
-from pixfeed.targets.rules import checked_rules
-from pixfeed.work.route import Route, steps_of
-
-
-def _class_count(source: Source, steps: Sequence[Step]) -> int:
-    """The length of the soft labels that the steps make, or 0."""
-    if not (blends := steps_of(Blend, steps)):
-        return 0
-    if len(given := {step.num_classes for step in blends if step.num_classes}) > 1:
-        raise ValueError(f"the mixing steps must agree on num_classes, and have {sorted(given)}")
-    if given or source.classes:
-        return given.pop() if given else len(source.classes)
-    labels = source.labels()
-    return 0 if labels is None else max(int(labels.max()), 0) + 1
+from pixfeed.sources.datasets import Dataset
+from pixfeed.sources.opening import as_source
+from pixfeed.steps.base import Step, are_same
+from pixfeed.steps.listing import checked_steps
 
 
 class Loader:
-    """Batches of a source's samples after `steps`. Each iteration is the next pass. docs/loader.md has the details.
+    """Batches of a source's samples after `steps`. Each iteration is the next epoch. docs/loader.md has the details.
 
     A batch is a dict of "image", "label", "index" and the source's other fields, or a tuple of those in `fields`.
     It is the caller's for as long as anything refers to it. Its bytes depend on the seed and the pass, and not on
-    threads, batch size, world size or cache.
+    threads, batch size, world size or cache. With no `seed`, one is drawn from torch's or NumPy's global generator.
 
     >>> loader = pf.Loader(pf.Arrays(np.zeros((10, 32, 32, 3), np.uint8)), [pf.RandomCrop(24)], batch_size=4)
     >>> [batch["image"].shape for batch in loader]
@@ -61,7 +48,7 @@ class Loader:
         *,
         batch_size: int = 1,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         weights: Any = None,
         drop_last: bool = False,
         repeat: int | None = 1,
@@ -74,91 +61,146 @@ class Loader:
         layout: str = "NCHW",
         ragged: str = "error",
         label_dtype: Any = "int64",
-        exif: bool = True,
+        exif: bool | None = None,
         skeleton: Any = None,
-        mask_fill: int = 255,
+        mask_fill: int | None = None,
         field_kinds: Mapping[str, str] | None = None,
         fields: Sequence[str] | None = None,
         on_error: str = "raise",
         cache: str | None = "index",
         cache_bytes: int | None = None,
     ) -> None:
-        self._ranks = ranks = resolve_ranks(distributed, rank, world_size)
-        self.source, self.steps = with_steps(source, steps)
-        self.batch_size, self.rank, self.world_size = whole("batch_size", batch_size), ranks.rank, ranks.world_size
-        cores = max(usable_cores() // ranks.on_this_machine, 1)
-        self.threads = cores if threads is None else whole("threads", threads, most=4096)
+        self._ranks = resolve_ranks(distributed, rank, world_size)
+        seed = self._ranks.common_seed() if seed is None else seed_bits(seed)
+        self._threads = self._ranks.cores if threads is None else whole("threads", threads, most=4096)
         self._repeat = None if repeat is None else whole("repeat", repeat)
+        self._cache = one_of("cache", cache, ("index", "decoded", None))
+        self._cache_bytes = None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
         self._device_name = checked_device(device)
         if self._device_name and one_of("to", to, (None, "torch")) is None:
             to = "torch"
-        rules = flag("shuffle", shuffle), seed_bits(seed), flag("drop_last", drop_last), ranks.rank, ranks.world_size
-        order = Order(len(self.source), self.batch_size, *rules, cumulative_weights(weights, self.source))
-        if repeat is None and not order.batch_count:
-            raise ValueError(f"{order.size} samples leave this loader no batch of {batch_size} to repeat")
-        output = checked_output(self.source, self.steps, fields, to, layout, ragged, label_dtype)
-        skeleton = self.source.skeleton if skeleton is None else skeleton
-        field_rules = checked_rules(skeleton, mask_fill_of(self.steps, mask_fill), field_kinds)
-        for name in () if output.is_open else field_rules.declared:
-            one_of("a name in field_kinds", name, self.source.field_names)
-        route = Route(
-            self.steps, field_rules, output.names, self.source.field_names, _class_count(self.source, self.steps)
+        self._options = Options(
+            batch_size=batch_size,
+            shuffle=shuffle,
+            weights=weights,
+            drop_last=drop_last,
+            to=to,
+            layout=layout,
+            ragged=ragged,
+            label_dtype=label_dtype,
+            exif=exif,
+            skeleton=skeleton,
+            mask_fill=mask_fill,
+            field_kinds=field_kinds,
+            fields=fields,
+            on_error=on_error,
         )
-        replaces = one_of("on_error", on_error, ("raise", "replace")) == "replace"
-        self._recipe, self._ledger = Recipe(self.source, route, order, output, flag("exif", exif), replaces), Ledger()
-        self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, or moved "outside"
-        self._cache = one_of("cache", cache, ("index", "decoded", None))
-        self._cache_bytes = None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
-        self._start = self._delivered = Progress(Place(0, 0))  # where the next iteration starts; what a state saves
-        self._agreement = Agreement(ranks)
+
+        opened, self._dataset = as_source(source)
+        self._given_steps = checked_steps(steps, form=opened.image_form)
+        self._steps = self._steps_with(self._given_steps)
+        self._recipe = self._options.recipe(opened, self._steps, self._order_for(opened, seed))
+
+        self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, "outside", or "filtered"
+        self._process = os.getpid()
+        self._position = Position(self._repeat)
+        self._ledger = Ledger()
+        self._agreement = Agreement(self._ranks)
+        self._identity: Identity | None = None
         self._engine: Engine | None = None
-        self._parked: Prefetcher | None = None  # already at work on the next pass
+        self._parked: Prefetcher | None = None  # already at work on the next epoch
 
-    def __len__(self) -> int:
-        """This rank's batches in a whole iteration."""
-        if self._repeat is None:
-            raise TypeError("a loader with repeat=None is endless, so it has no length")
-        return self._recipe.order.batch_count * self._repeat
+    @property
+    def source(self) -> Source:
+        return self._recipe.source
 
-    def __bool__(self) -> bool:
-        return self._recipe.order.batch_count > 0
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Setting them takes effect at the next iteration, and keeps the epoch and the cache."""
+        return self._steps
 
-    def __iter__(self) -> Iterator[Any]:
-        self._ranks.check_still_true()
-        self._delivered = start = self._start
-        self._start = Progress(Place(start.place.epoch + 1, 0))
-        self._agree("start", start.place)
-        return self._batches(start)
+    @steps.setter
+    def steps(self, steps: Any) -> None:
+        given = checked_steps(steps, form=self.source.image_form)
+        self._use(self.source, self._steps_with(given))
+        self._given_steps = given
+
+    @property
+    def seed(self) -> int:
+        """The one that was given, drawn or loaded. It is the same on every rank."""
+        return self._recipe.order.seed
+
+    @property
+    def batch_size(self) -> int:
+        return self._recipe.order.batch_size
+
+    @property
+    def rank(self) -> int:
+        return self._ranks.rank
+
+    @property
+    def world_size(self) -> int:
+        return self._ranks.world_size
+
+    @property
+    def threads(self) -> int:
+        return self._threads
 
     @property
     def errors(self) -> list[SampleError]:
         """The bad samples that `on_error="replace"` has replaced so far in this process, each once."""
         return list(self._ledger.errors.values())
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED:
+            raise AttributeError(f"a Loader's {name} cannot be changed: only its steps can. Make a new Loader")
+        super().__setattr__(name, value)
+
+    def __len__(self) -> int:
+        """This rank's batches in a whole iteration."""
+        if self._repeat is None:
+            raise TypeError("a loader with repeat=None is endless, so it has no length")
+        self._follow_dataset()
+        return self._recipe.order.batch_count * self._repeat
+
+    def __bool__(self) -> bool:
+        return self._recipe.order.batch_count > 0
+
+    def __iter__(self) -> Iterator[Any]:
+        if data_loader_worker() and self._process != os.getpid():
+            raise RuntimeError(
+                f"each of a DataLoader's workers would give the same batches from its copy, every epoch. {IN_WORKERS}"
+            )
+        self._ranks.check_still_true()
+        self._follow_dataset()
+        batches = self._batches()
+        self._position.open(batches)
+        return batches
+
     def set_epoch(self, epoch: int) -> None:
-        """Make the next iteration start at pass `epoch`, keeping a loaded position inside that pass."""
-        if whole("epoch", epoch, 0) != self._start.place.epoch:
-            self._start = Progress(Place(int(epoch), 0))
-        self._delivered = self._start
+        """Make the next iteration be number `epoch`, keeping a loaded position inside that epoch."""
+        self._position.set_epoch(whole("epoch", epoch, 0))
         self._agreement.restart()
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-able dict of where the delivered batches end. It is the same on every rank."""
-        return saved(self._delivered, self._recipe.order.seed, self._identity)
+        return saved(self._position.to_save(), self.seed, self._known_identity())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration carry on from a saved state, with its seed. A state from other data is refused."""
-        self._start, seed = loaded(state, self._identity)
-        self._delivered = self._start
+        self._follow_dataset()
+        progress, seed = loaded(state, self._known_identity(), self._repeat)
+        self._position.resume(progress)
         self._park(None)
         self._recipe = replace(self._recipe, order=replace(self._recipe.order, seed=seed))
         self._agreement.restart()
 
     def peek(self) -> Any:
         """The first batch of the next iteration, without moving on."""
+        self._follow_dataset()
         if not self:
             raise ValueError(f"{len(self.source)} samples leave this loader no batch of {self.batch_size}")
-        place = self._recipe.order.settled(self._start.place)
+        place = self._recipe.order.settled(self._position.upcoming().place)
         prefetcher = Prefetcher(self._recipe, self._started_engine(), place, only_one=True)
         try:
             return prefetcher.next().value
@@ -167,7 +209,8 @@ class Loader:
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
-        span, _ = self._recipe.order.span(self._start.place, 1)
+        self._follow_dataset()
+        span, _ = self._recipe.order.span(self._position.upcoming().place, 1)
         return explain(self._recipe, span, self._started_engine(), self.dropped, self.errors)
 
     def close(self) -> None:
@@ -192,11 +235,44 @@ class Loader:
     def __repr__(self) -> str:
         return f"Loader({self.source}, [{', '.join(map(str, self.steps))}], batch_size={self.batch_size})"
 
+    def _order_for(self, source: Source, seed: int) -> Order:
+        order = self._options.order(source, seed, self._ranks)
+        if self._repeat is None and not order.batch_count:
+            raise ValueError(f"{order.size} samples leave this loader no batch of {order.batch_size} to repeat")
+        return order
+
+    def _steps_with(self, given: tuple[Step, ...]) -> tuple[Step, ...]:
+        return self._dataset.steps_or(given) if self._dataset else given
+
+    def _follow_dataset(self) -> None:
+        """Take up changes to another library's data set, such as a new transform, as a DataLoader would."""
+        dataset: Dataset | None = self._dataset
+        if dataset:
+            dataset.refresh()
+            steps = dataset.steps_or(self._given_steps)
+            if dataset.source is not self.source or not are_same(steps, self._steps):
+                self._use(dataset.source, steps)
+
+    def _use(self, source: Source, steps: tuple[Step, ...]) -> None:
+        """Make later iterations from these. One that is running keeps its own recipe and engine."""
+        before = self._recipe
+        order = before.order if source is before.source else self._order_for(source, self.seed)
+        self._recipe = self._options.recipe(source, steps, order)
+        self._steps = steps
+        self._park(None)
+        if source is not before.source:
+            self._identity = None
+            self._engine = None
+        elif self._engine and self._recipe.first_on(self._engine.device) is not before.first_on(self._engine.device):
+            self._engine = None  # its cache is in the memory of the other device
+        elif self._engine:
+            self._engine.renew_memory(self._recipe.route.whole.arrays_per_batch)
+
     def _started_engine(self) -> Engine:
-        if self._engine is None or self._engine.process != os.getpid():
-            recipe, device = self._recipe, Device(self._device_name) if self._device_name else None
-            caches = Caches.of(self._cache, self._cache_bytes, self._ranks, self.source, recipe.first_on(device))
-            self._engine = Engine(self.threads, caches, device, recipe.route.whole.arrays_per_batch)
+        if self._engine is None or not self._engine.is_running:
+            device = Device(self._device_name) if self._device_name else None
+            caches = Caches.of(self._cache, self._cache_bytes, self._ranks, self.source, self._recipe.first_on(device))
+            self._engine = Engine(self.threads, caches, device, self._recipe.route.whole.arrays_per_batch)
         return self._engine
 
     def _park(self, prefetcher: Prefetcher | None) -> None:
@@ -204,49 +280,59 @@ class Loader:
             self._parked.stop()
         self._parked = prefetcher
 
-    @cached_property
-    def _identity(self) -> Identity:
-        return Identity(self.source, self._recipe.order)
+    def _known_identity(self) -> Identity:
+        self._identity = self._identity or Identity(self.source, self._recipe.order)
+        return self._identity
 
-    def _agree(self, moment: str, place: Place) -> None:
-        if self._agreement.applies:
+    def _agree(self, moment: str, iteration: Iteration, place: Place) -> None:
+        """Check that the other ranks are at the same place. One rank may take a look by itself."""
+        if self._ranks.can_confer and self._position.is_main(iteration):
             order = self._recipe.order
+            identity = self._known_identity()
             settings = {"batch_size": order.batch_size, "drop_last": order.drop_last, "position": place.position}
-            drawn = {"seed": order.seed, "pass": place.epoch} if order.random else {}
-            images = {"images": self._identity.probes(0, 0)}
-            self._agreement.check(moment, settings | drawn | self._identity.facts | images)
+            drawn = {"seed": order.seed, "pass": place.pass_number} if order.random else {}
+            self._agreement.check(moment, settings | drawn | identity.facts | {"images": identity.probes(0, 0)})
 
     def _prefetcher_at(self, place: Place) -> Prefetcher:
-        engine, parked = self._started_engine(), self._parked
+        engine = self._started_engine()
+        parked = self._parked
         if parked and parked.engine is engine and parked.place == place and parked.recipe is self._recipe:
             self._parked = None
             return parked
         self._park(None)
         return Prefetcher(self._recipe, engine, place)
 
-    def _batches(self, start: Progress) -> Iterator[Any]:
-        epoch, place = start.place.epoch, self._recipe.order.settled(start.place)
-        first = epoch - (start.passes_done if self._repeat is None else min(start.passes_done, self._repeat - 1))
-        end = None if self._repeat is None else Place(first + self._repeat, 0)
-        prefetcher = self._prefetcher_at(place) if self and place != end else None
+    def _batches(self) -> Iterator[Any]:
+        iteration = self._position.begin()
+        recipe: Recipe = self._recipe
+        prefetcher = None
         try:
+            place = iteration.start.place
+            if not iteration.is_second_try:
+                self._agree("start", iteration, place)
+            if recipe.order.settled(place) != place:  # this rank has nothing left in that pass
+                self._position.advance(iteration, recipe.order.settled(place))
+            if self and not iteration.is_finished:
+                prefetcher = self._prefetcher_at(iteration.progress.place)
             while prefetcher:
-                if place.epoch > epoch:
-                    epoch = place.epoch
-                    self._start = Progress(Place(max(self._start.place.epoch, epoch + 1), 0))
+                pass_number = prefetcher.place.pass_number
                 batch = [prefetcher.next()]  # popped, so that the caller alone decides how long it lives
                 if batch[0].replaced:
-                    self._ledger.add(batch[0].replaced, epoch, self._recipe.order)
-                place = prefetcher.place
-                self._delivered = Progress(place, 0 if place == end else place.epoch - first)
-                if place.epoch > epoch:
-                    self._agree("end", place)
-                if place == end:  # not after the yield: callers that count batches never get there
-                    self._park(prefetcher)
-                    prefetcher = None
+                    self._ledger.add(batch[0].replaced, pass_number, recipe.order)
                 if batch[0].dropped:
                     self.dropped += batch[0].dropped
+                self._position.advance(iteration, prefetcher.place)
+                if prefetcher.place.pass_number > pass_number:
+                    self._agree("end", iteration, prefetcher.place)
+                if iteration.is_finished:  # not after the yield: callers that count batches never get there
+                    self._park(prefetcher)
+                    prefetcher = None
                 yield batch.pop().value
         finally:
+            self._position.end(iteration)
             if prefetcher:
                 prefetcher.stop()
+
+
+# Assigning to these would look as if it did something. A DataLoader's users know the last two.
+_FIXED = {*inspect.signature(Loader).parameters, "dataset", "transform"} - {"steps"}

@@ -16,7 +16,7 @@ from pixfeed.sources.base import Source
 
 
 class Place(NamedTuple):
-    epoch: int
+    pass_number: int
     position: int  # how many of the pass's positions all ranks together have taken
 
 
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 class Span:
     """Steps of one pass, by the positions at which they start."""
 
-    epoch: int
+    pass_number: int
     starts: tuple[int, ...]
 
 
@@ -68,10 +68,10 @@ class Order:
 
     def settled(self, place: Place) -> Place:
         """The same place, or the start of the next pass if this rank has no batch left in this one."""
-        return place if self._share(place.position) else Place(place.epoch + 1, 0)
+        return place if self._share(place.position) else Place(place.pass_number + 1, 0)
 
     def after(self, place: Place) -> Place:
-        return self.settled(Place(place.epoch, self._step_end(place.position)))
+        return self.settled(Place(place.pass_number, self._step_end(place.position)))
 
     def span(self, place: Place, most: int) -> tuple[Span, Place]:
         """Up to `most` of this rank's steps from `place` on, and the place after them."""
@@ -80,7 +80,7 @@ class Order:
         while len(starts) < most and self._share(position):
             starts.append(position)
             position = self._step_end(position)
-        return Span(place.epoch, tuple(starts)), self.settled(Place(place.epoch, position))
+        return Span(place.pass_number, tuple(starts)), self.settled(Place(place.pass_number, position))
 
     def positions(self, span: Span) -> tuple[NDArray[np.int64], list[int]]:
         """This rank's positions, and where each batch starts and the last one ends among them."""
@@ -89,17 +89,17 @@ class Order:
         shifts = [share.start - bound for share, bound in zip(shares, bounds, strict=False)]
         return np.arange(bounds[-1]) + np.repeat(shifts, list(map(len, shares))), bounds
 
-    def indices(self, epoch: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def indices(self, pass_number: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
         """The samples at these positions."""
         if self.cumulative_weights is None:
-            return ordered(positions % self.size, self.size, self.shuffle, self.seed, epoch)
-        drawn = Rng(self.seed, epoch, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
+            return ordered(positions % self.size, self.size, self.shuffle, self.seed, pass_number)
+        drawn = Rng(self.seed, pass_number, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
         return self.cumulative_weights.searchsorted(drawn, "right")
 
-    def stand_in(self, epoch: int, position: int, tries: int) -> int:
+    def stand_in(self, pass_number: int, position: int, tries: int) -> int:
         """The sample for a position at which so many have turned out bad."""
         drawn, weights = (
-            Rng(self.seed, epoch, STAND_INS, np.array([position])).uniforms(tries)[0, -1],
+            Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[0, -1],
             self.cumulative_weights,
         )
         return int(drawn * self.size if weights is None else weights.searchsorted(drawn, "right"))

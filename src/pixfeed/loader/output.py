@@ -67,7 +67,9 @@ class Output:
         return labels
 
     def batch(self, fields: Arrays, looks: list[Look], device: Device | None) -> Any:
-        names = tuple(fields) if self.is_open and not self.as_tuple else self.names
+        names = self.names
+        if self.is_open and not self.as_tuple:
+            names = tuple(name for name in dict.fromkeys((*names, *fields)) if name in fields)
         if self.is_open and (missing := [name for name in names if name not in fields]):
             raise ValueError(f"fields names {missing[0]!r}, but after the steps the samples have only {list(fields)}")
         values = {name: self._handed_over(fields[name], name == "image") for name in names}
@@ -101,13 +103,15 @@ def checked_output(
     to = one_of("to", to or "numpy", ("numpy", "torch", "jax"))
     extra(str(to), str(to), f"to={to!r}")
     labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
+    if ragged == "pad" and "image_size" in source.field_names:
+        raise ValueError(f'ragged="pad" adds the field "image_size", and {source} has its own; give that another name')
     made = (
         *source.made_by_default,
         *(name for step in steps for name in step.makes),
         *["image_size"] * (ragged == "pad"),
     )
     names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
-    is_open = bool(steps_of(Map, steps))
+    is_open = source.is_fetched or bool(steps_of(Map, steps))
     if fields is not None:
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,10 +14,11 @@ from pixfeed.loader.groups import Batch, Failure, Group, plan_span
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
-from pixfeed.waiting import awaited
+from pixfeed.threads import awaited, stop_if_program_ended
 
 _MOST_BATCHES_PER_JOB = 256
 _AVERAGED_GROUPS = 16
+_STOPPING_SECONDS = 1
 _MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
 
 
@@ -31,21 +32,21 @@ class Prefetcher:
         self.recipe, self.engine, self._only_one = recipe, engine, only_one
         self._lock = threading.RLock()
         self.place = self._unplanned = place  # of the next batch to deliver, and of the next to plan
-        self._asked_epoch = place.epoch
+        self._asked_pass = place.pass_number
         self._planning: deque[Future[list[Group | Failure]]] = deque()
         self._planned: deque[Group | Failure] = deque()
         self._running: deque[Running[list[Batch | Failure]] | Failure] = deque()
         self._width = 0.0  # of groups lately, on average
         self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
-        # Users' code may be told something new between passes.
-        self._passes_ahead = 0 if recipe.output.is_open or recipe.source.is_fetched else 1
+        # Between passes, users' code may be told something new, and a mapped file may be written anew.
+        self._passes_ahead = 0 if recipe.output.is_open or recipe.source.is_mapped else 1
         batches = recipe.source.samples_per_job * (DEVICE_SCALE if engine.device else 1) // recipe.order.batch_size
         self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 
     def next(self) -> Batch:
         """The next batch. After an error, the prefetcher must be stopped."""
-        self._asked_epoch = self.place.epoch
+        self._asked_pass = self.place.pass_number
         batch = self._take()
         if isinstance(batch, Failure) and batch.transient:
             with self._lock:
@@ -53,24 +54,33 @@ class Prefetcher:
                 self._unplanned = self.place
             batch = self._take()
         if isinstance(batch, Failure):
-            raise batch.error
+            try:
+                raise batch.error
+            finally:
+                del batch  # the error's traceback holds this frame, which would close a cycle
         self.place = self.recipe.order.after(self.place)
         if self.engine.device:
             self.engine.device.hand_over(batch.value)
         return batch
 
     def stop(self) -> None:
-        if self.engine.process == os.getpid():
-            with self._lock:
-                self._stopped = True
-                self._drop_work()
+        if self.engine.process != os.getpid():
+            return
+        with self._lock:
+            self._stopped = True
+            begun: list[Future[Any]] = [running.done for running in self._running if isinstance(running, Running)]
+            begun += self._planning
+            self._drop_work()
+        if self.recipe.source.is_mapped:  # nothing may still be reading the file when the caller goes on to change it
+            wait(begun, _STOPPING_SECONDS)
 
     def _take(self) -> Batch | Failure:
         with suppress(CancelledError):
-            while not self.engine.closed and self.engine.process == os.getpid():
+            while self.engine.is_running:
                 if self._ready:
                     return self._ready.popleft()
                 timed(self.engine.totals, "waiting", self._collect)
+        stop_if_program_ended()
         raise RuntimeError("the loader was closed, or its process forked, during this iteration")
 
     def _drop_work(self) -> None:
@@ -99,7 +109,7 @@ class Prefetcher:
 
     def _start_more(self) -> None:
         with self._lock:
-            while not (self._stopped or self.engine.closed):
+            while self.engine.is_running and not self._stopped:
                 if self._planned and self._has_room():
                     self._start(self._planned.popleft())
                 elif not self._planned and self._planning and self._planning[0].done():
@@ -122,7 +132,7 @@ class Prefetcher:
         return (
             self._unplanned == self.place
             if self._only_one
-            else self._unplanned.epoch <= self._asked_epoch + self._passes_ahead
+            else self._unplanned.pass_number <= self._asked_pass + self._passes_ahead
         )
 
     def _start(self, group: Group | Failure) -> None:
@@ -134,11 +144,10 @@ class Prefetcher:
 
     def _plan(self) -> None:
         span, self._unplanned = self.recipe.order.span(self._unplanned, self._job_batches)
-        if self._unplanned.epoch != span.epoch:
+        if self._unplanned.pass_number != span.pass_number:
             self.engine.trim_heaps()
-        future = self.engine.planners.submit(
-            timed, self.engine.totals, "planning", partial(plan_span, self.recipe, span, self.engine.device)
-        )
+        plan = partial(plan_span, self.recipe, span, self.engine.device)
+        future = self.engine.planners.submit(partial(timed, self.engine.totals, "planning", plan))
         self._planning.append(future)
         resume = weakref.WeakMethod(self._start_more)
         future.add_done_callback(lambda done: _resume(resume, done))
@@ -146,5 +155,5 @@ class Prefetcher:
 
 def _resume(method: weakref.WeakMethod[Any], done: Future[Any]) -> None:
     if (start_more := method()) and not done.cancelled():
-        with suppress(RuntimeError):  # the threads were shut down, by `close` or by the interpreter's exit
+        with suppress(CancelledError):  # the loader is being closed
             start_more()

@@ -1,39 +1,35 @@
-"""Where this process stands in a multi-process job, and whether the others agree with it."""
+"""Where a loader stands among the ranks of a job, and how it keeps in step with theirs."""
 
 import itertools
 import json
 import os
-import sys
+import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from pixfeed.arguments import flag, whole
+from pixfeed.launchers import cores_for_this_rank, process_group, rank_and_world_size, ranks_sharing_memory
+from pixfeed.seeding import data_loader_worker, fresh_seed
 
-# Each launcher's variables for the rank, the world size, and the ranks on this machine.
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"),
-)
-_USUAL_RANKS_PER_MACHINE = 8
+_POLL_SECONDS = 0.01
+_seed_numbers = itertools.count()
 _loader_numbers = itertools.count()
 
+IN_WORKERS = (
+    "A pixfeed Loader has its own threads: iterate it directly, or give the DataLoader num_workers=0. To shard one by "
+    "hand, make it inside the worker, with rank= and world_size="
+)
 
-def _process_group() -> Any:
-    """torch.distributed, if it is running. It cannot be unless it is imported."""
-    module = sys.modules.get("torch.distributed")
-    return module if module and module.is_available() and module.is_initialized() else None
+
+def _store() -> Any:
+    """Where the ranks of the running process group can leave values for each other."""
+    return process_group().distributed_c10d._get_default_store()
 
 
-def _launch() -> tuple[int | None, int]:
-    if group := _process_group():
-        return group.get_rank(), group.get_world_size()
-    for rank, world_size, _ in _LAUNCHERS:
-        if int(os.environ.get(world_size) or 1) > 1:
-            return int(os.environ[rank]) if rank in os.environ else None, int(os.environ[world_size])
-    return 0, 1
+def _key(*parts: object) -> str:
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    return "/".join(map(str, ("pixfeed", attempt, *parts)))
 
 
 @dataclass(frozen=True)
@@ -44,17 +40,55 @@ class Ranks:
 
     @property
     def on_this_machine(self) -> int:
-        for _, _, local in _LAUNCHERS:
-            if digits := "".join(itertools.takewhile(str.isdigit, os.environ.get(local, ""))):  # Slurm writes "4(x2)"
-                return max(int(digits), 1)
-        return min(max(self.world_size, _launch()[1]), _USUAL_RANKS_PER_MACHINE)
+        return ranks_sharing_memory(max(self.world_size, rank_and_world_size()[1]))
+
+    @property
+    def cores(self) -> int:
+        return cores_for_this_rank(max(self.world_size, rank_and_world_size()[1]))
+
+    @property
+    def can_confer(self) -> bool:
+        """Whether these are the ranks of a running process group. A forked worker must not use its parent's."""
+        is_group = bool(process_group()) and rank_and_world_size() == (self.rank, self.world_size)
+        return is_group and self.world_size > 1 and not data_loader_worker()
 
     def check_still_true(self) -> None:
-        if self.detected and (now := _launch()[1]) > 1 and now != self.world_size:
+        if self.detected and (now := rank_and_world_size()[1]) > 1 and now != self.world_size:
             raise RuntimeError(
                 f"this loader was made for {self.world_size} process, but the job now has {now}. "
                 "Make it after init_process_group with distributed=True, or give it distributed=False"
             )
+
+    def common_seed(self) -> int:
+        """A fresh seed that is the same on all ranks: rank 0's, or 0 where they cannot ask each other."""
+        own = fresh_seed()  # on every rank, so that their global generators stay in step
+        if self.world_size == 1:
+            return own
+        if self.can_confer:
+            return self._seed_of_rank_zero(own)
+        if worker := data_loader_worker():
+            if self.world_size != worker.num_workers:
+                raise ValueError(
+                    "the DataLoader workers of several ranks cannot agree on a fresh seed, so every epoch would be the "
+                    "same. Give seed=, and call set_epoch"
+                )
+            return int(worker.seed - worker.id)  # the DataLoader draws this for each epoch
+        return 0
+
+    def _seed_of_rank_zero(self, own: int) -> int:
+        store = _store()
+        key = _key("seed", next(_seed_numbers))
+        if self.rank == 0:
+            store.set(key, str(own))
+        deadline = time.monotonic() + store.timeout.total_seconds()
+        while not store.check([key]):  # the store's own wait is deaf to Ctrl-C
+            if time.monotonic() > deadline:
+                raise RuntimeError(
+                    f"rank {self.rank} has waited {store.timeout} for rank 0's seed. Make each sharded loader on every "
+                    "rank, or give it seed="
+                )
+            time.sleep(_POLL_SECONDS)
+        return int(store.get(key))
 
 
 def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | None) -> Ranks:
@@ -65,7 +99,9 @@ def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | 
         return Ranks(whole("rank", rank, 0, world_size - 1), world_size, detected=False)
     if distributed is not None and not flag("distributed", distributed):
         return Ranks(0, 1, detected=False)
-    rank, world_size = _launch()
+    rank, world_size = rank_and_world_size()
+    if (worker := data_loader_worker()) and (worker.num_workers > 1 or world_size > 1):
+        raise ValueError(f"this is one of a DataLoader's workers, and each would give the same samples. {IN_WORKERS}")
     if distributed is None and world_size > 1:
         raise ValueError(
             f"this is one of {world_size} processes, so say how the loader should behave: distributed=True gives each "
@@ -91,11 +127,6 @@ class Agreement:
         self._restarts = 0
         self._moments: Counter[str] = Counter()
 
-    @property
-    def applies(self) -> bool:
-        group, ranks = _process_group(), self._ranks
-        return bool(group) and ranks.world_size > 1 and _launch() == (ranks.rank, ranks.world_size)
-
     def restart(self) -> None:
         self._restarts += 1
         self._moments.clear()
@@ -103,10 +134,8 @@ class Agreement:
     def check(self, moment: str, settings: dict[str, Any]) -> None:
         self._number = next(_loader_numbers) if self._number is None else self._number
         self._moments[moment] += 1
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        key = f"pixfeed/{attempt}/{self._number}/{self._restarts}/{moment}/{self._moments[moment]}"
-        store = _process_group().distributed_c10d._get_default_store()
-        other, theirs = json.loads(store.compare_set(key, "", json.dumps([self._ranks.rank, settings])))
+        key = _key(self._number, self._restarts, moment, self._moments[moment])
+        other, theirs = json.loads(_store().compare_set(key, "", json.dumps([self._ranks.rank, settings])))
         if differences := [
             f"{name} {value} here, {theirs.get(name)} there"
             for name, value in settings.items()
@@ -114,5 +143,6 @@ class Agreement:
         ]:
             raise RuntimeError(
                 f"rank {self._ranks.rank} disagrees with rank {other}, so their samples would overlap: "
-                f"{'; '.join(differences)}. Give every rank the same seed, source and pass; pixfeed varies the draws"
+                f"{'; '.join(differences)}. Make the sharded loaders in the same order on every rank, with the same "
+                "seed, source and epoch; pixfeed varies the draws"
             )

@@ -1,11 +1,10 @@
 """Run a group's phases on the worker threads. Whichever worker ends a phase starts the next."""
 
 import threading
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from functools import partial
 from typing import Generic
 
-from pixfeed.cancelling import run_until
 from pixfeed.errors import RowError
 from pixfeed.loader.engine import Engine, timed
 from pixfeed.work.phases import Phases, Result, Task
@@ -15,9 +14,13 @@ class Running(Generic[Result]):
     """`done` gets the result. Tasks that have begun keep the phases, and so the memory that they write, alive."""
 
     def __init__(self, phases: Phases[Result], engine: Engine) -> None:
-        self._phases, self._workers, self._lock = phases, engine.workers, threading.Lock()
+        self._phases = phases
+        self._workers = engine.workers
+        self._totals = engine.totals
+        self._lock = threading.Lock()
+        self._cancelled = threading.Event()
         self._tasks: list[Future[list[RowError]]] = []
-        self._left, self._cancelled, self._totals = 0, threading.Event(), engine.totals
+        self._unfinished = 0
         self.done: Future[Result] = Future()
         self._advance(None)
 
@@ -27,36 +30,39 @@ class Running(Generic[Result]):
             task.cancel()
 
     def _advance(self, finished: list[Future[list[RowError]]] | None) -> None:
+        """Start the next phase, or else settle `done`."""
+        if self._cancelled.is_set() or self._workers.is_closed:
+            self._phases.close()  # which frees the batch now, whoever still refers to this object
+            self.done.cancel()
+            self.done.set_running_or_notify_cancel()
+            return
         try:
-            if self._cancelled.is_set():
-                raise CancelledError
-            tasks = (
-                next(self._phases)
-                if finished is None
-                else self._phases.send([e for task in finished for e in task.result()])
-            )
+            if finished is None:
+                tasks = next(self._phases)
+            else:
+                tasks = self._phases.send([error for task in finished for error in task.result()])
         except StopIteration as stop:
             self.done.set_result(stop.value)
         except BaseException as error:  # this may be a worker, which has nobody else to tell
+            self._phases.close()
             self.done.set_exception(error)
+            del self, finished  # the error's traceback holds this frame, which would close a cycle
         else:
-            self._tasks, self._left = [], len(tasks) + 1
-            for task in tasks:
-                self._tasks.append(self._submitted(task))
-                self._tasks[-1].add_done_callback(self._count_off)
-            self._count_off(None)
+            self._start(tasks)
 
-    def _submitted(self, task: Task) -> Future[list[RowError]]:
-        try:
-            return self._workers.submit(run_until, self._cancelled, partial(timed, self._totals, "working", task))
-        except RuntimeError:  # the threads were shut down, by `close` or by the interpreter's exit
-            refused: Future[list[RowError]] = Future()
-            refused.cancel()
-            return refused
+    def _start(self, tasks: list[Task]) -> None:
+        self._unfinished = len(tasks) + 1  # one more, so that the phase cannot end while it is being started
+        for task in tasks:
+            future = self._workers.submit(partial(timed, self._totals, "working", task), self._cancelled)
+            self._tasks.append(future)
+            future.add_done_callback(self._count_off)
+        self._count_off(None)
 
     def _count_off(self, _: object) -> None:
         with self._lock:
-            self._left -= 1
-            finished, self._tasks = (None, self._tasks) if self._left else (self._tasks, [])
-        if finished is not None:
-            self._advance(finished)
+            self._unfinished -= 1
+            if self._unfinished:
+                return
+            finished = self._tasks
+            self._tasks = []
+        self._advance(finished)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,12 @@ from numpy.typing import NDArray
 from pixfeed.arguments import seed_bits, whole
 from pixfeed.errors import RowError
 from pixfeed.loader.order import Order, Place
+from pixfeed.loader.position import Progress
 from pixfeed.sources.base import Source
 from pixfeed.stored import excerpt
 
-VERSION = 1
+VERSION = 2
 _PROBES = 8
-
-
-@dataclass(frozen=True)
-class Progress:
-    place: Place  # of the next batch
-    passes_done: int = 0  # of the iteration's `repeat`
 
 
 def _digest(data: Any) -> str:
@@ -35,18 +30,18 @@ class Identity:
         weights, unweighted = order.cumulative_weights, "shuffled" if order.shuffle else "in order"
         self.facts: dict[str, Any] = {
             "samples": len(source),
-            "listing": _digest(source.listing()),
+            "listing": source.digest()[:16],
             "order": unweighted if weights is None else f"weights {_digest(weights)}",
         }
         self._source, self._order = source, order
         self._probed: tuple[tuple[int, int], list[str]] | None = None
 
-    def probes(self, seed: int, epoch: int) -> list[str]:
+    def probes(self, seed: int, pass_number: int) -> list[str]:
         """Digests of the pass's last images: those are still to be read, wherever in the pass a state was saved."""
-        if self._probed is None or self._probed[0] != (seed, epoch):
+        if self._probed is None or self._probed[0] != (seed, pass_number):
             order = replace(self._order, seed=seed)
-            indices = order.indices(epoch, np.arange(max(order.size - _PROBES, 0), order.size))
-            self._probed = (seed, epoch), [_digest(self._excerpt(index))[:8] for index in indices[:, None]]
+            indices = order.indices(pass_number, np.arange(max(order.size - _PROBES, 0), order.size))
+            self._probed = (seed, pass_number), [_digest(self._excerpt(index))[:8] for index in indices[:, None]]
         return list(self._probed[1])
 
     def _excerpt(self, index: NDArray[np.int64]) -> bytes:
@@ -60,38 +55,57 @@ class Identity:
 
 def saved(progress: Progress, seed: int, identity: Identity) -> dict[str, Any]:
     place = progress.place
-    position = {"epoch": place.epoch, "position": place.position, "passes_done": progress.passes_done}
     return {
         "version": VERSION,
         "seed": seed,
-        **position,
+        "epoch": progress.epoch,
+        "pass": place.pass_number,
+        "position": place.position,
+        "passes_done": place.pass_number - progress.first_pass,
         **identity.facts,
-        "probes": identity.probes(seed, place.epoch),
+        "probes": identity.probes(seed, place.pass_number),
     }
 
 
-def loaded(state: Mapping[str, Any], identity: Identity) -> tuple[Progress, int]:
+def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> tuple[Progress, int]:
     """The progress and the seed in a state, if it was saved from this data."""
-    data = identity.facts
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not a state from a pixfeed Loader's state_dict()")
-    if state["version"] != VERSION:
+    if state["version"] not in range(1, VERSION + 1):
         raise ValueError(
-            f"the state has format version {state['version']!r}, and this pixfeed reads {VERSION}; upgrade it"
+            f"the state has format version {state['version']!r}, and this pixfeed reads up to {VERSION}; upgrade it"
         )
-    if missing := [key for key in ("seed", "epoch", "position", "passes_done", "probes", *data) if key not in state]:
+    pass_key = "epoch" if state["version"] == 1 else "pass"  # version 1 counted passes, and called them epochs
+    needed = dict.fromkeys(("seed", "epoch", pass_key, "position", "passes_done", "probes", *identity.facts))
+    if missing := [key for key in needed if key not in state]:
         raise ValueError(f"the state is damaged: it has no {', '.join(missing)}")
-    if state["samples"] != data["samples"]:
+    _check_facts(state, identity.facts)
+
+    seed = seed_bits(state["seed"])
+    pass_number = whole(pass_key, state[pass_key], 0, 2**63 - 1)
+    place = Place(pass_number, whole("position", state["position"], 0, state["samples"] - 1))
+    _check_probes(state, identity.probes(seed, pass_number))
+
+    passes_done = whole("passes_done", state["passes_done"], 0, pass_number)
+    first_pass = pass_number - (passes_done if repeat is None else min(passes_done, repeat - 1))
+    if state["version"] == 1:
+        return Progress(first_pass // (repeat or 1), first_pass, place, other_epochs=(first_pass, pass_number)), seed
+    return Progress(whole("epoch", state["epoch"], 0), first_pass, place), seed
+
+
+def _check_facts(state: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+    if state["samples"] != facts["samples"]:
         raise ValueError(
-            f"the state is from other data: it had {state['samples']} samples, and this has {data['samples']}"
+            f"the state is from other data: it had {state['samples']} samples, and this has {facts['samples']}"
         )
-    if state["listing"] != data["listing"]:
+    if state["listing"] != facts["listing"]:
         raise ValueError("the state is from other data: the names or labels of its samples differ")
-    if state["order"] != data["order"]:
-        raise ValueError(f"the state is for another order ({state['order']}) than this loader's ({data['order']})")
-    place = Place(whole("epoch", state["epoch"], 0), whole("position", state["position"], 0, data["samples"] - 1))
-    seed, left = seed_bits(state["seed"]), data["samples"] - place.position
-    differ = [old != new for old, new in zip(state["probes"], identity.probes(seed, place.epoch), strict=False)][-left:]
+    if state["order"] != facts["order"]:
+        raise ValueError(f"the state is for another order ({state['order']}) than this loader's ({facts['order']})")
+
+
+def _check_probes(state: Mapping[str, Any], probes: list[str]) -> None:
+    left = state["samples"] - state["position"]
+    differ = [old != new for old, new in zip(state["probes"], probes, strict=False)][-left:]
     if sum(differ) > max(len(differ) // 2, 1):  # mending a bad file must not cost a run its state
         raise ValueError("the state is from other data: its images differ")
-    return Progress(place, whole("passes_done", state["passes_done"], 0)), seed

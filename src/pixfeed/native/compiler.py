@@ -4,11 +4,10 @@ A `routine` is compiled once, alone, and linked by name, so a first run pays onl
 A `helper` is inlined into its callers.
 """
 
+import atexit
 import ctypes
 import functools
-import hashlib
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -19,15 +18,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import cfunc, types
-from numba.core.caching import FunctionCache
-from numba.core.registry import cpu_target
+from numba import types
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
 from pixfeed.addresses import address_of
+from pixfeed.native.disk_cache import disk_cache_for, kernel_digest
 from pixfeed.native.instruction import I64, call, define, instruction
 from pixfeed.native.memory import Pointer, Sample, numba_type
+from pixfeed.threads import stop_all_pools, stop_if_program_ended
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,27 +46,17 @@ def helper(function: Function) -> Function:
 os.register_at_fork(before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release)
 
 
-@functools.cache
-def _kernel_digest() -> str:
-    """Of the modules with kernels, all that those import, and the processor: machines may share a cache folder."""
-    package = Path(__file__).parents[1]
-    sources = {
-        ".".join(path.relative_to(package).with_suffix("").parts).encode(): path.read_bytes()
-        for path in package.rglob("*.py")
-    }
-    used = [name for name, text in sources.items() if re.search(rb"\n@(\w*routine|helper|instruction)\n", text)]
-    for name in used:
-        used += {*re.findall(rb"\nfrom pixfeed\.([\w.]+) import", sources.get(name, b""))} - {*used}
-    processor = str(cpu_target.target_context.codegen().magic_tuple()).encode()
-    return hashlib.sha256(b"".join([processor, *(sources.get(name, b"") for name in sorted(used))])).hexdigest()[:12]
+def outlive_the_interpreter(value: object) -> None:
+    """Keep Python's exit from freeing something that a daemon thread may still be using inside a kernel."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
-def _cache_folder(function: Callable[..., Any]) -> Path | None:
-    """None where neither the install nor the home folder can be written."""
-    try:
-        return Path(FunctionCache(function).cache_path)
-    except RuntimeError:
-        return None
+@atexit.register
+def _wait_for_compiler() -> None:
+    """LLVM crashes if the process ends while a daemon thread is compiling. Later compiles on those are turned away."""
+    stop_all_pools()
+    with _linking:
+        pass
 
 
 class Routine:
@@ -122,8 +112,8 @@ class Routine:
         with _linking:
             self._was_looked_for = True
             self._prepare(_UINT8)
-            folder = _cache_folder(self._function)
-            is_missing = folder and not any(folder.glob(f"*{self._function.__qualname__}*.nbi"))
+            cache = disk_cache_for(self._function)
+            is_missing = cache and not any(Path(cache.cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
             if is_missing and not self._compiler and Path(sys.executable or "").name.startswith("python"):
                 program = f"from {self._function.__module__} import {self._function.__name__} as r; r.address()"
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
@@ -132,7 +122,7 @@ class Routine:
 
     def _prepare(self, sample: np.dtype[Any]) -> Any:
         # Numba names cache files after the function and watches only its own file, which misses edits to helpers.
-        self._function.__qualname__ = f"{self._function.__name__}_{sample}_{_kernel_digest()}"
+        self._function.__qualname__ = f"{self._function.__name__}_{sample}_{kernel_digest()}"
         return types.int64(*[numba_type(hint, sample) for hint in self._hints])
 
     def _link(self, sample: np.dtype[Any]) -> Any:
@@ -140,7 +130,14 @@ class Routine:
             self._compiler.wait()
         for callee in _routines_called_by(self._function):
             callee.address(sample)
-        compiled = cfunc(self._prepare(sample), cache=bool(_cache_folder(self._function)), **_OPTIONS)(self._function)
+        stop_if_program_ended()
+        signature = self._prepare(sample)
+        compiled: Any = CFunc(
+            self._function, (signature.args, signature.return_type), locals={}, options=dict(_OPTIONS)
+        )
+        compiled._cache = disk_cache_for(self._function) or compiled._cache
+        compiled.compile()
+        outlive_the_interpreter(compiled)
         binding.add_symbol(self._symbol(sample), compiled.address)
         return compiled
 

@@ -10,11 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.native.buffer import Buffer, release
+from pixfeed.native.compiler import outlive_the_interpreter
 from pixfeed.native.memory import Struct
 
 _KEPT_BYTES = 64 << 20  # a larger buffer goes back to the system after use
 _SMALL_BYTES = 2 << 20
 _REVIEW_AFTER = 16  # pieces of work; a buffer between those sizes goes if they all used far less than it
+
+# Python's exit clears the locals of daemon threads while they run. This keeps their memory, by its address.
+_live_structs: dict[int, NDArray[np.void]] = {}
+outlive_the_interpreter(_live_structs)
 
 
 def _buffer_offsets(dtype: np.dtype[Any], start: int = 0) -> Iterator[int]:
@@ -28,9 +33,10 @@ def _buffer_offsets(dtype: np.dtype[Any], start: int = 0) -> Iterator[int]:
             yield from _buffer_offsets(field, start + offset)
 
 
-def _release(buffers: list[NDArray[np.void]]) -> None:
+def _release(address: int, buffers: list[NDArray[np.void]]) -> None:
     for buffer in buffers:
         release(buffer)
+    del _live_structs[address]
 
 
 class _Owner:
@@ -49,7 +55,8 @@ class ThreadStruct(threading.local):
         self._capacities = np.array([buffer["capacity"].ctypes.data - self.address for buffer in self._buffers]) // 8
         self._owner, self._trims = _Owner(), 0
         release.address()  # a finaliser is no place to start compiling
-        weakref.finalize(self._owner, _release, self._buffers).atexit = False
+        _live_structs[self.address] = self.fields
+        weakref.finalize(self._owner, _release, self.address, self._buffers).atexit = False
 
     def trim(self) -> None:
         """Give back what a large image made grow. Otherwise every thread would end up with room for the largest."""

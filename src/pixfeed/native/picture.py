@@ -13,6 +13,7 @@ NO_MEMORY = 4
 NEEDS_MORE = 5  # the header goes on past the bytes given
 DAMAGED = 6  # its stored checksum does not match
 BAD_CRC = 7
+UNSUPPORTED = 8  # the back end has no kernel for one of its operations
 
 
 class Picture(Struct):

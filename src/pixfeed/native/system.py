@@ -36,7 +36,7 @@ _mprotect, _madvise, _munmap = (external(name, I32) for name in ("mprotect", "ma
 _create, _join, _clock = (external(name, I32) for name in ("pthread_create", "pthread_join", "clock_gettime"))
 lock_mutex, unlock_mutex = (external(f"pthread_mutex_{name}", I32) for name in ("lock", "unlock"))
 _statx, _fstat, _getrusage = (external(name, I32) for name in ("statx", "fstat", "getrusage"))
-_pread, _lseek, _mmap = (external(name, I64) for name in ("pread", "lseek", "mmap"))
+_pread, _pwrite, _lseek, _mmap = (external(name, I64) for name in ("pread", "pwrite", "lseek", "mmap"))
 
 
 @helper
@@ -70,6 +70,12 @@ def read_file(file: int, target: Bytes, count: int, offset: int) -> int:
             break
         done += got
     return done
+
+
+@helper
+def write_file(file: int, data: Bytes, count: int, offset: int) -> bool:
+    """Whether all `count` bytes were written."""
+    return bool(_pwrite(file, data, count, offset) == count)
 
 
 @helper

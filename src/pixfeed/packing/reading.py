@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixfeed.cancelling import stop_if_cancelled
 from pixfeed.columns import Column
 from pixfeed.errors import RowError, SampleError
 from pixfeed.pipeline import Pipeline
@@ -18,6 +17,7 @@ from pixfeed.sources.base import Source
 from pixfeed.steps.resize import Resize
 from pixfeed.stored import InParts
 from pixfeed.targets.rules import Rules
+from pixfeed.threads import stop_if_cancelled
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Contents:
 
 def _shrunk(contents: Contents, sample: dict[str, Any]) -> dict[str, Any]:
     image = sample["image"]
-    pipeline = Pipeline(Resize(None, "bicubic", contents.max_side), field_kinds=contents.rules.declared)
+    pipeline = Pipeline(Resize(None, "bicubic", contents.max_side), seed=0, field_kinds=contents.rules.declared)
     out = pipeline(sample)
     if isinstance(image, bytes):
         options = (
@@ -48,13 +48,13 @@ def read_samples(contents: Contents, indices: NDArray[np.int64]) -> tuple[list[d
     """Each sample's fields, with its image as a file's bytes or as pixels; and the source's own columns for them."""
     source, samples = contents.source, []
     try:
-        fetched = [source.fetch(index) for index in indices.tolist()] if source.is_fetched else []
+        fetched = [source[index] for index in indices.tolist()] if source.is_fetched else []
         stored = (
             InParts([(np.array([n]), located([s["image"]], True)) for n, s in enumerate(fetched)])
             if fetched
             else source.locate(indices)
         )
-        images = Inputs(stored, True).images
+        images = Inputs(stored, None).images
         columns = (
             {name: [s[name] for s in fetched] for name in source.field_names}
             if fetched

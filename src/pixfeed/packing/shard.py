@@ -21,7 +21,7 @@ def describe_field(name: str, column: Column | None, values: list[Any], rules: R
     if name in form.OWN_COLUMNS:
         raise ValueError(f"a pack has a column {name!r} of its own, so that field needs another name")
     is_layer, first = (
-        rules.kind(name) in LAYERS or name == "instance_masks",
+        rules.kind(name) in LAYERS or rules.kind(name) == "instance_masks",
         np.asarray(values[0]) if isinstance(values[0], np.ndarray | np.generic | int | float) else None,
     )
     if isinstance(column, Ragged):

@@ -1,6 +1,5 @@
 """Write a pack's files so that a killed run leaves nothing that looks complete, and the next run carries on."""
 
-import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -61,9 +60,7 @@ def _planned(contents: Contents, shard_bytes: int) -> dict[str, Any]:
     }
     return {
         "version": form.VERSION,
-        "source": hashlib.sha256(
-            b"".join([b"%d" % len(source), source.listing(), *images[: len(images) * (not source.is_fetched)]])
-        ).hexdigest(),
+        "source": source.digest(before=b"%d" % len(source), after=b"" if source.is_fetched else b"".join(images)),
         "max_side": contents.max_side,
         "samples_per_shard": min(max(shard_bytes * len(images) // max(sum(map(len, images)), 1), 1), _MOST_PER_SHARD),
         "pixels": None if isinstance(samples[0]["image"], bytes) else samples[0]["image"].dtype.name,
@@ -106,13 +103,14 @@ def pack(
     `max_side` shrinks larger images, and their targets, and encodes them again. A run that was cut off is finished by
     the next. `progress` is told each shard's number of samples.
     """
-    engine, folder, (source, steps) = checked_engine(engine), Path(out).expanduser().absolute(), with_steps(source, ())
+    engine = checked_engine(engine)
+    folder = Path(out).expanduser().absolute()
+    source, steps = with_steps(source, ())
     if steps:
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
     threads, _ = usable_cores() if threads is None else whole("threads", threads), form.arrow()
-    contents = Contents(
-        source, None if max_side is None else whole("max_side", max_side), checked_rules(None, 255, field_kinds)
-    )
+    rules = checked_rules(None, None, field_kinds).with_inferred(source.field_kinds)
+    contents = Contents(source, None if max_side is None else whole("max_side", max_side), rules)
     manifest = _claimed(folder, _planned(contents, whole("shard_bytes", shard_bytes, most=2**62)))
     if "shards" not in manifest:
         shards, numbers = [], range(-(-len(source) // manifest["samples_per_shard"]))

@@ -1,7 +1,7 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -10,20 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.addresses import address_of
+from pixfeed.arguments import one_of
 from pixfeed.errors import RowError
 from pixfeed.native.picture import Region
-from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, VALUES, WINDOW, Request, fuse
+from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, SIEVE, VALUES, WINDOW, Request, fuse
 from pixfeed.plan.primitives import (
     BORDERS,
     DTYPES,
     INTERPOLATIONS,
     LARGEST,
+    UNIT_RANGE,
     Branch,
     Channels,
+    Conventions,
     Convert,
     Erase,
     Flip,
     Images,
+    KeepObjects,
     Measure,
     PerRow,
     Primitive,
@@ -54,6 +58,7 @@ MOST_PIXELS = 1 << 30  # that a step may make of one image
 
 Rows = slice | NDArray[np.int64]
 ALL = slice(None)
+OWN_CONVENTIONS = Conventions()
 
 
 @functools.lru_cache(64)
@@ -87,9 +92,13 @@ class Draft:
         self._constants: list[float] = []
         self._kernels: set[tuple[int, str]] = set()
         self._geometric: list[bool] = []  # for each request
+        self._conventions: list[Conventions] = []  # likewise
+        self._current = OWN_CONVENTIONS  # those of the primitive that is being added
+        self._sieves: list[int] = []  # the numbers of the requests that drop objects
+        self._expects: tuple[float, float] | None = None
         self._parameters: list[NDArray[Any]] = []  # that requests point at
         self._most_operations = 1
-        self.may_fill = self._reversed = False
+        self._reversed = False
         self._stored = images.dtype  # what the operations so far leave in memory
         self._pending: Convert | None = None  # waits, so that crops and flips run first and conversions merge
 
@@ -98,8 +107,9 @@ class Draft:
         return any(self._geometric)
 
     def geometry(self) -> NDArray[np.void]:
-        """The requests that move pixels, as (primitives, rows). They are valid while the draft is kept."""
-        return self._table(list(compress(self._requests, self._geometric)))
+        """The requests that move pixels or drop objects, as (primitives, rows). They live as long as the draft."""
+        is_wanted = [moves or number in self._sieves for number, moves in enumerate(self._geometric)]
+        return self._table(list(compress(self._requests, is_wanted)))
 
     def images(self, rows: Rows = ALL) -> Images:
         now = self._images
@@ -107,8 +117,9 @@ class Draft:
             now.height[rows].copy(), now.width[rows].copy(), now.channels, now.dtype, now.white, shade=self._brightness
         )
 
-    def add(self, primitive: Primitive, rows: Rows = ALL) -> None:
+    def add(self, primitive: Primitive, rows: Rows = ALL, conventions: Conventions = OWN_CONVENTIONS) -> None:
         """Append a primitive to these rows. Its arrays have one value for each of them."""
+        self._current = conventions
         match primitive:
             case Flip(vertical, horizontal):
                 self._kernels.add((COPY, self._stored))
@@ -119,7 +130,7 @@ class Draft:
                     fill = self._checked_fill(fill) if border == "constant" else (0,)
                     self._flush()
                     self._kernels.add((COPY, self._stored))
-                    mode, constants, self.may_fill = BORDERS.index(border), self._keep(fill), True
+                    mode, constants = BORDERS.index(border), self._keep(fill)
                 else:
                     self._check_inside(primitive, rows)
                 self._set_size(rows, height, width)
@@ -140,9 +151,16 @@ class Draft:
                 self._set_size(rows, height, width)
                 mode, antialias = INTERPOLATIONS.index(interpolation), antialias and interpolation != "nearest"
                 self._request(rows, kind=RESCALE, mode=mode, antialias=antialias, height=height, width=width)
+                self._note_sampling(floors_images=conventions.floors_images and interpolation == "nearest")
             case Warp():
                 self._warp(primitive, rows)
+            case KeepObjects(size, area, visibility):
+                self._parameters.append(limits := np.array([size, area, visibility], np.float32))
+                self._sieves.append(len(self._requests))
+                self._request(rows, False, kind=SIEVE, values=address_of(limits))
             case Channels(count):
+                if self._images.channels not in (1, count):
+                    raise RowError(0, f"it cannot make {count} channels of {self._images.channels}")
                 self._kernels |= {(COPY, self._stored), (CHANNELS, self._stored)}
                 self._set_channels(rows, range(count)[::-1] if count == self._images.channels else [0] * count)
                 self._request(rows, False, kind=VALUES, opcode=CHANNELS, constants=-1, channels=count)
@@ -170,20 +188,35 @@ class Draft:
             self._flush(final=True)
         return self._plan(self._table(self._requests), self._constants, self._kernels, self._images)
 
-    def layer_plan(self, dtype: str, fill: Sequence[float], nearest: bool, mirrors: bool = True) -> Plan:
-        """The geometry alone, for pictures with a channel for each value of `fill`.
+    def layer_plan(
+        self,
+        dtype: str,
+        channels: int,
+        fill_for: Callable[[float | None], Sequence[float]],
+        nearest: bool,
+        mirrors: bool = True,
+    ) -> Plan:
+        """The geometry alone, for other pictures that cover the image.
 
-        Without `mirrors`, every kind of padding is the fill.
+        `fill_for` gives their padding, by channel, from the mask fill that a step has. It is called only for steps that
+        pad with a fill. Without `mirrors`, every kind of padding does.
         """
         final = np.zeros(len(self._images.height), Request.dtype)
         final["kind"], final["opcode"], final["mode"], final["constants"] = VALUES, CONVERT, DTYPES.index(dtype), -1
         requests = self._table([*compress(self._requests, self._geometric), final])
-        np.minimum(requests["constants"], 0, out=requests["constants"])
         if not mirrors:
             requests["mode"][requests["kind"] == WINDOW] = BORDERS.index("constant")
+        constants = [0.0] * channels
+        for own, conventions in zip(requests, compress(self._conventions, self._geometric), strict=False):
+            pads = (own["kind"] == WINDOW) & (own["constants"] >= 0)
+            fills = (own["kind"] == PROJECTION) | (pads & (own["mode"] == BORDERS.index("constant")))
+            own["constants"][pads] = 0
+            if fills.any():
+                own["constants"][fills] = len(constants)
+                constants += fill_for(conventions.mask_fill)
         opcodes = {COPY, CONVERT, *(opcode for opcode, _ in self._kernels if opcode in (RESAMPLE, WARP, PICK))}
         kernels = {(PICK if nearest and opcode == WARP else opcode, dtype) for opcode in opcodes}
-        return self._plan(requests, fill, kernels, replace(self._images, channels=len(fill), dtype=dtype), nearest)
+        return self._plan(requests, constants, kernels, replace(self._images, channels=channels, dtype=dtype), nearest)
 
     def _table(self, requests: list[NDArray[np.void]]) -> NDArray[np.void]:
         joined = bytearray().join(requests)  # type: ignore[arg-type]  # far quicker than NumPy's way with structs
@@ -219,6 +252,7 @@ class Draft:
             reversed=self._reversed,
             copies=self.copies,
             grouping=self._grouping,
+            expects=self._expects if now is self._images else None,
             kernels=frozenset(kernels),
         )
 
@@ -236,10 +270,13 @@ class Draft:
             requests[name][rows] = value
         self._requests.append(requests)
         self._geometric.append(moves)
+        self._conventions.append(self._current)
         self._most_operations += fields["kind"] != FLIP if moves else 2
 
     def _shade(self, primitive: Shading, rows: Rows) -> None:
         shade = shade_for(primitive, replace(self._images, shade=self._brightness))
+        if shade.clips:
+            self._expect(*UNIT_RANGE)
         fill = None if shade.fill is None else self._checked_fill(shade.fill)
         self._flush(always=isinstance(primitive, Erase))  # that works in place, so it needs pixels of its own
         self._kernels |= {(COPY, self._stored), (shade.opcode, self._stored)}
@@ -284,7 +321,7 @@ class Draft:
         self._flush()
         self._parameters.append(matrices)
         self._set_size(rows, warp.height, warp.width)
-        nearest, self.may_fill = warp.interpolation == "nearest", True
+        nearest = warp.interpolation == "nearest"
         self._kernels.add((PICK if nearest else WARP, self._stored))
         self._request(
             rows,
@@ -296,6 +333,23 @@ class Draft:
             width=warp.width,
             matrix=address_of(matrices) + 72 * np.arange(len(numbers)),
         )
+        self._note_sampling(floors_images=False)
+
+    def _note_sampling(self, floors_images: bool) -> None:
+        """Give the last request, a resize or a warp, the conventions of its step."""
+        if self._current is not OWN_CONVENTIONS:
+            requests = self._requests[-1]
+            requests["floors_images"] = floors_images
+            requests["floors_masks"] = self._current.floors_masks
+            requests["resamples_alone"] = self._current.resamples_alone
+
+    def _expect(self, low: float, high: float) -> None:
+        """Note the range that an operation needs its floats to lie in, if those are still the source's own."""
+        shade = self._brightness
+        is_unscaled = set(shade.gain) == {1} and not any(shade.bias)
+        if self.original.dtype not in LARGEST and self._images.dtype not in LARGEST and is_unscaled:
+            before = self._expects or (low, high)
+            self._expects = max(before[0], low), min(before[1], high)
 
     def _set_size(self, rows: Rows, height: PerRow, width: PerRow) -> None:
         now = self._images
@@ -328,6 +382,9 @@ class Draft:
         return start
 
     def _convert(self, convert: Convert) -> None:
+        one_of("a Convert's dtype", convert.dtype, DTYPES)
+        if convert.expects:
+            self._expect(*convert.expects)
         gain, bias = self._per_channel(convert.gain), self._per_channel(convert.bias)
         convert = Convert(convert.dtype, tuple(gain), tuple(bias), convert.white)
         if self._pending and self._pending.dtype in LARGEST:  # clipping must happen where it was asked for

@@ -2,6 +2,8 @@
 
 from math import floor
 
+import numpy as np
+
 from pixfeed.native.compiler import helper
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS
 from pixfeed.plan.table import Axis, Operation
@@ -42,3 +44,10 @@ def taps(scale: float, radius: float, place: int) -> tuple[float, int, int]:
     """The centre of resized pixel `place`, and the range of input pixels under its filter, not yet cut to the input."""
     centre = (place + 0.5) * scale
     return centre, floor(centre - radius + 0.5), floor(centre + radius + 0.5)
+
+
+@helper
+def corner_pixel(axis: Axis, place: int) -> int:
+    """The input pixel under the first corner of resized pixel `place`, in PyTorch's float32 arithmetic."""
+    scale = np.float32(axis.length) / np.float32(axis.scaled)
+    return min(int(np.float32(place) * scale), axis.length - 1)

@@ -8,11 +8,11 @@ warp also takes in one resize, before or after it, which is the only fusion that
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct, address, copy
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, fold, scale_and_radius, taps
+from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, corner_pixel, fold, scale_and_radius, taps
 from pixfeed.plan.projection import footprint, invert, move_input, move_output
 from pixfeed.plan.table import COPY, PICK, RESAMPLE, TONE, VALUE_COUNT, WARP, Axis, Operation, Projection, Row
 
-NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES = range(6)
+NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, SIEVE = range(7)  # the last drops objects, and no pixel
 _NUDGE = 1e-7  # pixels; a place on the line between two then takes the later, whatever the rounding errors
 
 
@@ -32,6 +32,9 @@ class Request(Struct):
     values: Floats
     channels: int
     by_centres: int
+    floors_images: int  # these three as in Conventions
+    floors_masks: int
+    resamples_alone: int
 
 
 @helper
@@ -44,6 +47,7 @@ def _open(operation: Operation, height: int, width: int) -> int:
     operation.opcode, operation.mode, operation.antialias, operation.constants = COPY, 0, 0, -1
     operation.y.origin, operation.y.direction, operation.x.origin, operation.x.direction = 0, 1, 0, 1
     operation.channels, operation.run, operation.y.margin, operation.x.margin = 0, 1, 0, 0
+    operation.floors = False
     _restart(operation.y, height)
     _restart(operation.x, width)
     return 0
@@ -119,7 +123,7 @@ def _merges(operation: Operation, request: Request) -> bool:
         pair = operation.opcode == WARP and not operation.projection.resizes
     else:
         pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
-    return pair and min(operation.mode, request.mode) != NEAREST
+    return pair and min(operation.mode, request.mode) != NEAREST and not request.resamples_alone
 
 
 @routine
@@ -166,6 +170,7 @@ def _add(operations: Pointer[Operation], last: int, request: Request, nearest: i
         _fold_output(projection, 1, y, request.height)
     elif request.kind == RESCALE:
         operation.opcode = RESAMPLE
+        operation.floors = request.floors_masks if nearest else request.floors_images
         y.scaled, y.size, x.scaled, x.size = request.height, request.height, request.width, request.width
     else:
         operation.opcode, operation.channels, y.margin, x.margin = (
@@ -206,6 +211,8 @@ def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
     first, last = _span(axis)
     if operation.opcode == WARP or operation.opcode == PICK:
         first, last = 0, axis.length - 1
+    elif operation.opcode == RESAMPLE and operation.floors:
+        first, last = corner_pixel(axis, first), corner_pixel(axis, last)
     elif operation.opcode == RESAMPLE:
         scale, radius = scale_and_radius(operation, axis)
         first, last = taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1
@@ -244,7 +251,7 @@ def fuse(
         count = 0
         for position in range(request_count):
             request = requests[position * row_count + number]
-            if request.kind != NOTHING:
+            if request.kind != NOTHING and request.kind != SIEVE:
                 count = _add(own, count, request, nearest)
         row.count = count
         top = left = bottom = right = 0

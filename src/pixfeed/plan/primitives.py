@@ -1,7 +1,7 @@
 """What a step can ask for. Plain data: a parameter is one value for all rows, or an array with one per row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ BLEND, CONTRAST, HUE, SOLARIZE, POSTERIZE = range(len(TONES))
 FILTERS = ("blur", "sharpen")
 GAUSSIAN, SHARPEN = range(len(FILTERS))
 LARGEST = {"uint8": 255, "uint16": 65535}
+UNIT_RANGE = (-0.5, 2.0)  # for floats from 0 to 1, with room for overshoot and highlights
 
 
 @dataclass(frozen=True)
@@ -148,13 +149,24 @@ class Branch:
 class Convert:
     """`value * gain + bias` per channel, in `dtype`, for every row. Integers are clipped and lose their fraction.
 
-    `white` is the value of full brightness afterwards, where that still means something.
+    `white` is the value of full brightness afterwards, where that still means something. Floats from a source that lie
+    well outside `expects` are on another scale than the step is for, and are refused.
     """
 
     dtype: str
     gain: tuple[float, ...] = (1,)
     bias: tuple[float, ...] = (0,)
     white: float | None = None
+    expects: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class KeepObjects:
+    """Drop the objects whose boxes have by now less than this side, area, or share of themselves left."""
+
+    least_size: float = 0
+    least_area: float = 0
+    least_visibility: float = 0
 
 
 @dataclass(frozen=True)
@@ -171,7 +183,18 @@ class Measure:
 
 
 Shading: TypeAlias = Tone | Levels | EqualizeTiles | Filter | Noise | Erase
-Primitive: TypeAlias = Window | Flip | Rescale | Warp | Channels | Convert | Repeat | Measure | Shading | Branch
+Geometry: TypeAlias = Window | Flip | Rescale | Warp
+Primitive: TypeAlias = Geometry | Shading | Channels | Convert | KeepObjects | Repeat | Measure | Branch
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a step that was translated from another library keeps of that library's ways."""
+
+    mask_fill: float | None = None
+    floors_images: bool = False  # whether a nearest resize takes the pixel at each output's corner, not at its centre
+    floors_masks: bool = False
+    resamples_alone: bool = False  # whether its resize or warp must not be merged with another
 
 
 @dataclass(frozen=True)
@@ -193,6 +216,12 @@ class Images:
     white: float | None  # the value of full brightness, if known
     targets: Callable[[], Targets] = Targets  # works out where they are by now
     shade: Convert | None = None  # from a brightness of 0 to 1 to a value
+    orientation: NDArray[np.int64] | None = None  # for sources: the EXIF tag by which each file is turned
+    exif: bool | None = None  # and what the user has said about such tags
+
+    def take(self, rows: NDArray[np.int64]) -> "Images":
+        orientation = None if self.orientation is None else self.orientation[rows]
+        return replace(self, height=self.height[rows], width=self.width[rows], orientation=orientation)
 
     def full_brightness(self) -> float:
         """The value of white, for work that clips there. Floats from a source are taken to go from 0 to 1."""

@@ -1,15 +1,20 @@
 """The operation and the parameters for each primitive that changes values and leaves pixels in their places."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
+from pixfeed.arguments import one_of
+from pixfeed.errors import RowError
 from pixfeed.plan.primitives import (
     CONTRAST,
     DTYPES,
+    FILTERS,
+    HUE,
     LARGEST,
     SHARPEN,
+    TONES,
     Amount,
     Choice,
     EqualizeTiles,
@@ -35,6 +40,7 @@ class Shade:
     mode: PerRow = 0
     margins: tuple[Any, Any] = (0, 0)
     fill: tuple[float, ...] | None = None
+    clips: bool = False  # whether it cuts floats to the range from black to white
 
 
 def _bounds(images: Images, clips: bool) -> tuple[float, float]:
@@ -46,25 +52,42 @@ def _noise_values(noise: Noise, images: Images) -> tuple[Amount, ...]:
     return noise.mean, noise.sigma, *_bounds(images, noise.clip), key // 2**24, key % 2**24
 
 
+def _check_kind(name: str, kind: PerRow, names: tuple[str, ...]) -> None:
+    if np.min(kind) < 0 or np.max(kind) >= len(names):
+        raise ValueError(f"a {name}'s kind must be the number of one of {', '.join(names)}, not {kind!r}")
+
+
+def _check_tone(tone: Tone, images: Images) -> None:
+    _check_kind("Tone", tone.kind, TONES)
+    if images.channels != 3 and np.any((np.asarray(tone.kind) == HUE) & tone.where):
+        raise RowError(0, f"turning the hue needs an RGB image, and this has {images.channels} channels")
+
+
 def shade_for(primitive: Shading, images: Images) -> Shade:
     match primitive:
         case Tone(kind, first, second, where):
+            _check_tone(primitive, images)
             margin = (kind == CONTRAST) * WHOLE
-            return Shade(TONE, (first, second, 0, images.full_brightness()), where, kind, (margin, margin))
+            values = (first, second, 0, images.full_brightness())
+            return Shade(TONE, values, where, kind, (margin, margin), clips=True)
         case Levels(method, where):
-            opcode, dtype = (
-                STRETCH if method == "stretch" else EQUALIZE,
-                images.dtype if images.dtype in LARGEST else "float32",
-            )
-            return Shade(opcode, (images.full_brightness(),), where, DTYPES.index(dtype), (WHOLE, WHOLE))
+            opcode = EQUALIZE if one_of("method", method, ("stretch", "equalize")) == "equalize" else STRETCH
+            mode = DTYPES.index(images.dtype if images.dtype in LARGEST else "float32")
+            return Shade(opcode, (images.full_brightness(),), where, mode, (WHOLE, WHOLE), clips=opcode == EQUALIZE)
         case EqualizeTiles(clip_limit, rows, columns, where):
+            if images.dtype != "uint8" or images.channels not in (1, 3):
+                found = f"{images.channels} channels of {images.dtype}"
+                raise RowError(0, f"it needs a grey or RGB uint8 image, and this has {found}")
             return Shade(CLAHE, (clip_limit, rows, columns), where, margins=(WHOLE, WHOLE))
         case Filter(kind, amount, reach_y, reach_x, where):
-            return Shade(FILTER, (amount, *_bounds(images, kind == SHARPEN)), where, kind, (reach_y, reach_x))
+            _check_kind("Filter", kind, FILTERS)
+            clips = kind == SHARPEN
+            return Shade(FILTER, (amount, *_bounds(images, clips)), where, kind, (reach_y, reach_x), clips=clips)
         case Noise():
-            return Shade(NOISE, _noise_values(primitive, images))
+            return Shade(NOISE, _noise_values(primitive, images), clips=primitive.clip)
         case Erase(top, left, height, width, fill, where):
             noise, fill = (fill, (0,)) if isinstance(fill, Noise) else (Noise(0, 0, 0, False), fill)
             return Shade(
                 ERASE, (*_noise_values(noise, images), top, left, top + height, left + width), where, fill=fill
             )
+    assert_never(primitive)

@@ -67,6 +67,7 @@ class Operation(Struct):
     opcode: int
     mode: int  # a position in BORDERS, INTERPOLATIONS, DTYPES, TONES or FILTERS, by opcode
     antialias: int
+    floors: int  # for a nearest resize: see Conventions
     constants: int  # where its fill, or its gains and then biases, start in the plan's constants; -1 for none
     channels: int  # of its output, or 0 for as many as its input's
     run: int  # how many operations, from this one on, its kernel does in one pass
@@ -103,4 +104,5 @@ class Plan:
     reversed: bool  # whether the channels are in the opposite order to the source's
     copies: int  # rows per source
     grouping: Grouping
+    expects: tuple[float, float] | None  # the range that its inputs' floats must mostly lie in
     kernels: frozenset[tuple[int, str]]  # every (opcode, input dtype) that the rows may use

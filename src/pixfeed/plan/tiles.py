@@ -63,6 +63,7 @@ def plan_tile(tile: Tile, operation: Operation, row: int, column: int) -> int:
     tile.stretch_x = _coarsen(coarse.x, x.origin + left, x.origin + right, tile.soft_x)
     tile.stretch_y = _coarsen(coarse.y, y.origin + top, y.origin + bottom, tile.soft_y)
     tile.is_coarse, coarse.mode, coarse.antialias = max(tile.soft_x, tile.soft_y) > _MOST_BLUR, operation.mode, True
+    coarse.floors = False
     window.left, window.top = (0, 0) if tile.is_coarse else (coarse.x.origin, coarse.y.origin)
     window.right, window.bottom = window.left + coarse.x.size, window.top + coarse.y.size
     assign(tile.inner, operation.projection)

@@ -45,7 +45,9 @@ class Input(Struct):
     ahead_size: int
     length: int
     checksum: int  # of its bytes and its index, as they were stored; or 0
+    expected: int  # the time at which its file must have been modified, if it is a part of one; or 0
     exif: int  # whether to apply the orientation tag
+    orientation: int  # the tag that is applied; 1 for none
     height: int  # upright
     width: int
     index: IndexSlot
@@ -112,6 +114,8 @@ def _read(reader: Reader, given: Input, limit: int) -> int:
                 read_file(file, reader.file.data, min(size, limit), given.offset),
             )
         close_file(file)
+    if given.expected and given.modified and given.modified != given.expected:
+        return CHANGED
     if is_png(reader.data, reader.size):
         png = reader.pngs.png
         status = parse_png(png, reader.data, reader.size)
@@ -153,6 +157,7 @@ def probe(reader: Reader, inputs: Pointer[Input], count: int, most_pixels: int, 
         given.stamp ^= given.modified << 20
         if status == DONE and reader.height * reader.width <= most_pixels and decodable >> reader.kind & 1:
             given.kind, given.height, given.width = reader.kind, reader.height, reader.width
+            given.orientation = header.orientation if reader.kind == JPEG else 1
             if reader.kind == JPEG and not address(given.index.known):
                 given.index.size = record_size(header) if header.decodable else 0
         else:
@@ -174,7 +179,7 @@ def fetch(reader: Reader, given: Input) -> int:
     status = _read(reader, given, _LARGEST_FILE)
     given.reading = nanoseconds() - start
     if status != DONE or reader.kind != given.kind:
-        return FOREIGN
+        return CHANGED if status == CHANGED else FOREIGN
     return DONE if reader.height == given.height and reader.width == given.width else CHANGED
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pixfeed.addresses import address_of
 from pixfeed.dtypes import dtype_name
-from pixfeed.errors import ChangedError, RowError
+from pixfeed.errors import ChangedError, FileChanged, RowError
 from pixfeed.jpeg.decoder import decode
 from pixfeed.machine import usable_cores
 from pixfeed.native.local import ThreadStruct
@@ -42,18 +42,25 @@ def _address(data: bytes | memoryview) -> int:
 
 
 class Inputs:
-    """Making this reads headers, and raises RowError for the first file that is not an image."""
+    """Making this reads headers. For the first file that is not an image it raises RowError.
+
+    With `lists_failures` it carries on instead, and each such file's error is in `failures`.
+    """
 
     images: Images
 
-    def __init__(self, stored: Stored | Pending | OnDevice, exif: bool) -> None:
-        self._stored, self._exif = stored, exif
+    def __init__(self, stored: Stored | Pending | OnDevice, exif: bool | None, lists_failures: bool = False) -> None:
+        self._stored = stored
+        self._exif = exif
+        self._lists_failures = lists_failures
+        self.failures: list[RowError] = []
         channels, dtype, self.encoded, self._parts = 3, "uint8", False, list[Inputs]()
         match stored:
-            case InFiles(paths, starts, offsets, sizes):
+            case InFiles(paths, starts, offsets, sizes, modified):
                 self.table = np.zeros(len(starts), Input.dtype)
                 self.table["path"], self.table["size"] = starts + _address(paths), -1 if sizes is None else sizes
                 self.table["offset"] = 0 if offsets is None else offsets
+                self.table["expected"] = 0 if modified is None else modified
                 self._probe()
             case InBytes(files):
                 self.table = np.zeros(len(files), Input.dtype)
@@ -93,11 +100,11 @@ class Inputs:
                 self.table = np.zeros(sum(len(rows) for rows, _ in parts), Input.dtype)
                 for rows, part in parts:
                     try:
-                        self._parts.append(Inputs(part, exif))
+                        self._parts.append(Inputs(part, exif, lists_failures))
                     except RowError as error:
                         error.row = int(rows[error.row])
                         raise
-                    self.table[rows] = self._parts[-1].table
+                    self._take_over(rows, self._parts[-1])
                 kinds = [(part.images.channels, part.images.dtype) for part in self._parts]
                 channels, dtype = self._agreed(kinds, [int(rows[0]) for rows, _ in parts])
             case OnDevice(images):
@@ -111,10 +118,37 @@ class Inputs:
             case Pending(heights, widths, channels, dtype):
                 self.table = np.zeros(len(heights), Input.dtype)
                 self.table["height"], self.table["width"] = heights, widths
-        self.encoded = self.encoded or any(part.encoded for part in self._parts)
+            case _:
+                raise TypeError(f"a source must locate its images as one of {Stored}, not as {stored!r}")
+        self._describe(channels, dtype)
+
+    def _describe(self, channels: int, dtype: str) -> None:
+        table = self.table
         self.images = Images(
-            self.table["height"].copy(), self.table["width"].copy(), channels, dtype, LARGEST.get(dtype)
+            table["height"].copy(),
+            table["width"].copy(),
+            channels,
+            dtype,
+            LARGEST.get(dtype),
+            orientation=table["orientation"],
+            exif=self._exif,
         )
+
+    def _take_over(self, rows: NDArray[np.int64], part: "Inputs") -> None:
+        self.table[rows] = part.table
+        self.encoded |= part.encoded
+        for error in part.failures:
+            error.row = int(rows[error.row])
+        self.failures += part.failures
+
+    def substitute(self, rows: NDArray[np.int64], others: "Inputs") -> None:
+        """Put other images in the rows that have failed."""
+        kinds = [(inputs.images.channels, inputs.images.dtype) for inputs in (self, others)]
+        self._stored = InParts([(rows, others._stored), (np.arange(len(self.table)), self._stored)])  # type: ignore[list-item]
+        self._parts.append(others)
+        self.failures = []
+        self._take_over(rows, others)
+        self._describe(*self._agreed(kinds, [0, int(rows[0])]))
 
     @staticmethod
     def _agreed(kinds: Sequence[tuple[int, str]], rows: Sequence[int]) -> tuple[int, str]:
@@ -126,18 +160,21 @@ class Inputs:
     def _where(self, row: int) -> tuple[bytes | None, bytes]:
         """A path for Pillow to open, or else the bytes."""
         given = self.table[row]
-        if given["ahead"] and given["ahead_size"] == given["length"]:
+        is_current = given["expected"] in (0, given["modified"])
+        if given["ahead"] and given["ahead_size"] == given["length"] and is_current:
             return None, ctypes.string_at(int(given["ahead"]), int(given["length"]))
         if given["size"] < 0:
             return ctypes.string_at(int(given["path"])), b""
         try:
             return None, self._stored.content(row)  # type: ignore[union-attr,return-value]
+        except FileChanged:
+            raise ChangedError(row) from None
         except OSError as error:
             raise RowError(row, error.strerror or str(error)) from error
 
     def _probe(self) -> None:
         table, self.encoded = self.table, True
-        table["exif"] = self._exif
+        table["exif"] = self._exif is not False
         look = partial(probe, _reader.address, table, len(table), pillow.most_pixels(), DECODABLE)
         is_alone = len(table) == 1  # then there is nothing to read beside it
         if (others := look(is_alone)) == DISTANT:
@@ -151,7 +188,18 @@ class Inputs:
             decode.compile_elsewhere()
         if others:
             for row in np.flatnonzero(table["kind"] == OTHER).tolist():
-                table["height"][row], table["width"][row] = pillow.upright_size(row, *self._where(row), self._exif)
+                self._probe_with_pillow(row)
+
+    def _probe_with_pillow(self, row: int) -> None:
+        given = self.table[row]
+        try:
+            header = pillow.read_header(row, *self._where(row), self._exif is not False)
+        except RowError as error:
+            if error.transient or not self._lists_failures:
+                raise
+            self.failures.append(RowError(row, str(error)))
+        else:
+            given["height"], given["width"], given["orientation"] = header
 
     @contextmanager
     def pointed_at(self, row: int, pixels: NDArray[Any]) -> Iterator[None]:
@@ -164,7 +212,7 @@ class Inputs:
     def decode_with_pillow(self, row: int) -> NDArray[np.uint8]:
         """Point the table at Pillow's pixels. They are valid while the result is kept."""
         start = time.perf_counter_ns()
-        pixels = pillow.decode(row, *self._where(row), self._exif)
+        pixels = pillow.decode(row, *self._where(row), self._exif is not False)
         if pixels.shape[:2] != (self.images.height[row], self.images.width[row]):
             raise ChangedError(row)
         given = self.table[row]

@@ -10,17 +10,22 @@ from PIL import Image
 
 from pixfeed.errors import RowError
 from pixfeed.reading import pillow
-from pixfeed.stored import InArrays, InBytes, Stored, checked_pixels, encoded_path, in_files
+from pixfeed.stored import InArrays, InBytes, Stored, checked_pixels, encoded_path, has_channels_first, in_files
 from pixfeed.tensors import as_array, is_tensor
 
 Encoded: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Plain: TypeAlias = NDArray[Any] | str | bytes
 
+_IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")
 
-def plain_image(image: Any) -> Plain:
-    """(H, W, C) pixels, a path, or a file's bytes. A tensor is (C, H, W), and a dict is Hugging Face's form."""
+
+def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = None) -> Plain:
+    """(H, W, C) pixels, a path, or a file's bytes. A tensor is (C, H, W), and a dict is Hugging Face's form.
+
+    A PIL image becomes RGB, unless it `keeps_mode`. `channels` is a count that is known to be right.
+    """
     if type(image) is np.ndarray:
-        return checked_pixels("the image", image, "HWC")
+        return checked_pixels("the image", image, "HWC", channels)
     if isinstance(image, Mapping) and (image.get("bytes") or image.get("path")):
         image = image.get("bytes") or image["path"]
     if isinstance(image, str | os.PathLike):
@@ -28,20 +33,46 @@ def plain_image(image: Any) -> Plain:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if isinstance(image, Image.Image):
-        return pillow.to_rgb(image)
-    if is_tensor(image):
-        image = np.moveaxis(as_array(image), 0, -1) if image.ndim == 3 else as_array(image)
-    return checked_pixels("the image", image, "HWC")
+        image = pillow.own_pixels(image) if keeps_mode else pillow.to_rgb(image)
+    elif is_tensor(image) and image.ndim == 3:
+        if has_channels_first(image.shape[::-1]) and image.shape[0] != channels:
+            shape = tuple(image.shape)
+            raise ValueError(
+                f"the image has shape {shape}, but a tensor must be (C, H, W); x.permute(2, 0, 1) gives that"
+            )
+        channels = image.shape[0]
+        image = np.moveaxis(as_array(image), 0, -1)
+    return checked_pixels("the image", as_array(image), "HWC", channels)
 
 
-def _pixels(row: int, image: Plain, exif: bool) -> NDArray[Any]:
+def sample_of(item: Any) -> dict[str, Any]:
+    """A data set's item as a dict with an "image". The item is an image, an (image, target) pair, or a dict."""
+    if isinstance(item, tuple | list):
+        if len(item) not in (1, 2):
+            raise TypeError(f"an item has {len(item)} parts; give (image, label), or a dict with an 'image'")
+        if len(item) == 1:
+            return sample_of(item[0])
+        image, target = item
+        if isinstance(target, Mapping) and "image" in target:
+            raise TypeError("an item has an image, and its target has an 'image' too; give that one another name")
+        return {"image": image, **(target if isinstance(target, Mapping) else {"label": target})}
+    if not isinstance(item, Mapping):
+        return {"image": item}
+    sample = dict(item)
+    key = next((key for key in _IMAGE_KEYS if key in sample), None)
+    if key is None:
+        raise TypeError(f"an item needs an 'image', and this one has {list(sample)}")
+    return {"image": sample.pop(key)} | sample
+
+
+def _pixels(row: int, image: Plain, exif: bool | None) -> NDArray[Any]:
     if isinstance(image, np.ndarray):
         return image
     path, data = (encoded_path(image), b"") if isinstance(image, str) else (None, bytes(image))
-    return pillow.decode(row, path, data, exif)
+    return pillow.decode(row, path, data, exif is not False)
 
 
-def located(images: Sequence[Any], exif: bool) -> Stored:
+def located(images: Sequence[Any], exif: bool | None) -> Stored:
     """Plain images, of any mix of forms. Raises RowError if they differ in type or channels."""
     if all(isinstance(image, str) for image in images):
         return in_files(images)

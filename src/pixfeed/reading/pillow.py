@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,9 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pixfeed.errors import RowError
 
+OWN_MODES = ("1", "L", "LA", "RGBA", "I", "I;16", "I;16B", "F")
 _STRIP_PIXELS = 1 << 16
-_TURNS = {
+TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -50,7 +51,7 @@ def _read_or_refuse(read: Callable[[int], bytes], size: int = -1) -> bytes:
 
 
 @contextmanager
-def _opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
+def opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
     try:
         if path is not None and not stat.S_ISREG(os.stat(path).st_mode):
             raise ValueError("it is not a regular file")
@@ -86,7 +87,7 @@ def _orientation(image: Image.Image) -> int:
         value = image.getexif().get(ExifTags.Base.Orientation)
     except SyntaxError:  # Pillow's word for tags that are not TIFF at all; the picture is still good
         return 1
-    return int(value) if value in _TURNS else 1
+    return int(value) if value in TURNS else 1
 
 
 def _as_array(image: Image.Image) -> NDArray[np.uint8]:
@@ -113,43 +114,44 @@ def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
     return _as_array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _labels(image: Image.Image) -> NDArray[Any]:
-    values = np.asarray(image)
-    if image.mode == "1":
-        return (values.view(np.uint8) > 0).view(np.uint8)
-    if values.ndim == 3:
-        colours = values[..., : 1 if image.mode in ("LA", "PA") else 3]
-        if (colours != colours[..., :1]).any():
-            raise ValueError(
-                "it is coloured, and which colour is which class is unknown; save it as a palette or grey PNG"
-            )
-        values = values[..., 0]
-    return values
-
-
-def read_mask(path: bytes, dtype: str | None = None) -> NDArray[Any]:
-    """(H, W) class numbers: a palette image's indices, or a grey one's values."""
-    try:
-        with _opened(0, path, b"") as image:
-            values = _labels(image)
-            if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
-                raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
-            return values
-    except RowError as error:
-        raise RowError(0, f"its mask {os.fsdecode(path)}: {error}") from error.__cause__
+def own_pixels(image: Image.Image) -> NDArray[Any]:
+    """(H, W) or (H, W, C), with the channels and the depth that torchvision would give. Palettes become RGB."""
+    if image.mode not in OWN_MODES:
+        return to_rgb(image)
+    pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
+    return pixels.astype(np.float32) if image.mode == "I" else pixels
 
 
 def format_and_mode(data: bytes) -> str:
-    with _opened(0, None, data) as image:
+    with opened(0, None, data) as image:
         return f"{'progressive ' * bool(image.info.get('progressive'))}{image.format} {image.mode}"
 
 
-def upright_size(row: int, path: bytes | None, data: bytes, exif: bool) -> tuple[int, int]:
-    with _opened(row, path, data) as image:
-        return image.size if exif and _orientation(image) >= 5 else image.size[::-1]
+class Header(NamedTuple):
+    height: int  # upright
+    width: int
+    orientation: int  # the EXIF tag by which it is turned; 1 for none
+
+
+def header_of(image: Image.Image, exif: bool = True) -> Header:
+    if image.format == "TIFF":  # Pillow has turned its size already
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+        return Header(image.height, image.width, int(tag) if tag in TURNS else 1)
+    orientation = _orientation(image) if exif else 1
+    height, width = image.size if orientation >= 5 else image.size[::-1]
+    return Header(height, width, orientation)
+
+
+def read_header(row: int, path: bytes | None, data: bytes, exif: bool) -> Header:
+    with opened(row, path, data) as image:
+        return header_of(image, exif)
+
+
+def upright(image: Image.Image) -> Image.Image:
+    orientation = _orientation(image)
+    return image.transpose(TURNS[orientation]) if orientation > 1 else image
 
 
 def decode(row: int, path: bytes | None, data: bytes, exif: bool) -> NDArray[np.uint8]:
-    with _opened(row, path, data) as image:
-        orientation = _orientation(image) if exif else 1
-        return to_rgb(image.transpose(_TURNS[orientation]) if orientation > 1 else image)
+    with opened(row, path, data) as image:
+        return to_rgb(upright(image) if exif else image)

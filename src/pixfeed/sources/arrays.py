@@ -1,5 +1,7 @@
 """Images that are already in memory."""
 
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Number
 from typing import Any
 
@@ -7,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.columns import Column
+from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source, label_column
+from pixfeed.sources.watching import MappedFile, MappedView, mapping_under
 from pixfeed.stored import InArrays, InStack, checked_pixels, is_dense
 from pixfeed.targets.rules import GEOMETRY
+from pixfeed.targets.typed import as_typed
 
 _COPIED_PER_JOB = 16 << 20
 
@@ -20,7 +25,10 @@ def _column(name: str, values: Any) -> Column:
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise TypeError(f"the field {name!r} must be an array or a list, with a value for each image")
     is_array = hasattr(values, "__array__") or all(isinstance(value, Number) for value in values)
-    return np.asarray(values) if is_array and getattr(values, "dtype", None) != np.dtype(object) else list(values)
+    if is_array and getattr(values, "dtype", None) != np.dtype(object):
+        stack: NDArray[Any] = np.asanyarray(as_typed(values))
+        return stack
+    return [as_typed(value) for value in values]
 
 
 class Arrays(Source):
@@ -51,11 +59,62 @@ class Arrays(Source):
         self.samples_per_job = min(_COPIED_PER_JOB // copied + 1, 4096)
         labels, classes = label_column(label)
         super().__init__(len(self._images), labels | {name: _column(name, v) for name, v in fields.items()}, classes)
+        self._watch_files()
+
+    def _watch_files(self) -> None:
+        mappings = [mapping for mapping in map(mapping_under, self._arrays()) if mapping is not None]
+        self._mapped_files = {str(path): MappedFile(path) for path in {str(mapping.filename) for mapping in mappings}}
+        self.is_mapped = bool(mappings)
+
+    def _arrays(self) -> Iterator[Any]:
+        for column in (self._images, *self._columns.values()):
+            yield from column if isinstance(column, list) else [column]
+
+    def _check_files(self) -> None:
+        for file in self._mapped_files.values():
+            file.check(0)
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        self._check_files()
+        return super().fields(names, indices, images)
 
     def locate(self, indices: NDArray[np.int64]) -> InStack | InArrays:
+        self._check_files()
         if isinstance(self._images, np.ndarray) and is_dense(self._images):
             return InStack(self._images, indices)
         return InArrays([self._images[i] for i in indices.tolist()])
 
     def name(self, index: int) -> str:
         return f"{self.origin}image[{index}]"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Memory-mapped arrays travel as their places in their files."""
+        return _with_arrays_changed(vars(self), self._as_view) if self.is_mapped else vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.is_mapped:
+            mapped = functools.cache(lambda path: np.memmap(path, mode="r"))
+
+            def as_array(value: Any) -> Any:
+                return value.array_in(mapped(value.path)) if isinstance(value, MappedView) else value
+
+            vars(self).update(_with_arrays_changed(state, as_array))
+            self._watch_files()
+
+    def _as_view(self, value: Any) -> Any:
+        mapping = mapping_under(value)
+        if mapping is None or mapping.mode == "c":  # changes to such a mapping never reach its file
+            return value
+        file = self._mapped_files[str(mapping.filename)]
+        file.check(0)
+        size = file.size_now()
+        return value if size is None else MappedView.of(value, mapping, size)
+
+
+def _with_arrays_changed(state: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    def changed(column: Any) -> Any:
+        return list(map(change, column)) if isinstance(column, list) else change(column)
+
+    columns = {name: changed(column) for name, column in state["_columns"].items()}
+    return state | {"_images": changed(state["_images"]), "_columns": columns}

@@ -1,8 +1,10 @@
 """What a source is."""
 
+import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,11 @@ from pixfeed.errors import RowError, SampleError
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.splitting import drawn_parts
 from pixfeed.stored import Stored
+from pixfeed.targets.inference import OBJECT_NAMES, inferred_kinds
 from pixfeed.targets.rules import Rules
 from pixfeed.targets.skeleton import Skeleton
+
+_LABELS_AT_ONCE = 1 << 16
 
 
 class Source(ABC):
@@ -26,6 +31,10 @@ class Source(ABC):
     in_memory = False  # whether the images are decoded already
     has_index = False  # whether its JPEGs come with their seek indexes
     is_fetched = False  # whether workers call `fetch`, in place of `locate` and `fields`
+    is_mapped = False  # whether it reads files through memory maps
+    must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
+    exif: bool | None = None  # what a loader's `exif=None` stands for
+    image_form: str | None = None  # what another library's transforms would have been given: see `steps.forms`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
 
@@ -66,6 +75,16 @@ class Source(ABC):
         """Where images have ids, predictions will be mapped back to them."""
         return ("source_size", "transform") if "image_id" in self.field_names else ()
 
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        """The kinds of the fields whose names alone do not say what they are."""
+        first = dict.fromkeys(self.field_names) | {name: column[0] for name, column in self._columns.items()}
+        unread = [name for name in self.field_names if name in OBJECT_NAMES and name not in self._columns]
+        if unread:
+            with suppress(RowError):  # it is reported when its turn comes
+                first |= {name: column[0] for name, column in self.fields(unread, np.zeros(1, np.int64), None).items()}
+        return inferred_kinds(first)
+
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         """These samples' values. `images` is there whenever a field depends on their sizes. Raises RowError."""
         self._refuse_broken(indices if names else indices[:0])
@@ -80,10 +99,19 @@ class Source(ABC):
             return None
         return np.asarray(sliced(self.fields(["label"], np.arange(len(self)), None)["label"], 0, len(self)))
 
-    def listing(self) -> bytes:
+    def listing(self) -> Iterator[bytes]:
         """Bytes that differ between data sets with other names or labels, wherever they are kept."""
-        labels = self._columns.get("label")
-        return b"" if labels is None else np.asarray(labels, "<f8").tobytes()
+        if (labels := self._columns.get("label")) is not None:
+            for first in range(0, len(self), _LABELS_AT_ONCE):
+                yield np.asarray(sliced(labels, first, first + _LABELS_AT_ONCE), "<f8").tobytes()
+
+    def digest(self, before: bytes = b"", after: bytes = b"") -> str:
+        """The SHA-256 of the listing, between these bytes."""
+        digest = hashlib.sha256(before)
+        for piece in self.listing():
+            digest.update(piece)
+        digest.update(after)
+        return digest.hexdigest()
 
     def subset(self, indices: Any) -> "Source":
         """The samples at these indices, in a slice, or where an array is True."""
@@ -108,25 +136,31 @@ class Source(ABC):
 
         return Concat([self, other])
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("transform", "transforms", "target_transform"):
+            raise AttributeError(f"a pixfeed source has no {name}. Give the Loader steps, or set its `steps`")
+        super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        if self.is_fetched:
-            return self.fetch(range(len(self))[index])
-        # Not at the top: these load Numba.
-        from pixfeed.reading.inputs import Inputs
-        from pixfeed.work.route import Route
-        from pixfeed.work.single import run_single
-
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is outside the source's {len(self)} samples")
         index = operator.index(index) % len(self)
-        indices, names = np.array([index]), ("image", *self.field_names, *self.made_by_default)
+        if self.is_fetched:
+            try:
+                return self.fetch(index)
+            except Exception as error:
+                raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
+        # Not at the top: these load Numba.
+        from pixfeed.work.route import Route
+        from pixfeed.work.single import run_on_source
+
+        names = ("image", *self.field_names, *self.made_by_default)
+        route = Route((), Rules().with_inferred(self.field_kinds), names, self.field_names)
         try:
-            inputs = Inputs(self.locate(indices), True)
-            columns = self.fields(self.field_names, indices, inputs.images)
-            sample, _ = run_single(Route((), Rules(), names, self.field_names), inputs, columns)
+            sample = run_on_source(self, index, route, self.exif)
         except RowError as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
         return {name: sample[name].item() if isinstance(sample[name], np.generic) else sample[name] for name in names}

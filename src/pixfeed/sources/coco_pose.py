@@ -106,5 +106,6 @@ class CocoPose(Files):
     def name(self, index: int) -> str:
         return f"{super().name(index)}, annotation number {self._primaries[index]} of {self._file.path.name}"
 
-    def listing(self) -> bytes:
-        return super().listing() + self._primaries.astype("<i8").tobytes()
+    def listing(self) -> Iterator[bytes]:
+        yield from super().listing()
+        yield self._primaries.astype("<i8").tobytes()

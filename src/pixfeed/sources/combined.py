@@ -1,6 +1,6 @@
 """Sources made of other sources."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pixfeed.columns import Column, Ragged, merged, parted, starts_of
 from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source
-from pixfeed.stored import InParts, Stored
+from pixfeed.stored import Stored, joined
 
 _CLASS_FIELDS = ("label", "box_labels")
 
@@ -22,6 +22,15 @@ class _Made(Source):
         self.is_fetched = any(part.is_fetched for part in parts)
         self.in_memory, self.has_index = all(part.in_memory for part in parts), all(part.has_index for part in parts)
         self.samples_per_job = min(part.samples_per_job for part in parts)
+        self.is_mapped = any(part.is_mapped for part in parts)
+        self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
+        self.exif = parts[0].exif
+        self.image_form = parts[0].image_form
+        self._kinds = {name: kind for part in parts for name, kind in part.field_kinds.items()}
+
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        return self._kinds
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -38,8 +47,12 @@ class Subset(_Made):
             raise ValueError("a subset needs one or more whole numbers, a slice, or a True or False for each sample")
         if (outside := (chosen < -len(source)) | (chosen >= len(source))).any():
             raise IndexError(f"index {chosen[outside][0]} is outside the source's {len(source)} samples")
-        self.source, self.indices = source, chosen.astype(np.int64) % len(source)
         super().__init__(len(chosen), [source], source.classes)
+        chosen = chosen.astype(np.int64) % len(source)
+        # A subset of a subset refers straight to the whole, so that no chain of them grows.
+        self.source: Source = source.source if isinstance(source, Subset) else source
+        self.indices: NDArray[np.int64] = source.indices[chosen] if isinstance(source, Subset) else chosen
+        self._choices: list[NDArray[np.int64]] = [*(source._choices if isinstance(source, Subset) else ()), chosen]
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self.source.locate(self.indices[indices])
@@ -56,42 +69,62 @@ class Subset(_Made):
     def name(self, index: int) -> str:
         return self.source.name(int(self.indices[index]))
 
-    def listing(self) -> bytes:
-        return self.source.listing() + self.indices.astype("<i8").tobytes()
+    def listing(self) -> Iterator[bytes]:
+        yield from self.source.listing()
+        yield from (chosen.astype("<i8").tobytes() for chosen in self._choices)
 
 
 class Concat(_Made):
     """Sources one after another. Classes with the same name get the same number: the first source's, then new ones."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self.sources = list(sources)
-        if not self.sources or not all(isinstance(source, Source) for source in self.sources):
+        given = list(sources)
+        if not given or not all(isinstance(source, Source) for source in given):
             raise TypeError("Concat takes a list of one or more sources; pf.open makes one from a path")
-        first, classes = (
-            self.sources[0],
-            list(dict.fromkeys(name for source in self.sources for name in source.classes)),
-        )
-        classes = first.classes if all(source.classes == first.classes for source in self.sources) else classes
-        number_of = {name: number for number, name in enumerate(classes)}
-        self._numbers = [
-            None if s.classes == classes[: len(s.classes)] else np.array([number_of[n] for n in s.classes])
-            for s in self.sources
-        ]
-        for source, numbers in zip(self.sources, self._numbers, strict=True):
-            if set(source.field_names) != set(first.field_names) or source.skeleton != first.skeleton:
-                raise ValueError(
-                    f"{first} has the fields {first.field_names}, and {source} {source.field_names}; "
-                    "those and their skeletons must agree"
-                )
-            if (classes and not source.classes) or (numbers is not None and "mask" in source.field_names):
-                raise ValueError(
-                    f"the class numbers of {source} cannot be matched with the others'; give all the same classes="
-                )
-        self._starts = starts_of([len(source) for source in self.sources])
-        super().__init__(int(self._starts[-1]), self.sources, classes)
+        classes = given[0].classes
+        if any(source.classes != classes for source in given):
+            classes = list(dict.fromkeys(name for source in given for name in source.classes))
+        super().__init__(sum(map(len, given)), given, classes)
+        # A sum of sums lists all their sources, so that no chain of them grows.
+        self.sources: list[Source] = []
+        self._numbers: list[NDArray[np.int64] | None] = []  # each source's classes among these, where they differ
+        counts = []
+        for source in given:
+            numbers = self._checked_numbers(source, given[0])
+            if isinstance(source, Concat):
+                self.sources += source.sources
+                self._numbers += source._renumberings(numbers)
+                counts.append(np.diff(source._starts))
+            else:
+                self.sources.append(source)
+                self._numbers.append(numbers)
+                counts.append(np.array([len(source)]))
+        self._starts: NDArray[np.int64] = starts_of(np.concatenate(counts))
+
+    def _checked_numbers(self, source: Source, first: Source) -> NDArray[np.int64] | None:
+        if set(source.field_names) != set(first.field_names) or source.skeleton != first.skeleton:
+            raise ValueError(
+                f"{first} has the fields {first.field_names}, and {source} {source.field_names}; "
+                "those and their skeletons must agree"
+            )
+        is_in_step = source.classes == self.classes[: len(source.classes)]
+        if (self.classes and not source.classes) or (not is_in_step and "mask" in source.field_names):
+            raise ValueError(
+                f"the class numbers of {source} cannot be matched with the others'; give all the same classes="
+            )
+        if is_in_step:
+            return None
+        number_of = {name: number for number, name in enumerate(self.classes)}
+        return np.array([number_of[name] for name in source.classes])
+
+    def _renumberings(self, then: NDArray[np.int64] | None) -> list[NDArray[np.int64] | None]:
+        """Each source's own numbers, followed by another renumbering."""
+        if then is None:
+            return self._numbers
+        return [then if numbers is None else then[numbers] for numbers in self._numbers]
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return InParts(
+        return joined(
             [(rows, self._asked(rows, self.sources[n].locate, own)) for n, rows, own in parted(self._starts, indices)]
         )
 
@@ -113,9 +146,7 @@ class Concat(_Made):
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         parts = []
         for number, rows, own in parted(self._starts, indices):
-            sizes = images and Images(
-                images.height[rows], images.width[rows], images.channels, images.dtype, images.white
-            )
+            sizes = images and images.take(rows)
             parts.append((number, rows, self._asked(rows, self.sources[number].fields, names, own, sizes)))
         return {
             name: merged([(rows, self._renumbered(n, name, own[name])) for n, rows, own in parts]) for name in names
@@ -137,5 +168,6 @@ class Concat(_Made):
         [(number, _, own)] = parted(self._starts, np.array([index]))
         return self.sources[number].name(int(own[0]))
 
-    def listing(self) -> bytes:
-        return b"".join(source.listing() for source in self.sources)
+    def listing(self) -> Iterator[bytes]:
+        for source in self.sources:
+            yield from source.listing()

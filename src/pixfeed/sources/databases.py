@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from pixfeed.columns import parted, starts_of
 from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.sources.base import Source
 from pixfeed.sources.patterns import Places
+from pixfeed.sources.watching import MappedFile
 
 Parsed = TypeVar("Parsed")
 
@@ -70,6 +71,7 @@ def _of_split(files: list[Path], split: str | None, place: object) -> list[Path]
 class _Database:
     def __init__(self, file: Path) -> None:
         self.file, self._environment = file.absolute(), _environment(file)
+        self.mapped = MappedFile(self.file)
         self.category = _category_and_split(self.file)[0]
         keys, ends = bytearray(), [0]
         with self._environment.begin() as transaction:
@@ -86,7 +88,9 @@ class _Database:
 
     def values(self, numbers: list[int]) -> list[memoryview]:
         """Views of the mapped file. Nothing writes to it, so they are good for as long as this object is."""
-        self._environment = self._environment or _environment(self.file)
+        if not self._environment:
+            self._environment = _environment(self.file)
+            self.mapped = MappedFile(self.file)
         with self._environment.begin(buffers=True) as transaction:
             return [transaction.get(self.key(number), memoryview(b"")) for number in numbers]
 
@@ -96,6 +100,8 @@ class _Database:
 
 class Records(Source):
     """The values of one or more databases, in key order."""
+
+    is_mapped = True
 
     def __init__(self, path: Places, split: str | None = None) -> None:
         files = []
@@ -113,6 +119,7 @@ class Records(Source):
     def _values(self, indices: NDArray[np.int64]) -> list[memoryview]:
         values = [memoryview(b"")] * len(indices)
         for owner, rows, numbers in parted(self._starts, indices):
+            self._databases[owner].mapped.check(int(rows[0]))
             for row, value in zip(rows.tolist(), self._databases[owner].values(numbers.tolist()), strict=True):
                 values[row] = value
         return values
@@ -131,5 +138,6 @@ class Records(Source):
         database = self._databases[owner]
         return f"{database.file}, key {database.key(index - self._starts[owner])!r}"
 
-    def listing(self) -> bytes:
-        return b"".join(database.keys for database in self._databases) + super().listing()
+    def listing(self) -> Iterator[bytes]:
+        yield from (database.keys for database in self._databases)
+        yield from super().listing()

@@ -1,107 +1,79 @@
-"""Other libraries' data sets: any object with `__len__` and `__getitem__`."""
+"""Another library's data set: the quickest source that gives its items, and the transform that it carries."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from pixfeed.errors import SampleError
-from pixfeed.reading.objects import located, plain_image
 from pixfeed.sources.arrays import Arrays
 from pixfeed.sources.base import Source
 from pixfeed.sources.files import Files
-from pixfeed.stored import Stored
-from pixfeed.tensors import as_array, is_tensor
+from pixfeed.sources.items import Items, is_torch
+from pixfeed.steps.base import Step
+from pixfeed.steps.listing import checked_steps
 
-_IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")
+
+class _Contents(NamedTuple):
+    """Copies of the lists that a source was made from. They hold the same objects, so they are quick to compare."""
+
+    length: int
+    indices: bytes = b""
+    samples: list[Any] | None = None
+    pixels: int = 0  # the array's id
 
 
-class Items(Source):
-    """Its items are fetched on the loader's threads. Each is a dict, an (image, label) pair, or an image."""
+class Dataset:
+    """Scripts change a data set between epochs: its transform, its labels, or a subset's indices. This follows them."""
 
-    is_fetched = in_memory = True
+    source: Source
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        label = (
-            (getattr(dataset, "features", None) or {}).get("label")
-            if isinstance(getattr(dataset, "features", None), Mapping)
-            else None
-        )
-        classes = getattr(dataset, "classes", getattr(label, "names", None))
-        super().__init__(len(dataset), {}, () if classes is None else map(str, classes))
-        if not len(self):
-            raise ValueError(f"the {type(dataset).__name__} is empty")
-        self._names = tuple(name for name in self[0] if name != "image")
+        self._contents: _Contents | None = None
+        self._transform: Any = None
+        self.refresh()
 
-    @property
-    def field_names(self) -> tuple[str, ...]:
-        return self._names
+    def refresh(self) -> None:
+        """Read the data set again, and make a new source if it has other samples."""
+        inner = self._dataset
+        indices = np.arange(len(inner))
+        while is_torch(inner, "Subset"):
+            indices = np.asarray(inner.indices)[indices]
+            inner = inner.dataset
+        is_plain = getattr(inner, "target_transform", None) is None
+        if is_plain and is_torch(inner, "CIFAR10"):
+            contents = _Contents(len(indices), indices.tobytes(), np.asarray(inner.targets).tolist(), id(inner.data))
+        elif is_plain and is_torch(inner, "DatasetFolder") and _reads_with_pillow(inner):
+            contents = _Contents(len(indices), indices.tobytes(), list(inner.samples))
+        else:
+            contents = _Contents(len(indices))
+        self._transform = None if contents.samples is None else inner.transform
+        if contents != self._contents:
+            self.source = Items(self._dataset) if contents.samples is None else self._direct_source(inner, indices)
+            self._contents = contents
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"index {index} is outside the source's {len(self)} samples")
-        try:
-            return self.fetch(index % len(self))
-        except Exception as error:
-            raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
+    def _direct_source(self, inner: Any, indices: Any) -> Source:
+        source: Source
+        if is_torch(inner, "CIFAR10"):
+            pixels = inner.data if inner is self._dataset else inner.data[indices]
+            source = Arrays(pixels, np.asarray(inner.targets)[indices])
+        else:
+            source = Files(*zip(*(inner.samples[index] for index in indices.tolist()), strict=True))
+        source.classes = [name if isinstance(name, str) else name[0] for name in inner.classes]
+        source.exif = False  # torchvision does not turn photos
+        source.image_form = "pil"
+        return source
 
-    def fetch(self, index: int) -> dict[str, Any]:
-        item = self._dataset[index]
-        if isinstance(item, tuple | list) and len(item) == 2:
-            item = {"image": item[0], **(item[1] if isinstance(item[1], Mapping) else {"label": item[1]})}
-        elif isinstance(item, tuple | list):
-            if len(item) != 1:
-                raise TypeError(f"an item has {len(item)} parts; give (image, label), or a dict with an 'image'")
-            item = item[0]
-        sample = dict(item) if isinstance(item, Mapping) else {"image": item}
-        if not (key := next((key for key in _IMAGE_KEYS if key in sample), None)):
-            raise TypeError(f"an item needs an 'image', and this one has {list(sample)}")
-        image = plain_image(sample.pop(key))
-        sample.pop("index", None)
-        return {"image": image} | {
-            name: as_array(v) if is_tensor(v) or isinstance(v, Image.Image) else v for name, v in sample.items()
-        }
-
-    def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return located([self.fetch(index)["image"] for index in indices.tolist()], True)
-
-    def labels(self) -> NDArray[Any] | None:
-        """Without fetching every item, where the data set lists them."""
-        if "label" not in self._names:
-            return None
-        if hasattr(self._dataset, "column_names"):
-            return np.array(list(self._dataset["label"]))
-        return np.array([self[index]["label"] for index in range(len(self))])
-
-    def name(self, index: int) -> str:
-        return f"{type(self._dataset).__name__}[{index}]"
-
-    def __repr__(self) -> str:
-        return f"{type(self._dataset).__name__}({len(self):,} samples, fetched in Python)"
+    def steps_or(self, given: tuple[Step, ...]) -> tuple[Step, ...]:
+        """The steps for the transform that the source leaves out; or the given ones, if there is none."""
+        if self._transform is None:
+            return given
+        if given:
+            raise ValueError(
+                f"the {type(self._dataset).__name__} has a transform of its own, and there are steps too. "
+                "Leave the steps out to use its transform, or set that to None"
+            )
+        return checked_steps(self._transform, form=self.source.image_form)
 
 
-def _is(dataset: Any, *owners: str) -> bool:
-    """Whether its items are made by one of these classes' own code, which a subclass may have replaced."""
-    owner = next(kind for kind in type(dataset).__mro__ if "__getitem__" in vars(kind))
-    return owner.__module__.startswith("torch") and owner.__name__ in owners
-
-
-def from_dataset(dataset: Any) -> tuple[Source, Any]:
-    """A source, and the transform that the data set carries and the source leaves out, or None."""
-    inner, indices = dataset, np.arange(len(dataset))
-    while _is(inner, "Subset"):
-        inner, indices = inner.dataset, np.asarray(inner.indices)[indices]
-    source: Source
-    if getattr(inner, "target_transform", None) is not None:
-        return Items(dataset), None
-    if _is(inner, "CIFAR10"):
-        source = Arrays(inner.data if inner is dataset else inner.data[indices], np.asarray(inner.targets)[indices])
-    elif _is(inner, "DatasetFolder") and getattr(inner.loader, "__module__", "") == "torchvision.datasets.folder":
-        source = Files(*zip(*(inner.samples[index] for index in indices.tolist()), strict=True))
-    else:
-        return Items(dataset), None
-    source.classes = [name if isinstance(name, str) else name[0] for name in inner.classes]
-    return source, inner.transform
+def _reads_with_pillow(dataset: Any) -> bool:
+    return getattr(dataset.loader, "__module__", "") == "torchvision.datasets.folder"

@@ -1,7 +1,8 @@
 """Image files, by path."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from pixfeed.sources.base import Source, label_column
 from pixfeed.stored import InFiles, in_files
+
+_LOT = 4096
 
 
 class Files(Source):
@@ -30,7 +33,16 @@ class Files(Source):
     def name(self, index: int) -> str:
         return os.fsdecode(self._files.path(index))
 
-    def listing(self) -> bytes:
-        paths = self._files.paths.split(b"\0")[:-1]
-        shared = len(os.path.commonpath([os.path.dirname(min(paths)), os.path.dirname(max(paths))]))
-        return b"".join(path[shared:] for path in paths) + super().listing()
+    def listing(self) -> Iterator[bytes]:
+        first = min(map(min, self._paths_in_lots()))
+        last = max(map(max, self._paths_in_lots()))
+        shared = len(os.path.commonpath([os.path.dirname(first), os.path.dirname(last)]))
+        for paths in self._paths_in_lots():
+            yield b"".join([path[shared:] for path in paths])
+        yield from super().listing()
+
+    def _paths_in_lots(self) -> Iterator[list[bytes]]:
+        """A few at a time, since millions of Python strings would take gigabytes."""
+        bounds = [*self._files.starts[::_LOT].tolist(), len(self._files.paths)]
+        for start, end in pairwise(bounds):
+            yield self._files.paths[start : end - 1].split(b"\0")

@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.arguments import one_of
 from pixfeed.columns import Column, Lazy
 from pixfeed.errors import RowError, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.reading.pillow import read_mask
+from pixfeed.reading.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
+from pixfeed.reading.pillow import read_header
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import images_under
 from pixfeed.stored import in_files
@@ -18,15 +23,22 @@ from pixfeed.stored import in_files
 _SUFFIXES = ("", "_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
+_WITNESSES = 32
 
 
 class MaskedFiles(Files):
     """Masks have the type of the first: uint8, unless that file is deeper."""
 
-    def __init__(self, paths: Iterable[str | os.PathLike[str]], masks: Iterable[str | os.PathLike[str]]) -> None:
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        masks: Iterable[str | os.PathLike[str]],
+        masks_drawn: str | None = None,
+    ) -> None:
         super().__init__(paths)
         self._masks = in_files(masks)
         self._has_masks = bool(len(self._masks.starts))
+        self._masks_drawn = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
         try:
             self._mask_type = read_mask(self._masks.path(0)).dtype.name if self._has_masks else ""
         except RowError:  # it is reported when its turn comes
@@ -39,9 +51,30 @@ class MaskedFiles(Files):
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields([name for name in names if name != "mask"], indices, images)
         if "mask" in names:
-            keys = [(self._masks.path(index), self._mask_type) for index in indices.tolist()]
+            photos = photo_headers(images) if images else [None] * len(indices)
+            drawn = partial(self._how_masks_were_drawn, bool(images and images.exif))
+            keys = [
+                (self._masks.path(index), self._mask_type, photo, drawn)
+                for index, photo in zip(indices.tolist(), photos, strict=True)
+            ]
             columns["mask"] = Lazy(keys, read_mask, self._mask_type)
         return columns
+
+    def _how_masks_were_drawn(self, is_told_upright: bool) -> str | None:
+        return self._masks_drawn or ("upright" if is_told_upright else self._shown_by_other_pairs)
+
+    @cached_property
+    def _shown_by_other_pairs(self) -> str | None:
+        """The way on which the first pairs whose sizes show one agree."""
+        ways = set(islice(filter(None, map(self._shown_by_pair, range(len(self)))), _WITNESSES))
+        return ways.pop() if len(ways) == 1 else None
+
+    def _shown_by_pair(self, index: int) -> str | None:
+        with suppress(RowError):  # a bad file is reported when its turn comes
+            photo = read_header(0, self._files.path(index), b"", exif=True)
+            if photo.orientation != 1:
+                return drawn_by_sizes(photo, read_header(0, self._masks.path(index), b"", exif=True))
+        return None
 
 
 def _by_stem(folder: Path) -> dict[str, str]:
@@ -60,6 +93,7 @@ class MaskFolder(MaskedFiles):
 
     Masks are palette or grey images of class numbers, which `classes` may name. Their names may end in "_mask",
     "_label", "_seg" or "_gt". For other endings, `suffixes` gives the image's and the mask's.
+    `masks_drawn` is "upright" or "stored": how masks lie on photos that an EXIF tag turns, if nothing shows it.
     """
 
     def __init__(
@@ -68,6 +102,7 @@ class MaskFolder(MaskedFiles):
         masks: str | os.PathLike[str],
         classes: Iterable[str] = (),
         suffixes: tuple[str, str] | None = None,
+        masks_drawn: str | None = None,
     ) -> None:
         folders = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in (images, masks)]
         pictures, labels = map(_by_stem, folders)
@@ -85,7 +120,7 @@ class MaskFolder(MaskedFiles):
         if lone := [path for path, mask in paired.items() if mask is None]:
             found = f"{len(lone)} of {len(paired)} images have no mask of the same name in {folders[1]}"
             raise ValueError(printable(f"{found}, such as {lone[0]}. If the names end differently, give suffixes="))
-        super().__init__(paired, filter(None, paired.values()))
+        super().__init__(paired, filter(None, paired.values()), masks_drawn)
         self.classes = list(classes)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from pixfeed.sources.cifar import Cifar, find_cifar
 from pixfeed.sources.coco import Coco, find_annotations, find_images
 from pixfeed.sources.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.databases import find_databases
-from pixfeed.sources.datasets import from_dataset
+from pixfeed.sources.datasets import Dataset
 from pixfeed.sources.files import Files
 from pixfeed.sources.folder import EXTENSIONS, ImageFolder
 from pixfeed.sources.lmdb import Lmdb
@@ -89,11 +89,11 @@ def open_every_split(path: str | os.PathLike[str], **options: Any) -> dict[str, 
     """By name; or, for a data set with no splits, its one source under an empty name."""
     if "split" in options:
         return {options["split"]: open(path, **options)}
-    place, found = Path(path).expanduser(), dict[tuple[int, str, bytes], tuple[str, Source]]()
+    place, found = Path(path).expanduser(), dict[tuple[int, str, str], tuple[str, Source]]()
     for split in (place.is_dir() and split_folders(place)) or ("train", "val", "valid", "validation", "test"):
         with suppress(NoSuchSplit):
             source = open(place, split=split, **options)
-            found.setdefault((len(source), source.name(0), source.listing()), (split, source))  # some are synonyms
+            found.setdefault((len(source), source.name(0), source.digest()), (split, source))  # some are synonyms
     return dict(found.values()) or {"": open(place, **options)}
 
 
@@ -129,26 +129,25 @@ def _made(kind: Callable[..., Source], place: object, options: dict[str, Any]) -
     return kind(place, **options)
 
 
-def with_steps(source: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
-    """A source for what a user gives as one, and the checked steps, which may be a transform that it carries."""
-    checked = checked_steps(steps)
-    if isinstance(source, Source | str | os.PathLike):
-        return source if isinstance(source, Source) else open(source), checked
-    is_plain = isinstance(source, list | tuple) and not (source and isinstance(source[0], Mapping | tuple))
-    if (
-        is_plain
-        or hasattr(source, "__array__")
-        or isinstance(source, bytes)
-        or not (hasattr(source, "__len__") and hasattr(source, "__getitem__"))
-    ):
-        remedy = "Wrap arrays in pf.Arrays, and a list of paths in pf.Files"
-        raise TypeError(
-            f"source must be a path, or have __len__ and __getitem__, not a {type(source).__name__}. {remedy}"
-        )
-    wrapped, carried = from_dataset(source)
-    if carried is not None and checked:
-        raise ValueError(
-            f"the {type(source).__name__} has a transform of its own, and there are steps too. Leave the steps out to "
-            "use its transform, or set that to None"
-        )
-    return wrapped, checked if carried is None else checked_steps(carried)
+def as_source(given: Any) -> tuple[Source, Dataset | None]:
+    """A source for what a user gives as one, and the data set behind it, if that is another library's."""
+    if isinstance(given, Source):
+        return given, None
+    if isinstance(given, str | os.PathLike):
+        return open(given), None
+    kind = type(given).__name__
+    if hasattr(given, "__array__"):
+        raise TypeError(f"source must be a path or a data set, not a bare {kind}. Wrap arrays in pf.Arrays")
+    if isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike):
+        raise TypeError(f"source must be a path or a data set, not a {kind} of paths. Wrap those in pf.Files")
+    if isinstance(given, bytes) or not (hasattr(given, "__len__") and hasattr(given, "__getitem__")):
+        raise TypeError(f"source must be a path, or a data set with __len__ and __getitem__, not a {kind}")
+    dataset = Dataset(given)
+    return dataset.source, dataset
+
+
+def with_steps(given: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
+    """The source, and the checked steps, which may be a transform that it carries."""
+    source, dataset = as_source(given)
+    checked = checked_steps(steps, form=source.image_form)
+    return source, dataset.steps_or(checked) if dataset else checked

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pixfeed.errors import RowError, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources import pack_format as form
 from pixfeed.sources.base import Source
+from pixfeed.sources.watching import MappedFile
 from pixfeed.stored import InMemory
 from pixfeed.targets.rules import GEOMETRY
 from pixfeed.targets.skeleton import Skeleton
@@ -26,6 +27,7 @@ _PLACE = np.dtype([(name, np.int64) for name in ("data", "size", "index", "index
 @dataclass(frozen=True)
 class _Mapped:
     shards: dict[int, Any]
+    files: dict[int, MappedFile]
     is_open: NDArray[np.bool_]
     places: NDArray[np.void]
     numbers: dict[str, NDArray[Any]]
@@ -42,7 +44,7 @@ def _spans(column: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 class Pack(Source):
     """A folder that `pixfeed pack` or `pf.pack` wrote. It is memory-mapped, and each shard is checked on first use."""
 
-    has_index = True
+    has_index = is_mapped = True
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -71,7 +73,7 @@ class Pack(Source):
         shapes = {name: (f["shape"], f["dtype"]) for name, f in self._fields.items() if f["form"] == form.NUMBERS}
         shapes |= {form.SHAPE: ([3], "int64")} if self.in_memory else {}
         numbers = {name: np.empty((len(self), *shape), dtype) for name, (shape, dtype) in shapes.items()}
-        self._mapped = _Mapped({}, np.zeros(len(self._starts) - 1, bool), np.empty(len(self), _PLACE), numbers)
+        self._mapped = _Mapped({}, {}, np.zeros(len(self._starts) - 1, bool), np.empty(len(self), _PLACE), numbers)
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -79,12 +81,17 @@ class Pack(Source):
 
     def _open(self, indices: NDArray[np.int64]) -> None:
         owners, mapped = self._starts.searchsorted(indices, "right") - 1, self._mapped
+        for number, row in zip(*np.unique(owners, return_index=True), strict=True):
+            if mapped.is_open[number]:
+                mapped.files[number].check(int(row))
         for number in np.unique(owners[~mapped.is_open[owners]]).tolist():
             file, own = self.path / form.shard_name(number), slice(*self._starts[number : number + 2])
             try:
-                batch = mapped.shards.setdefault(number, form.read_shard(file))
+                mapped.files[number] = MappedFile(file)
+                batch = form.read_shard(file)
                 if form.shard_crc(batch) != self._manifest["shards"][number]["crc"]:
                     raise ValueError("its checksum does not match")
+                batch = mapped.shards.setdefault(number, batch)  # another thread may have been quicker
                 places = mapped.places[own]
                 (places["data"], places["size"]), (places["index"], places["index_size"]) = (
                     _spans(batch[form.IMAGE]),
@@ -139,9 +146,10 @@ class Pack(Source):
 
     def name(self, index: int) -> str:
         number = int(self._starts.searchsorted(index, "right")) - 1
-        row, is_open = int(index - self._starts[number]), self._mapped.is_open[number]
+        row = int(index - self._starts[number])
+        is_open = self._mapped.is_open[number] and self._mapped.files[number].is_safe
         was = f" ({self._mapped.shards[number][form.NAME][row].as_py()})" if is_open else ""
         return f"{self.path / form.shard_name(number)}, row {row}{was}"
 
-    def listing(self) -> bytes:
-        return str(self._manifest["digest"]).encode()
+    def listing(self) -> Iterator[bytes]:
+        yield str(self._manifest["digest"]).encode()

@@ -1,11 +1,13 @@
 """Parquet files of images, as Hugging Face keeps them."""
 
+import hashlib
 import json
+import operator
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +16,18 @@ from numpy.typing import NDArray
 
 from pixfeed.arguments import whole
 from pixfeed.columns import Column, merged, parted, starts_of
+from pixfeed.engines import each
 from pixfeed.errors import NoSuchSplit, RowError, extra, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.reading.objects import located
 from pixfeed.sources.base import Source, label_column
 from pixfeed.sources.patterns import Places, files_named
+from pixfeed.sources.watching import ListedFile
 from pixfeed.stored import Stored
 
 _SPLITS = ("train", "validation", "val", "test")
 _READERS = 4
+_FOOTER_BYTES = 1 << 16
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -56,6 +61,13 @@ def _only(kind: str, given: str | None, candidates: list[str], names: list[str])
     return chosen[0] if chosen else None
 
 
+def _digest(file: Path, labels: list[Any]) -> bytes:
+    """Of the labels, and of the file's end, which says where its row groups are."""
+    with file.open("rb") as stream:
+        stream.seek(max(file.stat().st_size - _FOOTER_BYTES, 0))
+        return hashlib.sha256(stream.read() + ascii([chunk.to_pylist() for chunk in labels]).encode()).digest()
+
+
 class Parquet(Source):
     """The images in Parquet files, named by a path, a folder, a glob or a list; `split` picks among them by name.
 
@@ -73,12 +85,16 @@ class Parquet(Source):
     ) -> None:
         (arrow, parquet), self._budget = _libraries(), whole("cache_bytes", cache_bytes, 0, 2**62)
         self._files, self._groups = _of_split(files_named(path, (".parquet",)), split), []
+        self._listed: list[tuple[ListedFile, bytes]] = []  # each with a digest of its layout and labels
         counts, labels = [], list[Any]()
         for number, file in enumerate(self._files):
             try:
+                listed = ListedFile(file)
                 with parquet.ParquetFile(file) as reader:
                     classes = self._read_schema(reader.schema_arrow, image, label, is_first=not number)
-                    labels += reader.read([self._label]).column(0).chunks if self._label else []
+                    own_labels = self._labels_in(reader)
+                    self._listed.append((listed, _digest(file, own_labels)))
+                    labels += own_labels
                     if any(chunk.null_count for chunk in labels[len(labels) - reader.num_row_groups :]):
                         raise ValueError(f"some rows have no {self._label}")
                     self._groups += [(number, group) for group in range(reader.num_row_groups)]
@@ -94,6 +110,18 @@ class Parquet(Source):
         self.classes = classes or self.classes
         self.__setstate__({})
 
+    def _labels_in(self, reader: Any) -> list[Any]:
+        return list(reader.read([self._label]).column(0).chunks) if self._label else []
+
+    def _still_matches(self, number: int) -> bool:
+        arrow, parquet = _libraries()
+        file, digest = self._listed[number]
+        try:
+            with parquet.ParquetFile(file.path) as reader:
+                return _digest(file.path, self._labels_in(reader)) == digest
+        except (arrow.ArrowException, OSError, IndexError):
+            return False
+
     def _read_schema(self, schema: Any, image: str | None, label: str | None, is_first: bool) -> list[str]:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         features = {name: feature for name, feature in features.items() if isinstance(feature, dict)}
@@ -107,9 +135,7 @@ class Parquet(Source):
         classes: list[str] = features.get(own[1], {}).get("names", [])
         if is_first:
             (self._image, self._label), self._schema = own, (schema.names, classes)
-            self._others = tuple(
-                name for name in schema.names if name not in (*pictures, own[1], "image", "label", "index")
-            )
+            self._others = tuple(name for name in schema.names if name not in (*pictures, own[1], "image", "label"))
         if self._schema != (schema.names, classes):
             raise ValueError(f"its columns or classes differ from those of {self._files[0].name}")
         return classes
@@ -132,6 +158,7 @@ class Parquet(Source):
                 return self._kept[group, name][0]
         file, number = self._groups[group]
         with _libraries()[1].ParquetFile(self._files[file]) as reader:
+            self._listed[file][0].check(0, partial(self._still_matches, file))  # after opening, so that none slips by
             column = reader.read_row_group(number, [name], use_threads=False).column(0)
         with self._lock:
             self._kept[group, name] = column, column.nbytes
@@ -148,13 +175,12 @@ class Parquet(Source):
                 if arrow.types.is_primitive(column.type) and not column.null_count:
                     return part[1], column.to_numpy()[part[2]]
                 return part[1], [column[row].as_py() for row in part[2].tolist()]
-            except (arrow.ArrowException, OSError, IndexError) as error:
+            except (arrow.ArrowException, OSError, IndexError, RowError) as error:
                 raise RowError(int(part[1][0]), f"its row group cannot be read: {error}") from error
 
         if sum((group, name) not in self._kept for group, _, _ in parts) < 2:
             return merged(list(map(read, parts)))
-        with ThreadPoolExecutor(_READERS, "pixfeed-parquet") as readers:
-            return merged(list(readers.map(read, parts)))
+        return merged(list(each("threads", _READERS, operator.call, read, parts)))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         images = self._values(str(self._image), indices)
@@ -164,7 +190,7 @@ class Parquet(Source):
                 images[row] = os.path.join(file.parent, image["path"])
             else:
                 images[row] = (image["bytes"] if isinstance(image, dict) else image) or b""
-        return located(images, True)
+        return located(images, None)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields([name for name in names if name == "label"], indices, images)

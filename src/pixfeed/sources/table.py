@@ -35,12 +35,13 @@ _MISSING = ("", "n/a", "#n/a", "nan", "null")
 _LOOKED_AT = 50  # rows, to find the layout
 
 Rows = list[tuple[int, list[str]]]  # with their line numbers
+Finder = Callable[[str], str | None]
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     for row in reader:
-        if any(cells := [cell.strip() for cell in row]) and not cells[0].startswith("#"):
+        if any(cells := [cell.strip() for cell in row]):
             yield reader.line_num, cells
 
 
@@ -62,13 +63,14 @@ def _read_rows(file: Path) -> Rows:
         ]
 
     def regularity(separator: str) -> int:
-        widths = Counter(len(row) for _, row in _csv_rows(text[: 1 << 16], separator))
+        rows = [row for _, row in _csv_rows(text[: 1 << 16], separator)]
+        widths = Counter(map(len, [row for row in rows if not row[0].startswith("#")] or rows))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     return list(_csv_rows(text, max("\t;|,", key=regularity)))
 
 
-def _finder(folder: Path) -> Callable[[str], str | None]:
+def _finder(folder: Path) -> Finder:
     """From a cell to its file: by its path under the folder, in any case, with or without the extension."""
     paths = images_under(folder)
     exact = {path[len(str(folder)) + 1 :]: path for path in paths}
@@ -86,9 +88,24 @@ def _finder(folder: Path) -> Callable[[str], str | None]:
     return find
 
 
-def _layout(rows: Rows, folders: list[Path], image: str | None) -> tuple[int, int, Callable[[str], str | None]]:
-    """The first row of data, the column of images, and how to find them."""
+def _without_comments(rows: Rows, find: Finder) -> Rows:
+    """A row that starts with # is a comment, unless it names an image, as #1.jpg does."""
+    kept = [(line, row) for line, row in rows if not row[0].startswith("#") or any(map(find, row))]
+    starts = {row[0].startswith("#") for _, row in kept if any(map(find, row))} if _has_hashes(kept) else set()
+    for line, row in kept if len(starts) > 1 else ():
+        if row[0].startswith("#") and not find(row[0]):
+            raise ValueError(f"line {line} starts with #, so it may be a comment or a sample; delete it, or its #")
+    return kept
+
+
+def _has_hashes(rows: Rows) -> bool:
+    return any(row[0].startswith("#") for _, row in rows)
+
+
+def _layout(every_row: Rows, folders: list[Path], image: str | None) -> tuple[Rows, int, int, Finder]:
+    """The rows that are not comments, the first with data, the column of images, and how to find them."""
     for find in map(_finder, folders):
+        rows = _without_comments(every_row, find)
         for start, (_, row) in enumerate(rows[:_LOOKED_AT]):
             header = [name.lower() for name in rows[start - 1][1]] if start else []
             columns = [
@@ -100,7 +117,7 @@ def _layout(rows: Rows, folders: list[Path], image: str | None) -> tuple[int, in
                 whole = [n for n in columns if row[n].lower().endswith(EXTENSIONS)] or columns
                 if len(whole) > 1:
                     raise ValueError("several of its columns name images; choose one with image=")
-                return start, whole[0], find
+                return rows, start, whole[0], find
     raise ValueError(
         f"none of its rows names an image in {', '.join(map(str, folders))}; give their folder with images="
     )
@@ -167,7 +184,7 @@ class Table(Files):
         try:
             if not (rows := _read_rows(file)):
                 raise ValueError("it is empty")
-            start, column, find = _layout(rows, folders, image)
+            rows, start, column, find = _layout(rows, folders, image)
             paths, cells = self._read(rows, start, column, find, label)
             super().__init__(paths, cells and _labels(cells, classes is not None), classes)
         except (ValueError, TypeError, AttributeError, csv.Error) as error:
@@ -176,7 +193,7 @@ class Table(Files):
 
     @staticmethod
     def _read(
-        rows: Rows, start: int, column: int, find: Callable[[str], str | None], label: str | bool | None
+        rows: Rows, start: int, column: int, find: Finder, label: str | bool | None
     ) -> tuple[list[str], list[tuple[int, str]] | None]:
         # Rows above the first image that was found are a header and titles, unless they are missing images.
         width, looks = len(rows[start][1]), re.sub(r"\d+", "0", rows[start][1][column])

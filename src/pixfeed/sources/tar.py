@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import io
 import json
 import lzma
@@ -10,7 +11,7 @@ import posixpath
 import tarfile
 import zlib
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -25,12 +26,14 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source, label_column
 from pixfeed.sources.folder import EXTENSIONS, is_visible
 from pixfeed.sources.patterns import Places, files_named
+from pixfeed.sources.watching import ListedFile
 from pixfeed.stored import InBytes, InFiles, InParts, Stored, in_files
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_UNPACKED = 1 << 30  # of compressed shards together, which are held in memory
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 _TEXTS: dict[str, Any] = {"txt": lambda data: data.decode("utf-8-sig"), "json": json.loads}
+_READ_ERRORS = (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError)
 _LONGEST_LABEL, _PIECE = 1024, 1 << 22
 
 
@@ -81,6 +84,21 @@ def _samples(stream: Any, ending: str | None) -> list[tuple[str, dict[str, tuple
     return [(name, others.get(stem, {}) | {"image": images[name]}) for name, stem in _chosen(images, ending).items()]
 
 
+def _labels(stream: Any, samples: list[tuple[str, dict[str, tuple[int, int]]]]) -> list[str]:
+    """The text of the .cls members."""
+    labels = []
+    for _, members in samples:
+        if "cls" in members:
+            offset, size = members["cls"]
+            stream.seek(offset)
+            labels.append(stream.read(min(size, _LONGEST_LABEL)).decode("utf-8-sig").strip())
+    return labels
+
+
+def _digest(*found: object) -> bytes:
+    return hashlib.sha256(ascii(found).encode()).digest()
+
+
 class Tar(Source):
     """The images in tar files, named by a path, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list.
 
@@ -92,11 +110,13 @@ class Tar(Source):
     def __init__(self, path: Places, classes: Iterable[str] | None = None, image: str | None = None) -> None:
         self._files, self._unpacked = files_named(path, SUFFIXES), dict[int, bytes]()
         self._places: dict[str, array[int]] = {}
+        self._image_ending = image
+        self._listed: list[tuple[ListedFile, bytes]] = []  # each with a digest of what was found in it
         names, labels, counts = [], list[str](), []
         for number, file in enumerate(self._files):
             try:
-                found = self._scan(number, labels, image)
-            except (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+                found = self._scan(number, labels)
+            except _READ_ERRORS as error:
                 raise ValueError(printable(f"{file} cannot be read as a tar file: {error}")) from error
             names += found
             counts.append(len(found))
@@ -121,23 +141,39 @@ class Tar(Source):
         else:
             super().__init__(len(names), *label_column(labels or (tops if all(tops) else None), classes))
 
-    def _scan(self, number: int, labels: list[str], image: str | None) -> list[str]:
-        content = _unpacked(self._files[number], _MOST_UNPACKED - sum(map(len, self._unpacked.values())))
+    def _scan(self, number: int, labels: list[str]) -> list[str]:
+        file = ListedFile(self._files[number])
+        content = _unpacked(file.path, _MOST_UNPACKED - sum(map(len, self._unpacked.values())))
         self._unpacked |= {} if content is None else {number: content}
-        with self._files[number].open("rb") if content is None else io.BytesIO(content) as stream:
-            samples = _samples(stream, image)
-            for name, members in samples:
-                self._places = self._places or {
-                    kind: array("q") for kind in ("image", "cls", *_TEXTS) if kind in members
-                }
-                if ("cls" in members) != ("cls" in self._places):
-                    raise ValueError(f"some images have a .cls member, and some have none: see {name}")
-                for kind, places in self._places.items():
-                    places.extend(members.get(kind, (0, -1)))
-                if "cls" in members:
-                    stream.seek(members["cls"][0])
-                    labels.append(stream.read(min(members["cls"][1], _LONGEST_LABEL)).decode("utf-8-sig").strip())
+        with file.path.open("rb") if content is None else io.BytesIO(content) as stream:
+            samples = _samples(stream, self._image_ending)
+            own_labels = _labels(stream, samples)
+        for name, members in samples:
+            self._places = self._places or {kind: array("q") for kind in ("image", "cls", *_TEXTS) if kind in members}
+            if ("cls" in members) != ("cls" in self._places):
+                raise ValueError(f"some images have a .cls member, and some have none: see {name}")
+            for kind, places in self._places.items():
+                places.extend(members.get(kind, (0, -1)))
+        labels += own_labels
+        self._listed.append((file, _digest(samples, own_labels)))
         return [name for name, _ in samples]
+
+    def _still_matches(self, number: int) -> bool:
+        file, digest = self._listed[number]
+        try:
+            with file.path.open("rb") as stream:
+                samples = _samples(stream, self._image_ending)
+                return _digest(samples, _labels(stream, samples)) == digest
+        except _READ_ERRORS:
+            return False
+
+    def _checked_times(self, shards: NDArray[np.int64]) -> NDArray[np.int64]:
+        """When each row's shard was modified. Raises RowError for one whose members are no longer where they were."""
+        numbers, first_rows, which = np.unique(shards, return_index=True, return_inverse=True)
+        for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
+            if number not in self._unpacked:
+                self._listed[number][0].check(row, partial(self._still_matches, number))
+        return np.array([self._listed[number][0].modified for number in numbers.tolist()])[which]
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -145,9 +181,9 @@ class Tar(Source):
 
     def _stored(self, kind: str, indices: NDArray[np.int64]) -> Stored:
         offsets, sizes = np.frombuffer(self._places[kind], np.int64).reshape(-1, 2)[indices].T
-        in_place = InFiles(
-            self._paths.paths, self._paths.starts[self._starts.searchsorted(indices, "right") - 1], offsets, sizes
-        )
+        shards = self._starts.searchsorted(indices, "right") - 1
+        modified = self._checked_times(shards)
+        in_place = InFiles(self._paths.paths, self._paths.starts[shards], offsets, sizes, modified)
         if not self._unpacked:
             return in_place
         parts: list[tuple[NDArray[np.int64], Stored]] = []
@@ -156,7 +192,7 @@ class Tar(Source):
                 memoryview(self._unpacked.get(number, b"")),
                 zip(offsets[rows].tolist(), sizes[rows].tolist(), strict=True),
             )
-            own = InFiles(in_place.paths, in_place.starts[rows], offsets[rows], sizes[rows])
+            own = InFiles(in_place.paths, in_place.starts[rows], offsets[rows], sizes[rows], modified[rows])
             parts.append(
                 (rows, InBytes([content[at : at + size] for at, size in spans]) if number in self._unpacked else own)
             )
@@ -181,5 +217,6 @@ class Tar(Source):
         file = self._files[self._starts.searchsorted(index, "right") - 1]
         return f"{file}, member {os.fsdecode(self._members.path(index)[1:])}"
 
-    def listing(self) -> bytes:
-        return self._members.paths + super().listing()
+    def listing(self) -> Iterator[bytes]:
+        yield self._members.paths
+        yield from super().listing()

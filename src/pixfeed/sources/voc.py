@@ -1,7 +1,7 @@
 """Pascal VOC, and data sets in its layout."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -33,14 +33,20 @@ def find_voc(path: Path) -> list[Path]:
     return [root for root in found if any((root / name).is_dir() for name in ("Annotations", "SegmentationClass"))]
 
 
-def _listed(root: Path, split: str | None, task: str | None) -> tuple[list[str] | None, str | None]:
+def _listed(
+    root: Path, split: str | None, task: str | None, images: Container[str]
+) -> tuple[list[str] | None, str | None]:
     """The split's image names, if there are lists, and the task that they are for."""
     folders = {name: root / "ImageSets" / folder for name, folder in _LISTS.items() if task in (None, name)}
     present = [name for name in _SPLITS if any((folder / f"{name}.txt").is_file() for folder in folders.values())]
     if split is None and not present:
         return None, task
     files = {name: folder / f"{split or present[0]}.txt" for name, folder in folders.items()}
-    lists = {name: [line for _, line in read_lines(file)] for name, file in files.items() if file.is_file()}
+    lists = {
+        name: [line for _, line in read_lines(file, images.__contains__)]
+        for name, file in files.items()
+        if file.is_file()
+    }
     if not lists:
         raise NoSuchSplit(
             printable(f"{root} has no list for the split {split!r}; it has {', '.join(present) or 'none'}")
@@ -77,7 +83,8 @@ class Voc(MaskedFiles):
 
     `split` names a list in ImageSets, by default "train" or else the first there is. Where the lists for "detection"
     and "segmentation" differ, `task` must choose. Class 0 is "background", so that boxes and masks agree; names other
-    than VOC's are numbered in sorted order, over all splits, unless `classes` gives them.
+    than VOC's are numbered in sorted order, over all splits, unless `classes` gives them. `masks_drawn` is as for
+    `MaskFolder`.
     """
 
     def __init__(
@@ -86,6 +93,7 @@ class Voc(MaskedFiles):
         split: str | None = None,
         task: str | None = None,
         classes: Iterable[str] | None = None,
+        masks_drawn: str | None = None,
     ) -> None:
         roots = find_voc(Path(path).expanduser().absolute())
         if len(roots) != 1:
@@ -93,8 +101,8 @@ class Voc(MaskedFiles):
             expected = "expected a folder with JPEGImages beside Annotations or SegmentationClass"
             raise ValueError(printable(f"{path}: {expected}, and found {problem}"))
         root = roots[0]
-        stems, task = _listed(root, split, one_of("task", task, (None, *_LISTS)))
         images = {Path(image).stem: image for image in images_under(root / "JPEGImages")}
+        stems, task = _listed(root, split, one_of("task", task, (None, *_LISTS)), images)
         stems = list(images) if stems is None else [s if s in images else Path(s.strip('",;')).stem for s in stems]
         if (unknown := [stem for stem in stems if stem not in images]) or not stems:
             raise ValueError(
@@ -105,7 +113,7 @@ class Voc(MaskedFiles):
             for folder, ending in (("SegmentationClass", "png"), ("Annotations", "xml"))
         )
         has_masks = task == "segmentation" or (task is None and all(map(Path.is_file, masks)))
-        super().__init__((images[stem] for stem in stems), masks if has_masks else ())
+        super().__init__((images[stem] for stem in stems), masks if has_masks else (), masks_drawn)
         self.classes, self._sizes = list(CLASSES if classes is None else classes), np.zeros((len(stems), 2))
         if not has_masks or any(map(Path.is_file, notes)):
             self._add_objects(notes, classes is None)

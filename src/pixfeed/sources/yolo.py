@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +78,18 @@ def _listed_images(file: Path, settings: dict[str, Any], split: str) -> list[str
             raise FileNotFoundError(
                 printable(f"{file} names {entry} for the split {split!r}, and {places[0]} does not exist")
             )
-        lines = [] if place.is_dir() else read_lines(place)
+        lines = [] if place.is_dir() else read_lines(place, partial(_names_a_file, place.parent))
         images += images_under(place) if place.is_dir() else [os.path.abspath(place.parent / line) for _, line in lines]
     return images
+
+
+def _names_a_file(folder: Path, line: str) -> bool:
+    return os.path.isfile(folder / line)
+
+
+def _is_class_name(line: str) -> bool:
+    """As in "#", "#2" or "#10 screw". A comment goes on with a space or a letter."""
+    return line == "#" or line[1].isdigit()
 
 
 def _unlisted_images(root: Path, split: str | None) -> list[str]:
@@ -129,7 +139,9 @@ class Yolo(Files):
             raise ValueError(printable(f"{place}: found {len(images)} images, and no .txt label file for any of them"))
         super().__init__(images)
         name_files = [place / name for name in _NAME_FILES if (place / name).is_file()]
-        names = settings.get("names") or [line for file in name_files[:1] for _, line in read_lines(file)]
+        names = settings.get("names") or [
+            line for file in name_files[:1] for _, line in read_lines(file, _is_class_name)
+        ]
         self.classes, self.skeleton = list(names if classes is None else classes), settings.get("flip_idx")
         points, each = settings.get("kpt_shape", (0, 3))
         found = YoloLabels((points, each), len(self.classes) or None)

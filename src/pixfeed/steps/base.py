@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pixfeed.plan.primitives import Images, Primitive
+from pixfeed.plan.primitives import Conventions, Images, Primitive
 from pixfeed.steps.options import probability
 
 if TYPE_CHECKING:
@@ -20,11 +20,19 @@ class Step(ABC):
     multiplies: ClassVar[bool] = False  # whether it makes several images of one
     reshapes: ClassVar[bool] = False  # whether it must apply to all of a batch's images, and so to no branch
     needs: ClassVar[tuple[str, ...]] = ()  # the fields that it decides by or draws from, where samples have them
+    # A step that draws nothing need not take a stream of random numbers, and then inserting it changes no other's.
+    takes_stream: ClassVar[bool] = True
+    conventions: Conventions | None = None  # if it was translated from another library
 
     @property
     def makes(self) -> tuple[str, ...]:
         """The fields that it adds."""
         return ()
+
+    @property
+    def target_dtypes(self) -> Mapping[str, str]:
+        """The types that it gives to targets, by their kind."""
+        return {}
 
     @property
     def inner(self) -> tuple[Step, ...]:
@@ -76,3 +84,10 @@ def every_step(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from every_step(step.inner)
+
+
+def are_same(steps: Sequence[Step], others: Sequence[Step]) -> bool:
+    def described(own: Sequence[Step]) -> list[tuple[Step, Conventions | None]]:
+        return [(step, step.conventions) for step in every_step(own)]
+
+    return steps is others or described(steps) == described(others)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.arguments import flag, reals, whole
 from pixfeed.columns import Ragged
 from pixfeed.errors import RowError
-from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
+from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
     Fill,
@@ -22,6 +22,7 @@ from pixfeed.steps.options import (
     fill_values,
     height_and_width,
     low_and_high,
+    not_negative,
     probability,
 )
 
@@ -112,6 +113,34 @@ class Letterbox(Step):
             Rescale(inner_height, inner_width, self.interpolation, self.antialias),
             Window(-top, -left, height, width, "constant", fill),
         ]
+
+
+@dataclass(frozen=True)
+class FilterObjects(Step):
+    """Drop the objects that are too small, or too little of which is left, from all their fields.
+
+    A box stays if, at this point in the steps, both its sides have `min_size` pixels and it covers `min_area` pixels,
+    and crops have left the share `min_visibility` of it. Inserting it changes no other step's draws.
+
+    >>> sample = {"image": np.zeros((9, 9, 3), np.uint8), "boxes": [[0, 0, 1, 8], [2, 2, 8, 8]], "labels": [5, 6]}
+    >>> pf.Pipeline(pf.FilterObjects(min_size=2))(sample)["labels"]
+    array([6])
+    """
+
+    min_size: float = 0
+    min_area: float = 0
+    min_visibility: float = 0
+
+    needs = ("boxes",)
+    takes_stream = False
+
+    def __post_init__(self) -> None:
+        not_negative("min_size", self.min_size)
+        not_negative("min_area", self.min_area)
+        probability("min_visibility", self.min_visibility)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [KeepObjects(self.min_size, self.min_area, self.min_visibility)]
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,13 @@ from typing import TYPE_CHECKING
 from pixfeed.arguments import flag, one_of, real, reals, several, whole
 from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Noise, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import Fill, Range, Size, fill_values, low_and_high, probability
+from pixfeed.steps.options import Fill, Range, Size, fill_values, low_and_high, not_negative, probability
 from pixfeed.steps.resize import drawn_rectangles
 
 if TYPE_CHECKING:
     from pixfeed.randomness import Rng
 
 _WIDEST_KERNEL = 1001
-
-
-def _not_negative(name: str, value: float) -> float:
-    if real(name, value) < 0:
-        raise ValueError(f"{name} must be 0 or more, not {value}")
-    return float(value)
 
 
 @dataclass(frozen=True)
@@ -54,7 +48,7 @@ class RandomAdjustSharpness(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(sharpness_factor=_not_negative("sharpness_factor", self.sharpness_factor), p=probability("p", self.p))
+        self._set(sharpness_factor=not_negative("sharpness_factor", self.sharpness_factor), p=probability("p", self.p))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Filter(SHARPEN, self.sharpness_factor, 1, 1, rng.chance(self.p))]
@@ -72,7 +66,7 @@ class GaussianNoise(Step):
     clip: bool = True
 
     def __post_init__(self) -> None:
-        self._set(mean=real("mean", self.mean), sigma=_not_negative("sigma", self.sigma), clip=flag("clip", self.clip))
+        self._set(mean=real("mean", self.mean), sigma=not_negative("sigma", self.sigma), clip=flag("clip", self.clip))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         white = images.full_brightness() if self.clip else LARGEST.get(images.dtype) or images.white or 1

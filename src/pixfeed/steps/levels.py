@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pixfeed.arguments import positive, reals, several, whole
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import EqualizeTiles, Images, Levels, Primitive
 from pixfeed.steps.base import Sometimes, Step
 from pixfeed.steps.options import Range, Size, low_and_high, probability
@@ -53,9 +52,5 @@ class Clahe(Step):
         self._set(tile_grid_size=tiles if tiles[1:] else tiles[0])
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        if images.dtype != "uint8" or images.channels not in (1, 3):
-            raise RowError(
-                0, f"it needs a grey or RGB uint8 image, and this has {images.channels} channels of {images.dtype}"
-            )
         limits, tiles = reals("clip_limit", self.clip_limit), several("tile_grid_size", self.tile_grid_size)
         return [EqualizeTiles(rng.between(limits[0], limits[-1]), tiles[-1], tiles[0], rng.chance(self.p))]

@@ -19,6 +19,12 @@ def probability(name: str, value: Any) -> float:
     return float(value)
 
 
+def not_negative(name: str, value: Any) -> float:
+    if real(name, value) < 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return float(value)
+
+
 def low_and_high(name: str, value: Any, above: float = float("-inf")) -> tuple[float, float]:
     low, high = reals(name, value, (2,))
     if not above < low <= high:

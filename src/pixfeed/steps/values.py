@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pixfeed.arguments import flag, one_of, reals
 from pixfeed.dtypes import dtype_name
 from pixfeed.errors import RowError
-from pixfeed.plan.primitives import DTYPES, LARGEST, Convert, Images, Primitive
+from pixfeed.plan.primitives import DTYPES, LARGEST, UNIT_RANGE, Convert, Images, Primitive
 from pixfeed.steps.base import Step
 
 if TYPE_CHECKING:
@@ -48,11 +48,15 @@ class Normalize(Step):
         if white == 1 and (farthest > 1 or min(std) > _WIDEST_UNIT_STD):
             remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
             raise RowError(0, f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
-        if white and white > 1 and farthest <= 1 and max(std) <= 1 and (farthest or min(std) != 1):
+        is_for_unit_scale = farthest <= 1 and max(std) <= 1 and bool(farthest or min(std) != 1)
+        if white and white > 1 and is_for_unit_scale:
             remedy = "Give ToDtype scale=True, or leave it out"
             raise RowError(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
         bias = tuple([-centre / spread for centre, spread in zip(mean, std, strict=True)])
-        return [Convert("float32", tuple([1 / (divisor * spread) for spread in std]), bias)]
+        gain = tuple([1 / (divisor * spread) for spread in std])
+        # Under one in ten thousand of any data's values can lie a hundred deviations from their mean.
+        reach = max(farthest + 100 * max(std), _WIDEST_UNIT_STD)
+        return [Convert("float32", gain, bias, expects=(-reach, reach) if is_for_unit_scale else None)]
 
 
 @dataclass(frozen=True)
@@ -81,4 +85,4 @@ class ToDtype(Step):
             gain = after + 0.999  # so that every level gets an equal share of 0 to 1
         else:
             gain = (after + 1) / (before + 1)
-        return [Convert(self.dtype, (gain,), white=after or 1)]
+        return [Convert(self.dtype, (gain,), white=after or 1, expects=None if before else UNIT_RANGE)]

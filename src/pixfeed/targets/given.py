@@ -8,36 +8,40 @@ from numpy.typing import NDArray
 
 from pixfeed.columns import Column, Lazy, Ragged, sliced, starts_of
 from pixfeed.errors import RowError
-from pixfeed.targets.rules import PERSON, Rules
+from pixfeed.targets.rules import OBJECTS, PERSON, Rules
+from pixfeed.tensors import as_array
 
-_EMPTY = {"boxes": np.zeros((0, 4)), "keypoints": np.zeros((0, 0, 3)), "box_labels": np.zeros(0, np.int64)}
+_EMPTY = {"boxes": np.zeros((0, 4)), "keypoints": np.zeros((0, 0, 3))}
 _FORMS = {
     "boxes": "(n, 4): x1, y1, x2, y2",
     "keypoints": "(n, K, 3): x, y and visibility (0 none, 1 hidden, 2 visible)",
 }
+_CLASS_NUMBERS = ("box_labels", "labels")
 
 
-def _has_form(name: str, shape: tuple[int, ...]) -> bool:
-    if name not in _FORMS:
+def _has_form(kind: str, shape: tuple[int, ...]) -> bool:
+    if kind not in _FORMS:
         return bool(shape)
-    return len(shape) == _EMPTY[name].ndim and shape[-1] == _EMPTY[name].shape[-1]
+    return len(shape) == _EMPTY[kind].ndim and shape[-1] == _EMPTY[kind].shape[-1]
 
 
-def _flat(name: str, column: Column) -> Ragged:
+def _flat(name: str, kind: str, column: Column) -> Ragged:
     if isinstance(column, Ragged):
         return column
-    arrays = [np.asarray(column[row]) for row in range(len(column))]
+    arrays = [as_array(column[row]) for row in range(len(column))]
     filled = [(row, array) for row, array in enumerate(arrays) if array.shape[:1] != (0,)]
     for row, array in filled:
-        if not _has_form(name, array.shape):
-            form = _FORMS.get(name, f"one value for each object; if it is not, give field_kinds={{{name!r}: 'plain'}}")
+        if not _has_form(kind, array.shape):
+            form = _FORMS.get(kind, f"one value for each object; if it is not, give field_kinds={{{name!r}: 'plain'}}")
             raise RowError(row, f"its {name} have shape {array.shape}, but must be {form}")
         if array.shape[1:] != filled[0][1].shape[1:]:
             raise RowError(row, f"its {name} have shape {array.shape}, but another sample's {filled[0][1].shape}")
     if filled:
         return Ragged(np.concatenate([array for _, array in filled]), starts_of([len(array) for array in arrays]))
-    says_nothing = arrays[0].ndim == 1 and arrays[0].dtype == np.float64  # as an empty list does
-    empty = _EMPTY.get(name, arrays[0]) if says_nothing or not _has_form(name, arrays[0].shape) else arrays[0]
+    empty = arrays[0]
+    says_nothing = empty.ndim == 1 and empty.dtype == np.float64  # as an empty list does
+    if says_nothing or not _has_form(kind, empty.shape):
+        empty = np.zeros(0, np.int64) if name in _CLASS_NUMBERS else _EMPTY.get(kind, empty)
     return Ragged(empty, np.zeros(len(arrays) + 1, np.int64))
 
 
@@ -50,16 +54,22 @@ class Given:
     """`objects` has each object field but the instance masks. `numbers` counts each sample's objects from 0."""
 
     def __init__(self, columns: Mapping[str, Column], rules: Rules, count: int) -> None:
-        names = [name for name in columns if rules.kind(name) == "object"]
-        self.objects = {name: _flat(name, columns[name]) for name in names if name != "instance_masks"}
+        self.kinds = {name: rules.kind(name) for name in columns if rules.kind(name) in OBJECTS}
+        self.objects = {
+            name: _flat(name, kind, columns[name]) for name, kind in self.kinds.items() if kind != "instance_masks"
+        }
+        self.boxes = self._only("boxes")
+        self.keypoints = self._only("keypoints")
         counts = {name: values.counts for name, values in self.objects.items()}
-        if "instance_masks" in names and not isinstance(masks := columns["instance_masks"], Lazy):
-            counts["instance_masks"] = np.array([len(masks[row]) for row in range(count)])
+        for name in self.kinds.keys() - self.objects.keys():
+            if not isinstance(masks := columns[name], Lazy):
+                counts[name] = np.array([len(masks[row]) for row in range(count)])
         first, self.counts = next(iter(counts.items()), ("", np.zeros(count, np.int64)))
         for name, own in counts.items():
             if (differs := own != self.counts).any():
                 row = int(differs.argmax())
-                raise RowError(row, f"it has {self.counts[row]} {first}, but {own[row]} {name}; each object needs both")
+                remedy = f"each object needs both. If not, give field_kinds={{{name!r}: 'plain'}}"
+                raise RowError(row, f"it has {self.counts[row]} {first}, but {own[row]} {name}; {remedy}")
         starts = starts_of(self.counts)
         self.numbers = Ragged(np.arange(starts[-1]) - starts[:-1].repeat(self.counts), starts)
         self._check_values()
@@ -69,13 +79,19 @@ class Given:
             if name in columns and rules.kind(name) == "person"
         }
 
+    def _only(self, kind: str) -> Ragged | None:
+        names = [name for name, own in self.kinds.items() if own == kind]
+        if len(names) > 1:
+            raise RowError(0, f"{names[0]!r} and {names[1]!r} both hold {kind}, and only one such field can follow")
+        return self.objects[names[0]] if names else None
+
     def _check_values(self) -> None:
-        if (boxes := self.objects.get("boxes")) is not None:
+        if (boxes := self.boxes) is not None:
             corners = boxes.values
             _refuse(~np.isfinite(corners).all(axis=1), boxes, "its box {} is not finite")
             backwards = (corners[:, 2:] < corners[:, :2]).any(axis=1)
             _refuse(backwards, boxes, "its box {} ends before it starts; boxes are x1, y1, x2, y2, not x, y, w, h")
-        if (keypoints := self.objects.get("keypoints")) is not None:
+        if (keypoints := self.keypoints) is not None:
             lost = ~np.isfinite(keypoints.values).all(axis=2) & (keypoints.values[..., 2] != 0)
             _refuse(lost.any(axis=1), keypoints, "one of its keypoints is not finite; give such a one visibility 0")
 

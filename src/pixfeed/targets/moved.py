@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.addresses import address_of
-from pixfeed.columns import Ragged
+from pixfeed.columns import Column, Ragged
 from pixfeed.errors import RowError
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Targets
 from pixfeed.targets.follow import KEPT, OUTSIDE, Moving, follow
 from pixfeed.targets.given import Given
 from pixfeed.targets.skeleton import Skeleton
+from pixfeed.tensors import as_array
 
 _NO_SKELETON = (
     "the steps mirror it, so its left and right keypoints must trade places, and nothing says which they are. Give "
@@ -32,25 +33,59 @@ class Moved:
         self._positions = Ragged(np.arange(given.numbers.starts[-1]), given.numbers.starts).take(self._sources)
         self.starts, count = self._positions.starts, len(self._positions.values)
         self.transforms, self.fates = np.empty((len(self._sources), 3, 3)), np.zeros(count, np.uint8)
-        self._boxes, self._points = self._coordinates("boxes"), self._coordinates("keypoints")
+        self._boxes = self._coordinates(given.boxes)
+        self._points = self._coordinates(given.keypoints)
         point_count = 0 if self._points is None else self._points.shape[1]
         self._point_fates = np.zeros((count, point_count), np.uint8)
-        arrays = self.transforms, self.starts, self.fates, self._boxes, self._points, None, self._point_fates
-        moving = np.array((*(0 if array is None else address_of(array) for array in arrays), 0), Moving.dtype)
-        moving["point_count"] = point_count
-        requests, original = draft.geometry(), draft.original
-        sizes = original.height[self._sources], original.width[self._sources]
-        follow(moving, requests, len(requests), len(self._sources), *sizes)
+        self._draft = draft
+        self._follow(
+            transforms=self.transforms,
+            starts=self.starts,
+            fates=self.fates,
+            boxes=self._boxes,
+            visibilities=np.ones(count),
+            points=self._points,
+            point_count=point_count,
+            point_fates=self._point_fates,
+        )
         if self._boxes is None and self._points is not None:
             labelled = self._points[..., 2] > 0
             self.fates[labelled.any(axis=1) & ~(labelled & (self._point_fates == KEPT)).any(axis=1)] = OUTSIDE
 
-    def _coordinates(self, name: str) -> NDArray[np.float64] | None:
-        return np.ascontiguousarray(self._values(name), np.float64) if name in self._given.objects else None
+    def _follow(self, **fields: NDArray[Any] | int | None) -> None:
+        """Run the kernel, with these fields of a Moving."""
+        moving = np.zeros((), Moving.dtype)
+        for name, value in fields.items():
+            moving[name] = address_of(value) if isinstance(value, np.ndarray) else value or 0
+        requests = self._draft.geometry()
+        original = self._draft.original
+        sizes = original.height[self._sources], original.width[self._sources]
+        follow(moving, requests, len(requests), len(self._sources), *sizes)
 
-    def _values(self, name: str) -> NDArray[Any]:
-        values: NDArray[Any] = self._given.objects[name].values[self._positions.values]
-        return values
+    def _coordinates(self, field: Ragged | None) -> NDArray[np.float64] | None:
+        return None if field is None else np.ascontiguousarray(field.values[self._positions.values], np.float64)
+
+    def points(self, name: str, column: Column, mirrors_pixels: bool) -> list[NDArray[np.float32]]:
+        """Each row's (..., 2) points. Those that are (objects, K, 2) lose the objects that are dropped."""
+        transforms = np.empty_like(self.transforms)
+        self._follow(transforms=transforms, starts=np.zeros_like(self.starts), mirrors_pixels=mirrors_pixels)
+        moved = []
+        for row, (sample, matrix) in enumerate(zip(self._sources.tolist(), transforms, strict=True)):
+            points = as_array(column[sample]).astype(np.float64)
+            points = points.reshape(0, 2) if points.shape == (0,) else points
+            if points.shape[-1:] != (2,):
+                raise RowError(sample, f"its {name} have shape {points.shape}, but points are (..., 2): x and y")
+            fates = self.fates[self.starts[row] : self.starts[row + 1]]
+            if points.ndim == 3 and len(points) == len(fates):
+                points = points[fates == KEPT]
+            projected = points @ matrix[:, :2].T + matrix[:, 2]
+            moved.append((projected[..., :2] / projected[..., 2:]).astype(np.float32))
+        return moved
+
+    def first_to_lose_objects(self) -> int | None:
+        """The first sample of which an object is dropped."""
+        dropped = self.fates != KEPT
+        return int(self._sources[self._positions.owners[dropped.argmax()]]) if dropped.any() else None
 
     @cached_property
     def _determinants(self) -> NDArray[np.float64]:
@@ -60,11 +95,13 @@ class Moved:
 
     def field(self, name: str, skeleton: Skeleton | None) -> NDArray[Any]:
         """An object field for every object, kept or not. A keypoint that has been outside the picture is unlabelled."""
-        if name == "boxes" and self._boxes is not None:
+        kind = self._given.kinds[name]
+        if kind == "boxes" and self._boxes is not None:
             return self._boxes.astype(np.float32)
-        if name == "keypoints":
+        if kind == "keypoints":
             return self._keypoints(self._point_fates != KEPT, skeleton).astype(np.float32)
-        return self._values(name)
+        values: NDArray[Any] = self._given.objects[name].values[self._positions.values]
+        return values
 
     def joints(self, skeleton: Skeleton | None) -> NDArray[np.float64]:
         """Keypoints to paint. Those outside the picture count, but not those that padding has brought back into it."""

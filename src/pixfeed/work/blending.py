@@ -13,13 +13,15 @@ from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
 from pixfeed.randomness import Rng
 from pixfeed.steps.barriers import MixUp
-from pixfeed.targets.rules import LAYERS, Rules
+from pixfeed.targets.rules import GEOMETRY, LAYERS, Rules
+from pixfeed.targets.undeclared import refuse_geometry
 from pixfeed.tensors import is_tensor
 from pixfeed.work.brief import Placed
 from pixfeed.work.canvas import Arrays
 from pixfeed.work.phases import Phases, Task, pieces_of, together
 
 _BYTES_PER_TASK, _BYTES_AT_ONCE = 16 << 20, 1 << 18
+_OTHER_LABEL_NAMES = ("labels", "target", "targets", "class", "cls", "fine_label", "y")
 
 
 def soft_labels(column: Any, class_count: int) -> NDArray[Any]:
@@ -49,14 +51,26 @@ def _paste(images: NDArray[Any], window: tuple[slice, ...]) -> list[RowError]:
     return []
 
 
+def _refuse_unmixable(item: Placed, name: str, fields: Arrays, rules: Rules, sides: tuple[int, ...]) -> None:
+    if rules.kind(name) != "plain" or name == "heatmaps":
+        raise RowError(0, f"{item}: the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic")
+    if name in rules.declared or name in GEOMETRY:
+        return
+    if "label" not in fields and name.lower() in _OTHER_LABEL_NAMES:
+        remedy = f"Call it 'label', or give field_kinds={{{name!r}: 'plain'}}"
+        raise RowError(0, f"{item} mixes the field 'label', and {name!r} would stay unmixed. {remedy}")
+    heights, widths = (np.full(len(fields["image"]), side) for side in sides)
+    refuse_geometry(name, fields[name], heights, widths)
+
+
 def blended(
     item: Placed, rng: Rng, fields: Arrays, rules: Rules, class_count: int, channels_first: bool, device: Device | None
 ) -> Phases[Arrays]:
     images, is_mix_up = fields["image"], isinstance(item.step, MixUp)
     layers = [name for name in fields if rules.kind(name) in LAYERS and not is_mix_up]
-    for name in fields.keys() - layers:
-        if rules.kind(name) != "plain" or name == "heatmaps":
-            raise RowError(0, f"{item}: the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic")
+    sides = images.shape[2:] if channels_first else images.shape[1:3]
+    for name in fields.keys() - {"image", *layers}:
+        _refuse_unmixable(item, name, fields, rules, sides)
     share = float(rng.beta(item.step.alpha)[0])  # type: ignore[attr-defined]
     if is_mix_up and device and is_tensor(images):
         yield from together([partial(mixing.mix, device, images, share)])
@@ -64,7 +78,7 @@ def blended(
         pieces = pieces_of(images[0].size, images.nbytes // _BYTES_PER_TASK + 1)
         yield from together([partial(_mix, images, share, *piece) for piece in pieces])
     else:
-        sides, spans = images.shape[2:] if channels_first else images.shape[1:3], []
+        spans = []
         for side in sides:
             middle, half = int(rng.up_to(side - 1)[0]), int(0.5 * math.sqrt(1 - share) * side)
             spans.append(slice(max(middle - half, 0), min(middle + half, side)))
@@ -78,7 +92,7 @@ def blended(
                 else partial(_paste, array, window)
             )
         yield from together(tasks)
-    if "label" not in fields:
+    if "label" not in fields or "label" in layers:
         return fields
     labels = soft_labels(fields["label"], class_count)
     return fields | {"label": labels * share + np.roll(labels, 1, axis=0) * (1 - share)}

@@ -9,7 +9,7 @@ from functools import cached_property
 from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.pose import PoseTargets
 from pixfeed.steps.views import Views
-from pixfeed.targets.rules import GEOMETRY, LAYERS, SHAPES, Rules
+from pixfeed.targets.rules import GEOMETRY, LAYERS, OBJECTS, POINTS, SHAPES, Rules
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,20 @@ class Placed:
         return replace(self, stream=((self.stream + 1) * 0x9E3779B1 + number + 2**32) % 2**62)
 
     def inner(self, number: int) -> Placed:
-        return Placed(
-            self.step.inner[number], self.variant(number).stream, f"inside {self.place.removeprefix('inside ')}"
-        )
+        steps = self.step.inner
+        stream = self.variant(_stream_number(steps, number)).stream
+        return Placed(steps[number], stream, f"inside {self.place.removeprefix('inside ')}")
 
     def __str__(self) -> str:
         return f"{self.place}, {self.step}"
 
 
+def _stream_number(steps: Sequence[Step], number: int) -> int:
+    return sum(step.takes_stream for step in steps[:number])
+
+
 def placed(steps: Sequence[Step]) -> tuple[Placed, ...]:
-    return tuple(Placed(step, number, f"steps[{number}]") for number, step in enumerate(steps))
+    return tuple(Placed(step, _stream_number(steps, number), f"steps[{number}]") for number, step in enumerate(steps))
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,12 @@ class Brief:
         needs = [name for step in steps if not step.makes or step is self.painter for name in step.needs]
         names = {*self.names} - {*(self.painter.makes if self.painter else ())}
         names |= {name for name in needs if self.rules.kind(name) != "plain"}
+        names |= {name for name in available if self.rules.kind(name) in SHAPES and self.rules.kind(name) in needs}
         if self.painter and {"weights", "label", "mask"}.isdisjoint(self.names):
             names.discard("mask")
-        if any(self.rules.kind(name) == "object" for name in names):
-            names |= {*[name for name in SHAPES if name in available and self.rules.kind(name) == "object"][:1]}
+        if any(self.rules.kind(name) in (*OBJECTS, *POINTS) for name in names):
+            shapes = [name for kind in SHAPES if (name := self.rules.named(kind, available))]
+            names.update(shapes[:1])
         if "person_height" in names and self.rules.kind("person_center") == "person":
             names.add("person_center")
         return [name for name in available if name in names]

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import RowError
-from pixfeed.plan.draft import ALL, Draft
-from pixfeed.plan.primitives import Branch, Images, Targets
+from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
+from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
 from pixfeed.randomness import Rng
 from pixfeed.targets.given import Given
 from pixfeed.targets.moved import Moved
 from pixfeed.work.brief import Placed
+
+_PRIMITIVES = get_args(Primitive)
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,11 @@ class Chance:
     """All that a job's draws depend on."""
 
     seed: int
-    epoch: int
+    pass_number: int
     positions: NDArray[np.int64]  # the samples' places in the pass's order
 
     def rng(self, placed: Placed, copies: int = 1, rows: NDArray[np.int64] | None = None) -> Rng:
-        return Rng(self.seed, self.epoch, placed.stream, self.positions, copies, rows)
+        return Rng(self.seed, self.pass_number, placed.stream, self.positions, copies, rows)
 
 
 def _targets(given: Given, draft: Draft, rows: NDArray[np.int64] | None) -> Targets:
@@ -35,6 +38,15 @@ def _targets(given: Given, draft: Draft, rows: NDArray[np.int64] | None) -> Targ
     return Targets(None if boxes is None else boxes.take(rows), None if people is None else people[rows])
 
 
+def _check_primitives(placed: Placed, primitives: Any, given: Given | None) -> None:
+    if not isinstance(primitives, list | tuple) or not all(isinstance(one, _PRIMITIVES) for one in primitives):
+        names = ", ".join(kind.__name__ for kind in _PRIMITIVES)
+        raise TypeError(f"{placed}: draw must return a list of primitives ({names}), and gave {primitives!r}")
+    filters = any(isinstance(one, KeepObjects) for one in primitives)
+    if filters and given and given.boxes is None and given.counts.any():
+        raise RowError(0, "it judges objects by their boxes, and there are none")
+
+
 def _draw(draft: Draft, placed: Placed, chance: Chance, given: Given | None, rows: NDArray[np.int64] | None) -> None:
     images, branches = draft.images(ALL if rows is None else rows), []
     images = images if given is None else replace(images, targets=lambda: _targets(given, draft, rows))
@@ -43,8 +55,9 @@ def _draw(draft: Draft, placed: Placed, chance: Chance, given: Given | None, row
             primitives = placed.step.draw(chance.rng(placed, draft.copies, rows), images)
         except RowError as error:
             raise error if rows is None else RowError(int(rows[error.row]), str(error)) from None
+        _check_primitives(placed, primitives, given)
         for primitive in primitives:
-            draft.add(primitive, ALL if rows is None else rows)
+            draft.add(primitive, ALL if rows is None else rows, placed.step.conventions or OWN_CONVENTIONS)
             branches += [primitive] if isinstance(primitive, Branch) else []
     except RowError as error:
         raise RowError(error.row // draft.copies, f"{placed}: {error}") from None

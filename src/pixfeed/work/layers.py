@@ -1,6 +1,9 @@
 """Masks, and other fields that cover the image: they go through its geometric operations and no others."""
 
+import math
 from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +12,19 @@ from numpy.typing import NDArray
 from pixfeed.addresses import address_of
 from pixfeed.columns import Column, Lazy, Picked
 from pixfeed.cpu.backend import Execution
+from pixfeed.cpu.ranges import check_ranges
 from pixfeed.errors import RowError
 from pixfeed.plan.draft import Draft
+from pixfeed.plan.primitives import Images
 from pixfeed.plan.room import Block, Room
 from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import PIXEL_TYPES, InStack, Pending, is_dense
 from pixfeed.targets.follow import KEPT, OUTSIDE
+from pixfeed.targets.mask_fill import fill_for
 from pixfeed.targets.moved import Moved
+from pixfeed.targets.rules import Rules
+from pixfeed.tensors import as_array
 from pixfeed.work.canvas import Arrays, Canvas
 
 _SECONDS_TO_READ = 1.5e-9  # a pixel of a lazy mask
@@ -25,10 +33,14 @@ _SECONDS_TO_READ = 1.5e-9  # a pixel of a lazy mask
 class _Follower(Canvas):
     """Fetches each sample's array on the worker, just before its rows run."""
 
-    def __init__(self, name: str, column: Column, draft: Draft, plan: Plan) -> None:
-        self._name, self._column, self._images, self._plan = name, column, draft.original, plan
-        pending = Pending(self._images.height, self._images.width, plan.channels, plan.dtype)
-        self._execution = Execution([plan], Inputs(pending, False))
+    def __init__(self, name: str, column: Column, draft: Draft, plan: Plan, channels: int, dtype: str) -> None:
+        self._name = name
+        self._column = column
+        self._images = draft.original
+        self._plan = plan
+        self._execution = Execution(
+            [plan], Inputs(Pending(self._images.height, self._images.width, channels, dtype), False)
+        )
 
     @abstractmethod
     def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]: ...
@@ -37,7 +49,7 @@ class _Follower(Canvas):
         errors = []
         for sample in range(first, end):
             try:
-                errors += self._run_one(sample, np.asarray(self._column[sample]))
+                errors += self._run_one(sample, as_array(self._column[sample]))
             except ValueError as error:
                 errors.append(RowError(sample, str(error)))
                 errors[-1].__cause__ = error.__cause__
@@ -56,11 +68,27 @@ class _Follower(Canvas):
         return self._execution.costs() + reading + 2e-5
 
 
+def _with_channels_last(column: Column, images: Images) -> Column:
+    """Layers that are (C, H, W), as tensors are, become (H, W, C). Their image's size tells which they are."""
+    if isinstance(column, Lazy):
+        return column
+
+    def is_channels_first(row: int, shape: tuple[int, ...]) -> bool:
+        size = (images.height[row], images.width[row])
+        return len(shape) == 3 and shape[1:] == size and shape[:2] != size
+
+    if isinstance(column, Picked):
+        is_first = is_channels_first(0, column.stack.shape[1:])
+        return Picked(np.moveaxis(column.stack, 1, 3), column.rows) if is_first else column
+    arrays = [as_array(column[row]) for row in range(len(column))]
+    return [np.moveaxis(one, 0, 2) if is_channels_first(row, one.shape) else one for row, one in enumerate(arrays)]
+
+
 def _form(name: str, column: Column) -> tuple[np.dtype[Any], tuple[int, ...]]:
     """The type that holds every sample's values, and the shape of one pixel."""
     if isinstance(column, Lazy):
         return np.dtype(column.dtype), ()
-    arrays = [np.asarray(column[row]) for row in range(len(column) if isinstance(column, list) else 1)]
+    arrays = [column[row] for row in range(len(column) if isinstance(column, list) else 1)]
     for row, array in enumerate(arrays):
         if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or 0 in array.shape:
             raise RowError(
@@ -71,25 +99,52 @@ def _form(name: str, column: Column) -> tuple[np.dtype[Any], tuple[int, ...]]:
     return np.result_type(*{array.dtype for array in arrays}).newbyteorder("="), arrays[0].shape[2:]
 
 
-def _mask_fill(name: str, fill: int, dtype: np.dtype[Any], draft: Draft) -> NDArray[Any]:
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= fill <= np.iinfo(dtype).max:
-        if draft.may_fill:
-            raise RowError(0, f"its {name} is {dtype}, which cannot hold mask_fill={fill}")
-        fill = 0
-    return np.array(fill == 1 if dtype.kind == "b" else fill, dtype)
+class Photo(_Follower):
+    """A further image of the same size and type. It runs the image's own plan, so it takes every step."""
+
+    def __init__(self, name: str, column: Column, draft: Draft, plan: Plan) -> None:
+        images = draft.original
+        column = _with_channels_last(column, images)
+        dtype, pixel = _form(name, column)
+        if (pixel or (1,), dtype.name) != ((images.channels,), images.dtype):
+            found = f"{(pixel or (1,))[0]} channels of {dtype.name}, and the image {images.channels} of {images.dtype}"
+            raise RowError(
+                0, f"its {name} has {found}; to take only the geometry, give field_kinds={{{name!r}: 'image'}}"
+            )
+        super().__init__(name, column, draft, plan, images.channels, images.dtype)
+
+    def allocate(self, block: Block, room: Room) -> Arrays:
+        return {self._name: self._execution.output(0, block, replace(room, for_torch=False))}
+
+    def _run_one(self, sample: int, values: NDArray[Any]) -> list[RowError]:
+        self._check_size(sample, values.shape[:2], values.shape)
+        with self._execution.inputs.pointed_at(sample, np.ascontiguousarray(np.atleast_3d(values))):
+            check_ranges([self._plan], self._execution.inputs, sample, sample + 1)
+            return self._execution.run(sample, sample + 1)
 
 
 class Layer(_Follower):
     """A mask of any type moves as its bytes. Other layers are interpolated, in a pixel type or else as float32."""
 
-    def __init__(self, name: str, column: Column, draft: Draft, kind: str, mask_fill: int) -> None:
+    def __init__(self, name: str, column: Column, draft: Draft, rules: Rules, weights_loss: bool = False) -> None:
+        column = _with_channels_last(column, draft.original)
+        self._name = name
+        self._column = column
+        self._rules = rules
+        self._weights_loss = weights_loss
         self._dtype, self._pixel = _form(name, column)
-        self._as_bytes, channels = kind != "image", int(np.prod(self._pixel))
+        self._as_bytes = rules.kind(name) != "image"
         if not (self._as_bytes or self._dtype.name in PIXEL_TYPES):
             self._dtype = np.dtype(np.float32)
-        self._fill = _mask_fill(name, mask_fill if kind == "mask" else 0, self._dtype, draft)
-        fill = self._elements(np.full((1, 1, channels), self._fill))
-        super().__init__(name, column, draft, draft.layer_plan(fill.dtype.name, fill.ravel().tolist(), self._as_bytes))
+        channels = math.prod(self._pixel)
+        elements = self._elements(np.zeros(channels, self._dtype))
+
+        def fill_by_channel(of_step: float | None) -> list[float]:
+            values: list[float] = self._elements(np.full(channels, self._fill(of_step))).tolist()
+            return values
+
+        plan = draft.layer_plan(elements.dtype.name, len(elements), fill_by_channel, nearest=self._as_bytes)
+        super().__init__(name, column, draft, plan, plan.channels, plan.dtype)
         self._stacked = (
             isinstance(column, Picked) and column.stack.dtype == self._dtype and column.stack.flags.c_contiguous
         )
@@ -102,6 +157,26 @@ class Layer(_Follower):
                 self._execution = Execution([self._plan], Inputs(InStack(stack, column.rows), False))
         self.addresses = np.zeros(len(self._plan.rows), np.int64)
 
+    def _fill(self, of_step: float | None = None) -> NDArray[Any]:
+        """The user's fill, or else the step's, or else the one that suits such masks."""
+        rules = self._rules
+        fill: float | None = 0 if rules.kind(self._name) != "mask" else rules.mask_fill
+        fill = of_step if fill is None else fill
+        fill = self._suitable_fill if fill is None else fill
+        if self._dtype.kind in "iu" and not np.iinfo(self._dtype).min <= fill <= np.iinfo(self._dtype).max:
+            raise RowError(0, f"its {self._name} is {self._dtype}, which cannot hold mask_fill={fill}")
+        return np.array(fill == 1 if self._dtype.kind == "b" else fill).astype(self._dtype)
+
+    @cached_property
+    def _suitable_fill(self) -> int:
+        if self._dtype.kind not in "iu":
+            return 0
+        if self._weights_loss:
+            return 255
+        if self._rules.usual_mask_fill:
+            return self._rules.usual_mask_fill(self._name, self._rules.maps_passed)
+        return fill_for(self._column[row] for row in range(len(self._column)))
+
     def _elements(self, values: NDArray[Any]) -> NDArray[Any]:
         """(..., C) values as the kernels see them."""
         if not self._as_bytes or values.itemsize == 1:
@@ -111,7 +186,7 @@ class Layer(_Follower):
     def allocate(self, block: Block, room: Room) -> Arrays:
         out = room.empty((block.end - block.first, block.height, block.width, *self._pixel), self._dtype)
         if block.padded:
-            out[...] = self._fill
+            out[...] = self._fill()
         self._execution.aim(block.first, self._elements(out.reshape(*out.shape[:3], -1)))
         self.addresses[block.first : block.end] = address_of(out) + out.strides[0] * np.arange(len(out))
         return {self._name: np.moveaxis(out, 3, 1) if self._pixel and room.channels_first else out}
@@ -133,9 +208,10 @@ class Layer(_Follower):
 class InstanceMasks(_Follower):
     """A sample's masks move as the channels of one picture. With `decides`, an object goes when its mask does."""
 
-    def __init__(self, column: Column, draft: Draft, moved: Moved, decides: bool) -> None:
+    def __init__(self, name: str, column: Column, draft: Draft, moved: Moved, decides: bool) -> None:
         most = max(int(np.diff(moved.starts).max()), 1)
-        super().__init__("instance_masks", column, draft, draft.layer_plan("uint8", [0] * most, True, mirrors=False))
+        plan = draft.layer_plan("uint8", most, lambda _: [0] * most, nearest=True, mirrors=False)
+        super().__init__(name, column, draft, plan, most, "uint8")
         self._moved, self._decides = moved, decides
         self._blocks: dict[int, tuple[Block, list[Any]]] = {}
 

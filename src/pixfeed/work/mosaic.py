@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.randomness import Rng
 from pixfeed.steps.barriers import Mosaic
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import fill_values, height_and_width
-from pixfeed.targets.rules import LAYERS, Rules
+from pixfeed.targets.rules import LAYERS, OBJECTS, POINTS, Rules
+from pixfeed.targets.undeclared import refuse_per_object
 from pixfeed.work.canvas import Arrays
 
 _BELOW, _RIGHT = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
@@ -39,6 +41,17 @@ class Quarters(Step):
         return str(self.mosaic)
 
 
+def refuse_unjoinable(fields: Arrays, rules: Rules) -> None:
+    """Refuse the fields that would stay the top left image's, but should be all four images'."""
+    objects = next((name for name in fields if rules.kind(name) in OBJECTS), None)
+    counts = np.array([len(own) for own in fields[objects]]) if objects else np.zeros(0, np.int64)
+    for name, column in fields.items():
+        if rules.kind(name) in POINTS:
+            raise RowError(0, f"Mosaic cannot join the points in {name!r}; give them as keypoints")
+        if counts.any() and name != "image" and rules.kind(name) == "plain" and name not in rules.declared:
+            refuse_per_object(name, column, counts, 0)
+
+
 def in_fours(fields: Arrays) -> Arrays:
     """Each sample, followed by the next three."""
     count = len(fields["image"])
@@ -63,17 +76,17 @@ def joined(quarters: Arrays, sample: int, rules: Rules) -> dict[str, Any]:
             result[name] = np.empty((top + bottom, left + right, *parts[0].shape[2:]), parts[0].dtype)
             for place, part in zip(places, parts, strict=True):
                 result[name][place] = part
-        elif name == "instance_masks":
+        elif rules.kind(name) == "instance_masks":
             result[name] = masks = np.zeros(
                 (sum(map(len, parts)), top + bottom, left + right), max(parts, key=len).dtype
             )
             for place, part in zip(places, parts, strict=True):
                 masks[: len(part), *place], masks = part, masks[len(part) :]
-        elif rules.kind(name) == "object":
+        elif rules.kind(name) in OBJECTS:
             result[name] = np.concatenate(parts)
             shifts = np.stack([_RIGHT * left, _BELOW * top], axis=1).repeat(list(map(len, parts)), axis=0)
-            if name == "boxes":
+            if rules.kind(name) == "boxes":
                 result[name] += np.tile(shifts, 2)
-            elif name == "keypoints":
+            elif rules.kind(name) == "keypoints":
                 result[name][..., :2] += shifts[:, None]
     return result

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import pairwise
 from typing import TypeAlias, TypeVar
 
-from pixfeed.cancelling import stop_if_cancelled
-from pixfeed.errors import RowError
+from pixfeed.errors import FieldsAsked, FieldsMissing, RowError
+from pixfeed.threads import stop_if_cancelled
 
 Result = TypeVar("Result")
 Task: TypeAlias = Callable[[], list[RowError]]
@@ -16,23 +16,31 @@ Phases: TypeAlias = Generator[list[Task], list[RowError], Result]
 def together(tasks: list[Task]) -> Phases[None]:
     """One phase, which raises the error of the first sample that fails."""
     if errors := (yield tasks):
-        raise min(errors, key=lambda error: error.row)
+        first = min(errors, key=lambda error: error.row)
+        first.others = [error for error in errors if error is not first]
+        raise first
 
 
-def for_each(function: Callable[[int], Result], count: int, pieces: int, context: str = "") -> Phases[list[Result]]:
+def for_each(
+    function: Callable[[int], Result], count: int, pieces: int, context: str = "", finds_all_errors: bool = False
+) -> Phases[list[Result]]:
     """One phase that calls a function with each sample's number. Whatever it raises is that sample's error."""
     results: dict[int, Result] = {}
 
     def run(first: int, end: int) -> list[RowError]:
+        failures: list[RowError] = []
         for row in range(first, end):
             stop_if_cancelled()
             try:
                 results[row] = function(row)
+            except FieldsAsked:
+                return [FieldsMissing(row)]
             except Exception as error:
-                failure = RowError(row, f"{context}{type(error).__name__}: {error}")
-                failure.__cause__ = error
-                return [failure]
-        return []
+                failures.append(RowError(row, f"{context}{type(error).__name__}: {error}"))
+                failures[-1].__cause__ = error
+                if not finds_all_errors:
+                    break
+        return failures
 
     yield from together([partial(run, *piece) for piece in pieces_of(count, pieces)])
     return [results[row] for row in range(count)]

@@ -32,6 +32,8 @@ class Route:
     """`first` can be planned ahead, for many batches at once. `rest` starts at a barrier, and is done batch by batch.
 
     `available` names the samples' fields. With a `class_count`, labels end up as probabilities.
+    A `Map` gets every field, but instance masks cost more than all the rest. If nothing else needs them, they are
+    `deferred` until a Map asks for them.
     """
 
     def __init__(
@@ -43,15 +45,24 @@ class Route:
         class_count: int = 0,
     ) -> None:
         self.whole = self.first = Brief(placed(steps), rules, names)
+        self.available = available
+        self.class_count = class_count
+        self.deferred: tuple[str, ...] = ()
         cut = next((n for n, item in enumerate(self.whole.steps) if _holds_barrier(item)), len(steps))
-        self.rest, self.class_count = self.whole.steps[cut:], class_count
-        if self.rest:
-            needed = (
-                available if steps_of(Map, steps) else replace(self.whole, names=("image", *names)).needed(available)
-            )
-            made: list[str] = [name for name in ("image_id", "source_size", "transform") if name in names]
-            made += [name for step in steps[:cut] for name in step.makes]
-            self.first = Brief(self.whole.steps[:cut], rules, tuple(dict.fromkeys(("image", "index", *needed, *made))))
+        self.rest = self.whole.steps[cut:]
+        if not self.rest:
+            return
+        needed = replace(self.whole, names=("image", *names)).needed(available)
+        if steps_of(Map, steps):
+            self.deferred = tuple(n for n in available if rules.kind(n) == "instance_masks" and n not in needed)
+            needed = [name for name in available if name not in self.deferred]
+        made: list[str] = [name for name in ("image_id", "source_size", "transform") if name in names]
+        made += [name for step in steps[:cut] for name in step.makes]
+        self.first = Brief(self.whole.steps[:cut], rules, tuple(dict.fromkeys(("image", "index", *needed, *made))))
+
+    def make_deferred(self) -> None:
+        """From now on."""
+        self.first = replace(self.first, names=tuple(dict.fromkeys((*self.first.names, *self.deferred))))
 
     def chosen(self, chance: Chance, images: Images) -> list[Placed]:
         """The rest, with each choice that holds a barrier made once, by the batch's first position."""

@@ -10,21 +10,22 @@ from pixfeed.columns import Column
 from pixfeed.errors import RowError, SizesDiffer
 from pixfeed.plan.room import Room
 from pixfeed.reading.inputs import Inputs
+from pixfeed.reading.objects import located
+from pixfeed.sources.base import Source
 from pixfeed.work.drawing import Chance
 from pixfeed.work.phases import run_here
 from pixfeed.work.route import Route
 from pixfeed.work.trip import Stage, Trip
 from pixfeed.work.work import Work
 
-_FIRST = np.zeros(1, np.int64)
 _ROOM = Room()
+_UNSEEDED = Chance(0, 0, np.zeros(1, np.int64))
 
 
 def run_single(
-    route: Route, inputs: Inputs, columns: Mapping[str, Column], seed: int = 0
+    route: Route, inputs: Inputs, columns: Mapping[str, Column], chance: Chance = _UNSEEDED
 ) -> tuple[dict[str, Any], Counter[str] | None]:
     """The wanted fields, and how many objects were dropped. Raises RowError."""
-    chance = Chance(seed, 0, _FIRST)
     work = Work(route.first, inputs, columns, chance, nested=True)
     try:
         if route.rest:
@@ -41,3 +42,17 @@ def run_single(
     return {
         name: own[0] if work.is_shared(name) else [view[0] for view in own] for name, own in fields.items()
     }, dropped
+
+
+def run_on_source(source: Source, index: int, route: Route, exif: bool | None) -> dict[str, Any]:
+    """The wanted fields of one of a source's samples. Raises RowError, or SampleError if it cannot be fetched."""
+    indices = np.array([index])
+    columns: dict[str, Column] = {"index": indices} if route.rest else {}
+    if source.is_fetched:
+        sample = source[index]
+        inputs = Inputs(located([sample.pop("image")], exif), exif)
+        columns |= {name: [sample[name]] for name in route.first.needed(sample)}
+    else:
+        inputs = Inputs(source.locate(indices), exif)
+        columns |= source.fields(route.first.needed(source.field_names), indices, inputs.images)
+    return run_single(route, inputs, columns)[0]

@@ -1,18 +1,17 @@
 """A Pipeline's short way for bare arrays.
 
-It draws plans ahead where it can: one costs more than a small image, and many cost little more.
+Planning one call costs more than working on a small image, and planning many costs little more than one. So for each
+shape of image that keeps coming, the plans for the next calls are drawn ahead, in lots. They are the very plans that
+those calls would have drawn.
 """
 
-import os
-import secrets
-import weakref
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.cpu.backend import Execution
+from pixfeed.cpu.ranges import check_ranges
 from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import RowError
 from pixfeed.reading.inputs import Inputs
@@ -20,86 +19,87 @@ from pixfeed.stored import Pending, checked_pixels
 from pixfeed.work.brief import Placed
 from pixfeed.work.drawing import Chance, draw
 
-_MOST = 512  # plans at once; more as the same kind of image keeps coming
-_MOST_KINDS = 32
+_MOST_PLANS = 512
+_MOST_SHAPES = 32
+_RARE = 64  # calls; plans are not drawn ahead for a shape that stays away so long
 _LARGE = 1 << 22  # values; a thread may have scratch memory to give back after so many
 
 
-_stocks: "weakref.WeakSet[Stock]" = weakref.WeakSet()
-
-
 class _Lot(NamedTuple):
-    size: int
-    rows: Iterator[tuple[int, tuple[int, ...], bool]] = iter(())  # number, output shape, and whether it is large
+    """Plans for one shape of image, for each of the calls from number `first` on."""
+
+    first: int
+    outputs: list[tuple[tuple[int, ...], bool]]  # each plan's shape, and whether it or the image is large
     execution: Execution | None = None
     dtype: Any = None
+    checks_range: bool = False
 
 
-def _forget_all() -> None:
-    """A forked child must not repeat its parent's draws."""
-    for stock in _stocks:
-        stock.lots.clear()
-
-
-os.register_at_fork(after_in_child=_forget_all)
-
-
-def _lay_out(width: Any, channels: int, table: NDArray[np.void]) -> None:
-    table["channels"], table["row_pitch"], table["pixel_pitch"], table["plane_pitch"] = (
-        channels,
-        width * channels,
-        channels,
-        1,
-    )
-
-
-def _made(image: NDArray[Any], lot: _Lot, number: int, shape: tuple[int, ...], is_large: bool) -> NDArray[Any] | None:
-    out = np.empty(shape, lot.dtype)
-    return out if lot.execution and lot.execution.run_alone(number, image, out, is_large) else None
+def _lay_out(width: Any, channels: int, pictures: NDArray[np.void]) -> None:
+    pictures["channels"] = channels
+    pictures["row_pitch"] = width * channels
+    pictures["pixel_pitch"] = channels
+    pictures["plane_pitch"] = 1
 
 
 class Stock:
-    """Threads may share it: each plan is taken by one step of a list's iterator."""
+    """Threads may share it, since each call has a number of its own, and so a plan of its own."""
 
-    def __init__(self, steps: tuple[Placed, ...]) -> None:
+    def __init__(self, steps: tuple[Placed, ...], seed: int, stream: int) -> None:
         self._steps = steps
-        self.lots: dict[tuple[tuple[int, ...], np.dtype[Any]], _Lot] = {}
-        _stocks.add(self)
+        self._seed = seed
+        self._stream = stream
+        self._lots: dict[tuple[tuple[int, ...], np.dtype[Any]], _Lot] = {}
 
-    def run(self, image: NDArray[Any]) -> NDArray[Any] | None:
-        """The steps on a C-contiguous array, with fresh draws; or None, if no plan is ready for its kind."""
-        lot = self.lots.get(key := (image.shape, image.dtype))
-        if lot is None or (row := next(lot.rows, None)) is None:
-            if len(self.lots) > _MOST_KINDS:
-                # Sizes that keep coming have the largest lots, and rare ones must not push those out.
-                self.lots = dict(sorted(self.lots.copy().items(), key=lambda kind: -kind[1].size)[: _MOST_KINDS // 2])
-            count = min(4 * lot.size, _MOST) if lot else 0
-            lot = self.lots[key] = self._drawn(image, count, secrets.randbits(63)) if count else _Lot(1)
-            row = next(lot.rows, None)
-        return row and _made(image, lot, *row)
+    def run(self, image: NDArray[Any], call: int) -> NDArray[Any] | None:
+        """The steps on a C-contiguous array; or None if the caller must take the long way, which explains failures."""
+        key = (image.shape, image.dtype)
+        lot = self._lots.get(key)
+        if lot is None or not 0 <= call - lot.first < len(lot.outputs):
+            if len(self._lots) > _MOST_SHAPES:
+                # Shapes that keep coming have the largest lots, and rare ones must not push those out.
+                largest = sorted(self._lots.copy().items(), key=lambda entry: -len(entry[1].outputs))
+                self._lots = dict(largest[: _MOST_SHAPES // 2])
+            lot = self._lots[key] = self._drawn(image, call, self._next_size(lot, call))
+        first, outputs, execution, dtype, checks_range = lot
+        if execution is None:
+            return None
+        shape, is_large = outputs[call - first]
+        out = np.empty(shape, dtype)
+        if not execution.run_alone(call - first, image, out, is_large):
+            return None
+        if checks_range:
+            try:
+                check_ranges(execution.plans, execution.inputs, call - first, call - first + 1)
+            except RowError:
+                return None
+        return out
 
-    def run_seeded(self, image: NDArray[Any], seed: int) -> NDArray[Any] | None:
-        """The same with a plan of its own; or None, if the caller must take the long way, which explains failures."""
-        row = next((lot := self._drawn(image, 1, seed)).rows, None)
-        return row and _made(image, lot, *row)
+    @staticmethod
+    def _next_size(last: _Lot | None, call: int) -> int:
+        if last is None or last.execution is None or call - last.first - len(last.outputs) > _RARE:
+            return 1
+        return max(min(8 * len(last.outputs), _MOST_PLANS // last.execution.plans[0].copies), 1)
 
-    def _drawn(self, image: NDArray[Any], count: int, seed: int) -> _Lot:
+    def _drawn(self, image: NDArray[Any], first: int, count: int) -> _Lot:
         height, width, channels = checked_pixels("the image", image, "HWC").shape
         heights, widths = np.array([[height] * count, [width] * count])
         inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__), False)
+        no_plan = _Lot(first, [((), False)])
         try:
-            plan = draw(self._steps, inputs.images, Chance(seed, 0, np.arange(count))).finish()
+            plan = draw(self._steps, inputs.images, Chance(self._seed, self._stream, first + np.arange(count))).finish()
         except RowError:
-            return _Lot(1)
+            return no_plan
         sizes = list(zip(plan.height.tolist(), plan.width.tolist(), strict=True))
         firsts = sizes[:: plan.copies]
         if not image.dtype.isnative or any(sizes[copy :: plan.copies] != firsts for copy in range(1, plan.copies)):
-            return _Lot(1)
-        execution, leading = Execution([plan], inputs), () if plan.grouping == "single" else (plan.copies,)
+            return no_plan
+        execution = Execution([plan], inputs)
         _lay_out(width, channels, inputs.table["picture"])
         _lay_out(plan.width, plan.channels, execution.targets[0])
-        rows = [
-            (number, (*leading, h, w, plan.channels), max(h * w * channels, image.size) > _LARGE)
-            for number, (h, w) in enumerate(firsts)
-        ]
-        return _Lot(min(count, _MOST // plan.copies // 4 + 1), iter(rows), execution, numpy_dtype(plan.dtype))
+        leading = () if plan.grouping == "single" else (plan.copies,)
+        output_of = {
+            (h, w): ((*leading, h, w, plan.channels), max(h * w * channels, image.size) > _LARGE)
+            for h, w in set(firsts)
+        }
+        return _Lot(first, [output_of[size] for size in firsts], execution, numpy_dtype(plan.dtype), bool(plan.expects))

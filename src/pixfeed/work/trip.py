@@ -1,7 +1,7 @@
 """Take one batch through a route's barriers. After each, the next steps are planned on the pixels that it leaves."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -11,22 +11,25 @@ import numpy as np
 
 from pixfeed.columns import stacked
 from pixfeed.cuda.device import Device
-from pixfeed.errors import RowError, SizesDiffer
+from pixfeed.errors import FieldsMissing, RowError, SizesDiffer
 from pixfeed.plan.primitives import LARGEST, Convert
 from pixfeed.plan.room import Room
 from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
-from pixfeed.reading.objects import located, plain_image
+from pixfeed.reading.objects import located
 from pixfeed.steps.barriers import Blend, Map, Mosaic
 from pixfeed.steps.base import Barrier
 from pixfeed.steps.options import low_and_high
 from pixfeed.stored import InStack, OnDevice, Stored
+from pixfeed.targets.inference import inferred_kinds
+from pixfeed.targets.rules import GEOMETRY, OBJECTS
 from pixfeed.tensors import is_tensor
 from pixfeed.work.blending import blended, soft_labels
 from pixfeed.work.brief import Brief, Placed
 from pixfeed.work.canvas import Arrays
 from pixfeed.work.drawing import Chance
-from pixfeed.work.mosaic import Quarters, in_fours, joined
+from pixfeed.work.mapping import MapCall
+from pixfeed.work.mosaic import Quarters, in_fours, joined, refuse_unjoinable
 from pixfeed.work.phases import Phases, for_each, together
 from pixfeed.work.route import Route, needs_host
 from pixfeed.work.work import Work, chunks_of
@@ -53,21 +56,37 @@ class Trip:
     chance: Chance  # for the batch's samples
     room: Room  # for the finished batch
     threads: int = 1
-    exif: bool = True
+    exif: bool | None = None
     device: Device | None = None
+    finds_all_errors: bool = False  # or else users' code stops at the first
+    has_default_fields: bool = False  # whether the batch gets whatever the samples have, and not what the user named
     is_single: bool = False  # whether it is a Pipeline's one sample, whose fields stay as they are given
     dropped: Counter[str] = field(default_factory=Counter)
 
-    def from_items(self, fetch: Callable[[int], dict[str, Any]]) -> Phases[tuple[Arrays, Work]]:
+    def __post_init__(self) -> None:
+        self._rules = self.route.whole.rules
+        self._deferred: list[str] = []
+
+    def from_items(self, fetch: Callable[[int], dict[str, Any]], indices: Sequence[int]) -> Phases[tuple[Arrays, Work]]:
         """Start with samples that Python code gives."""
-        samples = yield from for_each(fetch, len(self.chance.positions), _PIECES_PER_THREAD * self.threads)
-        fields, brief = self._as_fields(samples, {}), self.route.first
+        samples = yield from self._for_each(lambda row: fetch(indices[row]))
+        brief = self.route.first
+        wanted = [name for name in brief.names if name not in ("image", *GEOMETRY)]
+        for sample, index in zip(samples, indices, strict=True):
+            for name in ("index", "image_id"):
+                if name in wanted:
+                    sample.setdefault(name, index)
+        fields = self._as_fields(samples, {}, wanted)
+        names = (*brief.names, *(fields if self.has_default_fields or self.route.rest else ()))
+        names = tuple(name for name in dict.fromkeys(names) if name in brief.names or name not in self.route.deferred)
+        brief = Brief(brief.steps, self._rules, names)
         kept = {name: fields[name] for name in ("image", *brief.needed(fields))}
         return (yield from self.phases(self._stage(brief, kept, self.route.whole.steps)))
 
     def phases(self, stage: Stage) -> Phases[tuple[Arrays, Work]]:
         """The finished fields, and the work that last wrote them."""
         route, steps = self.route, self.route.chosen(self.chance, stage.work.inputs.images)
+        self._deferred = [name for name in route.deferred if name not in stage.work.names]
         while True:
             barrier = steps.pop(0) if steps and isinstance(steps[0].step, Barrier) else None
             blends = barrier is not None and isinstance(barrier.step, Blend)
@@ -86,13 +105,19 @@ class Trip:
             del steps[: len(following)]
             stage = self._stage(self._brief(following, fields), fields, [*following, *steps], plan)
 
+    def _for_each(self, function: Callable[[int], Any], context: str = "") -> Phases[list[Any]]:
+        """Users' code, for each sample."""
+        pieces = _PIECES_PER_THREAD * self.threads
+        return for_each(function, len(self.chance.positions), pieces, context, self.finds_all_errors)
+
     def _brief(self, steps: Sequence[Placed], fields: Arrays) -> Brief:
-        made = [name for item in steps for name in item.step.makes]
-        return Brief(
-            tuple(steps),
-            self.route.whole.rules,
-            tuple(dict.fromkeys((*fields, *made, *["image_size"] * ("image_size" in self.route.whole.names)))),
-        )
+        names = [*fields, *(name for item in steps for name in item.step.makes)]
+        if "image_size" in self.route.whole.names:
+            names.append("image_size")
+        rules = self._rules
+        if pose_step := self.route.whole.pose_step:  # its maps get a clearer refusal than other fields
+            rules = replace(rules, declared={**rules.declared, **dict.fromkeys(pose_step.makes, "plain")})
+        return Brief(tuple(steps), rules, tuple(dict.fromkeys(names)))
 
     def _stage(
         self, brief: Brief, fields: Arrays, ahead: Sequence[Placed], before: Plan | None = None, copies: int = 1
@@ -108,15 +133,11 @@ class Trip:
             inputs.images = replace(
                 inputs.images, white=before.white, shade=Convert(before.dtype, before.gain, before.bias)
             )
-        columns = {name: column for name, column in fields.items() if name not in ("image", "image_size")}
-        work = Work(
-            brief,
-            inputs,
-            columns,
-            replace(self.chance, positions=self.chance.positions.repeat(copies)),
-            self.is_single,
-            device,
-        )
+        is_size_ours = "image_size" in self.route.whole.names and "image_size" not in self.route.available
+        remade = ("image", "image_size") if is_size_ours else ("image",)
+        columns = {name: column for name, column in fields.items() if name not in remade}
+        chance = replace(self.chance, positions=self.chance.positions.repeat(copies))
+        work = Work(brief, inputs, columns, chance, self.is_single, device)
         if self.route.whole.pose_step and "heatmaps" in columns and any(view.moves_pixels for view in work.views):
             raise RowError(0, "its pose maps would not follow the later steps; put PoseTargets last")
         return Stage(work, 0, count, work.run)
@@ -137,49 +158,56 @@ class Trip:
         return work.collect(first, end, made)
 
     def _cross(self, item: Placed, fields: Arrays, plan: Plan, room: Room) -> Phases[Arrays]:
-        step, rules, count = item.step, self.route.whole.rules, len(fields["image"])
+        step = item.step
         if isinstance(step, Map):
-            call = partial(_mapped, step, fields, self.chance.rng(item).generators())
-            return self._as_fields(
-                (yield from for_each(call, count, _PIECES_PER_THREAD * self.threads, f"{item}: ")), fields
-            )
+            return (yield from self._map(item, step, fields))
         if isinstance(step, Mosaic):
-            quarters = replace(
-                item, step=Quarters(step, self.chance.rng(item).uniforms(2, *low_and_high("center", step.center)))
-            )
-            try:
-                pieces = yield from self._run(
-                    self._stage(self._brief([quarters], fields), in_fours(fields), [item], plan, 4), _LISTS
-                )
-            except RowError as error:
-                raise RowError((error.row // 4 + error.row % 4) % count, str(error)) from None
-            samples = yield from for_each(lambda sample: joined(pieces, sample, rules), count, self.threads)
-            return {name: [s[name] for s in samples] if name in samples[0] else pieces[name][::4] for name in fields}
+            return (yield from self._mosaic(item, step, fields, plan))
+        if not isinstance(step, Blend):
+            raise TypeError(f"{item} is a barrier of a kind that pixfeed cannot run; use pf.Map")
         rng = replace(self.chance, positions=self.chance.positions[:1]).rng(item)
-        return (yield from blended(item, rng, fields, rules, self.route.class_count, room.channels_first, self.device))
+        class_count = self.route.class_count
+        return (yield from blended(item, rng, fields, self._rules, class_count, room.channels_first, self.device))
 
-    def _as_fields(self, samples: list[dict[str, Any]], before: Arrays) -> Arrays:
+    def _map(self, item: Placed, step: Map, fields: Arrays) -> Phases[Arrays]:
+        generators = self.chance.rng(item).generators()
+        call = MapCall(step, fields, generators, self._rules, self._deferred, not self.has_default_fields)
+        try:
+            samples = yield from self._for_each(call, f"{item}: ")
+        except RowError as error:
+            if any(isinstance(own, FieldsMissing) for own in (error, *error.others)):
+                self.route.make_deferred()
+            raise
+        self._rules = replace(self._rules, maps_passed=self._rules.maps_passed + 1)
+        return self._as_fields(samples, fields)
+
+    def _mosaic(self, item: Placed, step: Mosaic, fields: Arrays, plan: Plan) -> Phases[Arrays]:
+        rules = self._rules
+        count = len(fields["image"])
+        refuse_unjoinable(fields, rules)
+        centres = self.chance.rng(item).uniforms(2, *low_and_high("center", step.center))
+        brief = self._brief([replace(item, step=Quarters(step, centres))], fields)
+        try:
+            pieces = yield from self._run(self._stage(brief, in_fours(fields), [item], plan, 4), _LISTS)
+        except RowError as error:
+            raise RowError((error.row // 4 + error.row % 4) % count, str(error)) from None
+        samples = yield from for_each(lambda sample: joined(pieces, sample, rules), count, self.threads)
+        return {name: [s[name] for s in samples] if name in samples[0] else pieces[name][::4] for name in fields}
+
+    def _as_fields(self, samples: list[dict[str, Any]], before: Arrays, wanted: Sequence[str] = ()) -> Arrays:
+        """Samples from users' code as columns. One with no objects may lack their fields, as torchvision's do."""
+        fullest = max(samples, key=len)
+        self._rules = rules = self._rules.with_inferred(inferred_kinds(fullest))
+        objects = [name for name in fullest if rules.kind(name) in OBJECTS]
+        objects = objects or [name for name in wanted if rules.kind(name) in OBJECTS]
+        for sample in samples:
+            if sample.keys().isdisjoint(objects):
+                sample |= {name: [] for name in objects}
         for row, sample in enumerate(samples):
-            if sample.keys() != samples[0].keys():
-                raise RowError(
-                    row, f"it has the fields {list(sample)}, but another of its batch has {list(samples[0])}"
-                )
-        columns = {name: [sample[name] for sample in samples] for name in samples[0]}
+            if sample.keys() != fullest.keys():
+                raise RowError(row, f"it has the fields {list(sample)}, but another of its batch has {list(fullest)}")
+        columns = {name: [sample[name] for sample in samples] for name in fullest}
         for name, values in columns.items():
-            stays_listed = (
-                name == "image" or self.route.whole.rules.kind(name) != "plain" or isinstance(before.get(name), list)
-            )
+            stays_listed = name == "image" or rules.kind(name) != "plain" or isinstance(before.get(name), list)
             columns[name] = values if stays_listed or self.is_single else stacked(values)
         return columns
-
-
-def _mapped(step: Map, fields: Arrays, generators: list[np.random.Generator], row: int) -> dict[str, Any]:
-    values = {name: column[row] for name, column in fields.items()}
-    result = step.function(
-        {n: v.item() if isinstance(v, np.generic) else v for n, v in values.items()}, generators[row]
-    )
-    if not isinstance(result, Mapping) or "image" not in result:
-        raise TypeError(
-            f"the function must return the sample, a dict with an 'image', and gave a {type(result).__name__}"
-        )
-    return {**result, "image": plain_image(result["image"])}

@@ -6,42 +6,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from pixfeed.columns import Column, Ragged, sliced
+from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import RowError, SizesDiffer
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Images
 from pixfeed.plan.room import Block, Room
-from pixfeed.targets.follow import EMPTY, KEPT, OUTSIDE
+from pixfeed.targets.follow import EMPTY, FATES, FILTERED, KEPT, OUTSIDE
 from pixfeed.targets.given import Given
 from pixfeed.targets.moved import Moved
-from pixfeed.targets.rules import LAYERS
+from pixfeed.targets.rules import LAYERS, POINTS
 from pixfeed.targets.skeleton import Skeleton
+from pixfeed.targets.undeclared import refuse_geometry, refuse_per_object
 from pixfeed.work.brief import Brief, Placed
 from pixfeed.work.canvas import Arrays, Canvas
 from pixfeed.work.drawing import Chance, draw
-from pixfeed.work.layers import InstanceMasks, Layer
+from pixfeed.work.layers import InstanceMasks, Layer, Photo
 from pixfeed.work.maps import Maps
-
-
-def _refuse_undeclared(name: str, column: Column, images: Images) -> None:
-    for row in range(len(column) if isinstance(column, list) else 1):
-        value = column[row]
-        shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
-        if len(shape) > 1:
-            rows = slice(row, row + 1) if isinstance(column, list) else slice(None)
-            for height, width in {shape[:2], shape[-2:]}:
-                if (same := (images.height[rows] == height) & (images.width[rows] == width)).any():
-                    remedy = f"Give field_kinds={{{name!r}: 'image'}}, or 'mask'; or 'plain' to leave it as it is"
-                    cause = f"the steps move the image's pixels, and the field {name!r} would not follow them. {remedy}"
-                    raise RowError(row + int(same.argmax()), cause)
 
 
 def _in_groups(column: NDArray[Any] | list[Any], size: int) -> NDArray[Any] | list[Any]:
     if isinstance(column, list):
         return [column[start : start + size] for start in range(0, len(column), size)]
     return column.reshape(len(column) // size, size, *column.shape[1:])
+
+
+def _cast(column: Any, dtype: str | None) -> Any:
+    if dtype is None:
+        return column
+    return [_cast(one, dtype) for one in column] if isinstance(column, list) else column.astype(numpy_dtype(dtype))
 
 
 def _repeated(column: NDArray[Any] | list[Any], times: int) -> NDArray[Any] | list[Any]:
@@ -64,52 +58,71 @@ class View:
         nested: bool,
     ) -> None:
         rules, names = brief.rules, brief.names
-        kinds = {name: rules.kind(name) for name in columns if name != "transform"}
         draft = draw(steps, images, chance, given)
         self.plan = plan = draft.finish()
         self.moves_pixels = draft.moves_pixels
-        self._nested = plan.grouping == "axis" or (nested and plan.grouping == "flat")
-        self.by_sample = {name: columns[name] for name in names if kinds.get(name) == "plain"}
-        for name, column in self.by_sample.items() if draft.moves_pixels else ():
-            if name not in rules.declared:
-                _refuse_undeclared(name, column, images)
-        self._by_row: dict[str, NDArray[Any]] = {}
-        self._objects: dict[str, NDArray[Any]] = {}
-        self._moved = Moved(given, draft) if given else None
         self.skeleton = rules.skeleton
-        if "image_size" in names:
+        self._rules = rules
+        self._nested = plan.grouping == "axis" or (nested and plan.grouping == "flat")
+        self._moved = Moved(given, draft) if given else None
+        self._by_row: dict[str, NDArray[Any] | list[Any]] = {}
+        self._objects: dict[str, NDArray[Any]] = {}
+
+        # A sample's own transform is composed with the steps', if it is a matrix of the same kind.
+        has_own_transform = "transform" in columns and np.shape(columns["transform"][0]) != (3, 3)
+        self._makes_transform = "transform" in names and not has_own_transform and "transform" not in rules.declared
+        kinds = {name: rules.kind(name) for name in columns if not (name == "transform" and self._makes_transform)}
+        self.by_sample = {name: columns[name] for name in names if kinds.get(name) == "plain"}
+        undeclared = {name: column for name, column in self.by_sample.items() if name not in rules.declared}
+        if draft.moves_pixels:
+            for name, column in undeclared.items():
+                refuse_geometry(name, column, images.height, images.width)
+        if "image_size" in names and "image_size" not in columns:
             self._by_row["image_size"] = np.stack([plan.height, plan.width], axis=1)
         if "source_size" in names and "source_size" not in columns:
             self.by_sample["source_size"] = np.stack([images.height, images.width], axis=1)
-        self.canvases: list[Canvas] = []
+
+        has_people = rules.has_people or brief.pose_step is not None or "person_center" in columns
         layers = {
-            name: Layer(name, columns[name], draft, kind, rules.mask_fill)
+            name: Layer(name, columns[name], draft, rules, weights_loss=has_people and name == "mask")
             for name, kind in kinds.items()
-            if kind in LAYERS
+            if kind in LAYERS and kind != "photo"
         }
-        self.canvases += layers.values()
+        self.canvases: list[Canvas] = [*layers.values()]
+        self.canvases += [Photo(name, columns[name], draft, plan) for name, kind in kinds.items() if kind == "photo"]
         if given and self._moved:
             self._follow(brief, columns, draft, given, self._moved)
+            self._refuse_per_object(undeclared, given, self._moved)
         if brief.painter:
-            if not (given and self._moved and "keypoints" in given.objects and self.skeleton):
+            if not (given and self._moved and given.keypoints is not None and self.skeleton):
                 raise RowError(0, f"{brief.painter} draws from the field 'keypoints', and there is none")
             self.canvases.append(Maps(brief.painter, names, plan, self._moved, self.skeleton, layers.get("mask")))
 
     def _follow(self, brief: Brief, columns: Mapping[str, Column], draft: Draft, given: Given, moved: Moved) -> None:
-        if brief.pose_step and "keypoints" in given.objects:
-            self.skeleton = brief.pose_step.skeleton_for(
-                self.skeleton or Skeleton(), given.objects["keypoints"].values.shape[1]
-            )
+        if brief.pose_step and given.keypoints is not None:
+            self.skeleton = brief.pose_step.skeleton_for(self.skeleton or Skeleton(), given.keypoints.values.shape[1])
         self._objects = {name: moved.field(name, self.skeleton) for name in given.objects if name in brief.names}
         self._by_row |= {name: moved.person(name).astype(np.float32) for name in given.person if name in brief.names}
-        if "transform" in brief.names:
+        if self._makes_transform:
             before = np.asarray(columns.get("transform", np.eye(3)), np.float64).reshape(-1, 3, 3)
             self._by_row["transform"] = moved.transforms @ (
                 before.repeat(draft.copies, axis=0) if before[1:].size else before
             )
-        if "instance_masks" in columns and brief.rules.kind("instance_masks") == "object":
-            decides = not given.objects.keys() & {"boxes", "keypoints"}
-            self.canvases.append(InstanceMasks(columns["instance_masks"], draft, moved, decides))
+        for name, column in columns.items():
+            kind = brief.rules.kind(name)
+            if kind in POINTS:
+                self._by_row[name] = moved.points(name, column, mirrors_pixels=kind == "pixel_points")
+            elif kind == "instance_masks":
+                decides = given.boxes is None and given.keypoints is None
+                self.canvases.append(InstanceMasks(name, column, draft, moved, decides))
+
+    def _refuse_per_object(self, undeclared: Mapping[str, Column], given: Given, moved: Moved) -> None:
+        sample = moved.first_to_lose_objects() if undeclared else None
+        if given.boxes is None and given.keypoints is None and given.counts.any() and self.moves_pixels:
+            sample = int(given.counts.argmax())  # instance masks will decide, once they have moved
+        if sample is not None:
+            for name, column in undeclared.items():
+                refuse_per_object(name, column, given.counts, sample)
 
     def check_sizes(self, bounds: Sequence[int]) -> None:
         copies, first = self.plan.copies, bounds[0] * self.plan.copies
@@ -154,14 +167,18 @@ class View:
             fields = {name: _in_groups(column, copies) for name, column in fields.items()}
         if isinstance(made, list):
             fields |= {name: [item[name] if self._nested else item[name][0] for item in made] for name in made[0]}
+        if self._rules.dtypes:
+            fields = {
+                name: _cast(column, self._rules.dtypes.get(self._rules.kind(name))) for name, column in fields.items()
+            }
         for name, column in self.by_sample.items():
             fields.setdefault(name, _repeated(sliced(column, first, end), 1 if self._nested else copies))
         return fields
 
     def dropped(self, first: int, end: int) -> Counter[str] | None:
-        """How many of these samples' objects had no area in the source, and how many have left the picture."""
+        """How many of these samples' objects had no area in the source, have left the picture, or were filtered out."""
         if not (self._moved and self._objects):
             return None
         starts, copies = self._moved.starts, self.plan.copies
-        counts = np.bincount(self._moved.fates[starts[first * copies] : starts[end * copies]], minlength=3)
-        return +Counter(empty=int(counts[EMPTY]), outside=int(counts[OUTSIDE]))
+        counts = np.bincount(self._moved.fates[starts[first * copies] : starts[end * copies]], minlength=len(FATES))
+        return +Counter(empty=int(counts[EMPTY]), outside=int(counts[OUTSIDE]), filtered=int(counts[FILTERED]))

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from pixfeed.columns import Column
 from pixfeed.cpu.backend import Execution
+from pixfeed.cpu.ranges import check_ranges
 from pixfeed.cuda.backend import DeviceExecution
 from pixfeed.cuda.device import Device
 from pixfeed.errors import RowError
 from pixfeed.plan.room import Room
 from pixfeed.reading.inputs import Inputs
 from pixfeed.targets.given import Given
+from pixfeed.targets.rules import OBJECTS, POINTS
 from pixfeed.work.brief import Brief
 from pixfeed.work.canvas import Arrays, ImageCanvas
 from pixfeed.work.drawing import Chance
@@ -43,9 +45,9 @@ class Work:
         device: Device | None = None,
     ) -> None:
         self.inputs, self.is_listed = inputs, brief.views is not None
-        has_targets = "transform" in brief.names or any(
-            brief.rules.kind(name) in ("object", "person") for name in columns
-        )
+        self.names = brief.names
+        kinds = {brief.rules.kind(name) for name in columns}
+        has_targets = "transform" in brief.names or not kinds.isdisjoint((*OBJECTS, *POINTS, "person"))
         given = Given(columns, brief.rules, len(chance.positions)) if has_targets else None
         self.views = [
             View(brief, steps, inputs.images, columns, given, chance, nested or self.is_listed)
@@ -54,6 +56,7 @@ class Work:
         plans = [view.plan for view in self.views]
         self.execution: Execution | None = None
         if "image" in brief.names:
+            check_ranges(plans, inputs, 0, len(inputs.table))
             self.execution = DeviceExecution(plans, inputs, device) if device else Execution(plans, inputs)
         for number, view in enumerate(self.views):
             view.canvases[:0] = [ImageCanvas(self.execution, number)] if self.execution else []
