@@ -185,3 +185,17 @@ def test_real_files(real_data):
         np.testing.assert_allclose([*places.min(0), *places.max(0) + 1], box, atol=2)
     with pytest.raises(FileNotFoundError, match="images/val2017 for the split 'val'"):
         pf.Yolo(root / "yolo/detect", "val")
+
+
+def test_a_name_that_starts_with_a_hash_is_no_comment(tmp_path):
+    images = {f"JPEGImages/{name}.jpg": JPEG for name in ("#1", "a")}
+    notes = {f"Annotations/{name}.xml": voc_xml("cat") for name in ("#1", "a")}
+    write(tmp_path / "voc", images | notes | {"ImageSets/Main/train.txt": "# by hand\n#1\na"})
+    assert len(pf.open(tmp_path / "voc")) == 2
+
+    files = {"images/#1.jpg": JPEG, "images/a.jpg": JPEG, "labels/a.txt": "1 0.5 0.5 1 1"}
+    write(tmp_path / "yolo", files | {"classes.txt": "# screws\n#10 screw\nnut"})
+    assert pf.open(tmp_path / "yolo").classes == ["#10 screw", "nut"]
+
+    write(tmp_path / "yolo", {"list.csv": "# by hand\nimage,label\n#1.jpg,ant\n# more\na.jpg,bee"})
+    assert pf.Table(tmp_path / "yolo/list.csv", images=tmp_path / "yolo/images").labels().tolist() == [0, 1]

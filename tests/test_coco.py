@@ -110,3 +110,21 @@ def test_a_bad_annotation_is_named(change, message, tmp_path):
 def test_a_bad_file_is_named(content, tmp_path):
     with pytest.raises(ValueError, match=r"instances_val\.json cannot be read as COCO"):
         pf.Coco(*write_coco(tmp_path, content))
+
+
+def test_instance_masks_are_made_for_a_map_only_if_it_asks(tmp_path):
+    source = pf.Coco(*write_coco(tmp_path))
+    seen = set()
+
+    def look(sample, rng):
+        seen.update(sample)
+        return sample
+
+    def count(sample, rng):
+        return sample | {"pixels": int(sample["instance_masks"].sum())}
+
+    list(pf.Loader(source, pf.Map(look), fields=("image", "boxes")))
+    assert "boxes" in seen
+    assert "instance_masks" not in seen
+    counts = [int(pixels[0]) for (pixels,) in pf.Loader(source, pf.Map(count), fields=("pixels",))]
+    assert counts == [source[index]["instance_masks"].sum() for index in range(len(source))]

@@ -17,6 +17,7 @@ import pixfeed as pf
 from pixfeed.cropping import crop_on_device
 from pixfeed.cuda.tasks import KERNELS, MOVE, key_of
 from pixfeed.cuda.waves import Staging
+from pixfeed.plan.primitives import EqualizeTiles
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
@@ -236,6 +237,14 @@ def test_a_step_for_the_cpu_splits_the_plan():
         for own in (steps, steps[:1])
     ]
     assert places == [["cpu", "cpu", "cpu", "cpu", "cuda"], ["cpu", "cuda", "cuda"]]
+
+
+def test_an_operation_that_the_gpu_lacks_runs_on_the_host():
+    class OwnClahe(pf.Step):
+        def draw(self, rng, images):
+            return [EqualizeTiles(4.0, 2, 2)]
+
+    assert difference(arrays(channels=1), [OwnClahe()]).max() == 0
 
 
 def test_decoded_pixels_stay_on_the_device():

@@ -30,6 +30,7 @@ from pixfeed.targets.rules import Rules
 from pixfeed.targets.typed import as_typed
 from pixfeed.work.brief import placed
 from pixfeed.work.drawing import Chance
+from pixfeed.work.layers import is_channels_first
 from pixfeed.work.route import Route, steps_of
 from pixfeed.work.single import run_single
 from pixfeed.work.stock import Stock
@@ -57,6 +58,13 @@ class _Program:
 def _route(steps: tuple[Step, ...], rules: Rules, names: tuple[str, ...], kinds: tuple[tuple[str, str], ...]) -> Route:
     made = [name for step in steps for name in step.makes]
     return Route(steps, rules.with_inferred(dict(kinds)), ("image", *names, *made), names)
+
+
+def _with_channels_first(mask: Any) -> Any:
+    """A mask, or one for each view, in the layout that it came in. A Map may have taken its channels away."""
+    if isinstance(mask, list):
+        return list(map(_with_channels_first, mask))
+    return np.moveaxis(mask, -1, -3) if mask.ndim > 2 else mask
 
 
 class Pipeline:
@@ -192,6 +200,10 @@ class Pipeline:
             raise SampleError(name, None, str(error)) from error.__cause__
         if dropped:
             self.dropped.update(dropped)
+        for name in made.keys() & columns.keys():
+            is_mask = route.whole.rules.kind(name) in ("mask", "binary_mask")
+            if is_mask and is_channels_first(np.shape(columns[name][0]), inputs.images, 0):
+                made[name] = _with_channels_first(made[name])
         if not route.rest:  # only a Map can have changed the fields that follow nothing
             remade = {"transform", *(name for step in program.steps for name in step.makes)}
             made |= {name: fields[name] for name in columns.keys() - remade if route.whole.rules.kind(name) == "plain"}

@@ -68,20 +68,22 @@ class _Follower(Canvas):
         return self._execution.costs() + reading + 2e-5
 
 
+def is_channels_first(shape: tuple[int, ...], images: Images, row: int) -> bool:
+    """Whether a layer is (C, H, W), as tensors are. Its image's size tells."""
+    size = (images.height[row], images.width[row])
+    return len(shape) == 3 and shape[1:] == size and shape[:2] != size
+
+
 def _with_channels_last(column: Column, images: Images) -> Column:
-    """Layers that are (C, H, W), as tensors are, become (H, W, C). Their image's size tells which they are."""
     if isinstance(column, Lazy):
         return column
-
-    def is_channels_first(row: int, shape: tuple[int, ...]) -> bool:
-        size = (images.height[row], images.width[row])
-        return len(shape) == 3 and shape[1:] == size and shape[:2] != size
-
     if isinstance(column, Picked):
-        is_first = is_channels_first(0, column.stack.shape[1:])
+        is_first = is_channels_first(column.stack.shape[1:], images, 0)
         return Picked(np.moveaxis(column.stack, 1, 3), column.rows) if is_first else column
     arrays = [as_array(column[row]) for row in range(len(column))]
-    return [np.moveaxis(one, 0, 2) if is_channels_first(row, one.shape) else one for row, one in enumerate(arrays)]
+    return [
+        np.moveaxis(one, 0, 2) if is_channels_first(one.shape, images, row) else one for row, one in enumerate(arrays)
+    ]
 
 
 def _form(name: str, column: Column) -> tuple[np.dtype[Any], tuple[int, ...]]:

@@ -196,13 +196,17 @@ class Trip:
 
     def _as_fields(self, samples: list[dict[str, Any]], before: Arrays, wanted: Sequence[str] = ()) -> Arrays:
         """Samples from users' code as columns. One with no objects may lack their fields, as torchvision's do."""
-        fullest = max(samples, key=len)
+        fullest = samples[0]
+        if any(sample.keys() != fullest.keys() for sample in samples):
+            fullest = max(samples, key=lambda sample: (len(inferred_kinds(sample)), len(sample)))
         self._rules = rules = self._rules.with_inferred(inferred_kinds(fullest))
         objects = [name for name in fullest if rules.kind(name) in OBJECTS]
         objects = objects or [name for name in wanted if rules.kind(name) in OBJECTS]
         for sample in samples:
-            if sample.keys().isdisjoint(objects):
-                sample |= {name: [] for name in objects}
+            if objects and sample.keys().isdisjoint(objects):
+                sample |= {name: np.zeros(0, np.int64) for name in objects}
+                if "image_id" not in fullest:  # torchvision gives such a sample its id, even unasked
+                    sample.pop("image_id", None)
         for row, sample in enumerate(samples):
             if sample.keys() != fullest.keys():
                 raise RowError(row, f"it has the fields {list(sample)}, but another of its batch has {list(fullest)}")
