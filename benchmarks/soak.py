@@ -1,12 +1,17 @@
-"""Load good and bad files for half an hour, accounting for every sample and watching memory. Linux only."""
+"""Load good and bad files for half an hour, accounting for every sample and watching memory. Linux only.
+
+Between whole passes it leaves the loop early, in each of the ways that training scripts do.
+"""
 
 import argparse
+import gc
 import os
 import random
 import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +57,23 @@ def drop_from_cache(source, bad):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def leave_early(loader, chooser):
+    """A look, a capped epoch and an error in the loop's body. Returns the usage after each."""
+    next(iter(loader))
+    seen = [usage()]
+    for _ in zip(range(chooser.randint(1, 8)), loader, strict=False):
+        pass
+    seen.append(usage())
+    with suppress(ZeroDivisionError):
+        for _ in loader:
+            raise ZeroDivisionError
+    return [*seen, usage()]
+
+
 def soak(source, bad, minutes):
     loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, on_error="replace")
     end, history = time.monotonic() + 60 * minutes, []
+    chooser = random.Random(0)
     while time.monotonic() < end or len(history) <= WARM_PASSES:
         if len(history) % COLD_EVERY == 0:
             drop_from_cache(source, bad)
@@ -65,7 +84,9 @@ def soak(source, bad, minutes):
         missing = set(np.flatnonzero(counts == 0).tolist())
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
-        history.append(np.max(seen, axis=0))
+        del batch
+        history.append(np.max(seen + leave_early(loader, chooser), axis=0))
+        gc.disable()  # from the second pass on, so that a reference cycle shows as growth
     history = np.array(history)
     history[:, 0] += np.maximum.accumulate(history[:, 3])  # the system may drop those pages, which would hide growth
     (first, *_), peaks = history[WARM_PASSES - 1], history[WARM_PASSES - 1 :]

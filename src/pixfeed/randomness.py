@@ -11,6 +11,7 @@ from pixfeed.native.memory import Ints, Pointer
 
 _SHUFFLE, WEIGHTED_ORDER, STAND_INS = -1, -2, -3  # streams; each step's is its number, from 0
 _ROUNDS = 12
+_LOW_HALF = 2**32 - 1
 
 
 @helper
@@ -47,20 +48,28 @@ def _fill_uniform(
     return 0
 
 
+@helper
+def _feistel(values: Ints, count: int, side: int, rounds: int, key: int) -> None:
+    """Shuffle the cells of a `side` x `side` square. Each round goes over all the values, so that they overlap."""
+    for at in range(count):
+        values[at] = values[at] // side << 32 | values[at] % side
+    for number in range(rounds):
+        for at in range(count):
+            low = values[at] & _LOW_HALF
+            high = (values[at] >> 32) + (shift_down(derive(key, low * _ROUNDS + number), 33) * side >> 31)
+            values[at] = low << 32 | (high - side if high >= side else high)
+    for at in range(count):
+        values[at] = (values[at] >> 32) * side + (values[at] & _LOW_HALF)
+
+
 @brief_routine
 def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: int, pass_number: int) -> int:
-    """A Feistel network on a `side` x `side` square, applied again until the value is below `size`."""
+    """The square has a few more cells than `size`. A value that lands on one of those is shuffled again."""
     key = derive(derive(seed, pass_number), _SHUFFLE)
+    _feistel(values, count, side, rounds, key)
     for at in range(count):
-        value, inside = values[at], False
-        while not inside:
-            high, low = value // side, value % side
-            for number in range(rounds):
-                high += shift_down(derive(key, low * _ROUNDS + number), 33) * side >> 31
-                high, low = low, high - side if high >= side else high
-            value = high * side + low
-            inside = value < size
-        values[at] = value
+        while values[at] >= size:
+            _feistel(values + at, 1, side, rounds, key)
     return 0
 
 

@@ -14,6 +14,7 @@ from pixfeed.cpu.backend import Execution
 from pixfeed.cpu.ranges import check_ranges
 from pixfeed.dtypes import numpy_dtype
 from pixfeed.errors import RowError
+from pixfeed.plan.table import Plan
 from pixfeed.reading.inputs import Inputs
 from pixfeed.stored import Pending, checked_pixels
 from pixfeed.work.brief import Placed
@@ -24,12 +25,14 @@ _MOST_SHAPES = 32
 _RARE = 64  # calls; plans are not drawn ahead for a shape that stays away so long
 _LARGE = 1 << 22  # values; a thread may have scratch memory to give back after so many
 
+_Output = tuple[tuple[int, ...], bool]  # its shape, and whether it or the image is large
+
 
 class _Lot(NamedTuple):
     """Plans for one shape of image, for each of the calls from number `first` on."""
 
     first: int
-    outputs: list[tuple[tuple[int, ...], bool]]  # each plan's shape, and whether it or the image is large
+    outputs: list[_Output]
     execution: Execution | None = None
     dtype: Any = None
     checks_range: bool = False
@@ -40,6 +43,22 @@ def _lay_out(width: Any, channels: int, pictures: NDArray[np.void]) -> None:
     pictures["row_pitch"] = width * channels
     pictures["pixel_pitch"] = channels
     pictures["plane_pitch"] = 1
+
+
+def _outputs(plan: Plan, image_size: int) -> list[_Output] | None:
+    """One for each call, or None if a call's crops have different sizes."""
+    leading = () if plan.grouping == "single" else (plan.copies,)
+
+    def output(height: int, width: int) -> _Output:
+        return (*leading, height, width, plan.channels), max(height * width * plan.channels, image_size) > _LARGE
+
+    heights = plan.height.tolist()
+    widths = plan.width.tolist()
+    if heights.count(heights[0]) == widths.count(widths[0]) == len(heights):  # as they nearly always are
+        return [output(heights[0], widths[0])] * (len(heights) // plan.copies)
+    outputs = list(map(output, heights, widths))
+    firsts = outputs[:: plan.copies]
+    return firsts if all(outputs[copy :: plan.copies] == firsts for copy in range(1, plan.copies)) else None
 
 
 class Stock:
@@ -83,23 +102,17 @@ class Stock:
 
     def _drawn(self, image: NDArray[Any], first: int, count: int) -> _Lot:
         height, width, channels = checked_pixels("the image", image, "HWC").shape
-        heights, widths = np.array([[height] * count, [width] * count])
+        heights, widths = np.array([[height], [width]]).repeat(count, axis=1)
         inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__), False)
         no_plan = _Lot(first, [((), False)])
         try:
             plan = draw(self._steps, inputs.images, Chance(self._seed, self._stream, first + np.arange(count))).finish()
         except RowError:
             return no_plan
-        sizes = list(zip(plan.height.tolist(), plan.width.tolist(), strict=True))
-        firsts = sizes[:: plan.copies]
-        if not image.dtype.isnative or any(sizes[copy :: plan.copies] != firsts for copy in range(1, plan.copies)):
+        outputs = _outputs(plan, image.size)
+        if outputs is None or not image.dtype.isnative:
             return no_plan
         execution = Execution([plan], inputs)
         _lay_out(width, channels, inputs.table["picture"])
         _lay_out(plan.width, plan.channels, execution.targets[0])
-        leading = () if plan.grouping == "single" else (plan.copies,)
-        output_of = {
-            (h, w): ((*leading, h, w, plan.channels), max(h * w * channels, image.size) > _LARGE)
-            for h, w in set(firsts)
-        }
-        return _Lot(first, [output_of[size] for size in firsts], execution, numpy_dtype(plan.dtype), bool(plan.expects))
+        return _Lot(first, outputs, execution, numpy_dtype(plan.dtype), bool(plan.expects))
