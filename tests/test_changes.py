@@ -68,6 +68,14 @@ def test_changes_to_a_wrapped_data_set_are_taken_up(folder):
     assert (batch["image"].shape, batch["label"].tolist()) == ((2, 3, 5, 5), [2, 1])
 
 
+def test_arrays_may_be_edited_between_passes():
+    images, labels = IMAGES.copy(), np.zeros(12, np.int64)
+    loader = pf.Loader(pf.Arrays(images, labels), batch_size=4)
+    for level in range(20):
+        images[:] = labels[:] = level
+        assert all((batch["image"] == level).all() and (batch["label"] == level).all() for batch in loader)
+
+
 def test_an_items_own_index_is_kept():
     items = [{"image": image, "index": 100 + number} for number, image in enumerate(IMAGES)]
     assert pf.Loader(items, batch_size=3).peek()["index"].tolist() == [100, 101, 102]

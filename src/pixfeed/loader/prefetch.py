@@ -39,8 +39,9 @@ class Prefetcher:
         self._width = 0.0  # of groups lately, on average
         self._ready: deque[Batch | Failure] = deque()
         self._stopped = False
-        # Between passes, users' code may be told something new, and a mapped file may be written anew.
-        self._passes_ahead = 0 if recipe.output.is_open or recipe.source.is_mapped else 1
+        # Between passes, users' code may be told something new, and an array or a mapped file be written anew.
+        may_change = recipe.output.is_open or recipe.source.is_borrowed or recipe.source.is_mapped
+        self._passes_ahead = 0 if may_change else 1
         batches = recipe.source.samples_per_job * (DEVICE_SCALE if engine.device else 1) // recipe.order.batch_size
         self._job_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_JOB)
 

@@ -12,7 +12,7 @@ from pixfeed.machine import free_memory
 _WORTH_ASKING = 1 << 30
 _ALIGNMENT = 64
 _SMALLEST_REUSED = 1 << 16  # below this, the allocator is quick enough
-_SPARE_BYTES = 32 << 20
+_SPARE_BYTES = 64 << 20  # all the small batches that are in the making, since those come back together when a pass ends
 
 
 class _Lease:

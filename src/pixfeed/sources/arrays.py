@@ -39,6 +39,7 @@ class Arrays(Source):
     """
 
     in_memory = True
+    is_borrowed = True
     origin = ""  # a file, for messages
 
     def __init__(self, image: Any, label: Any = None, **fields: Any) -> None:

@@ -32,6 +32,7 @@ class Source(ABC):
     has_index = False  # whether its JPEGs come with their seek indexes
     is_fetched = False  # whether workers call `fetch`, in place of `locate` and `fields`
     is_mapped = False  # whether it reads files through memory maps
+    is_borrowed = False  # whether it reads the user's own arrays, which a script may edit between passes
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
     exif: bool | None = None  # what a loader's `exif=None` stands for
     image_form: str | None = None  # what another library's transforms would have been given: see `steps.forms`

@@ -23,6 +23,7 @@ class _Made(Source):
         self.in_memory, self.has_index = all(part.in_memory for part in parts), all(part.has_index for part in parts)
         self.samples_per_job = min(part.samples_per_job for part in parts)
         self.is_mapped = any(part.is_mapped for part in parts)
+        self.is_borrowed = any(part.is_borrowed for part in parts)
         self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
         self.exif = parts[0].exif
         self.image_form = parts[0].image_form
