@@ -17,4 +17,4 @@ loader = pf.Loader(sys.argv[1], steps, batch_size=8, shuffle=True, fields=("imag
 pf.show(loader, "segmentation.png", nrow=4)
 
 images, masks = next(iter(loader))
-print(images.shape, masks.shape, "classes", np.unique(masks))  # padding is 255: give the loss ignore_index=255
+print(images.shape, masks.shape, "classes", np.unique(masks))  # among class numbers, padding is 255: ignore it

@@ -17,6 +17,7 @@ if CHECKPOINT.exists():
 dist.barrier()  # every rank has read the checkpoint before it is written again
 
 for epoch in range(loader.state_dict()["epoch"], EPOCHS):
+    loader.set_epoch(epoch)
     for batch in loader:
         print(f"epoch {epoch} rank {loader.rank}: {batch['index'].tolist()}\n", end="", flush=True)
         dist.barrier()  # stands for the training step

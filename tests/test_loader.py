@@ -273,7 +273,9 @@ def wait_until(condition):
 
 
 def test_prefetching_runs_into_the_next_pass_and_no_further():
-    loader = pf.Loader(source := Counting(np.zeros((100, 4, 4), np.uint8)), batch_size=10)
+    source = Counting(np.zeros((100, 4, 4), np.uint8))
+    source.is_borrowed = False  # as files are not
+    loader = pf.Loader(source, batch_size=10)
     list(itertools.islice(loader, 10))
     wait_until(lambda: source.located == 200)
     list(loader)
