@@ -32,6 +32,7 @@ class Classifier(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.001)
 
 
+lightning.seed_everything(0, verbose=False)  # the loader draws its seed from this, and a checkpoint keeps that
 saving = lightning.pytorch.callbacks.ModelCheckpoint(".", "last", every_n_train_steps=1, enable_version_counter=False)
 trainer = lightning.Trainer(
     max_steps=int(sys.argv[2]),
