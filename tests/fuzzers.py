@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 from caffe_writer import datum, encoded_datum, pose_planes, write_database
+from decoders.test_png import random_png
+from decoders.test_webp import random_webp
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
-from test_png import random_png
-from test_webp import random_webp
 
 import pixfeed as pf
-from pixfeed.jpeg.stream import checksum
+from pixfeed.decoders.jpeg.stream import checksum
 from pixfeed.native.picture import DONE
 
 
@@ -135,7 +135,7 @@ def records(rng, count, place):
 
 
 def pose_records(rng, count, place):
-    from test_pose import person
+    from fields.test_pose import person
 
     planes = pose_planes(photo_like(rng, 16, 68), [person(17)] * 2, [0, 0])
     values = [datum(planes)]

@@ -6,7 +6,7 @@ import numpy as np
 from helpers import photo_like, save_jpeg
 from pycocotools import mask as rle
 
-from pixfeed.targets.skeleton import COCO
+from pixfeed.fields.skeleton import COCO
 
 
 def runs_of(mask):

@@ -4,10 +4,10 @@ import ctypes
 
 import numpy as np
 
-from pixfeed.cpu.backend import _workspace
-from pixfeed.native.buffer import Buffer, reserve
+from pixfeed.backends.cpu.backend import _workspace
+from pixfeed.decoders.reader import DECODABLE, JPEG, Input, load, probe
 from pixfeed.native.picture import DONE, FOREIGN, Region
-from pixfeed.reading.files import DECODABLE, JPEG, Input, load, probe
+from pixfeed.system.buffer import Buffer, reserve
 
 _file = np.zeros(1, Buffer.dtype)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from helpers import run_python, torchrun
 from made_coco import made_coco, write_coco
-from test_annotated_folders import JPEG, palette_mask
-from test_annotated_folders import write as write_files
-from test_cifar import write
+from sources.test_annotated_folders import JPEG, palette_mask
+from sources.test_annotated_folders import write as write_files
+from sources.test_cifar import write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 FIRST_BOX = made_coco()["annotations"][0]["bbox"]
@@ -54,7 +54,7 @@ def test_jax_takes_batches_without_a_copy(folder):
     assert "epoch 2: loss" in run_example("jax_training.py", folder)
     program = """
         import sys, pixfeed as pf
-        from pixfeed.native.pool import Pool
+        from pixfeed.system.pool import Pool
         made, empty = [], Pool.empty
         Pool.empty = lambda *arguments: made.append(empty(*arguments)) or made[-1]
         ours, plain = (pf.Loader(sys.argv[1], pf.recipes.gan(64), batch_size=8, to=to).peek() for to in ("jax", None))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_every_step import MIXING, NAMES, arguments
+from steps.test_every_step import MIXING, NAMES, arguments
 
 import pixfeed as pf
 

@@ -4,33 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pixfeed import recipes
-from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.errors import SampleError
-from pixfeed.grid import make_grid
-from pixfeed.meter import AverageMeter
-from pixfeed.sources.arrays import Arrays
+from pixfeed.fields.skeleton import Skeleton
+from pixfeed.sources.annotated.coco import Coco
+from pixfeed.sources.annotated.voc import Voc
+from pixfeed.sources.annotated.yolo import Yolo
+from pixfeed.sources.archives.lmdb import Lmdb
+from pixfeed.sources.archives.pack import Pack
+from pixfeed.sources.archives.parquet import Parquet
+from pixfeed.sources.archives.tar import Tar
 from pixfeed.sources.base import Source
-from pixfeed.sources.cifar import Cifar
-from pixfeed.sources.coco import Coco
-from pixfeed.sources.coco_pose import CocoPose
 from pixfeed.sources.combined import Concat, Subset
-from pixfeed.sources.cpm import CpmLmdb
-from pixfeed.sources.files import Files
-from pixfeed.sources.folder import ImageFolder
-from pixfeed.sources.lmdb import Lmdb
-from pixfeed.sources.masks import MaskFolder
-from pixfeed.sources.mnist import Mnist
+from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.folder import ImageFolder
+from pixfeed.sources.folders.masks import MaskFolder
+from pixfeed.sources.folders.table import Table
+from pixfeed.sources.in_memory.arrays import Arrays
+from pixfeed.sources.in_memory.cifar import Cifar
+from pixfeed.sources.in_memory.mnist import Mnist
 from pixfeed.sources.opening import open
-from pixfeed.sources.pack import Pack
-from pixfeed.sources.parquet import Parquet
-from pixfeed.sources.table import Table
-from pixfeed.sources.tar import Tar
-from pixfeed.sources.voc import Voc
-from pixfeed.sources.yolo import Yolo
+from pixfeed.sources.pose.coco_pose import CocoPose
+from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.steps.barriers import CutMix, Map, MixUp, Mosaic
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
+from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
 from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
@@ -43,15 +42,16 @@ from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
-from pixfeed.targets.skeleton import Skeleton
+from pixfeed.tools.grid import make_grid
+from pixfeed.tools.meter import AverageMeter
 
 if TYPE_CHECKING:
-    from pixfeed.cropping import random_crop
     from pixfeed.loader.loader import Loader
-    from pixfeed.packing.writer import pack
-    from pixfeed.pipeline import Pipeline, decode
-    from pixfeed.showing import show
-    from pixfeed.statistics import Stats, stats
+    from pixfeed.pipeline.pipeline import Pipeline, decode
+    from pixfeed.tools.cropping import random_crop
+    from pixfeed.tools.packing.writer import pack
+    from pixfeed.tools.showing import show
+    from pixfeed.tools.statistics import Stats, stats
 
 __version__ = "0.2.0"
 
@@ -146,13 +146,13 @@ __all__ = [
 # These need Numba, which takes half a second to import.
 _ON_FIRST_USE = {
     "Loader": "loader.loader",
-    "Pipeline": "pipeline",
-    "decode": "pipeline",
-    "random_crop": "cropping",
-    "pack": "packing.writer",
-    "show": "showing",
-    "Stats": "statistics",
-    "stats": "statistics",
+    "Pipeline": "pipeline.pipeline",
+    "decode": "pipeline.pipeline",
+    "random_crop": "tools.cropping",
+    "pack": "tools.packing.writer",
+    "show": "tools.showing",
+    "Stats": "tools.statistics",
+    "stats": "tools.statistics",
 }
 
 

@@ -39,23 +39,23 @@ class FileChanged(OSError):
     """A file is no longer the one that its source listed."""
 
 
-class RowError(ValueError):
+class BadSample(ValueError):
     """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
 
     transient = False
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(cause)
-        self.row = row
-        self.others: list[RowError] = []  # that were found with it, so that all can be replaced at once
+        self.sample = row
+        self.others: list[BadSample] = []  # that were found with it, so that all can be replaced at once
 
     def shift(self, rows: int) -> None:
         """Count its row from another first one."""
         for error in (self, *self.others):
-            error.row += rows
+            error.sample += rows
 
 
-class SizesDiffer(RowError):
+class SizesDiffer(BadSample):
     """Its cause has a `{}` for the name of the sample that is `other` rows on."""
 
     for_mixing = False
@@ -65,7 +65,7 @@ class SizesDiffer(RowError):
         self.other = other
 
 
-class ChangedError(RowError):
+class ChangedError(BadSample):
     """A file was replaced between planning and decoding, so that the plan no longer fits it."""
 
     transient = True
@@ -78,7 +78,7 @@ class FieldsAsked(BaseException):
     """A Map's function wants a field that was not made. It is no Exception, so that the function cannot swallow it."""
 
 
-class FieldsMissing(RowError):
+class FieldsMissing(BadSample):
     """What becomes of FieldsAsked: the batch is made again, with those fields."""
 
     transient = True

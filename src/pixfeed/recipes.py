@@ -1,10 +1,9 @@
 """Standard pipelines, as plain lists of steps."""
 
-from pixfeed.arguments import whole
-from pixfeed.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.steps.colour import ColorJitter, RandomGrayscale, RandomSolarize
+from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, RandomCrop
 from pixfeed.steps.filters import GaussianBlur
 from pixfeed.steps.flip import RandomHorizontalFlip
@@ -12,6 +11,7 @@ from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize
 from pixfeed.steps.views import Views
+from pixfeed.support.arguments import whole
 
 
 def cifar() -> list[Step]:

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from pixfeed.cli.options import source_options, threads_option
 from pixfeed.errors import printable
-from pixfeed.machine import usable_cores
 from pixfeed.sources.opening import open_every_split
+from pixfeed.system.machine import usable_cores
 
 _LISTED = 20
 
@@ -60,7 +60,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def check(paths: tuple[str, ...], options: dict[str, Any], threads: int | None, as_json: bool) -> None:
     """Read every sample of every split at PATHS, and report what is wrong. Exits with 1 if any is unreadable."""
-    from pixfeed.checking.report import report  # not at the top: it loads Numba, which --help does not need
+    from pixfeed.tools.checking.report import report  # not at the top: it loads Numba, which --help does not need
 
     splits = {}
     for path in paths:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from pixfeed.cuda.device import Device
-from pixfeed.loader.caches import Caches
-from pixfeed.native.pool import Pool
-from pixfeed.threads import ThreadPool
+from pixfeed.backends.cuda.device import Device
+from pixfeed.loader.caches.caches import Caches
+from pixfeed.support.threads import ThreadPool
+from pixfeed.system.pool import Pool
 
 Result = TypeVar("Result")
 

@@ -11,10 +11,9 @@ from pixfeed.loader.groups import planned_job
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Span
 from pixfeed.plan.describe import describe_row
-from pixfeed.reading.files import HOST_LOADERS
+from pixfeed.runner.brief import Placed
+from pixfeed.runner.route import needs_host, steps_of
 from pixfeed.steps.base import Barrier
-from pixfeed.work.brief import Placed
-from pixfeed.work.route import needs_host, steps_of
 
 
 class Text(str):
@@ -71,15 +70,13 @@ def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], e
     if job and job.work:
         inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
         if inputs.encoded:
-            fast = np.count_nonzero(
-                (inputs.table["index"]["size"] > 0) | np.isin(inputs.table["kind"], [*HOST_LOADERS])
-            )
+            fast = np.count_nonzero(inputs.is_decoded_natively())
             lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
         lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
         for number, view in enumerate(job.work.views):
             lines += [f"view     {number}"] * job.work.is_listed
             reading, *passes = describe_row(view.plan, 0)
-            decodes = inputs.table["index"]["size"][0] > 0
+            decodes = inputs.is_decoded_on_device()[0]
             lines += [f"           {reading}{_where(engine, recipe.route.whole.steps, decodes)}"]
             lines += [f"           {line}{_where(engine, recipe.route.whole.steps)}" for line in passes]
     for position, item in enumerate(recipe.route.rest):

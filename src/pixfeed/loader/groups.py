@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixfeed.columns import sliced
-from pixfeed.cuda.device import Device
-from pixfeed.errors import RowError
+from pixfeed.backends.cuda.device import Device
+from pixfeed.errors import BadSample
 from pixfeed.loader.bad_samples import Replaced
 from pixfeed.loader.engine import DEVICE_SCALE, Engine
 from pixfeed.loader.job import BadRows, Job, Recipe
 from pixfeed.loader.order import Span
-from pixfeed.work.phases import Phases
-from pixfeed.work.trip import Stage, Trip
-from pixfeed.work.work import chunks_of
+from pixfeed.runner.phases import Phases
+from pixfeed.runner.trip import Stage, Trip
+from pixfeed.runner.work import chunks_of
+from pixfeed.support.columns import sliced
 
 _GROUP_SECONDS, _GROUP_VALUES, _GROUP_BATCHES = 0.01, 3 << 20, 64  # small batches run together until one is reached
 _PIECE_ROWS = 64
@@ -82,7 +82,7 @@ class Group:
         made = [work.allocate(first, end, room) for first, end in self._batches]
         errors = yield [partial(job.run, *chunk, engine.caches) for chunk in self._chunks]
         for (first, end), arrays in zip(self._batches, made, strict=True):
-            if own := [error for error in errors if first <= error.row < end]:
+            if own := [error for error in errors if first <= error.sample < end]:
                 results.append(job.bad_rows(own, first, end))
             else:
                 batch = output.batch(work.collect(first, end, arrays), looks, job.device)
@@ -113,7 +113,7 @@ class Group:
                 fields, work = yield from trip.phases(stage)
             else:
                 fields, work = yield from trip.from_items(recipe.source.fetch, indices)
-        except RowError as error:
+        except BadSample as error:
             error.shift(first)
             return [job.bad_rows([error], first, end)]
         fields |= {"label": recipe.output.labels(fields["label"])} if "label" in fields else {}

@@ -7,21 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixfeed.columns import Column
-from pixfeed.cuda.device import Device
-from pixfeed.errors import RowError, SampleError, SizesDiffer
+from pixfeed.backends.cuda.device import Device
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.errors import BadSample, SampleError, SizesDiffer
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
-from pixfeed.loader.caches import Caches
+from pixfeed.loader.caches.caches import Caches
 from pixfeed.loader.look import Look
 from pixfeed.loader.order import Order, Span
 from pixfeed.loader.output import Output
-from pixfeed.reading.files import DECODABLE, KEPT
-from pixfeed.reading.inputs import Inputs
+from pixfeed.runner.brief import Brief
+from pixfeed.runner.drawing import Chance
+from pixfeed.runner.route import Route, needs_host
+from pixfeed.runner.work import Work
 from pixfeed.sources.base import Source
-from pixfeed.work.brief import Brief
-from pixfeed.work.drawing import Chance
-from pixfeed.work.route import Route, needs_host
-from pixfeed.work.work import Work
+from pixfeed.support.columns import Column
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Job:
                 self.work = Work(brief, inputs, self.columns, self.chance, device=recipe.first_on(self.device))
                 if recipe.output.ragged == "error" and not recipe.is_staged and not self._is_piece:
                     self.work.check_sizes(self.bounds)
-        except RowError as error:
+        except BadSample as error:
             return self.bad_rows([error], 0, len(self.indices))
         return None
 
@@ -113,47 +112,43 @@ class Job:
         source = self.recipe.source
         inputs = Inputs(source.locate(self.indices), self.recipe.exif, lists_failures=self.recipe.replaces)
         while failures := inputs.failures:
-            rows = np.array([error.row for error in failures])
+            rows = np.array([error.sample for error in failures])
             self._replace(self._as_replaced(failures))
             try:
-                stand_ins = Inputs(source.locate(self.indices[rows]), self.recipe.exif, lists_failures=True)
-            except RowError as error:
-                error.row = int(rows[error.row])
+                stored = source.locate(self.indices[rows])
+            except BadSample as error:
+                error.sample = int(rows[error.sample])
                 raise
-            inputs.substitute(rows, stand_ins)
+            inputs.substitute(rows, Inputs(stored, self.recipe.exif, lists_failures=True, samples=rows))
         return inputs
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
         positions = self.chance.positions
         return [one for one in self.replaced if positions[first] <= one.position <= positions[end - 1]]
 
-    def bad_rows(self, errors: list[RowError], first: int, end: int) -> BadRows:
+    def bad_rows(self, errors: list[BadSample], first: int, end: int) -> BadRows:
         """What to do about these errors among those rows. Sizes that differ are no one sample's fault."""
         errors = [own for error in errors for own in (error, *error.others)]
-        errors = [error for _, error in sorted({error.row: error for error in reversed(errors)}.items())]
+        errors = [error for _, error in sorted({error.sample: error for error in reversed(errors)}.items())]
         if transient := next((error for error in errors if error.transient), None):
             return BadRows(self._sample_error(transient), True, None)
         if not self.recipe.replaces or isinstance(errors[0], SizesDiffer):
             return BadRows(self._sample_error(errors[0]), False, None)
         return BadRows(self._sample_error(errors[0]), False, self.replaced_in(first, end) + self._as_replaced(errors))
 
-    def _as_replaced(self, errors: list[RowError]) -> list[Replaced]:
+    def _as_replaced(self, errors: list[BadSample]) -> list[Replaced]:
         replaced = []
         for error in errors:
             named = self._sample_error(error)
             named.__cause__ = None  # its traceback would keep the job's memory for as long as the loader lists it
-            replaced.append(Replaced(int(self.chance.positions[error.row]), named))
+            replaced.append(Replaced(int(self.chance.positions[error.sample]), named))
         return replaced
 
     def count(self, first: int, end: int, totals: dict[str, float]) -> None:
         """Add up what these samples took."""
         totals["samples"] += end - first
         if self.work and self.work.inputs.encoded:
-            table = self.work.inputs.table[first:end]
-            totals["files"] += np.count_nonzero(table["kind"] != KEPT)
-            totals["fast files"] += np.count_nonzero(DECODABLE >> table["kind"] & 1)
-            totals["reading"] += 1e-9 * table["reading"].sum()
-            totals["decoding"] += 1e-9 * table["decoding"].sum()
+            self.work.inputs.add_to_totals(totals, first, end)
 
     def _columns(self, brief: Brief, inputs: Inputs | None) -> dict[str, Column]:
         source = self.recipe.source
@@ -162,17 +157,17 @@ class Job:
             columns["label"] = self.recipe.output.labels(columns["label"])
         return {name: self.indices.copy() for name in ("index", "image_id") if name in brief.names} | columns
 
-    def _sample_error(self, error: RowError) -> SampleError:
-        source, index, cause = self.recipe.source, int(self.indices[error.row]), str(error)
+    def _sample_error(self, error: BadSample) -> SampleError:
+        source, index, cause = self.recipe.source, int(self.indices[error.sample]), str(error)
         if isinstance(error, SizesDiffer):
             remedy = 'End the steps with a fixed size, as Resize((h, w)) does, or set ragged to "pad" or "list"'
             remedy = "Give them one size before they are mixed" if error.for_mixing else remedy
-            cause = f"{cause.format(source.name(int(self.indices[error.row + error.other])))}. {remedy}"
+            cause = f"{cause.format(source.name(int(self.indices[error.sample + error.other])))}. {remedy}"
         named = SampleError(source.name(index), index, cause)
         named.__cause__ = error.__cause__
         return named
 
-    def run(self, first: int, end: int, caches: Caches) -> list[RowError]:
+    def run(self, first: int, end: int, caches: Caches) -> list[BadSample]:
         assert self.work is not None
         if not (self.work.execution and (caches.index or caches.decoded)):
             return self.work.run(first, end)

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, Self
 
-from pixfeed.arguments import one_of, seed_bits, whole
-from pixfeed.cuda.device import Device, checked_device
+from pixfeed.backends.cuda.device import Device, checked_device
 from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import Ledger
-from pixfeed.loader.caches import Caches
+from pixfeed.loader.caches.caches import Caches
 from pixfeed.loader.engine import Engine
 from pixfeed.loader.explain import explain
 from pixfeed.loader.job import Recipe
@@ -21,12 +20,13 @@ from pixfeed.loader.position import Iteration, Position
 from pixfeed.loader.prefetch import Prefetcher
 from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
 from pixfeed.loader.state import Identity, loaded, saved
-from pixfeed.seeding import data_loader_worker
 from pixfeed.sources.base import Source
-from pixfeed.sources.datasets import Dataset
+from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.opening import as_source
 from pixfeed.steps.base import Step, are_same
 from pixfeed.steps.listing import checked_steps
+from pixfeed.support.arguments import one_of, seed_bits, whole
+from pixfeed.support.seeding import data_loader_worker
 
 
 class Loader:

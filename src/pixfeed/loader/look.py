@@ -4,7 +4,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from pixfeed.targets.skeleton import Skeleton
+from pixfeed.fields.skeleton import Skeleton
 
 
 @dataclass(frozen=True)

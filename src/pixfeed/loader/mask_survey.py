@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import RowError, SampleError
+from pixfeed.errors import BadSample, SampleError
+from pixfeed.fields.mask_fill import fill_for
+from pixfeed.fields.rules import Rules
+from pixfeed.runner.route import Route, steps_of
+from pixfeed.runner.single import run_on_source
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers import Map, Mixing
 from pixfeed.steps.base import Step
-from pixfeed.targets.mask_fill import fill_for
-from pixfeed.targets.rules import Rules
-from pixfeed.work.route import Route, steps_of
-from pixfeed.work.single import run_on_source
 
 _LOOKED_AT = 64
 
@@ -44,5 +44,5 @@ class MaskSurvey:
         if route.rest:
             route.make_deferred()
         for index in np.unique(np.linspace(0, len(self._source) - 1, _LOOKED_AT).astype(np.int64)).tolist():
-            with suppress(RowError, SampleError, KeyError):  # a bad sample is reported when its turn comes
+            with suppress(BadSample, SampleError, KeyError):  # a bad sample is reported when its turn comes
                 yield run_on_source(self._source, index, route, self._exif)[name]

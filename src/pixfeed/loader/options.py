@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.arguments import flag, one_of, whole
+from pixfeed.fields.rules import Rules
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.mask_survey import MaskSurvey
 from pixfeed.loader.order import Order, cumulative_weights
 from pixfeed.loader.output import checked_output
 from pixfeed.loader.ranks import Ranks
+from pixfeed.runner.route import Route, steps_of
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers import Blend
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import rules_for
-from pixfeed.targets.rules import Rules
-from pixfeed.work.route import Route, steps_of
+from pixfeed.support.arguments import flag, one_of, whole
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.randomness import STAND_INS, WEIGHTED_ORDER, Rng, ordered
 from pixfeed.sources.base import Source
+from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng, ordered
 
 
 class Place(NamedTuple):

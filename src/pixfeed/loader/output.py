@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import one_of
-from pixfeed.columns import Column
-from pixfeed.cuda.device import Device
-from pixfeed.dtypes import dtype_name
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.backends.cuda.device import Device
 from pixfeed.errors import extra
+from pixfeed.fields.rules import GEOMETRY
 from pixfeed.loader.look import Look, remember
-from pixfeed.native.pool import Pool
-from pixfeed.plan.room import Room
+from pixfeed.runner.canvas import Arrays
+from pixfeed.runner.route import steps_of
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers import Map
 from pixfeed.steps.base import Step
-from pixfeed.targets.rules import GEOMETRY
-from pixfeed.work.canvas import Arrays
-from pixfeed.work.route import steps_of
+from pixfeed.support.arguments import one_of
+from pixfeed.support.columns import Column
+from pixfeed.support.dtypes import dtype_name
+from pixfeed.system.pool import Pool
 
 _TORCH_KINDS = "biufc"
 _LABEL_TYPES = ("int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64", "float32", "float64")
@@ -52,8 +52,8 @@ class Output:
     ragged: str
     label_dtype: np.dtype[Any]
 
-    def room(self, memory: Pool) -> Room:
-        return Room(memory.empty, self.layout == "NCHW", self.ragged, self.to == "torch", self.layout == "NHWC")
+    def room(self, memory: Pool) -> BatchFormat:
+        return BatchFormat(memory.empty, self.layout == "NCHW", self.ragged, self.to == "torch", self.layout == "NHWC")
 
     def labels(self, column: Column) -> Column:
         """Class numbers in `label_dtype`. Real-valued labels keep their type."""

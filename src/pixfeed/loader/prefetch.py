@@ -14,7 +14,7 @@ from pixfeed.loader.groups import Batch, Failure, Group, plan_span
 from pixfeed.loader.job import Recipe
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import Running
-from pixfeed.threads import awaited, stop_if_program_ended
+from pixfeed.support.threads import awaited, stop_if_program_ended
 
 _MOST_BATCHES_PER_JOB = 256
 _AVERAGED_GROUPS = 16

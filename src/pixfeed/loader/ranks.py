@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from pixfeed.arguments import flag, whole
-from pixfeed.launchers import cores_for_this_rank, process_group, rank_and_world_size, ranks_sharing_memory
-from pixfeed.seeding import data_loader_worker, fresh_seed
+from pixfeed.support.arguments import flag, whole
+from pixfeed.support.seeding import data_loader_worker, fresh_seed
+from pixfeed.system.launchers import cores_for_this_rank, process_group, rank_and_world_size, ranks_sharing_memory
 
 _POLL_SECONDS = 0.01
 _seed_numbers = itertools.count()

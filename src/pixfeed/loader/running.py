@@ -5,9 +5,9 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Generic
 
-from pixfeed.errors import RowError
+from pixfeed.errors import BadSample
 from pixfeed.loader.engine import Engine, timed
-from pixfeed.work.phases import Phases, Result, Task
+from pixfeed.runner.phases import Phases, Result, Task
 
 
 class Running(Generic[Result]):
@@ -19,7 +19,7 @@ class Running(Generic[Result]):
         self._totals = engine.totals
         self._lock = threading.Lock()
         self._cancelled = threading.Event()
-        self._tasks: list[Future[list[RowError]]] = []
+        self._tasks: list[Future[list[BadSample]]] = []
         self._unfinished = 0
         self.done: Future[Result] = Future()
         self._advance(None)
@@ -29,7 +29,7 @@ class Running(Generic[Result]):
         for task in self._tasks:
             task.cancel()
 
-    def _advance(self, finished: list[Future[list[RowError]]] | None) -> None:
+    def _advance(self, finished: list[Future[list[BadSample]]] | None) -> None:
         """Start the next phase, or else settle `done`."""
         if self._cancelled.is_set() or self._workers.is_closed:
             self._phases.close()  # which frees the batch now, whoever still refers to this object

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import seed_bits, whole
-from pixfeed.errors import RowError
+from pixfeed.decoders.locations import excerpt
+from pixfeed.errors import BadSample
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.position import Progress
 from pixfeed.sources.base import Source
-from pixfeed.stored import excerpt
+from pixfeed.support.arguments import seed_bits, whole
 
 VERSION = 2
 _PROBES = 8
@@ -49,7 +49,7 @@ class Identity:
             return b""
         try:
             return excerpt(self._source.locate(index).content(0))
-        except (RowError, OSError):  # it is reported when its turn comes
+        except (BadSample, OSError):  # it is reported when its turn comes
             return b""
 
 

@@ -23,11 +23,11 @@ from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
-from pixfeed.addresses import address_of
 from pixfeed.native.disk_cache import disk_cache_for, kernel_digest
 from pixfeed.native.instruction import I64, call, define, instruction
 from pixfeed.native.memory import Pointer, Sample, numba_type
-from pixfeed.threads import stop_all_pools, stop_if_program_ended
+from pixfeed.support.addresses import address_of
+from pixfeed.support.threads import stop_all_pools, stop_if_program_ended
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -122,7 +122,7 @@ class Routine:
 
     def _prepare(self, sample: np.dtype[Any]) -> Any:
         # Numba names cache files after the function and watches only its own file, which misses edits to helpers.
-        self._function.__qualname__ = f"{self._function.__name__}_{sample}_{kernel_digest()}"
+        self._function.__qualname__ = f"{self._function.__name__}_{sample}_{kernel_digest(self._function.__module__)}"
         return types.int64(*[numba_type(hint, sample) for hint in self._hints])
 
     def _link(self, sample: np.dtype[Any]) -> Any:

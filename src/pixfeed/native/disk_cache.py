@@ -11,22 +11,38 @@ from typing import Any
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import cpu_target
 
+_PACKAGES = Path(__file__).parents[2]
+_IMPORT = re.compile(r"\nfrom (pixfeed[\w.]*) import (\([^)]*|.*)")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
-def kernel_digest() -> str:
-    """Of the modules with kernels, all that those import, and the processor: machines may share a cache folder."""
-    package = Path(__file__).parents[1]
-    sources = {
-        ".".join(path.relative_to(package).with_suffix("").parts).encode(): path.read_bytes()
-        for path in package.rglob("*.py")
-    }
-    used = [name for name, text in sources.items() if re.search(rb"\n@(\w*routine|helper|instruction)\n", text)]
+def _source(module: str) -> bytes:
+    """Empty for a name that is no module, such as a function that is imported from one."""
+    file = _PACKAGES / f"{module.replace('.', '/')}.py"
+    return file.read_bytes() if file.is_file() else b""
+
+
+@functools.cache
+def _imports(module: str) -> set[str]:
+    """The names of pixfeed's modules that a module may import."""
+    names = set()
+    for origin, imported in _IMPORT.findall(_source(module).decode()):
+        is_package = not _source(origin)
+        names |= {f"{origin}.{name}" for name in re.findall(r"\w+", imported)} if is_package else {origin}
+    return names
+
+
+@functools.cache
+def kernel_digest(module: str) -> str:
+    """Of a module, all that it imports, and the processor: machines may share a cache folder."""
+    used = [module]
     for name in used:
-        used += {*re.findall(rb"\nfrom pixfeed\.([\w.]+) import", sources.get(name, b""))} - {*used}
-    processor = str(cpu_target.target_context.codegen().magic_tuple()).encode()
-    return hashlib.sha256(b"".join([processor, *(sources.get(name, b"") for name in sorted(used))])).hexdigest()[:12]
+        used += _imports(name) - {*used}
+    digest = hashlib.sha256(str(cpu_target.target_context.codegen().magic_tuple()).encode())
+    for name in sorted(used):
+        digest.update(_source(name))
+    return digest.hexdigest()[:12]
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]

@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.addresses import address_of
-from pixfeed.arguments import one_of
-from pixfeed.errors import RowError
 from pixfeed.native.picture import Region
 from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, SIEVE, VALUES, WINDOW, Request, fuse
 from pixfeed.plan.primitives import (
@@ -53,6 +50,8 @@ from pixfeed.plan.table import (
     Plan,
     Row,
 )
+from pixfeed.support.addresses import address_of
+from pixfeed.support.arguments import one_of
 
 MOST_PIXELS = 1 << 30  # that a step may make of one image
 
@@ -82,7 +81,9 @@ class Draft:
 
     def __init__(self, images: Images) -> None:
         self.original = images
-        self._images = Images(images.height.copy(), images.width.copy(), images.channels, images.dtype, images.white)
+        self._images = Images(
+            images.height.copy(), images.width.copy(), images.channels, images.dtype, images.white, images.samples
+        )
         self.copies = 1
         self._grouping: Grouping = "single"
         self._brightness = images.shade or Convert(
@@ -114,7 +115,13 @@ class Draft:
     def images(self, rows: Rows = ALL) -> Images:
         now = self._images
         return Images(
-            now.height[rows].copy(), now.width[rows].copy(), now.channels, now.dtype, now.white, shade=self._brightness
+            now.height[rows].copy(),
+            now.width[rows].copy(),
+            now.channels,
+            now.dtype,
+            now.white,
+            now.samples[rows],
+            shade=self._brightness,
         )
 
     def add(self, primitive: Primitive, rows: Rows = ALL, conventions: Conventions = OWN_CONVENTIONS) -> None:
@@ -160,7 +167,7 @@ class Draft:
                 self._request(rows, False, kind=SIEVE, values=address_of(limits))
             case Channels(count):
                 if self._images.channels not in (1, count):
-                    raise RowError(0, f"it cannot make {count} channels of {self._images.channels}")
+                    raise self._images.error(f"it cannot make {count} channels of {self._images.channels}")
                 self._kernels |= {(COPY, self._stored), (CHANNELS, self._stored)}
                 self._set_channels(rows, range(count)[::-1] if count == self._images.channels else [0] * count)
                 self._request(rows, False, kind=VALUES, opcode=CHANNELS, constants=-1, channels=count)
@@ -171,7 +178,12 @@ class Draft:
                 self._grouping = "flat" if flatten and self._grouping != "axis" else "axis"
                 self._requests = [requests.repeat(count) for requests in self._requests]
                 now = self._images
-                self._images = replace(now, height=now.height.repeat(count), width=now.width.repeat(count))
+                self._images = replace(
+                    now,
+                    height=now.height.repeat(count),
+                    width=now.width.repeat(count),
+                    samples=now.samples.repeat(count),
+                )
             case Measure():
                 self._flush()
                 self._kernels.add((MEASURE, self._stored))
@@ -262,7 +274,7 @@ class Draft:
         outside = (below | right | window.top | window.left) < 0
         if np.count_nonzero(outside):
             row = int(np.arange(len(self._images.height))[rows][outside.argmax()])
-            raise RowError(row, "its window reaches outside the image, but has no border")
+            raise self._images.error("its window reaches outside the image, but has no border", row)
 
     def _request(self, rows: Rows, moves: bool = True, **fields: object) -> None:
         requests = np.zeros(len(self._images.height), Request.dtype)
@@ -303,7 +315,7 @@ class Draft:
     def _set_channels(self, rows: Rows, channels: Sequence[int]) -> None:
         """Keep track of each new channel's being made from these old ones."""
         if rows is not ALL:
-            raise RowError(0, "it changes the channels, so it must apply to every image or to none")
+            raise self._images.error("it changes the channels, so it must apply to every image or to none")
         self._reversed ^= len(channels) == self._images.channels
         self._pending = self._pending and _rearranged(self._pending, channels)
         self._brightness, self._images = (
@@ -317,7 +329,7 @@ class Draft:
         with np.errstate(all="ignore"):
             usable = (abs(matrices).max(axis=(1, 2), initial=0) < 1e15) & (abs(np.linalg.det(matrices)) > 1e-30)
         if not usable.all():
-            raise RowError(int(numbers[usable.argmin()]), "its warp is singular, or not finite")
+            raise self._images.error("its warp is singular, or not finite", int(numbers[usable.argmin()]))
         self._flush()
         self._parameters.append(matrices)
         self._set_size(rows, warp.height, warp.width)
@@ -361,18 +373,21 @@ class Draft:
         if np.count_nonzero(wrong):
             row = int(wrong.argmax())
             problem = "which is empty" if empty[row] else f"over the limit of {MOST_PIXELS:,} pixels"
-            raise RowError(row, f"the image would become {now.height[row]} x {now.width[row]}, {problem}")
+            raise now.error(f"the image would become {now.height[row]} x {now.width[row]}, {problem}", row)
 
     def _per_channel(self, values: tuple[float, ...]) -> list[float]:
         channels = self._images.channels
         if len(values) not in (1, channels):
-            raise RowError(0, f"it has {len(values)} values for an image with {channels} channel{'s' * (channels > 1)}")
+            unit = "channel" if channels == 1 else "channels"
+            raise self._images.error(f"it has {len(values)} values for an image with {channels} {unit}")
         return list(values) * (channels // len(values))
 
     def _checked_fill(self, fill: tuple[float, ...]) -> tuple[float, ...]:
         dtype = self._images.dtype
         if dtype in LARGEST and not all(0 <= value <= LARGEST[dtype] and value == int(value) for value in fill):
-            raise RowError(0, f"the image is {dtype}, so the fill must be whole numbers from 0 to {LARGEST[dtype]}")
+            raise self._images.error(
+                f"the image is {dtype}, so the fill must be whole numbers from 0 to {LARGEST[dtype]}"
+            )
         return fill
 
     def _keep(self, *groups: tuple[float, ...]) -> int:
@@ -392,7 +407,7 @@ class Draft:
         self._pending = _composed(self._pending, convert) if self._pending else convert
         self._brightness = _composed(self._brightness, convert)
         now = self._images
-        self._images = Images(now.height, now.width, now.channels, convert.dtype, convert.white)
+        self._images = Images(now.height, now.width, now.channels, convert.dtype, convert.white, now.samples)
 
     def _flush(self, final: bool = False, always: bool = False) -> None:
         if self._pending is None and not (final or always):

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import Ragged
-from pixfeed.errors import RowError
+from pixfeed.errors import BadSample
+from pixfeed.support.columns import Ragged
 
 PerRow: TypeAlias = int | NDArray[np.int64]
 Amount: TypeAlias = float | NDArray[Any]
@@ -214,6 +214,7 @@ class Images:
     channels: int
     dtype: str
     white: float | None  # the value of full brightness, if known
+    samples: NDArray[np.int64]  # for each row, the sample that it is made of
     targets: Callable[[], Targets] = Targets  # works out where they are by now
     shade: Convert | None = None  # from a brightness of 0 to 1 to a value
     orientation: NDArray[np.int64] | None = None  # for sources: the EXIF tag by which each file is turned
@@ -221,14 +222,20 @@ class Images:
 
     def take(self, rows: NDArray[np.int64]) -> "Images":
         orientation = None if self.orientation is None else self.orientation[rows]
-        return replace(self, height=self.height[rows], width=self.width[rows], orientation=orientation)
+        return replace(
+            self, height=self.height[rows], width=self.width[rows], samples=self.samples[rows], orientation=orientation
+        )
+
+    def error(self, cause: str, row: int = 0) -> BadSample:
+        """An error to raise for the sample in this row. What is wrong with every row is reported for the first."""
+        return BadSample(int(self.samples[row]), cause)
 
     def full_brightness(self) -> float:
         """The value of white, for work that clips there. Floats from a source are taken to go from 0 to 1."""
         if self.dtype in LARGEST or self.white:
             return LARGEST.get(self.dtype) or self.white or 1
         if self.shade and (any(self.shade.bias) or not np.allclose(self.shade.gain, 1)):
-            raise RowError(0, "it needs pixels from black to white, and these are normalised. Put it before Normalize")
+            raise self.error("it needs pixels from black to white, and these are normalised. Put it before Normalize")
         return 1
 
     def grey(self, level: int) -> tuple[float, ...]:

@@ -5,8 +5,6 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from pixfeed.arguments import one_of
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import (
     CONTRAST,
     DTYPES,
@@ -28,6 +26,7 @@ from pixfeed.plan.primitives import (
     Tone,
 )
 from pixfeed.plan.table import CLAHE, EQUALIZE, ERASE, FILTER, NOISE, STRETCH, TONE, WHOLE
+from pixfeed.support.arguments import one_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def _check_kind(name: str, kind: PerRow, names: tuple[str, ...]) -> None:
 def _check_tone(tone: Tone, images: Images) -> None:
     _check_kind("Tone", tone.kind, TONES)
     if images.channels != 3 and np.any((np.asarray(tone.kind) == HUE) & tone.where):
-        raise RowError(0, f"turning the hue needs an RGB image, and this has {images.channels} channels")
+        raise images.error(f"turning the hue needs an RGB image, and this has {images.channels} channels")
 
 
 def shade_for(primitive: Shading, images: Images) -> Shade:
@@ -77,7 +76,7 @@ def shade_for(primitive: Shading, images: Images) -> Shade:
         case EqualizeTiles(clip_limit, rows, columns, where):
             if images.dtype != "uint8" or images.channels not in (1, 3):
                 found = f"{images.channels} channels of {images.dtype}"
-                raise RowError(0, f"it needs a grey or RGB uint8 image, and this has {found}")
+                raise images.error(f"it needs a grey or RGB uint8 image, and this has {found}")
             return Shade(CLAHE, (clip_limit, rows, columns), where, margins=(WHOLE, WHOLE))
         case Filter(kind, amount, reach_y, reach_x, where):
             _check_kind("Filter", kind, FILTERS)

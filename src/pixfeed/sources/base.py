@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import Column, sliced, taken
-from pixfeed.errors import RowError, SampleError
+from pixfeed.decoders.locations import Stored
+from pixfeed.errors import BadSample, SampleError
+from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
+from pixfeed.fields.rules import Rules
+from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.splitting import drawn_parts
-from pixfeed.stored import Stored
-from pixfeed.targets.inference import OBJECT_NAMES, inferred_kinds
-from pixfeed.targets.rules import Rules
-from pixfeed.targets.skeleton import Skeleton
+from pixfeed.support.columns import Column, sliced, taken
 
 _LABELS_AT_ONCE = 1 << 16
 
@@ -56,7 +56,7 @@ class Source(ABC):
     def _refuse_broken(self, indices: NDArray[np.int64]) -> None:
         for row, index in enumerate(indices.tolist() if self._broken else ()):
             if index in self._broken:
-                raise RowError(row, self._broken[index])
+                raise BadSample(row, self._broken[index])
 
     @abstractmethod
     def locate(self, indices: NDArray[np.int64]) -> Stored:
@@ -82,12 +82,12 @@ class Source(ABC):
         first = dict.fromkeys(self.field_names) | {name: column[0] for name, column in self._columns.items()}
         unread = [name for name in self.field_names if name in OBJECT_NAMES and name not in self._columns]
         if unread:
-            with suppress(RowError):  # it is reported when its turn comes
+            with suppress(BadSample):  # it is reported when its turn comes
                 first |= {name: column[0] for name, column in self.fields(unread, np.zeros(1, np.int64), None).items()}
         return inferred_kinds(first)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        """These samples' values. `images` is there whenever a field depends on their sizes. Raises RowError."""
+        """These samples' values. `images` is there whenever a field depends on their sizes. Raises BadSample."""
         self._refuse_broken(indices if names else indices[:0])
         return {name: taken(self._columns[name], indices) for name in names}
 
@@ -155,14 +155,14 @@ class Source(ABC):
             except Exception as error:
                 raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
         # Not at the top: these load Numba.
-        from pixfeed.work.route import Route
-        from pixfeed.work.single import run_on_source
+        from pixfeed.runner.route import Route
+        from pixfeed.runner.single import run_on_source
 
         names = ("image", *self.field_names, *self.made_by_default)
         route = Route((), Rules().with_inferred(self.field_kinds), names, self.field_names)
         try:
             sample = run_on_source(self, index, route, self.exif)
-        except RowError as error:
+        except BadSample as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
         return {name: sample[name].item() if isinstance(sample[name], np.generic) else sample[name] for name in names}
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.columns import Column, Ragged, merged, parted, starts_of
-from pixfeed.errors import RowError
+from pixfeed.decoders.locations import Stored, joined
+from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source
-from pixfeed.stored import Stored, joined
+from pixfeed.support.columns import Column, Ragged, merged, parted, starts_of
 
 _CLASS_FIELDS = ("label", "box_labels")
 
@@ -133,8 +133,8 @@ class Concat(_Made):
     def _asked(rows: NDArray[np.int64], method: Any, *arguments: Any) -> Any:
         try:
             return method(*arguments)
-        except RowError as error:
-            error.row = int(rows[error.row])
+        except BadSample as error:
+            error.sample = int(rows[error.sample])
             raise
 
     def _renumbered(self, number: int, name: str, column: Any) -> Any:

@@ -9,27 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from pixfeed.errors import NoSuchSplit, printable
-from pixfeed.sources import table, tar
+from pixfeed.sources.annotated.coco import Coco, find_annotations, find_images
+from pixfeed.sources.annotated.voc import Voc, find_voc
+from pixfeed.sources.annotated.yolo import Yolo, is_yolo
+from pixfeed.sources.archives import tar
+from pixfeed.sources.archives.databases import find_databases
+from pixfeed.sources.archives.lmdb import Lmdb
+from pixfeed.sources.archives.pack import Pack
+from pixfeed.sources.archives.pack_format import MANIFEST
+from pixfeed.sources.archives.parquet import Parquet
+from pixfeed.sources.archives.tar import Tar
 from pixfeed.sources.base import Source
-from pixfeed.sources.cifar import Cifar, find_cifar
-from pixfeed.sources.coco import Coco, find_annotations, find_images
-from pixfeed.sources.cpm import CpmLmdb, holds_poses
-from pixfeed.sources.databases import find_databases
-from pixfeed.sources.datasets import Dataset
-from pixfeed.sources.files import Files
-from pixfeed.sources.folder import EXTENSIONS, ImageFolder
-from pixfeed.sources.lmdb import Lmdb
-from pixfeed.sources.masks import MaskFolder, find_mask_folders
-from pixfeed.sources.mnist import Mnist, find_mnist
-from pixfeed.sources.numpy_files import open_arrays
-from pixfeed.sources.pack import Pack
-from pixfeed.sources.pack_format import MANIFEST
-from pixfeed.sources.parquet import Parquet
-from pixfeed.sources.splits import folder_in_step, refuse_splits, split_folders
-from pixfeed.sources.table import Table
-from pixfeed.sources.tar import Tar
-from pixfeed.sources.voc import Voc, find_voc
-from pixfeed.sources.yolo import Yolo, is_yolo
+from pixfeed.sources.datasets.dataset import Dataset
+from pixfeed.sources.folders import table
+from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.folder import EXTENSIONS, ImageFolder
+from pixfeed.sources.folders.masks import MaskFolder, find_mask_folders
+from pixfeed.sources.folders.splits import folder_in_step, refuse_splits, split_folders
+from pixfeed.sources.folders.table import Table
+from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
+from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
+from pixfeed.sources.in_memory.numpy_files import open_arrays
+from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import checked_steps
 

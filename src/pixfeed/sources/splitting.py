@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import reals, seed_bits
+from pixfeed.support.arguments import reals, seed_bits
 
 
 def _shares(count: int, fractions: NDArray[np.float64], owed: NDArray[np.float64]) -> NDArray[np.int64]:

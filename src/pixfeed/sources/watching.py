@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.addresses import address_of
-from pixfeed.errors import RowError
+from pixfeed.errors import BadSample
+from pixfeed.support.addresses import address_of
 
 
 class ListedFile:
@@ -32,16 +32,16 @@ class ListedFile:
         return status.st_mtime_ns, status.st_size, status.st_ino
 
     def check(self, row: int, still_matches: Callable[[], bool]) -> None:
-        """Raise RowError unless the listing holds. A file that was only touched, or copied, `still_matches`."""
+        """Raise BadSample unless the listing holds. A file that was only touched, or copied, `still_matches`."""
         try:
             status = self._status()
         except OSError as error:
-            raise RowError(row, error.strerror or str(error)) from error
+            raise BadSample(row, error.strerror or str(error)) from error
         if status == self._known:
             return
         if status == self._refused or not still_matches():
             self._refused = status
-            raise RowError(row, f"{self.path.name} has changed since the source was opened; open it again")
+            raise BadSample(row, f"{self.path.name} has changed since the source was opened; open it again")
         self._known = status
 
 
@@ -69,7 +69,7 @@ class MappedFile:
     def check(self, row: int) -> None:
         if not self.is_safe:
             sizes = f"it had {self._size:,} bytes, and now has {self.size_now() or 0:,}"
-            raise RowError(row, f"{self.path} was rewritten while it was open: {sizes}. Open it again")
+            raise BadSample(row, f"{self.path} was rewritten while it was open: {sizes}. Open it again")
 
 
 def mapping_under(value: Any) -> "np.memmap[Any, Any] | None":

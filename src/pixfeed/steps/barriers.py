@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.arguments import positive, whole
 from pixfeed.steps.base import Barrier
 from pixfeed.steps.options import Fill, Range, Size, check_fill, height_and_width, low_and_high, probability
+from pixfeed.support.arguments import positive, whole
 
 
 @dataclass(frozen=True)

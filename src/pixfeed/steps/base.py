@@ -11,7 +11,7 @@ from pixfeed.plan.primitives import Conventions, Images, Primitive
 from pixfeed.steps.options import probability
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 class Step(ABC):
@@ -41,7 +41,7 @@ class Step(ABC):
 
     @abstractmethod
     def draw(self, rng: Rng, images: Images) -> Sequence[Primitive]:
-        """Decide for every row of `images`. Raises RowError for a row that the step cannot handle."""
+        """Decide for every row of `images`. Raises BadSample for a row that the step cannot handle."""
 
     def _set(self, **checked: Any) -> None:
         for name, value in checked.items():

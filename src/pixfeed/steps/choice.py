@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.arguments import reals
 from pixfeed.plan.primitives import Branch, Images, Primitive
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import flattened
 from pixfeed.steps.options import probability
+from pixfeed.support.arguments import reals
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 def _branch(owner: Step, steps: Any) -> tuple[Step, ...]:

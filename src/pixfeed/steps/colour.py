@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import one_of, real, reals, whole
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import (
     BLEND,
     CONTRAST,
@@ -25,9 +23,10 @@ from pixfeed.plan.primitives import (
 )
 from pixfeed.steps.base import Sometimes, Step
 from pixfeed.steps.options import Range, low_and_high, probability
+from pixfeed.support.arguments import one_of, real, reals, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue", "solarize", "posterize", "invert")
 _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _SOLARIZE, _POSTERIZE, _INVERT = range(len(ADJUSTMENTS))
@@ -40,7 +39,7 @@ def adjust(images: Images, which: int | NDArray[np.int64], amount: float | NDArr
     needs_colour = np.logical_or(which == _SATURATION, which == _HUE)
     if images.channels != 3:
         if images.channels != 1 and (needs_colour & where).any():
-            raise RowError(0, f"it needs a grey or RGB image, and this has {images.channels} channels")
+            raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
         where = where & ~needs_colour
     levels = 2.0 ** np.where(which == _POSTERIZE, amount, 0)
     first = np.where(which == _POSTERIZE, levels / (white + is_integer), np.where(which == _INVERT, -np.inf, amount))
@@ -134,7 +133,7 @@ class RandomSolarize(Step):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         white = images.full_brightness()
         if self.threshold > white == 1 or 0 < self.threshold < 1 < white:
-            raise RowError(0, f"the pixels go from 0 to {white:g} here, and the threshold is for another scale")
+            raise images.error(f"the pixels go from 0 to {white:g} here, and the threshold is for another scale")
         return [adjust(images, _SOLARIZE, self.threshold, rng.chance(self.p))]
 
 

@@ -11,7 +11,7 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.values import ToDtype
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 @dataclass(frozen=True)

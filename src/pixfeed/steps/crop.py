@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import flag
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Fill, Size, check_border, fill_values, four_sides, height_and_width
+from pixfeed.support.arguments import flag
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 def centred(spare: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -24,14 +23,20 @@ def centred(spare: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def refuse_small(
-    spare_y: NDArray[np.int64], spare_x: NDArray[np.int64], height: int, width: int, padded: bool, remedy: str
+    images: Images,
+    spare_y: NDArray[np.int64],
+    spare_x: NDArray[np.int64],
+    height: int,
+    width: int,
+    padded: bool,
+    remedy: str,
 ) -> None:
     short = np.minimum(spare_y, spare_x) < 0
     if short.any():
         row = int(short.argmax())
         found = f"{spare_y[row] + height} x {spare_x[row] + width}{' with its padding' * padded}"
-        raise RowError(
-            row, f"the image is {found}, smaller than the {height} x {width} crop. Resize it first, {remedy}"
+        raise images.error(
+            f"the image is {found}, smaller than the {height} x {width} crop. Resize it first, {remedy}", row
         )
 
 
@@ -70,7 +75,7 @@ class RandomCrop(Step):
         (height, width), (left, top, right, bottom) = height_and_width(self.size), four_sides(self.padding or 0)
         spare_y, spare_x = images.height + (top + bottom - height), images.width + (left + right - width)
         if not self.pad_if_needed:
-            refuse_small(spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
+            refuse_small(images, spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
         y = rng.up_to(abs(spare_y)) + np.minimum(spare_y, 0) - top
         x = rng.up_to(abs(spare_x)) + np.minimum(spare_x, 0) - left
         border = self.padding_mode if self.padding or self.pad_if_needed else None

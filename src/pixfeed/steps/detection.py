@@ -9,9 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import flag, reals, whole
-from pixfeed.columns import Ragged
-from pixfeed.errors import RowError
 from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
@@ -25,9 +22,11 @@ from pixfeed.steps.options import (
     not_negative,
     probability,
 )
+from pixfeed.support.arguments import flag, reals, whole
+from pixfeed.support.columns import Ragged
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 _MOST_ROUNDS = 100  # of options, where torchvision would go on for ever
 
@@ -168,7 +167,7 @@ class RandomIoUCrop(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if (boxes := images.targets().boxes) is None:
-            raise RowError(0, "it chooses its crop by the field 'boxes', and there is none")
+            raise images.error("it chooses its crop by the field 'boxes', and there is none")
         options = np.array(self.sampler_options or (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1))
         sizes = np.stack([images.width, images.height], axis=1)
         windows, rows = np.hstack([np.zeros_like(sizes), sizes]), np.flatnonzero(boxes.counts)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pixfeed.arguments import flag, one_of, real, reals, several, whole
 from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Noise, Primitive
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Fill, Range, Size, fill_values, low_and_high, not_negative, probability
 from pixfeed.steps.resize import drawn_rectangles
+from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 _WIDEST_KERNEL = 1001
 

@@ -9,7 +9,7 @@ from pixfeed.plan.primitives import Flip, Images, Primitive
 from pixfeed.steps.base import Sometimes
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pixfeed.arguments import positive, reals, several, whole
 from pixfeed.plan.primitives import EqualizeTiles, Images, Levels, Primitive
 from pixfeed.steps.base import Sometimes, Step
 from pixfeed.steps.options import Range, Size, low_and_high, probability
+from pixfeed.support.arguments import positive, reals, several, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 @dataclass(frozen=True)

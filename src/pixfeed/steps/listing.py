@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from pixfeed.fields.rules import Rules, checked_rules
 from pixfeed.steps.base import Barrier, Step, every_step
-from pixfeed.targets.rules import Rules, checked_rules
 
 
 class Listed(NamedTuple):
@@ -76,7 +76,7 @@ def as_steps(items: Sequence[Listed], form: str | None = None) -> tuple[Step, ..
     """With torchvision's transforms translated, for images that come in one of `forms.FORMS`."""
     if not has_transforms(items):
         return tuple(item for item, _ in items)
-    from pixfeed.steps.translation import Translator  # not at the top: it needs every step
+    from pixfeed.translation.torchvision import Translator  # not at the top: it needs every step
 
     return Translator(items, form).steps_for(items)
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pixfeed.arguments import flag, whole
 from pixfeed.plan.primitives import Flip, Images, Primitive, Repeat, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.crop import centred, refuse_small
 from pixfeed.steps.options import Size, four_sides, height_and_width
+from pixfeed.support.arguments import flag, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 _MOST_CROPS = 4096
 
@@ -49,7 +49,7 @@ class NRandomCrop(_MultiCrop):
         (height, width), (left, top, right, bottom) = height_and_width(self.size), four_sides(self.padding)
         spare_y, spare_x = images.height + (top + bottom - height), images.width + (left + right - width)
         if not self.pad_if_needed:
-            refuse_small(spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
+            refuse_small(images, spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
         corners = []
         for spare, before in ((spare_y[:, None], top), (spare_x[:, None], left)):
             extra = np.maximum((1 - spare) // 2, 0)
@@ -61,7 +61,7 @@ class NRandomCrop(_MultiCrop):
 def _five_windows(images: Images, size: Size, times: int) -> Window:
     height, width = height_and_width(size)
     spare_y, spare_x = images.height - height, images.width - width
-    refuse_small(spare_y, spare_x, height, width, False, "or Pad")
+    refuse_small(images, spare_y, spare_x, height, width, False, "or Pad")
     zero = np.zeros_like(spare_y)
     tops = np.stack([zero, zero, spare_y, spare_y, centred(spare_y)] * times, axis=1)
     lefts = np.stack([zero, spare_x, zero, spare_x, centred(spare_x)] * times, axis=1)

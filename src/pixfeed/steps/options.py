@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from pixfeed.arguments import flag, one_of, real, reals, several, whole
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS
+from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
 
 Size: TypeAlias = int | Sequence[int]
 Fill: TypeAlias = float | Sequence[float]

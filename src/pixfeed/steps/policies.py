@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import one_of, whole
 from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
 from pixfeed.steps.matrices import about
 from pixfeed.steps.options import Fill, check_fill, check_filter, fill_values
 from pixfeed.steps.policy_tables import POLICIES
+from pixfeed.support.arguments import one_of, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 _WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _OPERATIONS = (*ADJUSTMENTS, "sharpness", "autocontrast", "equalize", "identity", *_WARPS)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.arguments import one_of, positive, real, whole
-from pixfeed.errors import RowError
+from pixfeed.fields.skeleton import BY_COUNT, Skeleton, checked_skeleton
 from pixfeed.plan.primitives import Channels, Images, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.matrices import about
@@ -24,10 +23,10 @@ from pixfeed.steps.options import (
     low_and_high,
     spread,
 )
-from pixfeed.targets.skeleton import BY_COUNT, Skeleton, checked_skeleton
+from pixfeed.support.arguments import one_of, positive, real, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,10 @@ class PersonCrop(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if (people := images.targets().people) is None:
-            raise RowError(0, "it needs the fields 'person_center' and 'person_height', or 'boxes', or 'keypoints'")
+            raise images.error("it needs the fields 'person_center' and 'person_height', or 'boxes', or 'keypoints'")
         if (wrong := ~(np.isfinite(people).all(axis=1) & (people[:, 2] > 0))).any():
-            raise RowError(int(wrong.argmax()), f"its person's centre and height are {people[wrong.argmax()].tolist()}")
+            row = int(wrong.argmax())
+            raise images.error(f"its person's centre and height are {people[row].tolist()}", row)
         height, width = height_and_width(self.size)
         scale = rng.between(*self.scale) * self.target_dist * height / people[:, 2]
         clockwise = -rng.between(*spread("degrees", self.degrees))

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.arguments import reals, several, whole
 from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Size, check_filter, height_and_width
+from pixfeed.support.arguments import reals, several, whole
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 _ATTEMPTS = 10
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from pixfeed.arguments import flag, one_of, reals
-from pixfeed.dtypes import dtype_name
-from pixfeed.errors import RowError
+from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import DTYPES, LARGEST, UNIT_RANGE, Convert, Images, Primitive
 from pixfeed.steps.base import Step
+from pixfeed.support.arguments import flag, one_of, reals
+from pixfeed.support.dtypes import dtype_name
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 Values = tuple[float, ...]
 _WIDEST_UNIT_STD = 16  # a larger std can only have been meant for pixel levels
@@ -47,11 +47,13 @@ class Normalize(Step):
         white = 1 if images.dtype in LARGEST else images.white
         if white == 1 and (farthest > 1 or min(std) > _WIDEST_UNIT_STD):
             remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
-            raise RowError(0, f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
+            raise images.error(f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
         is_for_unit_scale = farthest <= 1 and max(std) <= 1 and bool(farthest or min(std) != 1)
         if white and white > 1 and is_for_unit_scale:
             remedy = "Give ToDtype scale=True, or leave it out"
-            raise RowError(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
+            raise BadSample(
+                0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}"
+            )
         bias = tuple([-centre / spread for centre, spread in zip(mean, std, strict=True)])
         gain = tuple([1 / (divisor * spread) for spread in std])
         # Under one in ten thousand of any data's values can lie a hundred deviations from their mean.

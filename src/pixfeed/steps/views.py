@@ -10,7 +10,7 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.listing import flattened
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 @dataclass(frozen=True, init=False)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pixfeed.arguments import flag, reals, several
 from pixfeed.plan.primitives import Images, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.matrices import about, onto_corners
 from pixfeed.steps.options import Fill, Range, check_fill, check_filter, fill_values, low_and_high, probability, spread
+from pixfeed.support.arguments import flag, reals, several
 
 if TYPE_CHECKING:
-    from pixfeed.randomness import Rng
+    from pixfeed.steps.randomness import Rng
 
 
 def _checked_center(center: Sequence[float] | None) -> tuple[float, ...] | None:

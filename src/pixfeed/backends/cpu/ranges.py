@@ -1,0 +1,47 @@
+"""Refuse floats that are on another scale than the steps are for, such as 0 to 255 where they clip at 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.reader import PIXELS, Input
+from pixfeed.native.compiler import brief_routine, helper
+from pixfeed.native.memory import Floats, Pointer, address, cast
+from pixfeed.plan.table import Plan
+
+_LOOKED_AT = 16  # pixels along each side: a wrong scale shows all over an image
+_TOLERATED_SHARE = 0.02
+
+
+@helper
+def _is_outside(given: Input, low: float, high: float) -> bool:
+    picture = given.picture
+    looked_at = outside = 0
+    for y in range(0, given.height, given.height // _LOOKED_AT + 1):
+        for x in range(0, given.width, given.width // _LOOKED_AT + 1):
+            pixel = cast(picture.data, np.float32) + (y * picture.row_pitch + x * picture.pixel_pitch)
+            for channel in range(picture.channels):
+                value = pixel[channel * picture.plane_pitch]
+                outside += value < low or value > high
+            looked_at += picture.channels
+    return outside > _TOLERATED_SHARE * looked_at
+
+
+@brief_routine
+def _first_outside(inputs: Pointer[Input], first: int, end: int, limits: Floats) -> int:
+    for row in range(first, end):
+        given = inputs[row]
+        if given.kind == PIXELS and address(given.picture.data) and _is_outside(given, limits[0], limits[1]):
+            return row
+    return -1
+
+
+def check_ranges(plans: Sequence[Plan], inputs: Inputs, first: int, end: int) -> None:
+    """Raise BadSample for the first of these inputs whose values are not where a plan expects them."""
+    for limits in {plan.expects for plan in plans if plan.expects}:
+        row = _first_outside(inputs.table, first, end, np.array(limits, np.float32))
+        if row >= 0:
+            found = f"its floats reach well outside 0 to 1 (past {limits[0]:g} or {limits[1]:g})"
+            remedy = "Scale them first, as by dividing by 255, or convert them to uint8 or uint16"
+            raise inputs.images.error(f"{found}, and the steps take 0 as black and 1 as white. {remedy}", row)

@@ -1,0 +1,18 @@
+"""Choose the back end for some plans."""
+
+from collections.abc import Sequence
+
+from pixfeed.backends.cpu.backend import CpuBackend
+from pixfeed.backends.cuda.backend import CudaBackend
+from pixfeed.backends.cuda.device import Device
+from pixfeed.backends.cuda.schedule import has_gpu_lowering
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.plan.table import Plan
+
+
+def runs_on_gpu(plan: Plan) -> bool:
+    return has_gpu_lowering(plan)
+
+
+def backend_for(plans: Sequence[Plan], inputs: Inputs, device: Device | None) -> CpuBackend:
+    return CudaBackend(plans, inputs, device) if device else CpuBackend(plans, inputs)

@@ -1,0 +1,1 @@
+"""What a loader keeps between passes."""

@@ -1,0 +1,1 @@
+"""Steps on one sample at a time, without a loader."""

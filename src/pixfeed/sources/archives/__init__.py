@@ -1,0 +1,1 @@
+"""Many samples in one file: tars, Parquet files, LMDB databases and packs."""

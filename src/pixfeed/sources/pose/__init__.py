@@ -1,0 +1,1 @@
+"""People with keypoints, as OpenPose trains on them."""

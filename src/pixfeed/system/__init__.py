@@ -1,0 +1,1 @@
+"""Everything that depends on the operating system: its C library, memory, limits, locks and launchers."""

@@ -1,0 +1,132 @@
+"""Channel statistics of a data set."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import SampleError
+from pixfeed.loader.loader import Loader
+from pixfeed.plan.primitives import Images, Measure, Primitive
+from pixfeed.sources.base import Source
+from pixfeed.sources.opening import with_steps
+from pixfeed.steps.base import Step
+from pixfeed.support.parallel import checked_engine, each
+
+if TYPE_CHECKING:
+    from pixfeed.steps.randomness import Rng
+
+_BATCH = 256
+_TASK = 64 * _BATCH  # whole batches, so that every engine sums the same ones
+
+
+@dataclass(frozen=True, repr=False)
+class Stats:
+    """Statistics per channel, on the 0 to 1 scale. Add two to get those of both data sets.
+
+    `std` pools all pixels, and is the one to normalise with. `mean_image_std` averages each image's own standard
+    deviation, as the code behind some published constants did. `count` is the number of images.
+    """
+
+    count: int
+    pixels: int
+    # Rational numbers, so that the order in which parts are added changes nothing.
+    _sums: tuple[Fraction, ...]
+    _squares: tuple[Fraction, ...]
+    _image_stds: tuple[Fraction, ...]
+
+    @property
+    def mean(self) -> tuple[float, ...]:
+        return tuple(float(total / self.pixels) for total in self._sums)
+
+    @property
+    def std(self) -> tuple[float, ...]:
+        pairs = zip(self._sums, self._squares, strict=True)
+        return tuple(math.sqrt(squares / self.pixels - (total / self.pixels) ** 2) for total, squares in pairs)
+
+    @property
+    def mean_image_std(self) -> tuple[float, ...]:
+        return tuple(float(total / self.count) for total in self._image_stds)
+
+    def __add__(self, other: Stats) -> Stats:
+        if len(self._sums) != len(other._sums):
+            raise ValueError(f"cannot add statistics of {len(self._sums)} and of {len(other._sums)} channels")
+        parts = ((self._sums, other._sums), (self._squares, other._squares), (self._image_stds, other._image_stds))
+        totals = (tuple(a + b for a, b in zip(*part, strict=True)) for part in parts)
+        return Stats(self.count + other.count, self.pixels + other.pixels, *totals)
+
+    def __repr__(self) -> str:
+        return f"Stats(mean={self.mean}, std={self.std}, mean_image_std={self.mean_image_std}, count={self.count})"
+
+
+@dataclass(frozen=True)
+class _Measure(Step):
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [Measure()]
+
+
+def _pooled(measured: NDArray[np.float64]) -> Stats:
+    """From (images, channels, 3): count, mean, and sum of squared deviations."""
+    counts, means, deviations = measured[..., 0], measured[..., 1], np.maximum(measured[..., 2], 0)
+    pixels = int(counts[:, 0].sum())
+    mean = (counts * means).sum(axis=0) / pixels
+    spread = (deviations + counts * (means - mean) ** 2).sum(axis=0)
+    sums = tuple(Fraction(value) * pixels for value in mean.tolist())
+    squares = tuple(Fraction(value) + total**2 / pixels for value, total in zip(spread.tolist(), sums, strict=True))
+    image_stds = np.sqrt(deviations / np.maximum(counts - 1, 1)).sum(axis=0)
+    return Stats(len(measured), pixels, sums, squares, tuple(map(Fraction, image_stds.tolist())))
+
+
+def stats(
+    source: Source | str | os.PathLike[str] | Sized,
+    steps: Any = (),
+    threads: int | None = None,
+    *,
+    engine: str = "threads",
+    progress: Callable[[int], object] | None = None,
+) -> Stats:
+    """The statistics of every pixel of every image, after `steps`. `progress` is told each batch's number of samples.
+
+    `engine="ray"` shares the work out on a Ray cluster, with the same result.
+
+    >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
+    Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
+    """
+    source, steps = with_steps(source, steps)
+    if checked_engine(engine) == "threads":
+        return _measured((source, steps, threads, progress), range(len(source)))
+    spans, parts = [range(len(source))[first : first + _TASK] for first in range(0, len(source), _TASK)], []
+    for span, part in zip(spans, each(engine, 0, _measured, (source, steps, threads or 1, None), spans), strict=True):
+        parts.append(part)
+        if progress:
+            progress(len(span))
+    return reduce(add, parts)
+
+
+def _measured(work: tuple[Source, Any, int | None, Callable[[int], object] | None], span: range) -> Stats:
+    (source, steps, threads, progress), parts = work, list[Stats]()
+    options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False, "seed": 0}
+    with Loader(source, [steps, _Measure()], fields=("image",), **options) as loader:  # type: ignore[arg-type]
+        if span.start:
+            loader.load_state_dict(loader.state_dict() | {"position": span.start})
+        for first, (images,) in zip(span[::_BATCH], loader, strict=False):
+            count = min(_BATCH, span.stop - first)
+            images = np.stack(images, axis=1) if isinstance(images, list) else images  # views
+            measured = images.reshape(-1, images.shape[-3], 3)
+            finite = np.isfinite(measured).all(axis=(1, 2))
+            if not finite.all():
+                index = first + int(finite.argmin()) * count // len(finite)
+                raise SampleError(source.name(index), index, "it has pixels that are NaN or infinite")
+            parts = [reduce(add, [*parts, _pooled(measured)])]
+            if progress:
+                progress(count)
+    return parts[0]

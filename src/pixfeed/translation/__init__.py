@@ -1,0 +1,1 @@
+"""Other libraries' transforms, as pixfeed's steps."""

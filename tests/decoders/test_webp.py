@@ -1,0 +1,36 @@
+import pytest
+from helpers import assert_same, encode, photo_like, pillow_pixels
+
+import pixfeed as pf
+
+
+def random_webp(rng):
+    """Lossy, lossless, or lossless with alpha."""
+    kind, (height, width) = rng.integers(3), rng.integers(1, 70, 2)
+    pixels = rng.integers(0, 256, (height, width, 4), "uint8") if kind == 2 else photo_like(rng, height, width)
+    return encode(pixels, "WEBP", lossless=bool(kind), quality=int(rng.integers(100)), method=0)
+
+
+def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
+    monkeypatch.delattr("pixfeed.decoders.pillow.decode")
+    steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
+    for seed in range(200):
+        expected = pillow_pixels(data := random_webp(rng))
+        assert_same(pf.decode(data), expected)
+        assert_same(steps(data, seed), steps(expected, seed))
+
+
+def test_a_file_cut_anywhere_is_an_error(rng):
+    for data in (random_webp(rng) for _ in range(20)):
+        for size in {*rng.integers(1, len(data), 10), len(data) - 1}:
+            with pytest.raises(pf.SampleError):
+                pf.decode(data[:size])
+
+
+def test_pillow_reads_what_its_libraries_cannot_be_borrowed_for(rng, monkeypatch):
+    from pixfeed.system.libraries import borrow
+
+    assert not borrow("PIL._absent", "decode")
+    assert not borrow("PIL._webp", "absent")
+    monkeypatch.setattr("pixfeed.decoders.inputs.DECODABLE", 0)
+    assert_same(pf.decode(data := random_webp(rng)), pillow_pixels(data))

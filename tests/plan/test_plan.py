@@ -1,0 +1,143 @@
+"""Fusing steps changes no pixel."""
+
+import numpy as np
+import pytest
+from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
+from PIL import Image
+from planning import Nothing, plan_for, step_by_step
+
+import pixfeed as pf
+from pixfeed.backends.cpu.backend import CpuBackend
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.jpeg.decoder import INDEX_WRITTEN
+from pixfeed.decoders.locations import InArrays, InBytes
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Rescale, Window
+from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
+
+
+def random_step(rng):
+    size, mode = rng.integers(1, 70, 2).tolist(), str(rng.choice(BORDERS))
+    resampling = {"interpolation": str(rng.choice(INTERPOLATIONS)), "antialias": bool(rng.integers(4))}
+    steps = [
+        pf.Resize(size, **resampling),
+        pf.Resize(size[0], max_size=90, **resampling),
+        pf.RandomResizedCrop(size, **resampling),
+        pf.CenterCrop(size),
+        pf.RandomCrop(size, int(rng.integers(5)), True, int(rng.integers(256)), mode),
+        pf.Pad(rng.integers(0, 25, 4).tolist(), int(rng.integers(256)), mode),
+        pf.RandomHorizontalFlip(0.8),
+        pf.RandomVerticalFlip(0.8),
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("planar", [False, True])
+def test_random_chains_equal_their_steps_one_by_one(dtype, planar, rng):
+    for seed in range(150):
+        image = (rng.random((*rng.integers(1, 80, 2), rng.choice([1, 2, 3, 3, 4, 7]))) * 256).astype(dtype)
+        image = np.moveaxis(np.moveaxis(image, 2, 0).copy(), 0, 2) if planar else image
+        steps, before = [random_step(rng) for _ in range(rng.integers(1, 7))], image.copy()
+        if rng.random() < 0.4:
+            is_unit_scale = dtype != np.float32  # as integers are once they are divided; these floats go up to 256
+            conversion = (
+                pf.Normalize(*(0.4, 0.3) if is_unit_scale else (102, 77))
+                if rng.random() < 0.7
+                else pf.ToDtype("uint16")
+            )
+            steps.insert(rng.integers(len(steps) + 1), conversion)
+        expected = step_by_step(steps, before, seed)
+        assert_same(pf.Pipeline(steps)(image, seed), expected)
+        assert_same(pf.Loader(pf.Arrays([image]), steps, seed=seed).peek()["image"][0], expected.transpose(2, 0, 1))
+        assert_same(image, before)
+
+
+def test_random_chains_on_jpegs_equal_those_on_their_pixels(rng):
+    for seed in range(200):
+        image = photo_like(rng, *rng.integers(1, 150, 2))
+        image = image[..., 0] if seed % 5 == 0 else image
+        data = save_jpeg(image, subsampling=seed % 3, orientation=int(rng.integers(1, 9)))
+        steps = [random_step(rng) for _ in range(rng.integers(1, 5))] + [pf.Pad(1, (1, 2, 3))] * (seed % 2)
+        steps.insert(rng.integers(len(steps) + 1), pf.Normalize((0.1, 0.2, 0.3), 0.5) if seed % 4 == 0 else Nothing())
+        assert_same(pf.Pipeline(steps)(data, seed), pf.Pipeline(steps)(pillow_pixels(data), seed))
+
+
+def test_conversions_merge_without_changing_their_meaning(rng):
+    image = photo_like(rng, 9, 30)
+    steps = [
+        pf.ToDtype("float32", scale=True),
+        pf.RandomHorizontalFlip(1),
+        pf.Normalize(0.5, 0.25),
+        pf.ToDtype("float16"),
+    ]
+    np.testing.assert_allclose(pf.Pipeline(steps)(image), (image[:, ::-1] / 255 - 0.5) / 0.25, atol=1e-3)
+    steps = [pf.Normalize(0.5, 0.1), pf.ToDtype("uint8"), pf.ToDtype("float32")]
+    assert_same(pf.Pipeline(steps)(image), step_by_step(steps, image, 0))
+
+
+@pytest.mark.parametrize(
+    ("steps", "opcodes"),
+    [
+        ([pf.CenterCrop(9)], [CONVERT]),
+        ([pf.Pad(4), pf.RandomCrop(302), *pf.recipes.cifar()[1:]], [COPY, CONVERT]),
+        (
+            [pf.RandomVerticalFlip(1), pf.RandomCrop(200), pf.Resize(99), pf.CenterCrop(50), *pf.recipes.cifar()[1:]],
+            [RESAMPLE, CONVERT],
+        ),
+        ([pf.Resize(99), pf.Resize(50)], [RESAMPLE, RESAMPLE, CONVERT]),
+    ],
+)
+def test_what_fuses(steps, opcodes):
+    plan = plan_for(steps)
+    assert plan.operations["opcode"][0, : plan.rows["count"][0]].tolist() == opcodes
+
+
+def test_only_the_needed_window_is_read():
+    assert plan_for([pf.CenterCrop(10)]).regions.item() == (145, 195, 155, 205)
+    assert plan_for([pf.Resize(150), pf.CenterCrop(10)]).regions.item() == (139, 189, 161, 211)
+
+
+def run(draft, inputs):
+    plan = draft.finish()
+    execution = CpuBackend([plan], inputs)
+    outputs = [np.empty((h, w, 3), np.uint8) for h, w in zip(plan.height, plan.width, strict=True)]
+    for slot, output in enumerate(outputs):
+        execution.aim(slot, output[None])
+    assert execution.run(0, len(inputs.table)) == []
+    return plan, outputs
+
+
+def test_rows_with_different_operations(rng):
+    images = [photo_like(rng, 20, 30) for _ in range(4)]
+    inputs = Inputs(InArrays(images), True)
+    draft = Draft(inputs.images)
+    draft.add(Rescale(11, 13), np.array([1, 3]))
+    draft.add(Window(-2, -2, np.array([24, 15]), np.array([34, 17]), "edge"), np.array([2, 3]))
+    draft.add(Flip(vertical=True), np.array([3]))
+    plan, outputs = run(draft, inputs)
+    assert plan.rows["count"].tolist() == [1, 2, 2, 3]
+    resized = [np.asarray(Image.fromarray(image).resize((13, 11), Image.BILINEAR)) for image in images]
+    edges = (2, 2), (2, 2), (0, 0)
+    expected = [images[0], resized[1], np.pad(images[2], edges, "edge"), np.pad(resized[3], edges, "edge")[::-1]]
+    for output, wanted in zip(outputs, expected, strict=True):
+        assert_same(output, wanted)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_two_rows_from_one_source_share_one_decode(progressive, rng):
+    files = [save_jpeg(photo_like(rng, 90, 120), progressive=progressive) for _ in range(2)]
+    inputs = Inputs(InBytes(files), True)
+    draft = Draft(inputs.images)
+    draft.add(Repeat(2))
+    draft.add(Window(np.array([5, 60, 0, 0]), np.array([70, 10, 0, 0]), 20, 30))
+    records = np.empty((2, inputs.table["index"]["size"][0]), np.uint8)
+    inputs.table["index"]["fresh"] = [record.ctypes.data for record in records]
+    plan, outputs = run(draft, inputs)
+    assert plan.regions.tolist() == [(5, 10, 80, 100), (0, 0, 20, 30)]
+    assert (inputs.table["index"]["outcome"] == INDEX_WRITTEN).all() != progressive
+    first, second = map(pillow_pixels, files)
+    for output, wanted in zip(
+        outputs, [first[5:25, 70:100], first[60:80, 10:40], *[second[:20, :30]] * 2], strict=True
+    ):
+        assert_same(output, wanted)

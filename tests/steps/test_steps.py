@@ -1,0 +1,271 @@
+"""Each step against torchvision."""
+
+import pickle
+
+import numpy as np
+import PIL
+import pytest
+import torch
+from helpers import assert_same, assert_same_distribution, photo_like
+from PIL import Image
+from torchvision.transforms import InterpolationMode, v2
+
+import pixfeed as pf
+from pixfeed.plan.primitives import BORDERS, Images
+from pixfeed.steps.randomness import Rng
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def ours(step, image, seed=0):
+    return pf.Pipeline([step])(image, seed)
+
+
+def on_pillow(transform, image):
+    return np.asarray(transform(Image.fromarray(image)))
+
+
+def on_tensor(transform, image):
+    return transform(torch.from_numpy(image).permute(2, 0, 1)).permute(1, 2, 0)
+
+
+def assert_resized_alike(actual, expected):
+    if int(PIL.__version__.split(".")[0]) >= 13:
+        assert_same(actual, expected)
+    else:  # older Pillows order the two passes differently for some sizes
+        assert actual.shape == expected.shape
+        assert abs(actual.astype(int) - expected).mean() < 1
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+def test_resize_gives_pillows_pixels(interpolation, rng):
+    for _ in range(150):
+        image = rng.integers(0, 256, (*rng.integers(1, rng.choice([9, 60, 200]), 2), 3), np.uint8)
+        size = rng.integers(1, rng.choice([9, 60, 200]), 2).tolist()
+        expected = on_pillow(v2.Resize(size, InterpolationMode(interpolation)), image)
+        assert_resized_alike(ours(pf.Resize(size, interpolation), image), expected)
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": 17}, {"size": [40]}, {"size": 20, "max_size": 27}, {"size": None, "max_size": 33}]
+)
+def test_resize_gives_torchvisions_sizes(options, rng):
+    for size in [(30, 30), *rng.integers(12, 120, (60, 2))]:
+        image = np.zeros((*size, 3), np.uint8)
+        assert ours(pf.Resize(**options), image).shape == on_pillow(v2.Resize(**options), image).shape
+
+
+def test_shrinking_antialiases():
+    board = (np.indices((500, 500)).sum(0) % 2 * 255).astype(np.uint8)
+    assert abs(ours(pf.Resize(64), board) - 127.5).max() <= 1
+
+
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("antialias", [True, False])
+@pytest.mark.parametrize("channels", [1, 2, 3, 6])
+def test_resize_of_floats_matches_the_tensor_path(interpolation, antialias, channels, rng):
+    for _ in range(12):
+        image = rng.normal(size=(*rng.integers(2, 90, 2), channels)).astype(np.float32)
+        size = rng.integers(2, 90, 2).tolist()
+        expected = on_tensor(v2.Resize(size, InterpolationMode(interpolation), antialias=antialias), image)
+        np.testing.assert_allclose(
+            ours(pf.Resize(size, interpolation, antialias=antialias), image), expected, atol=2e-4
+        )
+
+
+def test_resize_of_uint16_keeps_its_depth(rng):
+    image = rng.integers(0, 65536, (41, 67, 2), np.uint16)
+    actual, expected = ours(pf.Resize((23, 90)), image), on_tensor(v2.Resize((23, 90)), image.astype(np.float32))
+    assert actual.dtype == np.uint16
+    assert abs(actual - expected.numpy()).max() < 1.5
+
+
+def test_a_nan_spreads_only_as_far_as_the_filter():
+    image = np.ones((64, 64, 1), np.float32)
+    image[0, 0] = np.nan
+    assert np.isnan(ours(pf.Resize(32), image)).sum() == 1
+
+
+def test_center_crop(rng):
+    for height in range(3, 16):
+        for width in range(3, 16):
+            image = photo_like(rng, height, width)
+            assert_same(ours(pf.CenterCrop((8, 9)), image), on_pillow(v2.CenterCrop((8, 9)), image))
+
+
+@pytest.mark.parametrize("size", [(375, 500), (500, 333)])
+def test_the_evaluation_recipe(size, rng):
+    image = photo_like(rng, *size)
+    expected = on_pillow(v2.Compose([v2.Resize(256), v2.CenterCrop(224)]), image)
+    assert_resized_alike(pf.Pipeline([pf.Resize(256), pf.CenterCrop(224)])(image), expected)
+
+
+@pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.parametrize("padding", [3, (2, 5), (1, 0, 4, 2), 40, (-2, 3, 6, -1)])
+def test_pad(mode, padding, rng):
+    for image in (photo_like(rng, 7, 23), photo_like(rng, 30, 4)):
+        for fill in (0, 9, (1, 2, 3)) if mode == "constant" else (0,):
+            assert_same(ours(pf.Pad(padding, fill, mode), image), on_pillow(v2.Pad(padding, fill, mode), image))
+
+
+@pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.parametrize(
+    "options",
+    [{"size": 3}, {"size": (4, 5), "padding": (1, 2, 0, 1)}, {"size": (7, 4), "padding": 0, "pad_if_needed": True}],
+)
+def test_random_crop_makes_torchvisions_crops_equally_often(mode, options, rng):
+    image = rng.integers(0, 256, (5, 6, 3), np.uint8)
+    torch.manual_seed(0)
+    expected = {on_pillow(v2.RandomCrop(**options, padding_mode=mode), image).tobytes() for _ in range(500)}
+    source = pf.Arrays(np.broadcast_to(image, (6000, 5, 6, 3)))
+    crops = pf.Loader(source, pf.RandomCrop(**options, padding_mode=mode), batch_size=6000, layout="NHWC").peek()[
+        "image"
+    ]
+    found, counts = np.unique(crops, axis=0, return_counts=True)
+    assert {crop.tobytes() for crop in found} == expected
+    assert counts.min() > 0.75 * counts.mean()
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        ((375, 500), {}),
+        ((30, 500), {}),
+        ((9, 7), {"scale": (0.0, 1.0)}),
+        ((200, 60), {"scale": (0.6, 2), "ratio": (1, 3)}),
+    ],
+)
+def test_random_resized_crop_has_torchvisions_distribution(size, options):
+    torch.manual_seed(0)
+    count, reference, image = 4000, v2.RandomResizedCrop(8, **options), torch.empty(3, *size)
+    expected = [reference.make_params([image]) for _ in range(count)]
+    images = Images(np.full(count, size[0]), np.full(count, size[1]), 3, "uint8", 255, np.arange(count))
+    window, _ = pf.RandomResizedCrop(8, **options).draw(Rng(0, 0, 0, np.arange(count)), images)
+    for measure in (
+        *(lambda w, name=name: w[name] for name in ("top", "left", "height", "width")),
+        lambda w: w["height"] * w["width"],
+        lambda w: w["width"] / w["height"],
+        lambda w: w["top"] * size[1] + w["left"] * size[0],
+    ):
+        assert_same_distribution(measure(vars(window)), [measure(params) for params in expected])
+
+
+def test_random_resized_crop_is_a_crop_and_then_a_resize(rng):
+    image, step = photo_like(rng, 90, 130), pf.RandomResizedCrop((31, 47))
+    for seed in range(20):
+        window, _ = step.draw(
+            Rng(seed, 0, 0, np.arange(1)), Images(np.array([90]), np.array([130]), 3, "uint8", 255, np.arange(1))
+        )
+        box = (window.top.item(), window.left.item(), window.height.item(), window.width.item())
+        expected = on_pillow(lambda x, box=box: v2.functional.resized_crop(x, *box, [31, 47]), image)
+        assert_resized_alike(ours(step, image, seed), expected)
+
+
+@pytest.mark.parametrize(("step", "axis"), [(pf.RandomHorizontalFlip, 1), (pf.RandomVerticalFlip, 0)])
+def test_flips(step, axis, rng):
+    for dtype in (np.uint8, np.uint16, np.float32):
+        for shape in ((5, 7, 3), (18, 37, 1), (4, 50, 3), (6, 33, 5)):
+            image = rng.integers(0, 256, shape).astype(dtype)
+            assert_same(ours(step(1), image), np.flip(image, axis))
+            assert_same(ours(step(0), image), image)
+    source = pf.Arrays(np.broadcast_to(np.eye(2, dtype=np.uint8), (4000, 2, 2)))
+    assert 0.27 < pf.Loader(source, step(0.3), batch_size=4000).peek()["image"][:, 0, 0, 1].mean() < 0.33
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("channels", [1, 3, 5, 19])
+def test_normalize(dtype, channels, rng):
+    white = 1 if dtype == np.float32 else np.iinfo(dtype).max
+    image = (rng.random((23, 21, channels)) * white).astype(dtype)
+    mean, std = rng.random(channels), rng.random(channels) + 0.2
+    actual = ours(pf.Normalize(mean, std), image)
+    assert actual.dtype == np.float32
+    np.testing.assert_allclose(actual, (image / white - mean) / std, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([pf.Normalize(127.5, 127.5)], "Divide mean and std by 255"),
+        ([pf.Normalize(0, 255)], "Divide mean and std by 255"),
+        ([pf.ToDtype("float32", scale=True), pf.Normalize(127.5, 127.5)], "0 to 1 scale"),
+        ([pf.ToDtype("float32"), pf.Resize(4), pf.Normalize(0.5, 0.5)], "still go from 0 to 255"),
+        ([pf.Normalize((0.5, 0.5), 0.5)], "2 values for an image with 3 channels"),
+        ([pf.Pad(1, fill=300)], "from 0 to 255"),
+        ([pf.Pad(-4)], "empty"),
+        ([pf.Resize(10**6)], "over the limit"),
+        ([pf.RandomCrop(9)], r"steps\[0\], RandomCrop.*the image is 8 x 8, smaller than the 9 x 9 crop"),
+    ],
+)
+def test_steps_that_do_not_fit_the_image(steps, message):
+    with pytest.raises(pf.SampleError, match=message):
+        pf.Pipeline(steps)(np.zeros((8, 8, 3), np.uint8))
+
+
+def test_normalize_on_the_scale_of_unscaled_floats():
+    image = np.array([[0, 64, 128, 255]], np.uint8)
+    actual = pf.Pipeline([pf.ToDtype("float32"), pf.Normalize(127.5, 127.5)])(image)
+    np.testing.assert_allclose(actual.ravel(), [-1, -0.4980392, 0.0039216, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("before", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("after", [torch.uint8, torch.uint16, torch.float32])
+def test_to_dtype(before, after, scale, rng):
+    white = 255.9 if not scale else 1 if before == np.float32 else np.iinfo(before).max
+    image = (rng.random((40, 37, 3)) * white).astype(before)
+    assert_same(ours(pf.ToDtype(after, scale), image), on_tensor(v2.ToDtype(after, scale), image).numpy())
+
+
+def test_to_dtype_clips():
+    assert ours(pf.ToDtype(np.uint8), np.array([[-5, 300, np.nan, 7.9]], np.float32)).ravel().tolist() == [0, 255, 0, 7]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_floats_round_as_torchs_do(dtype, rng):
+    halfway = np.arange(1 << 20, dtype=np.uint32) << 12
+    bits = np.concatenate([halfway, halfway + 1, rng.integers(0, 1 << 32, 1 << 18, np.uint32)])
+    image = bits.view(np.float32).reshape(1, -1, 256, 1)
+    actual = pf.Loader(pf.Arrays(image), pf.ToDtype(dtype), to="torch", layout="NHWC").peek()["image"]
+    torch.testing.assert_close(actual, torch.from_numpy(image).to(dtype), rtol=0, atol=0, equal_nan=True)
+    assert ours(pf.ToDtype(dtype), np.full((1, 1), 3, np.uint8)).dtype.name == str(dtype).removeprefix("torch.")
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: pf.Resize(0), ValueError, "size must be from 1"),
+        (lambda: pf.Resize(2.5), TypeError, "whole number"),
+        (lambda: pf.Resize((1, 2, 3)), ValueError, "1 or 2 values"),
+        (lambda: pf.Resize(None), TypeError, "max_size"),
+        (lambda: pf.Resize(9, max_size=9), ValueError, "max_size must be from 10"),
+        (lambda: pf.Resize((9, 9), max_size=20), ValueError, "one number"),
+        (lambda: pf.Resize(9, "lanczos"), ValueError, "'nearest', 'bilinear', 'bicubic'"),
+        (lambda: pf.CenterCrop("big"), TypeError, "whole number"),
+        (lambda: pf.RandomCrop(8, padding=-1), ValueError, "padding"),
+        (lambda: pf.RandomCrop(8, padding=(1, 2, 3)), ValueError, "1 or 2 or 4"),
+        (lambda: pf.Pad(1, padding_mode="wrap"), ValueError, "padding_mode"),
+        (lambda: pf.Pad(1, fill=float("nan")), ValueError, "finite"),
+        (lambda: pf.RandomResizedCrop(8, scale=(0.9, 0.1)), ValueError, "scale"),
+        (lambda: pf.RandomResizedCrop(8, ratio=(0, 1)), ValueError, "ratio"),
+        (lambda: pf.RandomHorizontalFlip(50), ValueError, "probability"),
+        (lambda: pf.Normalize(0.5, 0), ValueError, "std"),
+        (lambda: pf.Normalize(MEAN, STD[:2]), ValueError, "3 values and std has 2"),
+        (lambda: pf.ToDtype("int64"), ValueError, "dtype"),
+        (lambda: pf.Pipeline([pf.RandomHorizontalFlip]), TypeError, "call it"),
+        (lambda: pf.Pipeline([v2.JPEG(8)]), TypeError, "torchvision.*not a pixfeed step"),
+    ],
+)
+def test_a_bad_argument_raises_at_once(make, error, message):
+    with pytest.raises(error, match=message):
+        make()
+
+
+def test_steps_are_values():
+    for step in (
+        *pf.recipes.cifar(),
+        *pf.recipes.imagenet_train(),
+        pf.Resize([9], InterpolationMode.BICUBIC),
+        pf.Pad([1, 2]),
+    ):
+        assert {step} == {pickle.loads(pickle.dumps(step)), eval(str(step), vars(pf))}

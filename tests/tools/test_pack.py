@@ -1,0 +1,151 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from click.testing import CliRunner
+from helpers import assert_same, epoch_bytes, photo_like, pillow_pixels, save_jpeg
+from made_coco import write_coco
+from sources.test_annotated_folders import write
+from sources.test_shards import assert_same_batches
+
+import pixfeed as pf
+from pixfeed.cli.main import main
+from pixfeed.decoders.jpeg.decoder import INDEX_HIT
+from pixfeed.loader.job import Job
+from pixfeed.loader.order import Place
+
+FIXTURE = Path(__file__).parent.with_name("pack_v1")
+
+
+def assert_same_samples(pack, source):
+    assert (len(pack), pack.classes, pack.skeleton) == (len(source), source.classes, source.skeleton)
+    for index in range(len(source)):
+        np.testing.assert_equal(pack[index], source[index])
+
+
+def test_a_pack_gives_its_sources_batches_and_plain_arrow(folder, tmp_path):
+    result = CliRunner().invoke(main, ["pack", str(folder), str(tmp_path / "out")], catch_exceptions=False)
+    assert "Pack(30 samples, 3 classes)" in result.output
+    assert_same_batches(pf.open(tmp_path / "out"), files := pf.open(folder))
+    table = pa.ipc.open_file(tmp_path / "out/00000.arrow").read_all()
+    assert (table["image"][4].as_py(), table["label"].to_pylist()) == (
+        Path(files.name(4)).read_bytes(),
+        files.labels().tolist(),
+    )
+    assert os.fsencode(folder) not in b"".join(file.read_bytes() for file in (tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("quality", [15, 50, 95])
+def test_indexes_are_thinned_to_fit_and_hit_from_the_first_pass(quality, rng, tmp_path):
+    options = [{"subsampling": n % 3, "restart_marker_blocks": n % 4 * 3, "orientation": n % 8 + 1} for n in range(24)]
+    photos = write(
+        tmp_path / "in",
+        {f"{n:02}.jpg": save_jpeg(photo_like(rng, 300, 500), quality, **own) for n, own in enumerate(options)},
+    )
+    pack = pf.pack(photos, tmp_path / "out")
+    sizes = [sum(file.stat().st_size for file in place.iterdir()) for place in (pack.path, photos)]
+    assert sizes[0] <= 1.08 * sizes[1]
+    ours, expected = (
+        pf.Loader(source, pf.RandomResizedCrop(20), batch_size=24, repeat=4, seed=0) for source in (pack, photos)
+    )
+    assert epoch_bytes(ours) == epoch_bytes(expected)
+    job = Job(ours._recipe, ours._recipe.order.span(Place(4, 0), 1)[0], None)
+    job.plan()
+    kept = job.work.allocate(0, 24, ours._recipe.output.room(ours._engine.memory))
+    assert (job.work.run(0, 24), len(kept)) == ([], 1)
+    assert (job.work.inputs.table["index"]["outcome"] == INDEX_HIT).all()
+
+
+def test_every_kind_of_field(rng, tmp_path):
+    images = [rng.random((5 + n, 7, 2), np.float32) for n in range(5)]
+    fields = {
+        "mask": [image[..., 0] > 0.5 for image in images],
+        "note": ["a", None, {"b": [1]}, "é", "e"],
+        "pose": rng.random((5, 4, 4)),
+    }
+    arrays = pf.Arrays(images, rng.random(5), boxes=[[[0, 0, 2, 2]] * n for n in range(5)], **fields)
+    for number, source in enumerate((arrays, pf.Coco(*write_coco(tmp_path)), pf.CocoPose(*write_coco(tmp_path)))):
+        assert_same_samples(pack := pf.pack(source, tmp_path / f"{number}", shard_bytes=800), source)
+        ours, expected = (
+            pf.Loader(own, pf.RandomCrop(4), batch_size=4, shuffle=True, seed=0).peek() for own in (pack, source)
+        )
+        np.testing.assert_equal(ours, expected)
+
+
+def test_max_side_shrinks_images_and_their_targets(tmp_path):
+    source = pf.Coco(*write_coco(tmp_path))
+    pack = pf.pack(source, tmp_path / "out", max_side=100)
+    assert_same(pack[2]["image"], source[2]["image"])
+    small, large = pack[0], source[0]
+    assert (small["image"].shape, small["instance_masks"].shape, small["source_size"].tolist()) == (
+        (75, 100, 3),
+        (5, 75, 100),
+        [120, 160],
+    )
+    np.testing.assert_allclose(small["boxes"], large["boxes"] * 0.625, rtol=1e-6)
+    np.testing.assert_allclose(pf.Loader(pack, pf.Resize(150)).peek()["transform"][0], np.diag([1.25, 1.25, 1]))
+
+
+def test_a_run_that_is_cut_off_is_finished_by_the_next(folder, tmp_path):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pf.pack(folder, tmp_path, shard_bytes=8000, threads=1, progress=stop)
+    (tmp_path / ".0.pixfeed-unfinished").write_bytes(b"half a shard")
+    written = (tmp_path / "00000.arrow").stat().st_mtime_ns
+    with pytest.raises(ValueError, match="unfinished pack"):
+        pf.open(tmp_path)
+    assert_same_batches(pf.pack(folder, tmp_path), pf.open(folder))
+    assert ((tmp_path / "00000.arrow").stat().st_mtime_ns, list(tmp_path.glob(".*"))) == (written, [])
+
+
+def test_a_folder_that_is_not_its_own_is_left_alone(folder, tmp_path):
+    with pytest.raises(FileExistsError, match="not empty and is not a pack"):
+        pf.pack(folder, write(tmp_path / "mine", {"00000.arrow": "precious"}))
+    pf.pack(folder / "a", tmp_path / "out")
+    for source, options in ((folder / "b", {}), (folder / "a", {"max_side": 9})):
+        with pytest.raises(FileExistsError, match="other data, or made with other options"):
+            pf.pack(source, tmp_path / "out", **options)
+    assert (tmp_path / "mine/00000.arrow").read_text() == "precious"
+
+
+def test_a_bad_file_is_named(rng, tmp_path):
+    with pytest.raises(pf.SampleError, match=r"a\.jpg.*truncated"):
+        pf.pack(write(tmp_path / "in", {"a.jpg": save_jpeg(photo_like(rng, 64, 64))[:-300]}), tmp_path / "out")
+
+
+def test_version_1_opens_for_good():
+    pack = pf.Pack(FIXTURE)
+    files = pa.ipc.open_file(FIXTURE / "00000.arrow").read_all()["image"].to_pylist()
+    assert (pack.classes, pack[1]["label"], pack[1]["boxes"].tolist(), pack[0]["mask"].sum()) == (
+        ["ant", "bee"],
+        0,
+        [[1, 2, 9, 8]],
+        48,
+    )
+    for index, file in enumerate(files):
+        assert_same(
+            pf.Loader(pack.subset([index]), pf.Pad((-20, -9, 0, 0)), layout="NHWC").peek()["image"][0],
+            pillow_pixels(file)[9:, 20:],
+        )
+
+
+def test_a_newer_version_is_refused_by_name(tmp_path):
+    (tmp_path / "pixfeed-pack.json").write_text(json.dumps({"version": 2}))
+    with pytest.raises(ValueError, match="pack of version 2"):
+        pf.open(tmp_path)
+
+
+@pytest.mark.parametrize("column", ["image", "seek_index", "label"])
+def test_damage_is_an_error(column, tmp_path):
+    shard = Path(shutil.copytree(FIXTURE, tmp_path / "copy")) / "00000.arrow"
+    data = bytearray(shard.read_bytes())
+    data[data.index(pa.ipc.open_file(shard).get_batch(0)[column].buffers()[-1]) + 8] ^= 1
+    shard.write_bytes(data)
+    with pytest.raises(pf.SampleError, match=r"00000\.arrow.*damaged"):
+        list(pf.Loader(shard.parent))
