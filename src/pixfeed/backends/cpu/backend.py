@@ -61,6 +61,14 @@ def _union(plans: Sequence[Plan]) -> NDArray[np.void]:
     return regions
 
 
+def _lay_out_interleaved(pictures: NDArray[np.void], width: NDArray[np.int64], channels: int) -> None:
+    """Describe C-contiguous (H, W, C) arrays, all but their addresses."""
+    pictures["channels"] = channels
+    pictures["row_pitch"] = width * channels
+    pictures["pixel_pitch"] = channels
+    pictures["plane_pitch"] = 1
+
+
 class CpuBackend:
     """Plans that share their inputs, each of which is read once for all of them.
 
@@ -123,6 +131,13 @@ class CpuBackend:
             nanoseconds += writing.reshape(-1, plan.copies).sum(axis=1)
         seconds: NDArray[np.float64] = nanoseconds * 1e-9
         return seconds
+
+    def prepare_for_arrays(self) -> None:
+        """Expect every input and output to be a C-contiguous (H, W, C) array, which `run_alone` will be handed."""
+        images = self.inputs.images
+        plan = self.plans[0]
+        _lay_out_interleaved(self.inputs.table["picture"], images.width, images.channels)
+        _lay_out_interleaved(self.targets[0], plan.width, plan.channels)
 
     def run_alone(self, source: int, image: NDArray[Any], out: NDArray[Any], is_large: bool) -> bool:
         """The least that a call can cost: one source's rows, between two arrays. False if it failed."""
