@@ -193,6 +193,7 @@ class Draft:
             case Branch():
                 self._flush()  # so that which conversions merge does not depend on which rows take it
             case _:
+                assert isinstance(primitive, Shading)
                 self._shade(primitive, rows)
 
     def finish(self) -> Plan:

@@ -25,8 +25,12 @@ LARGEST = {"uint8": 255, "uint16": 65535}
 UNIT_RANGE = (-0.5, 2.0)  # for floats from 0 to 1, with room for overshoot and highlights
 
 
+class Primitive:
+    """The base class of everything that a step's `draw` may return."""
+
+
 @dataclass(frozen=True)
-class Window:
+class Window(Primitive):
     """Keep a rectangle. With a `border` it may reach outside the image, which is how padding is asked for.
 
     With `by_centres`, objects whose boxes have their centres outside it are dropped.
@@ -42,13 +46,13 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Flip:
+class Flip(Primitive):
     vertical: Choice = False
     horizontal: Choice = False
 
 
 @dataclass(frozen=True)
-class Rescale:
+class Rescale(Primitive):
     height: PerRow
     width: PerRow
     interpolation: str = "bilinear"
@@ -56,7 +60,7 @@ class Rescale:
 
 
 @dataclass(frozen=True)
-class Warp:
+class Warp(Primitive):
     """Move each point (x, y, 1) to `matrix @ point`, on a canvas of `height` by `width`. Pixel i covers i to i + 1."""
 
     matrix: NDArray[np.float64]  # (3, 3) or (rows, 3, 3); its last row must be positive all over the image
@@ -68,14 +72,14 @@ class Warp:
 
 
 @dataclass(frozen=True)
-class Channels:
+class Channels(Primitive):
     """Make `count` channels in every row: the image's own in the opposite order, or its only one repeated."""
 
     count: int
 
 
 @dataclass(frozen=True)
-class Tone:
+class Tone(Primitive):
     """Change each pixel by itself, in the rows `where` it applies; then clip it, and round it if it is an integer.
 
     BLEND gives `value * first + grey * second`. CONTRAST keeps `first` of its distance from the image's mean
@@ -91,7 +95,7 @@ class Tone:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Levels(Primitive):
     """Spread each channel over the whole range: "stretch" it linearly, or "equalize" its histogram."""
 
     method: str
@@ -99,7 +103,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class EqualizeTiles:
+class EqualizeTiles(Primitive):
     clip_limit: Amount
     rows: int
     columns: int
@@ -107,7 +111,7 @@ class EqualizeTiles:
 
 
 @dataclass(frozen=True)
-class Filter:
+class Filter(Primitive):
     """GAUSSIAN with the sigma `amount`, or SHARPEN by that factor. It reaches so many pixels up and to the left."""
 
     kind: int
@@ -118,7 +122,7 @@ class Filter:
 
 
 @dataclass(frozen=True)
-class Noise:
+class Noise(Primitive):
     """Add normal noise, which a `key` from 0 to 1 decides. With `clip`, floats too stay between black and white."""
 
     mean: Amount
@@ -128,7 +132,7 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Erase:
+class Erase(Primitive):
     top: PerRow
     left: PerRow
     height: PerRow
@@ -138,7 +142,7 @@ class Erase:
 
 
 @dataclass(frozen=True)
-class Branch:
+class Branch(Primitive):
     """Have the rows `where` it applies go through some of the step's `inner` steps."""
 
     where: NDArray[np.bool_]
@@ -146,7 +150,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Convert:
+class Convert(Primitive):
     """`value * gain + bias` per channel, in `dtype`, for every row. Integers are clipped and lose their fraction.
 
     `white` is the value of full brightness afterwards, where that still means something. Floats from a source that lie
@@ -161,7 +165,7 @@ class Convert:
 
 
 @dataclass(frozen=True)
-class KeepObjects:
+class KeepObjects(Primitive):
     """Drop the objects whose boxes have by now less than this side, area, or share of themselves left."""
 
     least_size: float = 0
@@ -170,7 +174,7 @@ class KeepObjects:
 
 
 @dataclass(frozen=True)
-class Repeat:
+class Repeat(Primitive):
     """Make every row into `count` consecutive rows. Primitives after it have a value for each of those."""
 
     count: int
@@ -178,13 +182,29 @@ class Repeat:
 
 
 @dataclass(frozen=True)
-class Measure:
+class Measure(Primitive):
     """Replace every image by a 1 x 3 one, in float64: its pixel count, mean, and sum of squared deviations."""
 
 
 Shading: TypeAlias = Tone | Levels | EqualizeTiles | Filter | Noise | Erase
-Geometry: TypeAlias = Window | Flip | Rescale | Warp
-Primitive: TypeAlias = Geometry | Shading | Channels | Convert | KeepObjects | Repeat | Measure | Branch
+PRIMITIVES = (
+    Window,
+    Flip,
+    Rescale,
+    Warp,
+    Tone,
+    Levels,
+    EqualizeTiles,
+    Filter,
+    Noise,
+    Erase,
+    Channels,
+    Convert,
+    KeepObjects,
+    Repeat,
+    Measure,
+    Branch,
+)
 
 
 @dataclass(frozen=True)

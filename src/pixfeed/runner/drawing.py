@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,9 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.given import Given
 from pixfeed.fields.moved import Moved
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
-from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
+from pixfeed.plan.primitives import PRIMITIVES, Branch, Images, KeepObjects, Primitive, Targets
 from pixfeed.runner.brief import Placed
 from pixfeed.steps.randomness import Rng
-
-_PRIMITIVES = get_args(Primitive)
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,8 @@ def _targets(given: Given, draft: Draft, rows: NDArray[np.int64] | None) -> Targ
 
 
 def _check_primitives(placed: Placed, primitives: Any, given: Given | None) -> None:
-    if not isinstance(primitives, list | tuple) or not all(isinstance(one, _PRIMITIVES) for one in primitives):
-        names = ", ".join(kind.__name__ for kind in _PRIMITIVES)
+    if not isinstance(primitives, list | tuple) or not all(isinstance(one, Primitive) for one in primitives):
+        names = ", ".join(kind.__name__ for kind in PRIMITIVES)
         raise TypeError(f"{placed}: draw must return a list of primitives ({names}), and gave {primitives!r}")
     filters = any(isinstance(one, KeepObjects) for one in primitives)
     if filters and given and given.boxes is None and given.counts.any():
