@@ -1,48 +1,62 @@
-"""Notice when a file changes under a source that has listed or mapped it."""
+"""Notice when a file changes under a source that has listed or mapped it.
 
-import mmap
+A source that reads a file's layout once would deliver the wrong images, or the wrong labels, if the file were replaced
+later. One that maps a file would crash if the file were cut short. So such sources check their files whenever they are
+asked for samples, at the cost of one `stat` for each file.
+"""
+
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from pixfeed.errors import BadSample, FileChanged
 
-from pixfeed.errors import BadSample
-from pixfeed.support.addresses import address_of
+
+class _Status(NamedTuple):
+    """What the system says of a file. While these stay the same, so do its contents."""
+
+    modified: int  # in nanoseconds
+    size: int
+    inode: int
 
 
 class ListedFile:
-    """A file whose offsets or labels a source has read once, and goes on using."""
+    """A file whose offsets or labels a source has read once, and goes on using.
+
+    Make it before reading the file, so that a change during the reading is noticed too.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._known = self._status()
-        self._refused: tuple[int, ...] | None = None
+        self._accepted_status = self._read_status()
+        self._refused_status: _Status | None = None  # so that a changed file is compared only once
 
     @property
     def modified(self) -> int:
-        """In nanoseconds, when it was last found to match its listing."""
-        return self._known[0]
+        """The file's time of modification, in nanoseconds, when it was last found to match what was read of it."""
+        return self._accepted_status.modified
 
-    def _status(self) -> tuple[int, ...]:
+    def _read_status(self) -> _Status:
         status = self.path.stat()
-        return status.st_mtime_ns, status.st_size, status.st_ino
+        return _Status(status.st_mtime_ns, status.st_size, status.st_ino)
 
-    def check(self, row: int, still_matches: Callable[[], bool]) -> None:
-        """Raise BadSample unless the listing holds. A file that was only touched, or copied, `still_matches`."""
+    def check(self, still_matches: Callable[[], bool]) -> None:
+        """Raise FileChanged unless what the source read of the file still holds.
+
+        `still_matches` reads the file again and compares. It is called only if the file's status has changed, and lets
+        a file pass that was only touched, or replaced by a copy.
+        """
         try:
-            status = self._status()
+            status = self._read_status()
         except OSError as error:
-            raise BadSample(row, error.strerror or str(error)) from error
-        if status == self._known:
+            raise FileChanged(error.strerror or str(error)) from error
+        if status == self._accepted_status:
             return
-        if status == self._refused or not still_matches():
-            self._refused = status
-            raise BadSample(row, f"{self.path.name} has changed since the source was opened; open it again")
-        self._known = status
+        if status == self._refused_status or not still_matches():
+            self._refused_status = status
+            raise FileChanged(f"{self.path.name} has changed since the source was opened; open it again")
+        self._accepted_status = status
 
 
 class MappedFile:
@@ -52,52 +66,25 @@ class MappedFile:
         self.path = Path(path)
         status = self.path.stat()
         self._inode = status.st_ino
-        self._size = status.st_size
+        self._mapped_size = status.st_size
 
-    def size_now(self) -> int | None:
-        """None if it was deleted or replaced, which leaves the mapping as it was."""
+    def current_size(self) -> int | None:
+        """The file's size in bytes; or None if it was deleted or replaced, which leaves the mapping as it was."""
         try:
             status = self.path.stat()
         except OSError:
             return None
         return status.st_size if status.st_ino == self._inode else None
 
-    @property
-    def is_safe(self) -> bool:
-        return self.size_now() in (None, self._size)
+    def problem(self) -> str | None:
+        """Why the mapping must not be read any more, or None if it is safe."""
+        size = self.current_size()
+        if size is None or size == self._mapped_size:
+            return None
+        sizes = f"it had {self._mapped_size:,} bytes, and now has {size:,}"
+        return f"{self.path} was rewritten while it was open: {sizes}. Open it again"
 
     def check(self, row: int) -> None:
-        if not self.is_safe:
-            sizes = f"it had {self._size:,} bytes, and now has {self.size_now() or 0:,}"
-            raise BadSample(row, f"{self.path} was rewritten while it was open: {sizes}. Open it again")
-
-
-def mapping_under(value: Any) -> "np.memmap[Any, Any] | None":
-    """The whole memory map of a named file that an array is a view of, if there is one."""
-    while isinstance(value, np.ndarray):
-        if isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap):
-            return value if value.filename and os.path.exists(value.filename) else None
-        value = value.base
-    return None
-
-
-@dataclass(frozen=True)
-class MappedView:
-    """Where an array lies in its file. It is pickled in the array's place."""
-
-    path: Path
-    file_size: int
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @classmethod
-    def of(cls, array: NDArray[Any], mapping: "np.memmap[Any, Any]", file_size: int) -> "MappedView":
-        offset = mapping.offset + address_of(array) - address_of(mapping)
-        return cls(Path(str(mapping.filename)), file_size, offset, array.shape, array.strides, array.dtype)
-
-    def array_in(self, file: NDArray[np.uint8]) -> NDArray[Any]:
-        if len(file) != self.file_size:
-            raise ValueError(f"{self.path} had {self.file_size:,} bytes when it was opened, and has {len(file):,} here")
-        return np.ndarray(self.shape, self.dtype, file, self.offset, self.strides)
+        """Raise BadSample if the mapping is unsafe. `row` is the first of the requested samples that needs it."""
+        if problem := self.problem():
+            raise BadSample(row, problem)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
-from pixfeed.sources.folders.folder import images_under
 from pixfeed.sources.folders.masks import MaskedFiles
+from pixfeed.sources.folders.scanning import images_under
 from pixfeed.sources.text import read_lines
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Ragged, starts_of

@@ -14,7 +14,7 @@ from pixfeed.fields.skeleton import checked_skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.yolo_labels import YoloLabels
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.folder import images_under
+from pixfeed.sources.folders.scanning import images_under
 from pixfeed.sources.text import read_lines
 from pixfeed.support.columns import Column, Ragged, starts_of
 

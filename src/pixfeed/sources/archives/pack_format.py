@@ -1,4 +1,17 @@
-"""What a pack is on disk. docs/packs.md describes it; a change here needs a new version and a way to read the old."""
+"""What a pack is on disk. docs/packs.md describes it; a change here needs a new version and a way to read the old.
+
+A pack is a folder:
+
+    pixfeed-pack.json   the manifest: the version, the classes, how each field is stored, and the list of shards
+    00000.arrow         the first shard: an Arrow IPC file with one record batch, and a row for each sample
+    00001.arrow         and so on
+
+The list of shards is written last, so a manifest without it marks an unfinished pack.
+
+Three checks find damage. The manifest holds a digest of itself. It also holds a CRC of each shard, which leaves out the
+bytes of the images and their indexes, so that opening a shard reads little of it. Each row has a checksum of those,
+which is checked when its image is decoded.
+"""
 
 import hashlib
 import io
@@ -14,12 +27,26 @@ from pixfeed.errors import extra, printable
 
 VERSION = 1
 MANIFEST = "pixfeed-pack.json"
-IMAGE, INDEX, CHECKSUM, NAME, SHAPE = "image", "seek_index", "checksum", "source_name", "image_shape"
-OWN_COLUMNS = (IMAGE, INDEX, CHECKSUM, NAME, SHAPE)
-NUMBERS, OBJECTS, ARRAYS, VALUES = "numbers", "objects", "arrays", "values"
+
+# A shard has these columns, and then one for each field.
+IMAGE_COLUMN = "image"  # a file's bytes, or raw (H, W, C) pixels
+INDEX_COLUMN = "seek_index"  # a JPEG's seek index, or nothing
+CHECKSUM_COLUMN = "checksum"  # of those two
+NAME_COLUMN = "source_name"
+SHAPE_COLUMN = "image_shape"  # only in a pack of raw pixels
+RESERVED_COLUMNS = (IMAGE_COLUMN, INDEX_COLUMN, CHECKSUM_COLUMN, NAME_COLUMN, SHAPE_COLUMN)
+
+# The forms in which a field is stored, by what its column holds for each sample.
+NUMBERS = "numbers"  # a number, or a list of a fixed size
+OBJECTS = "objects"  # a flat list of its objects' values
+ARRAYS = "arrays"  # a .npy file, compressed with zlib
+VALUES = "values"  # JSON
+
+_ARRAY_COMPRESSION_LEVEL = 3
 
 
-def arrow() -> Any:
+def import_arrow() -> Any:
+    """The pyarrow module, or an error that says how to install it."""
     return extra("pyarrow", "pyarrow", "a pack")
 
 
@@ -27,54 +54,74 @@ def shard_name(number: int) -> str:
     return f"{number:05}.arrow"
 
 
-def _digest(manifest: dict[str, Any]) -> str:
-    return hashlib.sha256(
-        json.dumps({k: v for k, v in manifest.items() if k != "digest"}, sort_keys=True).encode()
-    ).hexdigest()
+def number_columns(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The descriptions of the columns that have the form NUMBERS, by name. That of the images' shapes is among them."""
+    columns = {name: field for name, field in manifest["fields"].items() if field["form"] == NUMBERS}
+    if manifest["pixels"] is not None:
+        columns[SHAPE_COLUMN] = {"form": NUMBERS, "dtype": "int64", "shape": [3]}
+    return columns
 
 
-def manifest_text(manifest: dict[str, Any]) -> bytes:
-    return json.dumps(manifest | {"digest": _digest(manifest)}, indent=1).encode()
+def _manifest_digest(manifest: dict[str, Any]) -> str:
+    """The SHA-256 of everything in a manifest but its digest."""
+    contents = {key: value for key, value in manifest.items() if key != "digest"}
+    return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
+
+
+def encode_manifest(manifest: dict[str, Any]) -> bytes:
+    """The bytes of the manifest's file, with its digest brought up to date."""
+    return json.dumps(manifest | {"digest": _manifest_digest(manifest)}, indent=1).encode()
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """A pack's manifest. One that is missing, damaged or of a later version is an error."""
     file = folder / MANIFEST
     if not file.is_file():
         raise FileNotFoundError(f"{printable(folder)} is not a pack: it has no {MANIFEST}")
     try:
         manifest = dict(json.loads(file.read_bytes()))
-        if manifest["version"] <= VERSION and manifest["digest"] != _digest(manifest):
+        version = manifest["version"]
+        # A later version may compute its digest in another way.
+        if version <= VERSION and manifest["digest"] != _manifest_digest(manifest):
             raise ValueError("its digest does not match")
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ValueError(printable(f"{file} is damaged: {error}")) from error
-    if (version := manifest["version"]) > VERSION:
+    if version > VERSION:
         remedy = f"this pixfeed reads up to {VERSION}; upgrade it"
         raise ValueError(printable(f"{folder} is a pack of version {version}, and {remedy}"))
     return manifest
 
 
 def read_shard(file: Path) -> Any:
-    """Its one record batch, mapped."""
-    with arrow().memory_map(str(file)) as mapped:
-        batch = arrow().ipc.open_file(mapped).get_batch(0)
+    """A shard's one record batch. Its buffers are memory-mapped, and stay valid for as long as it is kept."""
+    arrow = import_arrow()
+    with arrow.memory_map(str(file)) as mapping:
+        batch = arrow.ipc.open_file(mapping).get_batch(0)
     batch.validate()
     return batch
 
 
 def shard_crc(batch: Any) -> int:
-    """Of all but the images' and the indexes' bytes, which each sample's checksum covers."""
+    """The CRC of a record batch, without the bytes of its images and indexes, which each sample's checksum covers."""
     crc = zlib.crc32(str([batch.num_rows, batch.schema.names, batch.schema.types]).encode())
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        for buffer in column.buffers()[: 2 if name in (IMAGE, INDEX) else None]:
-            crc = zlib.crc32(b"" if buffer is None else buffer, crc)
+        buffers = column.buffers()
+        if name in (IMAGE_COLUMN, INDEX_COLUMN):
+            buffers = buffers[:2]  # which rows are null, and the offsets; the third holds the bytes
+        for buffer in buffers:
+            if buffer is not None:
+                crc = zlib.crc32(buffer, crc)
     return crc
 
 
-def packed_array(values: NDArray[Any]) -> bytes:
-    np.save(stream := io.BytesIO(), values, allow_pickle=False)
-    return zlib.compress(stream.getvalue(), 3)
+def encode_array(array: NDArray[Any]) -> bytes:
+    """One sample's value of a field that has the form ARRAYS."""
+    stream = io.BytesIO()
+    np.save(stream, array, allow_pickle=False)
+    return zlib.compress(stream.getvalue(), _ARRAY_COMPRESSION_LEVEL)
 
 
-def unpacked_array(data: Any) -> NDArray[Any]:
-    values: NDArray[Any] = np.load(io.BytesIO(zlib.decompress(data)), allow_pickle=False)
-    return values
+def decode_array(data: Any) -> NDArray[Any]:
+    """The array that `encode_array` was given, from a buffer of its result."""
+    array: NDArray[Any] = np.load(io.BytesIO(zlib.decompress(data)), allow_pickle=False)
+    return array

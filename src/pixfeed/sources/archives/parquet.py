@@ -158,7 +158,7 @@ class Parquet(Source):
                 return self._kept[group, name][0]
         file, number = self._groups[group]
         with _libraries()[1].ParquetFile(self._files[file]) as reader:
-            self._listed[file][0].check(0, partial(self._still_matches, file))  # after opening, so that none slips by
+            self._listed[file][0].check(partial(self._still_matches, file))  # after opening, so that none slips by
             column = reader.read_row_group(number, [name], use_threads=False).column(0)
         with self._lock:
             self._kept[group, name] = column, column.nbytes
@@ -175,7 +175,7 @@ class Parquet(Source):
                 if arrow.types.is_primitive(column.type) and not column.null_count:
                     return part[1], column.to_numpy()[part[2]]
                 return part[1], [column[row].as_py() for row in part[2].tolist()]
-            except (arrow.ArrowException, OSError, IndexError, BadSample) as error:
+            except (arrow.ArrowException, OSError, IndexError) as error:
                 raise BadSample(int(part[1][0]), f"its row group cannot be read: {error}") from error
 
         if sum((group, name) not in self._kept for group, _, _ in parts) < 2:

@@ -21,15 +21,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
-from pixfeed.errors import BadSample, printable
+from pixfeed.errors import BadSample, FileChanged, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.patterns import Places, files_named
 from pixfeed.sources.base import Source, label_column
-from pixfeed.sources.folders.folder import EXTENSIONS, is_visible
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_visible
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.columns import Column, parted, starts_of
 
-SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_UNPACKED = 1 << 30  # of compressed shards together, which are held in memory
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 _TEXTS: dict[str, Any] = {"txt": lambda data: data.decode("utf-8-sig"), "json": json.loads}
@@ -74,7 +74,7 @@ def _samples(stream: Any, ending: str | None) -> list[tuple[str, dict[str, tuple
                 and all(is_visible(part) or part == ".." for part in name.split("/"))
             ):
                 stem, extension = posixpath.splitext(name)
-                if extension.lower() in EXTENSIONS:
+                if extension.lower() in IMAGE_EXTENSIONS:
                     images[name] = member.offset_data, member.size
                 else:
                     others.setdefault(stem, {})[extension[1:].lower()] = member.offset_data, member.size
@@ -108,7 +108,7 @@ class Tar(Source):
     """
 
     def __init__(self, path: Places, classes: Iterable[str] | None = None, image: str | None = None) -> None:
-        self._files, self._unpacked = files_named(path, SUFFIXES), dict[int, bytes]()
+        self._files, self._unpacked = files_named(path, TAR_SUFFIXES), dict[int, bytes]()
         self._places: dict[str, array[int]] = {}
         self._image_ending = image
         self._listed: list[tuple[ListedFile, bytes]] = []  # each with a digest of what was found in it
@@ -122,7 +122,7 @@ class Tar(Source):
             counts.append(len(found))
         if not names:
             raise ValueError(
-                f"{printable(self._files[0])} has no images; expected members ending in {', '.join(EXTENSIONS)}"
+                f"{printable(self._files[0])} has no images; expected members ending in {', '.join(IMAGE_EXTENSIONS)}"
             )
         self._starts, self._paths, self._members = (
             starts_of(counts),
@@ -172,7 +172,10 @@ class Tar(Source):
         numbers, first_rows, which = np.unique(shards, return_index=True, return_inverse=True)
         for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
             if number not in self._unpacked:
-                self._listed[number][0].check(row, partial(self._still_matches, number))
+                try:
+                    self._listed[number][0].check(partial(self._still_matches, number))
+                except FileChanged as error:
+                    raise BadSample(row, str(error)) from error.__cause__
         return np.array([self._listed[number][0].modified for number in numbers.tolist()])[which]
 
     @property

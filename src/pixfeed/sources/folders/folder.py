@@ -1,96 +1,90 @@
-"""A folder of images, with a folder per class or without."""
+"""A folder of images, with a folder for each class or without.
+
+train/cat/1.jpg                 photos/1.jpg
+train/cat/kittens/2.jpg         photos/2.jpg
+train/dog/3.jpg
+"""
 
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
+from typing import NoReturn
 
 import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, images_in, scan_folder, scan_tree
 
-EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
-)
-_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
-
-
-def is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in _SYSTEM_FOLDERS
-
-
-def visible_entries(folder: str) -> tuple[list[str], list[str]]:
-    """The sorted names of a folder's folders and of its files, without hidden ones."""
-    folders: list[str] = []
-    files: list[str] = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if is_visible(entry.name):
-                (folders if entry.is_dir() else files).append(entry.name)
-    return sorted(folders), sorted(files)
-
-
-def _images(folder: str, files: list[str]) -> list[str]:
-    prefix = os.path.join(folder, "")
-    return [prefix + name for name in files if name.lower().endswith(EXTENSIONS)]
-
-
-def _walk(folder: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
-    real = os.path.realpath(folder)
-    if real not in above:  # a link back up would never end
-        folders, files = visible_entries(folder)
-        yield folder, files
-        for name in folders:
-            yield from _walk(os.path.join(folder, name), above | {real})
-
-
-def images_under(folder: str | os.PathLike[str]) -> list[str]:
-    """The images at any depth, in order."""
-    return [path for part in sorted(_walk(os.path.abspath(folder), frozenset())) for path in _images(*part)]
+_EXTENSIONS_SHOWN = 5
+_FOLDERS_SHOWN = 10
 
 
 class ImageFolder(Files):
-    """The images under `root`, in torchvision's order. Its folders, sorted, are the classes; deeper ones add to them.
+    """The images under a folder, in torchvision's order and with its labels.
 
-    A root that holds only images has no classes or labels. Hidden files and folders are ignored.
-    Give a validation set `classes=train.classes`, so that its labels mean the same even if it lacks a class.
+    The root's folders, sorted, are the classes. Deeper folders add to them, and an empty one keeps its number. A root
+    that holds only images has no classes or labels. Images that lie beside class folders are left out with a warning;
+    if they are half or more, it is an error. Hidden files and folders are ignored, and links are followed.
+
+    Args:
+        root: the folder.
+        classes: the names of the class folders, in the order of their numbers. Give a validation set
+            `classes=train.classes`, so that its labels mean the same even if it lacks a class.
+
+    >>> train = pf.ImageFolder("imagenet/train")  # doctest: +SKIP
+    >>> val = pf.ImageFolder("imagenet/val", classes=train.classes)  # doctest: +SKIP
     """
 
     def __init__(self, root: str | os.PathLike[str], classes: Iterable[str] | None = None) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
-        shown = printable(self.root)
-        folders, files = visible_entries(self.root)
-        above = frozenset([os.path.realpath(self.root)])
-        listings = {name: sorted(_walk(os.path.join(self.root, name), above)) for name in folders}
-        found = {name: [path for part in listing for path in _images(*part)] for name, listing in listings.items()}
-        loose, in_folders = _images(self.root, files), sum(map(len, found.values()))
-        if not loose and not in_folders:
-            files += [name for listing in listings.values() for _, names in listing for name in names]
-            kinds = Counter(os.path.splitext(name)[1].lower() or "with no extension" for name in files)
-            seen = printable(", ".join(f"{count} {kind}" for kind, count in kinds.most_common(5))) or "no files"
-            raise ValueError(f"{shown} has no images: found {seen}; expected {', '.join(EXTENSIONS)}")
-        if not in_folders:
+        top = scan_folder(self.root)
+        ancestors = frozenset([os.path.realpath(self.root)])
+        class_trees = {name: scan_tree(os.path.join(self.root, name), ancestors) for name in top.folders}
+        class_images = {name: paths for name, tree in class_trees.items() if (paths := images_in(tree))}
+        counts = [len(paths) for paths in class_images.values()]
+        loose_images = top.image_paths()
+
+        if not class_images:
+            if not loose_images:
+                self._refuse_as_empty(chain([top], *class_trees.values()))
             if classes:
-                raise ValueError(f"{shown} has no class folders, so its images cannot be given classes")
-            super().__init__(loose)
+                raise ValueError(f"{printable(self.root)} has no class folders, so its images cannot be given classes")
+            super().__init__(loose_images)
             return
-        if loose:
-            outside = f"{len(loose)} outside them, such as {printable(loose[0])}"
-            problem = f"{shown} has {in_folders} images in class folders and {outside}"
-            if len(loose) >= in_folders:
-                raise ValueError(f"{problem}. Move one group away, or list the files that you want with pf.Files")
-            warnings.warn(f"{problem}. Those outside have no class and are left out", stacklevel=2)
-        names = folders if classes is None else list(classes)
-        numbers = {name: number for number, name in enumerate(names)}
-        if isinstance(classes, str) or len(numbers) < len(names):
+
+        if loose_images:
+            self._report_loose_images(loose_images, sum(counts))
+        class_names = top.folders if classes is None else list(classes)
+        if isinstance(classes, str) or len(set(class_names)) < len(class_names):
             raise ValueError("classes must be a list of different folder names")
-        found = {name: paths for name, paths in found.items() if paths}
-        if unknown := [name for name in found if name not in numbers]:
-            raise ValueError(
-                f"{shown} has folders that are not among the given classes: {printable(', '.join(unknown[:10]))}"
-            )
-        labels = np.repeat([numbers[name] for name in found], [len(paths) for paths in found.values()])
-        super().__init__((path for paths in found.values() for path in paths), labels)
-        self.classes = names
+        labels = np.repeat(self._class_numbers(list(class_images), class_names), counts)
+        super().__init__(chain.from_iterable(class_images.values()), labels)
+        self.classes = class_names
+
+    def _refuse_as_empty(self, folders: Iterable[FolderContents]) -> NoReturn:
+        """Raise the error for a root with no images, saying what kinds of file it has."""
+        names = [name for contents in folders for name in contents.files]
+        extensions = Counter(os.path.splitext(name)[1].lower() or "with no extension" for name in names)
+        found = ", ".join(f"{count} {extension}" for extension, count in extensions.most_common(_EXTENSIONS_SHOWN))
+        expected = ", ".join(IMAGE_EXTENSIONS)
+        raise ValueError(printable(f"{self.root} has no images: found {found or 'no files'}; expected {expected}"))
+
+    def _report_loose_images(self, loose_images: list[str], count_in_classes: int) -> None:
+        """Warn of images that lie beside the class folders. If they are half or more, the layout is unclear: refuse."""
+        outside = f"{len(loose_images)} outside them, such as {loose_images[0]}"
+        problem = printable(f"{self.root} has {count_in_classes} images in class folders and {outside}")
+        if len(loose_images) >= count_in_classes:
+            raise ValueError(f"{problem}. Move one group away, or list the files that you want with pf.Files")
+        warnings.warn(f"{problem}. Those outside have no class and are left out", stacklevel=3)
+
+    def _class_numbers(self, folders: list[str], class_names: list[str]) -> list[int]:
+        """Each folder's place among the classes."""
+        number_of = {name: number for number, name in enumerate(class_names)}
+        unknown = [name for name in folders if name not in number_of]
+        if unknown:
+            shown = ", ".join(unknown[:_FOLDERS_SHOWN])
+            raise ValueError(printable(f"{self.root} has folders that are not among the given classes: {shown}"))
+        return [number_of[name] for name in folders]

@@ -16,7 +16,7 @@ from pixfeed.decoders.pillow import read_header
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.folder import images_under
+from pixfeed.sources.folders.scanning import images_under
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 

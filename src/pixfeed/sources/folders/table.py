@@ -15,9 +15,9 @@ import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.folder import EXTENSIONS, images_under
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, images_under
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _LABEL_NAMES = (
     "label",
     "labels",
@@ -83,7 +83,7 @@ def _finder(folder: Path) -> Finder:
         name = os.path.normpath(cell.replace("\\", "/"))
         if found := exact.get(name) or loose.get(name.lower()):
             return found
-        return str(folder / name) if name.lower().endswith(EXTENSIONS) and os.path.isfile(folder / name) else None
+        return str(folder / name) if name.lower().endswith(IMAGE_EXTENSIONS) and os.path.isfile(folder / name) else None
 
     return find
 
@@ -114,7 +114,7 @@ def _layout(every_row: Rows, folders: list[Path], image: str | None) -> tuple[Ro
                 if find(cell) and (image is None or header[n : n + 1] == [image.lower()])
             ]
             if columns:
-                whole = [n for n in columns if row[n].lower().endswith(EXTENSIONS)] or columns
+                whole = [n for n in columns if row[n].lower().endswith(IMAGE_EXTENSIONS)] or columns
                 if len(whole) > 1:
                     raise ValueError("several of its columns name images; choose one with image=")
                 return rows, start, whole[0], find
@@ -200,7 +200,7 @@ class Table(Files):
         filled = [row for row in rows[:start] if len(row[1]) == width and sum(map(bool, row[1])) > (width > 1)]
         for line, row in filled:
             cell = row[column]
-            if line != filled[0][0] or cell.lower().endswith(EXTENSIONS) or re.sub(r"\d+", "0", cell) == looks:
+            if line != filled[0][0] or cell.lower().endswith(IMAGE_EXTENSIONS) or re.sub(r"\d+", "0", cell) == looks:
                 raise ValueError(f"line {line} names the image {cell!r}, which is not there")
         header = filled[0][1] if filled else []
         header += [""] * (width - len(header)) * bool(header)

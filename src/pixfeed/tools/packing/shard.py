@@ -1,4 +1,4 @@
-"""Make one shard's columns from a source's samples."""
+"""Make one shard's Arrow columns from a source's samples. `sources.archives.pack_format` describes them."""
 
 import json
 from typing import Any
@@ -7,90 +7,129 @@ import numpy as np
 
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.rules import LAYERS, Rules
-from pixfeed.sources.archives import pack_format as form
+from pixfeed.sources.archives import pack_format
 from pixfeed.support.columns import Column, Lazy, Picked, Ragged, starts_of
 from pixfeed.tools.packing.indexing import checksum_of, seek_index
 from pixfeed.tools.packing.reading import Contents, read_samples
 
-_AT_ONCE = 64
-_INDEX_SHARE, _OTHER_BYTES = 0.075, 64  # of a file's bytes; and a row's offsets, checksum and label
+_SAMPLES_PER_READ = 64
+_MOST_NUMBERS_PER_SAMPLE = 64  # in a field of the form NUMBERS, which a reader holds in memory
+
+# A row may be this much larger than its file. The seek index gets what the row's name and other bytes leave of that.
+_OVERHEAD_SHARE = 0.075
+_OTHER_ROW_BYTES = 64  # its offsets, checksum and label
 
 
 def describe_field(name: str, column: Column | None, values: list[Any], rules: Rules) -> dict[str, Any]:
-    """How a field is stored, from the first samples."""
-    if name in form.OWN_COLUMNS:
+    """Choose how a field is stored, and return its entry in the manifest.
+
+    `values` are those of a few samples. `column` is the source's column for them, or None if packing adds the field.
+    """
+    if name in pack_format.RESERVED_COLUMNS:
         raise ValueError(f"a pack has a column {name!r} of its own, so that field needs another name")
-    is_layer, first = (
-        rules.kind(name) in LAYERS or rules.kind(name) == "instance_masks",
-        np.asarray(values[0]) if isinstance(values[0], np.ndarray | np.generic | int | float) else None,
-    )
     if isinstance(column, Ragged):
-        return {"form": form.OBJECTS, "dtype": column.values.dtype.name, "shape": list(column.values.shape[1:])}
-    is_regular = column is None or isinstance(column, np.ndarray | Picked) or (first is not None and not first.ndim)
-    if first is not None and first.dtype.kind in "biuf" and is_regular and not is_layer:
+        return {"form": pack_format.OBJECTS, "dtype": column.values.dtype.name, "shape": list(column.values.shape[1:])}
+    if not isinstance(values[0], np.ndarray | np.generic | int | float):
+        return {"form": pack_format.VALUES}
+
+    first = np.asarray(values[0])
+    covers_image = rules.kind(name) in LAYERS or rules.kind(name) == "instance_masks"
+    has_one_shape = column is None or isinstance(column, np.ndarray | Picked) or first.ndim == 0
+    is_numeric = first.dtype.kind in "biuf"
+    if is_numeric and has_one_shape and not covers_image and first.size <= _MOST_NUMBERS_PER_SAMPLE:
         dtype = np.result_type(*{np.asarray(value).dtype for value in values})
-        if first.size <= 64:  # these are held in memory
-            return {"form": form.NUMBERS, "dtype": dtype.name, "shape": list(first.shape)}
-    if first is not None and first.ndim:
-        is_lazy = isinstance(column, Lazy) or (is_layer and first.ndim == 2)
-        return {
-            "form": form.ARRAYS,
-            "dtype": column.dtype if isinstance(column, Lazy) else first.dtype.name,
-            "is_lazy": is_lazy,
-        }
-    return {"form": form.VALUES}
+        return {"form": pack_format.NUMBERS, "dtype": dtype.name, "shape": list(first.shape)}
+    if first.ndim == 0:
+        return {"form": pack_format.VALUES}
+
+    # A reader leaves the unpacking of a lazy field to the workers.
+    if isinstance(column, Lazy):
+        return {"form": pack_format.ARRAYS, "dtype": column.dtype, "is_lazy": True}
+    return {"form": pack_format.ARRAYS, "dtype": first.dtype.name, "is_lazy": covers_image and first.ndim == 2}
 
 
-def _encoded(value: Any, field: dict[str, Any]) -> Any:
-    if field["form"] == form.VALUES:
-        return json.dumps(value, default=lambda item: item.tolist())
-    values = np.asarray(value)
-    if field["form"] == form.ARRAYS:
-        return form.packed_array(values)
-    return values.astype(field["dtype"], casting="same_kind").ravel()
+def make_record_batch(contents: Contents, manifest: dict[str, Any], first: int, end: int) -> Any:
+    """The Arrow record batch of the source's samples from `first` up to `end`. Raises SampleError for a bad one."""
+    rows = _encode_samples(contents, manifest, first, end)
+    arrow = pack_format.import_arrow()
+    column_types = {
+        pack_format.IMAGE_COLUMN: arrow.large_binary(),
+        pack_format.INDEX_COLUMN: arrow.large_binary(),
+        pack_format.CHECKSUM_COLUMN: arrow.int64(),
+        pack_format.NAME_COLUMN: arrow.string(),
+    }
+    columns = {}
+    for name, column_type in column_types.items():
+        columns[name] = arrow.array([row[name] for row in rows], column_type)
+    descriptions = manifest["fields"] | pack_format.number_columns(manifest)  # which adds the images' shapes, if any
+    for name, description in descriptions.items():
+        columns[name] = _field_column([row[name] for row in rows], description)
+    return arrow.record_batch(columns)
 
 
-def _column(values: list[Any], field: dict[str, Any]) -> Any:
-    arrow = form.arrow()
-    if field["form"] in (form.VALUES, form.ARRAYS):
-        return arrow.array(values, arrow.large_string() if field["form"] == form.VALUES else arrow.large_binary())
-    flat = arrow.array(np.concatenate(values))
-    if field["form"] == form.OBJECTS:
-        return arrow.LargeListArray.from_arrays(starts_of(list(map(len, values))), flat)
-    return arrow.FixedSizeListArray.from_arrays(flat, int(np.prod(field["shape"]))) if field["shape"] else flat
-
-
-def _row(sample: dict[str, Any], name: str, manifest: dict[str, Any]) -> dict[str, Any]:
-    image = sample["image"]
-    if (None if isinstance(image, bytes) else image.dtype.name) != manifest["pixels"]:
-        raise ValueError("a pack holds image files, or arrays of one type, and the first sample's is another")
-    row: dict[str, Any] = {key: _encoded(sample[key], field) for key, field in manifest["fields"].items()}
-    if isinstance(image, bytes):
-        index = seek_index(image, int(_INDEX_SHARE * len(image)) - _OTHER_BYTES - len(name))
-    else:
-        row[form.SHAPE], image, index = np.array(image.shape), image.astype(image.dtype.name).tobytes(), b""
-    return row | {form.NAME: name, form.IMAGE: image, form.INDEX: index, form.CHECKSUM: checksum_of(image, index)}
-
-
-def shard_batch(contents: Contents, manifest: dict[str, Any], first: int, end: int) -> Any:
-    arrow, rows = form.arrow(), []
-    for start in range(first, end, _AT_ONCE):
-        indices = np.arange(start, min(start + _AT_ONCE, end))
-        for index, sample in zip(indices.tolist(), read_samples(contents, indices)[0], strict=True):
+def _encode_samples(contents: Contents, manifest: dict[str, Any], first: int, end: int) -> list[dict[str, Any]]:
+    """The rows of the samples from `first` up to `end`. They are read a few at a time, since masks are large."""
+    rows = []
+    for start in range(first, end, _SAMPLES_PER_READ):
+        indices = np.arange(start, min(start + _SAMPLES_PER_READ, end))
+        samples, _ = read_samples(contents, indices)
+        for index, sample in zip(indices.tolist(), samples, strict=True):
             name = contents.source.name(index)
+            # Only the last part of a path: a pack may be given away, and its owner's folders are private.
+            stored_name = printable(name.rsplit("/", 1)[-1])
             try:
-                # Only the last part of a path: a pack may be given away, and its owner's folders are private.
-                rows.append(_row(sample, printable(name.rsplit("/", 1)[-1]), manifest))
+                rows.append(_encode_sample(sample, stored_name, manifest))
             except (ValueError, TypeError, AttributeError) as error:
                 raise SampleError(name, index, str(error)) from error
-    types = {
-        form.IMAGE: arrow.large_binary(),
-        form.INDEX: arrow.large_binary(),
-        form.CHECKSUM: arrow.int64(),
-        form.NAME: arrow.string(),
-    }
-    columns = {name: arrow.array([row[name] for row in rows], kind) for name, kind in types.items()}
-    fields = manifest["fields"] | ({form.SHAPE: {"form": form.NUMBERS, "shape": [3]}} if manifest["pixels"] else {})
-    return arrow.record_batch(
-        columns | {name: _column([row[name] for row in rows], field) for name, field in fields.items()}
-    )
+    return rows
+
+
+def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any]) -> dict[str, Any]:
+    """One sample's row: its value for each of the shard's columns."""
+    image = sample["image"]
+    pixel_type = pixel_type_of(image)
+    if pixel_type != manifest["pixels"]:
+        raise ValueError("a pack holds image files, or arrays of one type, and the first sample's is another")
+    row = {field: _encode_value(sample[field], description) for field, description in manifest["fields"].items()}
+    if pixel_type is None:
+        image_bytes = image
+        index_budget = int(_OVERHEAD_SHARE * len(image)) - _OTHER_ROW_BYTES - len(name)
+        index = seek_index(image, index_budget)
+    else:
+        image_bytes = image.astype(pixel_type).tobytes()  # in this machine's byte order
+        index = b""
+        row[pack_format.SHAPE_COLUMN] = np.array(image.shape)
+    row[pack_format.NAME_COLUMN] = name
+    row[pack_format.IMAGE_COLUMN] = image_bytes
+    row[pack_format.INDEX_COLUMN] = index
+    row[pack_format.CHECKSUM_COLUMN] = checksum_of(image_bytes, index)
+    return row
+
+
+def pixel_type_of(image: Any) -> str | None:
+    """What a manifest's "pixels" says of such images: the name of an array's type, or None for a file's bytes."""
+    return None if isinstance(image, bytes) else str(image.dtype.name)
+
+
+def _encode_value(value: Any, description: dict[str, Any]) -> Any:
+    """One sample's value of a field, in the form that its description names."""
+    if description["form"] == pack_format.VALUES:
+        return json.dumps(value, default=lambda array: array.tolist())
+    if description["form"] == pack_format.ARRAYS:
+        return pack_format.encode_array(np.asarray(value))
+    return np.asarray(value).astype(description["dtype"], casting="same_kind").ravel()
+
+
+def _field_column(values: list[Any], description: dict[str, Any]) -> Any:
+    """A field's Arrow column, from each sample's encoded value."""
+    arrow = pack_format.import_arrow()
+    if description["form"] == pack_format.VALUES:
+        return arrow.array(values, arrow.large_string())
+    if description["form"] == pack_format.ARRAYS:
+        return arrow.array(values, arrow.large_binary())
+    flat_values = arrow.array(np.concatenate(values))
+    if description["form"] == pack_format.OBJECTS:
+        return arrow.LargeListArray.from_arrays(starts_of([len(value) for value in values]), flat_values)
+    if description["shape"]:
+        return arrow.FixedSizeListArray.from_arrays(flat_values, int(np.prod(description["shape"])))
+    return flat_values

@@ -1,10 +1,15 @@
-"""Write a pack's files so that a killed run leaves nothing that looks complete, and the next run carries on."""
+"""Write a pack's files so that a killed run leaves nothing that looks complete, and the next run carries on.
 
+The manifest is written first, without its list of shards, to claim the folder. Then come the shards, each of which
+appears only when it is whole. Last, the manifest is replaced by one that lists them.
+"""
+
+import math
 import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,79 +17,29 @@ import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.fields.rules import checked_rules
-from pixfeed.sources.archives import pack_format as form
+from pixfeed.sources.archives import pack_format
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.sources.opening import with_steps
 from pixfeed.support.arguments import whole
 from pixfeed.support.parallel import checked_engine, each
 from pixfeed.system.machine import usable_cores
 from pixfeed.tools.packing.reading import Contents, read_samples
-from pixfeed.tools.packing.shard import describe_field, shard_batch
+from pixfeed.tools.packing.shard import describe_field, make_record_batch, pixel_type_of
 
-_UNFINISHED = ".pixfeed-unfinished"
-_SHARD_BYTES, _MOST_PER_SHARD, _LOOKED_AT = 128 << 20, 1 << 16, 16
-
-
-@contextmanager
-def _replacing(file: Path) -> Iterator[BinaryIO]:
-    temporary = file.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
-    with temporary.open("wb") as stream:
-        yield stream
-        stream.flush()
-        os.fsync(stream.fileno())
-    temporary.replace(file)
+_UNFINISHED_SUFFIX = ".pixfeed-unfinished"
+_DEFAULT_SHARD_BYTES = 128 << 20
+_MOST_SAMPLES_PER_SHARD = 1 << 16
+_SAMPLES_INSPECTED = 16  # to choose the fields' forms and the number of samples in a shard
+_KEYS_THAT_MUST_MATCH = ("source", "max_side", "fields", "classes")  # of the manifest, for a run to finish another's
 
 
-def _write_shard(shared: tuple[Contents, dict[str, Any], Path], number: int) -> dict[str, int]:
-    contents, manifest, folder = shared
-    file, first = folder / form.shard_name(number), number * manifest["samples_per_shard"]
-    if not file.exists():
-        batch = shard_batch(contents, manifest, first, min(first + manifest["samples_per_shard"], len(contents.source)))
-        with _replacing(file) as stream, form.arrow().ipc.new_file(stream, batch.schema) as writer:
-            writer.write_batch(batch)
-    written = form.read_shard(file)
-    return {"samples": written.num_rows, "bytes": file.stat().st_size, "crc": form.shard_crc(written)}
+@dataclass(frozen=True)
+class _Packing:
+    """What every shard's task needs. It is sent to a cluster once."""
 
-
-def _planned(contents: Contents, shard_bytes: int) -> dict[str, Any]:
-    source = contents.source
-    indices = np.unique(np.linspace(0, len(source) - 1, _LOOKED_AT).astype(np.int64))
-    samples, columns = read_samples(contents, indices)
-    images = [
-        sample["image"] if isinstance(sample["image"], bytes) else sample["image"].tobytes() for sample in samples
-    ]
-    fields = {
-        name: describe_field(name, columns.get(name), [s[name] for s in samples], contents.rules)
-        for name in samples[0]
-        if name != "image"
-    }
-    return {
-        "version": form.VERSION,
-        "source": source.digest(before=b"%d" % len(source), after=b"" if source.is_fetched else b"".join(images)),
-        "max_side": contents.max_side,
-        "samples_per_shard": min(max(shard_bytes * len(images) // max(sum(map(len, images)), 1), 1), _MOST_PER_SHARD),
-        "pixels": None if isinstance(samples[0]["image"], bytes) else samples[0]["image"].dtype.name,
-        "fields": fields,
-        "classes": source.classes,
-        "category_ids": getattr(source, "category_ids", None),
-        "skeleton": source.skeleton and asdict(source.skeleton),
-    }
-
-
-def _claimed(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
-    """The folder's manifest, which is written first, so that a folder without one is never ours."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / form.MANIFEST).exists():
-        if any(not entry.name.endswith(_UNFINISHED) for entry in folder.iterdir()):
-            raise FileExistsError(f"{printable(folder)} is not empty and is not a pack; name a new folder")
-        with _replacing(folder / form.MANIFEST) as stream:
-            stream.write(form.manifest_text(planned))
-    manifest = form.read_manifest(folder)
-    if any(manifest[key] != planned[key] for key in ("source", "max_side", "fields", "classes")):
-        raise FileExistsError(
-            f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
-        )
-    return manifest
+    contents: Contents
+    manifest: dict[str, Any]
+    folder: Path
 
 
 def pack(
@@ -95,31 +50,138 @@ def pack(
     engine: str = "threads",
     threads: int | None = None,
     field_kinds: Mapping[str, str] | None = None,
-    shard_bytes: int = _SHARD_BYTES,
+    shard_bytes: int = _DEFAULT_SHARD_BYTES,
     progress: Callable[[int], object] | None = None,
 ) -> Pack:
-    """Write a source, with its files' own bytes, all its fields and their seek indexes, to the new folder `out`.
+    """Write a source as a pack, with its files' own bytes, all its fields and their seek indexes, and open that.
 
-    `max_side` shrinks larger images, and their targets, and encodes them again. A run that was cut off is finished by
-    the next. `progress` is told each shard's number of samples.
+    A run that was cut off is finished by the next. A folder with other files, or with a pack of other data, is never
+    written to. It needs the `arrow` extra.
+
+    Args:
+        source: a source, a path, or another library's data set with no transform.
+        out: the new folder.
+        max_side: in pixels. Images with a longer side are shrunk to it, with their targets, and encoded again: JPEGs
+            at quality 92, and other files as PNG. None keeps every image as it is.
+        engine: "threads", or "ray" to write the shards on a Ray cluster. Every node must see the source and `out`.
+        threads: how many shards the "threads" engine writes at once. By default, one for each usable core.
+        field_kinds: the kinds of the fields that `max_side` must resize, by name, as for `Loader`.
+        shard_bytes: about how many bytes of images go into a shard. Each thread holds the one that it is writing.
+        progress: a function that is called with each finished shard's number of samples.
+
+    >>> pf.pack(pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), ["ant", "bee", "ant", "bee"]), "insects-pack")
+    Pack(4 samples, 2 classes)
     """
     engine = checked_engine(engine)
     folder = Path(out).expanduser().absolute()
     source, steps = with_steps(source, ())
     if steps:
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
-    threads, _ = usable_cores() if threads is None else whole("threads", threads), form.arrow()
+    threads = usable_cores() if threads is None else whole("threads", threads)
+    pack_format.import_arrow()  # so that its lack is reported before anything is written
     rules = checked_rules(None, None, field_kinds).with_inferred(source.field_kinds)
-    contents = Contents(source, None if max_side is None else whole("max_side", max_side), rules)
-    manifest = _claimed(folder, _planned(contents, whole("shard_bytes", shard_bytes, most=2**62)))
+    if max_side is not None:
+        max_side = whole("max_side", max_side)
+    shard_bytes = whole("shard_bytes", shard_bytes, most=2**62)
+
+    contents = Contents(source, max_side, rules)
+    manifest = _claim_folder(folder, _plan_manifest(contents, shard_bytes))
     if "shards" not in manifest:
-        shards, numbers = [], range(-(-len(source) // manifest["samples_per_shard"]))
-        for shard in each(engine, threads, _write_shard, (contents, manifest, folder), numbers):
-            shards.append(shard)
-            if progress:
-                progress(shard["samples"])
-        for leftover in folder.glob(f".*{_UNFINISHED}"):
+        shards = _write_shards(_Packing(contents, manifest, folder), engine, threads, progress)
+        for leftover in folder.glob(f".*{_UNFINISHED_SUFFIX}"):
             leftover.unlink(missing_ok=True)
-        with _replacing(folder / form.MANIFEST) as stream:
-            stream.write(form.manifest_text(manifest | {"shards": shards}))
+        _write_manifest(folder, manifest | {"shards": shards})
     return Pack(folder)
+
+
+def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
+    """The manifest without its list of shards, judged from a few samples that are spread over the source."""
+    source = contents.source
+    indices = np.unique(np.linspace(0, len(source) - 1, _SAMPLES_INSPECTED).astype(np.int64))
+    samples, columns = read_samples(contents, indices)
+
+    fields = {}
+    for name in samples[0]:
+        if name != "image":
+            values = [sample[name] for sample in samples]
+            fields[name] = describe_field(name, columns.get(name), values, contents.rules)
+
+    images = [sample["image"] for sample in samples]
+    image_bytes = b"".join(image if isinstance(image, bytes) else image.tobytes() for image in images)
+    samples_per_shard = (shard_bytes * len(images)) // max(len(image_bytes), 1)
+    # The images tell apart sources whose listings agree. A data set's own code may give other images each time.
+    source_digest = source.digest(before=b"%d" % len(source), after=b"" if source.is_fetched else image_bytes)
+    return {
+        "version": pack_format.VERSION,
+        "source": source_digest,
+        "max_side": contents.max_side,
+        "samples_per_shard": min(max(samples_per_shard, 1), _MOST_SAMPLES_PER_SHARD),
+        "pixels": pixel_type_of(images[0]),
+        "fields": fields,
+        "classes": source.classes,
+        "category_ids": getattr(source, "category_ids", None),
+        "skeleton": asdict(source.skeleton) if source.skeleton else None,
+    }
+
+
+def _claim_folder(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
+    """Write the planned manifest into an empty folder, or accept an earlier run's. Return the one that is there.
+
+    Since the manifest is written first, a folder that has files and no manifest is never ours.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / pack_format.MANIFEST).exists():
+        if any(not entry.name.endswith(_UNFINISHED_SUFFIX) for entry in folder.iterdir()):
+            raise FileExistsError(f"{printable(folder)} is not empty and is not a pack; name a new folder")
+        _write_manifest(folder, planned)
+    manifest = pack_format.read_manifest(folder)
+    if any(manifest[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH):
+        raise FileExistsError(
+            f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
+        )
+    return manifest
+
+
+def _write_shards(
+    packing: _Packing, engine: str, threads: int, progress: Callable[[int], object] | None
+) -> list[dict[str, int]]:
+    """Write the shards in parallel, and return their entries for the manifest, in order."""
+    shard_count = math.ceil(len(packing.contents.source) / packing.manifest["samples_per_shard"])
+    shards = []
+    for shard in each(engine, threads, _write_shard, packing, range(shard_count)):
+        shards.append(shard)
+        if progress:
+            progress(shard["samples"])
+    return shards
+
+
+def _write_shard(packing: _Packing, number: int) -> dict[str, int]:
+    """Write one shard, unless an earlier run did, and return its entry for the manifest."""
+    file = packing.folder / pack_format.shard_name(number)
+    if not file.exists():
+        samples_per_shard = packing.manifest["samples_per_shard"]
+        first = number * samples_per_shard
+        end = min(first + samples_per_shard, len(packing.contents.source))
+        batch = make_record_batch(packing.contents, packing.manifest, first, end)
+        arrow = pack_format.import_arrow()
+        with _write_atomically(file) as stream, arrow.ipc.new_file(stream, batch.schema) as writer:
+            writer.write_batch(batch)
+    # The CRC is of the buffers as a reader will map them, which may differ from those in memory.
+    written = pack_format.read_shard(file)
+    return {"samples": written.num_rows, "bytes": file.stat().st_size, "crc": pack_format.shard_crc(written)}
+
+
+def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    with _write_atomically(folder / pack_format.MANIFEST) as stream:
+        stream.write(pack_format.encode_manifest(manifest))
+
+
+@contextmanager
+def _write_atomically(file: Path) -> Iterator[BinaryIO]:
+    """Give a stream to a hidden file, which takes the name `file` once all of it is safely on the disk."""
+    temporary = file.with_name(f".{uuid.uuid4().hex}{_UNFINISHED_SUFFIX}")
+    with temporary.open("wb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+    temporary.replace(file)
