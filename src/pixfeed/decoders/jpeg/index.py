@@ -1,8 +1,10 @@
 """The seek index: where decoding can start, every few MCUs of every MCU row.
 
-A record is a stamp of three words: the file's checksum, the checksum of the rest of the record, and the MCUs between
-entries. Then come 48 bits per entry: 15 for the distance in bits from the entry before, and 11 for each component's DC
-predictor. Packs store records, so this is part of their format.
+One file's index is a *record*. It starts with a *stamp* of three int64: the file's checksum, the checksum of the rest
+of the record, and the MCUs between entries. Then come 48 bits for each *entry*: 15 for its distance in bits from the
+entry before, and 11 for each component's DC predictor. Packs store records, so this is part of their format.
+
+Wherever a function takes `scratch`, that is the 64 bytes that `checksum` needs.
 """
 
 import numpy as np
@@ -12,7 +14,24 @@ from pixfeed.decoders.jpeg.stream import checksum
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, cast
 
-_STAMP_BYTES, _ENTRY_BYTES = 24, 6
+# The words of a stamp.
+_FILE_CHECKSUM = 0
+_RECORD_CHECKSUM = 1
+_STEP = 2
+_STAMP_BYTES = 24
+_CHECKSUMS_BYTES = 16
+_STEP_LIMIT = 1 << 16
+
+_ENTRY_BYTES = 6
+_PADDING_BYTES = 2  # after the last entry, since entries are loaded and stored as 8 bytes
+_DISTANCE_BITS = 15
+_DISTANCE_MASK = (1 << _DISTANCE_BITS) - 1
+DC_BITS = 11
+DC_OFFSET = 1024  # added to a predictor, it makes it unsigned
+_DC_MASK = (1 << DC_BITS) - 1
+_DC0_SHIFT = _DISTANCE_BITS
+_DC1_SHIFT = _DC0_SHIFT + DC_BITS
+_DC2_SHIFT = _DC1_SHIFT + DC_BITS
 
 
 @helper
@@ -22,71 +41,94 @@ def entry_count(header: Header) -> int:
 
 @helper
 def record_size(header: Header) -> int:
-    return _STAMP_BYTES + _ENTRY_BYTES * entry_count(header) + 2  # entries are moved as 8 bytes
+    """The bytes in a file's record, with the header's spacing of entries."""
+    return _STAMP_BYTES + _ENTRY_BYTES * entry_count(header) + _PADDING_BYTES
 
 
 @helper
-def _own_checksum(record: Bytes, header: Header, spare: Bytes) -> int:
-    return checksum(record + 16, record_size(header) - 16, spare)
+def _record_checksum(record: Bytes, header: Header, scratch: Bytes) -> int:
+    return checksum(record + _CHECKSUMS_BYTES, record_size(header) - _CHECKSUMS_BYTES, scratch)
 
 
 @helper
 def _set_step(header: Header, step: int) -> None:
-    header.index_step, header.index_columns = step, (header.mcu_columns + step - 1) // step
+    header.index_columns = (header.mcu_columns + step - 1) // step
+    header.index_step = step
 
 
 @helper
-def write_stamp(record: Bytes, header: Header, file_checksum: int, spare: Bytes) -> None:
+def write_stamp(record: Bytes, header: Header, file_checksum: int, scratch: Bytes) -> None:
+    """Finish a record whose entries have all been written."""
     stamp = cast(record, np.int64)
-    stamp[0], stamp[2] = file_checksum, header.index_step
-    stamp[1] = _own_checksum(record, header, spare)
+    stamp[_STEP] = header.index_step
+    stamp[_FILE_CHECKSUM] = file_checksum
+    stamp[_RECORD_CHECKSUM] = _record_checksum(record, header, scratch)
 
 
 @helper
-def adopt(record: Bytes, size: int, header: Header, file_checksum: int, spare: Bytes) -> bool:
-    """Whether these `size` bytes hold a sound record of the file. If so, the header takes its spacing."""
-    stamp, usual = cast(record, np.int64), header.index_step
-    step = stamp[2] if size > _STAMP_BYTES and stamp[0] == file_checksum else 0
-    if not usual <= step < 1 << 16:
+def adopt(record: Bytes, size: int, header: Header, file_checksum: int, scratch: Bytes) -> bool:
+    """Whether these `size` bytes hold a sound record of the file. If so, the header takes its spacing of entries."""
+    stamp = cast(record, np.int64)
+    usual_step = header.index_step
+    step = stamp[_STEP] if size > _STAMP_BYTES and stamp[_FILE_CHECKSUM] == file_checksum else 0
+    if not usual_step <= step < _STEP_LIMIT:
         return False
     _set_step(header, step)
-    if record_size(header) <= size and stamp[1] == _own_checksum(record, header, spare):
+    if record_size(header) <= size and stamp[_RECORD_CHECKSUM] == _record_checksum(record, header, scratch):
         return True
-    _set_step(header, usual)
+    _set_step(header, usual_step)
     return False
 
 
 @helper
 def write_entry(record: Bytes, number: int, distance: int, dc0: int, dc1: int, dc2: int) -> None:
-    """Entries must be written in ascending order."""
-    packed = distance & 32767 | (dc0 + 1024 & 2047) << 15 | (dc1 + 1024 & 2047) << 26 | (dc2 + 1024 & 2047) << 37
+    """Entries must be written in ascending order, since each overwrites the first two bytes of the next."""
+    packed = distance & _DISTANCE_MASK
+    packed |= ((dc0 + DC_OFFSET) & _DC_MASK) << _DC0_SHIFT
+    packed |= ((dc1 + DC_OFFSET) & _DC_MASK) << _DC1_SHIFT
+    packed |= ((dc2 + DC_OFFSET) & _DC_MASK) << _DC2_SHIFT
     cast(record + (_STAMP_BYTES + _ENTRY_BYTES * number), np.int64)[0] = packed
 
 
 @helper
 def read_entry(record: Bytes, number: int) -> tuple[int, int, int, int]:
-    """The distance and the three predictors."""
+    """An entry's distance in bits from the one before, and its three DC predictors."""
     packed = cast(record + (_STAMP_BYTES + _ENTRY_BYTES * number), np.int64)[0]
-    return packed & 32767, (packed >> 15 & 2047) - 1024, (packed >> 26 & 2047) - 1024, (packed >> 37 & 2047) - 1024
+    distance = packed & _DISTANCE_MASK
+    dc0 = ((packed >> _DC0_SHIFT) & _DC_MASK) - DC_OFFSET
+    dc1 = ((packed >> _DC1_SHIFT) & _DC_MASK) - DC_OFFSET
+    dc2 = ((packed >> _DC2_SHIFT) & _DC_MASK) - DC_OFFSET
+    return distance, dc0, dc1, dc2
 
 
 @routine
-def write_thinned(out: Bytes, budget: int, record: Bytes, header: Header, data: Bytes, size: int, spare: Bytes) -> int:
-    """Copy every so many of a record's entries, to fit `budget` bytes. Returns the length, or 0 if none would fit."""
-    usual, count, columns, every = header.index_step, entry_count(header), header.index_columns, 1
+def write_thinned(
+    out: Bytes, budget: int, record: Bytes, header: Header, data: Bytes, size: int, scratch: Bytes
+) -> int:
+    """Write a record of the file `data` that fits in `budget` bytes, by keeping every so many of `record`'s entries.
+
+    Returns its length, or 0 if there is none that would fit. The header is left with the new spacing.
+    """
+    usual_step = header.index_step
+    old_count = entry_count(header)
+    old_columns = header.index_columns
+    keep_every = 1
     while record_size(header) > budget:
         if header.index_columns == 1:
             return 0
-        every += 1
-        _set_step(header, usual * every)
-    distance = written = 0
-    for number in range(count):
-        further, dc0, dc1, dc2 = read_entry(record, number)
-        distance += further
-        if number % columns % every == 0:
-            if distance >= 1 << 15:
+        keep_every += 1
+        _set_step(header, usual_step * keep_every)
+
+    distance = 0  # since the last entry that was kept
+    written = 0
+    for number in range(old_count):
+        old_distance, dc0, dc1, dc2 = read_entry(record, number)
+        distance += old_distance
+        if (number % old_columns) % keep_every == 0:
+            if distance > _DISTANCE_MASK:
                 return 0
             write_entry(out, written, distance, dc0, dc1, dc2)
-            distance, written = 0, written + 1
-    write_stamp(out, header, checksum(data, size, spare), spare)
+            distance = 0
+            written += 1
+    write_stamp(out, header, checksum(data, size, scratch), scratch)
     return record_size(header)

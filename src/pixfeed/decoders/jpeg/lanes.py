@@ -1,16 +1,21 @@
-"""Huffman-decode four independent runs of blocks at once.
+"""The inner loop: Huffman-decode four independent runs of blocks at once.
 
-One stream waits on its own table look-ups; four interleaved ones keep the core busy.
+Within one stream, each look-up must wait for the one before, which leaves most of the core idle. Four interleaved
+streams keep it busy. This is most of a JPEG's cost, so the loop has no branch that depends on the data, but for very
+long codes and the end of a run. `huffman.py` explains entries, positions and runs.
 """
 
 import numpy as np
 
 from pixfeed.decoders.jpeg.huffman import (
     BLOCK_END,
+    BLOCK_POSITIONS,
     LANE_COEFFICIENTS,
     LANE_ENDS,
     PEEK,
+    PLACE_BITS,
     REST,
+    REST_MASK,
     SUBTABLES,
     Huffman,
     Lane,
@@ -25,74 +30,106 @@ from pixfeed.native.bits import load_big_endian, rarely, shift_down
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, cast
 
-
-@helper
-def begin_run(lane: Lane, at: int, blocks: int) -> None:
-    """Start a lane on the first block of an MCU. `at` must lie within the stream."""
-    lane.at, lane.position, lane.stop = at, BLOCK_END, 128 * blocks + BLOCK_END
+IDLE = -1  # the `task` of a lane that has none; it decodes the start of the stream, and its output is ignored
 
 
 @helper
-def _look_up(huffman: Huffman, at: int, position: int) -> tuple[int, int, int, int]:
-    """The next table entry; then its last symbol's value, and the bit address and the position after it."""
-    word = load_big_endian(cast(shift_down(at, 3), np.uint8)) << (at & 7)
+def begin_run(lane: Lane, bit_address: int, block_count: int) -> None:
+    """Start a lane on the first block of an MCU. `bit_address` must lie within the stream."""
+    lane.bit_address = bit_address
+    lane.position = BLOCK_END  # as if a block 0 had just ended
+    lane.stop = BLOCK_POSITIONS * block_count + BLOCK_END
+
+
+@helper
+def _look_up(huffman: Huffman, bit_address: int, position: int) -> tuple[int, int, int, int]:
+    """The next table entry, its last symbol's value in the low 16 bits, and the bit address and position after it."""
+    word = load_big_endian(cast(shift_down(bit_address, 3), np.uint8)) << (bit_address & 7)
     entry = huffman.entries[huffman.table_after[position] + shift_down(word, 64 - PEEK)]
     if rarely(bits_of(entry) == 0):
-        entry = huffman.entries[SUBTABLES + (bias_of(entry) << REST) + (shift_down(word, 47) & ((1 << REST) - 1))]
+        subtable = SUBTABLES + (bias_of(entry) << REST)
+        entry = huffman.entries[subtable + (shift_down(word, 64 - PEEK - REST) & REST_MASK)]
+    # A shift counts modulo 64, so `-entry` is as good as `64 - bits_of(entry)`, and saves an instruction.
     value = shift_down(word, -entry) + bias_of(entry)
-    return entry, value, at + bits_of(entry), (position | mask_of(entry)) + places_of(entry)
+    next_address = bit_address + bits_of(entry)
+    next_position = (position | mask_of(entry)) + places_of(entry)
+    return entry, value, next_address, next_position
 
 
 @helper
-def dc_difference(huffman: Huffman, at: int, block: int) -> tuple[int, int]:
+def dc_difference(huffman: Huffman, bit_address: int, block: int) -> tuple[int, int]:
     """The DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
-    entry, value, _, _ = _look_up(huffman, at, 128 * block + BLOCK_END)
-    return (value & 0x7FFF) - (value & 0x8000), leading_of(entry)
+    entry, value, _, _ = _look_up(huffman, bit_address, BLOCK_POSITIONS * block + BLOCK_END)
+    signed_value = (value & 0x7FFF) - (value & 0x8000)
+    return signed_value, leading_of(entry)
 
 
 @helper
 def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
-    """The bit address and position that `skip_runs` noted at the end of a block (from 1)."""
+    """The bit address and the position that `skip_runs` noted at the end of a block (from 1)."""
     return huffman.block_ends + 2 * (lane * LANE_ENDS + block)
 
 
 @helper
-def _take(huffman: Huffman, lane: int, at: int, position: int, decoding: bool) -> tuple[int, int]:
-    """Take one entry. A lone symbol's leading store puts a zero where a zero belongs, or where the symbol will."""
-    entry, value, at, after = _look_up(huffman, at, position)
-    if decoding:
-        out = huffman.coefficients + lane * LANE_COEFFICIENTS
-        first, second = huffman.destination[position + 1 + leading_zeros_of(entry)], huffman.destination[after]
-        out[first], out[second] = leading_of(entry), value
+def _take_entry(huffman: Huffman, lane: int, bit_address: int, position: int, is_decoding: bool) -> tuple[int, int]:
+    """Move one lane on by one table entry. Returns its new bit address and position."""
+    entry, value, bit_address, next_position = _look_up(huffman, bit_address, position)
+    if is_decoding:
+        # Every entry is stored as a pair, to save a branch. For a lone symbol, the first store puts a zero where a
+        # zero belongs, or where the second store will overwrite it.
+        coefficients = huffman.coefficients + lane * LANE_COEFFICIENTS
+        leading_index = huffman.destination[position + 1 + leading_zeros_of(entry)]
+        last_index = huffman.destination[next_position]
+        coefficients[leading_index] = leading_of(entry)
+        coefficients[last_index] = value
     else:
-        end = block_end(huffman, lane, after >> 7)
-        end[0], end[1] = at, after
-    return at, after
+        # Every entry is noted as its block's end, also to save a branch. The last one stands.
+        end = block_end(huffman, lane, next_position >> PLACE_BITS)
+        end[0] = bit_address
+        end[1] = next_position
+    return bit_address, next_position
 
 
 @helper
-def _advance_lanes(huffman: Huffman, decoding: bool) -> int:
-    """The lanes are spelled out so that their state stays in registers."""
-    l0, l1, l2, l3 = huffman.lanes[0], huffman.lanes[1], huffman.lanes[2], huffman.lanes[3]
-    a0, a1, a2, a3 = l0.at, l1.at, l2.at, l3.at
-    p0, p1, p2, p3 = l0.position, l1.position, l2.position, l3.position
-    while p0 < l0.stop and p1 < l1.stop and p2 < l2.stop and p3 < l3.stop:
-        a0, p0 = _take(huffman, 0, a0, p0, decoding)
-        a1, p1 = _take(huffman, 1, a1, p1, decoding)
-        a2, p2 = _take(huffman, 2, a2, p2, decoding)
-        a3, p3 = _take(huffman, 3, a3, p3, decoding)
-    l0.at, l1.at, l2.at, l3.at = a0, a1, a2, a3
-    l0.position, l1.position, l2.position, l3.position = p0, p1, p2, p3
+def _advance_lanes(huffman: Huffman, is_decoding: bool) -> int:
+    """Take entries until a lane ends its run. The lanes are spelled out so that their state stays in registers."""
+    lane0 = huffman.lanes[0]
+    lane1 = huffman.lanes[1]
+    lane2 = huffman.lanes[2]
+    lane3 = huffman.lanes[3]
+    address0 = lane0.bit_address
+    address1 = lane1.bit_address
+    address2 = lane2.bit_address
+    address3 = lane3.bit_address
+    position0 = lane0.position
+    position1 = lane1.position
+    position2 = lane2.position
+    position3 = lane3.position
+
+    while position0 < lane0.stop and position1 < lane1.stop and position2 < lane2.stop and position3 < lane3.stop:
+        address0, position0 = _take_entry(huffman, 0, address0, position0, is_decoding)
+        address1, position1 = _take_entry(huffman, 1, address1, position1, is_decoding)
+        address2, position2 = _take_entry(huffman, 2, address2, position2, is_decoding)
+        address3, position3 = _take_entry(huffman, 3, address3, position3, is_decoding)
+
+    lane0.bit_address = address0
+    lane1.bit_address = address1
+    lane2.bit_address = address2
+    lane3.bit_address = address3
+    lane0.position = position0
+    lane1.position = position1
+    lane2.position = position2
+    lane3.position = position3
     return 0
 
 
 @routine
 def decode_runs(huffman: Huffman) -> int:
-    """Advance all lanes until one ends its run, storing coefficients."""
+    """Advance all lanes until one ends its run, storing coefficients in `huffman.coefficients`."""
     return _advance_lanes(huffman, True)
 
 
 @routine
 def skip_runs(huffman: Huffman) -> int:
-    """Advance all lanes until one ends its run, noting only where blocks end."""
+    """Advance all lanes until one ends its run, noting only where blocks end, in `huffman.block_ends`."""
     return _advance_lanes(huffman, False)

@@ -1,4 +1,9 @@
-"""Turn a file's entropy-coded bytes into one plain bit stream."""
+"""Turn a file's Huffman-coded bytes into one plain stream of bits, and take a file's checksum.
+
+In a file, 0xFF starts a marker, so a data byte of 0xFF has a zero *stuffed* after it. A file may also have a *restart
+marker* every so many MCUs, where the bits are padded to a whole byte and the DC predictors start again from zero. With
+both taken out beforehand, the inner loop can read eight bytes from anywhere without looking at them.
+"""
 
 import numpy as np
 
@@ -11,79 +16,109 @@ from pixfeed.native.vector import lane, load, matches, splat, store
 from pixfeed.system.buffer import Buffer, reserve
 
 SLACK = 8192  # readable bytes after the stream: more than a lane can use in one run
-_LONGEST = 1 << 30
-_RST0, _EOI = 0xD0, 0xD9
+_LONGEST_SCAN = 1 << 30
+_CHUNK = 32  # bytes copied, and searched for 0xFF, at once
+_RST0 = 0xD0  # the first of eight restart markers, which take turns
+_EOI = 0xD9  # end of image
+
+_HASH_BYTES = 64  # taken at once, as eight words
+_SALT_STEP = 0x1E3779B97F4A7C15
 
 
 class Stream(Struct):
-    """Places in a stream are bit addresses: a memory address times eight, plus the bit."""
+    """A scan's bits. Places in it are *bit addresses*: a memory address times eight, plus the bit."""
 
     start: int
     end: int
-    regular: int  # the markers are as the standard wants them
+    is_regular: int  # whether the markers are as the standard wants them
     restart_count: int
-    restarts: Buffer  # where each restart marker stood
+    restarts: Buffer  # the bit address at which each restart marker stood
     bits: Buffer
 
 
 @routine
 def unstuff(stream: Stream, header: Header, data: Bytes, size: int) -> int:
-    """Copy the scan without its stuffed zeros and restart markers."""
-    at, interval = header.scan_start, header.restart_interval
-    if size - at > _LONGEST:
+    """Copy a file's scan into `stream` without its stuffed zeros and restart markers. Returns a status.
+
+    It stops at the first other marker, which should be the end of the image.
+    """
+    offset = header.scan_start
+    interval = header.restart_interval
+    if size - offset > _LONGEST_SCAN:
         return FOREIGN
-    most_restarts = min((size - at) // 2, header.mcu_rows * header.mcu_columns // interval) if interval else 0
-    if not (reserve(stream.bits, size - at + SLACK) and reserve(stream.restarts, 8 * most_restarts)):
+    most_restarts = 0
+    if interval:
+        most_restarts = min((size - offset) // 2, header.mcu_rows * header.mcu_columns // interval)
+    if not (reserve(stream.bits, size - offset + SLACK) and reserve(stream.restarts, 8 * most_restarts)):
         return NO_MEMORY
-    out, restarts = stream.bits.data, cast(stream.restarts.data, np.int64)
-    count, regular, marker = 0, True, 0
-    while at < size:
-        if at + 32 <= size:
-            chunk = load(data + at, 32)
+
+    out = stream.bits.data
+    restarts = cast(stream.restarts.data, np.int64)
+    restart_count = 0
+    is_regular = True
+    marker = 0
+    while offset < size:
+        # Copy up to the next 0xFF.
+        if offset + _CHUNK <= size:
+            chunk = load(data + offset, _CHUNK)
             store(out, chunk)
             found = matches(chunk, 0xFF)
             if found == 0:
-                at, out = at + 32, out + 32
+                offset += _CHUNK
+                out += _CHUNK
                 continue
-            at, out = at + trailing_zeros(found), out + trailing_zeros(found)
-        elif data[at] != 0xFF:
-            out[0] = data[at]
-            at, out = at + 1, out + 1
+            offset += trailing_zeros(found)
+            out += trailing_zeros(found)
+        elif data[offset] != 0xFF:
+            out[0] = data[offset]
+            offset += 1
+            out += 1
             continue
-        first = at
-        while at < size and data[at] == 0xFF:
-            at += 1
-        if at == size:
+
+        # Any number of 0xFF may stand before a marker, but only one before a stuffed zero.
+        marker_start = offset
+        while offset < size and data[offset] == 0xFF:
+            offset += 1
+        if offset == size:
             break
-        marker, at = data[at], at + 1
+        marker = data[offset]
+        offset += 1
         if marker == 0:
-            regular &= at == first + 2
+            is_regular &= offset == marker_start + 2
             out[0] = 0xFF
             out += 1
-        elif marker & 0xF8 == _RST0 and count < most_restarts:
-            regular &= marker == _RST0 + count % 8
-            restarts[count] = 8 * address(out)
-            count += 1
+        elif (marker & 0xF8) == _RST0 and restart_count < most_restarts:
+            is_regular &= marker == _RST0 + restart_count % 8
+            restarts[restart_count] = 8 * address(out)
+            restart_count += 1
         else:
             break
-    clear(out, 16)
-    stream.start, stream.end = 8 * address(stream.bits.data), 8 * address(out)
-    stream.regular, stream.restart_count = regular and marker == _EOI, count
+
+    clear(out, 16)  # what a look-up near the end reads must not depend on the file before
+    stream.start = 8 * address(stream.bits.data)
+    stream.end = 8 * address(out)
+    stream.is_regular = is_regular and marker == _EOI
+    stream.restart_count = restart_count
     return DONE
 
 
 @routine
-def checksum(data: Bytes, size: int, spare: Bytes) -> int:
-    """A fast 64-bit hash that tells a changed file from the indexed one. `spare` is 64 bytes of scratch."""
-    total, salt = splat(size, np.uint64, 8), splat(0, np.uint64, 8)
-    clear(spare, 64)
-    copy(spare, data + (size & -64), size & 63)
-    for at in range(0, size + 1, 64):
-        words = load(cast(data + at if at + 64 <= size else spare, np.uint64), 8)
-        salt += 0x1E3779B97F4A7C15  # so that moving bytes changes the sum
+def checksum(data: Bytes, size: int, scratch: Bytes) -> int:
+    """A fast 64-bit hash that tells a changed file from the indexed one. `scratch` must have 64 bytes.
+
+    Packs store these hashes, so the result must never change.
+    """
+    totals = splat(size, np.uint64, 8)
+    salt = splat(0, np.uint64, 8)
+    clear(scratch, _HASH_BYTES)  # for the last bytes, padded with zeros
+    copy(scratch, data + (size & -_HASH_BYTES), size & (_HASH_BYTES - 1))
+    for offset in range(0, size + 1, _HASH_BYTES):
+        chunk = data + offset if offset + _HASH_BYTES <= size else scratch
+        words = load(cast(chunk, np.uint64), 8)
+        salt += _SALT_STEP  # so that moving bytes changes the sum
         salted = words ^ salt
-        total += (salted & 0xFFFFFFFF) * (salted >> 32) + words
+        totals += (salted & 0xFFFFFFFF) * (salted >> 32) + words
     result = 0
     for number in range(8):
-        result = scramble(multiply_add(result, 1, lane(total, number)))
+        result = scramble(multiply_add(result, 1, lane(totals, number)))  # an addition that may wrap
     return result
