@@ -1,4 +1,9 @@
-"""Which input pixels an output pixel is made from. The planner and the kernels must agree on this, so both ask here."""
+"""Which input pixels an output pixel of a pad or a resize is made from, along one axis.
+
+The planner and the kernels must agree on this exactly, so both ask here. A *place* is the number of a pixel along the
+axis, and pixel i covers the positions from i to i + 1. A resized pixel is a weighted sum of its *taps*: the input
+pixels under a filter that is centred on it.
+"""
 
 from math import floor
 
@@ -14,36 +19,43 @@ NEAREST, BILINEAR, BICUBIC = range(len(INTERPOLATIONS))
 
 @helper
 def fold(place: int, length: int, border: int) -> int:
-    """The pixel that stands at `place` under a border rule, or -1 for the fill."""
+    """The pixel, of `length`, that stands at any `place` under a border rule; or -1 for the fill.
+
+    Before the pixels a b c d, EDGE puts a a a, REFLECT puts d c b, and SYMMETRIC puts c b a.
+    """
     if 0 <= place < length:
         return place
     if border == CONSTANT:
         return -1
     if border == EDGE or length == 1:
         return 0 if place < 0 else length - 1
-    repeated = int(border == SYMMETRIC)
-    period = 2 * (length - 1 + repeated)
+    edge_repeats = int(border == SYMMETRIC)
+    period = 2 * (length - 1 + edge_repeats)
     place %= period
-    return place if place < length else period - repeated - place
+    return place if place < length else period - edge_repeats - place
 
 
 @helper
 def stretch(operation: Operation, axis: Axis) -> float:
-    """How many input pixels one unit of the filter spans."""
+    """How many input pixels one unit of the filter spans. It is more than 1 where an antialiased resize shrinks."""
     return max(axis.length / axis.scaled, 1.0) if operation.antialias else 1.0
 
 
 @helper
 def scale_and_radius(operation: Operation, axis: Axis) -> tuple[float, float]:
     """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
-    return axis.length / axis.scaled, (2.0 if operation.mode == BICUBIC else 1.0) * stretch(operation, axis)
+    scale = axis.length / axis.scaled
+    radius_in_units = 2.0 if operation.mode == BICUBIC else 1.0
+    return scale, radius_in_units * stretch(operation, axis)
 
 
 @helper
 def taps(scale: float, radius: float, place: int) -> tuple[float, int, int]:
-    """The centre of resized pixel `place`, and the range of input pixels under its filter, not yet cut to the input."""
+    """The centre in the input of resized pixel `place`, and the range of its taps, which may pass the input's ends."""
     centre = (place + 0.5) * scale
-    return centre, floor(centre - radius + 0.5), floor(centre + radius + 0.5)
+    start = floor(centre - radius + 0.5)
+    stop = floor(centre + radius + 0.5)
+    return centre, start, stop
 
 
 @helper

@@ -1,4 +1,9 @@
-"""CONVERT: scale values, and write them in the target's type and layout."""
+"""CONVERT: scale values, and write them in the target's type and layout. It is how pixels get into a batch.
+
+Each value becomes `value * gain + bias`, with its channel's gain and bias, sixteen at a time. In an interleaved row
+the channels take turns, so the gains are laid out as a repeating *pattern*, and each vector loads them from its *phase*
+in it. Where the source is planar and the target interleaved, or the reverse, pieces of each row are rearranged first.
+"""
 
 import numpy as np
 
@@ -14,72 +19,92 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
-_LINE = 2048  # pixels rearranged at once
+_PIECE = 2048  # pixels rearranged at once
+
+# Parts and values of a float32, as its bits.
+_MAGNITUDE_MASK = 0x7FFFFFFF
+_EXPONENT_MASK = 0x7F800000
+_FIRST_NAN = _EXPONENT_MASK + 1
+_FLOAT16_SMALLEST_NORMAL = 0x38800000  # 2**-14
+_FLOAT16_INFINITE = 0x47800000  # 2**16
+_MANTISSA_BITS = 23
+_FLOAT16_LOST_BITS = 13  # of those
 
 
 @helper
 def dtype_size(dtype: int) -> int:
-    return 1 if dtype == UINT8 else 4 if dtype == FLOAT32 else 2
+    """The bytes in an element of the type with this position in DTYPES."""
+    if dtype == UINT8:
+        return 1
+    return 4 if dtype == FLOAT32 else 2
 
 
 @helper
 def _half_bits(values: Vector, dtype: int) -> Vector:
-    """Round to the nearest float16 or bfloat16, ties to even. Not every processor has an instruction for it."""
+    """The bits of the nearest float16 or bfloat16, with ties to even. Not every processor has an instruction for it."""
     bits = reinterpret(values, np.int32)
-    magnitude = bits & 0x7FFFFFFF
-    is_nan = (magnitude - 0x7F800001 >> 31) ^ -1
-    if dtype == BFLOAT16:
-        half = magnitude + 0x7FFF + (magnitude >> 16 & 1) >> 16
+    magnitude = bits & _MAGNITUDE_MASK
+    nan_mask = ((magnitude - _FIRST_NAN) >> 31) ^ -1  # all ones for a NaN, and otherwise zero
+    if dtype == BFLOAT16:  # which is the top half of a float32
+        is_odd = (magnitude >> 16) & 1
+        half = (magnitude + 0x7FFF + is_odd) >> 16
     else:
-        # Adding a power of two 13 binades up makes the float unit round at float16's last bit, subnormals included.
-        magnitude = clamp(magnitude, 0, 0x47800000)
-        exponent = clamp(magnitude & 0x7F800000, 0x38800000, 0x47800000)
-        shifter = exponent + (13 << 23)
+        # Adding a power of two that is 2**13 times larger makes the processor round at float16's last bit, for
+        # subnormal results too.
+        magnitude = clamp(magnitude, 0, _FLOAT16_INFINITE)
+        exponent = clamp(magnitude & _EXPONENT_MASK, _FLOAT16_SMALLEST_NORMAL, _FLOAT16_INFINITE)
+        shifter = exponent + (_FLOAT16_LOST_BITS << _MANTISSA_BITS)
         rounded = reinterpret(reinterpret(magnitude, np.float32) + reinterpret(shifter, np.float32), np.int32)
-        half = rounded - shifter + (exponent - 0x38800000 >> 13)
-    return convert(((half | is_nan) & 0x7FFF) | (bits >> 16 & 0x8000), np.uint16)
+        half = rounded - shifter + ((exponent - _FLOAT16_SMALLEST_NORMAL) >> _FLOAT16_LOST_BITS)
+    sign = (bits >> 16) & 0x8000
+    return convert(((half | nan_mask) & 0x7FFF) | sign, np.uint16)
 
 
 @routine
 def _scale(
-    out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int, streams: int
+    out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int, bypasses_cache: int
 ) -> int:
-    """Convert `count` values, a multiple of `LANES`. Gains, and the biases after them, repeat every `period`."""
-    phase, advance, biases = 0, LANES % period, gains + (period + LANES)
-    if streams and dtype == FLOAT32 and advance == 0 and address(out) & 63 == 0:
-        gain, bias = load(gains, LANES), load(biases, LANES)
-        for at in range(0, count, LANES):
-            stream(out + 4 * at, convert(load(values + at, LANES), np.float32) * gain + bias)
+    """Scale `count` values, a multiple of `LANES`, and write them as `dtype`.
+
+    `gains` is a pattern of `period + LANES` numbers that repeats every `period`. The biases follow it, likewise.
+    """
+    biases = gains + (period + LANES)
+    phase = 0
+    advance = LANES % period
+    if bypasses_cache and dtype == FLOAT32 and advance == 0 and (address(out) & 63) == 0:
+        gain = load(gains, LANES)
+        bias = load(biases, LANES)
+        for index in range(0, count, LANES):
+            stream(out + 4 * index, convert(load(values + index, LANES), np.float32) * gain + bias)
         return 0
-    for at in range(0, count, LANES):
-        scaled = convert(load(values + at, LANES), np.float32) * load(gains + phase, LANES) + load(
-            biases + phase, LANES
-        )
+    for index in range(0, count, LANES):
+        floats = convert(load(values + index, LANES), np.float32)
+        scaled = floats * load(gains + phase, LANES) + load(biases + phase, LANES)
         phase += advance - period if phase + advance >= period else advance
         if dtype == FLOAT32:
-            store(out + 4 * at, scaled)
+            store(out + 4 * index, scaled)
         elif dtype == UINT8:
-            store(out + at, convert(clamp(scaled, 0, 255), np.uint8))
+            store(out + index, convert(clamp(scaled, 0, 255), np.uint8))
         elif dtype == UINT16:
-            store(out + 2 * at, convert(clamp(scaled, 0, 65535), np.uint16))
+            store(out + 2 * index, convert(clamp(scaled, 0, 65535), np.uint16))
         else:
-            store(out + 2 * at, _half_bits(scaled, dtype))
+            store(out + 2 * index, _half_bits(scaled, dtype))
     return 0
 
 
 @routine
 def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], count: int) -> int:
-    """Make `count` interleaved pixels into planes of `count`, or planar ones into interleaved."""
-    channels, pitch, planar = source.channels, source.plane_pitch, source.pixel_pitch == 1
+    """Copy `count` pixels to `line` in the other layout: interleaved ones as planes of `count`, or the reverse."""
+    channels = source.channels
+    plane_pitch = source.plane_pitch
+    is_planar = source.pixel_pitch == 1
     if channels == 3 and count >= LANES:
-        for first in range(0, count, LANES):
-            x = min(first, count - LANES)
-            if planar:
-                red, green, blue = (
-                    load(pixels + x, LANES),
-                    load(pixels + (x + pitch), LANES),
-                    load(pixels + (x + 2 * pitch), LANES),
-                )
+        for start in range(0, count, LANES):
+            x = min(start, count - LANES)  # the last vector overlaps its neighbour
+            if is_planar:
+                red = load(pixels + x, LANES)
+                green = load(pixels + (x + plane_pitch), LANES)
+                blue = load(pixels + (x + 2 * plane_pitch), LANES)
                 store(line + 3 * x, interleaved(red, green, blue))
             else:
                 mixed = load(pixels + 3 * x, 48)
@@ -87,10 +112,18 @@ def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], 
                 store(line + (x + count), green_of(mixed))
                 store(line + (x + 2 * count), blue_of(mixed))
         return 0
-    in_step, out_step, out_pitch = (1, channels, 1) if planar else (channels, 1, count)
+
+    if is_planar:
+        pixel_pitch = 1
+        out_pixel_pitch = channels
+        out_plane_pitch = 1
+    else:
+        pixel_pitch = channels
+        out_pixel_pitch = 1
+        out_plane_pitch = count
     for channel in range(channels):
         for x in range(count):
-            line[channel * out_pitch + x * out_step] = pixels[channel * pitch + x * in_step]
+            line[channel * out_plane_pitch + x * out_pixel_pitch] = pixels[channel * plane_pitch + x * pixel_pitch]
     return 0
 
 
@@ -98,43 +131,65 @@ def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], 
 def convert_pixels(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
-    height, width, dtype, channels = operation.y.size, operation.x.size, operation.mode, source.channels
-    group, size, pattern = target.pixel_pitch, dtype_size(dtype), 2 * (target.pixel_pitch + LANES)
-    planes, rearranged = channels // group, source.pixel_pitch != target.pixel_pitch
-    if not (
-        reserve(scratch.tables, 4 * (planes * pattern + 2 * LANES)) and reserve(scratch.lines, 4 * _LINE * channels)
-    ):
+    """Crop `source`, whose data is at `pixels`, and convert it into `target`. Returns DONE or NO_MEMORY.
+
+    An operation without constants keeps the values and their type. Nothing is written past the end of a row.
+    """
+    height = operation.y.size
+    width = operation.x.size
+    dtype = operation.mode
+    channels = source.channels
+    group = target.pixel_pitch  # elements to a pixel of the target
+    element_bytes = dtype_size(dtype)
+    planes = channels // group
+    changes_layout = source.pixel_pitch != group
+    pattern_size = group + LANES
+
+    # The tables hold a vector of values and one of results, for the ends of rows; and each plane's two patterns.
+    if not reserve(scratch.tables, 4 * (2 * LANES + planes * 2 * pattern_size)):
         return NO_MEMORY
-    line, tail = cast(scratch.lines.data, pixels), cast(scratch.tables.data, pixels)
-    tail_out, patterns = scratch.tables.data + 4 * LANES, cast(scratch.tables.data, np.float32) + 2 * LANES
+    if not reserve(scratch.lines, 4 * _PIECE * channels):
+        return NO_MEMORY
+    line = cast(scratch.lines.data, pixels)
+    tail = cast(scratch.tables.data, pixels)
+    tail_out = scratch.tables.data + 4 * LANES
+    patterns = cast(scratch.tables.data, np.float32) + 2 * LANES
     if operation.constants >= 0:
-        for part in range(2 * planes):  # gains and biases, in turn
-            values, channel = scratch.constants + (operation.constants + (part & 1) * channels + (part >> 1)), 0
-            for element in range(group + LANES):
-                patterns[part * (group + LANES) + element] = values[channel]
+        for pattern in range(2 * planes):
+            plane = pattern >> 1
+            first_constant = (pattern & 1) * channels  # the gains or the biases, in turn
+            constants = scratch.constants + (operation.constants + first_constant + plane)
+            channel = 0
+            for element in range(pattern_size):
+                patterns[pattern * pattern_size + element] = constants[channel]
                 channel = 0 if channel + 1 == group else channel + 1
+
     corner = corner_of(operation, source, pixels, True)
     if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * group:
-        height, width = 1, height * width
-    piece = _LINE if rearranged else width
+        width *= height  # rows with no gaps between them are one long row
+        height = 1
+    piece_width = _PIECE if changes_layout else width
     for y in range(height):
-        for x in range(0, width, piece):
-            count = min(piece, width - x)
-            first, pitch = corner + (y * source.row_pitch + x * source.pixel_pitch), source.plane_pitch
-            if rearranged:
-                _rearrange(line, source, first, count)
-                first, pitch = line, count
-            count *= group
-            whole = count & -LANES
+        for x in range(0, width, piece_width):
+            pixel_count = min(piece_width, width - x)
+            piece = corner + (y * source.row_pitch + x * source.pixel_pitch)
+            plane_pitch = source.plane_pitch
+            if changes_layout:
+                _rearrange(line, source, piece, pixel_count)
+                piece = line
+                plane_pitch = pixel_count
+            count = pixel_count * group
+            in_vectors = count & -LANES
             for plane in range(planes):
-                out = target.data + size * (plane * target.plane_pitch + y * target.row_pitch + x * group)
-                given, gains = first + plane * pitch, patterns + plane * pattern
+                out = target.data + element_bytes * (plane * target.plane_pitch + y * target.row_pitch + x * group)
+                values = piece + plane * plane_pitch
+                gains = patterns + plane * (2 * pattern_size)
                 if operation.constants < 0:
-                    copy(cast(out, pixels), given, count)
+                    copy(cast(out, pixels), values, count)
                     continue
-                _scale(out, dtype, given, whole, gains, group, scratch.streams)
-                if whole < count:
-                    copy(tail, given + whole, count - whole)
-                    _scale(tail_out, dtype, tail, LANES, gains + whole % group, group, False)
-                    copy(out + size * whole, tail_out, size * (count - whole))
+                _scale(out, dtype, values, in_vectors, gains, group, scratch.streams)
+                if in_vectors < count:
+                    copy(tail, values + in_vectors, count - in_vectors)
+                    _scale(tail_out, dtype, tail, LANES, gains + in_vectors % group, group, False)
+                    copy(out + element_bytes * in_vectors, tail_out, element_bytes * (count - in_vectors))
     return DONE

@@ -1,8 +1,11 @@
-"""PICK: a warp in which each output pixel is the input pixel under its centre."""
+"""PICK: a warp in which each output pixel is the input pixel under its centre, as masks need.
+
+Nothing is computed from the values, so pixels of any type are moved as their bytes.
+"""
 
 import numpy as np
 
-from pixfeed.backends.cpu.locate import LANES, inside, locate
+from pixfeed.backends.cpu.locate import LANES, locate, span_on_image
 from pixfeed.backends.cpu.scratch import Scratch, plane_count, write_fill
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, cast, copy, itemsize
@@ -12,58 +15,78 @@ from pixfeed.system.buffer import reserve
 
 
 @helper
-def _gather(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int, spill: int = 0) -> None:
-    for at in range(count):
-        copy(out + at * size, pixels + offsets[at], size + spill)
+def _gather(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_bytes: int, extra_bytes: int = 0) -> None:
+    """Copy the pixels at `count` offsets. Any `extra_bytes` after each are copied too, and overwritten by the next."""
+    for x in range(count):
+        copy(out + x * pixel_bytes, pixels + offsets[x], pixel_bytes + extra_bytes)
 
 
 @routine
-def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, size: int, last_row: int) -> int:
-    """With the size as a constant, a copy is a load and a store. `last_row` is the offset of the input's."""
-    if size == 1:
+def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_bytes: int, last_row: int) -> int:
+    """Copy the pixels at `count` offsets along a line. `last_row` is the offset of the input's last row.
+
+    Each usual size of pixel has its own loop, since a copy of a constant size is just a load and a store.
+    """
+    if pixel_bytes == 1:
         _gather(out, pixels, offsets, count, 1)
-    elif size == 2:
+    elif pixel_bytes == 2:
         _gather(out, pixels, offsets, count, 2)
-    elif size == 3:
-        # Four bytes are quicker, where another row follows. The rows along a line lie between those of its ends.
-        quick = count - 1 if count and 0 <= max(offsets[0], offsets[count - 1]) < last_row else 0
-        _gather(out, pixels, offsets, quick, 3, 1)
-        _gather(out + 3 * quick, pixels, offsets + quick, count - quick, 3)
-    elif size == 4:
+    elif pixel_bytes == 3:
+        # Four bytes are quicker than three, and safe for all but the last pixel if the line keeps off the last row.
+        # Its ends tell, since the rows along a line lie between theirs.
+        quick_count = 0
+        if count and 0 <= max(offsets[0], offsets[count - 1]) < last_row:
+            quick_count = count - 1
+        _gather(out, pixels, offsets, quick_count, 3, 1)
+        _gather(out + 3 * quick_count, pixels, offsets + quick_count, count - quick_count, 3)
+    elif pixel_bytes == 4:
         _gather(out, pixels, offsets, count, 4)
-    elif size == 8:
+    elif pixel_bytes == 8:
         _gather(out, pixels, offsets, count, 8)
     else:
-        _gather(out, pixels, offsets, count, size)
+        _gather(out, pixels, offsets, count, pixel_bytes)
     return 0
 
 
 @routine
 def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    y, x, places, group, size = operation.y, operation.x, scratch.places, source.pixel_pitch, itemsize(pixels)
-    planes, line = plane_count(target), x.size * group
-    if not (reserve(scratch.tables, 8 * (x.size + LANES)) and reserve(scratch.lines, planes * line * size)):
+    """Warp `source`, whose data is at `pixels`, into `target` by nearest pixels. Returns DONE or NO_MEMORY."""
+    y = operation.y
+    x = operation.x
+    group = source.pixel_pitch  # elements to a pixel
+    element_bytes = itemsize(pixels)
+    pixel_bytes = group * element_bytes
+    planes = plane_count(target)
+    row_elements = x.size * group
+    if not reserve(scratch.tables, 8 * (x.size + LANES)):
         return NO_MEMORY
-    places.last_x, places.last_y = x.length - 1, y.length - 1
-    places.row_pitch, places.pixel_pitch = source.row_pitch * size, group * size
-    places.offsets, places.fractions_x = cast(scratch.tables.data, np.int64), cast(0, np.float32)
-    fills, corner = cast(scratch.lines.data, pixels), pixels + (y.origin * source.row_pitch + x.origin * group)
+    if not reserve(scratch.lines, planes * row_elements * element_bytes):
+        return NO_MEMORY
+
+    places = scratch.places
+    places.last_x = x.length - 1
+    places.last_y = y.length - 1
+    places.row_pitch = source.row_pitch * element_bytes
+    places.pixel_pitch = pixel_bytes
+    places.offsets = cast(scratch.tables.data, np.int64)
+    places.fractions_x = cast(0, np.float32)
+
+    fill_rows = cast(scratch.lines.data, pixels)  # a whole row of the fill, for each plane
+    corner = pixels + (y.origin * source.row_pitch + x.origin * group)
     for plane in range(planes):
-        write_fill(fills + plane * line, line, scratch.constants + (operation.constants + plane), group)
+        fill = scratch.constants + (operation.constants + plane)
+        write_fill(fill_rows + plane * row_elements, row_elements, fill, group)
+
     for row in range(y.size):
-        first, end = inside(operation.projection, row, x.size, 0.0, 0.0)
+        first, end = span_on_image(operation.projection, row, x.size, 0.0, 0.0)
         locate(places, operation.projection.matrix, row, first, end)
         for plane in range(planes):
             out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
-            copy(out, fills + plane * line, first * group)
-            given = cast(corner + plane * source.plane_pitch, np.uint8)
-            _gather_pixels(
-                cast(out + first * group, np.uint8),
-                given,
-                places.offsets + first,
-                end - first,
-                group * size,
-                (y.length - 1) * places.row_pitch,
-            )
-            copy(out + end * group, fills + plane * line, line - end * group)
+            fill_row = fill_rows + plane * row_elements
+            copy(out, fill_row, first * group)
+            span = cast(out + first * group, np.uint8)
+            source_plane = cast(corner + plane * source.plane_pitch, np.uint8)
+            last_row = (y.length - 1) * places.row_pitch
+            _gather_pixels(span, source_plane, places.offsets + first, end - first, pixel_bytes, last_row)
+            copy(out + end * group, fill_row, row_elements - end * group)
     return DONE

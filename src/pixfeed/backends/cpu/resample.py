@@ -1,14 +1,18 @@
-"""RESAMPLE: one axis and then the other, rounding in between, as Pillow does. For uint8 the arithmetic is Pillow's.
+"""RESAMPLE: resize one axis and then the other, rounding in between, as Pillow does. For uint8 the sums are Pillow's.
 
-Summing rows vectorises and summing neighbours does not, so the pass across works on transposed strips, unless
-`neighbours.py` can do it.
+The pass *down* makes each output row as a weighted sum of input rows, a *strip* of 32 elements at a time, which suits
+vectors. The pass *across* sums neighbours within a row, which does not. So it transposes 32 rows, sums the columns as
+if they were rows, and transposes the result back; unless `neighbours.py` can do it directly, which is quicker.
+
+An *element* is one channel of one pixel. A row has `group` elements to a pixel: 1 if the picture is planar, and its
+number of channels if it is interleaved. `weights.py` explains taps, and the low and high parts of weights.
 """
 
 import numpy as np
 
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
-from pixfeed.backends.cpu.weights import Weights, build_filter, filter_bytes, whole_sums
+from pixfeed.backends.cpu.weights import Weights, build_filter, filter_bytes, join_sums
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, copy, itemsize
@@ -34,44 +38,70 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
-_ROWS_AHEAD = 16
+_ROWS_AHEAD = 16  # how far the pass down prefetches
+_CACHE_LINE = 64
 
 
 @helper
 def whole_strips(count: int) -> int:
+    """A number of elements, rounded up to whole strips."""
     return (count + STRIP - 1) & -STRIP
 
 
 @helper
 def goes_down_first(operation: Operation) -> bool:
-    """Pillow's rule."""
-    return operation.y.length - operation.y.scaled > max(2 * (operation.x.length - operation.x.scaled), 0)
+    """Whether the pass down comes before the pass across. The order changes the rounding, so this is Pillow's rule."""
+    rows_lost = operation.y.length - operation.y.scaled
+    columns_lost = operation.x.length - operation.x.scaled
+    return rows_lost > max(2 * columns_lost, 0)
 
 
 @helper
-def _pair(row: Bytes, pitch: int, weights: Pointer[np.int32], tap: int, last: int) -> tuple[Vector, ...]:
-    """Two rows' products with the low and the high parts of their weights: 16-bit multiplies are twice as quick."""
-    a, b = load(row + min(tap, last) * pitch, STRIP), load(row + min(tap + 1, last) * pitch, STRIP)
-    (p0, p1), low, high = widen(joined(zip_low(a, b), zip_high(a, b))), weights[tap], weights[tap + 1]
-    return dot_pairs(p0, low), dot_pairs(p1, low), dot_pairs(p0, high), dot_pairs(p1, high)
+def _sum_two_rows(row: Bytes, pitch: int, weights: Pointer[np.int32], tap: int, last_tap: int) -> tuple[Vector, ...]:
+    """The weighted sum of a strip of rows `tap` and `tap + 1`: two vectors by the low parts, and two by the high.
+
+    Rows past `last_tap` have no weight, and may not exist, so that one is read in their place.
+    """
+    upper = load(row + min(tap, last_tap) * pitch, STRIP)
+    lower = load(row + min(tap + 1, last_tap) * pitch, STRIP)
+    pairs0, pairs1 = widen(joined(zip_low(upper, lower), zip_high(upper, lower)))
+    low_parts = weights[tap]
+    high_parts = weights[tap + 1]
+    return (
+        dot_pairs(pairs0, low_parts),
+        dot_pairs(pairs1, low_parts),
+        dot_pairs(pairs0, high_parts),
+        dot_pairs(pairs1, high_parts),
+    )
 
 
 @helper
 def weighted_sum(
     out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int, most: int
 ) -> None:
-    """One strip of the sum of `count` rows. Up to `most`, which is the same from call to call, weights are zero."""
+    """Write one strip of the weighted sum of `count` rows that are `pitch` apart.
+
+    The weights must go on with zeros up to `most`. That is the same from call to call, so the processor can predict
+    a loop of that length.
+    """
     if itemsize(out) == 1:
+        # The first four taps are spelled out, since most resizes have no more and are quicker without a loop.
         rows = cast(row, np.uint8)
-        l0, l1, h0, h1 = _pair(rows, pitch, weights, 0, count - 1)
+        low0, low1, high0, high1 = _sum_two_rows(rows, pitch, weights, 0, count - 1)
         if most > 2:
-            a, b, c, d = _pair(rows, pitch, weights, 2, count - 1)
-            l0, l1, h0, h1 = l0 + a, l1 + b, h0 + c, h1 + d
+            more = _sum_two_rows(rows, pitch, weights, 2, count - 1)
+            low0 += more[0]
+            low1 += more[1]
+            high0 += more[2]
+            high1 += more[3]
             for tap in range(4, most, 2):
-                a, b, c, d = _pair(rows, pitch, weights, tap, count - 1)
-                l0, l1, h0, h1 = l0 + a, l1 + b, h0 + c, h1 + d
-        first, second = halves(pack(whole_sums(l0, h0), whole_sums(l1, h1)))
-        store(out, pack(first, second))
+                more = _sum_two_rows(rows, pitch, weights, tap, count - 1)
+                low0 += more[0]
+                low1 += more[1]
+                high0 += more[2]
+                high1 += more[3]
+        first_half, second_half = halves(pack(join_sums(low0, high0), join_sums(low1, high1)))
+        store(out, pack(first_half, second_half))
     else:
         total = splat(0, np.float32, STRIP)
         for tap in range(count):
@@ -92,89 +122,142 @@ def _across(
     group: int,
     table: Weights,
     columns: Pointer[Sample],
-    following: Pointer[Sample],
+    next_rows: Pointer[Sample],
     windows: Bytes,
 ) -> int:
-    """Weights `height` rows that start at the table's lowest pixel. `columns` is scratch for two strips.
+    """Resize `height` rows along their length. `rows` points at the table's lowest pixel.
 
-    `following` is where the next call will start reading. `windows` are from `find_windows`, or null.
+    `columns` is scratch for a transposed strip of the input and one of the output. `next_rows` is where the next call
+    will start reading, for prefetching. `windows` is the table in the form of `find_windows`, or null.
     """
     if address(windows):
-        target, source, then = cast(out, np.uint8), cast(rows, np.uint8), cast(following, np.uint8)
-        return sum_neighbours(target, out_pitch, source, pitch, height, table.size * group, table.most, windows, then)
-    size, firsts, counts, weights, weights_pitch = table.size, table.firsts, table.counts, table.weights, table.pitch
-    width, strip_height, step = table.length * group, min(STRIP, height), STRIP * group * table.direction
-    sums, most = columns + STRIP * width, table.most
+        return sum_neighbours(
+            cast(out, np.uint8),
+            out_pitch,
+            cast(rows, np.uint8),
+            pitch,
+            height,
+            table.size * group,
+            table.most,
+            windows,
+            cast(next_rows, np.uint8),
+        )
+
+    # As locals, these stay in registers. As fields, they would be loaded again after every store.
+    size = table.size
+    firsts = table.firsts
+    counts = table.counts
+    weights = table.weights
+    weights_pitch = table.pitch
+    width = table.length * group
+    tap_step = STRIP * group * table.direction
+    most = table.most
+    strip_height = min(STRIP, height)
+    sums = columns + STRIP * width
+
     # Transposing reads more rows than the processor fetches ahead, so the next strip is fetched during the sums.
-    row_bytes = width * itemsize(rows) + 63
-    lines_ahead = (STRIP * row_bytes // 64 + size * group - 1) // (size * group)
+    row_bytes = width * itemsize(rows) + (_CACHE_LINE - 1)
+    lines_per_sum = (STRIP * row_bytes // _CACHE_LINE + size * group - 1) // (size * group)
     for start in range(0, height, STRIP):
         top = min(start, height - strip_height)  # the last strip overlaps its neighbour
         transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, width)
-        ahead, within = cast(rows + (start + STRIP) * pitch if start + STRIP < height else following, np.uint8), 0
+        next_strip = rows + (start + STRIP) * pitch if start + STRIP < height else next_rows
+        fetch_row = cast(next_strip, np.uint8)
+        fetch_offset = 0
         for channel in range(group):
             for output in range(size):
-                for _ in range(lines_ahead):
-                    prefetch(ahead + within)
-                    within += 64
-                    if within >= row_bytes:
-                        ahead, within = ahead + pitch * itemsize(rows), 0
+                for _ in range(lines_per_sum):
+                    prefetch(fetch_row + fetch_offset)
+                    fetch_offset += _CACHE_LINE
+                    if fetch_offset >= row_bytes:
+                        fetch_row += pitch * itemsize(rows)
+                        fetch_offset = 0
                 column = columns + STRIP * (firsts[output] * group + channel)
                 total = sums + STRIP * (output * group + channel)
-                weighted_sum(total, column, step, weights + output * weights_pitch, counts[output], most)
+                weighted_sum(total, column, tap_step, weights + output * weights_pitch, counts[output], most)
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0
 
 
 @routine
 def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, width: int, table: Weights) -> int:
-    """Weights `width` elements, at least a strip, of the rows that start at the table's lowest."""
-    step, most = pitch * table.direction, table.most
-    firsts, counts, weights, weights_pitch = table.firsts, table.counts, table.weights, table.pitch
-    ahead = _ROWS_AHEAD * pitch * (1 if firsts[0] <= firsts[table.size - 1] else -1)
+    """Resize `width` columns of elements, which must be at least a strip. `rows` points at the table's lowest row."""
+    tap_step = pitch * table.direction
+    most = table.most
+    firsts = table.firsts
+    counts = table.counts
+    weights = table.weights
+    weights_pitch = table.pitch
+    fetch_distance = _ROWS_AHEAD * pitch * (1 if firsts[0] <= firsts[table.size - 1] else -1)
     for output in range(table.size):
-        row, count = rows + firsts[output] * pitch, counts[output]
+        row = rows + firsts[output] * pitch
+        count = counts[output]
         for start in range(0, width, STRIP):
-            at = min(start, width - STRIP)
-            prefetch(row + (ahead + at + (start & STRIP) // STRIP * pitch))  # two rows share the turns
-            weighted_sum(out + (output * out_pitch + at), row + at, step, weights + output * weights_pitch, count, most)
+            x = min(start, width - STRIP)  # the last strip overlaps its neighbour
+            is_odd_strip = (start & STRIP) // STRIP  # a cache line holds two strips of bytes, so two rows take turns
+            prefetch(row + (fetch_distance + x + is_odd_strip * pitch))
+            target = out + (output * out_pitch + x)
+            weighted_sum(target, row + x, tap_step, weights + output * weights_pitch, count, most)
     return 0
 
 
 @routine
 def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    y, x, across, down, group = operation.y, operation.x, scratch.across, scratch.down, source.pixel_pitch
+    """Crop, resize and flip `source`, whose data is at `pixels`, into `target`. Returns DONE or NO_MEMORY."""
+    y = operation.y
+    x = operation.x
+    group = source.pixel_pitch
+    element_bytes = itemsize(pixels)
     down_first = goes_down_first(operation)
     if source.transposed:  # the sums are the same sideways, and the result is far less to turn than the source
-        y, x, down_first = x, y, not down_first
-    across_bytes, size = filter_bytes(operation, x), itemsize(pixels)
+        y, x = x, y
+        down_first = not down_first
+
+    across = scratch.across
+    down = scratch.down
+    across_bytes = filter_bytes(operation, x)
     if not reserve(scratch.tables, across_bytes + filter_bytes(operation, y)):
         return NO_MEMORY
-    build_filter(across, operation, x, size == 1, scratch.tables.data)
-    build_filter(down, operation, y, size == 1, scratch.tables.data + across_bytes)
-    in_width, out_width = across.length * group, whole_strips(x.size * group)
-    pitch = whole_strips(in_width) if down_first else out_width
-    middle_size, sideways_size = pitch * (y.size if down_first else down.length), source.transposed * out_width * y.size
-    if not reserve(scratch.lines, (middle_size + sideways_size + STRIP * (in_width + out_width + down.length)) * size):
+    build_filter(across, operation, x, element_bytes == 1, scratch.tables.data)
+    build_filter(down, operation, y, element_bytes == 1, scratch.tables.data + across_bytes)
+
+    # The working memory holds a plane between the passes, its result if that is still to be turned, and some strips.
+    in_width = across.length * group
+    out_width = whole_strips(x.size * group)
+    middle_pitch = whole_strips(in_width) if down_first else out_width
+    middle_size = middle_pitch * (y.size if down_first else down.length)
+    sideways_size = out_width * y.size if source.transposed else 0
+    strips_size = STRIP * (in_width + out_width + down.length)
+    if not reserve(scratch.lines, (middle_size + sideways_size + strips_size) * element_bytes):
         return NO_MEMORY
-    has_windows = HAS_LOOK_UP and size == 1 and find_windows(scratch.windows, across, group) != 0
-    middle, windows = cast(scratch.lines.data, pixels), scratch.windows.data if has_windows else cast(0, np.uint8)
-    sideways, spare = middle + middle_size, middle + (middle_size + sideways_size)
+    has_windows = HAS_LOOK_UP and element_bytes == 1 and find_windows(scratch.windows, across, group) != 0
+    middle = cast(scratch.lines.data, pixels)
+    windows = scratch.windows.data if has_windows else cast(0, np.uint8)
+    sideways = middle + middle_size
+    strips = sideways + sideways_size
+
     for plane in range(plane_count(target)):
         rows = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
-        final, row_pitch = cast(target.data, pixels) + plane * target.plane_pitch, source.row_pitch
-        out, out_pitch = (sideways, out_width) if source.transposed else (final, target.row_pitch)
-        if down_first:
-            if in_width < STRIP:  # a strip would read past the source
-                for row in range(down.length):
-                    copy(spare + row * STRIP, rows + row * row_pitch, in_width)
-                rows, row_pitch = spare, STRIP
-            _down(middle, pitch, rows, row_pitch, max(in_width, STRIP), down)
-            _across(out, out_pitch, middle, pitch, y.size, group, across, spare, middle, windows)
-        else:
-            following = rows + source.plane_pitch
-            _across(middle, pitch, rows, row_pitch, down.length, group, across, spare, following, windows)
-            _down(out, out_pitch, middle, pitch, pitch, down)
+        row_pitch = source.row_pitch
+        target_plane = cast(target.data, pixels) + plane * target.plane_pitch
         if source.transposed:
-            transpose(final, target.row_pitch, sideways, out_width, y.size, x.size)
+            out = sideways
+            out_pitch = out_width
+        else:
+            out = target_plane
+            out_pitch = target.row_pitch
+        if down_first:
+            if in_width < STRIP:  # a strip would read past the source, so work on a wider copy
+                for row in range(down.length):
+                    copy(strips + row * STRIP, rows + row * row_pitch, in_width)
+                rows = strips
+                row_pitch = STRIP
+            _down(middle, middle_pitch, rows, row_pitch, max(in_width, STRIP), down)
+            _across(out, out_pitch, middle, middle_pitch, y.size, group, across, strips, middle, windows)
+        else:
+            next_plane = rows + source.plane_pitch
+            _across(middle, middle_pitch, rows, row_pitch, down.length, group, across, strips, next_plane, windows)
+            _down(out, out_pitch, middle, middle_pitch, middle_pitch, down)
+        if source.transposed:
+            transpose(target_plane, target.row_pitch, sideways, out_width, y.size, x.size)
     return DONE

@@ -1,7 +1,11 @@
-"""Prepare a window of a picture for a warp to sample: four channels to a texel, blurred as far as it will shrink.
+"""Prepare a window of a picture for a warp to sample.
 
+The result is a *texture*, whose pixels are *texels* of exactly four channels, so that one load gets a whole pixel and
+its neighbour. The window's edges are repeated round it, so that sampling has no special cases.
+
+Where a warp shrinks the image, so that an output pixel spans `stretch` input pixels, the texture is blurred to match.
 At a whole stretch, blurring with the resampling filter and then interpolating equals filtering at each output pixel's
-own place, but is separable and needs no gathers. The window's edges are repeated, so sampling has no special cases.
+own place, but it can be done one axis at a time, and on whole rows.
 """
 
 from math import ceil
@@ -22,69 +26,95 @@ from pixfeed.system.buffer import reserve
 TEXEL = 4  # channels
 BORDER = 2  # texels before the window's first pixel, and after its last
 _RUN = 16  # pixels interleaved at once
+_LEAST_STRETCH = 1.0001  # up to this, a stretch is only a rounding error in a warp that does not shrink
+_FRACTION_BITS = 6  # that the 16-bit blur keeps until it rounds
+_HALF = 1 << (_FRACTION_BITS - 1)
 
-_join, _join_pairs = shuffler(range(2 * _RUN)), shuffler(range(4 * _RUN))
+_join = shuffler(range(2 * _RUN))
+_join_pairs = shuffler(range(4 * _RUN))
 _from_planes = shuffler(np.arange(4 * _RUN).reshape(4, _RUN).T.ravel().tolist())
 _from_triples = shuffler(np.arange(3 * _RUN).reshape(_RUN, 3)[:, [0, 1, 2, 2]].ravel().tolist())
 
 
 @routine
 def _interleave(out: Pointer[Sample], row: Pointer[Sample], source: Picture, channels: int, count: int) -> int:
-    """Texels from the first `channels` of `count` pixels. The last of those stands in for any that are missing."""
-    pitch, group = source.plane_pitch, source.pixel_pitch
-    second, third, fourth = min(1, channels - 1) * pitch, min(2, channels - 1) * pitch, (channels - 1) * pitch
+    """Make texels from the first `channels` of `count` pixels. The last of those stands in for any that are missing."""
+    plane_pitch = source.plane_pitch
+    group = source.pixel_pitch
+    offset1 = min(1, channels - 1) * plane_pitch  # from a pixel's first channel to its others
+    offset2 = min(2, channels - 1) * plane_pitch
+    offset3 = (channels - 1) * plane_pitch
     if count >= _RUN and (group == 1 or group == 3):
-        for first in range(0, count, _RUN):
-            x = min(first, count - _RUN)
+        for start in range(0, count, _RUN):
+            x = min(start, count - _RUN)  # the last run overlaps its neighbour
             if group == 3:
                 store(out + TEXEL * x, _from_triples(load(row + 3 * x, 48)))
             else:
-                front = _join(load(row + x, _RUN), load(row + (x + second), _RUN))
-                back = _join(load(row + (x + third), _RUN), load(row + (x + fourth), _RUN))
+                front = _join(load(row + x, _RUN), load(row + (x + offset1), _RUN))
+                back = _join(load(row + (x + offset2), _RUN), load(row + (x + offset3), _RUN))
                 store(out + TEXEL * x, _from_planes(_join_pairs(front, back)))
         return 0
     for x in range(count):
-        pixel, texel = row + x * group, out + TEXEL * x
-        texel[0], texel[1], texel[2], texel[3] = pixel[0], pixel[second], pixel[third], pixel[fourth]
+        pixel = row + x * group
+        values = pixel[0], pixel[offset1], pixel[offset2], pixel[offset3]
+        texel = out + TEXEL * x
+        texel[0], texel[1], texel[2], texel[3] = values
     return 0
 
 
 @helper
 def half_width(operation: Operation, stretch: float) -> int:
-    """The taps on each side of the middle one. A warp that does not shrink has none, whatever its rounding errors."""
-    return (2 if operation.mode == BICUBIC else 1) * ceil(stretch) - 1 if stretch > 1.0001 else 0
+    """How many taps the blur has on each side of its middle one. A warp that does not shrink needs none."""
+    if stretch > _LEAST_STRETCH:
+        radius = 2 if operation.mode == BICUBIC else 1
+        return radius * ceil(stretch) - 1
+    return 0
 
 
 @helper
-def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float, fixed_point: bool) -> None:
-    """Mix the filters of the whole stretches on either side, so that interpolating brings it to the right variance."""
-    half, wide = half_width(operation, stretch), ceil(stretch)
+def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float, is_fixed_point: bool) -> None:
+    """Write the blur's `2 * half_width + 1` weights and a zero, in the form that `Weights` describes.
+
+    It is a mix of the filters of the whole stretches on either side of `stretch`, in such shares that interpolating
+    afterwards brings it to the right variance.
+    """
+    half = half_width(operation, stretch)
+    wide = ceil(stretch)
     narrow = max(wide - 1, 1)
-    share = (stretch * stretch - narrow * narrow) / (2 * narrow + 1)
-    before = 0.0
+    wide_share = (stretch * stretch - narrow * narrow) / (2 * narrow + 1)
+    previous = 0.0
     for tap in range(-half, half + 2):
-        weight = filter_weight(operation, abs(tap) / narrow) / narrow
-        weight += share * (filter_weight(operation, abs(tap) / wide) / wide - weight)
-        if (tap + half) & 1:
-            put_weights(weights + (tap + half - 1), before, weight * (tap <= half), fixed_point)
-        before = weight
+        narrow_weight = filter_weight(operation, abs(tap) / narrow) / narrow
+        wide_weight = filter_weight(operation, abs(tap) / wide) / wide
+        weight = narrow_weight + wide_share * (wide_weight - narrow_weight)
+        index = tap + half
+        if index & 1:  # weights are written in pairs
+            put_weights(weights + (index - 1), previous, weight if tap <= half else 0.0, is_fixed_point)
+        previous = weight
 
 
 @routine
 def _blur(
     out: Pointer[Sample], row: Pointer[Sample], width: int, step: int, weights: Pointer[np.int32], taps: int
 ) -> int:
-    """`out` may be `row`: each strip is written after it is read, and nothing later reads it."""
-    if taps == 3 and itemsize(out) == 1:  # the usual case, which 16 bits can do
-        parts, given = cast(weights, np.int16), cast(row, np.uint8)
-        side = parts[0] + (parts[2] << LOW_BITS) >> WEIGHT_BITS - 16
-        for at in range(0, width, STRIP):
-            middle = convert(load(given + (at + step), STRIP), np.int16)
-            sides = convert(load(given + at, STRIP), np.int16) + convert(load(given + (at + 2 * step), STRIP), np.int16)
-            store(out + at, convert(middle + (multiply_high(sides - middle - middle << 6, side) + 32 >> 6), np.uint8))
+    """Make each of `width` elements the weighted sum of `taps` that are `step` apart, from its own place in `row` on.
+
+    `out` may be `row`: each strip is written after it is read, and nothing later reads it.
+    """
+    if taps == 3 and itemsize(out) == 1:
+        # The usual case, which 16 bits can do, as `middle + side_weight * (before + after - 2 * middle)`.
+        parts = cast(weights, np.int16)
+        elements = cast(row, np.uint8)
+        side_weight = (parts[0] + (parts[2] << LOW_BITS)) >> (WEIGHT_BITS - 16)
+        for x in range(0, width, STRIP):
+            middle = convert(load(elements + (x + step), STRIP), np.int16)
+            before = convert(load(elements + x, STRIP), np.int16)
+            after = convert(load(elements + (x + 2 * step), STRIP), np.int16)
+            change = multiply_high((before + after - middle - middle) << _FRACTION_BITS, side_weight)
+            store(out + x, convert(middle + ((change + _HALF) >> _FRACTION_BITS), np.uint8))
         return 0
-    for at in range(0, width, STRIP):
-        weighted_sum(out + at, row + at, step, weights, taps, taps)
+    for x in range(0, width, STRIP):
+        weighted_sum(out + x, row + x, step, weights, taps, taps)
     return 0
 
 
@@ -92,35 +122,45 @@ def _blur(
 def build_texture(
     operation: Operation, source: Picture, pixels: Pointer[Sample], channels: int, scratch: Scratch
 ) -> int:
-    """Fill `scratch.texture` from the first `channels` at `pixels`. Returns its pitch, or 0 if there is no memory."""
-    window, stretch_x, stretch_y = scratch.tile.window, scratch.tile.stretch_x, scratch.tile.stretch_y
-    half_x, half_y = half_width(operation, stretch_x), half_width(operation, stretch_y)
-    width, height, pad_x, pad_y = (
-        window.right - window.left,
-        window.bottom - window.top,
-        BORDER + half_x,
-        BORDER + half_y,
-    )
-    line, size = TEXEL * (width + 2 * pad_x), itemsize(pixels)
-    pitch = whole_strips(line) + STRIP | STRIP  # an odd number of strips, so that rows fall in different cache sets
-    if not (
-        reserve(scratch.texture, pitch * (height + 2 * pad_y) * size) and reserve(scratch.tables, 8 * (pad_x + pad_y))
-    ):
+    """Fill `scratch.texture` with the window of `scratch.tile`, from the first `channels` at `pixels`.
+
+    Returns the texture's row pitch, or 0 if there is no memory.
+    """
+    window = scratch.tile.window
+    stretch_x = scratch.tile.stretch_x
+    stretch_y = scratch.tile.stretch_y
+    half_x = half_width(operation, stretch_x)
+    half_y = half_width(operation, stretch_y)
+    width = window.right - window.left
+    height = window.bottom - window.top
+
+    # Each blur moves its result `half` texels towards the start, so that just `BORDER` of the padding is left.
+    pad_x = BORDER + half_x
+    pad_y = BORDER + half_y
+    padded_width = TEXEL * (width + 2 * pad_x)  # in elements
+    blurred_width = padded_width - 2 * TEXEL * half_x
+    element_bytes = itemsize(pixels)
+    pitch = (whole_strips(padded_width) + STRIP) | STRIP  # an odd number of strips puts rows in different cache sets
+    texture_bytes = pitch * (height + 2 * pad_y) * element_bytes
+    if not (reserve(scratch.texture, texture_bytes) and reserve(scratch.tables, 8 * (pad_x + pad_y))):
         return 0
-    texture, corner = cast(scratch.texture.data, pixels), pixels + window.left * source.pixel_pitch
-    across = cast(scratch.tables.data, np.int32)
-    down = across + 2 * pad_x
-    build_blur(across, operation, stretch_x, size == 1)
-    build_blur(down, operation, stretch_y, size == 1)
+    texture = cast(scratch.texture.data, pixels)
+    first_column = pixels + window.left * source.pixel_pitch
+    weights_x = cast(scratch.tables.data, np.int32)
+    weights_y = weights_x + 2 * pad_x
+    build_blur(weights_x, operation, stretch_x, element_bytes == 1)
+    build_blur(weights_y, operation, stretch_y, element_bytes == 1)
+
     for number in range(height + 2 * pad_y):
-        out, y = texture + number * pitch, min(max(number - pad_y, 0), height - 1)
-        _interleave(out + TEXEL * pad_x, corner + (window.top + y) * source.row_pitch, source, channels, width)
+        out = texture + number * pitch
+        y = min(max(number - pad_y, 0), height - 1)
+        _interleave(out + TEXEL * pad_x, first_column + (window.top + y) * source.row_pitch, source, channels, width)
         for texel in range(pad_x):
             copy(out + TEXEL * texel, out + TEXEL * pad_x, TEXEL)
             copy(out + TEXEL * (pad_x + width + texel), out + TEXEL * (pad_x + width - 1), TEXEL)
         if half_x:
-            _blur(out, out, line - 2 * TEXEL * half_x, TEXEL, across, 2 * half_x + 1)
-        if half_y and number >= 2 * half_y:
+            _blur(out, out, blurred_width, TEXEL, weights_x, 2 * half_x + 1)
+        if half_y and number >= 2 * half_y:  # as soon as its rows are there, while they are in cache
             oldest = out + -2 * half_y * pitch
-            _blur(oldest, oldest, line - 2 * TEXEL * half_x, pitch, down, 2 * half_y + 1)
+            _blur(oldest, oldest, blurred_width, pitch, weights_y, 2 * half_y + 1)
     return int(pitch)

@@ -1,8 +1,14 @@
-"""WARP: a bilinear or bicubic affine or perspective warp, a tile at a time."""
+"""WARP: a bilinear or bicubic affine or perspective warp, a tile at a time.
+
+`plan/tiles.py` cuts the output into tiles, and finds the window of the input that each reads. For each tile,
+`texture.py` copies that window into *texels* of four channels, blurred as far as the warp shrinks it. Then each row of
+the tile goes through four stages: `locate.py` finds where its pixels lie in the texture; they are interpolated into a
+*line* of float32 texels; those on or past the image's edge are mixed with the fill; and the line is rounded and stored.
+"""
 
 import numpy as np
 
-from pixfeed.backends.cpu.locate import LANES, Places, inside, locate
+from pixfeed.backends.cpu.locate import LANES, Places, locate, span_on_image
 from pixfeed.backends.cpu.resample import resample, whole_strips
 from pixfeed.backends.cpu.scratch import Scratch, lay_out
 from pixfeed.backends.cpu.texture import BORDER, TEXEL, build_texture
@@ -12,23 +18,33 @@ from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
 from pixfeed.plan.geometry import BICUBIC
-from pixfeed.plan.projection import apply, limited
+from pixfeed.plan.projection import DEPTH, apply, limited
 from pixfeed.plan.table import Operation, Projection
-from pixfeed.plan.tiles import LARGEST_TILE, plan_tile, tile_side
+from pixfeed.plan.tiles import ALMOST_ONE, LARGEST_TILE, plan_tile, tile_side
 from pixfeed.system.buffer import reserve
 
-_LINE = LARGEST_TILE + 2 * LANES
+_LINE = LARGEST_TILE + 2 * LANES  # pixels: a row of a tile, and room for whole vectors after it
 
-_first, _second, _third, _fourth = (shuffler(range(TEXEL * n, TEXEL * (n + 1))) for n in range(4))
-_join, _each_channel = shuffler(range(4 * TEXEL)), shuffler(np.arange(4).repeat(TEXEL).tolist())
-_lefts, _rights = (shuffler(np.arange(8 * TEXEL).reshape(4, 2, TEXEL)[:, side].ravel().tolist()) for side in (0, 1))
+# Where each array starts in the working memory, in float32. The line of texels is first.
+_OFFSETS_AT = TEXEL * _LINE
+_FRACTIONS_X_AT = _OFFSETS_AT + 2 * _LINE  # offsets are int64
+_FRACTIONS_Y_AT = _FRACTIONS_X_AT + 4 * _LINE  # bicubic turns each line of fractions into four of weights
+_FILL_AT = _FRACTIONS_Y_AT + 4 * _LINE
+_WORKING_BYTES = 4 * (_FILL_AT + TEXEL)
+
+_texel0, _texel1, _texel2, _texel3 = (shuffler(range(TEXEL * number, TEXEL * (number + 1))) for number in range(4))
+_join = shuffler(range(4 * TEXEL))
+_for_each_channel = shuffler(np.arange(4).repeat(TEXEL).tolist())  # from a number for each of four texels
+_PAIRS = np.arange(8 * TEXEL).reshape(4, 2, TEXEL)  # the lanes of four pairs of texels
+_lefts = shuffler(_PAIRS[:, 0].ravel().tolist())
+_rights = shuffler(_PAIRS[:, 1].ravel().tolist())
 _red, _green, _blue = (shuffler(range(channel, TEXEL * LANES, TEXEL)) for channel in range(3))
 _triples = shuffler(np.arange(TEXEL * LANES).reshape(LANES, TEXEL)[:, :3].ravel().tolist())
 
 
 @helper
-def _neighbours(texture: Pointer[Sample], offsets: Ints) -> tuple[Vector, Vector]:
-    """Four texels, and those to their right."""
+def _load_neighbours(texture: Pointer[Sample], offsets: Ints) -> tuple[Vector, Vector]:
+    """The texels at four offsets, and those to their right, as floats."""
     front = _join(load(texture + offsets[0], 8), load(texture + offsets[1], 8))
     back = _join(load(texture + offsets[2], 8), load(texture + offsets[3], 8))
     return convert(_lefts(front, back), np.float32), convert(_rights(front, back), np.float32)
@@ -36,82 +52,105 @@ def _neighbours(texture: Pointer[Sample], offsets: Ints) -> tuple[Vector, Vector
 
 @routine
 def _bilinear(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int) -> int:
-    offsets, across, down, below = places.offsets, places.fractions_x, places.fractions_y, texture + places.row_pitch
-    for at in range(first, end, 4):
-        (left, right), (lower_left, lower_right) = _neighbours(texture, offsets + at), _neighbours(below, offsets + at)
-        x, y = _each_channel(load(across + at, 4)), _each_channel(load(down + at, 4))
-        left, right = left + (lower_left - left) * y, right + (lower_right - right) * y
-        store(line + TEXEL * at, left + (right - left) * x)
+    """Interpolate pixels `first` to `end` of the line, each from the 2 x 2 texels round its place, four at a time."""
+    offsets = places.offsets
+    fractions_x = places.fractions_x
+    fractions_y = places.fractions_y
+    row_below = texture + places.row_pitch
+    for x in range(first, end, 4):
+        upper_left, upper_right = _load_neighbours(texture, offsets + x)
+        lower_left, lower_right = _load_neighbours(row_below, offsets + x)
+        fraction_x = _for_each_channel(load(fractions_x + x, 4))
+        fraction_y = _for_each_channel(load(fractions_y + x, 4))
+        left = upper_left + (lower_left - upper_left) * fraction_y
+        right = upper_right + (lower_right - upper_right) * fraction_y
+        store(line + TEXEL * x, left + (right - left) * fraction_x)
     return 0
 
 
 @helper
-def _spread_cubic(fractions: Floats, first: int, end: int, sharpness: float) -> None:
-    """Replace each fraction by the weights of its four taps, a line apart."""
-    for at in range(first, end, LANES):
-        t = load(fractions + at, LANES)
-        rest = splat(1, np.float32, LANES) - t
-        store(fractions + at, t * rest * rest * sharpness)
-        store(fractions + (at + _LINE), (t * (sharpness + 2) - (sharpness + 3)) * t * t + 1)
-        store(fractions + (at + 2 * _LINE), (rest * (sharpness + 2) - (sharpness + 3)) * rest * rest + 1)
-        store(fractions + (at + 3 * _LINE), rest * t * t * sharpness)
+def _make_cubic_weights(fractions: Floats, first: int, end: int, sharpness: float) -> None:
+    """Replace each fraction by the weights of its four taps, which are stored `_LINE` apart."""
+    for x in range(first, end, LANES):
+        fraction = load(fractions + x, LANES)
+        rest = splat(1, np.float32, LANES) - fraction
+        store(fractions + x, fraction * rest * rest * sharpness)
+        store(fractions + (x + _LINE), (fraction * (sharpness + 2) - (sharpness + 3)) * fraction * fraction + 1)
+        store(fractions + (x + 2 * _LINE), (rest * (sharpness + 2) - (sharpness + 3)) * rest * rest + 1)
+        store(fractions + (x + 3 * _LINE), rest * fraction * fraction * sharpness)
 
 
 @routine
 def _bicubic(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int, sharpness: float) -> int:
-    offsets, across, down, pitch = places.offsets, places.fractions_x, places.fractions_y, places.row_pitch
-    _spread_cubic(across, first, end, sharpness)
-    _spread_cubic(down, first, end, sharpness)
-    for at in range(first, end):
-        corner, total = texture + (offsets[at] - pitch - TEXEL), splat(0, np.float32, 16)
+    """Interpolate pixels `first` to `end` of the line, each from the 4 x 4 texels round its place."""
+    offsets = places.offsets
+    weights_x = places.fractions_x
+    weights_y = places.fractions_y
+    pitch = places.row_pitch
+    _make_cubic_weights(weights_x, first, end, sharpness)
+    _make_cubic_weights(weights_y, first, end, sharpness)
+    for x in range(first, end):
+        corner = texture + (offsets[x] - pitch - TEXEL)
+        columns = splat(0, np.float32, 16)  # four texels, each the weighted sum of a column
         for tap in range(4):
-            total += convert(load(corner + tap * pitch, 16), np.float32) * down[at + tap * _LINE]
-        left = _first(total) * across[at] + _second(total) * across[at + _LINE]
-        store(
-            line + TEXEL * at, left + _third(total) * across[at + 2 * _LINE] + _fourth(total) * across[at + 3 * _LINE]
-        )
+            columns += convert(load(corner + tap * pitch, 16), np.float32) * weights_y[x + tap * _LINE]
+        total = _texel0(columns) * weights_x[x]
+        total += _texel1(columns) * weights_x[x + _LINE]
+        total += _texel2(columns) * weights_x[x + 2 * _LINE]
+        total += _texel3(columns) * weights_x[x + 3 * _LINE]
+        store(line + TEXEL * x, total)
     return 0
 
 
 @routine
 def _fade(
-    line: Floats, fill: Floats, tile: Projection, row: int, first: int, end: int, soft_x: float, soft_y: float
+    line: Floats, fill: Floats, projection: Projection, row: int, first: int, end: int, soft_x: float, soft_y: float
 ) -> int:
-    """Mix in the fill, as far as each pixel lies off the image. An edge fades over `soft` input pixels."""
-    for at in range(first, end):
-        cover, depth = 1.0, apply(tile.matrix, 2, at + 0.5, row + 0.5)
+    """Mix the fill into pixels `first` to `end` of the line, as far as each lies off the image.
+
+    An edge fades over `soft_x` or `soft_y` input pixels, which is about one output pixel.
+    """
+    for x in range(first, end):
+        cover = 1.0  # the share of the pixel that is on the image
+        depth = apply(projection.matrix, DEPTH, x + 0.5, row + 0.5)
         for axis in range(2):
-            place, soft = apply(tile.matrix, axis, at + 0.5, row + 0.5) / depth, soft_y if axis else soft_x
-            cover *= limited((tile.high[axis] - place) / soft, -0.5, 0.5) - limited(
-                (tile.low[axis] - place) / soft, -0.5, 0.5
-            )
-        store(line + TEXEL * at, (load(line + TEXEL * at, TEXEL) - load(fill, TEXEL)) * cover + load(fill, TEXEL))
+            place = apply(projection.matrix, axis, x + 0.5, row + 0.5) / depth
+            soft = soft_y if axis else soft_x
+            to_high_edge = limited((projection.high[axis] - place) / soft, -0.5, 0.5)
+            to_low_edge = limited((projection.low[axis] - place) / soft, -0.5, 0.5)
+            cover *= to_high_edge - to_low_edge
+        texel = load(line + TEXEL * x, TEXEL)
+        fill_texel = load(fill, TEXEL)
+        store(line + TEXEL * x, (texel - fill_texel) * cover + fill_texel)
     return 0
 
 
 @routine
 def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int) -> int:
-    """Round a line of texels into the target's layout, in whole vectors."""
-    pitch, group, rounded = target.plane_pitch, target.pixel_pitch, cast(line, out)
-    for at in range(0, count, LANES):
-        values = load(line + TEXEL * at, 32)
+    """Round `count` texels of the line, and write their first `channels` in the target's layout, in whole vectors."""
+    plane_pitch = target.plane_pitch
+    group = target.pixel_pitch
+    rounded = cast(line, out)  # scratch, in the part of the line that has been read
+    for x in range(0, count, LANES):
+        values = load(line + TEXEL * x, 32)
         if itemsize(out) == 4:
             texels = convert(values, out)
         else:
-            texels = convert(clamp(values + 0.5, 0, 255 if itemsize(out) == 1 else 65535), out)
+            largest = 255 if itemsize(out) == 1 else 65535
+            texels = convert(clamp(values + 0.5, 0, largest), out)
         if group == 3:
-            store(out + 3 * at, _triples(texels))
+            store(out + 3 * x, _triples(texels))
         elif group == 1 and channels < TEXEL:
-            store(out + at, _red(texels))
+            store(out + x, _red(texels))
             if channels > 1:
-                store(out + (at + pitch), _green(texels))
+                store(out + (x + plane_pitch), _green(texels))
             if channels > 2:
-                store(out + (at + 2 * pitch), _blue(texels))
+                store(out + (x + 2 * plane_pitch), _blue(texels))
         else:
             store(rounded, texels)
             for channel in range(channels):
                 for lane in range(LANES):
-                    out[(at + lane) * group + channel * pitch] = rounded[TEXEL * lane + channel]
+                    out[(x + lane) * group + channel * plane_pitch] = rounded[TEXEL * lane + channel]
     return 0
 
 
@@ -119,56 +158,75 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
 def _warp_tile(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
-    area, coarse, tile, grid = scratch.tile.area, scratch.tile.coarse, scratch.tile.inner, scratch.tile.grid
-    width, height, soft_x, soft_y = (
-        area.right - area.left,
-        area.bottom - area.top,
-        scratch.tile.soft_x,
-        scratch.tile.soft_y,
-    )
-    if scratch.tile.is_coarse:
-        small, group, pitch = scratch.small, source.pixel_pitch, whole_strips(coarse.x.size * source.pixel_pitch)
+    """Make the part of the target that `scratch.tile` describes. Returns DONE or NO_MEMORY."""
+    tile = scratch.tile
+    area = tile.area
+    coarse = tile.coarse
+    width = area.right - area.left
+    height = area.bottom - area.top
+    soft_x = tile.soft_x
+    soft_y = tile.soft_y
+
+    if tile.is_coarse:  # it shrinks too far for a blur, so sample a smaller copy of the window
+        small = scratch.small
+        group = source.pixel_pitch
+        pitch = whole_strips(coarse.x.size * group)
         if not lay_out(small, scratch.small_memory, source.channels, group, coarse.y.size, pitch, itemsize(pixels)):
             return NO_MEMORY
         if resample(coarse, source, pixels, small, scratch) != DONE:
             return NO_MEMORY
-        source, pixels = small, cast(small.data, pixels)
-    if not reserve(scratch.lines, 4 * (_LINE * (TEXEL + 10) + TEXEL)):
+        source = small
+        pixels = cast(small.data, pixels)
+
+    if not reserve(scratch.lines, _WORKING_BYTES):
         return NO_MEMORY
-    line, places = cast(scratch.lines.data, np.float32), scratch.places
-    places.offsets, fill = cast(line + TEXEL * _LINE, np.int64), line + (TEXEL + 10) * _LINE
-    places.fractions_x, places.fractions_y = line + (TEXEL + 2) * _LINE, line + (TEXEL + 6) * _LINE
-    places.last_x, places.last_y, places.pixel_pitch = coarse.x.size + 0.999, coarse.y.size + 0.999, TEXEL
-    for channel in range(0, source.channels, TEXEL):
-        channels, given = min(TEXEL, source.channels - channel), pixels + channel * source.plane_pitch
-        places.row_pitch = build_texture(operation, source, given, channels, scratch)
+    line = cast(scratch.lines.data, np.float32)
+    fill = line + _FILL_AT
+    places = scratch.places
+    places.offsets = cast(line + _OFFSETS_AT, np.int64)
+    places.fractions_x = line + _FRACTIONS_X_AT
+    places.fractions_y = line + _FRACTIONS_Y_AT
+    places.last_x = coarse.x.size + ALMOST_ONE
+    places.last_y = coarse.y.size + ALMOST_ONE
+    places.pixel_pitch = TEXEL
+
+    for first_channel in range(0, source.channels, TEXEL):  # as many channels at a time as a texel holds
+        channels = min(TEXEL, source.channels - first_channel)
+        first_plane = pixels + first_channel * source.plane_pitch
+        places.row_pitch = build_texture(operation, source, first_plane, channels, scratch)
         if places.row_pitch == 0:
             return NO_MEMORY
+        # The tile's grid counts from one texel before the window's first, along each axis.
         texture = cast(scratch.texture.data, pixels) + (BORDER - 1) * (places.row_pitch + TEXEL)
         for lane in range(TEXEL):
-            fill[lane] = scratch.constants[operation.constants + channel + min(lane, channels - 1)]
-        out = cast(target.data, pixels) + (channel * target.plane_pitch + area.left * target.pixel_pitch)
+            fill[lane] = scratch.constants[operation.constants + first_channel + min(lane, channels - 1)]
+        out = cast(target.data, pixels) + (first_channel * target.plane_pitch + area.left * target.pixel_pitch)
+
         for row in range(height):
-            first, end = inside(tile, row, width, soft_x / 2, soft_y / 2)
-            locate(places, grid.matrix, row, first, end)
+            # The pixels from `first` to `end` are at least partly on the image.
+            first, end = span_on_image(tile.inner, row, width, soft_x / 2, soft_y / 2)
+            locate(places, tile.grid.matrix, row, first, end)
             if operation.mode == BICUBIC:
                 _bicubic(line, texture, places, first, end, cubic_sharpness(operation))
             else:
                 _bilinear(line, texture, places, first, end)
-            whole_first, whole_end = inside(tile, row, width, -soft_x / 2, -soft_y / 2)
+
+            # Those from `whole_first` to `whole_end` are wholly on it, and need no fill.
+            whole_first, whole_end = span_on_image(tile.inner, row, width, -soft_x / 2, -soft_y / 2)
             whole_first = min(max(whole_first, first), end)
-            _fade(line, fill, tile, row, first, whole_first, soft_x, soft_y)
-            _fade(line, fill, tile, row, max(whole_end, whole_first), end, soft_x, soft_y)
-            for at in range(first):
-                store(line + TEXEL * at, load(fill, TEXEL))
-            for at in range(end, width):
-                store(line + TEXEL * at, load(fill, TEXEL))
+            _fade(line, fill, tile.inner, row, first, whole_first, soft_x, soft_y)
+            _fade(line, fill, tile.inner, row, max(whole_end, whole_first), end, soft_x, soft_y)
+            for x in range(first):
+                store(line + TEXEL * x, load(fill, TEXEL))
+            for x in range(end, width):
+                store(line + TEXEL * x, load(fill, TEXEL))
             _write(out + (area.top + row) * target.row_pitch, target, line, channels, width)
     return DONE
 
 
 @routine
 def warp(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+    """Warp `source`, whose data is at `pixels`, into `target`. Returns DONE or NO_MEMORY."""
     side = tile_side(operation)
     for top in range(0, operation.y.size, side):
         for left in range(0, operation.x.size, side):

@@ -1,4 +1,13 @@
-"""Resampling filters. The weights are computed in Pillow's order of operations, so that they round as Pillow's do."""
+"""The weights with which a resize sums input pixels, along one axis.
+
+Each output pixel is a weighted sum of a few neighbouring input pixels, its *taps*. A tap's weight is the value of the
+interpolation's filter (a triangle for bilinear, a cubic for bicubic) at its distance from the output pixel's centre.
+The weights are computed in Pillow's order of operations, so that they round as Pillow's do.
+
+For uint8 pixels, Pillow's weights are *fixed-point* numbers with 22 bits of fraction. Vector units multiply 16-bit
+numbers twice as quickly as 32-bit ones, so we split each weight into a *low* and a *high part*, sum with each, and join
+the two sums at the end. Other pixel types have float32 weights.
+"""
 
 import numpy as np
 
@@ -8,113 +17,165 @@ from pixfeed.native.vector import Vector
 from pixfeed.plan.geometry import BICUBIC, NEAREST, corner_pixel, scale_and_radius, stretch, taps
 from pixfeed.plan.table import Axis, Operation
 
-WEIGHT_BITS = 22
-LOW_BITS = 11
+WEIGHT_BITS = 22  # of fraction, in a fixed-point weight
+LOW_BITS = 11  # of those, in its low part
+_LOW_MASK = (1 << LOW_BITS) - 1
+FIXED_HALF = 1 << (WEIGHT_BITS - 1)
+
+PILLOW_SHARPNESS = -0.5  # the parameter of the cubic filter
+PYTORCH_SHARPNESS = -0.75  # which is OpenCV's too
 
 
 class Weights(Struct):
-    """Output i sums `counts[i]` weights from `weights + i * pitch`, times the pixels from `lowest + firsts[i]` on."""
+    """The taps of every output pixel along one axis.
 
-    size: int
+    Output i sums `counts[i]` weights from `weights + i * pitch`, times the input pixels from `lowest + firsts[i]` on.
+    Fixed-point weights come in pairs of taps, as four int16: both low parts, and then both high parts.
+    """
+
+    size: int  # the number of outputs
     firsts: Ints
     counts: Ints
-    weights: Pointer[np.int32]  # float32; or, for uint8, two taps' low parts as int16 and then their high parts
+    weights: Pointer[np.int32]  # four bytes to a tap, either float32 or fixed-point
     pitch: int
-    most: int  # no count is larger, and each output's weights go on with zeros as far as this
-    direction: int  # from one tap's pixel to the next
-    lowest: int  # the range of input pixels read
-    length: int
+    most: int  # an even number that no count passes; each output's weights go on with zeros as far as this
+    direction: int  # from one tap's pixel to the next: 1, or -1 if the input is flipped
+    lowest: int  # the first of the input pixels that are read
+    length: int  # and how many they are
 
 
 @helper
 def _most_taps(operation: Operation, axis: Axis) -> int:
-    return min(int(4 * stretch(operation, axis)) + 2, axis.length) + 1 & -2
+    """An even number that no output's count of taps can pass. The widest filter spans four units."""
+    return (min(int(4 * stretch(operation, axis)) + 2, axis.length) + 1) & -2
 
 
 @helper
 def filter_bytes(operation: Operation, axis: Axis) -> int:
-    return (16 * axis.size + (4 * axis.size + 8) * _most_taps(operation, axis) + 7) & -8
+    """The memory that `build_filter` needs, in whole int64.
+
+    It has a first and a count for each output, one output's weights as float64, and all the outputs' weights.
+    """
+    bytes_per_tap = 4 * axis.size + 8
+    return (16 * axis.size + bytes_per_tap * _most_taps(operation, axis) + 7) & -8
 
 
 @helper
 def cubic_sharpness(operation: Operation) -> float:
-    return -0.5 if operation.antialias else -0.75  # Pillow's cubic, and PyTorch's and OpenCV's
+    """The parameter of the cubic filter: Pillow's with antialiasing, and PyTorch's without."""
+    return PILLOW_SHARPNESS if operation.antialias else PYTORCH_SHARPNESS
 
 
 @helper
 def filter_weight(operation: Operation, distance: float) -> float:
+    """The value of the operation's filter at a distance from its centre, which must not be negative."""
     if operation.mode != BICUBIC:
         return max(1.0 - distance, 0.0)
-    a = cubic_sharpness(operation)
+    sharpness = cubic_sharpness(operation)
     if distance < 1.0:
-        return ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
-    return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a if distance < 2.0 else 0.0
+        return ((sharpness + 2.0) * distance - (sharpness + 3.0)) * distance * distance + 1.0
+    if distance < 2.0:
+        return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * sharpness
+    return 0.0
 
 
 @helper
-def _fixed(weight: float) -> int:
-    """Its low part, and 32 bits further up its high part."""
+def _fixed_parts(weight: float) -> int:
+    """A weight's low part, and 32 bits further up its high part."""
     fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
-    return fixed & ((1 << LOW_BITS) - 1) | (fixed >> LOW_BITS & 0xFFFF) << 32
+    low = fixed & _LOW_MASK
+    high = (fixed >> LOW_BITS) & 0xFFFF
+    return low | (high << 32)
 
 
 @helper
-def whole_sums(low: Vector, high: Vector) -> Vector:
-    """Rounded, from the sums with the weights' low and high parts."""
-    return low + (high << LOW_BITS) + (1 << WEIGHT_BITS - 1) >> WEIGHT_BITS
+def join_sums(low: Vector, high: Vector) -> Vector:
+    """Rounded pixel values, from the sums with the weights' low parts and with their high parts."""
+    return (low + (high << LOW_BITS) + FIXED_HALF) >> WEIGHT_BITS
 
 
 @helper
-def put_weights(pair: Pointer[np.int32], first: float, second: float, fixed_point: int) -> None:
+def put_weights(pair: Pointer[np.int32], first: float, second: float, is_fixed_point: int) -> None:
     """Write two neighbouring taps' weights, in the form that `Weights` describes."""
-    if fixed_point:
-        cast(pair, np.int64)[0] = _fixed(first) | _fixed(second) << 16
+    if is_fixed_point:
+        cast(pair, np.int64)[0] = _fixed_parts(first) | (_fixed_parts(second) << 16)
     else:
-        cast(pair, np.float32)[0], cast(pair, np.float32)[1] = first, second
+        cast(pair, np.float32)[0] = first
+        cast(pair, np.float32)[1] = second
 
 
 @routine
-def build_filter(table: Weights, operation: Operation, axis: Axis, fixed_point: int, memory: Bytes) -> int:
-    """Fill `table`, using `filter_bytes` of `memory`."""
-    size, length, pitch = axis.size, axis.length, _most_taps(operation, axis)
-    firsts, counts = cast(memory, np.int64), cast(memory, np.int64) + size
-    exact = cast(counts + size, np.float64)
+def build_filter(table: Weights, operation: Operation, axis: Axis, is_fixed_point: int, memory: Bytes) -> int:
+    """Fill `table` with the weights of a resize along `axis`. Its arrays go in `memory`, which has `filter_bytes`."""
+    size = axis.size
+    length = axis.length
+    pitch = _most_taps(operation, axis)
+    firsts = cast(memory, np.int64)
+    counts = firsts + size
+    exact = cast(counts + size, np.float64)  # one output's weights, before they are made to add up to 1
     weights = cast(exact + pitch, np.int32)
-    (scale, radius), shrink = scale_and_radius(operation, axis), 1.0 / stretch(operation, axis)
-    lowest, highest, span = length, 0, 0
+    scale, radius = scale_and_radius(operation, axis)
+    units_per_pixel = 1.0 / stretch(operation, axis)
+
+    # Every output gets as many taps as the widest: loops of varying length cost more than a few sums with zero.
+    widest = 0
     for output in range(size):
         _, start, stop = taps(scale, radius, axis.offset + axis.step * output)
-        span = max(span, stop - start)
-    # Every output takes as many turns as the longest: loops of varying length cost more than their sums.
-    most, walked, nearest = 2 if operation.mode == NEAREST else min(span + 1 & -2, pitch), 0, scale * 0.5
+        widest = max(widest, stop - start)
+    most = 2 if operation.mode == NEAREST else min((widest + 1) & -2, pitch)
+
+    lowest = length  # of the input pixels read so far
+    highest = 0
+    nearest_place = 0  # for a nearest resize: a resized pixel, and its centre in the input
+    nearest_centre = scale * 0.5
     for ascending in range(size):
         output = ascending if axis.step > 0 else size - 1 - ascending
         place = axis.offset + axis.step * output
         centre, start, stop = taps(scale, radius, place)
-        first, end, total = max(start, 0), min(stop, length), 0.0
+        first = max(start, 0)
+        end = min(stop, length)
+        total = 0.0
         if operation.mode == NEAREST:
-            while walked < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
-                walked, nearest = walked + 1, nearest + scale
-            first = corner_pixel(axis, place) if operation.floors else min(max(int(nearest), first), end - 1)
-            end, exact[0], exact[1], total = first + 1, 1.0, 0.0, 1.0
+            while nearest_place < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
+                nearest_place += 1
+                nearest_centre += scale
+            first = corner_pixel(axis, place) if operation.floors else min(max(int(nearest_centre), first), end - 1)
+            end = first + 1
+            exact[0] = 1.0
+            exact[1] = 0.0
+            total = 1.0
         else:
             for tap in range(most):
-                weight = filter_weight(operation, abs((first + tap - centre + 0.5) * shrink))
-                exact[tap] = weight = weight * (first + tap < end)
+                weight = filter_weight(operation, abs((first + tap - centre + 0.5) * units_per_pixel))
+                weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
+                exact[tap] = weight
                 total += weight
             # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
-            for pixel in range(start, stop if stop - start > end - first and not operation.antialias else start):
-                weight = filter_weight(operation, abs(pixel - centre + 0.5)) * (pixel < first or pixel >= end)
-                exact[0 if pixel < first else end - 1 - first] += weight
-                total += weight
+            if stop - start > end - first and not operation.antialias:
+                for pixel in range(start, stop):
+                    if pixel < first or pixel >= end:
+                        weight = filter_weight(operation, abs(pixel - centre + 0.5))
+                        edge_tap = 0 if pixel < first else end - 1 - first
+                        exact[edge_tap] += weight
+                        total += weight
         for tap in range(0, most, 2):
-            put_weights(weights + (output * pitch + tap), exact[tap] / total, exact[tap + 1] / total, fixed_point)
-        firsts[output], counts[output] = axis.direction * first, end - first
-        lowest, highest = min(lowest, first), max(highest, end - 1)
+            put_weights(weights + (output * pitch + tap), exact[tap] / total, exact[tap + 1] / total, is_fixed_point)
+        firsts[output] = axis.direction * first
+        counts[output] = end - first
+        lowest = min(lowest, first)
+        highest = max(highest, end - 1)
+
+    # Count the firsts from the pixel that is lowest in memory, which in a flipped input is the highest along the axis.
     table.most = most
-    low_end = lowest if axis.direction > 0 else -highest
+    lowest_offset = lowest if axis.direction > 0 else -highest
     for output in range(size):
-        firsts[output] -= low_end
-    table.size, table.firsts, table.counts, table.weights, table.pitch = size, firsts, counts, weights, pitch
-    table.direction, table.lowest, table.length = axis.direction, axis.origin + low_end, highest - lowest + 1
+        firsts[output] -= lowest_offset
+    table.size = size
+    table.firsts = firsts
+    table.counts = counts
+    table.weights = weights
+    table.pitch = pitch
+    table.direction = axis.direction
+    table.lowest = axis.origin + lowest_offset
+    table.length = highest - lowest + 1
     return 0
