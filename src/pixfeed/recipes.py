@@ -1,4 +1,4 @@
-"""Standard pipelines, as plain lists of steps."""
+"""Standard pipelines. Each function returns a plain list of steps, which can be changed like any other list."""
 
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
@@ -13,52 +13,116 @@ from pixfeed.steps.values import Normalize
 from pixfeed.steps.views import Views
 from pixfeed.support.arguments import whole
 
+_MOST_LOCAL_VIEWS = 256
+
 
 def cifar() -> list[Step]:
-    """A 32-pixel crop from the image padded by 4, a flip, and CIFAR-10's statistics."""
+    """Return CIFAR's training steps: a 32-pixel crop from the image padded by 4, a flip, and CIFAR-10's statistics.
+
+    >>> image = pf.Pipeline(pf.recipes.cifar())(np.zeros((32, 32, 3), np.uint8))
+    >>> image.shape, image.dtype.name
+    ((32, 32, 3), 'float32')
+    """
     return [RandomCrop(32, padding=4), RandomHorizontalFlip(), Normalize(CIFAR10_MEAN, CIFAR10_STD)]
 
 
 def imagenet_train(size: int = 224) -> list[Step]:
-    """A random resized crop, a flip, and ImageNet's statistics."""
+    """Return ImageNet's training steps: a random resized crop, a flip, and ImageNet's statistics.
+
+    Args:
+        size: The side of the square result, in pixels.
+
+    >>> pf.Pipeline(pf.recipes.imagenet_train(160))(np.zeros((375, 500, 3), np.uint8)).shape
+    (160, 160, 3)
+    """
     return [RandomResizedCrop(size), RandomHorizontalFlip(), Normalize(IMAGENET_MEAN, IMAGENET_STD)]
 
 
 def imagenet_eval(size: int = 224) -> list[Step]:
-    """The short side to 256 (or in proportion), the centre crop, and ImageNet's statistics."""
-    return [Resize(round(whole("size", size) * 256 / 224)), CenterCrop(size), Normalize(IMAGENET_MEAN, IMAGENET_STD)]
+    """Return ImageNet's evaluation steps: a resize, the centre crop, and ImageNet's statistics.
+
+    Args:
+        size: The side of the square result, in pixels. The short side is first resized to 256 for 224, and in
+            proportion for other sizes.
+
+    >>> print(*pf.recipes.imagenet_eval()[:2])
+    Resize(size=256) CenterCrop(size=(224, 224))
+    """
+    short_side = round(whole("size", size) * 256 / 224)
+    return [Resize(short_side), CenterCrop(size), Normalize(IMAGENET_MEAN, IMAGENET_STD)]
 
 
 def gan(size: int = 64, antialias: bool = True) -> list[Step]:
-    """The short side to `size`, the centre square, and float32 from -1 to 1.
+    """Return the usual input of a GAN: the centre square, resized, as float32 from -1 to 1.
 
-    `antialias=False` resizes as OpenCV and MindSpore do.
+    Args:
+        size: The side of the square result, in pixels. The short side is resized to it, and the long side is cropped.
+        antialias: Whether the resize antialiases, as Pillow's does. False resizes as OpenCV and MindSpore do.
+
+    >>> image = pf.Pipeline(pf.recipes.gan())(np.zeros((218, 178, 3), np.uint8))
+    >>> image.shape, float(image.min())
+    ((64, 64, 3), -1.0)
     """
-    return [Resize(size, antialias=antialias), CenterCrop(size), Normalize(0.5, 0.5)]
+    return [Resize(size, antialias=antialias), CenterCrop(size), Normalize(mean=0.5, std=0.5)]
 
 
-def _dino_view(size: int, scale: tuple[float, float], blur: float, solarize: float) -> list[Step]:
-    return [
+def _dino_view(size: int, scale: tuple[float, float], blur_chance: float, solarize_chance: float = 0) -> list[Step]:
+    """Return the steps of one of DINO's views, whose crop has a share of the image's area from `scale`."""
+    steps: list[Step] = [
         RandomResizedCrop(size, scale, interpolation="bicubic"),
         RandomHorizontalFlip(),
-        RandomApply([ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
-        RandomGrayscale(0.2),
-        RandomApply([GaussianBlur(9, (0.1, 2))], blur),
-        *([RandomSolarize(128, solarize)] if solarize else []),
-        Normalize(IMAGENET_MEAN, IMAGENET_STD),
+        RandomApply([ColorJitter(brightness=0.4, contrast=0.4, saturation=0.2, hue=0.1)], p=0.8),
+        RandomGrayscale(p=0.2),
+        RandomApply([GaussianBlur(9, sigma=(0.1, 2))], p=blur_chance),
     ]
+    if solarize_chance:
+        steps.append(RandomSolarize(128, p=solarize_chance))
+    steps.append(Normalize(IMAGENET_MEAN, IMAGENET_STD))
+    return steps
 
 
 def dino(size: int = 224, local_size: int = 96, local_views: int = 8) -> list[Step]:
-    """DINO's views: two large crops and eight small ones, each with its own colour changes and blur."""
-    local = [_dino_view(local_size, (0.05, 0.4), 0.5, 0)] * whole("local_views", local_views, 0, 256)
-    return [Views(_dino_view(size, (0.4, 1), 1, 0), _dino_view(size, (0.4, 1), 0.1, 0.2), *local)]
+    """Return DINO's views: two large crops and several small ones, each with its own colour changes and blur.
+
+    Args:
+        size: The side of the two large views, in pixels. Their crops cover 40% to 100% of the image.
+        local_size: The side of the small views, in pixels. Their crops cover 5% to 40% of it.
+        local_views: The number of small views, from 0 to 256.
+
+    >>> views = pf.Pipeline(pf.recipes.dino(local_views=2))(np.zeros((375, 500, 3), np.uint8))
+    >>> [view.shape for view in views]
+    [(224, 224, 3), (224, 224, 3), (96, 96, 3), (96, 96, 3)]
+    """
+    local_view = _dino_view(local_size, scale=(0.05, 0.4), blur_chance=0.5)
+    count = whole("local_views", local_views, least=0, most=_MOST_LOCAL_VIEWS)
+    views = [
+        _dino_view(size, scale=(0.4, 1), blur_chance=1),
+        _dino_view(size, scale=(0.4, 1), blur_chance=0.1, solarize_chance=0.2),
+    ]
+    views += [local_view] * count
+    return [Views(*views)]
 
 
 def openpose(size: int = 368, rules: str = "paper", form: str = "paf", train: bool = True) -> list[Step]:
-    """A crop around the primary person, a flip, pixels as `(value - 128) / 256`, and `PoseTargets`.
+    """Return OpenPose's steps: a crop round the primary person, a flip, `(value - 128) / 256`, and `PoseTargets`.
 
-    Without `train`, the crop is centred and upright, at one scale, and never flipped.
+    Args:
+        size: The side of the square crop, in pixels. The maps have a cell for every 8 of them.
+        rules: "paper" draws the maps as the paper describes them. "caffe" draws them as the original code did, adds
+            its `label` blob, and makes the image BGR.
+        form: "paf" draws `heatmaps`, `pafs` and `weights`. "cpm" draws `heatmaps`, `primary_heatmaps` and a
+            `center_map`.
+        train: Whether to augment. Without it the crop is centred and upright, at one scale, and never flipped.
+
+    >>> keypoints = np.full((1, 17, 3), (50, 50, 2))  # one person's x, y and visibility, in COCO's order
+    >>> sample = {"image": np.zeros((100, 100, 3), np.uint8), "boxes": [[30, 10, 70, 90]], "keypoints": keypoints}
+    >>> sample = pf.Pipeline(pf.recipes.openpose(train=False))(sample)
+    >>> sample["image"].shape, sample["heatmaps"].shape, sample["pafs"].shape
+    ((368, 368, 3), (19, 46, 46), (38, 46, 46))
     """
-    geometry = [PersonCrop(size), RandomHorizontalFlip()] if train else [PersonCrop(size, (1, 1), 0, 0)]
-    return [*geometry, Normalize(128 / 255, 256 / 255), PoseTargets(rules=rules, form=form)]
+    geometry: list[Step]
+    if train:
+        geometry = [PersonCrop(size), RandomHorizontalFlip()]
+    else:
+        geometry = [PersonCrop(size, scale=(1, 1), degrees=0, jitter=0)]
+    return [*geometry, Normalize(mean=128 / 255, std=256 / 255), PoseTargets(rules=rules, form=form)]

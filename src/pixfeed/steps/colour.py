@@ -1,4 +1,4 @@
-"""Steps that change each pixel by itself. Neighbouring ones run as one pass."""
+"""Steps that change each pixel's colour without looking at its neighbours. A run of them takes one pass."""
 
 from __future__ import annotations
 
@@ -28,44 +28,95 @@ from pixfeed.support.arguments import one_of, real, reals, whole
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue", "solarize", "posterize", "invert")
-_BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _SOLARIZE, _POSTERIZE, _INVERT = range(len(ADJUSTMENTS))
-_KINDS = np.array([BLEND, CONTRAST, BLEND, HUE, SOLARIZE, POSTERIZE, SOLARIZE])
+# torchvision's colour adjustments, each with the kind of Tone that makes it.
+_TONE_KIND_OF = {
+    "brightness": BLEND,
+    "contrast": CONTRAST,
+    "saturation": BLEND,
+    "hue": HUE,
+    "solarize": SOLARIZE,
+    "posterize": POSTERIZE,
+    "invert": SOLARIZE,
+}
+# An adjustment goes by its place in this list, so that an array can hold one for each row.
+ADJUSTMENTS = tuple(_TONE_KIND_OF)
+_TONE_KINDS = np.array(list(_TONE_KIND_OF.values()))
+_BRIGHTNESS = ADJUSTMENTS.index("brightness")
+_CONTRAST = ADJUSTMENTS.index("contrast")
+_SATURATION = ADJUSTMENTS.index("saturation")
+_HUE = ADJUSTMENTS.index("hue")
+_SOLARIZE = ADJUSTMENTS.index("solarize")
+_POSTERIZE = ADJUSTMENTS.index("posterize")
+_INVERT = ADJUSTMENTS.index("invert")
+
+_LARGEST_FACTOR = 1e6
 
 
-def adjust(images: Images, which: int | NDArray[np.int64], amount: float | NDArray[Any], where: Choice = True) -> Tone:
-    """For each row, one of ADJUSTMENTS by its number, with torchvision's factor, turn, threshold or bits."""
-    white, is_integer = images.full_brightness(), images.dtype in LARGEST
-    needs_colour = np.logical_or(which == _SATURATION, which == _HUE)
+def adjust(
+    images: Images, adjustment: int | NDArray[np.int64], amount: float | NDArray[Any], where: Choice = True
+) -> Tone:
+    """Return the Tone that makes one of ADJUSTMENTS, given by its number, in the rows `where` it applies.
+
+    `amount` is what torchvision takes for that adjustment: a factor, a turn of the hue, a threshold or a count of
+    bits. Inverting ignores it. Each argument is one value for all rows, or an array with one for each.
+    """
+    white = images.full_brightness()
+    is_saturation = adjustment == _SATURATION
     if images.channels != 3:
+        needs_colour = np.logical_or(is_saturation, adjustment == _HUE)
         if images.channels != 1 and (needs_colour & where).any():
             raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
-        where = where & ~needs_colour
-    levels = 2.0 ** np.where(which == _POSTERIZE, amount, 0)
-    first = np.where(which == _POSTERIZE, levels / (white + is_integer), np.where(which == _INVERT, -np.inf, amount))
-    second = np.where(which == _SATURATION, 1 - first, levels - 1)
-    return Tone(_KINDS[which], first, second, where)
+        where = where & ~needs_colour  # a grey image has no saturation or hue to change
+
+    is_posterize = adjustment == _POSTERIZE
+    levels = 2.0 ** np.where(is_posterize, amount, 0)
+    value_span = white + 1 if images.dtype in LARGEST else white
+
+    # Tone's docstring says what its two parameters mean for each kind.
+    first = np.where(adjustment == _INVERT, -np.inf, amount)  # to invert is to solarize every value
+    first = np.where(is_posterize, levels / value_span, first)
+    second = np.where(is_saturation, 1 - first, levels - 1)  # which is 0 unless the row is posterized
+    return Tone(_TONE_KINDS[adjustment], first, second, where)
 
 
 def _jitter_range(
-    name: str, value: Range | None, middle: float, lowest: float, highest: float
+    name: str, value: Range | None, neutral: float, lowest: float, highest: float
 ) -> tuple[float, float] | None:
+    """Check one of ColorJitter's arguments. Return its (low, high), or None if it changes nothing.
+
+    `neutral` is the amount that changes nothing, and one number says how far the range goes to either side of that.
+    """
     if value is None:
         return None
-    values = reals(name, value, (1, 2))
-    if len(values) == 1:
-        values = (max(middle - values[0], 0) if middle else -values[0], middle + values[0])
-    low, high = low_and_high(name, values)
+    bounds = reals(name, value, (1, 2))
+    if len(bounds) == 1:
+        reach = bounds[0]
+        is_factor = neutral == 1
+        bounds = (max(neutral - reach, 0) if is_factor else -reach, neutral + reach)
+    low, high = low_and_high(name, bounds)
     if low < lowest or high > highest:
         raise ValueError(f"{name} must stay within {lowest} to {highest}, not {value}")
-    return None if low == high == middle else (low, high)
+    return None if low == high == neutral else (low, high)
 
 
 @dataclass(frozen=True)
 class ColorJitter(Step):
-    """Change brightness, contrast, saturation and hue, in a random order.
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    The first three are factors from (low, high), or within one number of 1. `hue` is in turns, at most half of one.
+    Each amount is drawn uniformly from its range, and None leaves that property alone. Saturation and hue need an
+    image with one or three channels.
+
+    Args:
+        brightness: The range of the factor on every value: (low, high), both 0 or more, or one number b for
+            (max(1 - b, 0), 1 + b). A factor of 0 gives black, and 1 changes nothing.
+        contrast: The range of the factor on each value's distance from the image's mean grey, in the same forms.
+        saturation: The range of the factor on each colour's distance from its own grey, in the same forms.
+        hue: The range of the shift round HSV's colour circle, in whole turns: (low, high) within -0.5 to 0.5, or one
+            number h for (-h, h).
+
+    >>> image = np.uint8([[[40, 80, 200]]])
+    >>> pf.Pipeline(pf.ColorJitter(brightness=(1.5, 1.5)))(image).tolist()
+    [[[60, 120, 255]]]
     """
 
     brightness: Range | None = None
@@ -74,29 +125,48 @@ class ColorJitter(Step):
     hue: Range | None = None
 
     def __post_init__(self) -> None:
-        self._set(**{name: _jitter_range(name, getattr(self, name), 1, 0, 1e6) for name in ADJUSTMENTS[:3]})
-        self._set(hue=_jitter_range("hue", self.hue, 0, -0.5, 0.5))
+        for name in ("brightness", "contrast", "saturation"):
+            factors = _jitter_range(name, getattr(self, name), neutral=1, lowest=0, highest=_LARGEST_FACTOR)
+            self._set(**{name: factors})
+        self._set(hue=_jitter_range("hue", self.hue, neutral=0, lowest=-0.5, highest=0.5))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        ranges = {number: span for number, name in enumerate(ADJUSTMENTS[:4]) if (span := getattr(self, name))}
+        all_ranges: dict[int, Any] = {
+            _BRIGHTNESS: self.brightness,
+            _CONTRAST: self.contrast,
+            _SATURATION: self.saturation,
+            _HUE: self.hue,
+        }
+        ranges = {adjustment: bounds for adjustment, bounds in all_ranges.items() if bounds}
         if not ranges:
             return []
-        amounts = np.array([rng.between(*span) for span in ranges.values()])
-        rows, numbers = np.arange(len(images.height)), np.array(list(ranges))
-        return [adjust(images, numbers[turn], amounts[turn, rows]) for turn in rng.order(len(ranges))]
+        adjustments = np.array(list(ranges))
+        amounts = np.array([rng.between(low, high) for low, high in ranges.values()])  # (adjustments, rows)
+        rows = np.arange(len(images.height))
+        # Each row has its own order, so the first Tone holds every row's first adjustment, and so on.
+        return [adjust(images, adjustments[picks], amounts[picks, rows]) for picks in rng.order(len(ranges))]
 
 
 @dataclass(frozen=True)
 class Grayscale(Step):
-    """0.299 of red, 0.587 of green and 0.114 of blue, in one channel or repeated in three."""
+    """Make the image grey: 0.299 of red, 0.587 of green and 0.114 of blue.
+
+    Args:
+        num_output_channels: 1 for a single channel, or 3 to repeat it in three.
+
+    >>> red_green_blue = np.uint8([[[255, 0, 0], [0, 255, 0], [0, 0, 255]]])
+    >>> pf.Pipeline(pf.Grayscale())(red_green_blue).tolist()
+    [[[76], [150], [29]]]
+    """
 
     num_output_channels: int = 1
 
     def __post_init__(self) -> None:
-        one_of("num_output_channels", whole("num_output_channels", self.num_output_channels), (1, 3))
+        channels = whole("num_output_channels", self.num_output_channels)
+        one_of("num_output_channels", channels, (1, 3))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        grey = adjust(images, _SATURATION, 0)
+        grey = adjust(images, _SATURATION, 0)  # first, since it refuses the images that cannot be made grey
         if images.channels == 1:
             return [Channels(3)] if self.num_output_channels == 3 else []
         return [Tone(grey.kind, grey.first, grey.second, to_grey=self.num_output_channels == 1)]
@@ -104,48 +174,84 @@ class Grayscale(Step):
 
 @dataclass(frozen=True)
 class RandomGrayscale(Sometimes):
-    """With probability `p`, make the image grey. It keeps its number of channels."""
+    """Make some of the images grey, as `Grayscale` does. They keep their number of channels.
+
+    Args:
+        p: The probability that an image is made grey, from 0 to 1.
+
+    >>> red = np.uint8([[[255, 0, 0]]])
+    >>> pf.Pipeline(pf.RandomGrayscale(p=1))(red).tolist()
+    [[[76, 76, 76]]]
+    """
 
     p: float = 0.1
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [adjust(images, _SATURATION, 0, rng.chance(self.p))]
+        return [adjust(images, _SATURATION, 0, where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class RandomInvert(Sometimes):
-    """With probability `p`, swap dark and light."""
+    """Swap dark and light in some of the images: each value becomes white minus itself.
+
+    Args:
+        p: The probability that an image is inverted, from 0 to 1.
+
+    >>> pf.Pipeline(pf.RandomInvert(p=1))(np.uint8([[0, 100, 255]])).ravel().tolist()
+    [255, 155, 0]
+    """
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [adjust(images, _INVERT, 0, rng.chance(self.p))]
+        return [adjust(images, _INVERT, 0, where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class RandomSolarize(Step):
-    """With probability `p`, invert the values from `threshold` up. That is in the pixels' own scale."""
+    """Invert the values from a threshold up, in some of the images.
+
+    Args:
+        threshold: The lowest value that is inverted, in the pixels' own scale: 0 to 255 for uint8, and 0 to 1 for
+            floats. One that is plainly for the other scale is an error.
+        p: The probability that an image is solarized, from 0 to 1.
+
+    >>> pf.Pipeline(pf.RandomSolarize(128, p=1))(np.uint8([[0, 100, 200, 255]])).ravel().tolist()
+    [0, 100, 55, 0]
+    """
 
     threshold: float
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(threshold=real("threshold", self.threshold), p=probability("p", self.p))
+        self._set(threshold=real("threshold", self.threshold))
+        self._set(p=probability("p", self.p))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         white = images.full_brightness()
-        if self.threshold > white == 1 or 0 < self.threshold < 1 < white:
+        is_too_high = white == 1 and self.threshold > 1
+        is_too_low = white > 1 and 0 < self.threshold < 1
+        if is_too_high or is_too_low:
             raise images.error(f"the pixels go from 0 to {white:g} here, and the threshold is for another scale")
-        return [adjust(images, _SOLARIZE, self.threshold, rng.chance(self.p))]
+        return [adjust(images, _SOLARIZE, self.threshold, where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class RandomPosterize(Step):
-    """With probability `p`, keep only the highest `bits` of each value, from 0 to 8."""
+    """Keep only the highest bits of each value, in some of the images.
+
+    Args:
+        bits: How many bits to keep, from 0 to 8. That leaves `2 ** bits` levels in each channel.
+        p: The probability that an image is posterized, from 0 to 1.
+
+    >>> pf.Pipeline(pf.RandomPosterize(bits=2, p=1))(np.uint8([[50, 100, 150, 250]])).ravel().tolist()
+    [0, 64, 128, 192]
+    """
 
     bits: int
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(bits=whole("bits", self.bits, 0, 8), p=probability("p", self.p))
+        self._set(bits=whole("bits", self.bits, least=0, most=8))
+        self._set(p=probability("p", self.p))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [adjust(images, _POSTERIZE, self.bits, rng.chance(self.p))]
+        return [adjust(images, _POSTERIZE, self.bits, where=rng.chance(self.p))]

@@ -1,9 +1,11 @@
-"""Published channel statistics, for RGB on the 0 to 1 scale."""
+"""The published channel statistics of common data sets, for `Normalize`. They are for RGB on the 0 to 1 scale."""
 
+# torchvision's pretrained models expect these.
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
-# Of all training pixels pooled. The much-copied (0.2023, 0.1994, 0.2010) is CIFAR-10's mean per-image deviation.
+# CIFAR's are those of all training pixels pooled. The much-copied (0.2023, 0.1994, 0.2010) is something else: the
+# average of the deviations within each of CIFAR-10's images.
 CIFAR10_MEAN = (0.4914, 0.4822, 0.4465)
 CIFAR10_STD = (0.2470, 0.2435, 0.2616)
 

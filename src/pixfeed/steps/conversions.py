@@ -1,4 +1,7 @@
-"""Steps that only translations make: torchvision's ways of changing an image's form or a target's type."""
+"""Steps that stand for torchvision's conversions of an image's form or a target's type.
+
+They are not public: only the translation of torchvision's transforms makes them.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +16,14 @@ from pixfeed.steps.values import ToDtype
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
+_TO_FLOAT = ToDtype("float32")
+_TO_SCALED_FLOAT = ToDtype("float32", scale=True)
+_TO_SCALED_UINT8 = ToDtype("uint8", scale=True)
+
 
 @dataclass(frozen=True)
 class Rgb(Step):
-    """Repeat a grey image's channel three times."""
+    """torchvision's `RGB`: repeat a grey image's channel three times, and leave other images as they are."""
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Channels(3)] if images.channels == 1 else []
@@ -24,29 +31,32 @@ class Rgb(Step):
 
 @dataclass(frozen=True)
 class ToTensor(Step):
-    """uint8 becomes float32 from 0 to 1. Deeper images keep their values."""
+    """torchvision's `ToTensor`: convert to float32. uint8 is scaled to 0 to 1, and deeper images keep their values."""
 
     reshapes = True
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return ToDtype("float32", scale=images.dtype != "uint16").draw(rng, images)
+        conversion = _TO_FLOAT if images.dtype == "uint16" else _TO_SCALED_FLOAT
+        return conversion.draw(rng, images)
 
 
 @dataclass(frozen=True)
 class ToPILImage(Step):
-    """Floats from 0 to 1 become uint8. Integers stay as they are."""
+    """torchvision's `ToPILImage`: convert floats from 0 to 1 to uint8, and leave integers as they are."""
 
     reshapes = True
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [] if images.dtype == "uint16" else ToDtype("uint8", scale=True).draw(rng, images)
+        if images.dtype == "uint16":
+            return []
+        return _TO_SCALED_UINT8.draw(rng, images)
 
 
 @dataclass(frozen=True)
 class TargetsToDtype(Step):
-    """Give the targets of each kind a type."""
+    """Set the type in which targets are delivered, as torchvision's `ToDtype` can. The image is left as it is."""
 
-    dtypes: tuple[tuple[str, str], ...]
+    dtypes: tuple[tuple[str, str], ...]  # pairs of a kind of field and the name of a type
 
     reshapes = True
     takes_stream = False

@@ -1,4 +1,4 @@
-"""Crops and padding."""
+"""Steps that crop or pad. They copy pixels, and never resample them."""
 
 from __future__ import annotations
 
@@ -16,33 +16,54 @@ from pixfeed.support.arguments import flag
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-
-def centred(spare: NDArray[np.int64]) -> NDArray[np.int64]:
-    """torchvision's offset: half the spare pixels, rounded to even; or, where they are missing, the smaller half."""
-    return np.where(spare >= 0, np.rint(spare / 2).astype(np.int64), -(-spare // 2))
+_LEAST_PADDING = -(2**31)  # Pad takes negative numbers too, and crops by them
 
 
-def refuse_small(
+def centre_offset(excess: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return where torchvision starts a centred crop, along an axis on which the image is `excess` pixels longer.
+
+    That is half the excess, rounded to even. A negative excess means padding, whose smaller half goes first.
+    """
+    cropped_before = np.rint(excess / 2).astype(np.int64)
+    padded_before = -excess // 2
+    return np.where(excess >= 0, cropped_before, -padded_before)
+
+
+def refuse_small_images(
     images: Images,
-    spare_y: NDArray[np.int64],
-    spare_x: NDArray[np.int64],
+    excess_y: NDArray[np.int64],
+    excess_x: NDArray[np.int64],
     height: int,
     width: int,
-    padded: bool,
-    remedy: str,
+    is_padded: bool,
+    remedy: str = "or set pad_if_needed=True",
 ) -> None:
-    short = np.minimum(spare_y, spare_x) < 0
-    if short.any():
-        row = int(short.argmax())
-        found = f"{spare_y[row] + height} x {spare_x[row] + width}{' with its padding' * padded}"
-        raise images.error(
-            f"the image is {found}, smaller than the {height} x {width} crop. Resize it first, {remedy}", row
-        )
+    """Raise an error for the first image that a crop of `height` by `width` does not fit.
+
+    The excesses are the pixels by which each image, with any padding, is taller and wider than the crop.
+    """
+    is_small = np.minimum(excess_y, excess_x) < 0
+    if not is_small.any():
+        return
+    row = int(is_small.argmax())
+    image_size = f"{excess_y[row] + height} x {excess_x[row] + width}"
+    if is_padded:
+        image_size += " with its padding"
+    cause = f"the image is {image_size}, smaller than the {height} x {width} crop. Resize it first, {remedy}"
+    raise images.error(cause, row)
 
 
 @dataclass(frozen=True)
 class CenterCrop(Step):
-    """Keep the middle `size` pixels: one number, or (height, width). A smaller image is padded with zeros."""
+    """Keep the middle of the image. One that is smaller than the crop is padded with zeros.
+
+    Args:
+        size: The crop's size in pixels: (height, width), or one number for a square.
+
+    >>> image = np.arange(16, dtype=np.uint8).reshape(4, 4)
+    >>> pf.Pipeline(pf.CenterCrop(2))(image)[..., 0].tolist()
+    [[5, 6], [9, 10]]
+    """
 
     size: Size
 
@@ -51,14 +72,27 @@ class CenterCrop(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
-        return [Window(centred(images.height - height), centred(images.width - width), height, width, "constant")]
+        top = centre_offset(images.height - height)
+        left = centre_offset(images.width - width)
+        return [Window(top, left, height, width, border="constant")]
 
 
 @dataclass(frozen=True)
 class RandomCrop(Step):
-    """Pad as `Pad` does, then keep `size` pixels from a uniformly drawn place.
+    """Pad the image as `Pad` does, and then crop it at a uniformly drawn place.
 
-    With `pad_if_needed`, an axis that is still short by d pixels gets d more on each side.
+    Args:
+        size: The crop's size in pixels: (height, width), or one number for a square.
+        padding: The pixels to add first, 0 or more: one number for every side, (left and right, top and bottom), or
+            (left, top, right, bottom). None adds none.
+        pad_if_needed: Whether an axis that is still short by d pixels gets d more on each side. Without it, such an
+            image is an error.
+        fill: The value of "constant" padding, in the pixels' own scale: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric", as for `Pad`.
+
+    >>> image = np.zeros((32, 32, 3), np.uint8)
+    >>> pf.Pipeline(pf.RandomCrop((24, 36), padding=4))(image).shape
+    (24, 36, 3)
     """
 
     size: Size
@@ -68,26 +102,40 @@ class RandomCrop(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), padding=None if self.padding is None else four_sides(self.padding))
-        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed), **check_border(self.fill, self.padding_mode))
+        self._set(size=height_and_width(self.size))
+        if self.padding is not None:
+            self._set(padding=four_sides(self.padding))
+        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed))
+        self._set(**check_border(self.fill, self.padding_mode))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        (height, width), (left, top, right, bottom) = height_and_width(self.size), four_sides(self.padding or 0)
-        spare_y, spare_x = images.height + (top + bottom - height), images.width + (left + right - width)
+        height, width = height_and_width(self.size)
+        pad_left, pad_top, pad_right, pad_bottom = four_sides(self.padding or 0)
+        excess_y = images.height + (pad_top + pad_bottom - height)
+        excess_x = images.width + (pad_left + pad_right - width)
         if not self.pad_if_needed:
-            refuse_small(images, spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
-        y = rng.up_to(abs(spare_y)) + np.minimum(spare_y, 0) - top
-        x = rng.up_to(abs(spare_x)) + np.minimum(spare_x, 0) - left
+            refuse_small_images(images, excess_y, excess_x, height, width, is_padded=bool(self.padding))
+
+        # An axis with an excess of -d gets d more on each side, so its crop starts anywhere from -d to 0.
+        top = rng.up_to(abs(excess_y)) + np.minimum(excess_y, 0) - pad_top
+        left = rng.up_to(abs(excess_x)) + np.minimum(excess_x, 0) - pad_left
         border = self.padding_mode if self.padding or self.pad_if_needed else None
-        return [Window(y, x, height, width, border, fill_values(self.fill))]
+        return [Window(top, left, height, width, border, fill_values(self.fill))]
 
 
 @dataclass(frozen=True)
 class Pad(Step):
-    """Add `padding` pixels: one number, (left and right, top and bottom), or (left, top, right, bottom).
+    """Add a border round the image.
 
-    `padding_mode` extends 1 2 3 to the left as "constant" (`fill`: one value, or one per channel), "edge" (1 1),
-    "reflect" (3 2) or "symmetric" (2 1). Negative padding crops.
+    Args:
+        padding: The pixels to add: one number for every side, (left and right, top and bottom), or
+            (left, top, right, bottom). A negative number crops that side.
+        fill: The value of "constant" padding, in the pixels' own scale: one number, or one for each channel.
+        padding_mode: What the border holds. To the left of a row 1 2 3, "constant" puts `fill`, "edge" puts 1 1,
+            "reflect" puts 3 2, and "symmetric" puts 2 1.
+
+    >>> pf.Pipeline(pf.Pad((2, 0), padding_mode="reflect"))(np.uint8([[1, 2, 3]])).ravel().tolist()
+    [3, 2, 1, 2, 3, 2, 1]
     """
 
     padding: Size
@@ -95,15 +143,22 @@ class Pad(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(padding=four_sides(self.padding, -(2**31)), **check_border(self.fill, self.padding_mode))
+        self._set(padding=four_sides(self.padding, _LEAST_PADDING))
+        self._set(**check_border(self.fill, self.padding_mode))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        sides = four_sides(self.padding, -(2**31))
-        left, top, right, bottom = (max(-side, 0) for side in sides)
-        height, width = images.height - (top + bottom), images.width - (left + right)
-        crop = Window(top, left, height, width)
-        left, top, right, bottom = (max(side, 0) for side in sides)
-        pad = Window(
-            -top, -left, height + (top + bottom), width + (left + right), self.padding_mode, fill_values(self.fill)
-        )
-        return [crop, pad] if min(sides) < 0 else [pad]
+        sides = four_sides(self.padding, _LEAST_PADDING)
+        height = images.height
+        width = images.width
+        windows: list[Primitive] = []
+        if min(sides) < 0:  # the crop comes first, so that the border repeats only what is kept
+            left, top, right, bottom = [max(-side, 0) for side in sides]
+            height = height - (top + bottom)
+            width = width - (left + right)
+            windows.append(Window(top, left, height, width))
+
+        left, top, right, bottom = [max(side, 0) for side in sides]
+        height = height + (top + bottom)
+        width = width + (left + right)
+        windows.append(Window(-top, -left, height, width, self.padding_mode, fill_values(self.fill)))
+        return windows

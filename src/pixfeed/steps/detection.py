@@ -1,4 +1,4 @@
-"""The scalings and crops of detection recipes."""
+"""The steps of object detection recipes: zooming out, rescaling, letterboxing, and crops and filters led by boxes."""
 
 from __future__ import annotations
 
@@ -28,40 +28,70 @@ from pixfeed.support.columns import Ragged
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_MOST_ROUNDS = 100  # of options, where torchvision would go on for ever
+_LONGEST_SIDE = 2**40  # far past what the planner accepts; it only keeps a huge float from overflowing
+_YOLO_GREY = 114  # out of 255
+
+_SSD_OVERLAPS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
+_MOST_TRIALS = 10_000
+_MOST_ROUNDS = 100  # of drawing an overlap and trying crops, where torchvision would go on for ever
+_DRAWS_PER_TRIAL = 4  # a crop's width, height, left and top
+_NOT_ALLOWED = -1  # in place of an IoU
 
 
-def _pixels(sides: NDArray[Any]) -> NDArray[np.int64]:
-    return sides.clip(1, 2**40).astype(np.int64)
+def _whole_pixels(sides: NDArray[Any]) -> NDArray[np.int64]:
+    """Round the lengths of sides down, to at least one pixel."""
+    return sides.clip(1, _LONGEST_SIDE).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class RandomZoomOut(Step):
-    """With probability `p`, put the image anywhere on a canvas of `fill`, larger by a factor from `side_range`."""
+    """Put some of the images at a random place on a larger canvas, so that their objects look smaller.
+
+    Args:
+        fill: The canvas's value, in the pixels' own scale: one number, or one for each channel.
+        side_range: (low, high) of the factor by which the canvas's sides are longer than the image's, 1 or more.
+        p: The probability that an image is zoomed out, from 0 to 1.
+
+    >>> image = np.zeros((30, 40, 3), np.uint8)
+    >>> pf.Pipeline(pf.RandomZoomOut(side_range=(2, 2), p=1))(image).shape
+    (60, 80, 3)
+    """
 
     fill: Fill = 0
     side_range: Sequence[float] = (1.0, 4.0)
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(
-            side_range=low_and_high("side_range", self.side_range), p=probability("p", self.p), **check_fill(self.fill)
-        )
+        self._set(side_range=low_and_high("side_range", self.side_range))
+        self._set(p=probability("p", self.p))
+        self._set(**check_fill(self.fill))
         if self.side_range[0] < 1:
             raise ValueError(f"side_range enlarges the canvas, so it must start at 1 or more, not {self.side_range}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        factor = np.where(rng.chance(self.p), rng.between(*self.side_range), 1)
-        height, width = _pixels(images.height * factor), _pixels(images.width * factor)
-        top, left = (
-            (spare * rng.between(0, 1)).astype(np.int64) for spare in (height - images.height, width - images.width)
-        )
-        return [Window(-top, -left, height, width, "constant", fill_values(self.fill))]
+        is_zoomed = rng.chance(self.p)
+        factor = np.where(is_zoomed, rng.between(*self.side_range), 1)
+        height = _whole_pixels(images.height * factor)
+        width = _whole_pixels(images.width * factor)
+        pad_top = ((height - images.height) * rng.between(0, 1)).astype(np.int64)
+        pad_left = ((width - images.width) * rng.between(0, 1)).astype(np.int64)
+        return [Window(-pad_top, -pad_left, height, width, "constant", fill_values(self.fill))]
 
 
 @dataclass(frozen=True)
 class ScaleJitter(Step):
-    """Resize to fit `target_size`, times a factor from `scale_range`. As in torchvision, that is (width, height)."""
+    """Resize the image in proportion, to a random multiple of the size at which it would just fit a target.
+
+    Args:
+        target_size: The size to fit, in pixels. As in torchvision, it acts as (width, height). One number is a square.
+        scale_range: (low, high) of the factor on the size that fits, both above 0.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.ScaleJitter(200, scale_range=(0.5, 0.5)))(image).shape
+    (75, 100, 3)
+    """
 
     target_size: Size
     scale_range: Sequence[float] = (0.1, 2.0)
@@ -69,48 +99,65 @@ class ScaleJitter(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(target_size=height_and_width(self.target_size), **check_filter(self.interpolation, self.antialias))
+        self._set(target_size=height_and_width(self.target_size))
+        self._set(**check_filter(self.interpolation, self.antialias))
         self._set(scale_range=low_and_high("scale_range", self.scale_range, above=0))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        width, height = height_and_width(self.target_size)
-        factor = np.minimum(height / images.height, width / images.width) * rng.between(*self.scale_range)
-        return [
-            Rescale(_pixels(images.height * factor), _pixels(images.width * factor), self.interpolation, self.antialias)
-        ]
+        target_width, target_height = height_and_width(self.target_size)  # torchvision reads them this way round
+        factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
+        factor = factor_to_fit * rng.between(*self.scale_range)
+        height = _whole_pixels(images.height * factor)
+        width = _whole_pixels(images.width * factor)
+        return [Rescale(height, width, self.interpolation, self.antialias)]
 
 
 @dataclass(frozen=True)
 class Letterbox(Step):
-    """Resize to fit `size`, keeping the shape, and pad the rest with `fill`, whose default is YOLO's grey.
+    """Resize the image in proportion to fit a size, and pad the rest, as YOLO does.
 
-    The image is in the middle, or without `center` at the top left. Without `scale_up`, a small one is only padded.
+    Args:
+        size: The result's size in pixels: (height, width), or one number for a square.
+        fill: The padding's value, in the pixels' own scale: one number, or one for each channel. The default is
+            YOLO's grey, in whatever type and scale the pixels have.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+        center: Whether the image goes in the middle. Otherwise it goes at the top left.
+        scale_up: Whether a smaller image is enlarged. Otherwise it is only padded.
+
+    >>> wide = np.full((20, 40), 255, np.uint8)
+    >>> pf.Pipeline(pf.Letterbox(4))(wide)[:, 0, 0].tolist()  # the first column
+    [114, 255, 255, 114]
     """
 
     size: Size
-    fill: Fill = 114
+    fill: Fill = _YOLO_GREY
     interpolation: str = "bilinear"
     antialias: bool = True
     center: bool = True
     scale_up: bool = True
 
     def __post_init__(self) -> None:
-        self._set(
-            size=height_and_width(self.size),
-            **check_fill(self.fill),
-            **check_filter(self.interpolation, self.antialias),
-        )
-        self._set(center=flag("center", self.center), scale_up=flag("scale_up", self.scale_up))
+        self._set(size=height_and_width(self.size))
+        self._set(**check_fill(self.fill))
+        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(center=flag("center", self.center))
+        self._set(scale_up=flag("scale_up", self.scale_up))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
-        factor = np.minimum(height / images.height, width / images.width).clip(max=np.inf if self.scale_up else 1)
-        inner_height, inner_width = _pixels(np.rint(images.height * factor)), _pixels(np.rint(images.width * factor))
-        top, left = (height - inner_height) // 2 * self.center, (width - inner_width) // 2 * self.center
-        fill = images.grey(114) if self.fill == 114 else fill_values(self.fill)
+        factor = np.minimum(height / images.height, width / images.width)
+        if not self.scale_up:
+            factor = np.minimum(factor, 1)
+        inner_height = _whole_pixels(np.rint(images.height * factor))
+        inner_width = _whole_pixels(np.rint(images.width * factor))
+
+        pad_top = (height - inner_height) // 2 if self.center else 0
+        pad_left = (width - inner_width) // 2 if self.center else 0
+        fill = images.grey(_YOLO_GREY) if self.fill == _YOLO_GREY else fill_values(self.fill)
         return [
             Rescale(inner_height, inner_width, self.interpolation, self.antialias),
-            Window(-top, -left, height, width, "constant", fill),
+            Window(-pad_top, -pad_left, height, width, "constant", fill),
         ]
 
 
@@ -118,8 +165,13 @@ class Letterbox(Step):
 class FilterObjects(Step):
     """Drop the objects that are too small, or too little of which is left, from all their fields.
 
-    A box stays if, at this point in the steps, both its sides have `min_size` pixels and it covers `min_area` pixels,
-    and crops have left the share `min_visibility` of it. Inserting it changes no other step's draws.
+    Objects are judged by their boxes, in the pixels of the image at this point in the steps. Inserting it changes no
+    other step's draws.
+
+    Args:
+        min_size: The fewest pixels that each side of a box must have, 0 or more.
+        min_area: The fewest square pixels that a box must cover, 0 or more.
+        min_visibility: The least share of a box that crops must have left in the picture, from 0 to 1.
 
     >>> sample = {"image": np.zeros((9, 9, 3), np.uint8), "boxes": [[0, 0, 1, 8], [2, 2, 8, 8]], "labels": [5, 6]}
     >>> pf.Pipeline(pf.FilterObjects(min_size=2))(sample)["labels"]
@@ -144,9 +196,26 @@ class FilterObjects(Step):
 
 @dataclass(frozen=True)
 class RandomIoUCrop(Step):
-    """SSD's crop: draw a least overlap from `sampler_options`, and try crops until one has that IoU with a box.
+    """Take SSD's crop: draw a least overlap, and try random crops until one overlaps some box by that much.
 
-    An option of 1 or more keeps the whole image. Objects whose centres are outside the crop are dropped.
+    Overlap is the intersection over the union (IoU) of the crop and a box whose centre is inside it. Objects whose
+    centres are outside the crop are dropped. Samples need the field `boxes`, and an image with none is kept whole.
+
+    Args:
+        min_scale: The least share of the image's width, and of its height, that a crop has; above 0.
+        max_scale: The greatest such share, at most 1.
+        min_aspect_ratio: The least that a crop's width over its height may be, above 0.
+        max_aspect_ratio: The most that it may be.
+        sampler_options: The least overlaps to draw from. One of 1 or more keeps the whole image. None means
+            (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1).
+        trials: How many crops to try before drawing another overlap, from 1 to 10,000. After a hundred such rounds,
+            the whole image is kept.
+
+    >>> sample = {"image": np.zeros((100, 100, 3), np.uint8), "boxes": [[0, 0, 4, 4], [30, 30, 70, 70]]}
+    >>> step = pf.RandomIoUCrop(min_scale=0.5, max_scale=0.5, sampler_options=[0.5])
+    >>> cropped = pf.Pipeline(step, seed=0)(sample)
+    >>> cropped["image"].shape, len(cropped["boxes"])
+    ((50, 50, 3), 1)
     """
 
     min_scale: float = 0.3
@@ -159,46 +228,72 @@ class RandomIoUCrop(Step):
     needs = ("boxes",)
 
     def __post_init__(self) -> None:
-        low_and_high("min_scale and max_scale", (self.min_scale, probability("max_scale", self.max_scale)), above=0)
+        max_scale = probability("max_scale", self.max_scale)
+        low_and_high("min_scale and max_scale", (self.min_scale, max_scale), above=0)
         low_and_high("min_aspect_ratio and max_aspect_ratio", (self.min_aspect_ratio, self.max_aspect_ratio), above=0)
-        self._set(trials=whole("trials", self.trials, most=10_000))
+        self._set(trials=whole("trials", self.trials, most=_MOST_TRIALS))
         if self.sampler_options is not None:
             self._set(sampler_options=reals("sampler_options", self.sampler_options))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        if (boxes := images.targets().boxes) is None:
+        boxes = images.targets().boxes
+        if boxes is None:
             raise images.error("it chooses its crop by the field 'boxes', and there is none")
-        options = np.array(self.sampler_options or (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1))
+        options = np.array(self.sampler_options or _SSD_OVERLAPS)
         sizes = np.stack([images.width, images.height], axis=1)
-        windows, rows = np.hstack([np.zeros_like(sizes), sizes]), np.flatnonzero(boxes.counts)
+        windows = np.hstack([np.zeros_like(sizes), sizes])  # as x1, y1, x2, y2; whole images, until a crop is found
+
+        pending = np.flatnonzero(boxes.counts)  # the rows that still need a crop
         for _ in range(_MOST_ROUNDS):
-            numbers = rng.uniforms(1 + 4 * self.trials, rows=rows)
-            least = options[(numbers[:, 0] * len(options)).astype(np.int64)]
-            rows, numbers, least = rows[least < 1], numbers[least < 1, 1:].reshape(-1, self.trials, 4), least[least < 1]
-            if not len(rows):
+            draws = rng.uniforms(1 + _DRAWS_PER_TRIAL * self.trials, rows=pending)
+            least_overlaps = options[(draws[:, 0] * len(options)).astype(np.int64)]
+            is_cropped = least_overlaps < 1
+            pending = pending[is_cropped]
+            if not len(pending):
                 break
-            crops, overlaps = self._trials(numbers, sizes[rows, None], boxes.take(rows))
-            good = overlaps >= least.clip(0)[:, None]
-            found = good.any(axis=1)
-            windows[rows[found]] = crops[found, good[found].argmax(axis=1)]
-            rows = rows[~found]
+            trial_draws = draws[is_cropped, 1:].reshape(-1, self.trials, _DRAWS_PER_TRIAL)
+            crops, overlaps = self._try_crops(trial_draws, sizes[pending, None], boxes.take(pending))
+            is_good = overlaps >= least_overlaps[is_cropped, None].clip(0)
+            found = is_good.any(axis=1)
+            first_good = is_good[found].argmax(axis=1)
+            windows[pending[found]] = crops[found, first_good]
+            pending = pending[~found]
+
         left, top, right, bottom = windows.T
         return [Window(top, left, bottom - top, right - left, by_centres=True)]
 
-    def _trials(
-        self, numbers: NDArray[np.float64], sizes: NDArray[np.int64], boxes: Ragged
+    def _try_crops(
+        self, draws: NDArray[np.float64], sizes: NDArray[np.int64], boxes: Ragged
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """(rows, trials) crops, and each one's best IoU with a box that is centred in it; -1 if it is not allowed."""
-        sides = np.floor(sizes * (self.min_scale + (self.max_scale - self.min_scale) * numbers[..., :2]))
-        corners = np.floor((sizes - sides) * numbers[..., 2:])
+        """Turn (rows, trials, 4) uniform draws into crops of images whose (rows, 1, 2) widths and heights are `sizes`.
+
+        Returns the crops, as x1, y1, x2, y2, and each one's best IoU with one of its row's boxes. That is _NOT_ALLOWED
+        for a crop of the wrong shape, or with no box's centre in it.
+        """
+        scales = self.min_scale + (self.max_scale - self.min_scale) * draws[..., :2]
+        sides = np.floor(sizes * scales)
+        corners = np.floor((sizes - sides) * draws[..., 2:])
         crops = np.concatenate([corners, corners + sides], axis=2)
-        crop, box = crops[boxes.owners], boxes.values[:, None]
-        centres = (box[..., :2] + box[..., 2:]) / 2
-        centred = ((crop[..., :2] < centres) & (centres < crop[..., 2:])).all(axis=2)
-        shared = (
-            (np.minimum(crop[..., 2:], box[..., 2:]) - np.maximum(crop[..., :2], box[..., :2])).clip(0).prod(axis=2)
-        )
-        areas = sides.prod(axis=2)[boxes.owners] + (box[..., 2:] - box[..., :2]).prod(axis=2)
-        best = np.maximum.reduceat(np.where(centred, shared / (areas - shared), -1), boxes.starts[:-1])
+
+        crop_areas = sides.prod(axis=2)
+        overlaps = _overlaps(crops[boxes.owners], crop_areas[boxes.owners], boxes.values[:, None])
+        best_overlaps = np.maximum.reduceat(overlaps, boxes.starts[:-1])
         ratios = sides[..., 0] / sides[..., 1].clip(1)
-        return crops, np.where((self.min_aspect_ratio <= ratios) & (ratios <= self.max_aspect_ratio), best, -1)
+        has_allowed_shape = (self.min_aspect_ratio <= ratios) & (ratios <= self.max_aspect_ratio)
+        return crops, np.where(has_allowed_shape, best_overlaps, _NOT_ALLOWED)
+
+
+def _overlaps(crops: NDArray[np.float64], crop_areas: NDArray[np.float64], boxes: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the IoU of (n, 1, 4) boxes with their (n, trials, 4) crops, or _NOT_ALLOWED where a centre is outside."""
+    crop_starts = crops[..., :2]
+    crop_ends = crops[..., 2:]
+    box_starts = boxes[..., :2]
+    box_ends = boxes[..., 2:]
+    centres = (box_starts + box_ends) / 2
+    holds_centre = ((crop_starts < centres) & (centres < crop_ends)).all(axis=2)
+
+    shared_sides = np.minimum(crop_ends, box_ends) - np.maximum(crop_starts, box_starts)
+    intersections = shared_sides.clip(0).prod(axis=2)
+    box_areas = (box_ends - box_starts).prod(axis=2)
+    unions = crop_areas + box_areas - intersections
+    return np.where(holds_centre, intersections / unions, _NOT_ALLOWED)

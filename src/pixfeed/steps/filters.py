@@ -1,4 +1,4 @@
-"""Blur, sharpness, noise and erasing."""
+"""Steps that blur, sharpen, add noise or erase. They leave every pixel in its place, so targets stay as they are."""
 
 from __future__ import annotations
 
@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING
 
 from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Noise, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import Fill, Range, Size, fill_values, low_and_high, not_negative, probability
-from pixfeed.steps.resize import drawn_rectangles
+from pixfeed.steps.options import (
+    Fill,
+    Range,
+    Size,
+    bare_if_single,
+    fill_values,
+    low_and_high,
+    not_negative,
+    probability,
+)
+from pixfeed.steps.rectangles import draw_rectangles
 from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
 
 if TYPE_CHECKING:
@@ -21,44 +30,74 @@ _WIDEST_KERNEL = 1001
 
 @dataclass(frozen=True)
 class GaussianBlur(Step):
-    """Blur with an odd `kernel_size`, one number or (width, height), and a `sigma`, fixed or from (low, high)."""
+    """Blur the image with a Gaussian of random width. Its edges are reflected, at any image size.
+
+    Args:
+        kernel_size: The kernel's size in pixels, odd and at most 1,001: (width, height), or one number for a square.
+        sigma: The Gaussian's standard deviation in pixels, above 0: one number, or (low, high) to draw from.
+
+    >>> line = np.uint8([[0, 0, 100, 0, 0]])
+    >>> pf.Pipeline(pf.GaussianBlur(3, sigma=1))(line).ravel().tolist()
+    [0, 27, 45, 27, 0]
+    """
 
     kernel_size: Size
     sigma: Range = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        sides = [
-            whole("kernel_size", side, most=_WIDEST_KERNEL) for side in several("kernel_size", self.kernel_size, (1, 2))
-        ]
-        if not all(side % 2 for side in sides):
+        sides = several("kernel_size", self.kernel_size, (1, 2))
+        sides = tuple(whole("kernel_size", side, most=_WIDEST_KERNEL) for side in sides)
+        if any(side % 2 == 0 for side in sides):
             raise ValueError(f"kernel_size must be odd, not {self.kernel_size}")
+        self._set(kernel_size=(sides[0], sides[-1]))
         sigmas = reals("sigma", self.sigma, (1, 2))
-        self._set(kernel_size=(sides[0], sides[-1]), sigma=low_and_high("sigma", (sigmas[0], sigmas[-1]), above=0))
+        self._set(sigma=low_and_high("sigma", (sigmas[0], sigmas[-1]), above=0))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         width, height = several("kernel_size", self.kernel_size)
-        return [Filter(GAUSSIAN, rng.between(*reals("sigma", self.sigma)), height // 2, width // 2)]
+        sigma = rng.between(*reals("sigma", self.sigma))
+        return [Filter(GAUSSIAN, sigma, reach_y=height // 2, reach_x=width // 2)]
 
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(Step):
-    """With probability `p`, sharpen: a factor of 0 smooths, 1 changes nothing, and 2 doubles the detail."""
+    """Sharpen or smooth some of the images, by scaling their difference from a 3 x 3 blur.
+
+    Args:
+        sharpness_factor: The factor on that difference, 0 or more. 0 smooths, 1 changes nothing, and 2 doubles the
+            detail.
+        p: The probability that an image is changed, from 0 to 1.
+
+    >>> edge = np.tile(np.uint8([100, 100, 165, 165]), (3, 1))
+    >>> pf.Pipeline(pf.RandomAdjustSharpness(2, p=1))(edge)[1, :, 0].tolist()
+    [100, 85, 180, 165]
+    """
 
     sharpness_factor: float
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(sharpness_factor=not_negative("sharpness_factor", self.sharpness_factor), p=probability("p", self.p))
+        self._set(sharpness_factor=not_negative("sharpness_factor", self.sharpness_factor))
+        self._set(p=probability("p", self.p))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Filter(SHARPEN, self.sharpness_factor, 1, 1, rng.chance(self.p))]
+        return [Filter(SHARPEN, self.sharpness_factor, reach_y=1, reach_x=1, where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class GaussianNoise(Step):
-    """Add normal noise to every value. `mean` and `sigma` are shares of full brightness.
+    """Add normal noise to every value.
 
-    `clip` keeps floats between black and white, so it must be off after `Normalize`. Integers are always clipped.
+    Args:
+        mean: The noise's mean, as a share of full brightness.
+        sigma: Its standard deviation, as a share of full brightness, 0 or more.
+        clip: Whether floats are kept between black and white. It must be off after `Normalize`. Integers are always
+            clipped.
+
+    >>> grey = np.full((200, 200), 0.5, np.float32)
+    >>> noisy = pf.Pipeline(pf.GaussianNoise(sigma=0.1), seed=0)(grey)
+    >>> round(float(noisy.mean()), 2), round(float(noisy.std()), 2)
+    (0.5, 0.1)
     """
 
     mean: float = 0.0
@@ -66,19 +105,35 @@ class GaussianNoise(Step):
     clip: bool = True
 
     def __post_init__(self) -> None:
-        self._set(mean=real("mean", self.mean), sigma=not_negative("sigma", self.sigma), clip=flag("clip", self.clip))
+        self._set(mean=real("mean", self.mean))
+        self._set(sigma=not_negative("sigma", self.sigma))
+        self._set(clip=flag("clip", self.clip))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        white = images.full_brightness() if self.clip else LARGEST.get(images.dtype) or images.white or 1
-        return [Noise(self.mean * white, self.sigma * white, rng.uniforms(1)[:, 0], self.clip)]
+        # Only noise that is clipped must refuse normalised pixels, as full_brightness does.
+        white = images.full_brightness() if self.clip else (LARGEST.get(images.dtype) or images.white or 1)
+        key = rng.uniforms(1)[:, 0]
+        return [Noise(self.mean * white, self.sigma * white, key, self.clip)]
 
 
 @dataclass(frozen=True)
 class RandomErasing(Step):
-    """With probability `p`, fill a rectangle with a share of the area from `scale`, and height / width from `ratio`.
+    """Paint over a rectangle of random area, shape and place, in some of the images. Targets are left as they are.
 
-    `value` is one number, one per channel, or "random": standard normal noise, or on integers noise about mid-grey.
-    Targets are left as they are. `inplace` is accepted as in torchvision, and changes nothing.
+    After ten draws that do not fit the image, it erases nothing.
+
+    Args:
+        p: The probability that an image has a rectangle erased, from 0 to 1.
+        scale: (low, high) of the rectangle's area, as a share of the image's, from 0 to 1.
+        ratio: (low, high) of its height over its width, both above 0, drawn log-uniformly.
+        value: What to paint, in the pixels' own scale: one number, or one for each channel. "random" paints standard
+            normal noise, or on integers noise about mid-grey.
+        inplace: Accepted as in torchvision. It changes nothing.
+
+    >>> erase_a_quarter = pf.RandomErasing(p=1, scale=(0.25, 0.25), ratio=(1, 1))
+    >>> erased = pf.Pipeline(erase_a_quarter)(np.full((20, 20), 255, np.uint8))
+    >>> int((erased == 0).sum())
+    100
     """
 
     p: float = 0.5
@@ -88,17 +143,31 @@ class RandomErasing(Step):
     inplace: bool = False
 
     def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p), ratio=low_and_high("ratio", self.ratio, above=0))
-        self._set(scale=tuple(probability("scale", share) for share in low_and_high("scale", self.scale)))
-        values = (one_of("value", self.value, ("random",)),) if isinstance(self.value, str) else fill_values(self.value)
-        self._set(value=values if values[1:] else values[0])
+        self._set(p=probability("p", self.p))
+        self._set(ratio=low_and_high("ratio", self.ratio, above=0))
+        smallest, largest = low_and_high("scale", self.scale)
+        self._set(scale=(probability("scale", smallest), probability("scale", largest)))
+        if isinstance(self.value, str):
+            one_of("value", self.value, ("random",))
+        else:
+            self._set(value=bare_if_single(fill_values(self.value)))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        logs = -math.log(self.ratio[1]), -math.log(self.ratio[0])
-        height, width, found = drawn_rectangles(rng, images, self.scale, logs, 0, images.height - 1, images.width - 1)
-        top, left = rng.up_to(images.height - height), rng.up_to(images.width - width)
-        where, white = found & rng.chance(self.p), LARGEST.get(images.dtype)
-        if isinstance(self.value, str):
-            noise = Noise(white / 2 if white else 0, white / 4 if white else 1, rng.uniforms(1)[:, 0], False)
-            return [Erase(top, left, height, width, noise, where)]
-        return [Erase(top, left, height, width, fill_values(self.value), where)]
+        log_ratio = (-math.log(self.ratio[1]), -math.log(self.ratio[0]))  # turned round, to width over height
+        height, width, found = draw_rectangles(
+            rng, images, self.scale, log_ratio, min_side=0, max_height=images.height - 1, max_width=images.width - 1
+        )
+        top = rng.up_to(images.height - height)
+        left = rng.up_to(images.width - width)
+        where = found & rng.chance(self.p)
+        fill = _erasing_noise(rng, images) if isinstance(self.value, str) else fill_values(self.value)
+        return [Erase(top, left, height, width, fill, where)]
+
+
+def _erasing_noise(rng: Rng, images: Images) -> Noise:
+    """Return the noise that RandomErasing paints. Standard normal noise would be black on integers."""
+    key = rng.uniforms(1)[:, 0]
+    if images.dtype in LARGEST:
+        white = LARGEST[images.dtype]
+        return Noise(mean=white / 2, sigma=white / 4, key=key, clip=False)
+    return Noise(mean=0, sigma=1, key=key, clip=False)

@@ -1,4 +1,4 @@
-"""Steps that spread an image's values by its own statistics."""
+"""Steps that spread an image's values over the range from black to white, by the image's own statistics."""
 
 from __future__ import annotations
 
@@ -7,34 +7,62 @@ from typing import TYPE_CHECKING
 
 from pixfeed.plan.primitives import EqualizeTiles, Images, Levels, Primitive
 from pixfeed.steps.base import Sometimes, Step
-from pixfeed.steps.options import Range, Size, low_and_high, probability
+from pixfeed.steps.options import Range, Size, bare_if_single, low_and_high, probability
 from pixfeed.support.arguments import positive, reals, several, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
+_MOST_TILES = 256  # along one axis
+
 
 @dataclass(frozen=True)
 class RandomAutocontrast(Sometimes):
-    """With probability `p`, stretch each channel so that its darkest value is black and its lightest white."""
+    """Stretch each channel so that its darkest value is black and its lightest is white, in some of the images.
+
+    Args:
+        p: The probability that an image is stretched, from 0 to 1.
+
+    >>> pf.Pipeline(pf.RandomAutocontrast(p=1))(np.uint8([[100, 110, 151]])).ravel().tolist()
+    [0, 50, 255]
+    """
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Levels("stretch", rng.chance(self.p))]
+        return [Levels("stretch", where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class RandomEqualize(Sometimes):
-    """With probability `p`, flatten each channel's histogram of 256 levels."""
+    """Flatten each channel's histogram of 256 levels, in some of the images.
+
+    Args:
+        p: The probability that an image is equalised, from 0 to 1.
+
+    >>> dark = np.tile(np.uint8([10, 11, 12, 13]), (255, 1))
+    >>> pf.Pipeline(pf.RandomEqualize(p=1))(dark)[0, :, 0].tolist()
+    [0, 85, 170, 255]
+    """
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Levels("equalize", rng.chance(self.p))]
+        return [Levels("equalize", where=rng.chance(self.p))]
 
 
 @dataclass(frozen=True)
 class Clahe(Step):
-    """With probability `p`, OpenCV's contrast-limited adaptive equalisation of a grey image, or of Lab's lightness.
+    """Raise local contrast, with OpenCV's contrast-limited adaptive histogram equalisation.
 
-    `clip_limit` is one number or (low, high). `tile_grid_size` is the tiles across and down. The image must be uint8.
+    The image must be uint8. A grey one is equalised itself, and an RGB one in Lab's lightness.
+
+    Args:
+        clip_limit: The most that a bin of a tile's histogram may hold, as a multiple of the average bin, above 0. The
+            higher it is, the more the contrast may rise. It is one number, or (low, high) to draw from.
+        tile_grid_size: The number of tiles, from 1 to 256: (across, down), or one number for both.
+        p: The probability that an image is equalised, from 0 to 1.
+
+    >>> faint = np.tile(np.arange(100, 132, dtype=np.uint8), (32, 1))
+    >>> clear = pf.Pipeline(pf.Clahe(clip_limit=4, tile_grid_size=1))(faint)
+    >>> int(np.ptp(faint)), int(np.ptp(clear))
+    (31, 139)
     """
 
     clip_limit: Range = 4.0
@@ -42,15 +70,19 @@ class Clahe(Step):
     p: float = 1.0
 
     def __post_init__(self) -> None:
-        limits = tuple(positive("clip_limit", limit) for limit in reals("clip_limit", self.clip_limit, (1, 2)))
-        self._set(
-            clip_limit=low_and_high("clip_limit", limits) if limits[1:] else limits[0], p=probability("p", self.p)
-        )
-        tiles = tuple(
-            whole("tile_grid_size", count, most=256) for count in several("tile_grid_size", self.tile_grid_size, (1, 2))
-        )
-        self._set(tile_grid_size=tiles if tiles[1:] else tiles[0])
+        limits = reals("clip_limit", self.clip_limit, (1, 2))
+        for limit in limits:
+            positive("clip_limit", limit)
+        if len(limits) == 2:
+            low_and_high("clip_limit", limits)
+        self._set(clip_limit=bare_if_single(limits))
+        self._set(p=probability("p", self.p))
+        counts = several("tile_grid_size", self.tile_grid_size, (1, 2))
+        counts = tuple(whole("tile_grid_size", count, most=_MOST_TILES) for count in counts)
+        self._set(tile_grid_size=bare_if_single(counts))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        limits, tiles = reals("clip_limit", self.clip_limit), several("tile_grid_size", self.tile_grid_size)
-        return [EqualizeTiles(rng.between(limits[0], limits[-1]), tiles[-1], tiles[0], rng.chance(self.p))]
+        limits = reals("clip_limit", self.clip_limit)
+        counts = several("tile_grid_size", self.tile_grid_size)
+        clip_limit = rng.between(limits[0], limits[-1])
+        return [EqualizeTiles(clip_limit, rows=counts[-1], columns=counts[0], where=rng.chance(self.p))]

@@ -1,4 +1,8 @@
-"""Stacks of 3 x 3 matrices, from a value or an array for each parameter. They act on continuous (x, y, 1)."""
+"""Build the 3 x 3 matrices of warps, one for each row.
+
+A matrix moves a point (x, y, 1) of the image to its place in the result. Coordinates are continuous, so pixel i covers
+i to i + 1, and y points down. Every parameter is one value for all rows, or an array with one for each.
+"""
 
 from typing import Any, TypeAlias
 
@@ -7,43 +11,75 @@ from numpy.typing import NDArray
 
 Matrices: TypeAlias = NDArray[np.float64]
 Values: TypeAlias = float | NDArray[Any]
+Point: TypeAlias = tuple[Values, Values]  # x and y
+MatrixRow: TypeAlias = tuple[Values, Values, Values]
+
+ROUNDING_ERROR = 1e-12  # a sine, cosine or tangent that is this near to a whole number is meant to be that number
 
 
-def matrices(*elements: Values) -> Matrices:
-    """From the first six or eight elements, row by row."""
-    columns = np.broadcast_arrays(*elements, *(0, 0, 1)[len(elements) - 6 :])
-    return np.stack(columns, axis=-1, dtype=np.float64).reshape(*columns[0].shape, 3, 3)
+def _stack_matrices(top: MatrixRow, middle: MatrixRow, bottom: MatrixRow = (0, 0, 1)) -> Matrices:
+    """Return the matrices that have these elements."""
+    elements = np.broadcast_arrays(*top, *middle, *bottom)
+    return np.stack(elements, axis=-1, dtype=np.float64).reshape(*elements[0].shape, 3, 3)
 
 
-def _exact(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Quarter turns must be exact, or their ties would fall at random."""
-    return np.where(abs(values - np.rint(values)) < 1e-12, np.rint(values), values)
+def _snap_to_whole(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Remove rounding error from values that should be whole, or the ties of a quarter turn would fall at random."""
+    nearest = np.rint(values)
+    return np.where(abs(values - nearest) < ROUNDING_ERROR, nearest, values)
 
 
 def about(
-    origin: tuple[Values, Values],
-    destination: tuple[Values, Values],
+    origin: Point,
+    destination: Point,
     clockwise: Values = 0,
     scale: Values = 1,
     shear: tuple[Values, Values] = (0, 0),
 ) -> Matrices:
-    """Shear along x and then y, scale and turn about `origin`, and put that point at `destination`. In degrees."""
-    cos, sin = _exact(np.cos(np.radians(clockwise))) * scale, _exact(np.sin(np.radians(clockwise))) * scale
-    slant_x, slant_y = _exact(np.tan(np.radians(shear[0]))), _exact(np.tan(np.radians(shear[1])))
-    a, c = cos + sin * slant_y, sin - cos * slant_y
-    b, d = -a * slant_x - sin, -c * slant_x + cos
-    (x, y), (to_x, to_y) = origin, destination
-    return matrices(a, b, to_x - a * x - b * y, c, d, to_y - c * x - d * y)
+    """Return affine matrices that shear, scale and turn about `origin`, and then put that point at `destination`.
+
+    `shear` is along x and then along y. It and `clockwise` are in degrees.
+    """
+    angle = np.radians(clockwise)
+    cos = _snap_to_whole(np.cos(angle)) * scale
+    sin = _snap_to_whole(np.sin(angle)) * scale
+    slant_x = _snap_to_whole(np.tan(np.radians(shear[0])))
+    slant_y = _snap_to_whole(np.tan(np.radians(shear[1])))
+
+    # The product of the turn, the shear along y and the shear along x.
+    x_per_x = cos + sin * slant_y
+    y_per_x = sin - cos * slant_y
+    x_per_y = -x_per_x * slant_x - sin
+    y_per_y = -y_per_x * slant_x + cos
+
+    from_x, from_y = origin
+    to_x, to_y = destination
+    shift_x = to_x - x_per_x * from_x - x_per_y * from_y
+    shift_y = to_y - y_per_x * from_x - y_per_y * from_y
+    return _stack_matrices((x_per_x, x_per_y, shift_x), (y_per_x, y_per_y, shift_y))
 
 
 def onto_corners(width: Values, height: Values, x: NDArray[np.float64], y: NDArray[np.float64]) -> Matrices:
-    """Send a rectangle's corners, clockwise from (0, 0), to the (4, rows) points. Those must make a convex shape."""
-    across, down, skew = (
-        (x[1] - x[2], y[1] - y[2]),
-        (x[3] - x[2], y[3] - y[2]),
-        (x[0] - x[1] + x[2] - x[3], y[0] - y[1] + y[2] - y[3]),
-    )
-    area = across[0] * down[1] - across[1] * down[0]
-    g, h = (skew[0] * down[1] - skew[1] * down[0]) / area, (across[0] * skew[1] - across[1] * skew[0]) / area
-    rows = [((p[1] * (1 + g) - p[0]) / width, (p[3] * (1 + h) - p[0]) / height, p[0]) for p in (x, y)]
-    return matrices(*rows[0], *rows[1], g / width, h / height)
+    """Return perspective matrices that send the corners of a `width` by `height` rectangle to four points.
+
+    `x` and `y` are (4, rows), for the corners clockwise from (0, 0). The points must make a convex shape.
+    """
+    # The two sides that meet at the bottom right, and how far the shape is from a parallelogram.
+    right_x = x[1] - x[2]
+    right_y = y[1] - y[2]
+    bottom_x = x[3] - x[2]
+    bottom_y = y[3] - y[2]
+    skew_x = x[0] - x[1] + x[2] - x[3]
+    skew_y = y[0] - y[1] + y[2] - y[3]
+
+    # A point is divided by its depth, which is 1 at (0, 0). By Cramer's rule, it grows this much along each side.
+    determinant = right_x * bottom_y - right_y * bottom_x
+    depth_across = (skew_x * bottom_y - skew_y * bottom_x) / determinant
+    depth_down = (right_x * skew_y - right_y * skew_x) / determinant
+
+    def matrix_row(corners: NDArray[np.float64]) -> MatrixRow:
+        per_x = (corners[1] * (1 + depth_across) - corners[0]) / width
+        per_y = (corners[3] * (1 + depth_down) - corners[0]) / height
+        return per_x, per_y, corners[0]
+
+    return _stack_matrices(matrix_row(x), matrix_row(y), (depth_across / width, depth_down / height, 1))

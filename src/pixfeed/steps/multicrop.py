@@ -1,8 +1,4 @@
-"""Several crops of one image. It is decoded once, and later steps draw for each crop separately.
-
-A batch is (B * n, C, H, W), with each sample's other fields repeated n times; or, with `flatten=False`,
-(B, n, C, H, W). A Pipeline gives (n, H, W, C).
-"""
+"""Steps that make several crops of one image. It is decoded once, and later steps draw for each crop separately."""
 
 from __future__ import annotations
 
@@ -10,10 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Flip, Images, Primitive, Repeat, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.crop import centred, refuse_small
+from pixfeed.steps.crop import centre_offset, refuse_small_images
 from pixfeed.steps.options import Size, four_sides, height_and_width
 from pixfeed.support.arguments import flag, whole
 
@@ -24,14 +21,31 @@ _MOST_CROPS = 4096
 
 
 class _MultiCrop(Step):
-    multiplies = reshapes = True
+    """A step that makes several images of each one, and so cannot apply to only some of a batch."""
+
+    multiplies = True
+    reshapes = True
 
 
 @dataclass(frozen=True)
 class NRandomCrop(_MultiCrop):
-    """`n` independent, uniformly placed crops, after `padding` with zeros.
+    """Make several crops of each image, at independent and uniformly drawn places.
 
-    With `pad_if_needed`, an axis that is still short by d pixels gets half of d, rounded up, on each side.
+    The image is decoded once, and later steps draw for each crop separately. A Pipeline gives (n, H, W, C).
+
+    Args:
+        size: Each crop's size in pixels: (height, width), or one number for a square.
+        n: The number of crops, from 1 to 4,096.
+        padding: The pixels of zeros to add first, 0 or more: one number for every side, (left and right, top and
+            bottom), or (left, top, right, bottom).
+        pad_if_needed: Whether an axis that is still short by d pixels gets half of d, rounded up, on each side.
+            Without it, such an image is an error.
+        flatten: Whether a batch is (B * n, C, H, W), with each sample's other fields repeated n times. Otherwise it is
+            (B, n, C, H, W).
+
+    >>> image = np.zeros((32, 32, 3), np.uint8)
+    >>> pf.Pipeline(pf.NRandomCrop(24, n=4))(image).shape
+    (4, 24, 24, 3)
     """
 
     size: Size
@@ -41,60 +55,101 @@ class NRandomCrop(_MultiCrop):
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), n=whole("n", self.n, most=_MOST_CROPS))
-        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed), flatten=flag("flatten", self.flatten))
-        self._set(padding=sides if any(sides := four_sides(self.padding)) else 0)
+        self._set(size=height_and_width(self.size))
+        self._set(n=whole("n", self.n, most=_MOST_CROPS))
+        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed))
+        self._set(flatten=flag("flatten", self.flatten))
+        sides = four_sides(self.padding)
+        self._set(padding=sides if any(sides) else 0)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        (height, width), (left, top, right, bottom) = height_and_width(self.size), four_sides(self.padding)
-        spare_y, spare_x = images.height + (top + bottom - height), images.width + (left + right - width)
+        height, width = height_and_width(self.size)
+        pad_left, pad_top, pad_right, pad_bottom = four_sides(self.padding)
+        excess_y = images.height + (pad_top + pad_bottom - height)
+        excess_x = images.width + (pad_left + pad_right - width)
         if not self.pad_if_needed:
-            refuse_small(images, spare_y, spare_x, height, width, bool(self.padding), "or set pad_if_needed=True")
-        corners = []
-        for spare, before in ((spare_y[:, None], top), (spare_x[:, None], left)):
-            extra = np.maximum((1 - spare) // 2, 0)
-            corners.append((rng.uniforms(self.n) * (spare + 2 * extra + 1)).astype(np.int64) - (extra + before))
+            refuse_small_images(images, excess_y, excess_x, height, width, is_padded=bool(self.padding))
+
+        tops = self._draw_starts(rng, excess_y[:, None], pad_top)
+        lefts = self._draw_starts(rng, excess_x[:, None], pad_left)
         border = "constant" if self.padding or self.pad_if_needed else None
-        return [Repeat(self.n, self.flatten), Window(corners[0].ravel(), corners[1].ravel(), height, width, border)]
+        return [Repeat(self.n, self.flatten), Window(tops, lefts, height, width, border)]
+
+    def _draw_starts(self, rng: Rng, excess: NDArray[np.int64], padding_before: int) -> NDArray[np.int64]:
+        """Draw where every crop starts along one axis, from the (rows, 1) pixels by which the images are longer."""
+        extra_padding = np.maximum((1 - excess) // 2, 0)  # half of any shortfall, rounded up
+        places = excess + 2 * extra_padding + 1
+        starts: NDArray[np.int64] = (rng.uniforms(self.n) * places).astype(np.int64) - (extra_padding + padding_before)
+        return starts.ravel()
 
 
-def _five_windows(images: Images, size: Size, times: int) -> Window:
+def _corners_and_centre(images: Images, size: Size, repeats: int) -> Window:
+    """Return the four corner crops and the centre crop of each image, `repeats` times over."""
     height, width = height_and_width(size)
-    spare_y, spare_x = images.height - height, images.width - width
-    refuse_small(images, spare_y, spare_x, height, width, False, "or Pad")
-    zero = np.zeros_like(spare_y)
-    tops = np.stack([zero, zero, spare_y, spare_y, centred(spare_y)] * times, axis=1)
-    lefts = np.stack([zero, spare_x, zero, spare_x, centred(spare_x)] * times, axis=1)
+    excess_y = images.height - height
+    excess_x = images.width - width
+    refuse_small_images(images, excess_y, excess_x, height, width, is_padded=False, remedy="or Pad")
+    zero = np.zeros_like(excess_y)
+    tops = np.stack([zero, zero, excess_y, excess_y, centre_offset(excess_y)] * repeats, axis=1)
+    lefts = np.stack([zero, excess_x, zero, excess_x, centre_offset(excess_x)] * repeats, axis=1)
     return Window(tops.ravel(), lefts.ravel(), height, width)
 
 
 @dataclass(frozen=True)
 class FiveCrop(_MultiCrop):
-    """The top left, top right, bottom left, bottom right and centre crops."""
+    """Make five crops of each image: top left, top right, bottom left, bottom right and centre.
+
+    The image is decoded once, and later steps draw for each crop separately. A Pipeline gives (5, H, W, C).
+
+    Args:
+        size: Each crop's size in pixels: (height, width), or one number for a square. A smaller image is an error.
+        flatten: Whether a batch is (B * 5, C, H, W), with each sample's other fields repeated five times. Otherwise it
+            is (B, 5, C, H, W).
+
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+    >>> pf.Pipeline(pf.FiveCrop(1))(image).ravel().tolist()
+    [1, 3, 7, 9, 5]
+    """
 
     size: Size
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), flatten=flag("flatten", self.flatten))
+        self._set(size=height_and_width(self.size))
+        self._set(flatten=flag("flatten", self.flatten))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Repeat(5, self.flatten), _five_windows(images, self.size, 1)]
+        return [Repeat(5, self.flatten), _corners_and_centre(images, self.size, repeats=1)]
 
 
 @dataclass(frozen=True)
 class TenCrop(_MultiCrop):
-    """FiveCrop's crops, and then those of the image flipped left to right, or top to bottom with `vertical_flip`."""
+    """Make `FiveCrop`'s crops of each image, and then the same five of the flipped image.
+
+    The image is decoded once, and later steps draw for each crop separately. A Pipeline gives (10, H, W, C).
+
+    Args:
+        size: Each crop's size in pixels: (height, width), or one number for a square. A smaller image is an error.
+        vertical_flip: Whether the flip swaps top and bottom. Otherwise it swaps left and right.
+        flatten: Whether a batch is (B * 10, C, H, W), with each sample's other fields repeated ten times. Otherwise it
+            is (B, 10, C, H, W).
+
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+    >>> pf.Pipeline(pf.TenCrop(1))(image).ravel().tolist()
+    [1, 3, 7, 9, 5, 3, 1, 9, 7, 5]
+    """
 
     size: Size
     vertical_flip: bool = False
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), flatten=flag("flatten", self.flatten))
+        self._set(size=height_and_width(self.size))
+        self._set(flatten=flag("flatten", self.flatten))
         self._set(vertical_flip=flag("vertical_flip", self.vertical_flip))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        flipped = np.arange(10 * len(images.height)) % 10 >= 5
-        flip = Flip(vertical=flipped) if self.vertical_flip else Flip(horizontal=flipped)
-        return [Repeat(10, self.flatten), flip, _five_windows(images, self.size, 2)]
+        crop_numbers = np.arange(10 * len(images.height)) % 10
+        is_flipped = crop_numbers >= 5
+        flip = Flip(vertical=is_flipped) if self.vertical_flip else Flip(horizontal=is_flipped)
+        return [Repeat(10, self.flatten), flip, _corners_and_centre(images, self.size, repeats=2)]

@@ -1,4 +1,8 @@
-"""RandAugment, TrivialAugmentWide and AutoAugment. Every row draws its own operations; targets follow the warps."""
+"""The augmentation policies: RandAugment, TrivialAugmentWide and AutoAugment.
+
+Each works in rounds. In a round every row draws one operation of its own, such as a shear or a change of contrast. So a
+round returns a primitive for every family of operations, and each primitive leaves alone the rows that drew another.
+"""
 
 from __future__ import annotations
 
@@ -11,89 +15,153 @@ from numpy.typing import NDArray
 from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
-from pixfeed.steps.matrices import about
-from pixfeed.steps.options import Fill, check_fill, check_filter, fill_values
-from pixfeed.steps.policy_tables import POLICIES
+from pixfeed.steps.matrices import Matrices, about
+from pixfeed.steps.options import Fill, check_fill, fill_values, interpolation_name
+from pixfeed.steps.policy_tables import HIGHEST_MAGNITUDE, POLICIES
 from pixfeed.support.arguments import one_of, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
-_OPERATIONS = (*ADJUSTMENTS, "sharpness", "autocontrast", "equalize", "identity", *_WARPS)
+# The colour adjustments come first, so that they have the numbers by which `adjust` knows them.
+_OPERATIONS = (
+    *ADJUSTMENTS,
+    "sharpness",
+    "autocontrast",
+    "equalize",
+    "identity",
+    "shear_x",
+    "shear_y",
+    "translate_x",
+    "translate_y",
+    "rotate",
+)
 _NUMBER = {name: number for number, name in enumerate(_OPERATIONS)}
-_DRAWN = np.array([number for name, number in _NUMBER.items() if name not in ("hue", "invert")])
-_TABLES = {
-    name: np.array(
-        [
-            [
-                (_NUMBER[kind], int(tenths), int(size))
-                for kind, tenths, size in (half.split(":") for half in pair.split("+"))
-            ]
-            for pair in text.split()
-        ]
-    )
-    for name, text in POLICIES.items()
-}
+# The fourteen that RandAugment and TrivialAugmentWide draw from.
+_RANDOM_OPERATIONS = np.array([_NUMBER[name] for name in _OPERATIONS if name not in ("hue", "invert")])
+
+_MOST_ROUNDS = 100
+_NUDGE = 1 + 1e-9  # so that a shift which should be whole does not lose a pixel to rounding error
+
+
+def _policy_table(policy: str) -> NDArray[np.int64]:
+    """Return one of AutoAugment's policies as a (25, 2, 3) array, with numbers for the operations' names."""
+    table = []
+    for sub_policy in POLICIES[policy]:
+        table.append([(_NUMBER[name], tenths, magnitude) for name, tenths, magnitude in sub_policy])
+    return np.array(table)
+
+
+_POLICY_TABLES = {policy: _policy_table(policy) for policy in POLICIES}
 
 
 @dataclass(frozen=True)
-class _Space:
-    """Each kind of operation at full strength."""
+class _Limits:
+    """How far each family of operations goes at full strength."""
 
-    shear: float
+    shear: float  # as a slope
     shift: float  # below 1, a share of the side; otherwise pixels
     degrees: float
-    factor: float
-    lost_bits: int
+    factor: float  # how far from 1 the factor on brightness, contrast, saturation or sharpness is
+    lost_bits: int  # of eight, by posterizing
 
 
-_USUAL, _WIDE = _Space(0.3, 150 / 331, 30, 0.9, 4), _Space(0.99, 32, 135, 0.99, 6)
+_USUAL_LIMITS = _Limits(shear=0.3, shift=150 / 331, degrees=30, factor=0.9, lost_bits=4)
+_WIDE_LIMITS = _Limits(shear=0.99, shift=32, degrees=135, factor=0.99, lost_bits=6)
+
+
+def _draw_operations(rng: Rng) -> NDArray[np.int64]:
+    """Draw one of the fourteen operations for each row."""
+    return _RANDOM_OPERATIONS[rng.up_to(len(_RANDOM_OPERATIONS) - 1)]
+
+
+def _warp_matrices(
+    images: Images, limits: _Limits, operations: NDArray[np.int64], signed_strength: NDArray[np.float64]
+) -> Matrices:
+    """Return each row's shear, shift or turn, or the identity if its operation is none of those."""
+
+    def only_for(name: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Keep the values of the rows that drew this operation, and make the others 0."""
+        kept: NDArray[np.float64] = (operations == _NUMBER[name]) * values
+        return kept
+
+    slope = signed_strength * limits.shear
+    shear_x = np.degrees(np.arctan(only_for("shear_x", slope)))
+    shear_y = np.degrees(np.arctan(only_for("shear_y", slope)))
+
+    shift = signed_strength * limits.shift
+    is_share = limits.shift < 1
+    shift_x = np.trunc(only_for("translate_x", shift * images.width if is_share else shift) * _NUDGE)
+    shift_y = np.trunc(only_for("translate_y", shift * images.height if is_share else shift) * _NUDGE)
+
+    # As in torchvision, a turn is about the middle, and a shear is about the top left corner.
+    x = only_for("rotate", images.width / 2)
+    y = only_for("rotate", images.height / 2)
+    clockwise = only_for("rotate", -signed_strength * limits.degrees)
+    return about((x, y), (x + shift_x, y + shift_y), clockwise, shear=(shear_x, shear_y))
 
 
 class _Policy(Step):
+    """What the policies share: the arguments for their warps, and the making of one round."""
+
     interpolation: str
     fill: Fill | None
 
-    def _check(self) -> None:
-        self._set(interpolation=check_filter(self.interpolation, False)["interpolation"])
-        self._set(fill=self.fill and check_fill(self.fill)["fill"])
+    def _check_warp_arguments(self) -> None:
+        self._set(interpolation=interpolation_name(self.interpolation))
+        if self.fill:
+            self._set(**check_fill(self.fill))
 
-    def _apply(
-        self, rng: Rng, images: Images, space: _Space, which: NDArray[np.int64], strength: Any
+    def _draw_round(
+        self,
+        rng: Rng,
+        images: Images,
+        limits: _Limits,
+        operations: NDArray[np.int64],
+        strength: float | NDArray[np.float64],
     ) -> list[Primitive]:
-        """One operation for each row, at a strength from 0 to 1."""
-        signed, height, width = np.where(rng.chance(0.5), -strength, strength), images.height, images.width
+        """Return the primitives that apply each row's operation, at a strength from 0 to 1, in a random direction."""
+        signed_strength = np.where(rng.chance(0.5), -strength, strength)
+        matrix = _warp_matrices(images, limits, operations, signed_strength)
 
-        def only(name: str, values: Any = 1) -> Any:
-            return (which == _NUMBER[name]) * values
+        factor = 1 + signed_strength * limits.factor
+        threshold = images.full_brightness() * (1 - strength)
+        bits = np.rint(8 - strength * limits.lost_bits)
+        amount = np.where(operations == _NUMBER["solarize"], threshold, factor)
+        amount = np.where(operations == _NUMBER["posterize"], bits, amount)
+        is_adjustment = operations < len(ADJUSTMENTS)
+        adjustments = operations % len(ADJUSTMENTS)  # the other rows need some valid number too
 
-        slants = tuple(np.degrees(np.arctan(only(name, signed * space.shear))) for name in _WARPS[:2])
-        shift_x, shift_y = (
-            np.trunc(only(name, signed * space.shift * (side if space.shift < 1 else 1)) * (1 + 1e-9))
-            for name, side in zip(_WARPS[2:4], (width, height), strict=True)
-        )
-        x, y = only("rotate", width / 2), only("rotate", height / 2)  # shears are about the corner
-        matrix = about((x, y), (x + shift_x, y + shift_y), only("rotate", -signed * space.degrees), 1, slants)
-        factor = 1 + signed * space.factor
-        amount = np.where(only("solarize"), images.full_brightness() * (1 - strength), factor)
-        amount = np.where(only("posterize"), np.rint(8 - strength * space.lost_bits), amount)
+        fill = fill_values(self.fill or 0)
         return [
-            Warp(matrix, height, width, self.interpolation, False, fill_values(self.fill or 0)),
-            adjust(images, which % len(ADJUSTMENTS), amount, which < len(ADJUSTMENTS)),
-            Filter(SHARPEN, factor, 1, 1, which == _NUMBER["sharpness"]),
-            Levels("stretch", which == _NUMBER["autocontrast"]),
-            Levels("equalize", which == _NUMBER["equalize"]),
+            Warp(matrix, images.height, images.width, self.interpolation, antialias=False, fill=fill),
+            adjust(images, adjustments, amount, where=is_adjustment),
+            Filter(SHARPEN, factor, reach_y=1, reach_x=1, where=operations == _NUMBER["sharpness"]),
+            Levels("stretch", where=operations == _NUMBER["autocontrast"]),
+            Levels("equalize", where=operations == _NUMBER["equalize"]),
         ]
-
-
-def _any_operation(rng: Rng) -> NDArray[np.int64]:
-    return _DRAWN[rng.up_to(len(_DRAWN) - 1)]
 
 
 @dataclass(frozen=True)
 class RandAugment(_Policy):
-    """Apply `num_ops` of fourteen operations, each at `magnitude` out of `num_magnitude_bins - 1`."""
+    """Apply a few randomly chosen operations to each image, all at one magnitude.
+
+    There are fourteen: a shear or a shift along either axis, a turn, brightness, contrast, saturation, sharpness,
+    solarizing, posterizing, autocontrast, equalising, and doing nothing. Targets follow the warps.
+
+    Args:
+        num_ops: How many operations to apply in turn, from 0 to 100.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`. At the top, a turn is 30 degrees.
+        num_magnitude_bins: The number of strengths on that scale, 2 or more.
+        interpolation: That of the warps: "nearest", "bilinear" or "bicubic".
+        fill: The value of what a warp leaves bare, in the pixels' own scale: one number, or one for each channel.
+            None means 0.
+
+    >>> image = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    >>> augmented = pf.Pipeline(pf.RandAugment(num_ops=2, magnitude=15), seed=0)(image)
+    >>> augmented.shape, np.array_equal(augmented, image)
+    ((8, 8, 3), False)
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -102,48 +170,86 @@ class RandAugment(_Policy):
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check()
-        whole("num_ops", self.num_ops, 0, 100)
-        whole("magnitude", self.magnitude, 0, whole("num_magnitude_bins", self.num_magnitude_bins, 2) - 1)
+        self._check_warp_arguments()
+        whole("num_ops", self.num_ops, least=0, most=_MOST_ROUNDS)
+        bins = whole("num_magnitude_bins", self.num_magnitude_bins, least=2)
+        whole("magnitude", self.magnitude, least=0, most=bins - 1)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         strength = self.magnitude / (self.num_magnitude_bins - 1)
-        rounds = [self._apply(rng, images, _USUAL, _any_operation(rng), strength) for _ in range(self.num_ops)]
-        return [primitive for primitives in rounds for primitive in primitives]
+        primitives = []
+        for _ in range(self.num_ops):
+            operations = _draw_operations(rng)
+            primitives += self._draw_round(rng, images, _USUAL_LIMITS, operations, strength)
+        return primitives
 
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(_Policy):
-    """Apply one of fourteen operations, at one of `num_magnitude_bins` strengths from none to very strong."""
+    """Apply one of `RandAugment`'s fourteen operations to each image, at a random strength from none to very strong.
+
+    At the strongest, a turn is 135 degrees and a shift is 32 pixels. Targets follow the warps.
+
+    Args:
+        num_magnitude_bins: The number of evenly spaced strengths to draw from, 2 or more.
+        interpolation: That of the warps: "nearest", "bilinear" or "bicubic".
+        fill: The value of what a warp leaves bare, in the pixels' own scale: one number, or one for each channel.
+            None means 0.
+
+    >>> image = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    >>> augmented = pf.Pipeline(pf.TrivialAugmentWide(), seed=0)(image)
+    >>> augmented.shape, np.array_equal(augmented, image)
+    ((8, 8, 3), False)
+    """
 
     num_magnitude_bins: int = 31
     interpolation: str = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check()
-        whole("num_magnitude_bins", self.num_magnitude_bins, 2)
+        self._check_warp_arguments()
+        whole("num_magnitude_bins", self.num_magnitude_bins, least=2)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        highest = self.num_magnitude_bins - 1
-        return self._apply(rng, images, _WIDE, _any_operation(rng), rng.up_to(highest) / highest)
+        highest_magnitude = self.num_magnitude_bins - 1
+        operations = _draw_operations(rng)
+        strength = rng.up_to(highest_magnitude) / highest_magnitude
+        return self._draw_round(rng, images, _WIDE_LIMITS, operations, strength)
 
 
 @dataclass(frozen=True)
 class AutoAugment(_Policy):
-    """Apply one of the 25 pairs of operations that were learnt for "imagenet", "cifar10" or "svhn"."""
+    """Apply to each image one of the 25 pairs of operations that were learnt for a data set.
+
+    Each operation of a pair has its own probability and magnitude. Targets follow the warps.
+
+    Args:
+        policy: The data set: "imagenet", "cifar10" or "svhn", or torchvision's constant for one of those.
+        interpolation: That of the warps: "nearest", "bilinear" or "bicubic".
+        fill: The value of what a warp leaves bare, in the pixels' own scale: one number, or one for each channel.
+            None means 0.
+
+    >>> image = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    >>> augmented = pf.Pipeline(pf.AutoAugment("imagenet"), seed=0)(image)
+    >>> augmented.shape, np.array_equal(augmented, image)
+    ((8, 8, 3), False)
+    """
 
     policy: Any = "imagenet"
     interpolation: str = "nearest"
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check()
-        self._set(policy=one_of("policy", str(getattr(self.policy, "value", self.policy)).lower(), POLICIES))
+        self._check_warp_arguments()
+        name = str(getattr(self.policy, "value", self.policy)).lower()
+        self._set(policy=one_of("policy", name, POLICIES))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        table, primitives = _TABLES[self.policy], []
-        for which, tenths, magnitude in table[rng.up_to(len(table) - 1)].transpose(1, 2, 0):
-            which = np.where(rng.between(0, 10) < tenths, which, _NUMBER["identity"])
-            primitives += self._apply(rng, images, _USUAL, which, magnitude / 9)
+        table = _POLICY_TABLES[self.policy]
+        sub_policies = table[rng.up_to(len(table) - 1)]  # (rows, 2, 3)
+        primitives = []
+        for operations, tenths, magnitudes in sub_policies.transpose(1, 2, 0):
+            is_applied = rng.between(0, 10) < tenths
+            operations = np.where(is_applied, operations, _NUMBER["identity"])
+            primitives += self._draw_round(rng, images, _USUAL_LIMITS, operations, magnitudes / HIGHEST_MAGNITUDE)
         return primitives

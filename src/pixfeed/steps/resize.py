@@ -1,4 +1,4 @@
-"""Steps that resample."""
+"""Steps that resample the image to another size."""
 
 from __future__ import annotations
 
@@ -8,43 +8,35 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Size, check_filter, height_and_width
+from pixfeed.steps.rectangles import draw_rectangles
 from pixfeed.support.arguments import reals, several, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_ATTEMPTS = 10
-
-
-def drawn_rectangles(
-    rng: Rng,
-    images: Images,
-    scale: Sequence[float],
-    log_ratio: tuple[float, float],
-    least: int,
-    most_height: NDArray[np.int64],
-    most_width: NDArray[np.int64],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
-    """The first of ten heights and widths that fits, and whether any does. `log_ratio` is of width / height."""
-    area = rng.uniforms(_ATTEMPTS, scale[0], scale[1]) * (images.height * images.width)[:, None]
-    ratio = np.exp(rng.uniforms(_ATTEMPTS, *log_ratio))
-    heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
-    fits = (np.minimum(heights, widths) >= least) & (heights <= most_height[:, None]) & (widths <= most_width[:, None])
-    first = np.arange(len(fits)), fits.argmax(axis=1)
-    found = fits[first]
-    return (heights[first] * found).astype(np.int64), (widths[first] * found).astype(np.int64), found
-
 
 @dataclass(frozen=True)
 class Resize(Step):
-    """Resize to (height, width), or the short side to one number, with the long side rounded down.
+    """Resize the image to a given size, or in proportion.
 
-    `max_size` caps the long side; with `size=None` it sets it. `interpolation` is "nearest", "bilinear" or "bicubic".
+    Args:
+        size: The new (height, width) in pixels; or one number for the short side, with the long side in proportion
+            and rounded down; or None, for `max_size` to set the long side.
+        interpolation: "nearest", "bilinear" or "bicubic", or Pillow's or torchvision's constant for one of those.
+        max_size: The most pixels that the long side may have. An image that would pass it shrinks further, in
+            proportion. It needs `size` to be None, or one number that is smaller.
+        antialias: Whether the filter widens when the image shrinks, as Pillow's does. False gives PyTorch's and
+            OpenCV's filters.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.Resize(150))(image).shape
+    (150, 200, 3)
+    >>> pf.Pipeline(pf.Resize(None, max_size=100))(image).shape
+    (75, 100, 3)
     """
 
     size: Size | None
@@ -54,32 +46,53 @@ class Resize(Step):
 
     def __post_init__(self) -> None:
         self._set(**check_filter(self.interpolation, self.antialias))
-        if self.size is not None:
-            sides = height_and_width(self.size)
-            self._set(size=sides if len(several("size", self.size)) == 2 else sides[0])
-        if self.max_size is not None or self.size is None:
-            if isinstance(self.size, tuple):
+        if self.size is None:
+            self._set(max_size=whole("max_size", self.max_size))
+            return
+        sides = height_and_width(self.size)
+        gives_both_sides = len(several("size", self.size)) == 2
+        self._set(size=sides if gives_both_sides else sides[0])
+        if self.max_size is not None:
+            if gives_both_sides:
                 raise ValueError(f"max_size needs size to be one number or None, not {self.size}")
-            self._set(max_size=whole("max_size", self.max_size, self.size + 1 if isinstance(self.size, int) else 1))
+            self._set(max_size=whole("max_size", self.max_size, least=sides[0] + 1))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if isinstance(self.size, Sequence):
             return [Rescale(self.size[0], self.size[1], self.interpolation, self.antialias)]
-        short, long = np.minimum(images.height, images.width), np.maximum(images.height, images.width)
+
+        short = np.minimum(images.height, images.width)
+        long = np.maximum(images.height, images.width)
         if self.size is not None:
-            short, long = np.full_like(short, self.size), self.size * long // short
+            long = self.size * long // short
+            short = np.full_like(short, self.size)
         if self.max_size is not None:
-            capped = np.minimum(long, self.max_size) if self.size is not None else np.full_like(long, self.max_size)
-            short, long = np.maximum(capped * short // long, 1), capped
-        tall = images.width <= images.height
-        return [Rescale(np.where(tall, long, short), np.where(tall, short, long), self.interpolation, self.antialias)]
+            new_long = np.full_like(long, self.max_size) if self.size is None else np.minimum(long, self.max_size)
+            short = np.maximum(new_long * short // long, 1)
+            long = new_long
+
+        is_tall = images.width <= images.height
+        height = np.where(is_tall, long, short)
+        width = np.where(is_tall, short, long)
+        return [Rescale(height, width, self.interpolation, self.antialias)]
 
 
 @dataclass(frozen=True)
 class RandomResizedCrop(Step):
-    """Crop a share of the area drawn from `scale`, with width / height drawn log-uniformly from `ratio`; then resize.
+    """Crop a rectangle of random area, shape and place, and resize it.
 
-    After ten draws that do not fit, it takes the largest centre crop whose ratio is allowed.
+    After ten draws that do not fit the image, it takes the largest centre crop whose shape is allowed.
+
+    Args:
+        size: The result's size in pixels: (height, width), or one number for a square.
+        scale: (low, high) of the crop's area, as a share of the image's, drawn uniformly. Low may be 0.
+        ratio: (low, high) of the crop's width over its height, both above 0, drawn log-uniformly.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        antialias: Whether the filter widens when the crop shrinks, as for `Resize`.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.RandomResizedCrop(224, scale=(0.5, 1)))(image).shape
+    (224, 224, 3)
     """
 
     size: Size
@@ -89,26 +102,31 @@ class RandomResizedCrop(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), **check_filter(self.interpolation, self.antialias))
-        self._set(scale=reals("scale", self.scale, (2,)), ratio=reals("ratio", self.ratio, (2,)))
+        self._set(size=height_and_width(self.size))
+        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(scale=reals("scale", self.scale, (2,)))
+        self._set(ratio=reals("ratio", self.ratio, (2,)))
         if not (0 <= self.scale[0] <= self.scale[1] and self.scale[1] > 0):
             raise ValueError(f"scale must be (low, high) with 0 <= low <= high and 0 < high, not {self.scale}")
         if not 0 < self.ratio[0] <= self.ratio[1]:
             raise ValueError(f"ratio must be (low, high) with 0 < low <= high, not {self.ratio}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        full_height, full_width, (narrowest, widest) = images.height, images.width, self.ratio
-        logs = math.log(narrowest), math.log(widest)
-        height, width, found = drawn_rectangles(rng, images, self.scale, logs, 1, full_height, full_width)
-        top, left = rng.up_to(full_height - height), rng.up_to(full_width - width)
-        if np.count_nonzero(found) < len(found):
-            height = np.where(found, height, np.rint(full_width / narrowest).clip(1, full_height).astype(np.int64))
-            width = np.where(found, width, np.rint(full_height * widest).clip(1, full_width).astype(np.int64))
-            top, left = (
-                np.where(found, top, (full_height - height) // 2),
-                np.where(found, left, (full_width - width) // 2),
-            )
-        return [
-            Window(top, left, height, width),
-            Rescale(*height_and_width(self.size), self.interpolation, self.antialias),
-        ]
+        narrowest, widest = self.ratio
+        log_ratio = (math.log(narrowest), math.log(widest))
+        height, width, found = draw_rectangles(
+            rng, images, self.scale, log_ratio, min_side=1, max_height=images.height, max_width=images.width
+        )
+        top = rng.up_to(images.height - height)
+        left = rng.up_to(images.width - width)
+
+        if np.count_nonzero(found) < len(found):  # quicker than found.all() on a few rows
+            centre_height = np.rint(images.width / narrowest).clip(1, images.height).astype(np.int64)
+            centre_width = np.rint(images.height * widest).clip(1, images.width).astype(np.int64)
+            height = np.where(found, height, centre_height)
+            width = np.where(found, width, centre_width)
+            top = np.where(found, top, (images.height - height) // 2)
+            left = np.where(found, left, (images.width - width) // 2)
+
+        new_height, new_width = height_and_width(self.size)
+        return [Window(top, left, height, width), Rescale(new_height, new_width, self.interpolation, self.antialias)]

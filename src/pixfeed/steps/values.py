@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import DTYPES, LARGEST, UNIT_RANGE, Convert, Images, Primitive
@@ -15,15 +15,27 @@ from pixfeed.support.dtypes import dtype_name
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-Values = tuple[float, ...]
+PerChannel: TypeAlias = tuple[float, ...]
+
 _WIDEST_UNIT_STD = 16  # a larger std can only have been meant for pixel levels
+_MOST_DEVIATIONS = 100  # under one in ten thousand of any data's values can lie so far from their mean
 
 
 @dataclass(frozen=True)
 class Normalize(Step):
-    """`(value - mean) / std` per channel, as float32. Integers are first divided by their type's maximum.
+    """Turn each value into `(value - mean) / std`, as float32.
 
-    One mean or std serves every channel. `inplace` is accepted as in torchvision, and changes nothing.
+    Integers are first divided by their type's maximum, so no `ToTensor` is needed before it. A mean or std that is
+    plainly for another scale than the pixels' is an error.
+
+    Args:
+        mean: What to subtract: one number for every channel, or one for each. For integer images it is on the 0 to 1
+            scale, and for floats on their own.
+        std: What to divide by, above 0, in the same forms and on the same scale.
+        inplace: Accepted as in torchvision. It changes nothing.
+
+    >>> pf.Pipeline(pf.Normalize(mean=0.5, std=0.5))(np.uint8([[0, 51, 255]])).ravel().round(2)
+    array([-1. , -0.6,  1. ], dtype=float32)
     """
 
     mean: float | Sequence[float]
@@ -33,40 +45,67 @@ class Normalize(Step):
     reshapes = True
 
     def __post_init__(self) -> None:
-        mean, std = reals("mean", self.mean), reals("std", self.std)
-        if min(std) <= 0:
+        means = reals("mean", self.mean)
+        stds = reals("std", self.std)
+        if min(stds) <= 0:
             raise ValueError(f"std must be above 0, not {self.std}")
-        if len(mean) != len(std) and min(len(mean), len(std)) > 1:
-            raise ValueError(f"mean has {len(mean)} values and std has {len(std)}; give one for each channel")
-        self._set(mean=mean, std=std)
+        if len(means) != len(stds) and min(len(means), len(stds)) > 1:
+            raise ValueError(f"mean has {len(means)} values and std has {len(stds)}; give one for each channel")
+        self._set(mean=means, std=stds)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        mean, std, divisor = cast(Values, self.mean), cast(Values, self.std), LARGEST.get(images.dtype, 1)
-        mean, std = mean * (len(std) // len(mean) or 1), std * (len(mean) // len(std) or 1)
-        farthest = max(map(abs, mean))
-        white = 1 if images.dtype in LARGEST else images.white
-        if white == 1 and (farthest > 1 or min(std) > _WIDEST_UNIT_STD):
-            remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
-            raise images.error(f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
-        is_for_unit_scale = farthest <= 1 and max(std) <= 1 and bool(farthest or min(std) != 1)
-        if white and white > 1 and is_for_unit_scale:
-            remedy = "Give ToDtype scale=True, or leave it out"
-            raise BadSample(
-                0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}"
-            )
-        bias = tuple([-centre / spread for centre, spread in zip(mean, std, strict=True)])
-        gain = tuple([1 / (divisor * spread) for spread in std])
-        # Under one in ten thousand of any data's values can lie a hundred deviations from their mean.
-        reach = max(farthest + 100 * max(std), _WIDEST_UNIT_STD)
-        return [Convert("float32", gain, bias, expects=(-reach, reach) if is_for_unit_scale else None)]
+        means = cast(PerChannel, self.mean)
+        stds = cast(PerChannel, self.std)
+        if len(means) < len(stds):
+            means *= len(stds)
+        elif len(stds) < len(means):
+            stds *= len(means)
+
+        expected_range = _check_scale(images, means, stds)
+        divisor = LARGEST.get(images.dtype, 1)
+        gain = tuple([1 / (divisor * std) for std in stds])
+        bias = tuple([-mean / std for mean, std in zip(means, stds, strict=True)])
+        return [Convert("float32", gain, bias, expects=expected_range)]
+
+
+def _check_scale(images: Images, means: PerChannel, stds: PerChannel) -> tuple[float, float] | None:
+    """Raise an error if Normalize's statistics are for one scale and the pixels are known to be on another.
+
+    The scale of floats from a source shows only once they are read. So for statistics that are on the 0 to 1 scale,
+    this returns the range in which the values must then lie.
+    """
+    white = 1 if images.dtype in LARGEST else images.white
+    largest_mean = max(map(abs, means))
+    if white == 1 and (largest_mean > 1 or min(stds) > _WIDEST_UNIT_STD):
+        remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
+        raise images.error(f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
+
+    if largest_mean > 1 or max(stds) > 1:
+        return None  # they are for another scale
+    if largest_mean == 0 and min(stds) == 1:
+        return None  # they change nothing, so they suit any scale
+    if white and white > 1:
+        remedy = "Give ToDtype scale=True, or leave it out"
+        raise BadSample(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
+    reach = max(largest_mean + _MOST_DEVIATIONS * max(stds), _WIDEST_UNIT_STD)
+    return -reach, reach
 
 
 @dataclass(frozen=True)
 class ToDtype(Step):
-    """Convert to uint8, uint16, float32, float16 or bfloat16, given by name or as a NumPy or torch type.
+    """Convert the image to another number type.
 
-    With `scale`, full brightness stays full: 1.0 for floats and the maximum for integers. Without it, values are kept.
     Integers drop the fraction, as in torchvision, and are clipped to their range.
+
+    Args:
+        dtype: uint8, uint16, float32, float16 or bfloat16, by name or as a NumPy or torch type. bfloat16 needs a
+            Loader with `to="torch"`, or the `bfloat16` extra.
+        scale: Whether full brightness stays full, which is 1.0 for floats and the maximum for integers. Without it,
+            the values are kept.
+
+    >>> image = np.uint8([[0, 51, 255]])
+    >>> pf.Pipeline(pf.ToDtype("float16", scale=True))(image).ravel()
+    array([0. , 0.2, 1. ], dtype=float16)
     """
 
     dtype: Any
@@ -75,16 +114,18 @@ class ToDtype(Step):
     reshapes = True
 
     def __post_init__(self) -> None:
-        self._set(dtype=one_of("dtype", dtype_name(self.dtype), DTYPES), scale=flag("scale", self.scale))
+        self._set(dtype=one_of("dtype", dtype_name(self.dtype), DTYPES))
+        self._set(scale=flag("scale", self.scale))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        before, after = LARGEST.get(images.dtype), LARGEST.get(self.dtype)
-        if not self.scale or not (before or after):
-            return [Convert(self.dtype, white=before or images.white)]
-        if not after:
-            gain = 1 / LARGEST[images.dtype]
-        elif not before:
-            gain = after + 0.999  # so that every level gets an equal share of 0 to 1
-        else:
-            gain = (after + 1) / (before + 1)
-        return [Convert(self.dtype, (gain,), white=after or 1, expects=None if before else UNIT_RANGE)]
+        # Each of these is None for floats.
+        old_maximum = LARGEST.get(images.dtype)
+        new_maximum = LARGEST.get(self.dtype)
+        if self.scale and old_maximum and new_maximum:
+            return [Convert(self.dtype, gain=((new_maximum + 1) / (old_maximum + 1),), white=new_maximum)]
+        if self.scale and old_maximum:
+            return [Convert(self.dtype, gain=(1 / old_maximum,), white=1)]
+        if self.scale and new_maximum:
+            gain = new_maximum + 0.999  # so that every level gets an equal share of 0 to 1
+            return [Convert(self.dtype, gain=(gain,), white=new_maximum, expects=UNIT_RANGE)]
+        return [Convert(self.dtype, white=old_maximum or images.white)]

@@ -1,4 +1,4 @@
-"""Rotation, affine and perspective warps. Unlike torchvision's, they antialias where they shrink."""
+"""Steps that rotate, shear or tilt the image. Unlike torchvision's, they antialias where they shrink it."""
 
 from __future__ import annotations
 
@@ -7,15 +7,26 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Warp
 from pixfeed.steps.base import Step
-from pixfeed.steps.matrices import about, onto_corners
+from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, about, onto_corners
 from pixfeed.steps.options import Fill, Range, check_fill, check_filter, fill_values, low_and_high, probability, spread
 from pixfeed.support.arguments import flag, reals, several
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
+
+_CANVAS_TOLERANCE = 1e-4  # pixels by which a turned image may overhang before its canvas grows
+
+# Which of an image's corners, clockwise from the top left, are at the far end of each axis.
+_RIGHT_CORNERS = np.array([[False], [True], [True], [False]])
+_BOTTOM_CORNERS = np.array([[False], [False], [True], [True]])
+
+# A perspective warp folds the picture, or all but does, if it passes one of these.
+_LEAST_DEPTH_CHANGE = -0.999  # from a depth of 1 at the top left
+_LEAST_DETERMINANT = 1e-9
 
 
 def _checked_center(center: Sequence[float] | None) -> tuple[float, ...] | None:
@@ -24,9 +35,20 @@ def _checked_center(center: Sequence[float] | None) -> tuple[float, ...] | None:
 
 @dataclass(frozen=True)
 class RandomRotation(Step):
-    """Turn anticlockwise by an angle from `degrees`, (low, high) or one number for either way, about `center` (x, y).
+    """Turn the image anticlockwise, by a uniformly drawn angle.
 
-    With `expand`, the canvas grows to hold the whole image.
+    Args:
+        degrees: The range of the angle in degrees: (low, high), or one number d for (-d, d).
+        interpolation: "nearest", "bilinear" or "bicubic".
+        expand: Whether the canvas grows to hold the whole image, whatever `center` is. Otherwise it keeps its size.
+        center: The point (x, y) to turn about, in pixels from the top left corner. None means the middle.
+        fill: The value of what the image does not cover, in the pixels' own scale: one number, or one for each channel.
+        antialias: Whether a bilinear or bicubic warp blurs where it shrinks the image, to the sharpness of a resize.
+            False gives torchvision's pixels.
+
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> pf.Pipeline(pf.RandomRotation((90, 90), expand=True))(image)[..., 0].tolist()
+    [[3, 6], [2, 5], [1, 4]]
     """
 
     degrees: Range
@@ -37,33 +59,80 @@ class RandomRotation(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=spread("degrees", self.degrees), expand=flag("expand", self.expand), **check_fill(self.fill))
-        self._set(center=_checked_center(self.center), **check_filter(self.interpolation, self.antialias))
+        self._set(degrees=spread("degrees", self.degrees))
+        self._set(expand=flag("expand", self.expand))
+        self._set(**check_fill(self.fill))
+        self._set(center=_checked_center(self.center))
+        self._set(**check_filter(self.interpolation, self.antialias))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        clockwise, height, width = -rng.between(*spread("degrees", self.degrees)), images.height, images.width
-        middle = width / 2, height / 2
-        origin = destination = middle if self.center is None else (self.center[0], self.center[1])
+        clockwise = -rng.between(*spread("degrees", self.degrees))
+        height = images.height
+        width = images.width
+        middle = (width / 2, height / 2)
         if self.expand:
-            cos, sin = abs(np.cos(np.radians(clockwise))), abs(np.sin(np.radians(clockwise)))
-            quarter_turn = (cos < 1e-12) & (self.center is None)
-            # The canvas grows by whole pixels on both sides, except that a quarter turn just swaps them.
-            sides = [
-                np.where(quarter_turn, other, side + 2 * np.ceil((side * cos + other * sin - side) / 2 - 1e-4))
-                for side, other in ((height, width), (width, height))
-            ]
-            height, width = (np.maximum(side, 1).astype(np.int64) for side in sides)
-            origin, destination = middle, (width / 2, height / 2)
-        matrix = about(origin, destination, clockwise)
+            height, width = self._expanded_canvas(images, clockwise)
+            matrix = about(middle, (width / 2, height / 2), clockwise)
+        else:
+            pivot = middle if self.center is None else (self.center[0], self.center[1])
+            matrix = about(pivot, pivot, clockwise)
         return [Warp(matrix, height, width, self.interpolation, self.antialias, fill_values(self.fill))]
+
+    def _expanded_canvas(
+        self, images: Images, clockwise: NDArray[np.float64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the heights and widths that hold the turned images.
+
+        A side changes by the same whole number of pixels at both ends, except that a quarter turn just swaps the sides.
+        """
+        angle = np.radians(clockwise)
+        cos = abs(np.cos(angle))
+        sin = abs(np.sin(angle))
+        is_quarter_turn = (cos < ROUNDING_ERROR) & (self.center is None)
+
+        def expanded(side: NDArray[np.int64], other_side: NDArray[np.int64]) -> NDArray[np.int64]:
+            turned_extent = side * cos + other_side * sin
+            margin = np.ceil((turned_extent - side) / 2 - _CANVAS_TOLERANCE)
+            new_side = np.where(is_quarter_turn, other_side, side + 2 * margin)
+            return np.maximum(new_side, 1).astype(np.int64)
+
+        return expanded(images.height, images.width), expanded(images.width, images.height)
+
+
+def _checked_shear(shear: Range) -> tuple[float, ...]:
+    """Return (low, high) of the shear along x, followed by those along y if they are given."""
+    angles = reals("shear", shear, (1, 2, 4))
+    bounds: tuple[float, ...] = spread("shear", angles[:2])
+    if len(angles) == 4:
+        bounds += spread("shear", angles[2:])
+    if max(map(abs, bounds)) >= 90:
+        raise ValueError(f"shear is in degrees, and must be less than 90 either way, not {bounds}")
+    return bounds
 
 
 @dataclass(frozen=True)
 class RandomAffine(Step):
-    """Shear, scale and turn clockwise about `center` (x, y), and then shift by whole pixels.
+    """Shear, scale and turn the image clockwise, and then shift it by whole pixels. The canvas keeps its size.
 
-    `translate` is the largest shift, as shares of the width and height. `shear` is in degrees: one number or
-    (low, high) along x, or four numbers along x and then y.
+    Every amount is drawn uniformly from its range.
+
+    Args:
+        degrees: The range of the angle in degrees: (low, high), or one number d for (-d, d).
+        translate: The largest shift either way along (x, y), as shares of the width and the height, from 0 to 1. None
+            does not shift.
+        scale: (low, high) of the factor on the image's size, both above 0. None does not scale.
+        shear: The range of the shear in degrees, less than 90 either way: (low, high) along x, one number s for
+            (-s, s), or four numbers for the ranges along x and then y. None does not shear.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The value of what the image does not cover, in the pixels' own scale: one number, or one for each channel.
+        center: The point (x, y) to shear, scale and turn about, in pixels from the top left corner. None means the
+            middle.
+        antialias: Whether a bilinear or bicubic warp blurs where it shrinks the image, to the sharpness of a resize.
+            False gives torchvision's pixels.
+
+    >>> sample = {"image": np.zeros((100, 100, 3), np.uint8), "boxes": [[10, 10, 50, 50]]}
+    >>> pf.Pipeline(pf.RandomAffine(degrees=0, scale=(0.5, 0.5)))(sample)["boxes"].tolist()
+    [[30.0, 30.0, 50.0, 50.0]]
     """
 
     degrees: Range
@@ -76,33 +145,63 @@ class RandomAffine(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=spread("degrees", self.degrees), center=_checked_center(self.center))
-        self._set(**check_fill(self.fill), **check_filter(self.interpolation, self.antialias))
+        self._set(degrees=spread("degrees", self.degrees))
+        self._set(center=_checked_center(self.center))
+        self._set(**check_fill(self.fill))
+        self._set(**check_filter(self.interpolation, self.antialias))
         if self.translate is not None:
-            self._set(translate=tuple(probability("translate", t) for t in several("translate", self.translate, (2,))))
+            shares = several("translate", self.translate, (2,))
+            self._set(translate=tuple(probability("translate", share) for share in shares))
         if self.scale is not None:
             self._set(scale=low_and_high("scale", self.scale, above=0))
         if self.shear is not None:
-            shear = reals("shear", self.shear, (1, 2, 4))
-            self._set(shear=(shear := spread("shear", shear[:2]) + (spread("shear", shear[2:]) if shear[2:] else ())))
-            if max(map(abs, shear)) >= 90:
-                raise ValueError(f"shear is in degrees, and must be less than 90 either way, not {self.shear}")
+            self._set(shear=_checked_shear(self.shear))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        clockwise, shears = rng.between(*spread("degrees", self.degrees)), (*reals("shear", self.shear or 0), 0, 0, 0)
-        sides = zip(self.translate or (0, 0), (images.width, images.height), strict=True)
-        shift_x, shift_y = (np.rint(rng.between(-share, share) * side) for share, side in sides)
-        scale, shear = rng.between(*self.scale or (1, 1)), (rng.between(*shears[:2]), rng.between(*shears[2:4]))
+        share_x, share_y = self.translate or (0, 0)
+        scale_range = self.scale or (1, 1)
+        shear_bounds = reals("shear", self.shear) if self.shear else (0, 0)
+        shear_x_range = shear_bounds[:2]
+        shear_y_range = shear_bounds[2:] or (0, 0)
+
+        # Unused amounts are drawn too, so that setting one argument changes no other's numbers.
+        clockwise = rng.between(*spread("degrees", self.degrees))
+        shift_x = np.rint(rng.between(-share_x, share_x) * images.width)
+        shift_y = np.rint(rng.between(-share_y, share_y) * images.height)
+        scale = rng.between(*scale_range)
+        shear = (rng.between(*shear_x_range), rng.between(*shear_y_range))
+
         x, y = self.center or (images.width / 2, images.height / 2)
         matrix = about((x, y), (x + shift_x, y + shift_y), clockwise, scale, shear)
         return [Warp(matrix, images.height, images.width, self.interpolation, self.antialias, fill_values(self.fill))]
 
 
+def _is_unfolded(matrix: Matrices, images: Images) -> NDArray[np.bool_]:
+    """Tell for each row whether its matrix keeps the whole picture in front of the viewer, and the right way round."""
+    depth_changes = matrix[:, 2, :2] * np.stack([images.width, images.height], axis=1)
+    is_in_front = np.minimum(depth_changes, 0).sum(axis=1) > _LEAST_DEPTH_CHANGE
+    is_unfolded: NDArray[np.bool_] = is_in_front & (np.linalg.det(matrix) > _LEAST_DETERMINANT)
+    return is_unfolded
+
+
 @dataclass(frozen=True)
 class RandomPerspective(Step):
-    """With probability `p`, move each corner inwards by up to `distortion_scale` of half the image.
+    """Tilt some of the images, by moving each corner inwards by a random amount. The canvas keeps its size.
 
-    A draw that would fold the picture over itself, which needs a scale above 2/3, leaves it as it is.
+    A draw that would fold the picture over itself, which needs a `distortion_scale` above 2/3, leaves it as it is.
+
+    Args:
+        distortion_scale: The farthest that a corner moves along each axis, as a share of half the image, from 0 to 1.
+        p: The probability that an image is tilted, from 0 to 1.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The value of what the image does not cover, in the pixels' own scale: one number, or one for each channel.
+        antialias: Whether a bilinear or bicubic warp blurs where it shrinks the image, to the sharpness of a resize.
+            False gives torchvision's pixels.
+
+    >>> white = np.full((100, 100), 255, np.uint8)
+    >>> tilted = pf.Pipeline(pf.RandomPerspective(p=1), seed=0)(white)
+    >>> tilted[0, 0].item(), tilted[50, 50].item()  # the corner is bare, and the middle is not
+    (0, 255)
     """
 
     distortion_scale: float = 0.5
@@ -112,17 +211,24 @@ class RandomPerspective(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(distortion_scale=probability("distortion_scale", self.distortion_scale), p=probability("p", self.p))
-        self._set(**check_fill(self.fill), **check_filter(self.interpolation, self.antialias))
+        self._set(distortion_scale=probability("distortion_scale", self.distortion_scale))
+        self._set(p=probability("p", self.p))
+        self._set(**check_fill(self.fill))
+        self._set(**check_filter(self.interpolation, self.antialias))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        chosen, corners = rng.chance(self.p), []
-        for side, far in ((images.width, [0, 1, 1, 0]), (images.height, [0, 0, 1, 1])):
-            inwards = np.floor(rng.uniforms(4).T * (np.floor(self.distortion_scale * (side // 2)) + 1))
-            corners.append(np.where(np.array(far)[:, None], side - 1 - inwards, inwards))
-        with np.errstate(all="ignore"):
-            matrix = onto_corners(images.width - 1, images.height - 1, *corners)
-            depths = matrix[:, 2, :2] * np.stack([images.width, images.height], axis=1)
-            chosen &= (np.minimum(depths, 0).sum(axis=1) > -0.999) & (np.linalg.det(matrix) > 1e-9)
-        matrix[~chosen] = np.eye(3)
+        is_tilted = rng.chance(self.p)
+        corners_x = self._draw_corners(rng, images.width, _RIGHT_CORNERS)
+        corners_y = self._draw_corners(rng, images.height, _BOTTOM_CORNERS)
+        with np.errstate(all="ignore"):  # corners that fall on one line divide by zero, and then count as folded
+            matrix = onto_corners(images.width - 1, images.height - 1, corners_x, corners_y)
+            is_tilted &= _is_unfolded(matrix, images)
+        matrix[~is_tilted] = np.eye(3)
         return [Warp(matrix, images.height, images.width, self.interpolation, self.antialias, fill_values(self.fill))]
+
+    def _draw_corners(self, rng: Rng, side: NDArray[np.int64], is_far: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Draw the (4, rows) places of the corners along one axis, whose length is `side`, in whole pixels."""
+        farthest = np.floor(self.distortion_scale * (side // 2))
+        inwards = np.floor(rng.uniforms(4).T * (farthest + 1))
+        corners: NDArray[np.float64] = np.where(is_far, side - 1 - inwards, inwards)
+        return corners
