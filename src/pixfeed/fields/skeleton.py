@@ -1,4 +1,4 @@
-"""Which keypoints trade places in a mirror, and which are joined by limbs."""
+"""Skeletons, which say which keypoints trade places in a mirror and which are joined by limbs."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,24 +13,40 @@ from pixfeed.support.arguments import one_of, several, whole
 
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
 
-_LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])")
+_LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])")  # the word, or an "l" with no letter on either side
 
 
-def _pairs(name: str, pairs: Iterable[Any]) -> Pairs:
-    ends = [
-        [whole(f"a keypoint in {name}", end, 0) for end in several(f"each of {name}", pair, (2,))] for pair in pairs
-    ]
-    return tuple((one, other) for one, other in ends)
+def _checked_pairs(name: str, pairs: Iterable[Any]) -> Pairs:
+    """Check that the argument `name` holds pairs of keypoint numbers."""
+    checked = []
+    for pair in pairs:
+        ends = several(f"each of {name}", pair, (2,))
+        one, other = [whole(f"a keypoint in {name}", end, least=0) for end in ends]
+        checked.append((one, other))
+    return tuple(checked)
+
+
+def _name_on_the_right(name: str) -> str:
+    """Return a lower-case name with "right" for "left", and "r" for "l"."""
+    return _LEFT.sub(lambda side: "r" if side[0] == "l" else "right", name)
 
 
 @dataclass(frozen=True)
 class Skeleton:
-    """`pairs` of keypoint numbers that a mirror swaps, `limbs` as (from, to), and the keypoints' `names`.
+    """Says which of an object's keypoints trade places in a mirror, and which are joined by limbs.
 
-    `pairs=()` says that there are none, and None that they are unknown, so that mirroring is an error.
+    Keypoints are numbered from 0, in the order of the field `keypoints`.
 
-    >>> pf.Skeleton.from_names(["nose", "left_ear", "right_ear"], limbs=[(0, 1), (0, 2)]).pairs
-    ((1, 2),)
+    Args:
+        pairs: The pairs of keypoint numbers that a mirror swaps; each number may stand once. `()` says that there are
+            none. None says that they are unknown, so that mirroring is an error.
+        limbs: The (from, to) keypoint numbers of each limb, for pictures and pose maps.
+        names: A name for each keypoint, or none at all.
+
+    >>> sample = {"image": np.zeros((10, 10, 3), np.uint8), "keypoints": [[[1, 5, 2], [7, 5, 2]]]}
+    >>> mirror = pf.Pipeline(pf.RandomHorizontalFlip(p=1), skeleton=pf.Skeleton(pairs=[(0, 1)]))
+    >>> mirror(sample)["keypoints"].tolist()
+    [[[3.0, 5.0, 2.0], [9.0, 5.0, 2.0]]]
     """
 
     pairs: Pairs | None = None
@@ -38,90 +54,125 @@ class Skeleton:
     names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        pairs = None if self.pairs is None else _pairs("pairs", self.pairs)
-        if pairs and len({end for pair in pairs for end in pair}) < 2 * len(pairs):
-            raise ValueError(f"each keypoint may stand once in pairs, and one stands twice in {pairs}")
-        for name, value in {"pairs": pairs, "limbs": _pairs("limbs", self.limbs), "names": tuple(self.names)}.items():
-            object.__setattr__(self, name, value)
+        if self.pairs is not None:
+            pairs = _checked_pairs("pairs", self.pairs)
+            paired = [keypoint for pair in pairs for keypoint in pair]
+            if len(set(paired)) < len(paired):
+                raise ValueError(f"each keypoint may stand once in pairs, and one stands twice in {pairs}")
+            object.__setattr__(self, "pairs", pairs)
+        object.__setattr__(self, "limbs", _checked_pairs("limbs", self.limbs))
+        object.__setattr__(self, "names", tuple(self.names))
 
     @classmethod
     def from_names(cls, names: Sequence[str], limbs: Iterable[Sequence[int]] = ()) -> Self:
-        """Pair the names that differ only in "left" and "right", or "l" and "r". If none do, the pairs are unknown."""
+        """Make a skeleton that pairs the names which differ only in "left" and "right", or in "l" and "r".
+
+        If no names do, its pairs are unknown.
+
+        Args:
+            names: A name for each keypoint, in order. Case is ignored in pairing them.
+            limbs: The (from, to) keypoint numbers of each limb.
+
+        >>> pf.Skeleton.from_names(["nose", "left_ear", "right_ear"], limbs=[(0, 1), (0, 2)]).pairs
+        ((1, 2),)
+        """
         numbers = {name.lower(): number for number, name in enumerate(names)}
-        mirrored = {
-            _LEFT.sub(lambda side: "r" if side[0] == "l" else "right", name): n
-            for name, n in numbers.items()
-            if _LEFT.search(name)
-        }
-        pairs = sorted(
-            (min(left, numbers[name]), max(left, numbers[name])) for name, left in mirrored.items() if name in numbers
-        )
-        return cls(tuple(pairs) or None, _pairs("limbs", limbs), tuple(names))
+        lefts_by_partner = {_name_on_the_right(name): number for name, number in numbers.items() if _LEFT.search(name)}
+        pairs = []
+        for partner, left in lefts_by_partner.items():
+            if partner in numbers:
+                right = numbers[partner]
+                pairs.append((min(left, right), max(left, right)))
+        return cls(tuple(sorted(pairs)) or None, _checked_pairs("limbs", limbs), tuple(names))
 
     def check_count(self, count: int) -> None:
-        highest = max((end for pair in (*(self.pairs or ()), *self.limbs) for end in pair), default=-1)
+        # Raises ValueError unless the skeleton suits objects with `count` keypoints.
+        links = (*(self.pairs or ()), *self.limbs)
+        highest = max(map(max, links), default=-1)
         if highest >= count or len(self.names) not in (0, count):
-            raise ValueError(
-                f"its objects have {count} keypoints, but the skeleton has {len(self.names) or highest + 1}"
-            )
+            expected = len(self.names) or highest + 1
+            raise ValueError(f"its objects have {count} keypoints, but the skeleton has {expected}")
 
     def mirror_order(self, count: int) -> NDArray[np.int64]:
+        # For each of `count` keypoints, the number of the one that takes its place in a mirror.
         order = np.arange(count)
         for one, other in self.pairs or ():
-            order[one], order[other] = other, one
+            order[one] = other
+            order[other] = one
         return order
 
 
 def _built_in(names: str, limbs: str) -> Skeleton:
-    return Skeleton.from_names(names.split(), [[int(end) for end in limb.split("-")] for limb in limbs.split()])
+    """Make a skeleton from names, and from limbs written as "from-to". Spaces separate the items of both."""
+    limb_ends = [list(map(int, limb.split("-"))) for limb in limbs.split()]
+    return Skeleton.from_names(names.split(), limb_ends)
 
 
 _ARMS = "right_shoulder right_elbow right_wrist left_shoulder left_elbow left_wrist"
 _LEGS = "right_hip right_knee right_ankle left_hip left_knee left_ankle"
 
 COCO = _built_in(
-    "nose " + " ".join(f"left_{part} right_{part}" for part in "eye ear shoulder elbow wrist hip knee ankle".split()),  # noqa: SIM905
-    "15-13 13-11 16-14 14-12 11-12 5-11 6-12 5-6 5-7 6-8 7-9 8-10 1-2 0-1 0-2 1-3 2-4 3-5 4-6",
+    names="nose left_eye right_eye left_ear right_ear left_shoulder right_shoulder left_elbow right_elbow "
+    "left_wrist right_wrist left_hip right_hip left_knee right_knee left_ankle right_ankle",
+    limbs="15-13 13-11 16-14 14-12 11-12 5-11 6-12 5-6 5-7 6-8 7-9 8-10 1-2 0-1 0-2 1-3 2-4 3-5 4-6",
 )
 MPII = _built_in(
-    "right_ankle right_knee right_hip left_hip left_knee left_ankle pelvis thorax upper_neck head_top "
+    names="right_ankle right_knee right_hip left_hip left_knee left_ankle pelvis thorax upper_neck head_top "
     "right_wrist right_elbow right_shoulder left_shoulder left_elbow left_wrist",
-    "0-1 1-2 2-6 3-6 3-4 4-5 6-7 7-8 8-9 8-12 12-11 11-10 8-13 13-14 14-15",
+    limbs="0-1 1-2 2-6 3-6 3-4 4-5 6-7 7-8 8-9 8-12 12-11 11-10 8-13 13-14 14-15",
 )
 OPENPOSE = _built_in(
-    f"nose neck {_ARMS} {_LEGS} right_eye left_eye right_ear left_ear",
-    "1-8 8-9 9-10 1-11 11-12 12-13 1-2 2-3 3-4 2-16 1-5 5-6 6-7 5-17 1-0 0-14 0-15 14-16 15-17",
+    names=f"nose neck {_ARMS} {_LEGS} right_eye left_eye right_ear left_ear",
+    limbs="1-8 8-9 9-10 1-11 11-12 12-13 1-2 2-3 3-4 2-16 1-5 5-6 6-7 5-17 1-0 0-14 0-15 14-16 15-17",
 )
 OPENPOSE_MPII = _built_in(
-    f"head_top upper_neck {_ARMS} {_LEGS} torso", "0-1 1-2 2-3 3-4 1-5 5-6 6-7 1-14 14-8 8-9 9-10 14-11 11-12 12-13"
+    names=f"head_top upper_neck {_ARMS} {_LEGS} torso",
+    limbs="0-1 1-2 2-3 3-4 1-5 5-6 6-7 1-14 14-8 8-9 9-10 14-11 11-12 12-13",
 )
 NAMED = {"coco": COCO, "mpii": MPII, "openpose": OPENPOSE, "openpose_mpii": OPENPOSE_MPII}
-BY_COUNT = {len(skeleton.names): skeleton for skeleton in NAMED.values()}
+BY_COUNT = {len(skeleton.names): skeleton for skeleton in NAMED.values()}  # by the number of keypoints
 
+# OpenPose draws its maps for joints of its own. Those that a data set lacks lie midway between two that it has.
 _DRAWN_AS = {COCO.names: OPENPOSE, MPII.names: OPENPOSE_MPII}
 _MIDPOINTS = {"neck": ("left_shoulder", "right_shoulder"), "torso": ("thorax", "pelvis")}
 
 
 def drawn_as(skeleton: Skeleton, count: int) -> tuple[Skeleton, Pairs]:
-    """The skeleton whose maps stand for this one, and the two keypoints of which each of its joints is the midpoint."""
+    """Return the skeleton in which pose maps are drawn for objects with this one, and how to find its joints.
+
+    Each joint is the midpoint of a pair of the object's `count` keypoints. Most pairs are one keypoint twice.
+    """
     if skeleton.names not in _DRAWN_AS:
         return skeleton, tuple((number, number) for number in range(count))
-    drawn, number_of = _DRAWN_AS[skeleton.names], skeleton.names.index
-    ends = [_MIDPOINTS.get(name, (name, name)) for name in drawn.names]
-    return drawn, tuple((number_of(one), number_of(other)) for one, other in ends)
+    drawn = _DRAWN_AS[skeleton.names]
+    pairs = []
+    for name in drawn.names:
+        one, other = _MIDPOINTS.get(name, (name, name))
+        pairs.append((skeleton.names.index(one), skeleton.names.index(other)))
+    return drawn, tuple(pairs)
 
 
 def checked_skeleton(skeleton: Any) -> Skeleton | None:
-    """From a Skeleton, a built-in one's name, a list of pairs, or the list of each keypoint's mirror image."""
+    """Check the argument `skeleton`.
+
+    It is a Skeleton, a built-in one's name, a list of pairs, the list of each keypoint's mirror image, or None.
+    """
     if skeleton is None or isinstance(skeleton, Skeleton):
         return skeleton
     if isinstance(skeleton, str):
         return NAMED[one_of("skeleton", skeleton.lower(), NAMED)]
     if not isinstance(skeleton, list | tuple | np.ndarray):
         raise TypeError(f"skeleton must be a pf.Skeleton, a name such as 'coco', or a list of pairs, not {skeleton!r}")
-    values = list(skeleton)
-    if not any(isinstance(value, Integral) for value in values):
-        return Skeleton(_pairs("skeleton", values))
-    if sorted(values) != list(range(len(values))) or any(values[values[n]] != n for n in range(len(values))):
+    items = list(skeleton)
+    if not any(isinstance(item, Integral) for item in items):
+        return Skeleton(_checked_pairs("skeleton", items))
+    if not _is_mirror_order(items):
         raise ValueError(f"skeleton must be a list of pairs, or give each keypoint's mirror image, not {skeleton!r}")
-    return Skeleton(tuple((number, other) for number, other in enumerate(values) if number < other))
+    return Skeleton(tuple((number, partner) for number, partner in enumerate(items) if number < partner))
+
+
+def _is_mirror_order(partners: list[Any]) -> bool:
+    """Tell whether a list holds each keypoint's number once, and mirroring twice by it changes nothing."""
+    if sorted(partners) != list(range(len(partners))):
+        return False
+    return all(partners[partner] == number for number, partner in enumerate(partners))

@@ -1,4 +1,8 @@
-"""Check arguments where they are given. Each error names the argument, the value and what would do."""
+"""Check arguments where they are given, so that a mistake shows at once and not in the middle of a pass.
+
+Each function takes an argument's name and value, and returns the value as a plain Python object. Each error names the
+argument, the value and what would do.
+"""
 
 import math
 from collections.abc import Collection
@@ -9,7 +13,8 @@ import numpy as np
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, Integral)):  # the first is far quicker to ask
+    """Check that a value is an integer from `least` to `most` inclusive. True and False are not."""
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):  # int is far quicker to ask than Integral
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not least <= int(value) <= most:
         raise ValueError(f"{name} must be from {least} to {most}, not {value}")
@@ -17,6 +22,7 @@ def whole(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
 
 
 def real(name: str, value: Any) -> float:
+    """Check that a value is a finite number. True and False are not."""
     if isinstance(value, bool) or not isinstance(value, (float, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value):
@@ -25,36 +31,46 @@ def real(name: str, value: Any) -> float:
 
 
 def positive(name: str, value: Any) -> float:
+    """Check that a value is a finite number above 0."""
     if real(name, value) <= 0:
         raise ValueError(f"{name} must be above 0, not {value}")
     return float(value)
 
 
 def flag(name: str, value: Any) -> bool:
+    """Check that a value is True or False, and not merely something that counts as one."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
 def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Check that a value is among the `choices`."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 
 
 def several(name: str, value: Any, lengths: Collection[int] = ()) -> tuple[Any, ...]:
-    """A number, or a sequence, array or tensor of them, as a tuple."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    """Return a lone value, or a list, tuple, array or tensor of values, as a tuple.
+
+    Its length must be one of `lengths`; or, if none are given, anything but 0.
+    """
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     values = tuple(value) if isinstance(value, list | tuple) else (value,)
     if not values or (lengths and len(values) not in lengths):
-        raise ValueError(f"{name} must have {' or '.join(map(str, lengths)) or 'one or more'} values, not {value!r}")
+        allowed = " or ".join(map(str, lengths)) if lengths else "one or more"
+        raise ValueError(f"{name} must have {allowed} values, not {value!r}")
     return values
 
 
 def reals(name: str, value: Any, lengths: Collection[int] = ()) -> tuple[float, ...]:
+    """Return `several` values, each of which must be a finite number."""
     return tuple(real(name, number) for number in several(name, value, lengths))
 
 
 def seed_bits(seed: Any) -> int:
-    """Any 64-bit seed, signed or not, as a signed one."""
-    return (whole("seed", seed, -(2**63), 2**64 - 1) + 2**63) % 2**64 - 2**63
+    """Check that a seed fits in 64 bits, signed or not. Return those bits as a signed number, as kernels take them."""
+    number = whole("seed", seed, least=-(2**63), most=2**64 - 1)
+    return number - 2**64 if number >= 2**63 else number

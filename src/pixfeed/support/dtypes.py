@@ -1,4 +1,4 @@
-"""Number types by name."""
+"""Convert between number types and their names, which is how pixfeed holds them: NumPy and torch share only those."""
 
 from typing import Any
 
@@ -6,11 +6,13 @@ import numpy as np
 
 
 def dtype_name(dtype: Any) -> str:
-    """The name of a NumPy or torch type, or the name as given."""
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    """Return the name of a NumPy or torch type, such as "float32". A name is returned as it is."""
+    name = str(getattr(dtype, "__name__", dtype))
+    return name.removeprefix("torch.")
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
+    """Return the NumPy type with this name. bfloat16 needs the package ml_dtypes."""
     if name != "bfloat16":
         return np.dtype(name)
     try:

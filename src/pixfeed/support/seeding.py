@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-_LIMIT = 2**63 - 1
+_SEED_LIMIT = 2**63 - 1
 
 
 def fresh_seed() -> int:
+    """Draw a seed from a global generator, so that `torch.manual_seed` or `np.random.seed` governs it."""
     if torch := sys.modules.get("torch"):
-        return int(torch.randint(_LIMIT, (), device="cpu"))
-    return int(np.random.randint(_LIMIT, dtype=np.int64))
+        return int(torch.randint(_SEED_LIMIT, (), device="cpu"))
+    return int(np.random.randint(_SEED_LIMIT, dtype=np.int64))
 
 
 def data_loader_worker() -> Any:
-    """torch's description of the DataLoader worker that this process is, or None."""
+    """Return torch's description of the DataLoader worker that this process is, or None if it is not one."""
     data = sys.modules.get("torch.utils.data")
     return data.get_worker_info() if data else None
 
 
 def _state_of(generator: Any) -> bytes:
+    """Return the whole state of one of torch's generators."""
     state = generator.get_state()
     return ctypes.string_at(state.data_ptr(), state.nbytes)  # several times quicker than the way through NumPy
 
@@ -29,8 +31,8 @@ def _state_of(generator: Any) -> bytes:
 class DrawnSeed:
     """A fresh seed, which can tell whether the user has since seeded torch again, and so expects another.
 
-    Seeding with another number is quick to see. Seeing the same number takes a microsecond, which is a third of a small
-    Pipeline call. So that is looked for at the first use, and after that only if `is_watchful`.
+    Seeding with another number is quick to detect. Detecting the same number takes a microsecond, which is a third of a
+    small Pipeline call. So that is checked at the seed's first use, and after that only if `is_watchful`.
     """
 
     def __init__(self, is_watchful: bool = False) -> None:
@@ -42,10 +44,11 @@ class DrawnSeed:
             self._torch_seed = torch.initial_seed()
             # The same number shows as a return to the generator's first state, or to the one that was drawn from.
             first_state = _state_of(torch.Generator().manual_seed(self._torch_seed))
-            self._rewound = (first_state, _state_of(self._generator))
+            self._rewound_states = (first_state, _state_of(self._generator))
         self.value = fresh_seed()
 
     def is_stale(self) -> bool:
+        """Tell whether torch has been seeded since the seed was drawn. Without torch, it never has."""
         generator = self._generator
         if generator is None:
             return False
@@ -53,5 +56,5 @@ class DrawnSeed:
             return True
         if self._is_watchful or self._is_unused:
             self._is_unused = False
-            return _state_of(generator) in self._rewound
+            return _state_of(generator) in self._rewound_states
         return False

@@ -18,15 +18,20 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
-_NAP_SECONDS = 0.2
-_EXIT_SECONDS = 3  # that the program's end waits for tasks that have begun
+_POLL_SECONDS = 0.2  # the longest that a wait for a result can overlook a Ctrl-C
+_EXIT_SECONDS = 3  # how long the program's end waits for tasks that have begun
 
+# Its `stop_signals` are the events that cancel the task which the thread is running.
 _this_thread = threading.local()
+# For each thread of every pool, the function that stops its pool.
 _stoppers: "weakref.WeakKeyDictionary[threading.Thread, Callable[[], None]]" = weakref.WeakKeyDictionary()
+# The threads that were still running when the program ended.
 _left_behind: set[threading.Thread] = set()
 
 
 class _Queued(NamedTuple):
+    """A task that waits for a thread. In a pool's queue, None stands in its place to tell the threads to end."""
+
     task: Callable[[], Any]
     future: Future[Any]
     cancelled: threading.Event | None
@@ -39,8 +44,10 @@ class ThreadPool:
         self._queue: queue.SimpleQueue[_Queued | None] = queue.SimpleQueue()
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
+        # The threads must hold no reference to the pool itself, or it could never be dropped.
         self._stop = partial(_stop, self._queue, self._closed)
-        weakref.finalize(self, self._queue.put, None).atexit = False
+        when_dropped = weakref.finalize(self, self._queue.put, None)
+        when_dropped.atexit = False  # stop_all_pools sees to the program's end
         try:
             for number in range(count):
                 self._start_thread(f"{name}-{number}")
@@ -78,11 +85,13 @@ class ThreadPool:
 
 
 def _stop(tasks: "queue.SimpleQueue[_Queued | None]", closed: threading.Event) -> None:
+    """Cancel a pool's tasks, and tell its threads to end."""
     closed.set()
     tasks.put(None)
 
 
 def _work(tasks: "queue.SimpleQueue[_Queued | None]", closed: threading.Event) -> None:
+    """Run a pool's tasks on this thread, until it is told to end."""
     while (queued := tasks.get()) is not None:
         _run(queued, closed)
         del queued  # an idle thread must not keep a batch alive
@@ -90,6 +99,7 @@ def _work(tasks: "queue.SimpleQueue[_Queued | None]", closed: threading.Event) -
 
 
 def _run(queued: _Queued, closed: threading.Event) -> None:
+    """Run one task, unless it is cancelled, and put its result or its error in its future."""
     if closed.is_set():
         queued.future.cancel()
     if not queued.future.set_running_or_notify_cancel():
@@ -105,25 +115,28 @@ def _run(queued: _Queued, closed: threading.Event) -> None:
 
 
 def stop_if_cancelled() -> None:
-    """Called between the samples of a long task. Raises CancelledError if nobody wants its result any more."""
+    """Raise CancelledError if nobody wants this thread's result any more. A long task calls it between samples."""
     for signal in getattr(_this_thread, "stop_signals", ()):
         if signal and signal.is_set():
             raise CancelledError
 
 
 def awaited(future: Future[Result]) -> Result:
-    """The future's result. A Ctrl-C that comes just before a wait does not end that wait, so the waits are short."""
+    """Wait for a future, and return its result.
+
+    It waits in short spells, since a Ctrl-C that comes just before a wait does not end that wait.
+    """
     try:
         while not future.done():
             with suppress(TimeoutError):
-                future.exception(_NAP_SECONDS)
+                future.exception(_POLL_SECONDS)
         return future.result()
     finally:
         del future  # an error's traceback holds this frame, which would close a cycle
 
 
 def stop_if_program_ended() -> None:
-    """End a daemon thread quietly, if the program has ended round it."""
+    """End a daemon thread quietly, if the program has ended while it was running."""
     if threading.current_thread() in _left_behind:
         raise SystemExit
 
@@ -131,7 +144,8 @@ def stop_if_program_ended() -> None:
 @atexit.register  # these run once every thread but the daemons has ended
 def stop_all_pools() -> None:
     """Cancel all work, and wait a little for what has begun. Calling it again does no harm."""
-    _left_behind.update(set(threading.enumerate()) - {threading.current_thread()})
+    other_threads = set(threading.enumerate()) - {threading.current_thread()}
+    _left_behind.update(other_threads)
     stoppers = dict(_stoppers)
     _stoppers.clear()
     for stop in stoppers.values():
@@ -142,4 +156,4 @@ def stop_all_pools() -> None:
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-os.register_at_fork(after_in_child=_stoppers.clear)
+os.register_at_fork(after_in_child=_stoppers.clear)  # a forked child has none of the threads

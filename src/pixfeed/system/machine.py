@@ -1,70 +1,116 @@
-"""The cores and memory that this process may use, within the limits of its container or its Slurm job."""
+"""The cores and memory that this process may use, within the limits of its container or its Slurm job.
+
+Linux sets those limits through control groups, which are folders of small text files. There are two versions of them,
+with different file names, and both are read. Where the files are missing, as on macOS, there are no limits.
+"""
 
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path("/")
-# Past the first, a process is killed; past the second, it is slowed to a crawl. The third is version 1's.
-_MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
+ROOT = Path("/")  # tests put a folder of their own here
+
+_MEMORY_LIMIT_FILES = (
+    "memory.max",  # past this, a process is killed
+    "memory.high",  # past this, it is slowed to a crawl
+    "memory.limit_in_bytes",  # version 1's only limit
+)
 
 
-def _words(path: Path) -> list[str]:
+def _read_words(path: Path) -> list[str]:
+    """Return the words in a file, or none if there is no such file."""
     return path.read_text().split() if path.exists() else []
 
 
+def _read_counter(path: Path, *names: str) -> int | None:
+    """From a file of names and numbers, return the number after the first of these names that it has."""
+    words = _read_words(path)
+    for name in names:
+        if name in words:
+            return int(words[words.index(name) + 1])
+    return None
+
+
 def _control_groups(controller: str) -> Iterator[Path]:
-    """This process's own, and all those above it, in version 2 or 1."""
-    for line in _words(ROOT / "proc/self/cgroup"):
-        _, names, place = [*line.split(":", 2), "", ""][:3]
-        if not names or controller in names.split(","):
-            own = Path(place.lstrip("/"))
-            yield from (ROOT / "sys/fs/cgroup" / (names and controller) / part for part in (own, *own.parents))
+    """Yield the folders of this process's control group for a controller, such as "cpu", and of all those above it."""
+    for line in _read_words(ROOT / "proc/self/cgroup"):  # each is "number:controllers:path"
+        _, _, after_number = line.partition(":")
+        controllers, _, path = after_number.partition(":")
+        if not controllers:  # version 2 has one tree for them all
+            tree = ROOT / "sys/fs/cgroup"
+        elif controller in controllers.split(","):
+            tree = ROOT / "sys/fs/cgroup" / controller
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            yield tree / folder
 
 
 def bound_cores() -> int:
-    """The cores that this process may be scheduled on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may be scheduled on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _count_listed_cores(listing: str) -> int:
+    """Count the cores in a list such as "0-4,6,8-10"."""
+    count = 0
+    for span in listing.split(","):
+        ends = span.split("-")
+        count += int(ends[-1]) - int(ends[0]) + 1
+    return count
 
 
 def container_cores() -> int:
-    """The cores of the container or the job, or else of the machine. A launcher binds its ranks to some of these."""
+    """Return the number of cores of the container or the job, or else of the machine.
+
+    A launcher binds each of its ranks to some of these.
+    """
     for group in _control_groups("cpuset"):
-        if listed := _words(group / "cpuset.cpus.effective") or _words(group / "cpuset.cpus"):
-            ranges = [[int(end) for end in part.split("-")] for part in listed[0].split(",")]  # as in 0-4,6,8-10
-            return sum(ends[-1] - ends[0] + 1 for ends in ranges)
+        words = _read_words(group / "cpuset.cpus.effective") or _read_words(group / "cpuset.cpus")
+        if words:
+            return _count_listed_cores(words[0])
     return os.cpu_count() or 1
 
 
 def core_quota() -> float:
-    """How many cores' worth of time all the processes of the container may take together."""
+    """Return how many cores' worth of time all the processes of the container may take together. It may be infinite."""
     cores = math.inf
     for group in _control_groups("cpu"):
-        quota = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
-        if quota and quota[0].isdigit():
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+        # The processor time that is allowed in each period, and then that period's length.
+        words = _read_words(group / "cpu.max")
+        if not words:
+            words = _read_words(group / "cpu.cfs_quota_us") + _read_words(group / "cpu.cfs_period_us")
+        if words and words[0].isdigit():  # "max" and -1 mean no limit
+            cores = min(cores, math.ceil(int(words[0]) / int(words[1])))
     return cores
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process can keep busy."""
     return int(min(bound_cores(), core_quota()))
 
 
-def _counter(path: Path, *names: str) -> int | None:
-    words = _words(path)
-    return next((int(words[words.index(name) + 1]) for name in names if name in words), None)
+def _free_memory_of_machine() -> int:
+    kilobytes = _read_counter(ROOT / "proc/meminfo", "MemAvailable:")
+    if kilobytes is None:  # macOS has no /proc, so half of all memory is taken to be free
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    return 1024 * kilobytes
 
 
 def free_memory() -> int:
-    """In bytes."""
-    kilobytes = _counter(ROOT / "proc/meminfo", "MemAvailable:")  # macOS has no /proc
-    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 if kilobytes is None else 1024 * kilobytes
+    """Return the bytes of memory that this process could still take, by the tightest of its limits."""
+    free = _free_memory_of_machine()
     for group in _control_groups("memory"):
-        limits = [int(word) for name in _MEMORY_LIMITS for word in _words(group / name) if word.isdigit()]
+        limits = []
+        for file in _MEMORY_LIMIT_FILES:
+            limits += [int(word) for word in _read_words(group / file) if word.isdigit()]
         if limits:
             # Not the group's total usage: that counts the page cache, which the kernel gives back.
-            private = _counter(group / "memory.stat", "anon", "total_rss") or 0
-            shared = _counter(group / "memory.stat", "total_shmem", "shmem") or 0  # tmpfs, such as /dev/shm
+            private = _read_counter(group / "memory.stat", "anon", "total_rss") or 0
+            shared = _read_counter(group / "memory.stat", "total_shmem", "shmem") or 0  # tmpfs, such as /dev/shm
             free = min(free, min(limits) - private - shared)
     return max(free, 0)
