@@ -1,3 +1,5 @@
+"""The commands demo, bench, stats and preview. `check` and `pack` are tested with their tools."""
+
 import json
 import re
 
@@ -15,6 +17,7 @@ def run(*arguments):
 
 
 def rates(result):
+    """Return the images a second that a command printed. It must have succeeded."""
     assert result.exit_code == 0
     return [int(rate.replace(",", "")) for rate in re.findall(r"([\d,]+) images/s", result.stdout)]
 
@@ -29,9 +32,8 @@ def test_demo(tmp_path, monkeypatch):
 def test_bench(folder):
     result = run("bench", folder, "--seconds", 0.05, "--batch-size", 30, "--size", 32)
     assert len(rates(result)) == 3  # the last is torchvision's
-    assert re.search(
-        r"waited +[\d.]+ s.*\n.*planning .* reading .* decoding .* steps .*\n.* 8\d% by pixfeed", result.stdout
-    )
+    explanation = r"waited +[\d.]+ s.*\n.*planning .* reading .* decoding .* steps .*\n.* 8\d% by pixfeed"
+    assert re.search(explanation, result.stdout)
     assert "pixfeed's for 25 files of the next batch, Pillow for 5" in result.stdout
 
 
@@ -54,7 +56,8 @@ def test_a_mistake_is_one_plain_line(tmp_path):
 def test_stats(folder):
     expected = pf.stats(folder)
     assert json.loads(run("stats", folder, "--json").stdout)["std"] == list(expected.std)
-    step = eval(run("stats", folder).stdout.splitlines()[-1])
+    line_to_paste = run("stats", folder).stdout.splitlines()[-1]
+    step = eval(line_to_paste)
     assert step.mean == pytest.approx(expected.mean, abs=5e-5)
     assert step.std == pytest.approx(expected.std, abs=5e-5)
     cropped = pf.stats(folder, [pf.Resize(64), pf.CenterCrop(64)])

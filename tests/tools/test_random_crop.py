@@ -1,3 +1,5 @@
+"""`random_crop`, on arrays and tensors of any rank, type and strides."""
+
 import numpy as np
 import pytest
 import torch
@@ -7,28 +9,34 @@ import pixfeed as pf
 
 
 def offsets(x_shape, shape, seed):
-    """Each instance's offsets, read from a crop of element numbers."""
-    out, _ = pf.random_crop(np.arange(np.prod(x_shape)).reshape(x_shape), shape, seed)
-    return np.stack(np.unravel_index(out.reshape(-1, int(np.prod(shape)))[:, 0], x_shape), 1)[:, -len(shape) :]
+    """Return each instance's offsets, which are read from a crop of element numbers."""
+    numbers = np.arange(np.prod(x_shape)).reshape(x_shape)
+    out, _ = pf.random_crop(numbers, shape, seed)
+    first_elements = out.reshape(-1, int(np.prod(shape)))[:, 0]
+    coordinates = np.stack(np.unravel_index(first_elements, x_shape), axis=1)
+    return coordinates[:, -len(shape) :]
+
+
+def strided_array(rng, sides, is_fortran):
+    """Return a view of random type, each of whose axes is contiguous, or skips forwards, or skips backwards."""
+    dtype = rng.choice(["u1", "?", ">i2", "f2", "f4", "i8", "c16"])
+    larger = (rng.random([2 * side for side in sides]) * 100).astype(dtype)
+    if is_fortran:
+        larger = np.asfortranarray(larger)
+    slices = []
+    for side in sides:
+        choices = [slice(side), slice(side), slice(None, None, 2), slice(None, None, -2)]
+        slices.append(choices[rng.integers(len(choices))])
+    return larger[tuple(slices)]
 
 
 def test_any_rank_type_and_strides(rng):
     for seed in range(400):
         sides = rng.integers(1, 6, rng.integers(2, 6)).tolist()
         sides[-1] = int(rng.integers(1, rng.choice([5, 40, 300])))
-        dtype = rng.choice(["u1", "?", ">i2", "f2", "f4", "i8", "c16"])
-        x = (rng.random([2 * side for side in sides]) * 100).astype(dtype)
-        x = np.asfortranarray(x) if seed % 5 == 0 else x
-        x = x[
-            tuple(
-                [slice(side), slice(side), slice(None, None, 2), slice(None, None, -2)][rng.integers(4)]
-                for side in sides
-            )
-        ]
-        shape = [
-            side if rng.random() < 0.3 else int(rng.integers(1, side + 1))
-            for side in sides[rng.integers(1, len(sides)) :]
-        ]
+        x = strided_array(rng, sides, is_fortran=seed % 5 == 0)
+        cropped_sides = sides[rng.integers(1, len(sides)) :]
+        shape = [side if rng.random() < 0.3 else int(rng.integers(1, side + 1)) for side in cropped_sides]
         out, _ = pf.random_crop(x, shape, seed)
         assert out.flags.c_contiguous
         for instance, corner in zip(np.ndindex(*sides[: -len(shape)]), offsets(sides, shape, seed), strict=True):
@@ -37,7 +45,8 @@ def test_any_rank_type_and_strides(rng):
 
 def test_offsets_are_uniform_and_independent():
     found = offsets((30_000, 3, 4), (1, 1), seed=0)
-    counts = np.unique(np.hstack([found[::2], found[1::2]]), axis=0, return_counts=True)[1]
+    of_neighbours = np.hstack([found[::2], found[1::2]])
+    _, counts = np.unique(of_neighbours, axis=0, return_counts=True)
     assert len(counts) == 144
     assert counts.min() > 0.65 * counts.mean()
 
@@ -51,7 +60,9 @@ def test_threads_change_nothing(rng, monkeypatch):
 
 
 def test_seeds_chain():
-    x, seed, seen = np.arange(2000).reshape(20, 100), 0, set()
+    x = np.arange(2000).reshape(20, 100)
+    seed = 0
+    seen = set()
     for _ in range(50):
         out, following = pf.random_crop(x, (4,), seed)
         assert_same(pf.random_crop(x, 4, seed)[0], out)

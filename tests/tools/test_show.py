@@ -1,3 +1,5 @@
+"""`make_grid` against torchvision's, and the pictures that `show` makes."""
+
 import itertools
 
 import numpy as np
@@ -20,7 +22,8 @@ def test_make_grid_is_torchvisions(shape):
         {"normalize": True, "scale_each": True},
         {"normalize": True, "value_range": (-1, 1)},
     )
-    for layout, scaling in itertools.product(({}, {"nrow": 3, "padding": 1, "pad_value": 0.5}), scalings):
+    layouts = ({}, {"nrow": 3, "padding": 1, "pad_value": 0.5})
+    for layout, scaling in itertools.product(layouts, scalings):
         expected = torchvision.utils.make_grid(images, **layout, **scaling)
         torch.testing.assert_close(pf.make_grid(images, **layout, **scaling), expected)
         np.testing.assert_allclose(pf.make_grid(images.numpy(), **layout, **scaling), expected, atol=1e-6)
@@ -94,9 +97,13 @@ def test_pose_maps_are_drawn_over_rgb():
     keypoints = np.zeros((1, 1, 18, 3))
     keypoints[0, 0, [1, 8]] = (20, 20, 2), (84, 20, 2)
     source = pf.Arrays(np.full((1, 96, 96, 3), (0, 0, 90), np.uint8), keypoints=keypoints)
-    picture = np.asarray(
-        pf.show(pf.Loader(source, pf.PoseTargets(rules="caffe"), fields=("image", "heatmaps", "pafs")))
-    )
-    assert picture[80, 80].tolist() == [0, 0, 90]
-    assert picture[20, 20].min() > 180
-    assert picture[20, 52, 0] > 100
+    loader = pf.Loader(source, pf.PoseTargets(rules="caffe"), fields=("image", "heatmaps", "pafs"))
+    picture = np.asarray(pf.show(loader))
+    assert picture[80, 80].tolist() == [0, 0, 90]  # still blue, though these rules make the batch BGR
+    assert picture[20, 20].min() > 180  # a joint
+    assert picture[20, 52, 0] > 100  # the limb between the two
+
+
+def test_an_empty_batch_is_refused():
+    with pytest.raises(ValueError, match="the batch is empty"):
+        pf.show(np.zeros((0, 3, 8, 8)))

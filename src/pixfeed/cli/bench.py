@@ -1,4 +1,4 @@
-"""`pixfeed bench`"""
+"""`pixfeed bench`: measure how fast a data set loads, with pixfeed and with torchvision."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -8,18 +8,32 @@ import click
 import pixfeed as pf
 from pixfeed.cli.options import open_source, source_options, threads_option
 from pixfeed.cli.peer import torchvision_loader
-from pixfeed.cli.timing import peer_rate, report_rates
+from pixfeed.cli.timing import peer_rate, print_rate, report_rates
 from pixfeed.errors import printable
 
-_SMALL = 64
+_LARGEST_THUMBNAIL = 64  # pixels a side; arrays up to this size are augmented as CIFAR's are
 
 
-def _recipe(source: pf.Source, size: int) -> list[pf.Step]:
+def _training_steps(source: pf.Source, size: int) -> list[pf.Step]:
+    """Return the usual training steps for images like the source's first: CIFAR's, or ImageNet's at `size`."""
     height, width, channels = source[0]["image"].shape
-    normalize = pf.Normalize((0.5,) * channels, (0.25,) * channels)
-    if source.in_memory and max(height, width) <= _SMALL:
-        return [pf.RandomCrop((height, width), 4), pf.RandomHorizontalFlip(), normalize]
-    return [pf.RandomResizedCrop(size), pf.RandomHorizontalFlip(), normalize]
+    crop: pf.Step
+    if source.in_memory and max(height, width) <= _LARGEST_THUMBNAIL:
+        crop = pf.RandomCrop((height, width), padding=4)
+    else:
+        crop = pf.RandomResizedCrop(size)
+    return [crop, pf.RandomHorizontalFlip(), pf.Normalize(mean=(0.5,) * channels, std=(0.25,) * channels)]
+
+
+def _report_torchvision(source: pf.Source, steps: list[pf.Step], batch_size: int, workers: int, seconds: float) -> None:
+    """Print torchvision's rate for the same work, or why it has none."""
+    try:
+        rate = peer_rate(torchvision_loader(source, steps, batch_size, workers), seconds)
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1]  # a worker's error begins with its traceback
+        click.echo(f"torchvision cannot read this: {printable(cause)}")
+    else:
+        print_rate("torchvision", rate, f", with {workers} DataLoader workers")
 
 
 @click.command()
@@ -32,13 +46,9 @@ def _recipe(source: pf.Source, size: int) -> list[pf.Step]:
 def bench(path: str, batch_size: int, threads: int | None, options: dict[str, Any], size: int, seconds: float) -> None:
     """Measure images/s on the data set at PATH with a standard training recipe, beside torchvision if it is there."""
     source = open_source(path, options)
-    steps = _recipe(source, size)
+    steps = _training_steps(source, size)
     with report_rates(source, steps, seconds, batch_size=batch_size, threads=threads) as loader:
         explanation = loader.explain()
     if find_spec("torchvision"):
-        try:
-            rate = peer_rate(torchvision_loader(source, steps, batch_size, loader.threads), seconds)
-            click.echo(f"torchvision   {rate:>9,.0f} images/s, with {loader.threads} DataLoader workers")
-        except RuntimeError as error:
-            click.echo(f"torchvision cannot read this: {printable(str(error).strip().splitlines()[-1])}")
+        _report_torchvision(source, steps, batch_size, loader.threads, seconds)
     click.echo(f"\n{explanation}")

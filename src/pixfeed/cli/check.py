@@ -1,56 +1,111 @@
-"""`pixfeed check`"""
+"""`pixfeed check`: read a whole data set, and print what is wrong with it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
-from tqdm import tqdm
 
+import pixfeed as pf
 from pixfeed.cli.options import source_options, threads_option
+from pixfeed.cli.progress import progress_bar
 from pixfeed.errors import printable
 from pixfeed.sources.opening import open_every_split
 from pixfeed.system.machine import usable_cores
 
-_LISTED = 20
+_MOST_LISTED = 20  # classes of a split, or lines of a section
+_CLASSES_AT_EACH_END = 5  # of a list that is too long, the largest and the smallest are shown
 
 
-def _counts(counts: Any) -> str:
+def _joined_counts(counts: Iterable[tuple[str, int]]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in counts)
 
 
-def _summary(split: str, facts: dict[str, Any]) -> Iterator[str]:
-    yield f"{split}: {facts['samples']:,} samples"
-    if sizes := facts["sizes"]:
-        yield "  sizes    " + ", ".join(
-            "{} {} x {}".format(key, *sizes[key]) for key in ("smallest", "median", "largest")
-        )
-        yield f"  modes    {_counts(facts['modes'].items())}"
-    if classes := sorted(facts["classes"].items(), key=lambda pair: -pair[1]):
-        shown = _counts(classes) if len(classes) <= _LISTED else f"{_counts(classes[:5])}, ... {_counts(classes[-5:])}"
-        yield f"  classes  {len(classes):,}; {shown}"
+def _class_summary(counts: dict[str, int]) -> str:
+    """Return the number of classes, and then their sizes from the largest down."""
+    classes = sorted(counts.items(), key=lambda pair: pair[1], reverse=True)
+    if len(classes) <= _MOST_LISTED:
+        return f"{len(classes):,}; {_joined_counts(classes)}"
+    largest = _joined_counts(classes[:_CLASSES_AT_EACH_END])
+    smallest = _joined_counts(classes[-_CLASSES_AT_EACH_END:])
+    return f"{len(classes):,}; {largest}, ... {smallest}"
 
 
-def _section(title: str, lines: list[str], most: int | None = _LISTED) -> Iterator[str]:
+def _split_summary(split: str, summary: dict[str, Any]) -> Iterator[str]:
+    """Yield the lines that describe one split."""
+    yield f"{split}: {summary['samples']:,} samples"
+    if summary["sizes"]:
+        sizes = []
+        for name in ("smallest", "median", "largest"):
+            height, width = summary["sizes"][name]
+            sizes.append(f"{name} {height} x {width}")
+        yield f"  sizes    {', '.join(sizes)}"
+        yield f"  modes    {_joined_counts(summary['modes'].items())}"
+    if summary["classes"]:
+        yield f"  classes  {_class_summary(summary['classes'])}"
+
+
+def _describe_sample(entry: dict[str, Any], with_split: bool) -> str:
+    """Name one of the report's samples, and say what is wrong with it if the entry does."""
+    place = f"sample {entry['index']}"
+    if with_split:
+        place += f" of {entry['split']}"
+    description = f"{entry['name']} ({place})"
+    if "cause" in entry:
+        description += f": {entry['cause']}"
+    return description
+
+
+def _describe_duplicates(group: list[dict[str, Any]], with_split: bool) -> str:
+    """Name the first and the last of a group of equal samples, and count the others."""
+    description = f"{_describe_sample(group[0], with_split)} = {_describe_sample(group[-1], with_split)}"
+    if len(group) > 2:
+        description += f" = {len(group) - 2:,} more"
+    return description
+
+
+def _section(title: str, lines: list[str], most: int | None = _MOST_LISTED) -> Iterator[str]:
+    """Yield a heading with the number of lines, and then the first `most` of them, or with None all."""
     yield f"{title}: {len(lines):,}"
-    yield from (f"  {line}" for line in lines[:most])
-    if most and len(lines) > most:
+    for line in lines[:most]:
+        yield f"  {line}"
+    if most is not None and len(lines) > most:
         yield f"  and {len(lines) - most:,} more, which --json lists"
 
 
-def _lines(found: dict[str, Any]) -> Iterator[str]:
-    def sample(entry: dict[str, Any]) -> str:
-        split = f" of {entry['split']}" * (len(found["splits"]) > 1)
-        return f"{entry['name']} (sample {entry['index']}{split})" + (f": {entry['cause']}" if "cause" in entry else "")
+def _report_lines(findings: dict[str, Any]) -> Iterator[str]:
+    """Yield the report as text for a person to read."""
+    for split, summary in findings["splits"].items():
+        yield from _split_summary(split, summary)
 
-    for split, facts in found["splits"].items():
-        yield from _summary(split, facts)
-    for title, across in (("duplicates within a split", False), ("duplicates across splits", True)):
-        groups = [group for group in found["duplicates"] if (group[0]["split"] != group[-1]["split"]) == across]
-        lines = [f"{sample(g[0])} = {sample(g[-1])}" + f" = {len(g) - 2:,} more" * (len(g) > 2) for g in groups]
-        yield from _section(title, lines) if len(found["splits"]) > across else ()
-    yield from _section("annotations that disagree with their images", list(map(sample, found["annotations"])))
-    yield from _section("unreadable", list(map(sample, found["unreadable"])), None)
+    has_several_splits = len(findings["splits"]) > 1
+    within_a_split = []
+    across_splits = []
+    for group in findings["duplicates"]:
+        line = _describe_duplicates(group, has_several_splits)
+        if group[0]["split"] == group[-1]["split"]:  # a group is in the order of the splits
+            within_a_split.append(line)
+        else:
+            across_splits.append(line)
+    yield from _section("duplicates within a split", within_a_split)
+    if has_several_splits:
+        yield from _section("duplicates across splits", across_splits)
+
+    doubtful = [_describe_sample(entry, has_several_splits) for entry in findings["annotations"]]
+    yield from _section("annotations that disagree with their images", doubtful)
+    unreadable = [_describe_sample(entry, has_several_splits) for entry in findings["unreadable"]]
+    yield from _section("unreadable", unreadable, most=None)
+
+
+def _open_splits(paths: tuple[str, ...], options: dict[str, Any]) -> dict[str, pf.Source]:
+    """Open every split at these paths. Each goes by its own name, after its path if that is needed to tell it apart."""
+    splits = {}
+    for path in paths:
+        for name, source in open_every_split(path, **options).items():
+            needs_path = not name or len(paths) > 1
+            title = f"{path} {name}".strip() if needs_path else name
+            splits[title] = source
+    return splits
 
 
 @click.command()
@@ -62,12 +117,12 @@ def check(paths: tuple[str, ...], options: dict[str, Any], threads: int | None, 
     """Read every sample of every split at PATHS, and report what is wrong. Exits with 1 if any is unreadable."""
     from pixfeed.tools.checking.report import report  # not at the top: it loads Numba, which --help does not need
 
-    splits = {}
-    for path in paths:
-        for name, source in open_every_split(path, **options).items():
-            splits[name if name and len(paths) == 1 else f"{path} {name}".strip()] = source
-    with tqdm(total=sum(map(len, splits.values())), unit=" images", leave=False, disable=None) as bar:
-        found = report(splits, threads or usable_cores(), bar.update)
-    click.echo(json.dumps(found) if as_json else "\n".join(map(printable, _lines(found))))
-    if found["unreadable"]:
+    splits = _open_splits(paths, options)
+    with progress_bar(total=sum(map(len, splits.values()))) as bar:
+        findings = report(splits, threads or usable_cores(), bar.update)
+    if as_json:
+        click.echo(json.dumps(findings))
+    else:
+        click.echo("\n".join(map(printable, _report_lines(findings))))
+    if findings["unreadable"]:
         raise SystemExit(1)

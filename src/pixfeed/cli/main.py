@@ -1,4 +1,4 @@
-"""The command group."""
+"""The entry point of the `pixfeed` command, which gathers its subcommands and reports their errors."""
 
 import warnings
 from typing import Any
@@ -15,16 +15,24 @@ from pixfeed.cli.stats import stats
 from pixfeed.errors import printable
 
 
+def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Print a warning without the file and line that Python would add."""
+    click.echo(f"Warning: {printable(message)}", err=True)
+
+
 class _Commands(click.Group):
-    """A user's mistake gets one plain line, and no traceback."""
+    """A group of commands in which a user's mistake gets one plain line, and no traceback.
+
+    Messages may quote file names, so they are made `printable`: a name's escape codes must not reach the terminal.
+    """
 
     def invoke(self, context: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {printable(message)}", err=True)
+                warnings.showwarning = _print_warning
                 return super().invoke(context)
         except BrokenPipeError:
-            raise
+            raise  # as after `| head`, which click ends quietly
         except click.UsageError as error:
             raise click.UsageError(printable(error.format_message())) from error
         except (OSError, ValueError, ImportError, MemoryError) as error:

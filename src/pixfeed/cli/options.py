@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options that several commands share, and the functions that act on them."""
 
 import functools
 from collections.abc import Callable
@@ -20,6 +20,8 @@ RECIPES = {
 
 
 class _RecipeName(click.Choice[str]):
+    """A choice of recipe that ignores case, and takes a hyphen for an underscore."""
+
     def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         return str(choice).lower().replace("-", "_")
 
@@ -29,34 +31,46 @@ threads_option = click.option("--threads", type=click.IntRange(1), help="Default
 ray_option = click.option("--ray-address", help='Run on this Ray cluster, or with "auto" on the one that is running.')
 
 
-def _parsed(pair: str) -> tuple[str, Any]:
-    name, equals, value = pair.partition("=")
-    if not equals or name == "classes":
+def _parse_option(pair: str) -> tuple[str, Any]:
+    """Split the NAME=VALUE of a `--with`. The value becomes a flag or a whole number if it reads as one."""
+    name, equals_sign, value = pair.partition("=")
+    if not equals_sign or name == "classes":  # that takes a list, and would read a string as its letters
         raise click.BadParameter(f"{pair!r} is not NAME=VALUE for a name, a number or a flag", param_hint="--with")
-    return name, {"true": True, "false": False}.get(value.lower(), int(value) if value.isdecimal() else value)
+    if value.lower() in ("true", "false"):
+        return name, value.lower() == "true"
+    if value.isdecimal():
+        return name, int(value)
+    return name, value
 
 
 def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets `options`, for `pf.open`."""
+    """Give a command `--split` and `--with`. It gets them as one argument, `options`: the keywords for `pf.open`."""
 
     @click.option("--split", help="For a data set that holds several, such as train or val.")
     @click.option("--with", "pairs", multiple=True, metavar="NAME=VALUE", help="An option of the source: label=breed.")
     @functools.wraps(command)
     def with_options(split: str | None, pairs: tuple[str, ...], **others: Any) -> None:
-        command(options=dict(map(_parsed, pairs)) | ({"split": split} if split else {}), **others)
+        options = dict(map(_parse_option, pairs))
+        if split:
+            options["split"] = split
+        command(options=options, **others)
 
     return with_options
 
 
-def engine_for(ray_address: str | None) -> str:
-    if ray_address is not None:
-        extra("ray", "ray", "--ray-address").init(ray_address)
-    return "threads" if ray_address is None else "ray"
+def start_engine(ray_address: str | None) -> str:
+    """Connect to the Ray cluster, if one is named. Returns the `engine` that `pf.stats` or `pf.pack` should use."""
+    if ray_address is None:
+        return "threads"
+    ray = extra("ray", "ray", "--ray-address")
+    ray.init(ray_address)
+    return "ray"
 
 
 def open_source(path: str, options: dict[str, Any], recipe: str | None = None) -> pf.Source:
+    """Open the data set at `path`. For the recipe "openpose", COCO is opened as its people and their keypoints."""
     source = pf.open(path, **options)
-    if recipe == "openpose" and isinstance(source, pf.Coco):
-        people = source.annotations.with_name(source.annotations.name.replace("instances", "person_keypoints"))
-        return pf.CocoPose(source.images, people if people.exists() else source.annotations)
-    return source
+    if recipe != "openpose" or not isinstance(source, pf.Coco):
+        return source
+    keypoints_file = source.annotations.with_name(source.annotations.name.replace("instances", "person_keypoints"))
+    return pf.CocoPose(source.images, keypoints_file if keypoints_file.exists() else source.annotations)

@@ -1,12 +1,12 @@
-"""`pixfeed pack`"""
+"""`pixfeed pack`: write a data set as a pack."""
 
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 import pixfeed as pf
-from pixfeed.cli.options import engine_for, open_source, ray_option, source_options, threads_option
+from pixfeed.cli.options import open_source, ray_option, source_options, start_engine, threads_option
+from pixfeed.cli.progress import progress_bar
 from pixfeed.errors import printable
 
 
@@ -21,11 +21,9 @@ def pack(
     source: str, out: str, max_side: int | None, options: dict[str, Any], threads: int | None, ray_address: str | None
 ) -> None:
     """Write the data set at SOURCE to the new folder OUT, as Arrow shards with seek indexes."""
-    opened = open_source(source, options)
-    with tqdm(total=len(opened), unit=" images", leave=False, disable=None) as bar:
-        made = pf.pack(
-            opened, out, max_side=max_side, engine=engine_for(ray_address), threads=threads, progress=bar.update
-        )
-    click.echo(
-        f"{made} is in {printable(out)}: {sum(file.stat().st_size for file in made.path.iterdir()) / 1e6:,.1f} MB"
-    )
+    data_set = open_source(source, options)
+    engine = start_engine(ray_address)
+    with progress_bar(total=len(data_set)) as bar:
+        packed = pf.pack(data_set, out, max_side=max_side, engine=engine, threads=threads, progress=bar.update)
+    megabytes = sum(file.stat().st_size for file in packed.path.iterdir()) / 1e6
+    click.echo(f"{packed} is in {printable(out)}: {megabytes:,.1f} MB")

@@ -1,4 +1,4 @@
-"""`pixfeed preview`"""
+"""`pixfeed preview`: save a picture of some samples, to see that a data set is read as it is meant to be."""
 
 from typing import Any
 
@@ -7,6 +7,17 @@ import click
 import pixfeed as pf
 from pixfeed.cli.options import RECIPES, open_source, recipe_option, source_options
 from pixfeed.errors import printable
+
+_LONGEST_SIDE = 320  # in pixels, of photos that go through no recipe
+
+
+def _preview_steps(source: pf.Source, recipe: str | None) -> list[pf.Step]:
+    """Return the recipe's steps. With none, photos are resized, so that a batch of huge ones takes little memory."""
+    if recipe:
+        return RECIPES[recipe]()
+    if source.in_memory:
+        return []
+    return [pf.Resize(None, max_size=_LONGEST_SIDE)]
 
 
 @click.command()
@@ -19,10 +30,8 @@ from pixfeed.errors import printable
 def preview(path: str, recipe: str | None, options: dict[str, Any], count: int, seed: int, out: str) -> None:
     """Save a picture of random samples of the data set at PATH, with their class names and targets."""
     source = open_source(path, options, recipe)
-    # With no recipe, photos are shrunk by the loader, so that a batch of huge ones takes little memory.
-    steps = RECIPES[recipe]() if recipe else [] if source.in_memory else [pf.Resize(None, max_size=320)]
-    with pf.Loader(
-        source, steps, batch_size=count, shuffle=True, seed=seed, ragged="list", distributed=False
-    ) as loader:
+    steps = _preview_steps(source, recipe)
+    loader = pf.Loader(source, steps, batch_size=count, shuffle=True, seed=seed, ragged="list", distributed=False)
+    with loader:
         pf.show(loader, out, count=count)
     click.echo(f"{source}: {min(count, len(source))} are in {printable(out)}")

@@ -1,25 +1,37 @@
-"""`pixfeed stats`"""
+"""`pixfeed stats`: print a data set's channel statistics, and the `Normalize` step that uses them."""
 
 import json
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 import pixfeed as pf
 from pixfeed.cli.options import (
     RECIPES,
-    engine_for,
     open_source,
     ray_option,
     recipe_option,
     source_options,
+    start_engine,
     threads_option,
 )
+from pixfeed.cli.progress import progress_bar
 
 
-def _rounded(values: tuple[float, ...]) -> str:
-    return f"({', '.join(f'{value:.4f}' for value in values)}{',' * (len(values) == 1)})"
+def _as_tuple_text(values: tuple[float, ...]) -> str:
+    """Write values to four places, as a tuple that can be pasted into Python."""
+    numbers = ", ".join(f"{value:.4f}" for value in values)
+    return f"({numbers},)" if len(values) == 1 else f"({numbers})"
+
+
+def _print_table(result: "pf.Stats") -> None:
+    mean = _as_tuple_text(result.mean)
+    std = _as_tuple_text(result.std)
+    click.echo(f"images          {result.count:,}")
+    click.echo(f"mean            {mean}")
+    click.echo(f"std             {std}  of all pixels pooled")
+    click.echo(f"mean_image_std  {_as_tuple_text(result.mean_image_std)}  the average of each image's own")
+    click.echo(f"\npf.Normalize(mean={mean}, std={std})")
 
 
 @click.command()
@@ -34,14 +46,12 @@ def stats(
 ) -> None:
     """Measure the channel means and standard deviations of the data set at PATH, on the 0 to 1 scale."""
     source = open_source(path, options, recipe)
-    steps = [step for step in RECIPES[recipe]() if not isinstance(step, pf.Normalize)] if recipe else []
-    with tqdm(total=len(source), unit=" images", leave=False, disable=None) as bar:
-        found = pf.stats(source, steps, threads, engine=engine_for(ray_address), progress=bar.update)
+    recipe_steps = RECIPES[recipe]() if recipe else []
+    steps = [step for step in recipe_steps if not isinstance(step, pf.Normalize)]  # to measure what Normalize is given
+    engine = start_engine(ray_address)
+    with progress_bar(total=len(source)) as bar:
+        result = pf.stats(source, steps, threads, engine=engine, progress=bar.update)
     if as_json:
-        click.echo(json.dumps({name: getattr(found, name) for name in ("count", "mean", "std", "mean_image_std")}))
-        return
-    click.echo(f"images          {found.count:,}")
-    click.echo(f"mean            {_rounded(found.mean)}")
-    click.echo(f"std             {_rounded(found.std)}  of all pixels pooled")
-    click.echo(f"mean_image_std  {_rounded(found.mean_image_std)}  the average of each image's own")
-    click.echo(f"\npf.Normalize(mean={_rounded(found.mean)}, std={_rounded(found.std)})")
+        click.echo(json.dumps({name: getattr(result, name) for name in ("count", "mean", "std", "mean_image_std")}))
+    else:
+        _print_table(result)

@@ -1,8 +1,8 @@
-"""Draw one image's targets over its picture."""
+"""Draw one image's targets over its picture, for `show`."""
 
 import colorsys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,52 +11,96 @@ from PIL import Image, ImageDraw, ImageFont
 from pixfeed.errors import printable
 from pixfeed.fields.skeleton import BY_COUNT, Skeleton
 
-DRAWN = ("mask", "instance_masks", "pafs", "heatmaps", "boxes", "box_labels", "keypoints")
-_IGNORED = 255
+Colour: TypeAlias = tuple[int, ...]
+
+DRAWN_FIELDS = ("mask", "instance_masks", "pafs", "heatmaps", "boxes", "box_labels", "keypoints")
+
+_BLACK = (0, 0, 0)
+_WHITE = (255, 255, 255)
+_HUE_STEP = 0.618034  # of a turn; the golden ratio keeps any run of hues well apart
+_IGNORED_CLASS = 255  # in a mask
+_KEYPOINT_RADIUS = 1.5
+_LABEL_FONT_SIZE = 10
+_LONGEST_LABEL = 40  # characters
 
 
 def class_name(number: float, classes: Sequence[str]) -> str:
-    return printable(classes[int(number)] if number == int(number) and 0 <= number < len(classes) else number)
+    """Return the name of the class with this number, or else the number itself, as text that is safe to print."""
+    is_class = number == int(number) and 0 <= number < len(classes)
+    return printable(classes[int(number)] if is_class else number)
 
 
-def _colour(number: int) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.618034 % 1, 0.85, 1))
+def _colour(number: int) -> Colour:
+    """Return the bright colour that stands for an object or a class with this number."""
+    shares = colorsys.hsv_to_rgb((number * _HUE_STEP) % 1, 0.85, 1)
+    return tuple(round(255 * share) for share in shares)
 
 
 def _tint(picture: Image.Image, colours: Any, opacity: NDArray[Any], smooth: bool = False) -> None:
-    layer = np.dstack([np.broadcast_to(colours, (*opacity.shape, 3)), 255 * opacity.clip(0, 1)]).astype(np.uint8)
-    resized = Image.fromarray(layer).resize(
-        picture.size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
-    )
-    picture.paste(resized, mask=resized)
+    """Lay one colour, or one for each cell, over the picture. The (H, W) `opacity` is stretched to cover it."""
+    rgb = np.broadcast_to(colours, (*opacity.shape, 3))
+    alpha = 255 * opacity.clip(0, 1)
+    layer = Image.fromarray(np.dstack([rgb, alpha]).astype(np.uint8))
+    layer = layer.resize(picture.size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
+    picture.paste(layer, mask=layer)
 
 
-def _draw_mask(picture: Image.Image, mask: NDArray[Any], marks_loss: bool) -> None:
-    if marks_loss:
-        _tint(picture, 0, 0.7 * (1 - mask / 255))
-        return
-    values, numbers = np.unique(mask, return_inverse=True)
-    colours = np.array([(255,) * 3 if value == _IGNORED else _colour(int(value)) for value in np.nan_to_num(values)])
-    _tint(picture, colours[numbers.reshape(mask.shape)], 0.5 * (mask != 0))
+def _draw_class_mask(picture: Image.Image, mask: NDArray[Any]) -> None:
+    """Tint each class but 0 in its own colour, and the ignored pixels white."""
+    classes, places = np.unique(mask, return_inverse=True)
+    palette = [_WHITE if number == _IGNORED_CLASS else _colour(int(number)) for number in np.nan_to_num(classes)]
+    colours = np.array(palette)[places.reshape(mask.shape)]
+    _tint(picture, colours, opacity=0.5 * (mask != 0))
+
+
+def _draw_loss_mask(picture: Image.Image, mask: NDArray[Any]) -> None:
+    """Darken the picture where the loss is ignored."""
+    _tint(picture, _BLACK, opacity=0.7 * (1 - mask / 255))
 
 
 def _draw_limb_fields(picture: Image.Image, pafs: NDArray[Any]) -> None:
-    """The strongest limb's direction, as a hue."""
+    """Tint each cell by the direction of its strongest limb, as a hue."""
     vectors = pafs[0::2] + 1j * pafs[1::2]
-    strongest = np.take_along_axis(vectors, abs(vectors).argmax(axis=0)[None], axis=0)[0]
-    colours = 127.5 * (1 + np.cos(np.angle(strongest)[..., None] - np.arange(3) * 2 * np.pi / 3))
-    _tint(picture, colours, 0.45 * abs(strongest))
+    strongest_limb = abs(vectors).argmax(axis=0)
+    strongest = np.take_along_axis(vectors, strongest_limb[None], axis=0)[0]
+    primaries = np.arange(3) * 2 * np.pi / 3  # the directions that are red, green and blue
+    colours = 127.5 * (1 + np.cos(np.angle(strongest)[..., None] - primaries))
+    _tint(picture, colours, opacity=0.45 * abs(strongest))
 
 
-def _draw_skeleton(
-    pen: ImageDraw.ImageDraw, points: NDArray[Any], skeleton: Skeleton | None, colour: tuple[int, ...]
+def _draw_heatmaps(picture: Image.Image, heatmaps: NDArray[Any]) -> None:
+    """Lighten the picture round every joint."""
+    joints = heatmaps[:-1]  # the last map is the background's
+    _tint(picture, _WHITE, opacity=0.9 * joints.max(axis=0), smooth=True)
+
+
+def _draw_boxes(
+    pen: ImageDraw.ImageDraw, targets: Mapping[str, NDArray[Any]], zoom: NDArray[Any], classes: Sequence[str]
 ) -> None:
-    skeleton = skeleton if skeleton and skeleton.limbs else BY_COUNT.get(len(points), Skeleton())
-    for limb in map(list, skeleton.limbs):
-        if max(limb) < len(points) and (points[limb, 2] > 0).all():
-            pen.line(points[limb, :2].ravel().tolist(), colour)
-    for x, y, _ in points[points[:, 2] > 0].tolist():
-        pen.ellipse((x - 1.5, y - 1.5, x + 1.5, y + 1.5), colour)
+    """Outline each box, and write its class's name in its corner if its label is a number."""
+    labels = targets.get("box_labels")
+    font = ImageFont.load_default(_LABEL_FONT_SIZE)
+    for number, box in enumerate(targets["boxes"]):
+        corners = np.sort(box.reshape(2, 2) * zoom, axis=0).ravel().tolist()
+        pen.rectangle(corners, outline=_colour(number))
+        if labels is not None and labels.dtype.kind in "iuf":
+            name = class_name(labels[number].item(), classes)
+            text = f" {name[:_LONGEST_LABEL]} "
+            top_left = corners[:2]
+            pen.rectangle(pen.textbbox(top_left, text, font), _colour(number))
+            pen.text(top_left, text, "black", font)
+
+
+def _draw_skeleton(pen: ImageDraw.ImageDraw, points: NDArray[Any], skeleton: Skeleton | None, colour: Colour) -> None:
+    """Draw one object's labelled keypoints, and the limbs between them."""
+    if not skeleton or not skeleton.limbs:
+        skeleton = BY_COUNT.get(len(points), Skeleton())
+    is_labelled = points[:, 2] > 0
+    for start, end in skeleton.limbs:
+        if max(start, end) < len(points) and is_labelled[start] and is_labelled[end]:
+            pen.line(points[[start, end], :2].ravel().tolist(), colour)
+    for x, y, _ in points[is_labelled].tolist():
+        pen.ellipse((x - _KEYPOINT_RADIUS, y - _KEYPOINT_RADIUS, x + _KEYPOINT_RADIUS, y + _KEYPOINT_RADIUS), colour)
 
 
 def draw_targets(
@@ -65,24 +109,26 @@ def draw_targets(
     targets: Mapping[str, NDArray[Any]],
     classes: Sequence[str],
     skeleton: Skeleton | None,
-    marks_loss: bool,
+    is_loss_mask: bool,
 ) -> None:
-    """`size` is the image's own width and height. With `marks_loss`, the mask is 0 where the loss is ignored."""
+    """Draw on the picture those of DRAWN_FIELDS that are among the `targets`.
+
+    `size` is the width and height of the image that the targets belong to; the picture may be a zoomed copy of it. With
+    `is_loss_mask`, the mask holds no classes, but is 0 where the loss is ignored.
+    """
     if "mask" in targets and targets["mask"].ndim == 2:
-        _draw_mask(picture, targets["mask"], marks_loss)
+        draw_mask = _draw_loss_mask if is_loss_mask else _draw_class_mask
+        draw_mask(picture, targets["mask"])
     for number, mask in enumerate(targets.get("instance_masks", ())):
-        _tint(picture, _colour(number), 0.45 * (mask != 0))
-    if len(targets.get("pafs", ())):
+        _tint(picture, _colour(number), opacity=0.45 * (mask != 0))
+    if "pafs" in targets and len(targets["pafs"]):
         _draw_limb_fields(picture, targets["pafs"])
     if "heatmaps" in targets:
-        _tint(picture, 255, 0.9 * targets["heatmaps"][:-1].max(axis=0), smooth=True)
-    pen, font, zoom = ImageDraw.Draw(picture), ImageFont.load_default(10), np.divide(picture.size, size)
-    for number, box in enumerate(targets.get("boxes", ())):
-        corners = np.sort(box.reshape(2, 2) * zoom, axis=0).ravel().tolist()
-        pen.rectangle(corners, outline=_colour(number))
-        if "box_labels" in targets and targets["box_labels"].dtype.kind in "iuf":
-            name = class_name(targets["box_labels"][number].item(), classes)[:40]
-            pen.rectangle(pen.textbbox(corners[:2], f" {name} ", font), _colour(number))
-            pen.text(corners[:2], f" {name} ", "black", font)
+        _draw_heatmaps(picture, targets["heatmaps"])
+
+    pen = ImageDraw.Draw(picture)
+    zoom = np.divide(picture.size, size)
+    if "boxes" in targets:
+        _draw_boxes(pen, targets, zoom, classes)
     for number, points in enumerate(targets.get("keypoints", ())):
         _draw_skeleton(pen, points * (*zoom, 1), skeleton, _colour(number))

@@ -1,8 +1,8 @@
-"""Gather the findings on every split into plain data."""
+"""Check every split of a data set, and gather the findings into the plain data that `pixfeed check --json` prints."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,50 +10,92 @@ from pixfeed.sources.base import Source
 from pixfeed.support.parallel import each
 from pixfeed.tools.checking.examining import Findings, examine
 
-_FILES_AT_ONCE, _ARRAYS_AT_ONCE, _COMMONEST = 64, 1024, 5
+Place: TypeAlias = tuple[str, int]  # a sample's split, and its index there
+
+# The samples that one task examines.
+_FILES_AT_ONCE = 64
+_ARRAYS_AT_ONCE = 1024
+
+_SIZES_LISTED = 5
 
 
-def _sizes(sizes: Counter[tuple[int, int]]) -> dict[str, Any]:
+class _Duplicates:
+    """Finds the samples that have the same bytes, by their digests."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[bytes, Place] = {}
+        self.groups: dict[bytes, list[Place]] = {}  # only for the digests that were seen again
+
+    def add(self, digest: bytes, place: Place) -> None:
+        first = self._first_seen.setdefault(digest, place)
+        if first != place:
+            self.groups.setdefault(digest, [first]).append(place)
+
+
+def _size_summary(sizes: Counter[tuple[int, int]]) -> dict[str, Any]:
+    """From the number of images of each (height, width), return the extremes, the median and the commonest."""
     if not sizes:
         return {}
     by_area = sorted(sizes, key=lambda size: size[0] * size[1])
-    middle = np.cumsum([sizes[size] for size in by_area]).searchsorted(sizes.total() / 2)
-    commonest = {f"{height} x {width}": count for (height, width), count in sizes.most_common(_COMMONEST)}
+    images_up_to = np.cumsum([sizes[size] for size in by_area])
+    middle = images_up_to.searchsorted(sizes.total() / 2)
+    commonest = {f"{height} x {width}": count for (height, width), count in sizes.most_common(_SIZES_LISTED)}
     return {"smallest": by_area[0], "median": by_area[middle], "largest": by_area[-1], "commonest": commonest}
 
 
-def _classes(source: Source, labels: Counter[int]) -> dict[str, int]:
-    counts, names = Counter(dict.fromkeys(source.classes if labels else (), 0)), dict(enumerate(source.classes))
+def _class_counts(source: Source, labels: Counter[int]) -> dict[str, int]:
+    """Return how often each class occurs, by its name. A label that has no name goes by its number."""
+    if not labels:
+        return {}
+    names = dict(enumerate(source.classes))
+    counts = dict.fromkeys(source.classes, 0)  # so that a class with no samples shows
     for label, count in sorted(labels.items()):
-        counts[names.get(label, str(label))] += count
-    return dict(counts)
+        name = names.get(label, str(label))
+        counts[name] = counts.get(name, 0) + count
+    return counts
+
+
+def _spans(source: Source) -> list[range]:
+    """Divide a source's indices among tasks."""
+    length = _ARRAYS_AT_ONCE if source.in_memory else _FILES_AT_ONCE
+    return [range(first, min(first + length, len(source))) for first in range(0, len(source), length)]
 
 
 def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int], object]) -> dict[str, Any]:
-    """`duplicates` lists groups of samples with the same bytes, within and across splits."""
+    """Read every sample of the `splits`, and return what was found. `progress` is told each number of samples done.
 
-    def named(split: str, index: int) -> dict[str, Any]:
+    `splits` summarises each one. `unreadable` lists the samples that a loader would refuse, and `annotations` those
+    that it would mend or pass on. `duplicates` lists groups of samples with the same bytes, within and across splits.
+    """
+
+    def entry(split: str, index: int) -> dict[str, Any]:
         return {"split": split, "index": index, "name": splits[split].name(index)}
 
-    result: dict[str, Any] = {"splits": {}, "unreadable": [], "annotations": []}
-    firsts, repeats = dict[bytes, tuple[str, int]](), dict[bytes, list[tuple[str, int]]]()
+    def entries_with_causes(split: str, causes: Mapping[int, str]) -> list[dict[str, Any]]:
+        return [entry(split, index) | {"cause": cause} for index, cause in sorted(causes.items())]
+
+    summaries = {}
+    unreadable = []
+    annotations = []
+    duplicates = _Duplicates()
     for split, source in splits.items():
-        step, total = _ARRAYS_AT_ONCE if source.in_memory else _FILES_AT_ONCE, Findings()
-        spans = [range(len(source))[first : first + step] for first in range(0, len(source), step)]
-        for span, found in zip(spans, each("threads", threads, examine, source, spans), strict=True):
-            for key, causes in (("unreadable", found.unreadable), ("annotations", found.doubtful)):
-                result[key] += [named(split, index) | {"cause": cause} for index, cause in sorted(causes.items())]
-            for index, digest in found.digests.items():
-                if (first := firsts.setdefault(digest, (split, index))) != (split, index):
-                    repeats.setdefault(digest, [first]).append((split, index))
-            total.sizes.update(found.sizes)
-            total.modes.update(found.modes)
-            total.labels.update(found.labels)
+        totals = Findings()
+        spans = _spans(source)
+        for span, findings in zip(spans, each("threads", threads, examine, source, spans), strict=True):
+            unreadable += entries_with_causes(split, findings.unreadable)
+            annotations += entries_with_causes(split, findings.doubtful)
+            for index, digest in findings.digests.items():
+                duplicates.add(digest, (split, index))
+            totals.sizes.update(findings.sizes)
+            totals.modes.update(findings.modes)
+            totals.labels.update(findings.labels)
             progress(len(span))
-        result["splits"][split] = {
+        summaries[split] = {
             "samples": len(source),
-            "sizes": _sizes(total.sizes),
-            "modes": dict(total.modes.most_common()),
-            "classes": _classes(source, total.labels),
+            "sizes": _size_summary(totals.sizes),
+            "modes": dict(totals.modes.most_common()),
+            "classes": _class_counts(source, totals.labels),
         }
-    return result | {"duplicates": [[named(*place) for place in places] for places in repeats.values()]}
+
+    groups = [[entry(split, index) for split, index in places] for places in duplicates.groups.values()]
+    return {"splits": summaries, "unreadable": unreadable, "annotations": annotations, "duplicates": groups}
