@@ -14,75 +14,128 @@ from torchvision.transforms import v2
 
 import pixfeed as pf
 
-NAMES = [
-    name
-    for name in pf.__all__
-    if isinstance(kind := getattr(pf, name), type) and issubclass(kind, pf.Step) and kind is not pf.Step
-]
+
+def is_step_class(value):
+    return isinstance(value, type) and issubclass(value, pf.Step) and value is not pf.Step
 
 
-def unchanged(sample, rng):
-    return sample
+NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
+MIXING = ("MixUp", "CutMix", "Mosaic")  # these need a batch
+FOR_TARGETS_ONLY = ("FilterObjects", "PoseTargets")  # these leave the image as it is
+HEIGHT = 37
+WIDTH = 53
+SEEDS = range(4)
+
+
+def names_without(*left_out):
+    return [name for name in NAMES if name not in left_out]
+
+
+def darkened(sample, rng):
+    return sample | {"image": sample["image"] // 2}
 
 
 def arguments(name, library=pf):
-    """Arguments with which it draws at random."""
-    return {
-        **dict.fromkeys(("Resize", "CenterCrop", "RandomCrop", "RandomResizedCrop", "FiveCrop", "TenCrop"), (24,)),
-        **dict.fromkeys(("NRandomCrop", "Letterbox", "PersonCrop", "Mosaic", "RandomRotation"), (24,)),
-        **dict.fromkeys(("Pad", "RandomPosterize", "RandomAdjustSharpness", "GaussianBlur"), (3,)),
-        **dict.fromkeys(("RandomApply", "RandomChoice"), ([library.RandomInvert(), library.Pad(2)],)),
-        "RandomAffine": (20, (0.1, 0.2), (0.8, 1.1), 9),
-        "ScaleJitter": ((40, 30),),
+    """Return arguments with which a step draws at random, if it can. One that is not listed needs none."""
+    inner_steps = [library.RandomInvert(), library.Pad(2)]
+    by_name = {
+        "CenterCrop": (24,),
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
-        "RandomSolarize": (100,),
+        "FiveCrop": (24,),
+        "GaussianBlur": (3,),
+        "Letterbox": (24,),
+        "Map": (darkened,),
+        "Mosaic": (24,),
+        "NRandomCrop": (24,),
         "Normalize": ((0.5,), (0.2,)),
+        "Pad": (3,),
+        "PersonCrop": (24,),
+        "RandomAdjustSharpness": (3,),
+        "RandomAffine": (20, (0.1, 0.2), (0.8, 1.1), 9),
+        "RandomApply": (inner_steps,),
+        "RandomChoice": (inner_steps,),
+        "RandomCrop": (24,),
+        "RandomGrayscale": (0.5,),
+        "RandomPosterize": (3,),
+        "RandomResizedCrop": (24,),
+        "RandomRotation": (24,),
+        "RandomSolarize": (100,),
+        "Resize": (24,),
+        "ScaleJitter": ((40, 30),),
+        "TenCrop": (24,),
         "ToDtype": (torch.float32, True),
-        "Map": (unchanged,),
         "Views": ([pf.RandomCrop(9)], [pf.RandomInvert()]),
-    }.get(name, ())
+    }
+    return by_name.get(name, ())
 
 
-# Arguments with which torchvision's step is one operation and draws nothing.
+# Arguments with which torchvision's step is one operation, and always gives the same image.
 FIXED = {
-    **{
-        name: arguments(name) for name in ("Resize", "CenterCrop", "Pad", "FiveCrop", "TenCrop", "ToDtype", "Grayscale")
-    },
-    **{name: (*arguments(name), 1) for name in ("RandomHorizontalFlip", "RandomVerticalFlip", "RandomGrayscale")},
-    **{name: (*arguments(name), 1) for name in ("RandomInvert", "RandomAutocontrast", "RandomEqualize")},
-    **{name: (*arguments(name), 1) for name in ("RandomSolarize", "RandomPosterize", "RandomAdjustSharpness")},
-    "RandomCrop": ((41, 57), 2),
-    "RandomResizedCrop": (24, (1, 1), (53 / 37, 53 / 37)),
-    "RandomRotation": ((180, 180),),
-    "RandomAffine": ((180, 180),),
-    "RandomPerspective": (0, 1, v2.InterpolationMode.NEAREST),
-    "RandomZoomOut": (0, (1, 1)),
-    "ScaleJitter": ((40, 30), (1.5, 1.5)),
-    "ColorJitter": (None, (1.4, 1.4)),
-    "GaussianBlur": (5, 1.1),
-    "GaussianNoise": (0.2, 0),
-    "RandomErasing": (0,),
-    "RandAugment": (0,),
+    "CenterCrop": {"size": 24},
+    "ColorJitter": {"contrast": (1.4, 1.4)},
+    "FiveCrop": {"size": 24},
+    "GaussianBlur": {"kernel_size": 5, "sigma": 1.1},
+    "GaussianNoise": {"mean": 0.2, "sigma": 0},
+    "Grayscale": {},
+    "Pad": {"padding": 3},
+    "RandomAdjustSharpness": {"sharpness_factor": 3, "p": 1},
+    "RandomAffine": {"degrees": (180, 180)},
+    "RandomAutocontrast": {"p": 1},
+    "RandomCrop": {"size": (HEIGHT + 4, WIDTH + 4), "padding": 2},
+    "RandomEqualize": {"p": 1},
+    "RandomGrayscale": {"p": 1},
+    "RandomHorizontalFlip": {"p": 1},
+    "RandomInvert": {"p": 1},
+    "RandomPosterize": {"bits": 3, "p": 1},
+    "RandomResizedCrop": {"size": 24, "scale": (1, 1), "ratio": (WIDTH / HEIGHT, WIDTH / HEIGHT)},
+    "RandomRotation": {"degrees": (180, 180)},
+    "RandomSolarize": {"threshold": 100, "p": 1},
+    "RandomVerticalFlip": {"p": 1},
+    "Resize": {"size": 24},
+    "ScaleJitter": {"target_size": (40, 30), "scale_range": (1.5, 1.5)},
+    "TenCrop": {"size": 24},
+    "ToDtype": {"dtype": torch.float32, "scale": True},
 }
-# These draw in ways that no argument fixes, or need floats or a batch. Their own files compare them.
-COMPARED_ELSEWHERE = {
+# These always give the same image only if they do nothing. With these arguments they can give so few that torchvision
+# is run until it has given them all. Each has its arguments, and the number of those images.
+FEW_OUTCOMES = {
+    "RandAugment": ({"num_ops": 1}, 23),
+    "RandomErasing": ({"p": 1, "scale": (0.8, 0.8), "ratio": (0.7, 0.7), "value": (9, 99, 199)}, 35),
+    "RandomPerspective": ({"distortion_scale": 0.06, "p": 1}, 256),
+    "RandomZoomOut": ({"fill": (9, 99, 199), "side_range": (1.1, 1.1), "p": 1}, 15),
+}
+# These draw in ways that no argument narrows, or need floats or a batch. Their own files compare them.
+COMPARED_ELSEWHERE = (
+    "AutoAugment",
+    "CutMix",
+    "MixUp",
     "Normalize",
-    "RandomIoUCrop",
     "RandomApply",
     "RandomChoice",
+    "RandomIoUCrop",
     "TrivialAugmentWide",
-    "AutoAugment",
-    "MixUp",
-    "CutMix",
+)
+# The arguments that only pixfeed's step has, with which it does what torchvision's does.
+AS_TORCHVISION = {
+    "FiveCrop": {"flatten": False},
+    "TenCrop": {"flatten": False},
+    "RandomPerspective": {"antialias": False},
 }
-MIXING = ("MixUp", "CutMix", "Mosaic")
+
+
+def make_step(name):
+    return getattr(pf, name)(*arguments(name))
+
+
+def pickled_copy(value):
+    return pickle.loads(pickle.dumps(value))
 
 
 def samples():
     rng = np.random.default_rng(0)
     return [
         {
-            "image": photo_like(rng, 37, 53),
+            "image": photo_like(rng, HEIGHT, WIDTH),
             "boxes": np.float32([[9, 8, 40, 30]]),
             "keypoints": np.float32([[[20, 20, 2]]]),
         }
@@ -90,93 +143,147 @@ def samples():
     ]
 
 
+def joined_bytes(views):
+    return b"".join(view.tobytes() for view in views)
+
+
 def images_of(step, **options):
-    source = pf.Arrays(**{name: [sample[name] for sample in samples()] for name in samples()[0]})
-    batches = [
-        images
-        for [images] in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), seed=0, **options)
-    ]
-    batches = [
-        [np.concatenate(list(map(np.ravel, views))) for views in zip(*b, strict=True)] if isinstance(b[0], list) else b
-        for b in batches
-    ]
-    return [image.tobytes() for batch in batches for image in batch]
+    """Return the bytes of each image that a Loader makes of the samples. A sample's views are joined."""
+    all_samples = samples()
+    source = pf.Arrays(**{name: [sample[name] for sample in all_samples] for name in all_samples[0]})
+    found = []
+    for (images,) in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), seed=0, **options):
+        views = images if isinstance(images[0], list) else [images]
+        found += map(joined_bytes, zip(*views, strict=True))
+    return found
+
+
+def by_torchvision(transform, image):
+    """Return what one of torchvision's transforms makes of an (H, W, C) array, in that form. Crops are stacked."""
+    result = transform(torch.from_numpy(image).permute(2, 0, 1))
+    if isinstance(result, tuple):
+        result = torch.stack(result)
+    return result.movedim(-3, -1).numpy()
+
+
+def is_near(image, expected):
+    """Tell whether two images are within two levels of each other, or if they are floats, all but equal."""
+    if (image.shape, image.dtype) != (expected.shape, expected.dtype):
+        return False
+    tolerance = 2 if expected.dtype == np.uint8 else 1e-6
+    return abs(image.astype(float) - expected).max() <= tolerance
+
+
+@pytest.mark.parametrize("name", names_without(*FOR_TARGETS_ONLY))
+def test_its_arguments_change_the_image(name):
+    """Otherwise the tests below would compare an image with itself."""
+    step = make_step(name)
+    assert images_of(step, batch_size=6) != images_of([], batch_size=6)
+    if name in (*MIXING, "Views"):
+        return
+    sample = samples()[0]
+    for steps in ([step], [Nothing(), step]):  # each place in the list has its own random numbers
+        outputs = [pf.Pipeline(steps)(sample, seed)["image"] for seed in SEEDS]
+        assert not all(is_near(output, sample["image"]) for output in outputs)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_repeats_pickles_and_is_the_same_in_any_batch(name):
-    step = getattr(pf, name)(*arguments(name))
-    assert (pickle.loads(pickle.dumps(step)), str(step).startswith(f"{name}(")) == (step, True)
+    step = make_step(name)
+    assert pickled_copy(step) == step
+    assert str(step).startswith(f"{name}(")
     expected = images_of(step, batch_size=6, threads=1)
-    assert images_of(pickle.loads(pickle.dumps(step)), batch_size=6 if name in MIXING else 1, threads=3) == expected
-    if name not in MIXING:
-        sample = samples()[0]
-        sample["image"].flags.writeable = False
-        out = pickle.loads(pickle.dumps(pf.Pipeline(step)))(sample, 0)["image"]
-        assert b"".join(expected).startswith(
-            b"".join(part.tobytes() for part in (out if isinstance(out, list) else [out]))
-        )
-        assert not any(np.shares_memory(part, sample["image"]) for part in out)
-        assert_same(sample["image"], samples()[0]["image"])
+    assert images_of(pickled_copy(step), batch_size=6 if name in MIXING else 1, threads=3) == expected
+    if name in MIXING:
+        return
+
+    sample = samples()[0]
+    sample["image"].flags.writeable = False
+    output = pickled_copy(pf.Pipeline(step))(sample, 0)["image"]
+    views = output if isinstance(output, list) else [output]
+    assert b"".join(expected).startswith(joined_bytes(views))
+    assert not any(np.shares_memory(view, sample["image"]) for view in views)
+    assert_same(sample["image"], samples()[0]["image"])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if hasattr(v2, name) and name not in COMPARED_ELSEWHERE])
+@pytest.mark.parametrize(
+    "name", [name for name in names_without(*FEW_OUTCOMES, *COMPARED_ELSEWHERE) if hasattr(v2, name)]
+)
 def test_it_is_within_two_levels_of_torchvision(name):
     image = samples()[0]["image"]
-    expected = getattr(v2, name)(*FIXED[name])(torch.from_numpy(image).permute(2, 0, 1))
-    expected = (torch.stack(expected) if isinstance(expected, tuple) else expected).movedim(-3, -1).numpy()
-    pipeline, slack = pf.Pipeline(getattr(pf, name)(*FIXED[name])), 2 if expected.dtype == np.uint8 else 1e-6
+    expected = by_torchvision(getattr(v2, name)(**FIXED[name]), image)
+    assert not is_near(image, expected), "these arguments do nothing"
+    pipeline = pf.Pipeline(getattr(pf, name)(**FIXED[name]))
     for _ in range(3):  # later calls take plans that were drawn ahead
-        out = pipeline(image)
-        assert (out.shape, out.dtype) == (expected.shape, expected.dtype)
-        assert abs(out.astype(float) - expected).max() <= slack
+        assert is_near(pipeline(image), expected)
+
+
+def every_outcome(transform, image, count):
+    """Return the `count` different images that one of torchvision's transforms can make of this one."""
+    outcomes = {}
+    for _ in range(50 * count):
+        outcome = by_torchvision(transform, image)
+        outcomes[outcome.tobytes()] = outcome
+        if len(outcomes) == count:
+            return list(outcomes.values())
+    pytest.fail(f"torchvision gave only {len(outcomes)} different images")
+
+
+@pytest.mark.parametrize("name", FEW_OUTCOMES)
+def test_each_draw_is_within_two_levels_of_one_of_torchvisions(name):
+    options, count = FEW_OUTCOMES[name]
+    image = samples()[0]["image"]
+    outcomes = every_outcome(getattr(v2, name)(**options), image, count)
+    pipeline = pf.Pipeline(getattr(pf, name)(**options, **AS_TORCHVISION.get(name, {})), seed=0)
+    outputs = [pipeline(image) for _ in range(60)]
+    assert sum(is_near(output, image) for output in outputs) < len(outputs) / 2, "these arguments do too little"
+
+    # A bilinear warp agrees with torchvision's only away from the image's borders.
+    compared = np.s_[3:-3, 3:-3] if name == "RandomPerspective" else np.s_[:]
+    for output in outputs:
+        assert any(is_near(output[compared], outcome[compared]) for outcome in outcomes)
 
 
 @pytest.mark.parametrize(
     ("library", "name"), [(library, name) for library in (v1, v2) for name in NAMES if hasattr(library, name)]
 )
 def test_torchvisions_own_translates_to_it(library, name):
-    [translated] = pf.Loader(
-        pf.Arrays([samples()[0]["image"]]), getattr(library, name)(*arguments(name, library)), seed=0
-    ).steps
-    theirs = {"FiveCrop": {"flatten": False}, "TenCrop": {"flatten": False}, "RandomPerspective": {"antialias": False}}
-    own = getattr(pf, name)(*arguments(name), **theirs.get(name, {}))
-    assert images_of(translated, batch_size=3) == images_of(own, batch_size=3)
+    transform = getattr(library, name)(*arguments(name, library))
+    [translated] = pf.Loader(pf.Arrays([samples()[0]["image"]]), transform, seed=0).steps
+    step = getattr(pf, name)(*arguments(name), **AS_TORCHVISION.get(name, {}))
+    assert images_of(translated, batch_size=3) == images_of(step, batch_size=3)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in (*MIXING, "PoseTargets", "Views")])
+@pytest.mark.parametrize("name", names_without(*MIXING, "PoseTargets", "Views"))
 def test_fusing_it_with_colour_changes_nothing(name):
-    steps, sample = (
-        [pf.ColorJitter(0.3, 0.3, 0.3, 0.1), getattr(pf, name)(*arguments(name)), pf.RandomSolarize(1, 1)],
-        samples()[0],
-    )
-    for seed in range(4):
-        one_by_one = pf.Pipeline([Nothing(), steps[1]])(pf.Pipeline(steps[0])(sample, seed), seed)["image"]
-        count = 2 if name == "Normalize" else 3
-        last = pf.Pipeline(steps[2:count])
-        assert_same(
-            pf.Pipeline(steps[:count])(sample, seed)["image"],
-            np.stack(list(map(last, one_by_one))) if one_by_one.ndim == 4 else last(one_by_one),
-        )
+    before = pf.ColorJitter(0.3, 0.3, 0.3, 0.1)
+    step = make_step(name)
+    after = [] if name == "Normalize" else [pf.RandomSolarize(1, p=1)]  # colour steps cannot follow Normalize
+    sample = samples()[0]
+    for seed in SEEDS:
+        jittered = pf.Pipeline(before)(sample, seed)
+        stepped = pf.Pipeline([Nothing(), step])(jittered, seed)["image"]
+        finish = pf.Pipeline(after)
+        has_crops = stepped.ndim == 4
+        expected = np.stack([finish(crop) for crop in stepped]) if has_crops else finish(stepped)
+        assert_same(pf.Pipeline([before, step, *after])(sample, seed)["image"], expected)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in NAMES if name not in (*MIXING, "PersonCrop", "PoseTargets", "RandomIoUCrop", "Views")]
-)
+@pytest.mark.parametrize("name", names_without(*MIXING, "PersonCrop", "PoseTargets", "RandomIoUCrop", "Views"))
 def test_a_bare_array_gives_what_it_does_in_a_dict(name):
-    pipeline, image = pf.Pipeline(getattr(pf, name)(*arguments(name))), samples()[0]["image"].copy()
-    for seed in range(4):
+    pipeline = pf.Pipeline(make_step(name))
+    image = samples()[0]["image"]
+    for seed in SEEDS:
         assert_same(pipeline(image, seed), pipeline({"image": image}, seed)["image"])
 
 
 def test_plans_drawn_ahead_are_fresh_and_evenly_spread():
-    pipeline, ramp = (
-        pf.Pipeline([pf.RandomCrop((1, 1)), pf.RandomApply([pf.Pad(1)])]),
-        np.arange(20, dtype=np.uint8)[None],
-    )
-    outs = [pipeline(ramp[:, : 20 - number % 2]) for number in range(4000)]
-    assert np.bincount([out.max() for out in outs[::2]]).tolist() == pytest.approx([100] * 20, abs=45)
-    assert np.mean([len(out) == 3 for out in outs]) == pytest.approx(0.5, abs=0.04)
+    pipeline = pf.Pipeline([pf.RandomCrop((1, 1)), pf.RandomApply([pf.Pad(1)])])
+    ramp = np.arange(20, dtype=np.uint8)[None]
+    outputs = [pipeline(ramp[:, : 20 - number % 2]) for number in range(4000)]  # two sizes take turns
+    places_in_the_wider = [output.max() for output in outputs[::2]]
+    assert np.bincount(places_in_the_wider).tolist() == pytest.approx([100] * 20, abs=45)
+    assert np.mean([len(output) == 3 for output in outputs]) == pytest.approx(0.5, abs=0.04)
     for _ in range(3):
         with pytest.raises(pf.SampleError, match="smaller than"):
             pf.Pipeline(pf.RandomCrop(2))(ramp)
@@ -185,10 +292,12 @@ def test_plans_drawn_ahead_are_fresh_and_evenly_spread():
 def test_a_forked_child_does_not_repeat_plans_drawn_ahead():
     program = """
         import os, numpy as np, pixfeed as pf
-        pipeline, ramp = pf.Pipeline(pf.RandomCrop(1)), np.arange(60000, dtype=np.uint16)[None]
-        [pipeline(ramp) for _ in range(30)]
-        child = os.fork()
-        child and os.wait()
+        pipeline = pf.Pipeline(pf.RandomCrop(1))
+        ramp = np.arange(60000, dtype=np.uint16)[None]
+        for _ in range(30):
+            pipeline(ramp)
+        if os.fork():
+            os.wait()
         print([pipeline(ramp).item() for _ in range(5)])
     """
     assert len(set(run_python(program, env=os.environ).splitlines())) == 2
@@ -196,5 +305,6 @@ def test_a_forked_child_does_not_repeat_plans_drawn_ahead():
 
 def test_the_manual_lists_and_shows_every_step():
     docs = Path(__file__).parents[2] / "docs"
-    text = "".join((docs / f"{page}.md").read_text() for page in ("steps", "extending"))
-    assert [name for name in NAMES if f"`{name}" not in text or not (docs / f"gallery/{name}.jpg").exists()] == []
+    text = (docs / "steps.md").read_text() + (docs / "extending.md").read_text()
+    assert [name for name in NAMES if f"`{name}" not in text] == []
+    assert [name for name in NAMES if not (docs / f"gallery/{name}.jpg").exists()] == []

@@ -1,3 +1,5 @@
+"""NRandomCrop, FiveCrop and TenCrop: their pixels, their draws, and the batches that they make."""
+
 import numpy as np
 import pytest
 from helpers import assert_same, epoch_bytes, photo_like
@@ -30,11 +32,12 @@ def test_a_small_image_is_named_with_both_sizes(step):
 def test_random_crops_are_uniform_and_independent():
     source = pf.Arrays(np.broadcast_to(coordinates(32, 32), (2000, 32, 32, 2)))
     crops = pf.Loader(source, pf.NRandomCrop(32, 5, padding=4, flatten=False), batch_size=2000).peek()["image"]
-    corners = crops[..., 4, 4].astype(int) - 1
+    corners = crops[..., 4, 4].astype(int) - 1  # this pixel is never padding, and tells where the crop began
     counts = np.unique(corners.reshape(-1, 2), axis=0, return_counts=True)[1]
     assert len(counts) == 81
     assert counts.min() > 0.65 * counts.mean()
-    assert abs(np.corrcoef(corners.reshape(-1, 10).T) - np.eye(10)).max() < 0.09
+    correlations = np.corrcoef(corners.reshape(-1, 10).T)  # among the two offsets of each of the five crops
+    assert abs(correlations - np.eye(10)).max() < 0.09
     canvas = np.pad(coordinates(32, 32), ((4, 4), (4, 4), (0, 0))).transpose(2, 0, 1)
     for crop, (top, left) in zip(crops[0], corners[0], strict=True):
         assert_same(crop, canvas[:, top : top + 32, left : left + 32])
@@ -53,11 +56,16 @@ def test_flat_and_grouped_batches_hold_the_same(folder, batch_size, layout):
         steps = [pf.NRandomCrop((16, 24), 3, flatten=flatten), pf.RandomHorizontalFlip(), pf.Normalize(0.5, 0.5)]
         return pf.Loader(folder, steps, batch_size=batch_size, shuffle=True, layout=layout, seed=0, **options)
 
-    listed, labels = batches(False, ragged="list"), batches(True, fields=("label",))
-    for flat, grouped, items, (label,) in zip(batches(True), batches(False), listed, labels, strict=True):
+    loaders = (
+        batches(flatten=True),
+        batches(flatten=False),
+        batches(flatten=False, ragged="list"),
+        batches(flatten=True, fields=("label",)),
+    )
+    for flat, grouped, listed, (label,) in zip(*loaders, strict=True):
         assert grouped["image"].shape[:2] == (len(grouped["index"]), 3)
         assert_same(flat["image"], grouped["image"].reshape(-1, *flat["image"].shape[1:]))
-        assert_same(np.stack(items["image"]), grouped["image"])
+        assert_same(np.stack(listed["image"]), grouped["image"])
         assert_same(flat["index"], grouped["index"].repeat(3))
         assert_same(flat["label"], grouped["label"].repeat(3))
         assert_same(label, flat["label"])
@@ -67,7 +75,8 @@ def test_later_steps_draw_for_each_crop_and_earlier_ones_for_each_image(rng):
     image = photo_like(rng, 40, 40)
     after = pf.Pipeline([pf.NRandomCrop(40, 8), pf.RandomResizedCrop(16)])(image, seed=0)
     before = pf.Pipeline([pf.RandomResizedCrop(16), pf.NRandomCrop(16, 8)])(image, seed=0)
-    assert (len(np.unique(after, axis=0)), len(np.unique(before, axis=0))) == (8, 1)
+    assert len(np.unique(after, axis=0)) == 8
+    assert len(np.unique(before, axis=0)) == 1
 
 
 def test_crops_do_not_depend_on_batching_and_are_decoded_once(folder):

@@ -1,4 +1,4 @@
-"""Each step against torchvision."""
+"""The resizes, crops, flips and conversions, each against torchvision; and the errors of bad arguments."""
 
 import pickle
 
@@ -14,8 +14,6 @@ import pixfeed as pf
 from pixfeed.plan.primitives import BORDERS, Images
 from pixfeed.steps.randomness import Rng
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
 
 def ours(step, image, seed=0):
     return pf.Pipeline([step])(image, seed)
@@ -27,6 +25,18 @@ def on_pillow(transform, image):
 
 def on_tensor(transform, image):
     return transform(torch.from_numpy(image).permute(2, 0, 1)).permute(1, 2, 0)
+
+
+def white_of(dtype):
+    return 1 if dtype == np.float32 else np.iinfo(dtype).max
+
+
+def draw_window(step, height, width, count=1, seed=0):
+    """Return the Window that a RandomResizedCrop draws for `count` images of one size."""
+    rows = np.arange(count)
+    images = Images(np.full(count, height), np.full(count, width), 3, "uint8", 255, rows)
+    window, _ = step.draw(Rng(seed, 0, 0, rows), images)
+    return window
 
 
 def assert_resized_alike(actual, expected):
@@ -56,8 +66,8 @@ def test_resize_gives_torchvisions_sizes(options, rng):
 
 
 def test_shrinking_antialiases():
-    board = (np.indices((500, 500)).sum(0) % 2 * 255).astype(np.uint8)
-    assert abs(ours(pf.Resize(64), board) - 127.5).max() <= 1
+    chessboard = (np.indices((500, 500)).sum(0) % 2 * 255).astype(np.uint8)
+    assert abs(ours(pf.Resize(64), chessboard) - 127.5).max() <= 1
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
@@ -68,14 +78,14 @@ def test_resize_of_floats_matches_the_tensor_path(interpolation, antialias, chan
         image = rng.normal(size=(*rng.integers(2, 90, 2), channels)).astype(np.float32)
         size = rng.integers(2, 90, 2).tolist()
         expected = on_tensor(v2.Resize(size, InterpolationMode(interpolation), antialias=antialias), image)
-        np.testing.assert_allclose(
-            ours(pf.Resize(size, interpolation, antialias=antialias), image), expected, atol=2e-4
-        )
+        actual = ours(pf.Resize(size, interpolation, antialias=antialias), image)
+        np.testing.assert_allclose(actual, expected, atol=2e-4)
 
 
 def test_resize_of_uint16_keeps_its_depth(rng):
     image = rng.integers(0, 65536, (41, 67, 2), np.uint16)
-    actual, expected = ours(pf.Resize((23, 90)), image), on_tensor(v2.Resize((23, 90)), image.astype(np.float32))
+    actual = ours(pf.Resize((23, 90)), image)
+    expected = on_tensor(v2.Resize((23, 90)), image.astype(np.float32))
     assert actual.dtype == np.uint16
     assert abs(actual - expected.numpy()).max() < 1.5
 
@@ -102,9 +112,13 @@ def test_the_evaluation_recipe(size, rng):
 
 @pytest.mark.parametrize("mode", BORDERS)
 @pytest.mark.parametrize("padding", [3, (2, 5), (1, 0, 4, 2), 40, (-2, 3, 6, -1)])
-def test_pad(mode, padding, rng):
+def test_pad(mode, padding, rng, monkeypatch):
+    # For negative padding, torchvision gives Pillow's crop NumPy integers, which Pillow 13.1 refuses.
+    crop = Image.Image.crop
+    monkeypatch.setattr(Image.Image, "crop", lambda image, box: crop(image, tuple(map(int, box))))
+    fills = [0, 9, (1, 2, 3)] if mode == "constant" else [0]
     for image in (photo_like(rng, 7, 23), photo_like(rng, 30, 4)):
-        for fill in (0, 9, (1, 2, 3)) if mode == "constant" else (0,):
+        for fill in fills:
             assert_same(ours(pf.Pad(padding, fill, mode), image), on_pillow(v2.Pad(padding, fill, mode), image))
 
 
@@ -118,9 +132,8 @@ def test_random_crop_makes_torchvisions_crops_equally_often(mode, options, rng):
     torch.manual_seed(0)
     expected = {on_pillow(v2.RandomCrop(**options, padding_mode=mode), image).tobytes() for _ in range(500)}
     source = pf.Arrays(np.broadcast_to(image, (6000, 5, 6, 3)))
-    crops = pf.Loader(source, pf.RandomCrop(**options, padding_mode=mode), batch_size=6000, layout="NHWC").peek()[
-        "image"
-    ]
+    step = pf.RandomCrop(**options, padding_mode=mode)
+    crops = pf.Loader(source, step, batch_size=6000, layout="NHWC").peek()["image"]
     found, counts = np.unique(crops, axis=0, return_counts=True)
     assert {crop.tobytes() for crop in found} == expected
     assert counts.min() > 0.75 * counts.mean()
@@ -137,25 +150,30 @@ def test_random_crop_makes_torchvisions_crops_equally_often(mode, options, rng):
 )
 def test_random_resized_crop_has_torchvisions_distribution(size, options):
     torch.manual_seed(0)
-    count, reference, image = 4000, v2.RandomResizedCrop(8, **options), torch.empty(3, *size)
+    count = 4000
+    height, width = size
+    reference = v2.RandomResizedCrop(8, **options)
+    image = torch.empty(3, height, width)
     expected = [reference.make_params([image]) for _ in range(count)]
-    images = Images(np.full(count, size[0]), np.full(count, size[1]), 3, "uint8", 255, np.arange(count))
-    window, _ = pf.RandomResizedCrop(8, **options).draw(Rng(0, 0, 0, np.arange(count)), images)
-    for measure in (
-        *(lambda w, name=name: w[name] for name in ("top", "left", "height", "width")),
-        lambda w: w["height"] * w["width"],
-        lambda w: w["width"] / w["height"],
-        lambda w: w["top"] * size[1] + w["left"] * size[0],
-    ):
-        assert_same_distribution(measure(vars(window)), [measure(params) for params in expected])
+    window = draw_window(pf.RandomResizedCrop(8, **options), height, width, count)
+    measures = (
+        lambda crop: crop["top"],
+        lambda crop: crop["left"],
+        lambda crop: crop["height"],
+        lambda crop: crop["width"],
+        lambda crop: crop["height"] * crop["width"],
+        lambda crop: crop["width"] / crop["height"],
+        lambda crop: crop["top"] * width + crop["left"] * height,  # shows if the two offsets are not independent
+    )
+    for measure in measures:
+        assert_same_distribution(measure(vars(window)), [measure(crop) for crop in expected])
 
 
 def test_random_resized_crop_is_a_crop_and_then_a_resize(rng):
-    image, step = photo_like(rng, 90, 130), pf.RandomResizedCrop((31, 47))
+    image = photo_like(rng, 90, 130)
+    step = pf.RandomResizedCrop((31, 47))
     for seed in range(20):
-        window, _ = step.draw(
-            Rng(seed, 0, 0, np.arange(1)), Images(np.array([90]), np.array([130]), 3, "uint8", 255, np.arange(1))
-        )
+        window = draw_window(step, 90, 130, seed=seed)
         box = (window.top.item(), window.left.item(), window.height.item(), window.width.item())
         expected = on_pillow(lambda x, box=box: v2.functional.resized_crop(x, *box, [31, 47]), image)
         assert_resized_alike(ours(step, image, seed), expected)
@@ -169,15 +187,18 @@ def test_flips(step, axis, rng):
             assert_same(ours(step(1), image), np.flip(image, axis))
             assert_same(ours(step(0), image), image)
     source = pf.Arrays(np.broadcast_to(np.eye(2, dtype=np.uint8), (4000, 2, 2)))
-    assert 0.27 < pf.Loader(source, step(0.3), batch_size=4000).peek()["image"][:, 0, 0, 1].mean() < 0.33
+    images = pf.Loader(source, step(0.3), batch_size=4000).peek()["image"]
+    share_flipped = images[:, 0, 0, 1].mean()
+    assert 0.27 < share_flipped < 0.33
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
 @pytest.mark.parametrize("channels", [1, 3, 5, 19])
 def test_normalize(dtype, channels, rng):
-    white = 1 if dtype == np.float32 else np.iinfo(dtype).max
+    white = white_of(dtype)
     image = (rng.random((23, 21, channels)) * white).astype(dtype)
-    mean, std = rng.random(channels), rng.random(channels) + 0.2
+    mean = rng.random(channels)
+    std = rng.random(channels) + 0.2
     actual = ours(pf.Normalize(mean, std), image)
     assert actual.dtype == np.float32
     np.testing.assert_allclose(actual, (image / white - mean) / std, atol=1e-6)
@@ -212,8 +233,8 @@ def test_normalize_on_the_scale_of_unscaled_floats():
 @pytest.mark.parametrize("before", [np.uint8, np.uint16, np.float32])
 @pytest.mark.parametrize("after", [torch.uint8, torch.uint16, torch.float32])
 def test_to_dtype(before, after, scale, rng):
-    white = 255.9 if not scale else 1 if before == np.float32 else np.iinfo(before).max
-    image = (rng.random((40, 37, 3)) * white).astype(before)
+    highest = white_of(before) if scale else 255.9
+    image = (rng.random((40, 37, 3)) * highest).astype(before)
     assert_same(ours(pf.ToDtype(after, scale), image), on_tensor(v2.ToDtype(after, scale), image).numpy())
 
 
@@ -250,7 +271,7 @@ def test_half_floats_round_as_torchs_do(dtype, rng):
         (lambda: pf.RandomResizedCrop(8, ratio=(0, 1)), ValueError, "ratio"),
         (lambda: pf.RandomHorizontalFlip(50), ValueError, "probability"),
         (lambda: pf.Normalize(0.5, 0), ValueError, "std"),
-        (lambda: pf.Normalize(MEAN, STD[:2]), ValueError, "3 values and std has 2"),
+        (lambda: pf.Normalize(pf.IMAGENET_MEAN, pf.IMAGENET_STD[:2]), ValueError, "3 values and std has 2"),
         (lambda: pf.ToDtype("int64"), ValueError, "dtype"),
         (lambda: pf.Pipeline([pf.RandomHorizontalFlip]), TypeError, "call it"),
         (lambda: pf.Pipeline([v2.JPEG(8)]), TypeError, "torchvision.*not a pixfeed step"),
@@ -268,4 +289,6 @@ def test_steps_are_values():
         pf.Resize([9], InterpolationMode.BICUBIC),
         pf.Pad([1, 2]),
     ):
-        assert {step} == {pickle.loads(pickle.dumps(step)), eval(str(step), vars(pf))}
+        unpickled = pickle.loads(pickle.dumps(step))
+        retyped = eval(str(step), vars(pf))
+        assert {step} == {unpickled, retyped}  # as sets, so that their hashes must agree too
