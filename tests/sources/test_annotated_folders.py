@@ -120,6 +120,12 @@ def test_voc_with_other_classes_and_mistakes(tmp_path):
         pf.Voc(write(tmp_path, {"Annotations/a.xml": "<annotation>"}))
 
 
+def test_voc_spells_another_splits_class_as_its_first_file_does(tmp_path):
+    files = {"JPEGImages/a.jpg": JPEG, "Annotations/a.xml": voc_xml("ant"), "Annotations/b.xml": voc_xml("Zebra")}
+    files |= {f"Annotations/c{number}.xml": voc_xml("zebra") for number in range(30)}
+    assert pf.open(write(tmp_path, files)).classes == ["background", "ant", "Zebra"]
+
+
 def yolo(root, labels, settings=""):
     files = {"train/images/a.jpg": JPEG, "train/images/b.jpg": JPEG, "train/labels/a.txt": labels}
     return pf.open(write(root, files | {"data.yaml": f"train: ../train/images\nnames: [yes, no]\n{settings}"}))
@@ -164,6 +170,7 @@ def test_yolo_with_no_configuration(tmp_path):
         ("0 0.5 0.5 0.1 0.1 0.9", "5 numbers after the class"),
         ("0 40 20 10 10", "the value 40, but YOLO's are shares"),
         ("0 nan 0.5 0.1 0.1", "the value nan"),
+        ("0 0.1 0.1 0.5 0.1 0.5 0.5 40 0.5", "the value 40, but YOLO's are shares"),
         ("cat 0.5 0.5 0.1 0.1", "'cat'"),
     ],
 )

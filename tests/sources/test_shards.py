@@ -65,7 +65,7 @@ def test_a_compressed_shard_works_or_says_how_to_unpack_it(shards, folder, monke
     (shards / "s-01.tar").unlink()
     assert_same_batches(source := pf.open(shards), pf.open(folder))
     assert source[6]["json"] == [6]
-    monkeypatch.setattr("pixfeed.sources.archives.tar._MOST_UNPACKED", 1000)
+    monkeypatch.setattr("pixfeed.sources.archives.tar._MOST_DECOMPRESSED_BYTES", 1000)
     with pytest.raises(ValueError, match=r"s-01\.tar\.gz.*gunzip"):
         pf.open(shards)
 

@@ -1,19 +1,28 @@
-"""Small text files that come with data sets."""
+"""Read the small text files that come with data sets: lists of images, class names and labels."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from pixfeed.errors import printable
 
+BLANKS = " \t,;"  # a spreadsheet saves an empty cell as a bare comma or semicolon
+
 
 def read_lines(path: Path, is_entry: Callable[[str], bool] = lambda line: False) -> list[tuple[int, str]]:
-    """The lines that are neither empty nor comments, each with its number.
+    """The lines of a UTF-8 file that are neither empty nor comments, stripped, each after its number from 1.
 
-    A line that starts with # is a comment, unless `is_entry` knows it as a name.
+    A line that starts with # is a comment, unless `is_entry` knows it, as it might a file named "#1.jpg".
     """
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        text = path.read_text("utf-8-sig")
     except UnicodeError as error:
         raise ValueError(f"{printable(path)} is not UTF-8 text; save it as that") from error
-    filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
-    return [(number, line) for number, line in filled if not line.lstrip(" \t,;").startswith("#") or is_entry(line)]
+    lines = []
+    for number, raw_line in enumerate(text.splitlines(), start=1):
+        if not raw_line.strip(BLANKS):
+            continue
+        line = raw_line.strip()
+        is_comment = line.lstrip(BLANKS).startswith("#") and not is_entry(line)
+        if not is_comment:
+            lines.append((number, line))
+    return lines

@@ -1,4 +1,10 @@
-"""COCO's objects, by image."""
+"""COCO's objects, by image.
+
+`coco_file` describes the annotation file. COCO's own layout is:
+
+    annotations/instances_val2017.json
+    val2017/000000000139.jpg
+"""
 
 import os
 from collections.abc import Sequence
@@ -14,58 +20,95 @@ from pixfeed.sources.folders.files import Files
 from pixfeed.support.arguments import flag
 from pixfeed.support.columns import Column, Ragged
 
+_ANNOTATION_PATTERNS = ("annotations/instances*.json", "annotations/person_keypoints*.json", "*_annotations.coco.json")
+
 
 class Coco(Files):
     """Every image of a COCO annotation file, with `image_id`, `boxes`, `box_labels` and `iscrowd`.
 
-    Where the file has them, there are also `instance_masks`, which need pycocotools, and `keypoints`.
-    Label n is `classes[n]`, whose id in the file is `category_ids[n]`. Without `crowds`, crowd regions are left out.
+    Where the file has them, there are also `instance_masks`, which need pycocotools (the `coco` extra), and
+    `keypoints`. Masks cost more than the images, so leave them out of a loader's `fields` if you train on boxes.
+    Label n is `classes[n]`, whose id in the file is `category_ids[n]`. An image whose size is not the one in the file
+    is an error. Panoptic and caption files are refused.
+
+    Args:
+        images: the folder from which the file's image names start.
+        annotations: the JSON file.
+        crowds: whether crowd regions are kept among the objects.
+
+    >>> source = pf.Coco("coco/val2017", "coco/annotations/instances_val2017.json")  # doctest: +SKIP
+    >>> source.classes[0], source.category_ids[0]  # doctest: +SKIP
+    ('person', 1)
     """
 
     def __init__(
         self, images: str | os.PathLike[str], annotations: str | os.PathLike[str], crowds: bool = True
     ) -> None:
-        self._file = file = CocoFile(images, annotations)
-        super().__init__(file.files)
-        file.files = []
+        file = CocoFile(images, annotations)
+        super().__init__(file.image_paths)
+        file.image_paths.clear()
+        self._file = file
         self._set_broken(file.faults)
-        self.images, self.annotations = file.folder, file.path
-        self.classes, self.category_ids, self.skeleton = file.classes, file.category_ids, file.skeleton
-        self._members = file.members if flag("crowds", crowds) else file.members.where(~file.crowd[file.members.values])
+        self.images = file.folder
+        self.annotations = file.path
+        self.classes = file.classes
+        self.category_ids = file.category_ids
+        self.skeleton = file.skeleton
+        self._objects = file.objects
+        if not flag("crowds", crowds):
+            self._objects = file.objects.where(~file.is_crowd[file.objects.values])
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        shapes = ["instance_masks"] * bool(self._file.outlines) + ["keypoints"] * bool(self._file.keypoints.shape[1])
-        return ("image_id", "boxes", "box_labels", "iscrowd", *shapes)
+        names = ["image_id", "boxes", "box_labels", "iscrowd"]
+        if self._file.outlines:
+            names.append("instance_masks")
+        if self._file.has_keypoints:
+            names.append("keypoints")
+        return tuple(names)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        file, members = self._file, self._members.take(indices)
-        columns: dict[str, Column] = {"image_id": file.image_ids[indices]}
+        columns: dict[str, Column] = {"image_id": self._file.image_ids[indices]}
         if images:
-            self._refuse_broken(indices if names else indices[:0])
-            check_sizes(file.sizes[indices], images, file.path.name)
-            corners, keypoints = file.corners[members.values], file.keypoints[members.values]
-            keypoints[..., :2] += 0.5 * (keypoints[..., 2:] > 0)  # they are pixel numbers
-            objects = {
-                "boxes": np.hstack([corners, corners + file.extents[members.values].clip(0)]),
-                "box_labels": file.labels[members.values],
-                "iscrowd": file.crowd[members.values],
-                "keypoints": keypoints,
-            }
-            columns |= {name: Ragged(values, members.starts) for name, values in objects.items()}
-            columns["instance_masks"] = file.outlines.lazy_masks(members, images)
+            if names:
+                self._refuse_broken(indices)
+            check_sizes(self._file.image_sizes[indices], images, self._file.path.name)
+            columns |= self._object_fields(self._objects.take(indices), images)
         return {name: columns[name] for name in names}
 
+    def _object_fields(self, objects: Ragged, images: Images) -> dict[str, Column]:
+        """The fields that have a value for each object. `objects` has the numbers of each image's."""
+        file = self._file
+        numbers = objects.values
+        top_left = file.corners[numbers]
+        bottom_right = top_left + file.extents[numbers].clip(min=0)
+        # COCO gives a keypoint as the number of a pixel. Here it is at that pixel's centre.
+        keypoints = file.keypoints[numbers]
+        is_labelled = keypoints[..., 2:] > 0
+        keypoints[..., :2] += 0.5 * is_labelled
+        return {
+            "boxes": Ragged(np.hstack([top_left, bottom_right]), objects.starts),
+            "box_labels": Ragged(file.labels[numbers], objects.starts),
+            "iscrowd": Ragged(file.is_crowd[numbers], objects.starts),
+            "keypoints": Ragged(keypoints, objects.starts),
+            "instance_masks": file.outlines.lazy_masks(objects, images),
+        }
 
-def find_annotations(folder: Path) -> list[Path]:
-    """The annotation files of a data set in COCO's own layout, or as labelling tools export it."""
-    patterns = "annotations/instances*.json", "annotations/person_keypoints*.json", "*_annotations.coco.json"
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
+
+def find_annotations(root: Path) -> list[Path]:
+    """The annotation files of a data set in COCO's own layout, or as labelling tools export it; all of one kind."""
+    for pattern in _ANNOTATION_PATTERNS:
+        if files := sorted(root.glob(pattern)):
+            return files
+    return []
 
 
 def find_images(annotations: Path) -> Path:
-    """The folder that is named after the file's split, or else a general one."""
-    here, split = annotations.absolute().parent, annotations.stem.rsplit("_", 1)[-1]
-    roots = [here, here.parent] if here.name.lower().startswith("annotation") else [here]
-    folders = [root / name for name in (split, f"images/{split}", "images") for root in roots]
-    return next((folder for folder in folders if folder.is_dir()), here)
+    """An annotation file's folder of images: one that is named after its split, or "images", or else its own."""
+    own_folder = annotations.absolute().parent
+    roots = [own_folder]
+    if own_folder.name.lower().startswith("annotation"):
+        roots.append(own_folder.parent)
+    split = annotations.stem.rsplit("_", 1)[-1]  # "val2017", for instances_val2017.json
+    candidates = [root / name for name in (split, f"images/{split}", "images") for root in roots]
+    return next(filter(Path.is_dir, candidates), own_folder)

@@ -1,4 +1,17 @@
-"""A COCO annotation file as flat arrays. Annotations are packed as they are parsed, which keeps memory low."""
+"""Read a COCO annotation file into flat arrays.
+
+The file is one JSON object with three lists, which refer to each other by ids:
+
+    "images":       [{"id": 9, "file_name": "9.jpg", "height": 480, "width": 640}, ...]
+    "categories":   [{"id": 1, "name": "person", "keypoints": ["nose", ...], "skeleton": [[1, 2], ...]}, ...]
+    "annotations":  [{"image_id": 9, "category_id": 1, "bbox": [x, y, width, height], "iscrowd": 0, "area": 702.1,
+                      "segmentation": ..., "keypoints": [x, y, visibility, ...]}, ...]
+
+Each annotation is one object. `outlines` describes its segmentation, which, like the keypoints, may be missing.
+
+As Python's dicts and lists, a large file's annotations would take gigabytes. So each is moved into arrays as soon as
+the JSON parser has made it, and then dropped.
+"""
 
 import json
 import os
@@ -14,102 +27,175 @@ from pixfeed.fields.skeleton import COCO, Skeleton
 from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.support.columns import Ragged, starts_of
 
-_OTHER_KINDS = {"segments_info": "panoptic segments", "caption": "captions"}
+_NUMBERS_PER_OBJECT = 6  # x, y, width, height, whether it is a crowd, and its area
+_VALUES_PER_KEYPOINT = 3
+_OTHER_ANNOTATIONS = {"segments_info": "panoptic segments", "caption": "captions"}  # by a key that marks them
 
 
-class _Collector:
+class _ObjectCollector:
+    """Takes the annotations from the JSON parser, one by one, and keeps their values in arrays, in the file's order."""
+
     def __init__(self) -> None:
         self.image_ids: list[Any] = []
         self.category_ids: list[Any] = []
-        self.numbers = array("d")  # x, y, width, height, crowd, area
-        self.points, self.with_points, self.point_values = array("f"), array("q"), 0
+        self.numbers = array("d")
         self.outlines = Outlines()
-        self.faults: list[tuple[Any, str]] = []  # with their images' ids
+        self.keypoint_values = array("f")
+        self.objects_with_keypoints = array("q")
+        self.keypoint_values_per_object = 0  # until an object has some
+        self.faults: list[tuple[Any, str]] = []  # each with its image's id
 
-    def __call__(self, entry: dict[str, Any]) -> dict[str, Any] | None:
+    def take(self, entry: dict[str, Any]) -> dict[str, Any] | None:
+        """The parser's hook for every dict. An annotation is kept here and becomes None; others stay as they are."""
         if "image_id" not in entry or "category_id" not in entry:
             return entry
+        # All that can fail comes before anything is kept, so that the arrays stay in step.
         try:
             x, y, width, height = map(float, entry["bbox"])  # some tools write them as text
-            crowd, area = float(entry.get("iscrowd") or 0), float(entry.get("area") or width * height)
-            points = array("f", entry.get("keypoints") or ())
-            if len(points) not in (0, self.point_values or len(points)) or len(points) % 3:
-                raise ValueError(f"it has {len(points)} keypoint values; all need the same number of (x, y, v)")
+            is_crowd = float(entry.get("iscrowd") or 0)
+            area = float(entry.get("area") or width * height)
+            keypoint_values = array("f", entry.get("keypoints") or ())
+            if keypoint_values:
+                self._check_keypoint_count(len(keypoint_values))
             self.outlines.add(entry.get("segmentation"))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             self.faults.append((entry["image_id"], f"annotation {entry.get('id', '')} is malformed: {cause}"))
             return None
-        self.numbers.extend((x, y, width, height, crowd, area))
-        if points:
-            self.point_values = len(points)
-            self.points.extend(points)
-            self.with_points.append(len(self.image_ids))
+        self.numbers.extend((x, y, width, height, is_crowd, area))
+        if keypoint_values:
+            self.keypoint_values_per_object = len(keypoint_values)
+            self.keypoint_values.extend(keypoint_values)
+            self.objects_with_keypoints.append(len(self.image_ids))
         self.image_ids.append(entry["image_id"])
         self.category_ids.append(entry["category_id"])
         return None
 
-
-def _positions(wanted: list[Any], ids: list[Any], kind: str) -> NDArray[np.int64]:
-    position_of = {key: position for position, key in enumerate(ids)}
-    if len(position_of) < len(ids):
-        raise ValueError(f"the {kind} id {next(k for n, k in enumerate(ids) if position_of[k] != n)!r} stands twice")
-    try:
-        return np.fromiter(map(position_of.__getitem__, wanted), np.int64, len(wanted))
-    except KeyError as error:
-        raise ValueError(f"an annotation has the {kind} id {error}, which the file does not list") from None
-
-
-def _skeleton(categories: list[dict[str, Any]]) -> Skeleton | None:
-    named = [category for category in categories if category.get("keypoints")]
-    if not named or any(category["keypoints"] != named[0]["keypoints"] for category in named):
-        return None
-    limbs = np.reshape(named[0].get("skeleton") or (), (-1, 2)).astype(np.int64)
-    return Skeleton.from_names(named[0]["keypoints"], (limbs - limbs.all()).tolist())  # COCO counts these from 1
+    def _check_keypoint_count(self, value_count: int) -> None:
+        matches_earlier = self.keypoint_values_per_object in (0, value_count)
+        if not matches_earlier or value_count % _VALUES_PER_KEYPOINT != 0:
+            raise ValueError(f"it has {value_count} keypoint values; all need the same number of (x, y, v)")
 
 
 class CocoFile:
-    """Arrays by image are in the file's order, and so are those by annotation. `members` joins the two."""
+    """What an annotation file says. Images and objects are numbered in the file's order, and classes by their ids."""
+
+    # By class.
+    classes: list[str]
+    category_ids: list[Any]
+    skeleton: Skeleton | None
+
+    # By image.
+    image_ids: NDArray[Any]
+    image_paths: list[str]  # a source empties this once it holds them in its own, smaller form
+    image_sizes: NDArray[np.int64]  # height and width, or zeros
+    objects: Ragged  # the numbers of its objects
+    faults: dict[int, str]  # what is wrong, for an image that has a malformed annotation
+
+    # By object.
+    labels: NDArray[np.int64]
+    corners: NDArray[np.float64]  # x and y of its box's top left
+    extents: NDArray[np.float64]  # its box's width and height
+    is_crowd: NDArray[np.bool_]
+    areas: NDArray[np.float64]
+    keypoints: NDArray[np.float32]  # (objects, keypoints, 3), with zeros for an object that has none
+    outlines: Outlines
 
     def __init__(self, images: str | os.PathLike[str], annotations: str | os.PathLike[str]) -> None:
-        self.folder, self.path = Path(images).expanduser().absolute(), Path(annotations).expanduser().absolute()
+        self.folder = Path(images).expanduser().absolute()
+        self.path = Path(annotations).expanduser().absolute()
         if not self.folder.is_dir():
             raise NotADirectoryError(f"{printable(self.folder)} is not a folder; give the images first, then the JSON")
-        found = _Collector()
+        collected = _ObjectCollector()
         try:
-            self._arrange(json.loads(self.path.read_bytes(), object_hook=found), found)
+            content = json.loads(self.path.read_bytes(), object_hook=collected.take)
+            _check_holds_objects(content)
+            categories = sorted(content.get("categories") or (), key=lambda category: category["id"])
+            listed_image_ids = [image["id"] for image in content["images"]]
+            self.category_ids = [category["id"] for category in categories]
+            self.classes = [str(category["name"]) for category in categories]
+            self._set_images(content["images"], listed_image_ids)
+            self._set_objects(collected, listed_image_ids)
+            self._set_keypoints(collected, categories)
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
             cause = f"an image or a category has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(printable(f"{self.path} cannot be read as COCO annotations: {cause}")) from error
 
-    def _arrange(self, content: Any, found: _Collector) -> None:
-        if not isinstance(content, dict) or not content.get("images"):
-            raise ValueError("it lists no images")
-        if other := next(filter(None, content.get("annotations") or ()), None):
-            kinds = [kind for key, kind in _OTHER_KINDS.items() if key in other]
-            raise ValueError(f"it holds {kinds[0]}, not objects" if kinds else f"{other} lacks image_id or category_id")
-        images, categories = content["images"], sorted(content.get("categories") or (), key=lambda entry: entry["id"])
-        ids, self.category_ids = [image["id"] for image in images], [category["id"] for category in categories]
-        self.image_ids, self.classes = np.array(ids), [str(category["name"]) for category in categories]
-        self.files = [os.path.join(self.folder, image["file_name"].replace("\\", "/")) for image in images]
-        self.sizes = np.array([(image.get("height") or 0, image.get("width") or 0) for image in images], np.int64)
-        owners = _positions(found.image_ids, ids, "image")
-        faulty = zip(_positions([key for key, _ in found.faults], ids, "image").tolist(), found.faults, strict=True)
-        self.faults = {image: f"in {self.path}, {cause}" for image, (_, cause) in faulty}
-        self.members = Ragged(owners.argsort(kind="stable"), starts_of(np.bincount(owners, minlength=len(ids))))
-        self.labels, self.outlines = _positions(found.category_ids, self.category_ids, "category"), found.outlines
-        numbers = np.frombuffer(found.numbers).reshape(-1, 6)
-        self.corners, self.extents, self.crowd, self.areas = (
-            numbers[:, :2],
-            numbers[:, 2:4],
-            numbers[:, 4] != 0,
-            numbers[:, 5],
-        )
-        self.skeleton = _skeleton(categories)
-        count = found.point_values // 3 or len(self.skeleton.names if self.skeleton else ())
-        self.keypoints = np.zeros((len(owners), count, 3), np.float32)
-        self.keypoints[found.with_points] = np.frombuffer(found.points, np.float32).reshape(
-            len(found.with_points), count, 3
-        )
-        if self.skeleton is None and count == len(COCO.names) and self.classes == ["person"]:
+    @property
+    def has_keypoints(self) -> bool:
+        return bool(self.keypoints.shape[1])
+
+    def _set_images(self, images: list[dict[str, Any]], image_ids: list[Any]) -> None:
+        self.image_ids = np.array(image_ids)
+        self.image_paths = [os.path.join(self.folder, image["file_name"].replace("\\", "/")) for image in images]
+        sizes = [(image.get("height") or 0, image.get("width") or 0) for image in images]
+        self.image_sizes = np.array(sizes, np.int64)
+
+    def _set_objects(self, collected: _ObjectCollector, image_ids: list[Any]) -> None:
+        image_of_object = _positions(collected.image_ids, image_ids, "image")
+        object_counts = np.bincount(image_of_object, minlength=len(image_ids))
+        self.objects = Ragged(image_of_object.argsort(kind="stable"), starts_of(object_counts))
+
+        faulty_images = _positions([image_id for image_id, _ in collected.faults], image_ids, "image")
+        causes = [f"in {self.path}, {cause}" for _, cause in collected.faults]
+        self.faults = dict(zip(faulty_images.tolist(), causes, strict=True))
+
+        self.labels = _positions(collected.category_ids, self.category_ids, "category")
+        self.outlines = collected.outlines
+        numbers = np.frombuffer(collected.numbers).reshape(-1, _NUMBERS_PER_OBJECT)
+        self.corners = numbers[:, 0:2]
+        self.extents = numbers[:, 2:4]
+        self.is_crowd = numbers[:, 4] != 0
+        self.areas = numbers[:, 5]
+
+    def _set_keypoints(self, collected: _ObjectCollector, categories: list[dict[str, Any]]) -> None:
+        self.skeleton = _skeleton_of(categories)
+        keypoint_count = collected.keypoint_values_per_object // _VALUES_PER_KEYPOINT
+        if keypoint_count == 0 and self.skeleton:
+            keypoint_count = len(self.skeleton.names)
+        shape = (keypoint_count, _VALUES_PER_KEYPOINT)
+        objects = collected.objects_with_keypoints
+        self.keypoints = np.zeros((len(self.labels), *shape), np.float32)
+        self.keypoints[objects] = np.frombuffer(collected.keypoint_values, np.float32).reshape(len(objects), *shape)
+        # Some exports of COCO's people leave out the keypoints' names.
+        if self.skeleton is None and keypoint_count == len(COCO.names) and self.classes == ["person"]:
             self.skeleton = COCO
+
+
+def _check_holds_objects(content: Any) -> None:
+    """Raise ValueError unless the parsed file lists images, and the collector took all its annotations."""
+    if not isinstance(content, dict) or not content.get("images"):
+        raise ValueError("it lists no images")
+    for annotation in content.get("annotations") or ():
+        if not annotation:
+            continue
+        for key, description in _OTHER_ANNOTATIONS.items():
+            if key in annotation:
+                raise ValueError(f"it holds {description}, not objects")
+        raise ValueError(f"{annotation} lacks image_id or category_id")
+
+
+def _positions(used_ids: list[Any], listed_ids: list[Any], kind: str) -> NDArray[np.int64]:
+    """Where each id that annotations use stands among those that the file lists. `kind` is "image" or "category"."""
+    position_of = {listed_id: position for position, listed_id in enumerate(listed_ids)}
+    if len(position_of) < len(listed_ids):
+        repeated = [listed_id for position, listed_id in enumerate(listed_ids) if position_of[listed_id] != position]
+        raise ValueError(f"the {kind} id {repeated[0]!r} stands twice")
+    try:
+        return np.fromiter(map(position_of.__getitem__, used_ids), np.int64, len(used_ids))
+    except KeyError as error:
+        raise ValueError(f"an annotation has the {kind} id {error}, which the file does not list") from None
+
+
+def _skeleton_of(categories: list[dict[str, Any]]) -> Skeleton | None:
+    """The skeleton, if the categories that name keypoints all name the same."""
+    with_keypoints = [category for category in categories if category.get("keypoints")]
+    if not with_keypoints:
+        return None
+    first = with_keypoints[0]
+    if any(category["keypoints"] != first["keypoints"] for category in with_keypoints):
+        return None
+    limbs = np.reshape(first.get("skeleton") or (), (-1, 2)).astype(np.int64)
+    if not (limbs == 0).any():  # COCO numbers the ends of limbs from 1, but some tools do so from 0
+        limbs -= 1
+    return Skeleton.from_names(first["keypoints"], limbs.tolist())

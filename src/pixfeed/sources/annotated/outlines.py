@@ -1,125 +1,140 @@
-"""Objects' outlines, as polygons or run lengths, and their masks as pycocotools draws them."""
+"""Hold objects' outlines compactly, and draw their masks as pycocotools does.
+
+An outline is what COCO calls a segmentation, in one of three forms:
+
+    [[x, y, x, y, ...], ...]                    polygons
+    {"size": [H, W], "counts": [7, 3, ...]}     run lengths, which `run_lengths` describes
+    {"size": [H, W], "counts": "Xa61n0..."}     run lengths that are packed into text
+"""
 
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import extra
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.annotated.run_lengths import Region, import_pycocotools, region_from_runs, subtract, unpack_runs
 from pixfeed.support.columns import Lazy, Ragged
 
-_POLYGONS, _RUNS, _PACKED_RUNS = range(3)
-_FARTHEST = 10  # image sizes; drawing takes time and memory in step with a polygon's length
+_POLYGONS = 0
+_RUNS = 1
+_PACKED_RUNS = 2
+
+_POINT_BYTES = 16  # x and y, as doubles
+_FEWEST_POINTS = 3
+_FARTHEST_POINT = 10  # in image sizes; drawing takes time and memory in step with a polygon's length
 
 
 class Outlines:
-    """Each object has some pieces, which are slices of one block of bytes. `relative` polygons are in image sizes."""
+    """The outlines of all of a data set's objects, which are numbered as they are added.
+
+    As Python lists they would take several times the memory. So each outline is a few pieces of one block of bytes: a
+    piece for each polygon, or one for the size and one for the runs. Numbers are stored as doubles. An outline is
+    checked only when it is drawn.
+
+    With `relative`, polygons' coordinates are shares of the image's width and height, and not pixels.
+    """
 
     def __init__(self, relative: bool = False) -> None:
-        self._relative, self._forms, self._bytes = relative, bytearray(), bytearray()
-        self._piece_starts, self._object_starts = array("q", [0]), array("q", [0])
+        self._is_relative = relative
+        self._block = bytearray()
+        self._piece_starts = array("q", [0])  # in the block
+        self._object_starts = array("q", [0])  # among the pieces
+        self._forms = bytearray()  # by object
 
     def __bool__(self) -> bool:
-        return bool(self._bytes)
+        """Whether any object has an outline."""
+        return bool(self._block)
 
     def add(self, segmentation: Any) -> None:
-        """Append the next object's: a list of polygons, either form of COCO's RLE, or None."""
-        if isinstance(segmentation, dict):
-            counts, size = segmentation["counts"], array("d", segmentation["size"])
-            form = _PACKED_RUNS if isinstance(counts, str) else _RUNS
-            pieces: list[Any] = [size, counts.encode() if isinstance(counts, str) else array("d", counts)]
+        """Append the next object's outline, or None if it has none. If that raises an error, nothing is added."""
+        pieces: list[Any]
+        if not isinstance(segmentation, dict):
+            form = _POLYGONS
+            polygons = segmentation or []
+            if polygons and not isinstance(polygons[0], list):  # some tools leave out the list round a lone polygon
+                polygons = [polygons]
+            pieces = [array("d", coordinates) for coordinates in polygons]
+        elif isinstance(segmentation["counts"], str):
+            form = _PACKED_RUNS
+            pieces = [array("d", segmentation["size"]), segmentation["counts"].encode()]
         else:
-            is_bare = segmentation and not isinstance(segmentation[0], list)
-            form, pieces = (
-                _POLYGONS,
-                [array("d", points) for points in ([segmentation] if is_bare else segmentation or ())],
-            )
+            form = _RUNS
+            pieces = [array("d", segmentation["size"]), array("d", segmentation["counts"])]
         for piece in pieces:
-            self._bytes += piece
-            self._piece_starts.append(len(self._bytes))
+            self._block += piece
+            self._piece_starts.append(len(self._block))
         self._forms.append(form)
         self._object_starts.append(len(self._piece_starts) - 1)
 
-    def lazy_masks(self, members: Ragged, images: Images) -> Lazy:
-        """`members` has the numbers of each image's objects."""
-        return Lazy(list(zip(members.split(), images.height.tolist(), images.width.tolist(), strict=True)), self._masks)
+    def lazy_masks(self, objects: Ragged, images: Images) -> Lazy:
+        """The `instance_masks` of some images, for the workers to draw. `objects` has each one's objects' numbers."""
+        keys = list(zip(objects.split(), images.height.tolist(), images.width.tolist(), strict=True))
+        return Lazy(keys, self._draw_masks)
 
-    def _masks(self, numbers: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
-        """(n, H, W) zeros and ones. Raises ValueError for an outline that is damaged."""
-        if not len(numbers):
+    def _draw_masks(self, objects: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
+        """An (n, H, W) array of zeros and ones. Raises ValueError for an outline that is damaged."""
+        if len(objects) == 0:
             return np.zeros((0, height, width), np.uint8)
-        masks: NDArray[np.uint8] = _library().decode([self.union([number], height, width) for number in numbers])
+        regions = [self.union([number], height, width) for number in objects]
+        masks: NDArray[np.uint8] = import_pycocotools().decode(regions)
         return masks.transpose(2, 0, 1)
 
-    def union(self, numbers: Iterable[int], height: int, width: int, without: Iterable[int] = ()) -> Any:
-        """A region, in pycocotools's form."""
-        library = _library()
-        region = library.merge(self._parts(numbers, height, width))
-        if without := list(without):
-            rest = np.append(0, _unpacked(library.merge(self._parts(without, height, width))["counts"]))
-            rest = library.frPyObjects({"size": [height, width], "counts": rest.astype(np.uint32)}, height, width)
-            region = library.merge([region, rest], intersect=True)
+    def union(self, objects: Iterable[int], height: int, width: int, without: Iterable[int] = ()) -> Region:
+        """The region that some objects cover, less what the objects `without` cover."""
+        region: Region = import_pycocotools().merge(self._regions(objects, height, width))
+        without = list(without)
+        if without:
+            return subtract(region, self._regions(without, height, width))
         return region
 
-    def _parts(self, numbers: Iterable[int], height: int, width: int) -> list[Any]:
-        library, size = _library(), [height, width]
-        parts: list[Any] = []
-        for number in numbers:
+    def _regions(self, objects: Iterable[int], height: int, width: int) -> list[Region]:
+        """A region for each polygon or list of runs that these objects have; or, if they have none, an empty one."""
+        regions = []
+        for number in objects:
             bounds = self._piece_starts[self._object_starts[number] : self._object_starts[number + 1] + 1]
-            pieces = [self._bytes[bounds[n] : bounds[n + 1]] for n in range(len(bounds) - 1)]
+            pieces = [self._block[start:end] for start, end in pairwise(bounds)]
             if self._forms[number] == _POLYGONS:
-                polygons = [self._polygon(piece, height, width) for piece in pieces if len(piece) >= 48]
-                parts += library.frPyObjects(polygons, height, width) if polygons else []
-                continue
-            if (own_size := np.frombuffer(pieces[0]).tolist()) != size:
-                raise ValueError(f"the image is {height} x {width}, but one of its masks has the size {own_size}")
-            runs = np.frombuffer(pieces[1]) if self._forms[number] == _RUNS else _unpacked(pieces[1])
-            if runs.sum() != height * width or (runs < 0).any() or (runs % 1).any():
-                raise ValueError(f"the run lengths of one of its masks do not add up to {height} x {width}")
-            parts.append(library.frPyObjects({"size": size, "counts": runs.astype(np.uint32)}, height, width))
-        return parts or [library.frPyObjects({"size": size, "counts": [height * width]}, height, width)]
+                regions += self._polygon_regions(pieces, height, width)
+            else:
+                regions.append(_checked_run_region(pieces, self._forms[number] == _PACKED_RUNS, height, width))
+        return regions or [region_from_runs([height * width], height, width)]
 
-    def _polygon(self, piece: bytearray, height: int, width: int) -> NDArray[np.float64]:
-        if len(piece) % 16:
+    def _polygon_regions(self, pieces: list[bytearray], height: int, width: int) -> list[Region]:
+        """A region for each polygon. Those with too few points to enclose anything are left out."""
+        polygons = [
+            self._checked_polygon(piece, height, width)
+            for piece in pieces
+            if len(piece) >= _FEWEST_POINTS * _POINT_BYTES
+        ]
+        if not polygons:
+            return []
+        regions: list[Region] = import_pycocotools().frPyObjects(polygons, height, width)
+        return regions
+
+    def _checked_polygon(self, piece: bytearray, height: int, width: int) -> NDArray[np.float64]:
+        """A polygon's coordinates in pixels, as x, y, x, y and so on."""
+        if len(piece) % _POINT_BYTES != 0:
             raise ValueError("one of its polygons has an odd number of coordinates")
-        points = np.frombuffer(piece)
-        points = (points.reshape(-1, 2) * (width, height)).ravel() if self._relative else points
-        if not abs(points).max() <= _FARTHEST * max(height, width):
-            raise ValueError(
-                f"one of its polygons reaches {abs(points).max():g}, far outside the {height} x {width} image"
-            )
-        return points
+        coordinates = np.frombuffer(piece)
+        if self._is_relative:
+            coordinates = (coordinates.reshape(-1, 2) * (width, height)).ravel()
+        reach = abs(coordinates).max()
+        if not reach <= _FARTHEST_POINT * max(height, width):  # which refuses NaN too
+            raise ValueError(f"one of its polygons reaches {reach:g}, far outside the {height} x {width} image")
+        return coordinates
 
 
-def _library() -> Any:
-    return extra("pycocotools.mask", "pycocotools", "drawing masks from polygons and run lengths")
-
-
-def runs_of(regions: list[Any]) -> NDArray[np.int32]:
-    """The lengths of the runs outside and inside any of the regions, in turn, column by column."""
-    return _unpacked(_library().merge(regions)["counts"]).astype(np.int32)
-
-
-def painted(runs: NDArray[np.int32], height: int, outside: int, inside: int) -> NDArray[np.uint8]:
-    return np.resize(np.array([outside, inside], np.uint8), len(runs)).repeat(runs).reshape(-1, height).T
-
-
-def _unpacked(text: bytes | bytearray) -> NDArray[np.int64]:
-    """The runs in COCO's text form. pycocotools reads it unchecked, and a damaged one can hang it or overrun memory.
-
-    A number is groups of five bits, low first, signed; from the fourth on, it is relative to the one two before.
-    """
-    digits = np.frombuffer(text, np.uint8).astype(np.int64) - ord("0")
-    ends = np.flatnonzero(digits & 32 == 0)
-    firsts = np.append(0, ends[:-1] + 1)
-    if not len(ends) or ends[-1] != len(digits) - 1 or (ends - firsts).max() > 6 or (digits >> 6).any():
-        raise ValueError("the run lengths of one of its masks are damaged")
-    shifts = 5 * (np.arange(len(digits)) - firsts.repeat(ends - firsts + 1))
-    runs: NDArray[np.int64] = np.add.reduceat((digits & 31) << shifts, firsts) - (
-        (digits[ends] & 16) << 1 + shifts[ends]
-    )
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return runs
+def _checked_run_region(pieces: list[bytearray], is_packed: bool, height: int, width: int) -> Region:
+    """The region of an outline that is run lengths. They must cover this image exactly."""
+    size_piece, runs_piece = pieces
+    size = np.frombuffer(size_piece).tolist()
+    if size != [height, width]:
+        raise ValueError(f"the image is {height} x {width}, but one of its masks has the size {size}")
+    runs = unpack_runs(runs_piece) if is_packed else np.frombuffer(runs_piece)
+    if runs.sum() != height * width or (runs < 0).any() or (runs % 1).any():
+        raise ValueError(f"the run lengths of one of its masks do not add up to {height} x {width}")
+    return region_from_runs(runs, height, width)

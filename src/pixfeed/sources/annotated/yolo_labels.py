@@ -1,73 +1,153 @@
-"""YOLO's label files: a line for each object, with its class and then shares of the image's width and height."""
+"""Read YOLO's label files. Each image has one, with a line for each object, in one of three forms:
+
+    class  centre_x centre_y width height                   a box
+    class  centre_x centre_y width height  x y [v] ...      a box with keypoints, and perhaps their visibilities
+    class  x y x y x y ...                                  a polygon
+
+The class is a number from 0. Coordinates are shares of the image's width and height, from 0 to 1.
+"""
 
 import re
 from array import array
 from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.sources.annotated.outlines import Outlines
-from pixfeed.sources.text import read_lines
+from pixfeed.sources.annotated.yolo_configuration import MOST_CLASSES, KeypointShape
+from pixfeed.sources.text import BLANKS, read_lines
+from pixfeed.support.columns import Column, Ragged, starts_of
 
-_SEPARATORS, _NUMBER = re.compile(r",?[\s;|]+"), re.compile(r"[-+]?[.\d]")
-_FARTHEST = 2  # a share beyond this was meant as pixels
+_Object: TypeAlias = tuple[int, list[float], bool]  # its class, the numbers after that, and whether it is a polygon
 
-
-def _words(line: str) -> list[str]:
-    words = _SEPARATORS.split(line := line.replace('"', "").strip(" \t,;"))
-    return [word.replace(",", ".") for word in words] if len(words) > 1 else line.split(",")
+_SEPARATORS = re.compile(r",?[\s;|]+")
+_NUMBER_START = re.compile(r"[-+]?[.\d]")
+_BOX_VALUES = 4
+_FEWEST_POLYGON_VALUES = 6
+_LARGEST_SHARE = 2  # a coordinate beyond this was meant as pixels
+_VISIBLE = 2.0
 
 
 class YoloLabels:
-    """Every file's objects, in flat arrays. `point_shape` is the keypoints' count and their numbers of values."""
+    """Gathers the objects of a data set's label files in flat arrays, which take far less memory than Python's lists.
 
-    def __init__(self, point_shape: tuple[int, int], class_count: int | None) -> None:
-        self._point_shape, self._class_count = point_shape, class_count
-        self.counts, self.labels, self.boxes, self.points = array("q"), array("q"), array("d"), array("d")
+    `class_count` is None if the classes are not known.
+    """
+
+    def __init__(self, keypoint_shape: KeypointShape, class_count: int | None) -> None:
+        self._keypoint_shape = keypoint_shape
+        self._class_count = class_count
+        self._object_counts = array("q")  # by image
+        self._labels = array("q")
+        self._boxes = array("d")  # left, top, right and bottom
+        self._keypoint_values = array("d")
         self.outlines = Outlines(relative=True)
+        self.faults: dict[int, str] = {}  # what is wrong, for each image whose file cannot be read
 
-    def add(self, path: Path | None) -> str | None:
-        """The next image's objects. One with no file has none, and nor has one whose fault is returned."""
-        try:
-            objects, fault = self._parsed(path) if path else [], None
-        except (ValueError, OSError) as error:
-            objects, fault = [], str(error)
-        for found in objects:
-            self._add_object(*found)
-        self.counts.append(len(objects))
-        return fault
+    def add_image(self, label_file: Path | None) -> None:
+        """Read the next image's objects. One with no file has none, and nor has one whose file has a fault."""
+        objects = []
+        if label_file is not None:
+            try:
+                objects = self._parse_file(label_file)
+            except (ValueError, OSError) as error:
+                index = len(self._object_counts)
+                self.faults[index] = str(error)
+        for label, values, is_polygon in objects:
+            self._add_object(label, values, is_polygon)
+        self._object_counts.append(len(objects))
 
-    def _parsed(self, path: Path) -> list[tuple[int, list[float], bool]]:
-        lines, objects = read_lines(path), list[tuple[int, list[float], bool]]()
-        for number, line in lines:
-            words = _words(line)
-            is_title = not objects and number < lines[-1][0] and not _NUMBER.match(words[0])
-            if is_title and sum(map(bool, map(_NUMBER.match, words))) < 4:
+    def count_classes(self) -> int:
+        """How many classes the labels need."""
+        return max(self._labels, default=-1) + 1
+
+    def columns(self) -> dict[str, Column]:
+        """The fields of all the images, with coordinates still as shares.
+
+        `instance_masks` holds the numbers by which `outlines` knows the objects.
+        """
+        starts = starts_of(self._object_counts)
+        columns: dict[str, Column] = {
+            "boxes": Ragged(np.reshape(self._boxes, (-1, _BOX_VALUES)), starts),
+            "box_labels": Ragged(np.array(self._labels, np.int64), starts),
+        }
+        if self.outlines:
+            columns["instance_masks"] = Ragged(np.arange(len(self._labels)), starts)
+        if self._keypoint_shape.points > 0:
+            columns["keypoints"] = Ragged(self._keypoints(), starts)
+        return columns
+
+    def _keypoints(self) -> NDArray[np.float64]:
+        """(objects, keypoints, 3). Where files give no visibility, a point is unlabelled if it is negative or 0, 0."""
+        keypoints = np.reshape(self._keypoint_values, (-1, *self._keypoint_shape))
+        if self._keypoint_shape.values_per_point == 3:
+            return keypoints
+        is_labelled = (keypoints >= 0).all(axis=2) & keypoints.any(axis=2)
+        return np.dstack([keypoints, _VISIBLE * is_labelled])
+
+    def _parse_file(self, path: Path) -> list[_Object]:
+        lines = read_lines(path)
+        objects: list[_Object] = []
+        for position, (line_number, line) in enumerate(lines):
+            words = _split_words(line)
+            may_be_title = not objects and position < len(lines) - 1  # a title has something under it
+            if may_be_title and _is_title(words):
                 continue
             try:
-                objects.append(self._checked([float(word) for word in words]))
+                objects.append(self._parse_object(words))
             except ValueError as error:
-                raise ValueError(f"{path}, line {number}: {error}") from None
+                raise ValueError(f"{path}, line {line_number}: {error}") from None
         return objects
 
-    def _checked(self, numbers: list[float]) -> tuple[int, list[float], bool]:
-        (label, *values), (points, each) = numbers, self._point_shape
-        if not (label.is_integer() and 0 <= label < (self._class_count or 1 << 20)):
-            known = f" to {self._class_count - 1}" if self._class_count else " up"
-            raise ValueError(f"the class is {label:g}, but classes go from 0{known}")
-        is_polygon = not points and len(values) >= 6 and len(values) % 2 == 0
-        if not is_polygon and len(values) != 4 + points * each:
-            expected = f"4 and then {points} x {each}" if points else "4 for a box, or a polygon's pairs"
+    def _parse_object(self, words: list[str]) -> _Object:
+        label, *values = map(float, words)
+        if not (label.is_integer() and 0 <= label < (self._class_count or MOST_CLASSES)):
+            upper_end = f"to {self._class_count - 1}" if self._class_count else "up"
+            raise ValueError(f"the class is {label:g}, but classes go from 0 {upper_end}")
+
+        points, values_per_point = self._keypoint_shape
+        is_polygon = points == 0 and len(values) >= _FEWEST_POLYGON_VALUES and len(values) % 2 == 0
+        if not is_polygon and len(values) != _BOX_VALUES + points * values_per_point:
+            expected = f"4 and then {points} x {values_per_point}" if points else "4 for a box, or a polygon's pairs"
             raise ValueError(f"it has {len(values)} numbers after the class; expected {expected}")
-        shares = [value for at, value in enumerate(values) if not (each == 3 and at >= 4 and at % 3 == 0)]
-        if wrong := [value for value in shares if not abs(value) <= _FARTHEST]:
-            raise ValueError(f"it has the value {wrong[0]:g}, but YOLO's are shares of the image's size, from 0 to 1")
+
+        coordinates = list(values)
+        if points > 0 and values_per_point == 3:
+            del coordinates[_BOX_VALUES + 2 :: 3]  # the visibilities
+        for value in coordinates:
+            if not abs(value) <= _LARGEST_SHARE:  # which refuses NaN too
+                raise ValueError(f"it has the value {value:g}, but YOLO's are shares of the image's size, from 0 to 1")
         return int(label), values, is_polygon
 
     def _add_object(self, label: int, values: list[float], is_polygon: bool) -> None:
+        self._labels.append(label)
         if is_polygon:
-            self.boxes.extend((min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])))
+            xs = values[0::2]
+            ys = values[1::2]
+            self._boxes.extend((min(xs), min(ys), max(xs), max(ys)))
+            self.outlines.add([values])
         else:
-            x, y, half_width, half_height = values[0], values[1], max(values[2], 0) / 2, max(values[3], 0) / 2
-            self.boxes.extend((x - half_width, y - half_height, x + half_width, y + half_height))
-            self.points.extend(values[4:])
-        self.outlines.add([values] if is_polygon else None)
-        self.labels.append(label)
+            x, y, width, height = values[:_BOX_VALUES]
+            half_width = max(width, 0) / 2
+            half_height = max(height, 0) / 2
+            self._boxes.extend((x - half_width, y - half_height, x + half_width, y + half_height))
+            self._keypoint_values.extend(values[_BOX_VALUES:])
+            self.outlines.add(None)
+
+
+def _split_words(line: str) -> list[str]:
+    """A line's words. Commas separate them if nothing else does; otherwise a comma inside one is a decimal point."""
+    line = line.replace('"', "").strip(BLANKS)
+    words = _SEPARATORS.split(line)
+    if len(words) == 1:
+        return line.split(",")
+    return [word.replace(",", ".") for word in words]
+
+
+def _is_title(words: list[str]) -> bool:
+    """Whether a line is a title or a header. One with a box's worth of numbers is an object with a mistake in it."""
+    if _NUMBER_START.match(words[0]):
+        return False
+    return sum(1 for word in words if _NUMBER_START.match(word)) < _BOX_VALUES

@@ -1,13 +1,20 @@
-"""Parquet files of images, as Hugging Face keeps them."""
+"""Parquet files of images, as Hugging Face keeps them.
+
+    data/train-00000-of-00002.parquet
+    data/train-00001-of-00002.parquet
+    data/test-00000-of-00001.parquet
+
+A file is a table with a row for each sample. Its rows are cut into "row groups", and each column of a group is
+compressed as a whole, so reading one image means reading all those of its group. A footer says where the groups are.
+`parquet_schema` describes the columns.
+"""
 
 import hashlib
-import json
-import operator
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,187 +23,239 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.locations import Stored
-from pixfeed.errors import BadSample, NoSuchSplit, extra, printable
+from pixfeed.errors import BadSample, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.patterns import Places, files_named
+from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
+from pixfeed.sources.archives.patterns import Paths, files_named
 from pixfeed.sources.base import Source, label_column
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.arguments import whole
-from pixfeed.support.columns import Column, merged, parted, starts_of
+from pixfeed.support.columns import Column, merged, part_numbers, parted, starts_of
 from pixfeed.support.parallel import each
 
-_SPLITS = ("train", "validation", "val", "test")
-_READERS = 4
-_FOOTER_BYTES = 1 << 16
-
-
-def _libraries() -> tuple[Any, Any]:
-    return extra("pyarrow", "pyarrow", "reading Parquet"), extra("pyarrow.parquet", "pyarrow", "reading Parquet")
-
-
-def _of_split(files: list[Path], split: str | None) -> list[Path]:
-    def own(file: Path) -> str | None:
-        words = [file.stem.split("-")[0], file.parent.name]
-        return next((word for word in words if word == split or word in _SPLITS), None)
-
-    splits = sorted({own(file) or "" for file in files})
-    if split not in splits if split else len(splits) > 1:
-        raise NoSuchSplit(
-            f"{printable(files[0].parent)} has the splits {printable(splits)}; name one of them with split="
-        )
-    return [file for file in files if split in (None, own(file))]
-
-
-def _holds_files(kind: Any) -> bool:
-    kinds = _libraries()[0].types
-    if kinds.is_struct(kind):
-        return bool(kind.get_field_index("bytes") >= 0)
-    return bool(kinds.is_binary(kind) or kinds.is_large_binary(kind))
-
-
-def _only(kind: str, given: str | None, candidates: list[str], names: list[str]) -> str | None:
-    chosen = [given] if given else [kind] if kind in candidates else candidates
-    if len(chosen) > 1 or not set(chosen) <= set(names):
-        raise ValueError(f"it has the columns {', '.join(names)}; choose one with {kind}=")
-    return chosen[0] if chosen else None
-
-
-def _digest(file: Path, labels: list[Any]) -> bytes:
-    """Of the labels, and of the file's end, which says where its row groups are."""
-    with file.open("rb") as stream:
-        stream.seek(max(file.stat().st_size - _FOOTER_BYTES, 0))
-        return hashlib.sha256(stream.read() + ascii([chunk.to_pylist() for chunk in labels]).encode()).digest()
+_USUAL_SPLITS = ("train", "validation", "val", "test")
+_READER_THREADS = 4
+_FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether it has changed
 
 
 class Parquet(Source):
-    """The images in Parquet files, named by a path, a folder, a glob or a list; `split` picks among them by name.
+    """The images in Parquet files, such as Hugging Face's data sets. It needs the `arrow` extra.
 
-    `image` and `label` name the columns where there is a choice. Other columns are fields. A row group is read whole,
-    and up to `cache_bytes` of them are kept: a larger set is slow to shuffle until it is packed.
+    Class names come from the files' metadata, and other columns become fields. A row group is read whole, so a data
+    set that is larger than `cache_bytes` is slow to shuffle until it is packed.
+
+    Args:
+        path: a file, a folder, a glob, a pattern such as "train-{0..3}.parquet", or a list of those.
+        split: which files to take, where there are several splits: those whose name, up to its first hyphen, or whose
+            folder's name is this.
+        image: the name of the column of images, where there is a choice.
+        label: the name of the column of labels, where there is a choice.
+        cache_bytes: how many bytes of the row groups that were read last are kept in memory, from 0 up.
+
+    >>> source = pf.Parquet("food101/data", split="train")  # doctest: +SKIP
+    >>> source.classes[:2]  # doctest: +SKIP
+    ['apple_pie', 'baby_back_ribs']
     """
 
     def __init__(
         self,
-        path: Places,
+        path: Paths,
         split: str | None = None,
         image: str | None = None,
         label: str | None = None,
         cache_bytes: int = 1 << 30,
     ) -> None:
-        (arrow, parquet), self._budget = _libraries(), whole("cache_bytes", cache_bytes, 0, 2**62)
-        self._files, self._groups = _of_split(files_named(path, (".parquet",)), split), []
-        self._listed: list[tuple[ListedFile, bytes]] = []  # each with a digest of its layout and labels
-        counts, labels = [], list[Any]()
-        for number, file in enumerate(self._files):
+        arrow = import_arrow()
+        self._cache = _ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
+        paths = _files_of_split(files_named(path, (".parquet",)), split)
+        files: list[_ParquetFile] = []
+        label_chunks = []
+        for file_path in paths:
             try:
-                listed = ListedFile(file)
-                with parquet.ParquetFile(file) as reader:
-                    classes = self._read_schema(reader.schema_arrow, image, label, is_first=not number)
-                    own_labels = self._labels_in(reader)
-                    self._listed.append((listed, _digest(file, own_labels)))
-                    labels += own_labels
-                    if any(chunk.null_count for chunk in labels[len(labels) - reader.num_row_groups :]):
-                        raise ValueError(f"some rows have no {self._label}")
-                    self._groups += [(number, group) for group in range(reader.num_row_groups)]
-                    counts += [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
+                file, file_labels = _list_file(file_path, image, label, first_file=files[0] if files else None)
             except (arrow.ArrowException, ValueError, OSError) as error:
-                raise ValueError(printable(f"{file} cannot be read as images in Parquet: {error}")) from error
-        self._starts = starts_of(counts)
-        if not self._starts[-1]:
-            raise ValueError(f"{printable(self._files[0])} has no rows")
-        super().__init__(
-            int(self._starts[-1]), *label_column(arrow.chunked_array(labels).to_pylist() if labels else None)
-        )
-        self.classes = classes or self.classes
-        self.__setstate__({})
+                raise ValueError(printable(f"{file_path} cannot be read as images in Parquet: {error}")) from error
+            files.append(file)
+            label_chunks += file_labels
 
-    def _labels_in(self, reader: Any) -> list[Any]:
-        return list(reader.read([self._label]).column(0).chunks) if self._label else []
-
-    def _still_matches(self, number: int) -> bool:
-        arrow, parquet = _libraries()
-        file, digest = self._listed[number]
-        try:
-            with parquet.ParquetFile(file.path) as reader:
-                return _digest(file.path, self._labels_in(reader)) == digest
-        except (arrow.ArrowException, OSError, IndexError):
-            return False
-
-    def _read_schema(self, schema: Any, image: str | None, label: str | None, is_first: bool) -> list[str]:
-        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        features = {name: feature for name, feature in features.items() if isinstance(feature, dict)}
-        pictures = [field.name for field in schema if _holds_files(field.type)]
-        named = [
-            name for name in schema.names if name == "label" or features.get(name, {}).get("_type") == "ClassLabel"
-        ]
-        own = _only("image", image, pictures, schema.names), _only("label", label, named, schema.names)
-        if own[0] not in pictures:
-            raise ValueError(f"none of its columns holds image files: it has {', '.join(schema.names)}")
-        classes: list[str] = features.get(own[1], {}).get("names", [])
-        if is_first:
-            (self._image, self._label), self._schema = own, (schema.names, classes)
-            self._others = tuple(name for name in schema.names if name not in (*pictures, own[1], "image", "label"))
-        if self._schema != (schema.names, classes):
-            raise ValueError(f"its columns or classes differ from those of {self._files[0].name}")
-        return classes
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_kept", "_lock")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._kept, self._lock = OrderedDict[tuple[int, str], Any](), threading.Lock()
+        self._roles = files[0].roles
+        # The row groups of all files, in order: each one's file, and its number in that file.
+        self._groups = [(file, number) for file in files for number in range(len(file.group_sizes))]
+        group_sizes = [size for file in files for size in file.group_sizes]
+        sample_count = sum(group_sizes)
+        if sample_count == 0:
+            raise ValueError(f"{printable(paths[0])} has no rows")
+        self._group_starts = starts_of(group_sizes)
+        labels = arrow.chunked_array(label_chunks).to_pylist() if label_chunks else None
+        columns, names_among_labels = label_column(labels)
+        super().__init__(sample_count, columns, self._roles.classes or names_among_labels)
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        return (*super().field_names, *self._others)
-
-    def _column(self, group: int, name: str) -> Any:
-        with self._lock:
-            if (group, name) in self._kept:
-                self._kept.move_to_end((group, name))
-                return self._kept[group, name][0]
-        file, number = self._groups[group]
-        with _libraries()[1].ParquetFile(self._files[file]) as reader:
-            self._listed[file][0].check(partial(self._still_matches, file))  # after opening, so that none slips by
-            column = reader.read_row_group(number, [name], use_threads=False).column(0)
-        with self._lock:
-            self._kept[group, name] = column, column.nbytes
-            while sum(size for _, size in self._kept.values()) > self._budget:
-                self._kept.popitem(last=False)
-        return column
-
-    def _values(self, name: str, indices: NDArray[np.int64]) -> Any:
-        arrow, parts = _libraries()[0], parted(self._starts, indices)
-
-        def read(part: tuple[int, NDArray[np.int64], NDArray[np.int64]]) -> tuple[NDArray[np.int64], Any]:
-            try:
-                column = self._column(part[0], name)
-                if arrow.types.is_primitive(column.type) and not column.null_count:
-                    return part[1], column.to_numpy()[part[2]]
-                return part[1], [column[row].as_py() for row in part[2].tolist()]
-            except (arrow.ArrowException, OSError, IndexError) as error:
-                raise BadSample(int(part[1][0]), f"its row group cannot be read: {error}") from error
-
-        if sum((group, name) not in self._kept for group, _, _ in parts) < 2:
-            return merged(list(map(read, parts)))
-        return merged(list(each("threads", _READERS, operator.call, read, parts)))
+        return (*super().field_names, *self._roles.others)
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        images = self._values(str(self._image), indices)
-        for row, image in enumerate(images):
-            if isinstance(image, dict) and not image["bytes"] and image.get("path"):
-                file = self._files[self._groups[self._starts.searchsorted(indices[row], "right") - 1][0]]
-                images[row] = os.path.join(file.parent, image["path"])
+        cells = self._read_values(self._roles.image, indices)
+        images = []
+        for index, cell in zip(indices.tolist(), cells, strict=True):
+            if not isinstance(cell, dict):
+                images.append(cell or b"")  # a null cell is reported as an empty file
+            elif cell["bytes"] or not cell.get("path"):
+                images.append(cell["bytes"] or b"")
             else:
-                images[row] = (image["bytes"] if isinstance(image, dict) else image) or b""
-        return located(images, None)
+                file, _ = self._groups[part_numbers(self._group_starts, index)]
+                images.append(os.path.join(file.path.parent, cell["path"]))
+        return located(images, exif=None)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields([name for name in names if name == "label"], indices, images)
-        return columns | {name: self._values(name, indices) for name in names if name != "label"}
+        for name in names:
+            if name != "label":
+                columns[name] = self._read_values(name, indices)
+        return columns
+
+    def _read_values(self, name: str, indices: NDArray[np.int64]) -> Any:
+        """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""
+        parts = parted(self._group_starts, indices)
+        uncached_count = sum((group, name) not in self._cache for group, _, _ in parts)
+        if uncached_count >= 2:  # Arrow reads without the GIL
+            return merged(list(each("threads", _READER_THREADS, self._read_part, name, parts)))
+        return merged([self._read_part(name, part) for part in parts])
+
+    def _read_part(
+        self, name: str, part: tuple[int, NDArray[np.int64], NDArray[np.int64]]
+    ) -> tuple[NDArray[np.int64], Any]:
+        """The values that one row group has for a part that `parted` gave, after the rows that they are for."""
+        arrow = import_arrow()
+        group, rows, rows_in_group = part
+        try:
+            column = self._cache.get((group, name))
+            if column is None:
+                file, number = self._groups[group]
+                column = file.read_column(number, name)
+                self._cache.put((group, name), column)
+            if arrow.types.is_primitive(column.type) and column.null_count == 0:
+                return rows, column.to_numpy()[rows_in_group]
+            return rows, [column[row].as_py() for row in rows_in_group.tolist()]
+        except (arrow.ArrowException, OSError, IndexError) as error:
+            raise BadSample(int(rows[0]), f"its row group cannot be read: {error}") from error
 
     def name(self, index: int) -> str:
-        group = int(self._starts.searchsorted(index, "right")) - 1
-        file, within = self._groups[group]
-        return f"{self._files[file]}, row {index - self._starts[group - within]}"
+        group = int(part_numbers(self._group_starts, index))
+        file, number = self._groups[group]
+        file_start = self._group_starts[group - number]
+        return f"{file.path}, row {index - file_start}"
+
+
+@dataclass(frozen=True)
+class _ParquetFile:
+    """One file of a data set. It is opened anew for each read, so that it can be pickled and threads can share it."""
+
+    listed_file: ListedFile
+    roles: ColumnRoles
+    group_sizes: list[int]  # in rows
+    digest: bytes  # by which to tell later whether it is still the same table
+
+    @property
+    def path(self) -> Path:
+        return self.listed_file.path
+
+    def read_column(self, group: int, name: str) -> Any:
+        """One column of one row group, as an Arrow array. Raises FileChanged if this is no longer the same table."""
+        with import_parquet().ParquetFile(self.path) as reader:
+            self.listed_file.check(self._still_matches)  # after opening, so that no replacement slips by
+            return reader.read_row_group(group, [name], use_threads=False).column(0)
+
+    def _still_matches(self) -> bool:
+        try:
+            with import_parquet().ParquetFile(self.path) as reader:
+                return _digest(self.path, _read_labels(reader, self.roles)) == self.digest
+        except (import_arrow().ArrowException, OSError, IndexError):
+            return False
+
+
+def _list_file(
+    path: Path, image: str | None, label: str | None, first_file: _ParquetFile | None
+) -> tuple[_ParquetFile, list[Any]]:
+    """Read a file's layout and its labels. Its columns must be those of the data set's `first_file`.
+
+    `image` and `label` are the user's choices of columns, if any.
+    """
+    listed_file = ListedFile(path)
+    with import_parquet().ParquetFile(path) as reader:
+        roles = find_roles(reader.schema_arrow, image, label)
+        if first_file is not None:
+            if roles.names != first_file.roles.names or roles.classes != first_file.roles.classes:
+                raise ValueError(f"its columns or classes differ from those of {first_file.path.name}")
+            roles = first_file.roles
+        label_chunks = _read_labels(reader, roles)
+        group_sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
+    if any(chunk.null_count for chunk in label_chunks):
+        raise ValueError(f"some rows have no {roles.label}")
+    return _ParquetFile(listed_file, roles, group_sizes, _digest(path, label_chunks)), label_chunks
+
+
+def _read_labels(reader: Any, roles: ColumnRoles) -> list[Any]:
+    """An open file's labels, as Arrow's chunks; none if it has no such column."""
+    if not roles.label:
+        return []
+    return list(reader.read([roles.label]).column(0).chunks)
+
+
+def _digest(path: Path, label_chunks: list[Any]) -> bytes:
+    """A digest of a file's labels, and of its end, which says where its row groups are."""
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - _FOOTER_BYTES, 0))
+        footer = stream.read()
+    labels = ascii([chunk.to_pylist() for chunk in label_chunks]).encode()
+    return hashlib.sha256(footer + labels).digest()
+
+
+class _ColumnCache:
+    """The columns of row groups that were used last, by group and name, up to `budget` bytes. Threads share it."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._lock = threading.Lock()
+        # Each column with its size, which Arrow is slow to tell. The one that was used longest ago comes first.
+        self._entries: OrderedDict[tuple[int, str], tuple[Any, int]] = OrderedDict()
+
+    def __reduce__(self) -> tuple[type["_ColumnCache"], tuple[int]]:
+        """It is pickled empty."""
+        return type(self), (self._budget,)
+
+    def __contains__(self, key: tuple[int, str]) -> bool:
+        return key in self._entries
+
+    def get(self, key: tuple[int, str]) -> Any:
+        """The column, or None if it is not kept."""
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            column, _ = self._entries[key]
+            return column
+
+    def put(self, key: tuple[int, str], column: Any) -> None:
+        with self._lock:
+            self._entries[key] = (column, column.nbytes)
+            while sum(size for _, size in self._entries.values()) > self._budget:
+                self._entries.popitem(last=False)
+
+
+def _files_of_split(files: list[Path], split: str | None) -> list[Path]:
+    """Those of the files that belong to `split`. Without one, all must belong to the same."""
+    file_splits = [_split_of(file, split) for file in files]
+    found = sorted({file_split or "" for file_split in file_splits})
+    is_clear = split in found if split else len(found) == 1
+    if not is_clear:
+        raise NoSuchSplit(printable(f"{files[0].parent} has the splits {found}; name one of them with split="))
+    return [file for file, file_split in zip(files, file_splits, strict=True) if split in (None, file_split)]
+
+
+def _split_of(file: Path, wanted_split: str | None) -> str | None:
+    """The split that a file's name starts with, or else that its folder is named for: a usual one, or the wanted."""
+    for word in (file.stem.split("-")[0], file.parent.name):
+        if word == wanted_split or word in _USUAL_SPLITS:
+            return word
+    return None

@@ -1,4 +1,7 @@
-"""The files that a path, a glob or a brace pattern names."""
+"""The files that a path, a folder, a glob or a brace pattern names.
+
+Braces are the shell's: "train-{000..146}.tar" counts through a range, and "{train,val}.tar" through a list.
+"""
 
 import glob
 import os
@@ -9,37 +12,65 @@ from typing import TypeAlias
 
 from pixfeed.errors import printable
 
-Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]  # one, or a list
 
-_BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")
+_BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")  # only those with a comma or two dots inside
+_RANGE = re.compile(r"(?P<first>\d+)\.\.(?P<last>\d+)")
 _MOST_FILES = 1 << 20
 
 
-def _expanded(pattern: str) -> list[str]:
-    if not (found := _BRACES.search(pattern)):
-        return [pattern]
-    choices, endings = found[1].split(","), _expanded(pattern[found.end() :])
-    ends = re.fullmatch(r"(\d+)\.\.(\d+)", found[1])
-    numbers = range(int(ends[1]), int(ends[2]) + 1) if ends else range(len(choices))
-    if (numbers.stop - numbers.start) * len(endings) > _MOST_FILES:
-        raise ValueError(f"{printable(pattern)} names over {_MOST_FILES:,} files")
-    choices = [str(number).zfill(len(ends[1])) for number in numbers] if ends else choices
-    return [pattern[: found.start()] + choice + ending for choice in choices for ending in endings]
+def each_path(paths: Paths) -> Iterable[str | os.PathLike[str]]:
+    """The paths in a list, or the one that was given alone."""
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def files_named(places: Places, suffixes: tuple[str, ...]) -> list[Path]:
-    """In the given order, and sorted within a glob or a folder. Every name of a brace pattern must exist."""
+def files_named(paths: Paths, suffixes: tuple[str, ...]) -> list[Path]:
+    """The absolute paths of the files, in the given order, and sorted within a glob or a folder.
+
+    Of what a glob or a folder holds, only files with one of the `suffixes` count. Every name of a brace pattern must
+    exist, so that a missing shard is noticed.
+    """
     files = []
-    for place in map(os.path.expanduser, [places] if isinstance(places, str | os.PathLike) else places):
-        for name in [place] if os.path.exists(place) else _expanded(place):
-            matches = (
-                [name]
-                if os.path.isfile(name)
-                else glob.glob(f"{glob.escape(name)}/**" if os.path.isdir(name) else name, recursive=True)
-            )
-            if not (found := sorted(path for path in matches if path == name or path.lower().endswith(suffixes))):
+    for path in each_path(paths):
+        pattern = os.path.expanduser(path)
+        names = [pattern] if os.path.exists(pattern) else _expand_braces(pattern)
+        for name in names:
+            matches = _matching_files(name, suffixes)
+            if not matches:
                 raise FileNotFoundError(f"found no {suffixes[0]} file at {printable(name)}")
-            files += [Path(path).absolute() for path in found]
+            files += [Path(match).absolute() for match in matches]
     if not files:
         raise ValueError(f"the list of {suffixes[0]} files is empty")
     return files
+
+
+def _matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
+    """A file itself, whatever its suffix; or else those with the suffixes that a folder holds or a glob matches."""
+    if os.path.isfile(name):
+        return [name]
+    pattern = f"{glob.escape(name)}/**" if os.path.isdir(name) else name
+    matches = glob.glob(pattern, recursive=True)
+    return sorted(match for match in matches if match == name or match.lower().endswith(suffixes))
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    """Every name that a pattern's braces stand for, in order. Numbers keep the width of a range's first."""
+    braces = _BRACES.search(pattern)
+    if not braces:
+        return [pattern]
+    beginning = pattern[: braces.start()]
+    endings = _expand_braces(pattern[braces.end() :])
+
+    choices: Iterable[str]
+    if number_range := _RANGE.fullmatch(braces[1]):
+        first = int(number_range["first"])
+        last = int(number_range["last"])
+        width = len(number_range["first"])
+        choice_count = last - first + 1
+        choices = (str(number).zfill(width) for number in range(first, last + 1))  # not made until they are counted
+    else:
+        choices = braces[1].split(",")
+        choice_count = len(choices)
+    if choice_count * len(endings) > _MOST_FILES:
+        raise ValueError(f"{printable(pattern)} names over {_MOST_FILES:,} files")
+    return [beginning + choice + ending for choice in choices for ending in endings]

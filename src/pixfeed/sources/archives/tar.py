@@ -1,19 +1,12 @@
-"""Tar files of images, such as WebDataset's shards. They are read in place."""
+"""Tar files of images, such as WebDataset's shards, read in place and in any order. `tar_members` has the format."""
 
-import bz2
-import gzip
-import hashlib
 import io
 import json
-import lzma
 import os
 import posixpath
-import tarfile
-import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,203 +16,214 @@ from numpy.typing import NDArray
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
 from pixfeed.errors import BadSample, FileChanged, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.patterns import Places, files_named
+from pixfeed.sources.archives.patterns import Paths, files_named
+from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_shard
 from pixfeed.sources.base import Source, label_column
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_visible
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.watching import ListedFile
-from pixfeed.support.columns import Column, parted, starts_of
+from pixfeed.support.columns import Column, part_numbers, parted, starts_of
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_MOST_UNPACKED = 1 << 30  # of compressed shards together, which are held in memory
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
-_TEXTS: dict[str, Any] = {"txt": lambda data: data.decode("utf-8-sig"), "json": json.loads}
-_READ_ERRORS = (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError)
-_LONGEST_LABEL, _PIECE = 1024, 1 << 22
 
+_MOST_DECOMPRESSED_BYTES = 1 << 30  # of all compressed shards together, which are held in memory
+_MISSING_SPAN = (0, -1)  # of a member that a sample lacks
 
-def _unpacked(file: Path, room: int) -> bytes | None:
-    with file.open("rb") as stream:
-        if not (unpacker := _UNPACKERS.get(stream.read(3))):
-            return None
-    with unpacker(file) as stream:
-        pieces = list(islice(iter(partial(stream.read, _PIECE), b""), room // _PIECE + 1))
-        if sum(map(len, pieces)) > room:
-            remedy = "Decompress it to a plain .tar, with gunzip, bunzip2 or unxz, and it is read in place"
-            raise ValueError(f"compressed shards are held in memory, and these come to over 1 GiB. {remedy}")
-    return b"".join(pieces)
-
-
-def _chosen(images: dict[str, tuple[int, int]], ending: str | None) -> dict[str, str]:
-    """The samples' images, each with its stem. WebDataset gives a sample's members one name up to the first dot."""
-    if ending is not None:
-        return {name: name[: -len(ending) - 1] for name in images if name.lower().endswith(f".{ending.lower()}")}
-    endings: dict[tuple[str, str], str] = {}
-    for name in images:
-        folder, (key, _, own) = posixpath.dirname(name), posixpath.basename(name).partition(".")
-        is_kind = own.replace(".", "").replace("_", "").isalpha()  # unlike the number in cat.1.jpg
-        if is_kind and (other := endings.setdefault((folder, key), own)) != own:
-            raise ValueError(f"the sample {key} has several images, {other} and {own}; choose one with image={other!r}")
-    return {name: posixpath.splitext(name)[0] for name in images}
-
-
-def _samples(stream: Any, ending: str | None) -> list[tuple[str, dict[str, tuple[int, int]]]]:
-    """Each image's name, and the offsets and sizes of it and of the members that share its stem, by extension."""
-    images, others = {}, dict[str, dict[str, tuple[int, int]]]()
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
-        for member in archive:
-            name = posixpath.normpath(member.name)
-            if (
-                member.isreg()
-                and not member.issparse()
-                and all(is_visible(part) or part == ".." for part in name.split("/"))
-            ):
-                stem, extension = posixpath.splitext(name)
-                if extension.lower() in IMAGE_EXTENSIONS:
-                    images[name] = member.offset_data, member.size
-                else:
-                    others.setdefault(stem, {})[extension[1:].lower()] = member.offset_data, member.size
-        stream.seek(archive.offset)
-        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
-            raise ValueError(f"it is truncated or damaged at byte {archive.offset:,}")
-    return [(name, others.get(stem, {}) | {"image": images[name]}) for name, stem in _chosen(images, ending).items()]
-
-
-def _labels(stream: Any, samples: list[tuple[str, dict[str, tuple[int, int]]]]) -> list[str]:
-    """The text of the .cls members."""
-    labels = []
-    for _, members in samples:
-        if "cls" in members:
-            offset, size = members["cls"]
-            stream.seek(offset)
-            labels.append(stream.read(min(size, _LONGEST_LABEL)).decode("utf-8-sig").strip())
-    return labels
-
-
-def _digest(*found: object) -> bytes:
-    return hashlib.sha256(ascii(found).encode()).digest()
+# The members that become fields of the same name, by extension.
+_FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "txt": lambda content: content.decode("utf-8-sig"),
+    "json": json.loads,
+}
 
 
 class Tar(Source):
-    """The images in tar files, named by a path, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list.
+    """The images in tar files, such as WebDataset's shards. They are read in place, and in any order.
 
     Members with an image's name and the extension .cls, .txt or .json are its `label`, `txt` and `json`. With no .cls
-    members, images in two or more folders have those as their classes, which `classes` may give. Where a
-    sample has several images, such as a.jpg and a.seg.png, `image` names the ending to read.
+    members, images in two or more folders have those as their classes.
+
+    Opening reads every member's header; for millions of samples, a pack opens far sooner. Compressed shards are held in
+    memory, up to 1 GiB in all.
+
+    Args:
+        path: a file, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list of those.
+        classes: the class names, in the order of their numbers. Without it, names are numbered in sorted order.
+        image: the ending of the images to read, such as "jpg", where a sample has several, such as a.jpg and a.seg.png.
+
+    >>> source = pf.Tar("shards/train-{000..146}.tar", image="jpg")  # doctest: +SKIP
+    >>> source.field_names  # doctest: +SKIP
+    ('label', 'json')
     """
 
-    def __init__(self, path: Places, classes: Iterable[str] | None = None, image: str | None = None) -> None:
-        self._files, self._unpacked = files_named(path, TAR_SUFFIXES), dict[int, bytes]()
-        self._places: dict[str, array[int]] = {}
-        self._image_ending = image
-        self._listed: list[tuple[ListedFile, bytes]] = []  # each with a digest of what was found in it
-        names, labels, counts = [], list[str](), []
-        for number, file in enumerate(self._files):
+    def __init__(self, path: Paths, classes: Iterable[str] | None = None, image: str | None = None) -> None:
+        files = files_named(path, TAR_SUFFIXES)
+        self._shards: list[_Shard] = []
+        self._decompressed_bytes = 0
+        # For "image" and each extension: every sample's offset and size, in turn. Python's tuples would be too large.
+        self._spans: dict[str, array[int]] = {}
+        member_names: list[str] = []
+        label_texts: list[str] = []
+        counts = []
+        for file in files:
             try:
-                found = self._scan(number, labels)
-            except _READ_ERRORS as error:
+                listing = self._add_shard(file, image)
+            except READ_ERRORS as error:
                 raise ValueError(printable(f"{file} cannot be read as a tar file: {error}")) from error
-            names += found
-            counts.append(len(found))
-        if not names:
-            raise ValueError(
-                f"{printable(self._files[0])} has no images; expected members ending in {', '.join(IMAGE_EXTENSIONS)}"
-            )
-        self._starts, self._paths, self._members = (
-            starts_of(counts),
-            in_files(self._files),
-            in_files(f"/{name}" for name in names),
-        )
-        folders = [posixpath.dirname(name) for name in names]
-        depth = (
-            len(shared.split("/"))
-            if (shared := posixpath.commonpath([name.lstrip("/") for name in set(folders)]))
-            else 0
-        )
-        tops = [[*folder.lstrip("/").split("/"), ""][depth] for folder in folders]
-        if labels and all(label.lstrip("-").isdigit() for label in labels):
-            super().__init__(len(names), {"label": np.array(labels).astype(np.int64)}, classes or ())
-        else:
-            super().__init__(len(names), *label_column(labels or (tops if all(tops) else None), classes))
+            member_names += [name for name, _ in listing.samples]
+            label_texts += listing.labels
+            counts.append(len(listing.samples))
+            del listing  # it is large, and the next shard's is about to be made
+        if not member_names:
+            expected = ", ".join(IMAGE_EXTENSIONS)
+            raise ValueError(f"{printable(files[0])} has no images; expected members ending in {expected}")
 
-    def _scan(self, number: int, labels: list[str]) -> list[str]:
-        file = ListedFile(self._files[number])
-        content = _unpacked(file.path, _MOST_UNPACKED - sum(map(len, self._unpacked.values())))
-        self._unpacked |= {} if content is None else {number: content}
-        with file.path.open("rb") if content is None else io.BytesIO(content) as stream:
-            samples = _samples(stream, self._image_ending)
-            own_labels = _labels(stream, samples)
-        for name, members in samples:
-            self._places = self._places or {kind: array("q") for kind in ("image", "cls", *_TEXTS) if kind in members}
-            if ("cls" in members) != ("cls" in self._places):
+        self._shard_starts = starts_of(counts)
+        self._shard_paths = in_files(files)
+        # The names are held in one block too. The slash keeps `in_files` from putting the current folder before them.
+        self._member_names = in_files(f"/{name}" for name in member_names)
+        columns, class_names = _label_column(member_names, label_texts, classes)
+        super().__init__(len(member_names), columns, class_names)
+
+    def _add_shard(self, path: Path, image_ending: str | None) -> ShardListing:
+        """List a tar file, and note where its samples' members are."""
+        file = ListedFile(path)
+        content = decompress(path, budget=_MOST_DECOMPRESSED_BYTES - self._decompressed_bytes)
+        with path.open("rb") if content is None else io.BytesIO(content) as stream:
+            listing = list_shard(stream, image_ending)
+        self._shards.append(_Shard(file, content, image_ending, listing.digest()))
+        if content is not None:
+            self._decompressed_bytes += len(content)
+
+        for name, members in listing.samples:
+            if not self._spans:  # the very first sample decides which fields there are
+                self._spans = {kind: array("q") for kind in ("image", "cls", *_FIELD_PARSERS) if kind in members}
+            if ("cls" in members) != ("cls" in self._spans):
                 raise ValueError(f"some images have a .cls member, and some have none: see {name}")
-            for kind, places in self._places.items():
-                places.extend(members.get(kind, (0, -1)))
-        labels += own_labels
-        self._listed.append((file, _digest(samples, own_labels)))
-        return [name for name, _ in samples]
-
-    def _still_matches(self, number: int) -> bool:
-        file, digest = self._listed[number]
-        try:
-            with file.path.open("rb") as stream:
-                samples = _samples(stream, self._image_ending)
-                return _digest(samples, _labels(stream, samples)) == digest
-        except _READ_ERRORS:
-            return False
-
-    def _checked_times(self, shards: NDArray[np.int64]) -> NDArray[np.int64]:
-        """When each row's shard was modified. Raises BadSample for one whose members are no longer where they were."""
-        numbers, first_rows, which = np.unique(shards, return_index=True, return_inverse=True)
-        for number, row in zip(numbers.tolist(), first_rows.tolist(), strict=True):
-            if number not in self._unpacked:
-                try:
-                    self._listed[number][0].check(partial(self._still_matches, number))
-                except FileChanged as error:
-                    raise BadSample(row, str(error)) from error.__cause__
-        return np.array([self._listed[number][0].modified for number in numbers.tolist()])[which]
+            for kind, spans in self._spans.items():
+                spans.extend(members.get(kind, _MISSING_SPAN))
+        return listing
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        return (*super().field_names, *(kind for kind in _TEXTS if kind in self._places))
-
-    def _stored(self, kind: str, indices: NDArray[np.int64]) -> Stored:
-        offsets, sizes = np.frombuffer(self._places[kind], np.int64).reshape(-1, 2)[indices].T
-        shards = self._starts.searchsorted(indices, "right") - 1
-        modified = self._checked_times(shards)
-        in_place = InFiles(self._paths.paths, self._paths.starts[shards], offsets, sizes, modified)
-        if not self._unpacked:
-            return in_place
-        parts: list[tuple[NDArray[np.int64], Stored]] = []
-        for number, rows, _ in parted(self._starts, indices):
-            content, spans = (
-                memoryview(self._unpacked.get(number, b"")),
-                zip(offsets[rows].tolist(), sizes[rows].tolist(), strict=True),
-            )
-            own = InFiles(in_place.paths, in_place.starts[rows], offsets[rows], sizes[rows], modified[rows])
-            parts.append(
-                (rows, InBytes([content[at : at + size] for at, size in spans]) if number in self._unpacked else own)
-            )
-        return InParts(parts)
+        parsed_fields = [kind for kind in _FIELD_PARSERS if kind in self._spans]
+        return (*super().field_names, *parsed_fields)
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return self._stored("image", indices)
+        return self._locate_members("image", indices)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        columns = super().fields([name for name in names if name not in _TEXTS], indices, images)
-        for name in _TEXTS.keys() & names:
-            columns[name] = values = []
-            stored = self._stored(name, indices)
-            for row, index in enumerate(indices.tolist()):
-                try:
-                    values.append(_TEXTS[name](stored.content(row)) if self._places[name][2 * index + 1] >= 0 else None)
-                except (ValueError, OSError, RecursionError) as error:
-                    raise BadSample(row, f"its .{name} member cannot be read: {error}") from error
+        columns = super().fields([name for name in names if name not in _FIELD_PARSERS], indices, images)
+        for name in names:
+            if name in _FIELD_PARSERS:
+                columns[name] = self._parse_members(name, indices)
         return columns
 
+    def _parse_members(self, kind: str, indices: NDArray[np.int64]) -> list[Any]:
+        """What these samples' members with one extension hold; None for a sample that has none."""
+        parse = _FIELD_PARSERS[kind]
+        members = self._locate_members(kind, indices)
+        _, sizes = self._offsets_and_sizes(kind, indices)
+        values = []
+        for row, size in enumerate(sizes.tolist()):
+            try:
+                values.append(parse(members.content(row)) if size >= 0 else None)
+            except (ValueError, OSError, RecursionError) as error:
+                raise BadSample(row, f"its .{kind} member cannot be read: {error}") from error
+        return values
+
+    def _offsets_and_sizes(self, kind: str, indices: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        spans = np.frombuffer(self._spans[kind], np.int64).reshape(-1, 2)[indices]
+        return spans[:, 0], spans[:, 1]
+
+    def _locate_members(self, kind: str, indices: NDArray[np.int64]) -> Stored:
+        """Where these samples' members of one kind are: in their tar files, or in memory for a compressed one."""
+        offsets, sizes = self._offsets_and_sizes(kind, indices)
+        shard_numbers = part_numbers(self._shard_starts, indices)
+        modified = self._check_shards(shard_numbers)
+        paths = self._shard_paths.paths
+        path_starts = self._shard_paths.starts[shard_numbers]
+        if self._decompressed_bytes == 0:
+            return InFiles(paths, path_starts, offsets, sizes, modified)
+
+        parts: list[tuple[NDArray[np.int64], Stored]] = []
+        for number, rows, _ in parted(self._shard_starts, indices):
+            content = self._shards[number].content
+            if content is None:
+                parts.append((rows, InFiles(paths, path_starts[rows], offsets[rows], sizes[rows], modified[rows])))
+            else:
+                view = memoryview(content)
+                spans = zip(offsets[rows].tolist(), sizes[rows].tolist(), strict=True)
+                parts.append((rows, InBytes([view[offset : offset + size] for offset, size in spans])))
+        return InParts(parts)
+
+    def _check_shards(self, shard_numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Raise BadSample if a row's shard has changed. Otherwise return when each row's was last modified.
+
+        The reader compares those times once more when it opens the files, which may be much later.
+        """
+        used_numbers, first_rows, positions = np.unique(shard_numbers, return_index=True, return_inverse=True)
+        times = []
+        for number, first_row in zip(used_numbers.tolist(), first_rows.tolist(), strict=True):
+            shard = self._shards[number]
+            shard.check(first_row)
+            times.append(shard.file.modified)
+        return np.array(times)[positions]
+
     def name(self, index: int) -> str:
-        file = self._files[self._starts.searchsorted(index, "right") - 1]
-        return f"{file}, member {os.fsdecode(self._members.path(index)[1:])}"
+        shard = self._shards[part_numbers(self._shard_starts, index)]
+        member_name = os.fsdecode(self._member_names.path(index).removeprefix(b"/"))
+        return f"{shard.file.path}, member {member_name}"
 
     def listing(self) -> Iterator[bytes]:
-        yield self._members.paths
+        yield self._member_names.paths
         yield from super().listing()
+
+
+@dataclass(frozen=True)
+class _Shard:
+    """One tar file, and what is needed to notice that it has changed."""
+
+    file: ListedFile
+    content: bytes | None  # all of it, if it is compressed
+    image_ending: str | None
+    listing_digest: bytes
+
+    def check(self, row: int) -> None:
+        """Raise BadSample for this row if the members are no longer where they were listed."""
+        if self.content is not None:
+            return
+        try:
+            self.file.check(self._still_matches)
+        except FileChanged as error:
+            raise BadSample(row, str(error)) from error.__cause__
+
+    def _still_matches(self) -> bool:
+        try:
+            with self.file.path.open("rb") as stream:
+                return list_shard(stream, self.image_ending).digest() == self.listing_digest
+        except READ_ERRORS:
+            return False
+
+
+def _label_column(
+    member_names: list[str], label_texts: list[str], classes: Iterable[str] | None
+) -> tuple[dict[str, Column], list[str]]:
+    """The label field and the classes: from the .cls members, which hold numbers or names, or else from folders."""
+    if not label_texts:
+        return label_column(_class_folders(member_names), classes)
+    if all(text.lstrip("-").isdigit() for text in label_texts):
+        return {"label": np.array(label_texts).astype(np.int64)}, list(classes or ())
+    return label_column(label_texts, classes)
+
+
+def _class_folders(member_names: list[str]) -> list[str] | None:
+    """Each image's first folder below those that all images share; or None, if some image lies in no such folder."""
+    folders = [posixpath.dirname(name).lstrip("/") for name in member_names]
+    distinct_folders = list(set(folders))
+    shared = posixpath.commonpath(distinct_folders)
+    class_of = {}
+    for folder in distinct_folders:
+        below_shared = folder.removeprefix(shared).lstrip("/")
+        if not below_shared:
+            return None
+        class_of[folder] = below_shared.partition("/")[0]
+    return [class_of[folder] for folder in folders]

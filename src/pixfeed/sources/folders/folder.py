@@ -1,8 +1,10 @@
-"""A folder of images, with a folder for each class or without.
+"""A folder of images.
 
-train/cat/1.jpg                 photos/1.jpg
-train/cat/kittens/2.jpg         photos/2.jpg
-train/dog/3.jpg
+It has a folder for each class, or only images:
+
+    train/cat/1.jpg                 photos/1.jpg
+    train/cat/kittens/2.jpg         photos/2.jpg
+    train/dog/3.jpg
 """
 
 import os

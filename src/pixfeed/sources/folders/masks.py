@@ -1,8 +1,13 @@
-"""Images with a mask file each."""
+"""Images that each have a mask file: a palette or grey image whose values are class numbers.
+
+The two are paired by their names:
+
+    images/berlin/001.jpg       masks/berlin/001.png
+    images/berlin/002.jpg       masks/berlin/002.png
+"""
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -20,14 +25,18 @@ from pixfeed.sources.folders.scanning import images_under
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
-_SUFFIXES = ("", "_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
-_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
-_MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
-_WITNESSES = 32
+_USUAL_MASK_SUFFIXES = ("_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
+_IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img")
+_MASK_FOLDER_NAMES = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
+_PAIRS_CONSULTED = 32  # to learn how the masks of turned photos were drawn
+_UPRIGHT = 1  # the EXIF orientation of a photo that needs no turning
 
 
 class MaskedFiles(Files):
-    """Masks have the type of the first: uint8, unless that file is deeper."""
+    """Image files, each with the mask file at the same place in `masks`. If that is empty, there is no `mask` field.
+
+    Masks have the type of the first: uint8, unless that file is deeper. `masks_drawn` is as for `MaskFolder`.
+    """
 
     def __init__(
         self,
@@ -37,63 +46,80 @@ class MaskedFiles(Files):
     ) -> None:
         super().__init__(paths)
         self._masks = in_files(masks)
-        self._has_masks = bool(len(self._masks.starts))
+        self._has_masks = len(self._masks.starts) > 0
         self._masks_drawn = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
-        try:
-            self._mask_type = read_mask(self._masks.path(0)).dtype.name if self._has_masks else ""
-        except BadSample:  # it is reported when its turn comes
-            self._mask_type = "uint8"
+        self._mask_dtype = _dtype_of_mask(self._masks.path(0)) if self._has_masks else ""
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        return ("mask",) * self._has_masks + super().field_names
+        if self._has_masks:
+            return ("mask", *super().field_names)
+        return super().field_names
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields([name for name in names if name != "mask"], indices, images)
         if "mask" in names:
-            photos = photo_headers(images) if images else [None] * len(indices)
-            drawn = partial(self._how_masks_were_drawn, bool(images and images.exif))
-            keys = [
-                (self._masks.path(index), self._mask_type, photo, drawn)
-                for index, photo in zip(indices.tolist(), photos, strict=True)
-            ]
-            columns["mask"] = Lazy(keys, read_mask, self._mask_type)
+            columns["mask"] = self._lazy_masks(indices, images)
         return columns
 
-    def _how_masks_were_drawn(self, is_told_upright: bool) -> str | None:
-        return self._masks_drawn or ("upright" if is_told_upright else self._shown_by_other_pairs)
+    def _lazy_masks(self, indices: NDArray[np.int64], images: Images | None) -> Lazy:
+        """These samples' masks, which the workers will read, and turn so that they lie on their photos."""
+        photos = photo_headers(images) if images else [None] * len(indices)
+        user_chose_upright = bool(images and images.exif)
+        how_drawn = partial(self._how_masks_were_drawn, user_chose_upright)
+        keys = [
+            (self._masks.path(index), self._mask_dtype, photo, how_drawn)
+            for index, photo in zip(indices.tolist(), photos, strict=True)
+        ]
+        return Lazy(keys, read_mask, self._mask_dtype)
+
+    def _how_masks_were_drawn(self, user_chose_upright: bool) -> str | None:
+        """Whether masks were drawn on the "upright" photos or on their "stored" pixels; None if nothing tells.
+
+        `read_mask` asks this only for a photo that an EXIF tag turns, when the two files' sizes do not show it.
+        """
+        if self._masks_drawn:
+            return str(self._masks_drawn)
+        if user_chose_upright:
+            return "upright"
+        return self._drawn_by_other_pairs
 
     @cached_property
-    def _shown_by_other_pairs(self) -> str | None:
-        """The way on which the first pairs whose sizes show one agree."""
-        ways = set(islice(filter(None, map(self._shown_by_pair, range(len(self)))), _WITNESSES))
+    def _drawn_by_other_pairs(self) -> str | None:
+        """How masks were drawn, going by the first pairs whose sizes show it. None if there are none or they differ."""
+        answers = (self._drawn_by_pair(index) for index in range(len(self)))
+        ways = set(islice(filter(None, answers), _PAIRS_CONSULTED))
         return ways.pop() if len(ways) == 1 else None
 
-    def _shown_by_pair(self, index: int) -> str | None:
-        with suppress(BadSample):  # a bad file is reported when its turn comes
+    def _drawn_by_pair(self, index: int) -> str | None:
+        """How one sample's mask was drawn, if its size and its photo's show it."""
+        try:
             photo = read_header(0, self._files.path(index), b"", exif=True)
-            if photo.orientation != 1:
-                return drawn_by_sizes(photo, read_header(0, self._masks.path(index), b"", exif=True))
-        return None
-
-
-def _by_stem(folder: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for path in images_under(folder):
-        stem = os.path.splitext(path)[0][len(str(folder)) :]
-        if found.setdefault(stem.lower(), path) != path:
-            raise ValueError(
-                printable(f"{found[stem.lower()]} and {path} have the same name, so they cannot be paired")
-            )
-    return found
+            if photo.orientation == _UPRIGHT:
+                return None
+            mask = read_header(0, self._masks.path(index), b"", exif=True)
+        except BadSample:  # a bad file is reported when its turn comes
+            return None
+        return drawn_by_sizes(photo, mask)
 
 
 class MaskFolder(MaskedFiles):
-    """The images under `images`, each with the `mask` at the same place under `masks`, whatever their extensions.
+    """The images under one folder, each with the `mask` of the same relative name under another.
 
-    Masks are palette or grey images of class numbers, which `classes` may name. Their names may end in "_mask",
-    "_label", "_seg" or "_gt". For other endings, `suffixes` gives the image's and the mask's.
-    `masks_drawn` is "upright" or "stored": how masks lie on photos that an EXIF tag turns, if nothing shows it.
+    Names match in any case and with any extension, and a mask's may end in "_mask", "_label", "_seg" or "_gt". An image
+    with no mask is an error. Masks are palette or grey images of class numbers, and get the type of the first.
+
+    Args:
+        images: the folder of images.
+        masks: the folder of masks. It may be the same folder, if their names have an ending.
+        classes: the names of the class numbers, from 0.
+        suffixes: for other endings, the image's and the mask's, such as `("_leftImg8bit", "_gtFine_labelIds")`.
+        masks_drawn: how masks lie on photos that an EXIF tag turns, if nothing shows it: "upright" if they were drawn
+            on the turned photo, and "stored" if on its pixels as the file has them.
+
+    >>> source = pf.MaskFolder("roads/images", "roads/masks", classes=["ground", "road"])  # doctest: +SKIP
+    >>> source[0]["mask"].shape  # doctest: +SKIP
+    (375, 500)
     """
 
     def __init__(
@@ -104,29 +130,71 @@ class MaskFolder(MaskedFiles):
         suffixes: tuple[str, str] | None = None,
         masks_drawn: str | None = None,
     ) -> None:
-        folders = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in (images, masks)]
-        pictures, labels = map(_by_stem, folders)
-        if suffixes is not None:
-            own, endings = suffixes[0].lower(), [suffixes[1].lower()]
-            pictures = {stem.removesuffix(own): path for stem, path in pictures.items() if stem.endswith(own)}
-        else:
-            endings = list(_SUFFIXES[folders[0] == folders[1] :])
-        ending = max(endings, key=lambda ending: sum(stem + ending in labels for stem in pictures))
-        paired = {path: labels.get(stem + ending) for stem, path in pictures.items()}
-        for mask in list(paired.values()):  # in one folder, the masks were listed as images too
-            paired.pop(mask or "", None)
-        if not paired:
-            raise ValueError(f"{printable(folders[0])} has no images")
-        if lone := [path for path, mask in paired.items() if mask is None]:
-            found = f"{len(lone)} of {len(paired)} images have no mask of the same name in {folders[1]}"
-            raise ValueError(printable(f"{found}, such as {lone[0]}. If the names end differently, give suffixes="))
-        super().__init__(paired, filter(None, paired.values()), masks_drawn)
+        image_folder = Path(os.path.abspath(os.path.expanduser(images)))
+        mask_folder = Path(os.path.abspath(os.path.expanduser(masks)))
+        mask_of = _pair_up(image_folder, mask_folder, suffixes)
+        if not mask_of:
+            raise ValueError(f"{printable(image_folder)} has no images")
+        unpaired = [image for image, mask in mask_of.items() if mask is None]
+        if unpaired:
+            problem = f"{len(unpaired)} of {len(mask_of)} images have no mask of the same name in {mask_folder}"
+            remedy = "If the names end differently, give suffixes="
+            raise ValueError(printable(f"{problem}, such as {unpaired[0]}. {remedy}"))
+        super().__init__(mask_of.keys(), filter(None, mask_of.values()), masks_drawn)
         self.classes = list(classes)
 
 
-def find_mask_folders(folder: Path) -> tuple[Path, Path] | None:
-    """A folder's images and masks, if it has folders with their usual names."""
-    inner = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()} if folder.is_dir() else {}
-    images, masks = ([inner[name] for name in names if name in inner] for names in (_IMAGE_FOLDERS, _MASK_FOLDERS))
-    masks = [candidate for candidate in masks if images and images_under(candidate)]
-    return (images[0], masks[0]) if masks else None
+def find_mask_folders(root: Path) -> tuple[Path, Path] | None:
+    """A data set's folder of images and its folder of masks, if it has both under their usual names."""
+    if not root.is_dir():
+        return None
+    folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir()}
+    image_folders = [folders[name] for name in _IMAGE_FOLDER_NAMES if name in folders]
+    if not image_folders:
+        return None
+    for name in _MASK_FOLDER_NAMES:
+        if name in folders and images_under(folders[name]):  # one named "labels" may hold only text
+            return image_folders[0], folders[name]
+    return None
+
+
+def _dtype_of_mask(path: bytes) -> str:
+    try:
+        return read_mask(path).dtype.name
+    except BadSample:  # it is reported when its turn comes
+        return "uint8"
+
+
+def _pair_up(image_folder: Path, mask_folder: Path, suffixes: tuple[str, str] | None) -> dict[str, str | None]:
+    """Each image's path, with its mask's, or None if it has none."""
+    images = _images_by_stem(image_folder)
+    masks = _images_by_stem(mask_folder)
+    if suffixes is not None:
+        image_suffix = suffixes[0].lower()
+        images = {stem.removesuffix(image_suffix): path for stem, path in images.items() if stem.endswith(image_suffix)}
+        candidates = [suffixes[1].lower()]
+    elif image_folder == mask_folder:  # with no suffix, each image would be its own mask
+        candidates = list(_USUAL_MASK_SUFFIXES)
+    else:
+        candidates = ["", *_USUAL_MASK_SUFFIXES]
+
+    def count_pairs(suffix: str) -> int:
+        return sum(stem + suffix in masks for stem in images)
+
+    mask_suffix = max(candidates, key=count_pairs)
+    mask_of = {path: masks.get(stem + mask_suffix) for stem, path in images.items()}
+    # Masks that lie among the images were listed as images too.
+    used_masks = set(mask_of.values())
+    return {image: mask for image, mask in mask_of.items() if image not in used_masks}
+
+
+def _images_by_stem(folder: Path) -> dict[str, str]:
+    """The paths of the images under a folder, by their relative paths in lower case and without their extensions."""
+    prefix_length = len(str(folder))
+    paths: dict[str, str] = {}
+    for path in images_under(folder):
+        stem = os.path.splitext(path)[0][prefix_length:].lower()
+        if stem in paths:
+            raise ValueError(printable(f"{paths[stem]} and {path} have the same name, so they cannot be paired"))
+        paths[stem] = path
+    return paths

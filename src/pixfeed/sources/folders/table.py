@@ -1,165 +1,46 @@
-"""A table of image paths and labels, as Kaggle's sets come."""
+"""A table of image paths and labels, as Kaggle's data sets come. For `train.csv` beside a folder `train`:
+
+    id,breed                    or, as JSON Lines:      {"file": "a1.jpg", "label": "beagle"}
+    a1,beagle                                           {"file": "a2.jpg", "label": "pug"}
+    a2,pug
+
+`table_rows` reads the text, `table_layout` finds the columns, and `table_labels` makes labels of the cells.
+"""
 
 import csv
-import io
-import json
 import os
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, images_under
+from pixfeed.sources.folders.table_labels import parse_labels
+from pixfeed.sources.folders.table_layout import Layout, find_label_column, find_layout
+from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, read_rows
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
-_LABEL_NAMES = (
-    "label",
-    "labels",
-    "class",
-    "class_name",
-    "class_id",
-    "target",
-    "category",
-    "diagnosis",
-    "species",
-    "breed",
-)
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_MISSING = ("", "n/a", "#n/a", "nan", "null")
-_LOOKED_AT = 50  # rows, to find the layout
-
-Rows = list[tuple[int, list[str]]]  # with their line numbers
-Finder = Callable[[str], str | None]
-
-
-def _csv_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
-
-
-def _record(number: int, line: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(line).items())
-    except (ValueError, AttributeError, RecursionError) as error:
-        raise ValueError(f"line {number} is not one JSON object: {line[:40]!r}") from error
-
-
-def _read_rows(file: Path) -> Rows:
-    text = file.read_text("utf-8-sig")
-    if file.suffix.lower() in (".jsonl", ".ndjson"):
-        records = [(number, _record(number, line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        names = list(dict.fromkeys(name for _, record in records for name in record))
-        return [
-            (0, names),
-            *((n, ["" if r.get(name) is None else str(r[name]).strip() for name in names]) for n, r in records),
-        ]
-
-    def regularity(separator: str) -> int:
-        rows = [row for _, row in _csv_rows(text[: 1 << 16], separator)]
-        widths = Counter(map(len, [row for row in rows if not row[0].startswith("#")] or rows))
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    return list(_csv_rows(text, max("\t;|,", key=regularity)))
-
-
-def _finder(folder: Path) -> Finder:
-    """From a cell to its file: by its path under the folder, in any case, with or without the extension."""
-    paths = images_under(folder)
-    exact = {path[len(str(folder)) + 1 :]: path for path in paths}
-    loose: dict[str, str | None] = {}
-    for name, path in exact.items():
-        for key in (name.lower(), os.path.splitext(name)[0].lower()):
-            loose[key] = None if key in loose else path
-
-    def find(cell: str) -> str | None:
-        name = os.path.normpath(cell.replace("\\", "/"))
-        if found := exact.get(name) or loose.get(name.lower()):
-            return found
-        return str(folder / name) if name.lower().endswith(IMAGE_EXTENSIONS) and os.path.isfile(folder / name) else None
-
-    return find
-
-
-def _without_comments(rows: Rows, find: Finder) -> Rows:
-    """A row that starts with # is a comment, unless it names an image, as #1.jpg does."""
-    kept = [(line, row) for line, row in rows if not row[0].startswith("#") or any(map(find, row))]
-    starts = {row[0].startswith("#") for _, row in kept if any(map(find, row))} if _has_hashes(kept) else set()
-    for line, row in kept if len(starts) > 1 else ():
-        if row[0].startswith("#") and not find(row[0]):
-            raise ValueError(f"line {line} starts with #, so it may be a comment or a sample; delete it, or its #")
-    return kept
-
-
-def _has_hashes(rows: Rows) -> bool:
-    return any(row[0].startswith("#") for _, row in rows)
-
-
-def _layout(every_row: Rows, folders: list[Path], image: str | None) -> tuple[Rows, int, int, Finder]:
-    """The rows that are not comments, the first with data, the column of images, and how to find them."""
-    for find in map(_finder, folders):
-        rows = _without_comments(every_row, find)
-        for start, (_, row) in enumerate(rows[:_LOOKED_AT]):
-            header = [name.lower() for name in rows[start - 1][1]] if start else []
-            columns = [
-                n
-                for n, cell in enumerate(row)
-                if find(cell) and (image is None or header[n : n + 1] == [image.lower()])
-            ]
-            if columns:
-                whole = [n for n in columns if row[n].lower().endswith(IMAGE_EXTENSIONS)] or columns
-                if len(whole) > 1:
-                    raise ValueError("several of its columns name images; choose one with image=")
-                return rows, start, whole[0], find
-    raise ValueError(
-        f"none of its rows names an image in {', '.join(map(str, folders))}; give their folder with images="
-    )
-
-
-def _label_column(header: list[str], width: int, images: int, label: str | bool | None) -> int | None:
-    names, others = (
-        [name.lower() for name in header],
-        [n for n in range(width) if n != images and (not header or header[n])],
-    )
-    chosen = [n for n in others if names and names[n] in ((label.lower(),) if isinstance(label, str) else _LABEL_NAMES)]
-    chosen = chosen or (others if label is None else [])
-    if label is not False and (len(chosen) > 1 or (label and not chosen)):
-        found = ", ".join(header[n] for n in others) if header else f"{len(others)} with no names"
-        raise ValueError(f"it has the further columns {found}; choose one with label=, or none with label=False")
-    return chosen[0] if chosen and label is not False else None
-
-
-def _labels(cells: list[tuple[int, str]], has_classes: bool) -> Any:
-    cells = [(line, unicodedata.normalize("NFKC", cell)) for line, cell in cells]
-    numeric, spellings = [bool(_NUMBER.fullmatch(cell)) for _, cell in cells], dict[str, str]()
-    for (line, cell), is_number in zip(cells, numeric, strict=True):
-        if cell.lower() in _MISSING:
-            raise ValueError(f"line {line} has no label")
-        if not is_number and (first := spellings.setdefault(cell.lower().rstrip("."), cell)) != cell:
-            raise ValueError(f"line {line} has the label {cell!r}, and an earlier one {first!r}; spell them alike")
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise ValueError(f"line {line} has the label {cell!r}, whose comma could mark thousands or decimals")
-    if len(cells) / 2 <= sum(numeric) < len(cells) and not has_classes:
-        line, cell = cells[numeric.index(False)]
-        raise ValueError(f"line {line} has the label {cell!r} among numbers; if all are names, list them in classes=")
-    if not all(numeric):
-        return [cell for _, cell in cells]
-    values = np.array([float(cell.replace(",", ".")) for _, cell in cells])
-    return values.astype(np.int64) if (values == values.round()).all() else values.astype(np.float32)
+TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES_SUFFIXES)
 
 
 class Table(Files):
-    """The images and labels in a CSV, TSV or JSON Lines file. Labels are numbers, or names, which are numbered sorted.
+    """The images and labels that a UTF-8 CSV, TSV or JSON Lines file lists.
 
-    Paths may lack their extension, and start from `images`: by default a folder named like the table, or its own.
-    `image` and `label` name the columns where they are not plain; `label=False` reads none.
+    Labels are numbers, or class names. Commas, semicolons, tabs, bars, title rows, empty rows and decimal commas are
+    understood. A row that starts with # is a comment, unless it names an image. A missing image or label, a word among
+    numbers, or a class spelt in two ways is an error that gives the line.
+
+    Args:
+        path: the table's file.
+        images: the folder from which its paths start; they may lack their extension. By default it is a folder named
+            like the table (`train` or `train_images` for `train.csv`), or `images`, `train`, or the table's own.
+        image: the name of the column of paths, where several columns name images.
+        label: the name of the column of labels, or False to read none. By default it is the column with a usual name,
+            such as "label", "class" or "target", or else the only other one.
+        classes: the class names, in the order of their numbers. Without it, names are numbered in sorted order.
+
+    >>> source = pf.Table("dogs/train.csv", images="dogs/photos", label="breed")  # doctest: +SKIP
+    >>> source.classes  # doctest: +SKIP
+    ['beagle', 'pug']
     """
 
     def __init__(
@@ -171,59 +52,50 @@ class Table(Files):
         classes: Iterable[str] | None = None,
     ) -> None:
         file = Path(os.path.abspath(os.path.expanduser(path)))
-        first_word = re.split("[-_]", file.stem)[0]
-        named = [
-            file.parent / name
-            for name in (file.stem, f"{file.stem}_images", first_word, f"{first_word}_images", "images", "train")
-        ]
-        folders = (
-            [*dict.fromkeys(filter(Path.is_dir, named)), file.parent]
-            if images is None
-            else [Path(os.path.abspath(images))]
-        )
+        folders = _likely_image_folders(file) if images is None else [Path(os.path.abspath(images))]
         try:
-            if not (rows := _read_rows(file)):
+            rows = read_rows(file)
+            if not rows:
                 raise ValueError("it is empty")
-            rows, start, column, find = _layout(rows, folders, image)
-            paths, cells = self._read(rows, start, column, find, label)
-            super().__init__(paths, cells and _labels(cells, classes is not None), classes)
+            layout = find_layout(rows, folders, image)
+            paths, label_cells = _read_samples(layout, find_label_column(layout, label))
+            labels = parse_labels(label_cells, has_classes=classes is not None) if label_cells else None
+            super().__init__(paths, labels, classes)
         except (ValueError, TypeError, AttributeError, csv.Error) as error:
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
             raise ValueError(printable(f"{file}: {cause}")) from error
 
-    @staticmethod
-    def _read(
-        rows: Rows, start: int, column: int, find: Finder, label: str | bool | None
-    ) -> tuple[list[str], list[tuple[int, str]] | None]:
-        # Rows above the first image that was found are a header and titles, unless they are missing images.
-        width, looks = len(rows[start][1]), re.sub(r"\d+", "0", rows[start][1][column])
-        filled = [row for row in rows[:start] if len(row[1]) == width and sum(map(bool, row[1])) > (width > 1)]
-        for line, row in filled:
-            cell = row[column]
-            if line != filled[0][0] or cell.lower().endswith(IMAGE_EXTENSIONS) or re.sub(r"\d+", "0", cell) == looks:
-                raise ValueError(f"line {line} names the image {cell!r}, which is not there")
-        header = filled[0][1] if filled else []
-        header += [""] * (width - len(header)) * bool(header)
-        used = (
-            max(n for _, row in rows[start:] for n, cell in enumerate(row) if cell or (header[n : n + 1] and header[n]))
-            + 1
-        )
-        labels, paths, cells = _label_column(header, min(used, width), column, label), [], []
-        for line, row in rows[start:]:
-            if any(row[width:]) or (
-                header
-                and any(
-                    cell and not name and n != column and n
-                    for n, (cell, name) in enumerate(zip(row, header, strict=False))
-                )
-            ):
-                raise ValueError(f"line {line} has more cells than there are columns")
-            row = row + [""] * (width - len(row))
-            if row != header:
-                if not (found := find(row[column])):
-                    raise ValueError(
-                        f"line {line} names the image {row[column]!r}, which is not there, or not just once"
-                    )
-                paths.append(found)
-                cells += [] if labels is None else [(line, row[labels])]
-        return paths, cells or None
+
+def _likely_image_folders(table: Path) -> list[Path]:
+    """The folders in which a table's images may be, the likeliest first."""
+    first_word = re.split("[-_]", table.stem)[0]  # "train", for train_labels.csv
+    names = (table.stem, f"{table.stem}_images", first_word, f"{first_word}_images", "images", "train")
+    folders = dict.fromkeys(table.parent / name for name in names)
+    return [*filter(Path.is_dir, folders), table.parent]
+
+
+def _read_samples(layout: Layout, label_column: int | None) -> tuple[list[str], list[tuple[int, str]]]:
+    """The path of each sample's image; and, if there is a `label_column`, each one's line number and cell in it."""
+    width = layout.width
+    # A value under no name means that the row has slipped, as when a decimal comma cuts a number in two. The first
+    # column is excepted: pandas writes its row numbers there, with no name.
+    unnamed_columns = [
+        column for column, name in enumerate(layout.header) if not name and column not in (0, layout.image_column)
+    ]
+    paths = []
+    label_cells = []
+    for line, cells in layout.rows:
+        if len(cells) < width:
+            cells = cells + [""] * (width - len(cells))
+        if any(cells[width:]) or any(cells[column] for column in unnamed_columns):
+            raise ValueError(f"line {line} has more cells than there are columns")
+        if cells == layout.header:  # tables that were joined end to end repeat it
+            continue
+        name = cells[layout.image_column]
+        path = layout.finder.find(name)
+        if not path:
+            raise ValueError(f"line {line} names the image {name!r}, which is not there, or not just once")
+        paths.append(path)
+        if label_column is not None:
+            label_cells.append((line, cells[label_column]))
+    return paths, label_cells

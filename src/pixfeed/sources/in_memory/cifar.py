@@ -1,192 +1,211 @@
-"""CIFAR-10 and CIFAR-100, in both of their published forms."""
+"""Find, fetch and read CIFAR-10 and CIFAR-100, as a folder or a tar archive. `cifar_format` describes the files."""
 
 import os
 import re
 import tarfile
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.in_memory.arrays import Arrays
-from pixfeed.sources.in_memory.data_pickle import load_dict
+from pixfeed.sources.in_memory.cifar_format import FORMATS, KNOWN_FILES, CifarFormat, as_images, format_of
 from pixfeed.support.arguments import flag, one_of
 
 MIRROR = "https://www.cs.toronto.edu/~kriz/"
-MD5 = {10: "c58f30108f718f92721af3b95e74349a", 100: "eb9058c3a382ffc7106e4002c42a8d85"}
+MD5 = {10: "c58f30108f718f92721af3b95e74349a", 100: "eb9058c3a382ffc7106e4002c42a8d85"}  # of the pickled forms
 
-_IMAGE_BYTES = 3 * 32 * 32
-_LARGEST_FILE = 1 << 30  # the largest published one has 155 MB
-_CIFAR10_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
-
-
-@dataclass(frozen=True)
-class _Form:
-    variant: int
-    binary: bool
-    train: tuple[str, ...]
-    test: str
-    names: str  # the file of class names
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return (*self.train, self.test, self.names)
-
-
-_FORMS = (
-    _Form(10, True, tuple(f"data_batch_{n}.bin" for n in range(1, 6)), "test_batch.bin", "batches.meta.txt"),
-    _Form(10, False, tuple(f"data_batch_{n}" for n in range(1, 6)), "test_batch", "batches.meta"),
-    _Form(100, True, ("train.bin",), "test.bin", "fine_label_names.txt"),
-    _Form(100, False, ("train",), "test", "meta"),
-)
-_KNOWN_FILES = {name for form in _FORMS for name in form.files}
-
-
-def _form_of(names: Iterable[str]) -> _Form | None:
-    present = set(names)
-    return next((form for form in _FORMS if present & {*form.train, form.test}), None)
-
-
-def _folder_form(folder: Path) -> _Form | None:
-    names = [name for name in _KNOWN_FILES if (folder / name).is_file()]
-    stray = names in (["train"], ["test"]) and "cifar" not in folder.name.lower()  # any folder may have such a file
-    return None if stray else _form_of(names)
-
-
-def _named_variant(path: Path) -> int:
-    return 100 if re.search("cifar[-_ ]?100", path.name.lower()) else 10
-
-
-def is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
-
-
-def find_cifar(path: Path) -> dict[int, Path]:
-    """For each variant at `path`, the folder or archive to read. An archive is taken at its name."""
-    if form := _folder_form(path):
-        return {form.variant: path}
-    inside = (
-        sorted(p for p in path.iterdir() if "cifar" in p.name.lower() and p.name[0] != ".") if path.is_dir() else []
-    )
-    archives = {_named_variant(p): p for p in [path, *inside] if is_archive(p) and "cifar" in p.name.lower()}
-    return archives | {form.variant: p for p in reversed(inside) if (form := _folder_form(p))}
-
-
-def _read_files(place: Path, skipped: set[str]) -> dict[str, bytes]:
-    """The known files in a folder or archive, by bare name. Skipped ones are listed empty."""
-
-    def wanted(name: str, size: int) -> bool:
-        if size > _LARGEST_FILE:
-            raise ValueError(f"{printable(place / name)} has {size:,} bytes, over the limit of {_LARGEST_FILE:,}")
-        return name not in skipped
-
-    if place.is_dir():
-        files = [place / name for name in _KNOWN_FILES if (place / name).is_file()]
-        return {file.name: file.read_bytes() if wanted(file.name, file.stat().st_size) else b"" for file in files}
-    contents = {}
-    try:
-        with tarfile.open(place) as archive:
-            for member in archive:
-                name = PurePosixPath(member.name).name
-                if name in _KNOWN_FILES and member.isfile() and (file := archive.extractfile(member)):
-                    contents[name] = file.read() if wanted(name, member.size) else b""
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ValueError(f"{printable(place)} is not a whole tar archive: {str(error).splitlines()[0]}") from error
-    return contents
-
-
-def _records(form: _Form, data: bytes) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    if form.binary:
-        size = _IMAGE_BYTES + (1 if form.variant == 10 else 2)
-        if not data or len(data) % size:
-            raise ValueError(f"its {len(data):,} bytes are not a whole number of {size:,}-byte records")
-        records = np.frombuffer(data, np.uint8).reshape(-1, size)
-        images, labels = records[:, -_IMAGE_BYTES:], records[:, -_IMAGE_BYTES - 1]
-    else:
-        fields, key = load_dict(data), "labels" if form.variant == 10 else "fine_labels"
-        images, labels = np.asarray(fields.get("data")), np.asarray(fields.get(key))
-        if images.dtype != np.uint8 or labels.dtype.kind not in "iu" or images.shape != (*labels.shape, _IMAGE_BYTES):
-            raise ValueError(
-                f"expected 'data', (N, {_IMAGE_BYTES}) uint8, and {key!r}, N integers; found {list(fields)}"
-            )
-    wrong = (labels < 0) | (labels >= form.variant)
-    if wrong.any():
-        raise ValueError(f"record {wrong.argmax()} has label {labels[wrong.argmax()]}, outside 0 to {form.variant - 1}")
-    return images, labels
-
-
-def _class_names(form: _Form, data: bytes) -> list[str]:
-    if form.binary:
-        names = [name for line in data.decode("utf-8-sig").splitlines() if (name := line.strip())]
-    else:
-        listed = load_dict(data).get("label_names" if form.variant == 10 else "fine_label_names", [])
-        names = [name.decode() if isinstance(name, bytes) else str(name) for name in listed]
-    if len(names) != form.variant:
-        raise ValueError(f"it names {len(names)} classes, not {form.variant}")
-    return names
+_MOST_FILE_BYTES = 1 << 30  # the largest published file has 155 MB
 
 
 class Cifar(Arrays):
-    """CIFAR-10 or CIFAR-100 (fine labels), binary or pickled, from its folder, that folder's parent, or its archive.
+    """CIFAR-10, or CIFAR-100 with its fine labels, as (32, 32, 3) images in memory.
 
-    `split` is "train", "test" or "all". `download=True` fetches the archive into the folder `path` if it is not there.
-    `variant`, 10 or 100, says which to read where `path` has both, and which to download.
+    Both the binary and the pickled form are read. Pickles go through a loader that knows only plain data and integer
+    arrays, so they cannot run code.
+
+    Args:
+        path: the data set's folder, that folder's parent, or the .tar.gz, which is read without being unpacked.
+        split: "train", "test" or "all".
+        download: whether to fetch the archive into the folder `path` if no data is there. It is kept only if its MD5
+            is right.
+        variant: 10 or 100: which to read where `path` has both, and which to download. Without it, a download is of
+            CIFAR-10, unless the folder's name says 100.
+
+    >>> pf.Cifar("data", split="test", download=True)  # doctest: +SKIP
+    Cifar(10,000 samples, 10 classes)
     """
 
     def __init__(
         self, path: str | os.PathLike[str], split: str = "train", download: bool = False, *, variant: int | None = None
     ) -> None:
         one_of("split", split, ("train", "test", "all"))
-        place = _place(Path(path).expanduser(), one_of("variant", variant, (None, 10, 100)), flag("download", download))
-        unused = {"train": [f.test for f in _FORMS], "test": [name for f in _FORMS for name in f.train], "all": []}
-        contents = _read_files(place, set(unused[split]))
-        form = _form_of(contents)
+        one_of("variant", variant, (None, 10, 100))
+        location = _find_or_fetch(Path(path).expanduser(), variant, flag("download", download))
+        contents = _read_known_files(location, skipped=_files_of_other_split(split))
+        form = format_of(contents)
         if form is None or variant not in (None, form.variant):
-            raise ValueError(f"{printable(place)} does not hold CIFAR{f'-{variant}' if variant else ''}")
-        # The first few training files are a usable subset; a gap among them is a lost file.
-        train = form.train[: max(sum(name in contents for name in form.train), 1)]
-        names = [*(train if split != "test" else ()), *([form.test] if split != "train" else ())]
-        classes, parts = _CIFAR10_CLASSES if form.variant == 10 else [str(n) for n in range(100)], []
-        for name in names + [form.names] * (form.names in contents):
+            wanted = f"CIFAR-{variant}" if variant else "CIFAR"
+            raise ValueError(f"{printable(location)} does not hold {wanted}")
+
+        image_parts = []
+        label_parts = []
+        needed_files = _files_of_split(form, split, contents)
+        for name in needed_files:
             if name not in contents:
-                kind = NoSuchSplit if names == [name] else FileNotFoundError
-                raise kind(f"{printable(place)} has no {name}, which split={split!r} needs")
-            try:
-                if name == form.names:
-                    classes = _class_names(form, contents[name])
-                else:
-                    parts.append(_records(form, contents.pop(name)))
-            except (ValueError, TypeError) as error:  # a pickle may hold anything
-                raise ValueError(printable(f"{place / name}: {error}")) from error
-        images, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
-        super().__init__(images.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels.astype(np.int64))
-        self.classes, self._place = list(classes), place
+                error_type = NoSuchSplit if len(needed_files) == 1 else FileNotFoundError
+                raise error_type(f"{printable(location)} has no {name}, which split={split!r} needs")
+            with _naming_errors(location / name):
+                images, labels = form.parse_records(contents.pop(name))
+            image_parts.append(images)
+            label_parts.append(labels)
+
+        classes = form.default_class_names()
+        if form.names_file in contents:
+            with _naming_errors(location / form.names_file):
+                classes = form.parse_class_names(contents[form.names_file])
+
+        super().__init__(as_images(np.concatenate(image_parts)), np.concatenate(label_parts).astype(np.int64))
+        self.classes = classes
+        self._location = location
 
     def name(self, index: int) -> str:
-        return str(self._place)
+        return str(self._location)
 
 
-def _place(path: Path, variant: int | None, download: bool) -> Path:
-    if is_archive(path):
+@contextmanager
+def _naming_errors(file: Path) -> Iterator[None]:
+    """Put the file's name before an error in parsing it."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:  # a pickle may hold anything
+        raise ValueError(printable(f"{file}: {error}")) from error
+
+
+def _files_of_split(form: CifarFormat, split: str, present: dict[str, bytes]) -> list[str]:
+    """The data files that a split needs. The first few training files are a usable subset; a gap is a lost file."""
+    names: list[str] = []
+    if split in ("train", "all"):
+        present_count = sum(name in present for name in form.train_files)
+        names += form.train_files[: max(present_count, 1)]
+    if split in ("test", "all"):
+        names.append(form.test_file)
+    return names
+
+
+def _files_of_other_split(split: str) -> set[str]:
+    """The data files, of any format, that a split does not need."""
+    if split == "train":
+        return {form.test_file for form in FORMATS}
+    if split == "test":
+        return {name for form in FORMATS for name in form.train_files}
+    return set()
+
+
+def find_cifar(path: Path) -> dict[int, Path]:
+    """For each variant at or just under `path`, the folder or archive to read. An archive is taken at its name."""
+    if form := _format_of_folder(path):
+        return {form.variant: path}
+    children = []
+    if path.is_dir():
+        children = sorted(child for child in path.iterdir() if _mentions_cifar(child) and child.name[0] != ".")
+    found = {}
+    for candidate in (path, *children):
+        if _is_archive(candidate) and _mentions_cifar(candidate):
+            found[_variant_by_name(candidate)] = candidate
+    # A folder is quicker to read than an archive, so it takes the archive's place. Of several folders, the first wins.
+    for child in reversed(children):
+        if form := _format_of_folder(child):
+            found[form.variant] = child
+    return found
+
+
+def _find_or_fetch(path: Path, variant: int | None, may_download: bool) -> Path:
+    """The folder or archive to read."""
+    if _is_archive(path):
         return path
-    found = {key: place for key, place in find_cifar(path).items() if variant in (None, key)}
-    if len(found) > 1:
+    locations = [location for found, location in find_cifar(path).items() if variant in (None, found)]
+    if len(locations) > 1:
         raise ValueError(
             f"{printable(path)} has both CIFAR-10 and CIFAR-100; say which, with variant=10 or variant=100"
         )
-    if found:
-        return found.popitem()[1]
-    if not download:
+    if locations:
+        return locations[0]
+    if not may_download:
         expected = "a folder such as cifar-10-batches-bin or cifar-100-python, its parent, or the .tar.gz"
         raise FileNotFoundError(f"no CIFAR data at {printable(path)}: expected {expected}. download=True fetches it")
-    from pixfeed.sources.in_memory.download import download as fetch
 
-    variant = variant or _named_variant(path)
+    from pixfeed.sources.in_memory.download import download  # not at the top: urllib and tqdm are slow to import
+
+    variant = variant or _variant_by_name(path)
     archive = path / f"cifar-{variant}-python.tar.gz"
-    fetch(MIRROR + archive.name, MD5[variant], archive)
+    download(MIRROR + archive.name, MD5[variant], archive)
     return archive
+
+
+def _known_files_in(folder: Path) -> list[str]:
+    return [name for name in KNOWN_FILES if (folder / name).is_file()]
+
+
+def _format_of_folder(folder: Path) -> CifarFormat | None:
+    """The format of the files that lie directly in a folder, if they are CIFAR's."""
+    names = _known_files_in(folder)
+    if names in (["train"], ["test"]) and not _mentions_cifar(folder):  # any folder may have one such file
+        return None
+    return format_of(names)
+
+
+def _mentions_cifar(path: Path) -> bool:
+    return "cifar" in path.name.lower()
+
+
+def _variant_by_name(path: Path) -> int:
+    return 100 if re.search("cifar[-_ ]?100", path.name.lower()) else 10
+
+
+def _is_archive(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
+
+
+def _read_known_files(location: Path, skipped: set[str]) -> dict[str, bytes]:
+    """The contents of CIFAR's files in a folder or an archive, by their bare names.
+
+    The `skipped` ones are listed with no bytes, since their names may be all that shows the format.
+    """
+    if location.is_dir():
+        return _read_folder(location, skipped)
+    try:
+        return _read_archive(location, skipped)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        first_line = str(error).splitlines()[0]
+        raise ValueError(f"{printable(location)} is not a whole tar archive: {first_line}") from error
+
+
+def _read_folder(folder: Path, skipped: set[str]) -> dict[str, bytes]:
+    contents = {}
+    for name in _known_files_in(folder):
+        file = folder / name
+        _check_size(file, file.stat().st_size)
+        contents[name] = b"" if name in skipped else file.read_bytes()
+    return contents
+
+
+def _read_archive(path: Path, skipped: set[str]) -> dict[str, bytes]:
+    contents = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            name = PurePosixPath(member.name).name
+            if name not in KNOWN_FILES or not member.isfile():
+                continue
+            _check_size(path / name, member.size)
+            if stream := archive.extractfile(member):
+                contents[name] = b"" if name in skipped else stream.read()
+    return contents
+
+
+def _check_size(file: Path, size: int) -> None:
+    if size > _MOST_FILE_BYTES:
+        raise ValueError(f"{printable(file)} has {size:,} bytes, over the limit of {_MOST_FILE_BYTES:,}")

@@ -8,25 +8,34 @@ from pathlib import Path
 from tqdm import tqdm
 
 _TIMEOUT_SECONDS = 60
+_BLOCK_BYTES = 1 << 20
 
 
 def download(url: str, md5: str, target: Path) -> None:
     """Save `url` as `target`. The file appears only when it is whole and has the right checksum."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.md5(usedforsecurity=False)
+    # Beside the target, since a rename is atomic only within one file system.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as folder:
-        partial = Path(folder, target.name)
+        unfinished = Path(folder, target.name)
         try:
-            with (
-                urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-                partial.open("wb") as file,
-                tqdm(desc=target.name, total=response.length, unit="B", unit_scale=True, disable=None) as bar,
-            ):
-                while block := response.read(1 << 20):
-                    digest.update(block)
-                    bar.update(file.write(block))
+            actual_md5 = _save(url, unfinished)
         except OSError as error:
             raise OSError(f"could not download {url}: {error}") from error
-        if digest.hexdigest() != md5:
-            raise OSError(f"{url} came with MD5 {digest.hexdigest()}, not {md5}; nothing was kept")
-        partial.replace(target)
+        if actual_md5 != md5:
+            raise OSError(f"{url} came with MD5 {actual_md5}, not {md5}; nothing was kept")
+        unfinished.replace(target)
+
+
+def _save(url: str, path: Path) -> str:
+    """Write what `url` gives to a file, with a progress bar if there is a terminal, and return its MD5."""
+    digest = hashlib.md5(usedforsecurity=False)
+    with (
+        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+        path.open("wb") as file,
+        tqdm(desc=path.name, total=response.length, unit="B", unit_scale=True, disable=None) as progress_bar,
+    ):
+        while block := response.read(_BLOCK_BYTES):
+            file.write(block)
+            digest.update(block)
+            progress_bar.update(len(block))
+    return digest.hexdigest()

@@ -1,6 +1,16 @@
-"""MNIST, Fashion-MNIST and others in the IDX format."""
+"""MNIST, Fashion-MNIST and other data sets in the IDX format.
+
+Each split has two files, which may be gzipped. The test split's names start with "t10k" or "test".
+
+    train-images-idx3-ubyte     an (N, H, W) array
+    train-labels-idx1-ubyte     an (N,) array
+
+An IDX file starts with big-endian 32-bit numbers. The first is 0x800, which says that the values are unsigned bytes,
+plus the number of axes. Then comes each axis's length, and then the values, row by row.
+"""
 
 import gzip
+import io
 import math
 import os
 import re
@@ -15,63 +25,101 @@ from pixfeed.errors import printable
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.support.arguments import one_of
 
-_IMAGES = re.compile(r"(.*)(train|t10k|test)-images[-.]idx3-ubyte(\.gz)?", re.IGNORECASE)
-_LARGEST = 1 << 30
-
-
-def find_mnist(path: Path) -> dict[str, list[Path]]:
-    """The image files of each split at `path`, which may also be the root that torchvision downloads to."""
-    files = (
-        [path]
-        if path.is_file()
-        else [f for depth in ("", "raw/", "*MNIST/raw/") for f in path.glob(f"{depth}*[iI][dD][xX]3*")]
-    )
-    found: dict[str, dict[str, Path]] = {}
-    for file in sorted(files, reverse=True):
-        if (name := _IMAGES.fullmatch(file.name)) and file.is_file():
-            found.setdefault("train" if name[2].lower() == "train" else "test", {})[f"{file.parent}/{name[1]}"] = file
-    return {split: list(own.values()) for split, own in found.items()}
-
-
-def _read(file: Path, rank: int) -> NDArray[np.uint8]:
-    try:
-        with file.open("rb") as raw:
-            stream = gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # noqa: SIM115  # closed with `raw`
-            magic, *shape = struct.unpack(f">{rank + 1}I", stream.read(4 * rank + 4))
-            if magic != 0x800 + rank:
-                raise ValueError(f"it starts with {magic:#010x}, not {0x800 + rank:#010x}")
-            if not 0 < (size := math.prod(shape)) <= _LARGEST:
-                raise ValueError(f"it declares {' x '.join(map(str, shape))} bytes, and the limit is 1 to {_LARGEST:,}")
-            if len(data := stream.read(size + 1)) != size:
-                raise ValueError(
-                    f"it declares {size:,} bytes, and has {'more' if len(data) > size else f'{len(data):,}'}"
-                )
-    except (ValueError, struct.error, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(printable(f"{file} cannot be read as an IDX file: {error}")) from error
-    return np.frombuffer(data, np.uint8).reshape(shape)
+_IMAGES_FILE = re.compile(r"(?P<prefix>.*)(?P<split>train|t10k|test)-images[-.]idx3-ubyte(\.gz)?", re.IGNORECASE)
+_FOLDERS_SEARCHED = ("", "raw/", "*MNIST/raw/")  # the last two are where torchvision puts its downloads
+_GZIP_MAGIC = b"\x1f\x8b"
+_UNSIGNED_BYTES_MAGIC = 0x800
+_MOST_BYTES = 1 << 30
+_FEWEST_CLASSES = 10
 
 
 class Mnist(Arrays):
-    """The (28, 28, 1) images and labels of the "train" or "test" files in a folder, gzipped or not.
+    """MNIST, Fashion-MNIST or another data set of IDX files, gzipped or not, as (28, 28, 1) images in memory.
 
-    `path` may also be an images file, whose labels are beside it.
+    Args:
+        path: the files' folder, the root that torchvision downloads to, or an images file whose labels are beside it.
+        split: "train" or "test". It is not used when `path` is a file.
+
+    >>> pf.Mnist("data/MNIST/raw", split="test")  # doctest: +SKIP
+    Mnist(10,000 samples, 10 classes)
     """
 
     def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
-        place, split = Path(path).expanduser(), one_of("split", split, ("train", "test"))
-        found = find_mnist(place)
-        files = next(iter(found.values())) if found and place.is_file() else found.get(split, [])
-        if len(files) != 1:
-            seen = ", ".join(str(file) for own in found.values() for file in own) or "none"
-            expected = f"{'train' if split == 'train' else 't10k'}-images-idx3-ubyte"
-            raise FileNotFoundError(printable(f"{place}: expected one file such as {expected}, and found {seen}"))
-        stem = re.sub(r"images([-.]idx)3", r"labels\g<1>1", files[0].name.lower()).removesuffix(".gz")
-        beside = sorted(file for file in files[0].parent.iterdir() if file.name.lower() in (stem, f"{stem}.gz"))
-        images, labels = _read(files[0], 3), _read(beside[0] if beside else files[0].with_name(stem), 1)
+        one_of("split", split, ("train", "test"))
+        images_file = _choose_images_file(Path(path).expanduser(), split)
+        images = _read_idx(images_file, axis_count=3)
+        labels = _read_idx(_labels_file_beside(images_file), axis_count=1)
         if len(images) != len(labels):
-            raise ValueError(f"{printable(files[0])} has {len(images):,} images, but there are {len(labels):,} labels")
+            raise ValueError(
+                f"{printable(images_file)} has {len(images):,} images, but there are {len(labels):,} labels"
+            )
         super().__init__(images, labels.astype(np.int64))
-        self.classes, self._file = [str(label) for label in range(max(int(labels.max()) + 1, 10))], files[0]
+        class_count = max(int(labels.max()) + 1, _FEWEST_CLASSES)
+        self.classes = [str(label) for label in range(class_count)]
+        self._images_file = images_file
 
     def name(self, index: int) -> str:
-        return f"{self._file}, image {index}"
+        return f"{self._images_file}, image {index}"
+
+
+def find_mnist(path: Path) -> dict[str, list[Path]]:
+    """The images files of each split at `path`. A split has several only if several data sets are there."""
+    if path.is_file():
+        candidates = [path]
+    else:
+        candidates = [file for folder in _FOLDERS_SEARCHED for file in path.glob(f"{folder}*[iI][dD][xX]3*")]
+    files_by_split: dict[str, dict[tuple[Path, str], Path]] = {}
+    for file in sorted(candidates, reverse=True):  # so that a plain file comes after its gzipped copy, and replaces it
+        match = _IMAGES_FILE.fullmatch(file.name)
+        if match and file.is_file():
+            split = "train" if match["split"].lower() == "train" else "test"
+            data_set = (file.parent, match["prefix"])
+            files_by_split.setdefault(split, {})[data_set] = file
+    return {split: list(files.values()) for split, files in files_by_split.items()}
+
+
+def _choose_images_file(path: Path, split: str) -> Path:
+    """The one images file that the user means."""
+    files_by_split = find_mnist(path)
+    all_files = [file for files in files_by_split.values() for file in files]
+    files = all_files if path.is_file() else files_by_split.get(split, [])
+    if len(files) != 1:
+        expected = "train-images-idx3-ubyte" if split == "train" else "t10k-images-idx3-ubyte"
+        found = ", ".join(map(str, all_files)) or "none"
+        raise FileNotFoundError(printable(f"{path}: expected one file such as {expected}, and found {found}"))
+    return files[0]
+
+
+def _labels_file_beside(images_file: Path) -> Path:
+    """The labels file, in any case and gzipped or not. If there is none, it is the name that one would have."""
+    name = re.sub(r"images([-.]idx)3", r"labels\g<1>1", images_file.name.lower()).removesuffix(".gz")
+    matches = [file for file in images_file.parent.iterdir() if file.name.lower() in (name, f"{name}.gz")]
+    return min(matches, default=images_file.with_name(name))
+
+
+def _read_idx(file: Path, axis_count: int) -> NDArray[np.uint8]:
+    """The array in an IDX file. Whether that is gzipped is told by its content."""
+    try:
+        with file.open("rb") as stream:
+            if stream.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC):
+                with gzip.open(stream) as decompressed:
+                    return _parse_idx(decompressed, axis_count)
+            return _parse_idx(stream, axis_count)
+    except (ValueError, struct.error, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(printable(f"{file} cannot be read as an IDX file: {error}")) from error
+
+
+def _parse_idx(stream: io.BufferedIOBase, axis_count: int) -> NDArray[np.uint8]:
+    header = struct.Struct(f">{1 + axis_count}I")
+    magic, *shape = header.unpack(stream.read(header.size))
+    expected_magic = _UNSIGNED_BYTES_MAGIC + axis_count
+    if magic != expected_magic:
+        raise ValueError(f"it starts with {magic:#010x}, not {expected_magic:#010x}")
+    size = math.prod(shape)
+    if not 0 < size <= _MOST_BYTES:
+        raise ValueError(f"it declares {' x '.join(map(str, shape))} bytes, and the limit is 1 to {_MOST_BYTES:,}")
+    data = stream.read(size + 1)  # one more, to notice a file that is too long
+    if len(data) != size:
+        actual = "more" if len(data) > size else f"{len(data):,}"
+        raise ValueError(f"it declares {size:,} bytes, and has {actual}")
+    return np.frombuffer(data, np.uint8).reshape(shape)

@@ -1,4 +1,9 @@
-"""Arrays in .npy and .npz files, memory-mapped where they are not compressed."""
+"""Arrays in .npy and .npz files, which are memory-mapped where they are not compressed.
+
+A .npy file is a short header, with the array's shape and type, and then its raw values. An .npz file is a zip archive
+of .npy files, one for each named array. NumPy maps only the first kind, but a member that is stored uncompressed lies
+in its archive in one piece, so it can be mapped too.
+"""
 
 import math
 import os
@@ -15,59 +20,101 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.system.machine import free_memory
 
-_IMAGE_KEYS, _LABEL_KEYS = (
-    ("image", "images", "x", "data", "imgs", "arr_0"),
-    ("label", "labels", "y", "target", "targets", "arr_1"),
-)
+_USUAL_IMAGE_NAMES = ("image", "images", "x", "data", "imgs", "arr_0")
+_USUAL_LABEL_NAMES = ("label", "labels", "y", "target", "targets", "arr_1")
 
-
-def _member(file: Path, archive: zipfile.ZipFile, key: str) -> NDArray[Any]:
-    entry, formats = archive.getinfo(f"{key}.npy"), np.lib.format
-    with archive.open(entry) as stream:
-        version = formats.read_magic(stream)
-        read_header = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
-        (shape, is_fortran, dtype), skipped = read_header(stream), stream.tell()
-        if dtype.hasobject or skipped + dtype.itemsize * math.prod(shape) > entry.file_size:
-            raise ValueError(f"{key} holds Python objects, or less than it declares")
-        if entry.compress_type != zipfile.ZIP_STORED:
-            if entry.file_size > (free := free_memory()):
-                raise ValueError(f"{key} unpacks to {entry.file_size:,} bytes, and {free:,} are free")
-            stream.seek(0)
-            return formats.read_array(stream, allow_pickle=False)
-    with file.open("rb") as raw:
-        raw.seek(entry.header_offset + 26)  # a local header ends with the lengths of its name and its extras
-        start = entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))) + skipped
-    return np.memmap(file, dtype, "r", start, shape, "F" if is_fortran else "C")
-
-
-def _key(keys: list[str], wanted: tuple[str, ...], split: str | None) -> str | None:
-    names = [f"{name}_{split}" for name in wanted] + [f"{split}_{name}" for name in wanted] if split else wanted
-    return next((key for name in names for key in keys if key.lower() == name), None)
-
-
-def _from_archive(file: Path, split: str | None, image: str | None, label: Any) -> tuple[Any, Any]:
-    with zipfile.ZipFile(file) as archive:
-        keys = [name.removesuffix(".npy") for name in archive.namelist()]
-        asked, split = split, split or (None if image or _key(keys, _IMAGE_KEYS, None) else "train")
-        image = image or _key(keys, _IMAGE_KEYS, split) or (keys[0] if len(keys) == 1 and not asked else None)
-        label = _key(keys, _LABEL_KEYS, split) if label is None else label
-        if image not in keys or (isinstance(label, str) and label not in keys):
-            raise NoSuchSplit(f"it has the arrays {', '.join(keys)}; name two with image= and label=, or give split=")
-        return _member(file, archive, str(image)), _member(file, archive, label) if isinstance(label, str) else label
+# What comes before each member of a zip archive. It ends with the lengths of the name and the extras that follow it.
+_ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def open_arrays(path: Path, split: str | None = None, image: str | None = None, label: Any = None) -> Arrays:
-    """`image` and `label` name an .npz file's arrays. For a .npy file, `label` is the labels or their own file."""
+    """The source for a .npy or .npz file.
+
+    For an .npz file, `image` and `label` name its arrays. Without them, arrays with usual names are looked for, such
+    as "x_train" and "y_train" for the `split` "train". For a .npy file, `label` is the labels or their own file.
+    """
     try:
         if path.suffix.lower() == ".npz":
-            images, label = _from_archive(path, split, image, label)
+            images, labels = _read_npz(path, split, image, label)
         elif split:
             raise NoSuchSplit("a .npy file has no splits")
         else:
-            images, label = np.load(path, "r"), np.load(label) if isinstance(label, str | os.PathLike) else label
-        source = Arrays(images, label[:, 0] if np.shape(label)[1:] == (1,) else label)
+            images = np.load(path, mmap_mode="r")
+            labels = np.load(label) if isinstance(label, str | os.PathLike) else label
+        if np.shape(labels)[1:] == (1,):  # Keras, for one, keeps labels as (N, 1)
+            labels = labels[:, 0]
+        source = Arrays(images, labels)
     except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        kind = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
-        raise kind(printable(f"{path} cannot be read as images: {error}")) from error
+        error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
+        raise error_type(printable(f"{path} cannot be read as images: {error}")) from error
     source.origin = f"{path}, "
     return source
+
+
+def _read_npz(file: Path, split: str | None, image: str | None, label: Any) -> tuple[NDArray[Any], Any]:
+    """The images and the labels, if any. A `label` that is not text is the labels themselves."""
+    with zipfile.ZipFile(file) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        image, label = _choose_arrays(names, split, image, label)
+        label_is_name = isinstance(label, str)
+        if image is None or image not in names or (label_is_name and label not in names):
+            raise NoSuchSplit(f"it has the arrays {', '.join(names)}; name two with image= and label=, or give split=")
+        images = _read_member(file, archive, image)
+        labels = _read_member(file, archive, label) if label_is_name else label
+    return images, labels
+
+
+def _choose_arrays(names: list[str], split: str | None, image: str | None, label: Any) -> tuple[str | None, Any]:
+    """`image` and `label`, with the name of an array in place of each that the user left out, if one fits."""
+    split_was_given = bool(split)
+    if not split_was_given and not image and not _find_name(names, _USUAL_IMAGE_NAMES, None):
+        split = "train"
+    if not image:
+        image = _find_name(names, _USUAL_IMAGE_NAMES, split)
+    if not image and len(names) == 1 and not split_was_given:
+        image = names[0]
+    if label is None:
+        label = _find_name(names, _USUAL_LABEL_NAMES, split)
+    return image, label
+
+
+def _find_name(names: list[str], usual_names: tuple[str, ...], split: str | None) -> str | None:
+    """The array that has the first of the usual names, in any case. With a split, that is joined to either end."""
+    wanted_names = list(usual_names)
+    if split:
+        wanted_names = [f"{usual}_{split}" for usual in usual_names] + [f"{split}_{usual}" for usual in usual_names]
+    for wanted in wanted_names:
+        for name in names:
+            if name.lower() == wanted:
+                return name
+    return None
+
+
+def _read_member(file: Path, archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """One array of an .npz file: mapped if it is stored as it is, and read into memory if it is compressed."""
+    member = archive.getinfo(f"{name}.npy")
+    with archive.open(member) as stream:
+        if np.lib.format.read_magic(stream) == (1, 0):
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        else:
+            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(stream)
+        header_size = stream.tell()
+        declared_size = header_size + dtype.itemsize * math.prod(shape)
+        if dtype.hasobject or declared_size > member.file_size:
+            raise ValueError(f"{name} holds Python objects, or less than it declares")
+        if member.compress_type != zipfile.ZIP_STORED:
+            free_bytes = free_memory()
+            if member.file_size > free_bytes:
+                raise ValueError(f"{name} unpacks to {member.file_size:,} bytes, and {free_bytes:,} are free")
+            stream.seek(0)
+            return np.lib.format.read_array(stream, allow_pickle=False)
+    offset = _content_offset(file, member) + header_size
+    return np.memmap(file, dtype, mode="r", offset=offset, shape=shape, order="F" if is_fortran else "C")
+
+
+def _content_offset(file: Path, member: zipfile.ZipInfo) -> int:
+    """Where a member's own bytes start in its zip archive, which the zipfile module does not tell."""
+    with file.open("rb") as stream:
+        stream.seek(member.header_offset)
+        name_length, extras_length = _ZIP_LOCAL_HEADER.unpack(stream.read(_ZIP_LOCAL_HEADER.size))
+    return int(member.header_offset + _ZIP_LOCAL_HEADER.size + name_length + extras_length)

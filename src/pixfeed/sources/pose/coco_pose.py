@@ -1,9 +1,12 @@
-"""OpenPose's training samples, straight from COCO's files."""
+"""OpenPose's training samples, made straight from COCO's files, with no database in between.
+
+OpenPose trains on crops round one person, the primary one, so an image gives as many samples as it has people who are
+worth a crop. Each sample still has everyone's keypoints, and a "miss mask" of the regions where people have none.
+"""
 
 import math
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,101 +14,151 @@ from numpy.typing import NDArray
 from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.coco_file import CocoFile
-from pixfeed.sources.annotated.outlines import painted, runs_of
+from pixfeed.sources.annotated.run_lengths import paint_runs, runs_of
 from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.pose.people import CROP, person_fields
+from pixfeed.sources.pose.people import HEIGHT_AT_SCALE_ONE, PERSON_FIELDS, person_fields
 from pixfeed.support.arguments import flag
 from pixfeed.support.columns import Column, Lazy, Ragged, starts_of
 
-_FEWEST_JOINTS, _SMALLEST_AREA = 5, 1024
-_NEAREST = 0.3  # of an earlier primary person's longer side
+# What a primary person needs.
+_FEWEST_JOINTS = 5
+_SMALLEST_AREA = 1024
+_LEAST_DISTANCE = 0.3  # from an earlier primary person's centre, as a share of that one's longer side
 
 
 class CocoPose(Files):
-    """A sample for each primary person of a COCO keypoint file, with the fields of `CpmLmdb` and `image_id`.
+    """A sample for each primary person of a COCO keypoint file, as OpenPose trains on them.
 
-    A person is primary with five labelled joints, an area of 1,024, and no earlier primary person just beside them.
-    The `mask`, which needs pycocotools, is 0 on crowds and unlabelled people, and 255 elsewhere.
+    Samples have `image_id`, everyone's `keypoints` (the primary person's first), `person_center`, `person_height` and
+    `mask`, as those of `CpmLmdb` do. The mask, which needs pycocotools, is 0 on crowds and on people with no labelled
+    joints, and 255 elsewhere.
+
+    A person is primary with at least five labelled joints and an area of 1,024, unless their centre is nearer to an
+    earlier primary person's than 0.3 of that one's longer side.
+
+    Args:
+        images: the folder from which the file's image names start.
+        annotations: the JSON file, such as COCO's person_keypoints_train2017.json.
+        mask_all: whether to add the field `mask_all`, which is 255 on all people and 0 elsewhere.
+
+    >>> source = pf.CocoPose("coco/val2017", "coco/annotations/person_keypoints_val2017.json")  # doctest: +SKIP
+    >>> loader = pf.Loader(source, pf.recipes.openpose(), batch_size=32)  # doctest: +SKIP
     """
 
     def __init__(
         self, images: str | os.PathLike[str], annotations: str | os.PathLike[str], mask_all: bool = False
     ) -> None:
-        self._file = file = CocoFile(images, annotations)
-        if not file.keypoints.shape[1]:
+        file = CocoFile(images, annotations)
+        if not file.has_keypoints:
             raise ValueError(f"{printable(file.path)} has no keypoints; COCO's are in its person_keypoints files")
+        self._file = file
+
+        # By object.
         self._joint_counts = (file.keypoints[..., 2] > 0).sum(axis=1)
         self._centres = file.corners + file.extents / 2
-        # Objects of other categories are no reason to leave a region out of the loss.
-        is_person = np.isin(file.labels, file.labels[self._joint_counts > 0])
-        self._members = file.members.where(is_person[file.members.values])
-        self._images, self._primaries = np.array(list(self._choose()), np.int64).reshape(-1, 2).T
-        if not len(self._primaries):
-            raise ValueError(f"{printable(file.path)} has nobody with five labelled joints and an area of 1,024")
-        super().__init__(file.files[image] for image in self._images.tolist())
-        file.files = []
-        self._set_broken(
-            {n: file.faults[image] for n, image in enumerate(self._images.tolist()) if image in file.faults}
-        )
-        self._missed: dict[int, NDArray[np.int32] | None] = {}  # by image; drawing them holds the GIL
-        self.skeleton, self._mask_all = file.skeleton, flag("mask_all", mask_all)
 
-    def _choose(self) -> Iterator[tuple[int, int]]:
+        # By image. Objects of categories that never have joints are no reason to leave a region out of the loss.
+        is_person = np.isin(file.labels, file.labels[self._joint_counts > 0])
+        self._people = file.objects.where(is_person[file.objects.values])
+        self._missed_runs: dict[int, NDArray[np.int32] | None] = {}  # kept, since finding them holds the GIL
+
+        # By sample.
+        samples = list(self._choose_primary_people())
+        if not samples:
+            raise ValueError(f"{printable(file.path)} has nobody with five labelled joints and an area of 1,024")
+        image_numbers = [image for image, _ in samples]
+        self._image_numbers = np.array(image_numbers, np.int64)
+        self._primary_people = np.array([person for _, person in samples], np.int64)
+
+        super().__init__(file.image_paths[image] for image in image_numbers)
+        file.image_paths.clear()
+        faults = {index: file.faults[image] for index, image in enumerate(image_numbers) if image in file.faults}
+        self._set_broken(faults)
+        self.skeleton = file.skeleton
+        self._has_mask_all = flag("mask_all", mask_all)
+
+    def _choose_primary_people(self) -> Iterator[tuple[int, int]]:
+        """The number of each sample's image, and that of its primary person among the file's objects."""
         file = self._file
-        fits = (self._joint_counts >= _FEWEST_JOINTS) & (file.areas >= _SMALLEST_AREA) & (file.extents[:, 1] > 0)
-        for image, people in enumerate(self._members.where(fits[self._members.values]).split()):
-            taken: list[tuple[list[float], float]] = []
-            for person, centre, side in zip(
-                people.tolist(), self._centres[people].tolist(), file.extents[people].max(axis=1), strict=True
-            ):
-                if all(math.dist(centre, earlier) >= reach for earlier, reach in taken):
-                    taken.append((centre, _NEAREST * side))
+        has_height = file.extents[:, 1] > 0
+        is_eligible = (self._joint_counts >= _FEWEST_JOINTS) & (file.areas >= _SMALLEST_AREA) & has_height
+        candidates_by_image = self._people.where(is_eligible[self._people.values]).split()
+        for image, candidates in enumerate(candidates_by_image):
+            centres = self._centres[candidates].tolist()
+            longer_sides = file.extents[candidates].max(axis=1).tolist()
+            taken_circles: list[tuple[list[float], float]] = []  # the centre and radius round each primary person
+            for person, centre, longer_side in zip(candidates.tolist(), centres, longer_sides, strict=True):
+                if all(math.dist(centre, other_centre) >= radius for other_centre, radius in taken_circles):
+                    taken_circles.append((centre, _LEAST_DISTANCE * longer_side))
                     yield image, person
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        return ("image_id", "mask", *["mask_all"] * self._mask_all, "keypoints", "person_center", "person_height")
+        masks = ("mask", "mask_all") if self._has_mask_all else ("mask",)
+        return ("image_id", *masks, *PERSON_FIELDS)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        file, numbers, primaries = self._file, self._images[indices], self._primaries[indices]
-        columns: dict[str, Column] = {"image_id": file.image_ids[numbers]}
+        file = self._file
+        image_numbers = self._image_numbers[indices]
+        columns: dict[str, Column] = {"image_id": file.image_ids[image_numbers]}
         if images:
             self._refuse_broken(indices)
-            check_sizes(file.sizes[numbers], images, file.path.name)
-            members = self._members.take(numbers)
-            others = members.where(
-                (self._joint_counts[members.values] > 0) & (members.values != primaries[members.owners])
-            )
-            people = np.insert(others.values, others.starts[:-1], primaries)
-            columns |= person_fields(
-                Ragged(file.keypoints[people], starts_of(others.counts + 1)),
-                self._centres[primaries].astype(np.float32),
-                (file.extents[primaries, 1] / CROP).astype(np.float32),
-                np.stack([images.width, images.height], axis=1),
-            )
-            keys = list(zip(numbers.tolist(), images.height.tolist(), images.width.tolist(), strict=True))
-            columns |= {"mask": Lazy(keys, self._miss_mask), "mask_all": Lazy(keys, self._all_mask)}
+            check_sizes(file.image_sizes[image_numbers], images, file.path.name)
+            columns |= self._person_fields(image_numbers, self._primary_people[indices], images)
+            keys = list(zip(image_numbers.tolist(), images.height.tolist(), images.width.tolist(), strict=True))
+            columns["mask"] = Lazy(keys, self._draw_miss_mask)
+            columns["mask_all"] = Lazy(keys, self._draw_mask_of_everyone)
         return {name: columns[name] for name in names}
 
-    def _miss_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
-        if image not in self._missed:
-            people, union = self._members[image], partial(self._file.outlines.union, height=height, width=width)
-            crowd = self._file.crowd[people]
-            unlabelled = people[(self._joint_counts[people] == 0) & ~crowd]
-            regions = [union([people[at]], without=people[:at][~crowd[:at]]) for at in np.flatnonzero(crowd)]
-            regions += [union(unlabelled)] if len(unlabelled) else []
-            self._missed[image] = runs_of(regions) if regions else None
-        if (runs := self._missed[image]) is None:
-            return np.broadcast_to(np.full(width, 255, np.uint8), (height, width))
-        return painted(runs, height, 255, 0)
+    def _person_fields(
+        self, image_numbers: NDArray[np.int64], primary_people: NDArray[np.int64], images: Images
+    ) -> dict[str, Column]:
+        """The fields of these samples' people: the primary one first, and then the others who have joints."""
+        everyone = self._people.take(image_numbers)
+        has_joints = self._joint_counts[everyone.values] > 0
+        is_primary = everyone.values == primary_people[everyone.owners]
+        others = everyone.where(has_joints & ~is_primary)
+        people = np.insert(others.values, others.starts[:-1], primary_people)
+        heights = self._file.extents[primary_people, 1]
+        return person_fields(
+            keypoints=Ragged(self._file.keypoints[people], starts_of(others.counts + 1)),
+            centres=self._centres[primary_people].astype(np.float32),
+            scales=(heights / HEIGHT_AT_SCALE_ONE).astype(np.float32),  # rounded as in a database, to give its bytes
+            image_sizes=np.stack([images.width, images.height], axis=1),
+        )
 
-    def _all_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
-        return painted(runs_of([self._file.outlines.union(self._members[image], height, width)]), height, 0, 255)
+    def _draw_miss_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
+        """An image's `mask`: 0 where the loss is ignored, and 255 elsewhere."""
+        if image not in self._missed_runs:
+            self._missed_runs[image] = self._find_missed_runs(image, height, width)
+        runs = self._missed_runs[image]
+        if runs is None:
+            return np.broadcast_to(np.full(width, 255, np.uint8), (height, width))
+        return paint_runs(runs, height, outside=255, inside=0)
+
+    def _find_missed_runs(self, image: int, height: int, width: int) -> NDArray[np.int32] | None:
+        """The run lengths of the region where an image's people have no labelled joints, or None if it has no such."""
+        outlines = self._file.outlines
+        people = self._people[image]
+        is_crowd = self._file.is_crowd[people]
+        regions = []
+        for position in np.flatnonzero(is_crowd):
+            # As in OpenPose, the people who are listed before a crowd are cut out of it.
+            earlier_people = people[:position][~is_crowd[:position]]
+            regions.append(outlines.union([people[position]], height, width, without=earlier_people))
+        unlabelled = people[(self._joint_counts[people] == 0) & ~is_crowd]
+        if len(unlabelled) > 0:
+            regions.append(outlines.union(unlabelled, height, width))
+        return runs_of(regions) if regions else None
+
+    def _draw_mask_of_everyone(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
+        region = self._file.outlines.union(self._people[image], height, width)
+        return paint_runs(runs_of([region]), height, outside=0, inside=255)
 
     def name(self, index: int) -> str:
-        return f"{super().name(index)}, annotation number {self._primaries[index]} of {self._file.path.name}"
+        return f"{super().name(index)}, annotation number {self._primary_people[index]} of {self._file.path.name}"
 
     def listing(self) -> Iterator[bytes]:
         yield from super().listing()
-        yield self._primaries.astype("<i8").tobytes()
+        yield self._primary_people.astype("<i8").tobytes()

@@ -1,0 +1,53 @@
+"""Read the XML file that Pascal VOC has for each image.
+
+    <annotation>
+      <size><width>500</width><height>375</height></size>
+      <object>
+        <name>dog</name>
+        <difficult>0</difficult>
+        <bndbox><xmin>48</xmin><ymin>240</ymin><xmax>195</xmax><ymax>371</ymax></bndbox>
+      </object>
+    </annotation>
+
+A box names its first and last pixels, counted from 1.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+_REQUIRED_TAGS = ("name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
+
+
+class VocObject(NamedTuple):
+    name: str  # of its class
+    is_difficult: bool
+    box: tuple[float, float, float, float]  # its left, top, right and bottom edges, counted from 0
+
+
+class VocAnnotation(NamedTuple):
+    size: tuple[float, float]  # the height and width that it declares, or zeros
+    objects: list[VocObject]
+    fault: str | None = None  # why it cannot be read, in which case it has no objects
+
+
+def read_annotation(path: Path) -> VocAnnotation:
+    """What a file says. A fault in it is returned and not raised, since it should stop only its own sample."""
+    try:
+        root = ElementTree.parse(path).getroot()
+        objects = [_parse_object(element, number) for number, element in enumerate(root.iterfind("object"), start=1)]
+        height = float(root.findtext("size/height") or 0)
+        width = float(root.findtext("size/width") or 0)
+    except (ElementTree.ParseError, ValueError, OSError, LookupError) as error:
+        return VocAnnotation((0, 0), [], f"{path} cannot be read as a VOC annotation: {error}")
+    return VocAnnotation((height, width), objects)
+
+
+def _parse_object(element: ElementTree.Element, number: int) -> VocObject:
+    texts = [element.findtext(tag) or "" for tag in _REQUIRED_TAGS]
+    if not all(texts):
+        raise ValueError(f"object {number} needs a name, and a bndbox with xmin, ymin, xmax and ymax")
+    name, *corners = map(str.strip, texts)
+    first_column, first_row, last_column, last_row = map(float, corners)
+    is_difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
+    return VocObject(name, is_difficult, (first_column - 1, first_row - 1, last_column, last_row))
