@@ -14,8 +14,10 @@ INDICES = np.tile(np.array([0, 1, 15, 255], np.uint8), (40, 20))
 
 
 def write(root, files):
+    """Write files under `root`, by their relative names: text, bytes or PIL images. Returns `root`."""
     for name, content in files.items():
-        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Image.Image):
             content.save(path)
         else:
@@ -24,6 +26,7 @@ def write(root, files):
 
 
 def palette_mask():
+    """INDICES as a palette image, with colours that say nothing of them."""
     image = Image.fromarray(INDICES).convert("P")
     image.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
     return image
@@ -79,6 +82,7 @@ def test_a_bad_mask_is_named(mask, message, tmp_path):
 
 
 def voc_xml(*names, width=80):
+    """An annotation with an object of each class. The second is difficult, and each has a part to be ignored."""
     box = "<bndbox><xmin>1</xmin><ymin>11</ymin><xmax>20.0</xmax><ymax>40</ymax></bndbox>"
     part = "<part><name>hand</name><bndbox><xmin>5</xmin></bndbox></part>"
     objects = [
@@ -98,13 +102,12 @@ def test_voc(tmp_path):
     sample = source[0]
     assert_same(sample["mask"], INDICES)
     assert sample["boxes"].tolist() == [[0, 10, 20, 40]] * 2
-    assert (sample["box_labels"].tolist(), sample["difficult"].tolist(), source.classes[15]) == (
-        [8, 15],
-        [0, 1],
-        "person",
-    )
+    assert sample["box_labels"].tolist() == [8, 15]
+    assert sample["difficult"].tolist() == [0, 1]
+    assert source.classes[15] == "person"
     detection = pf.Voc(tmp_path, "train", "detection")
-    assert (detection.field_names, detection[1]["boxes"].shape) == (("boxes", "box_labels", "difficult"), (0, 4))
+    assert detection.field_names == ("boxes", "box_labels", "difficult")
+    assert detection[1]["boxes"].shape == (0, 4)
     with pytest.raises(ValueError, match="no list for the split 'val'"):
         pf.Voc(tmp_path, "val")
 
@@ -127,6 +130,7 @@ def test_voc_spells_another_splits_class_as_its_first_file_does(tmp_path):
 
 
 def yolo(root, labels, settings=""):
+    """Open a data set of two images, of which the first has these labels. `settings` are added to its YAML."""
     files = {"train/images/a.jpg": JPEG, "train/images/b.jpg": JPEG, "train/labels/a.txt": labels}
     return pf.open(write(root, files | {"data.yaml": f"train: ../train/images\nnames: [yes, no]\n{settings}"}))
 
@@ -144,8 +148,10 @@ def yolo(root, labels, settings=""):
 )
 def test_yolo_boxes_as_people_save_them(labels, tmp_path):
     source = yolo(tmp_path, labels)
-    assert (source[0]["boxes"].tolist(), source[0]["box_labels"].tolist()) == ([[30, 0, 50, 20]], [1])
-    assert (source.classes, source[1]["boxes"].shape) == (["yes", "no"], (0, 4))
+    assert source[0]["boxes"].tolist() == [[30, 0, 50, 20]]
+    assert source[0]["box_labels"].tolist() == [1]
+    assert source.classes == ["yes", "no"]
+    assert source[1]["boxes"].shape == (0, 4)
 
 
 def test_yolo_polygons_and_keypoints(tmp_path):
@@ -155,12 +161,14 @@ def test_yolo_polygons_and_keypoints(tmp_path):
     for each, points in ((3, "0.25 0.5 2 0 0 0"), (2, "0.25 0.5 0 0")):
         source = yolo(tmp_path, f"0 0.5 0.5 1 1 {points}", f"kpt_shape: [2, {each}]\nflip_idx: [1, 0]")
         [keypoints] = pf.Loader(source, pf.RandomHorizontalFlip(1)).peek()["keypoints"]
-        assert (keypoints[0, 0, 2], keypoints[0, 1].tolist()) == (0, [60, 20, 2])
+        assert keypoints[0, 0, 2] == 0
+        assert keypoints[0, 1].tolist() == [60, 20, 2]
 
 
 def test_yolo_with_no_configuration(tmp_path):
     write(tmp_path, {"images/a.jpg": JPEG, "labels/A.TXT": "1 0.5 0.5 1 1", "classes.txt": "ant\nbee\n"})
-    assert (pf.open(tmp_path).classes, pf.open(tmp_path)[0]["boxes"].tolist()) == (["ant", "bee"], [[0, 0, 80, 40]])
+    assert pf.open(tmp_path).classes == ["ant", "bee"]
+    assert pf.open(tmp_path)[0]["boxes"].tolist() == [[0, 0, 80, 40]]
 
 
 @pytest.mark.parametrize(

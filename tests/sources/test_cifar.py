@@ -1,3 +1,5 @@
+"""CIFAR-10 and CIFAR-100: their forms, their pickles and their download."""
+
 import functools
 import hashlib
 import http.server
@@ -28,30 +30,33 @@ def labels_of(variant):
 
 
 def write(parent, variant=10, binary=True, protocol=2):
-    """Ten training records and two test records."""
-    folder, labels, names = (
-        parent / FOLDERS[variant, binary],
-        labels_of(variant),
-        [f"class {n}" for n in range(variant)],
-    )
+    """Write a CIFAR folder with ten training records and two test records, and return it."""
+    folder = parent / FOLDERS[variant, binary]
     folder.mkdir(parents=True)
-    parts = (
-        {f"data_batch_{n + 1}": slice(2 * n, 2 * n + 2) for n in range(5)} if variant == 10 else {"train": slice(10)}
-    )
-    for name, rows in (parts | {"test_batch" if variant == 10 else "test": slice(10, 12)}).items():
-        if binary:
-            columns = [labels // 5] * (variant == 100) + [labels, PIXELS]
-            (folder / f"{name}.bin").write_bytes(np.column_stack(columns).astype(np.uint8)[rows].tobytes())
-        else:
-            fields = {b"data": PIXELS[rows], b"labels" if variant == 10 else b"fine_labels": labels[rows].tolist()}
-            (folder / name).write_bytes(pickle.dumps(fields, protocol))
-    if binary:
-        (folder / ("batches.meta.txt" if variant == 10 else "fine_label_names.txt")).write_text(
-            "\n".join(names) + "\n\n"
-        )
+    labels = labels_of(variant)
+    class_names = [f"class {n}" for n in range(variant)]
+    if variant == 10:
+        rows_by_file = {f"data_batch_{n + 1}": slice(2 * n, 2 * n + 2) for n in range(5)}
+        rows_by_file["test_batch"] = slice(10, 12)
     else:
-        key, name = ("label_names", "batches.meta") if variant == 10 else ("fine_label_names", "meta")
-        (folder / name).write_bytes(pickle.dumps({key: names}, protocol))
+        rows_by_file = {"train": slice(10), "test": slice(10, 12)}
+
+    if binary:
+        coarse_labels = labels // 5
+        columns = [labels, PIXELS] if variant == 10 else [coarse_labels, labels, PIXELS]
+        records = np.column_stack(columns).astype(np.uint8)
+        for name, rows in rows_by_file.items():
+            (folder / f"{name}.bin").write_bytes(records[rows].tobytes())
+        names_file = "batches.meta.txt" if variant == 10 else "fine_label_names.txt"
+        (folder / names_file).write_text("\n".join(class_names) + "\n\n")
+    else:
+        label_key = b"labels" if variant == 10 else b"fine_labels"
+        for name, rows in rows_by_file.items():
+            entries = {b"data": PIXELS[rows], label_key: labels[rows].tolist()}
+            (folder / name).write_bytes(pickle.dumps(entries, protocol))
+        names_key = "label_names" if variant == 10 else "fine_label_names"
+        names_file = "batches.meta" if variant == 10 else "meta"
+        (folder / names_file).write_bytes(pickle.dumps({names_key: class_names}, protocol))
     return folder
 
 
@@ -62,7 +67,7 @@ def archive_of(folder, path):
     return path
 
 
-def check(source, variant=10, rows=slice(10)):
+def assert_holds_records(source, variant=10, rows=slice(10)):
     images, labels = pf.Loader(source, batch_size=99, fields=("image", "label")).peek()
     assert_same(images, IMAGES[rows])
     assert_same(labels, labels_of(variant)[rows])
@@ -74,16 +79,16 @@ def test_every_form_place_and_split(variant, binary, tmp_path):
     folder = write(tmp_path / "parent", variant, binary)
     archive = archive_of(folder, tmp_path / "downloads" / f"cifar-{variant}-any.tar.gz")
     for place in (folder, folder.parent, archive, archive.parent):
-        check(pf.open(place), variant)
-        check(pf.Cifar(place, "test"), variant, slice(10, 12))
-        check(pf.open(place, split="all"), variant, slice(12))
+        assert_holds_records(pf.open(place), variant)
+        assert_holds_records(pf.Cifar(place, "test"), variant, slice(10, 12))
+        assert_holds_records(pf.open(place, split="all"), variant, slice(12))
     assert os.listdir(archive.parent) == [archive.name]
     assert_same(pf.Cifar(folder)[3]["image"], IMAGES[3].transpose(1, 2, 0))
 
 
 @pytest.mark.parametrize("protocol", range(6))
 def test_every_pickle_protocol(protocol, tmp_path):
-    check(pf.Cifar(write(tmp_path, binary=False, protocol=protocol)))
+    assert_holds_records(pf.Cifar(write(tmp_path, binary=False, protocol=protocol)))
 
 
 def test_a_python_2_pickle(tmp_path):
@@ -121,7 +126,7 @@ def test_a_pickle_cannot_run_code(tmp_path):
 def test_class_names_as_an_editor_saves_them(tmp_path):
     names = write(tmp_path) / "batches.meta.txt"
     names.write_text("\r\n" + names.read_text().replace("\n", " \r\n"), "utf-8-sig")
-    check(pf.Cifar(tmp_path))
+    assert_holds_records(pf.Cifar(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +140,10 @@ def test_class_names_as_an_editor_saves_them(tmp_path):
 )
 def test_damage_is_named(name, content, message, tmp_path):
     file = write(tmp_path) / name
-    file.write_bytes(content) if content else file.unlink()
+    if content is None:
+        file.unlink()
+    else:
+        file.write_bytes(content)
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         pf.Cifar(tmp_path)
 
@@ -148,16 +156,18 @@ def test_a_cut_archive(tmp_path):
 
 
 def test_a_parent_of_both_variants(tmp_path):
-    write(tmp_path, 10), write(tmp_path, 100)
+    write(tmp_path, 10)
+    write(tmp_path, 100)
     with pytest.raises(ValueError, match="variant=10 or variant=100"):
         pf.open(tmp_path)
-    check(pf.open(tmp_path, variant=100), 100)
+    assert_holds_records(pf.open(tmp_path, variant=100), 100)
 
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     """A loopback server that has CIFAR-10 only. Yields the paths that it was asked for."""
-    archive, requests = archive_of(write(tmp_path, binary=False), tmp_path / "served/cifar-10-python.tar.gz"), []
+    archive = archive_of(write(tmp_path, binary=False), tmp_path / "served/cifar-10-python.tar.gz")
+    requests = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_request(self, *_):
@@ -176,7 +186,7 @@ def test_download(mirror, tmp_path):
     with pytest.raises(FileNotFoundError, match="download=True"):
         pf.Cifar(tmp_path / "new")
     for _ in range(2):
-        check(pf.Cifar(tmp_path / "new", download=True))
+        assert_holds_records(pf.Cifar(tmp_path / "new", download=True))
     assert mirror == ["/cifar-10-python.tar.gz"]
 
 
@@ -191,6 +201,7 @@ def test_a_failed_download_leaves_nothing(mirror, tmp_path, monkeypatch):
 
 def test_real_records(real_data):
     source = pf.open(real_data / "cifar10")
-    assert (len(source), len(pf.Cifar(real_data / "cifar10", "all"))) == (800, 1000)
+    assert len(source) == 800
+    assert len(pf.Cifar(real_data / "cifar10", "all")) == 1000
     assert source.classes[source[0]["label"]] == "frog"
     assert source[0]["image"][0, 0].tolist() == [59, 62, 63]

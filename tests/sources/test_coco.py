@@ -1,3 +1,5 @@
+"""COCO's annotation files, against pycocotools."""
+
 import pickle
 import sys
 
@@ -14,9 +16,11 @@ def assert_reads_as_pycocotools(source):
     coco = COCO(source.annotations)
     assert len(source) == len(coco.imgs)
     for index, entry in enumerate(coco.dataset["images"]):
-        sample, objects = source[index], coco.imgToAnns[entry["id"]]
+        sample = source[index]
+        objects = coco.imgToAnns[entry["id"]]
         assert_same(sample["image"], pillow_pixels((source.images / entry["file_name"]).read_bytes()))
-        assert (sample["image_id"], sample["source_size"].tolist()) == (entry["id"], [entry["height"], entry["width"]])
+        assert sample["image_id"] == entry["id"]
+        assert sample["source_size"].tolist() == [entry["height"], entry["width"]]
         boxes = np.reshape([one["bbox"] for one in objects], (-1, 4))
         np.testing.assert_allclose(sample["boxes"], np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), atol=0.02)
         assert [source.classes[label] for label in sample["box_labels"]] == [
@@ -63,7 +67,8 @@ def test_the_loader_gives_what_the_pipeline_makes_of_a_sample(tmp_path):
             [pf.RandomRotation(40), pf.Pad(3), pf.Resize(70)][seed % 3],
             pf.RandomIoUCrop(),
         ]
-        batch, sample = pf.Loader(source, steps, seed=seed).peek(), pf.Pipeline(steps, skeleton="coco")(source[0], seed)
+        batch = pf.Loader(source, steps, seed=seed).peek()
+        sample = pf.Pipeline(steps, skeleton="coco")(source[0], seed)
         for name in sample.keys() - {"image"}:
             np.testing.assert_array_equal(batch[name][0], sample[name])
 

@@ -10,16 +10,17 @@ import pixfeed as pf
 
 def test_splits_cover_the_source_once_in_their_shares(rng):
     for seed in range(50):
-        labels, shares = rng.integers(0, rng.integers(1, 30), rng.integers(40, 200)), rng.dirichlet([9, 9, 9])
+        labels = rng.integers(0, rng.integers(1, 30), rng.integers(40, 200))
+        shares = rng.dirichlet([9, 9, 9])
         source = pf.Arrays(np.zeros((len(labels), 2, 2), np.uint8), labels)
-        parts = source.split(shares, seed, stratify=seed % 2 == 0)
+        stratify = seed % 2 == 0
+        parts = source.split(shares, seed, stratify=stratify)
         assert sorted(index for part in parts for index in part.indices) == [*range(len(labels))]
         for part, share in zip(parts, shares, strict=True):
             assert abs(len(part) - share * len(labels)) < 2
-            assert (
-                seed % 2
-                or abs(np.bincount(part.labels(), minlength=30) - share * np.bincount(labels, minlength=30)).max() <= 1
-            )
+            if stratify:
+                expected_counts = share * np.bincount(labels, minlength=30)
+                assert abs(np.bincount(part.labels(), minlength=30) - expected_counts).max() <= 1
 
 
 def test_a_split_depends_only_on_its_seed():
@@ -36,11 +37,9 @@ def test_concatenated_classes_agree_by_name(folder):
     files = pf.open(folder)
     arrays = pf.Arrays([files[index]["image"] for index in (0, 29)], ["z", "b"])
     both = files.subset([25, 3]) + arrays + files
-    assert (both.classes, both.labels()[:5].tolist(), both.name(4)) == (
-        ["a", "b", "c", "z"],
-        [2, 0, 3, 1, 0],
-        files.name(0),
-    )
+    assert both.classes == ["a", "b", "c", "z"]
+    assert both.labels()[:5].tolist() == [2, 0, 3, 1, 0]
+    assert both.name(4) == files.name(0)
     for batch in pf.Loader(both, batch_size=9, shuffle=True, ragged="list", layout="NHWC", repeat=2):
         for image, label, index in zip(*batch.values(), strict=True):
             assert_same(image, files[[25, 3, 0, 29, *range(30)][index]]["image"])

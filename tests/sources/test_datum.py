@@ -1,3 +1,5 @@
+"""LMDB databases of Caffe's Datum records."""
+
 import gzip
 import pickle
 
@@ -19,7 +21,8 @@ def test_raw_records(channels, dtype, packed, rng, tmp_path):
     )
     batch = pf.Loader(pickle.loads(pickle.dumps(source)), batch_size=3).peek()
     assert_same(batch["image"], planes[:, ::-1] if channels == 3 else planes)
-    assert (batch["label"].tolist(), source.classes) == ([300, -1, 0], [])
+    assert batch["label"].tolist() == [300, -1, 0]
+    assert source.classes == []
 
 
 def test_encoded_records_alone_and_among_raw_ones(rng, tmp_path):

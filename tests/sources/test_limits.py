@@ -45,20 +45,21 @@ def huge_jpeg(side):
 
 
 def huge_array():
-    np.lib.format.write_array_header_1_0(
-        header := io.BytesIO(), {"descr": "|u1", "fortran_order": False, "shape": (10**6,) * 3}
-    )
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "|u1", "fortran_order": False, "shape": (10**6,) * 3})
     return header.getvalue()
 
 
 def zipped(content, compression):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
         archive.writestr("image.npy", content)
     return file.getvalue()
 
 
 def huge_member(name):
-    (entry := tarfile.TarInfo(name)).size = 1 << 40
+    entry = tarfile.TarInfo(name)
+    entry.size = 1 << 40
     return entry.tobuf(tarfile.GNU_FORMAT)
 
 
@@ -80,7 +81,8 @@ def test_refusals(tmp_path):
         "a.yaml": (b"nc: 99999999999\ntrain: .\nkpt_shape: [99999999999, 3]", "kpt_shape"),
     }
     write(tmp_path, {name: content for name, (content, _) in files.items()})
-    cases = {f"pf.open({str(tmp_path / name.split('/')[0])!r})[0]": message for name, (_, message) in files.items()} | {
+    cases = {f"pf.open({str(tmp_path / name.split('/')[0])!r})[0]": message for name, (_, message) in files.items()}
+    cases |= {
         "pf.Pipeline(pf.Resize(50_000))(small)": "over the limit",
         "pf.Pipeline(pf.Pad(50_000))(small)": "over the limit",
         "pf.Pipeline(pf.RandomZoomOut(side_range=(2e4, 2e4), p=1))(small)": "over the limit",
@@ -90,9 +92,8 @@ def test_refusals(tmp_path):
         "pf.Tar('{0..99999999999}.tar')": "names over",
     }
     lines = run_python(PROGRAM, json.dumps(list(cases)), timeout=120).splitlines()
-    assert [
-        (case, line) for (case, message), line in zip(cases.items(), lines, strict=True) if message not in line
-    ] == []
+    for (case, message), line in zip(cases.items(), lines, strict=True):
+        assert message in line, case
 
 
 def test_pillows_limit_is_ours_and_can_be_raised(monkeypatch):

@@ -1,3 +1,5 @@
+"""Image folders, lists of files, and arrays."""
+
 import os
 import pickle
 
@@ -12,13 +14,19 @@ PNG = encode(np.zeros((2, 3, 3), np.uint8), "PNG")
 
 
 def tree(root, *names):
+    """Make a small image for each name, or an empty folder for one that ends with a slash. Returns `root`."""
     for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).mkdir() if name.endswith("/") else (root / name).write_bytes(PNG)
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith("/"):
+            path.mkdir()
+        else:
+            path.write_bytes(PNG)
     return root
 
 
 def listing(source):
+    """Each sample's relative path and label."""
     return [(os.path.relpath(source.name(i), source.root), source[i].get("label")) for i in range(len(source))]
 
 
@@ -35,7 +43,8 @@ def test_folder_order_and_labels_are_torchvisions(tmp_path):
         "a/n.txt",
     )
     tree(tmp_path, "10/é 猫.jpg", "2/a.JPG")
-    source, expected = pf.ImageFolder(tmp_path), datasets.ImageFolder(tmp_path)
+    source = pf.ImageFolder(tmp_path)
+    expected = datasets.ImageFolder(tmp_path)
     assert source.classes == expected.classes
     assert [(source.name(i), source[i]["label"]) for i in range(len(source))] == expected.samples
 
@@ -57,7 +66,8 @@ def test_hidden_and_system_files_change_nothing(tmp_path):
 
 def test_a_flat_folder_has_no_labels(tmp_path):
     source = pf.open(tree(tmp_path, "b.png", "a.png", "logs/", "test"))
-    assert (listing(source), source.classes) == ([("a.png", None), ("b.png", None)], [])
+    assert listing(source) == [("a.png", None), ("b.png", None)]
+    assert source.classes == []
     assert list(pf.Loader(source).peek()) == ["image", "index"]
 
 
@@ -80,7 +90,8 @@ def test_given_classes_keep_their_numbers(tmp_path):
     )
     train = pf.open(tmp_path / "train")
     val = pf.open(tmp_path / "val", classes=train.classes)
-    assert ([label for _, label in listing(val)], val.classes) == ([1, 2], ["ant", "bee", "cat"])
+    assert [label for _, label in listing(val)] == [1, 2]
+    assert val.classes == ["ant", "bee", "cat"]
     with pytest.raises(ValueError, match="not among the given classes: dog"):
         pf.ImageFolder(tmp_path / "odd", train.classes)
 
@@ -116,7 +127,8 @@ def test_files(tmp_path, monkeypatch):
     source = pf.Files(["a.png", os.fsdecode(b"\xff.png"), tmp_path / "a.png"], ["dog", "cat", "dog"])
     monkeypatch.chdir("/")
     source = pickle.loads(pickle.dumps(source))
-    assert ([sample["label"] for sample in source], source.classes) == ([1, 0, 1], ["cat", "dog"])
+    assert [sample["label"] for sample in source] == [1, 0, 1]
+    assert source.classes == ["cat", "dog"]
     assert source[-1]["image"].shape == (2, 3, 3)
     with pytest.raises(IndexError):
         source[3]
@@ -126,16 +138,17 @@ def test_arrays(rng, tmp_path):
     images = np.stack([photo_like(rng, 5, 7, 4) for _ in range(6)])
     np.save(tmp_path / "images.npy", images)
     planar = np.moveaxis(np.moveaxis(images, 3, 1).copy(), 1, 3)
-    for given in (
+    for layout in (
         images,
         list(images),
         planar,
         np.asfortranarray(images),
         np.load(tmp_path / "images.npy", mmap_mode="r"),
     ):
-        source = pf.Arrays(given, range(6), extra=np.arange(6) * 2.0)
+        source = pf.Arrays(layout, range(6), extra=np.arange(6) * 2.0)
         assert_same(source[2]["image"], images[2])
-        assert (source[2]["label"], source[2]["extra"]) == (2, 4)
+        assert source[2]["label"] == 2
+        assert source[2]["extra"] == 4
         assert_same(pf.Loader(source, batch_size=6, layout="NHWC").peek()["image"], images)
     assert_same(
         pf.Loader(pf.Arrays(images[::-2, 1:, 2:, 0]), batch_size=6).peek()["image"][:, 0], images[::-2, 1:, 2:, 0]
