@@ -1,4 +1,10 @@
-"""CUDA's driver, as a table of functions that routines can call without the GIL."""
+"""CUDA's driver, as a table of functions that routines can call without the GIL.
+
+Launching through Triton or PyTorch would take the GIL for every kernel. So Triton only compiles the kernels. This
+module loads them into the driver, and writes their handles and the driver's own functions into a `Calls`, with which
+`launching.py` runs a whole wave in one native call. A kernel's *number* is the last twelve bits of a task's key: the
+kernel, its input type and its output type.
+"""
 
 import ctypes
 import threading
@@ -15,8 +21,15 @@ from pixfeed.native.memory import Ints, Pointer, Struct
 
 SLOTS = 3  # streams for waves: one uploading, one running, and one to spare
 STREAMS = SLOTS + 2  # with one for allocating batches, and one for finishing them
-_NON_BLOCKING, _MAJOR, _MINOR = 1, 75, 76  # the driver's numbers for a stream's flag and a device's attributes
-_FUNCTIONS = {
+KERNEL_NUMBER_MASK = 0xFFF  # takes a kernel's number out of a task's key
+_THREADS_PER_WARP = 32
+
+# The driver's own numbers, for a stream's flag and two of a device's attributes.
+_STREAM_NON_BLOCKING = 1
+_COMPUTE_CAPABILITY_MAJOR = 75
+_COMPUTE_CAPABILITY_MINOR = 76
+
+_FUNCTIONS = {  # by their fields in `Calls`
     "enter": "cuCtxPushCurrent_v2",
     "leave": "cuCtxPopCurrent_v2",
     "copy": "cuMemcpyAsync",
@@ -30,18 +43,24 @@ _FUNCTIONS = {
 
 
 class Kernel(Struct):
-    function: int
+    """What it takes to launch one compiled kernel."""
+
+    function: int  # the driver's handle
     block: int  # items that a program takes at a time
-    threads: int
-    shared: int  # bytes
+    threads: int  # in a program
+    shared: int  # bytes of shared memory
 
 
 class Queue(Struct):
+    """A CUDA stream on which waves run in turn."""
+
     stream: int
-    mutex: Annotated[Ints, 8]  # so that one wave's commands stay together
+    mutex: Annotated[Ints, 8]  # a pthread mutex, so that one wave's commands stay together
 
 
 class Calls(Struct):
+    """The addresses of the driver's functions, and the handles that they take."""
+
     enter: int
     leave: int
     copy: int
@@ -53,34 +72,40 @@ class Calls(Struct):
     destroy_event: int
     context: int
     queues: Annotated[Pointer[Queue], SLOTS]
-    kernels: Annotated[Pointer[Kernel], len(KERNELS) << 8]
+    kernels: Annotated[Pointer[Kernel], len(KERNELS) << 8]  # by number; zero until they are loaded
 
 
 class Driver(ABC):
-    """One for each GPU, for as long as the process lives."""
+    """The owner of a `Calls`. There is one for each GPU, for as long as the process lives."""
 
     def __init__(self) -> None:
         self.calls = np.zeros((), Calls.dtype)
-        self._loaded, self._lock = set[int](), threading.Lock()
+        self._loaded: set[int] = set()
+        self._lock = threading.Lock()
 
     def load(self, numbers: set[int]) -> None:
-        if not numbers <= self._loaded:
-            with self._lock:
-                for number in numbers - self._loaded:
-                    self.calls["kernels"][number] = self._kernel(number)
-                    self._loaded.add(number)
+        """Make the kernels with these numbers ready to launch, compiling them if need be."""
+        if numbers <= self._loaded:
+            return
+        with self._lock:
+            for number in numbers - self._loaded:
+                self.calls["kernels"][number] = self._kernel(number)
+                self._loaded.add(number)
 
     @abstractmethod
     def _kernel(self, number: int) -> tuple[int, int, int, int]:
-        """The fields of a Kernel."""
+        """Load one kernel, and return the fields of its `Kernel`."""
 
     @abstractmethod
     def check(self, status: int) -> None:
-        """Raise the error that a call's result stands for."""
+        """Raise the error that the result of one of the `calls` stands for, unless it is 0."""
 
 
 class CudaDriver(Driver):
-    """It makes streams of its own, since PyTorch hands out the same 32 again and again."""
+    """The real driver, for the GPU with the number `ordinal`.
+
+    It shares PyTorch's context, but makes streams of its own, since PyTorch hands out the same 32 again and again.
+    """
 
     def __init__(self, ordinal: int) -> None:
         super().__init__()
@@ -88,34 +113,42 @@ class CudaDriver(Driver):
         for field, name in _FUNCTIONS.items():
             self.calls[field] = ctypes.cast(self._library[name], ctypes.c_void_p).value
         self.check(self._library.cuInit(0))
-        device = self._made("cuDeviceGet", ordinal)
-        major, minor = (self._made("cuDeviceGetAttribute", number, device) for number in (_MAJOR, _MINOR))
-        self._capability, self.calls["context"] = 10 * major + minor, self._made("cuDevicePrimaryCtxRetain", device)
-        with self._entered():
-            self.streams = [self._made("cuStreamCreate", _NON_BLOCKING) for _ in range(STREAMS)]
+        device = self._result_of("cuDeviceGet", ordinal)
+        major = self._result_of("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MAJOR, device)
+        minor = self._result_of("cuDeviceGetAttribute", _COMPUTE_CAPABILITY_MINOR, device)
+        self._capability = 10 * major + minor
+        self.calls["context"] = self._result_of("cuDevicePrimaryCtxRetain", device)
+        with self._in_context():
+            self.streams = [self._result_of("cuStreamCreate", _STREAM_NON_BLOCKING) for _ in range(STREAMS)]
         self.calls["queues"]["stream"] = self.streams[:SLOTS]
 
     def check(self, status: int) -> None:
         if status:
-            self._library.cuGetErrorString(status, ctypes.byref(text := ctypes.c_char_p()))
+            text = ctypes.c_char_p()
+            self._library.cuGetErrorString(status, ctypes.byref(text))
             raise RuntimeError(f"CUDA error {status}: {(text.value or b'unknown').decode()}")
 
     def _kernel(self, number: int) -> tuple[int, int, int, int]:
         kernel = compiled(number, self._capability)
-        with self._entered():
-            module = ctypes.c_void_p(self._made("cuModuleLoadData", kernel.asm["cubin"]))
-            function = self._made("cuModuleGetFunction", module, kernel.metadata.name.encode())
-        return function, variant_of(number)[1]["BLOCK"], 32 * kernel.metadata.num_warps, kernel.metadata.shared
+        with self._in_context():
+            module = ctypes.c_void_p(self._result_of("cuModuleLoadData", kernel.asm["cubin"]))
+            function = self._result_of("cuModuleGetFunction", module, kernel.metadata.name.encode())
+        _, constants = variant_of(number)
+        threads = _THREADS_PER_WARP * kernel.metadata.num_warps
+        return function, constants["BLOCK"], threads, kernel.metadata.shared
 
-    def _made(self, name: str, *arguments: Any) -> int:
-        """Call a function that writes its result to its first argument."""
-        self.check(self._library[name](ctypes.byref(result := ctypes.c_int64()), *arguments))
+    def _result_of(self, name: str, *arguments: Any) -> int:
+        """Call one of the driver's functions that write their result through their first argument."""
+        result = ctypes.c_int64()
+        self.check(self._library[name](ctypes.byref(result), *arguments))
         return result.value
 
     @contextmanager
-    def _entered(self) -> Iterator[None]:
-        self.check(self._library[_FUNCTIONS["enter"]](ctypes.c_void_p(int(self.calls["context"]))))
+    def _in_context(self) -> Iterator[None]:
+        """Make this GPU the calling thread's current one, for a while."""
+        context = ctypes.c_void_p(int(self.calls["context"]))
+        self.check(self._library[_FUNCTIONS["enter"]](context))
         try:
             yield
         finally:
-            self._made(_FUNCTIONS["leave"])
+            self._result_of(_FUNCTIONS["leave"])

@@ -1,225 +1,336 @@
-"""Decode windows of JPEGs that the host has checked, with libjpeg's integers. See `jpeg` for the formats."""
+"""Triton kernels that decode windows of JPEGs, with libjpeg's integer arithmetic.
+
+The host has already checked each file, and uploaded a `Jpeg` for its window and a `Segment` for each entry of the seek
+index in that window (see `tasks.py` and `staging.py`). Three kernels then run in turn, each over all the files:
+
+    entropy     Huffman-decodes each segment into coefficients
+    transform   turns each block of coefficients into samples, by the inverse DCT
+    to_rgb      enlarges the chroma, converts to RGB and applies the orientation
+
+`pixfeed.decoders.jpeg` explains the terms, and does the same on the CPU. In a kernel, most variables are vectors with a
+value for each of `BLOCK` threads, so `tl.where` and the masks of loads and stores take the place of `if`.
+"""
 
 from typing import Any
 
 import triton
 import triton.language as tl
 
-from pixfeed.backends.cuda.kernel_support import UINT8, constants, picture, small, words, words_at
+from pixfeed.backends.cuda.kernel_support import UINT8, picture, small, words, words_at
 from pixfeed.backends.cuda.tasks import Jpeg, Segment
 from pixfeed.decoders.jpeg import colour, huffman, idct
 from pixfeed.native.picture import Region
 
-WORDS, TABLES, QUANT, SAMPLES, PICTURE, WORD_COUNT, TABLE_NUMBERS, SUBTABLES_AT, INTERVAL, COMPONENTS, JPEG = words(
-    Jpeg,
-    "words",
-    "tables",
-    "quant",
-    "samples",
-    "picture",
-    "word_count",
-    "table_numbers",
-    "subtables_at",
-    "interval",
-    "components",
+# Where the fields of a Jpeg are, in int64, and its size.
+WORDS, WORD_COUNT, TABLES, TABLE_NUMBERS, SUBTABLES_AT, INTERVAL, JPEG_SIZE = words(
+    Jpeg, "words", "word_count", "tables", "table_numbers", "subtables_at", "interval"
 )
-ACROSS, DOWN, MCU_BLOCKS, MCUS, COEFFICIENTS, HEIGHT, WIDTH, _ = words(
-    Jpeg, "across", "down", "mcu_blocks", "mcus", "coefficients", "height", "width"
+QUANT, COEFFICIENTS, SAMPLES, PICTURE, OVERFLOWED, _ = words(
+    Jpeg, "quant", "coefficients", "samples", "picture", "overflowed"
 )
-TRANSPOSED, REVERSE_ROWS, REVERSE_COLUMNS, WANTED, OVERFLOWED, _ = words(
-    Jpeg, "transposed", "reverse_rows", "reverse_columns", "wanted", "overflowed"
-)
-AT, PREDICTORS, LANE_BLOCK, BLOCKS, LANE_JPEG, BEFORE_RESTART, LANE = words(
-    Segment, "at", "predictors", "first_block", "blocks", "jpeg", "before_restart", size=4
+COMPONENTS, ACROSS, DOWN, MCU_BLOCKS, MCUS, _ = words(Jpeg, "components", "across", "down", "mcu_blocks", "mcus")
+HEIGHT, WIDTH, TRANSPOSED, REVERSE_ROWS, REVERSE_COLUMNS, WANTED, _ = words(
+    Jpeg, "height", "width", "transposed", "reverse_rows", "reverse_columns", "wanted"
 )
 TOP, LEFT, BOTTOM, RIGHT, _ = words(Region, "top", "left", "bottom", "right")
-PEEK, REST, REST_MASK, NARROW = constants(huffman.PEEK, huffman.REST, (1 << huffman.REST) - 1, colour.NARROW)
-EVEN, ODD = constants(sum(idct.EVEN, ()), sum(idct.ODD, ()))
-IN_ZIGZAG = tl.constexpr(tuple(idct.ZIGZAG.index((row, column)) for row in range(8) for column in range(8)))
+
+# Likewise for a Segment, in int32.
+FIRST_BIT, PREDICTORS, FIRST_BLOCK, BLOCK_COUNT, JPEG_NUMBER, BEFORE_RESTART, SEGMENT_SIZE = words(
+    Segment, "at", "predictors", "first_block", "blocks", "jpeg", "before_restart", size=4
+)
+
+# The CPU decoder's constants. A kernel can read a global only if it is a `constexpr`.
+PEEK = tl.constexpr(huffman.PEEK)
+REST = tl.constexpr(huffman.REST)
+REST_MASK = tl.constexpr(huffman.REST_MASK)
+EVEN = tl.constexpr(sum(idct.EVEN, ()))  # row after row
+ODD = tl.constexpr(sum(idct.ODD, ()))
+COLUMN_ROUNDING = tl.constexpr(idct.COLUMN_ROUNDING)
+COLUMN_SHIFT = tl.constexpr(idct.COLUMN_SHIFT)
+ROW_ROUNDING = tl.constexpr(idct.ROW_ROUNDING)
+ROW_SHIFT = tl.constexpr(idct.ROW_SHIFT)
+SAFE_BITS = tl.constexpr(idct.SAFE_BITS)
+ZIGZAG_PLACE = tl.constexpr(tuple(idct.ZIGZAG.index((row, column)) for row in range(8) for column in range(8)))
+NARROW = tl.constexpr(colour.NARROW)
+HALF = tl.constexpr(colour.ONE // 2)
+RED_PER_CR = tl.constexpr(colour.RED_PER_CR)
+GREEN_PER_CB = tl.constexpr(colour.GREEN_PER_CB)
+GREEN_PER_CR = tl.constexpr(colour.GREEN_PER_CR)
+BLUE_PER_CB = tl.constexpr(colour.BLUE_PER_CB)
 
 
 @triton.jit
-def entropy(jpegs: tl.tensor, lanes: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Each lane stores its blocks' coefficients. Every symbol moves it on, and its reads are kept within its bits.
+def entropy(jpegs: tl.tensor, segments: tl.tensor, segment_count: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Decode a segment on each thread, and store its blocks' coefficients in zigzag order, over zeros.
 
-    A lane's time is that of its loads, one after another. So all but the table's entry are in registers beforehand.
+    Whatever the bits are, every symbol moves a thread on, it writes only its own blocks, and its reads are kept within
+    its file's bits. A thread's time is that of its loads, one after another. So it holds three words of the stream in
+    registers, and has to wait only for the table's entry.
+
+    An entry has 8 bits for the bits to consume (0 if it leads to a subtable), 8 for the places to move (0 at the end of
+    a block), and 16 for the bias that makes the consumed bits into the value.
     """
     number = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    lane = lanes.to(tl.int64).to(tl.pointer_type(tl.int32)) + tl.minimum(number, count - 1) * LANE
-    at, left = tl.load(lane + AT), tl.where(number < count, tl.load(lane + BLOCKS), 0)
-    luma, blue, red = tl.load(lane + PREDICTORS), tl.load(lane + PREDICTORS + 1), tl.load(lane + PREDICTORS + 2)
-    jpeg, before_restart = words_at(jpegs) + tl.load(lane + LANE_JPEG) * JPEG, tl.load(lane + BEFORE_RESTART)
-    out = tl.load(jpeg + COEFFICIENTS).to(tl.pointer_type(tl.int16)) + tl.load(lane + LANE_BLOCK) * 64
-    bits = tl.load(jpeg + WORDS).to(tl.pointer_type(tl.uint32))
-    tables, table_numbers = tl.load(jpeg + TABLES).to(tl.pointer_type(tl.int32)), small(jpeg, TABLE_NUMBERS)
-    last_word, subtables, interval = small(jpeg, WORD_COUNT) - 3, small(jpeg, SUBTABLES_AT), small(jpeg, INTERVAL)
-    mcu_blocks, luma_blocks = small(jpeg, MCU_BLOCKS), small(jpeg, ACROSS) * small(jpeg, DOWN)
-    place, block = tl.full([BLOCK], -1, tl.int32), tl.zeros([BLOCK], tl.int32)  # in the zigzag, and in the MCU
-    held = tl.minimum(at >> 5, last_word)
-    first, second, third = tl.load(bits + held), tl.load(bits + held + 1), tl.load(bits + held + 2)
-    while tl.max(left) > 0:
-        for _ in tl.static_range(4):  # asking every lane whether it is done costs more than a symbol
-            live, is_dc, component = left > 0, place < 0, tl.maximum(block - luma_blocks + 1, 0)
-            pair = (first.to(tl.uint64) << 32) | second.to(tl.uint64)
-            word = ((pair << (at & 31).to(tl.uint64)) >> 32).to(tl.uint32)
-            table = (table_numbers >> 8 * component + tl.where(is_dc, 0, 4) & 15) << PEEK
-            entry = tl.load(tables + table + (word >> (32 - PEEK)).to(tl.int32))
-            further = subtables + ((entry >> 16) << REST) + ((word >> 15).to(tl.int32) & REST_MASK)
-            entry = tl.load(tables + further, (entry & 255) == 0, entry)
-            taken, moves = entry & 255, (entry >> 8) & 255
-            value = ((word >> (32 - taken).to(tl.uint32)).to(tl.int32) + (entry >> 16)).to(tl.int16).to(tl.int32)
-            luma += tl.where(is_dc & (component == 0), value, 0)
-            blue += tl.where(is_dc & (component == 1), value, 0)
-            red += tl.where(is_dc & (component == 2), value, 0)
-            value = tl.where(is_dc, tl.where(component == 0, luma, tl.where(component == 1, blue, red)), value)
-            place += moves
-            tl.store(out + place, value.to(tl.int16), live & (moves > 0) & (place < 64))
-            ends = (live & ((moves == 0) | (place >= 63))).to(tl.int32)
-            at, left, out, block = at + tl.where(live, taken, 0), left - ends, out + 64 * ends, block + ends
-            place = tl.where((ends != 0) | (left == 0), -1, place)
+    segment = segments.to(tl.int64).to(tl.pointer_type(tl.int32)) + tl.minimum(number, segment_count - 1) * SEGMENT_SIZE
+    bit = tl.load(segment + FIRST_BIT)
+    blocks_left = tl.where(number < segment_count, tl.load(segment + BLOCK_COUNT), 0)
+    luma_dc = tl.load(segment + PREDICTORS)
+    cb_dc = tl.load(segment + PREDICTORS + 1)
+    cr_dc = tl.load(segment + PREDICTORS + 2)
+    jpeg = words_at(jpegs) + tl.load(segment + JPEG_NUMBER) * JPEG_SIZE
+    before_restart = tl.load(segment + BEFORE_RESTART)
+
+    out = tl.load(jpeg + COEFFICIENTS).to(tl.pointer_type(tl.int16)) + tl.load(segment + FIRST_BLOCK) * 64
+    stream = tl.load(jpeg + WORDS).to(tl.pointer_type(tl.uint32))
+    tables = tl.load(jpeg + TABLES).to(tl.pointer_type(tl.int32))
+    table_numbers = small(jpeg, TABLE_NUMBERS)
+    last_word = small(jpeg, WORD_COUNT) - 3  # from which three can be held
+    subtables = small(jpeg, SUBTABLES_AT)
+    interval = small(jpeg, INTERVAL)
+    mcu_blocks = small(jpeg, MCU_BLOCKS)
+    luma_blocks = small(jpeg, ACROSS) * small(jpeg, DOWN)
+
+    place = tl.full([BLOCK], -1, tl.int32)  # the zigzag place last written, or -1 at the start of a block
+    block = tl.zeros([BLOCK], tl.int32)  # within its MCU
+    held = tl.minimum(bit >> 5, last_word)  # the number of `word0`
+    word0 = tl.load(stream + held)
+    word1 = tl.load(stream + held + 1)
+    word2 = tl.load(stream + held + 2)
+    while tl.max(blocks_left) > 0:
+        for _ in tl.static_range(4):  # asking every thread whether it is done costs more than a symbol
+            live = blocks_left > 0
+            is_dc = place < 0
+            component = tl.maximum(block - luma_blocks + 1, 0)
+
+            # Look up the next bits.
+            two_words = (word0.to(tl.uint64) << 32) | word1.to(tl.uint64)
+            next_bits = ((two_words << (bit & 31).to(tl.uint64)) >> 32).to(tl.uint32)
+            table = ((table_numbers >> (8 * component + tl.where(is_dc, 0, 4))) & 15) << PEEK
+            entry = tl.load(tables + table + (next_bits >> (32 - PEEK)).to(tl.int32))
+            subtable = subtables + ((entry >> 16) << REST)
+            in_subtable = subtable + ((next_bits >> (32 - PEEK - REST)).to(tl.int32) & REST_MASK)
+            entry = tl.load(tables + in_subtable, (entry & 255) == 0, entry)
+            bit_count = entry & 255
+            places_moved = (entry >> 8) & 255
+            consumed = (next_bits >> (32 - bit_count).to(tl.uint32)).to(tl.int32)
+            value = (consumed + (entry >> 16)).to(tl.int16).to(tl.int32)
+
+            # Store the coefficient. A DC value is a difference from its component's last.
+            luma_dc += tl.where(is_dc & (component == 0), value, 0)
+            cb_dc += tl.where(is_dc & (component == 1), value, 0)
+            cr_dc += tl.where(is_dc & (component == 2), value, 0)
+            dc = tl.where(component == 0, luma_dc, tl.where(component == 1, cb_dc, cr_dc))
+            value = tl.where(is_dc, dc, value)
+            place += places_moved
+            tl.store(out + place, value.to(tl.int16), live & (places_moved > 0) & (place < 64))
+
+            # Move on: perhaps to the next block, the next MCU, and the next restart interval.
+            blocks_ended = (live & ((places_moved == 0) | (place >= 63))).to(tl.int32)
+            bit += tl.where(live, bit_count, 0)
+            blocks_left -= blocks_ended
+            out += 64 * blocks_ended
+            block += blocks_ended
+            place = tl.where((blocks_ended != 0) | (blocks_left == 0), -1, place)
             before_restart -= (block == mcu_blocks).to(tl.int32)
-            restarts, block = before_restart == 0, tl.where(block == mcu_blocks, 0, block)
-            at, before_restart = tl.where(restarts, (at + 7) & -8, at), tl.where(restarts, interval, before_restart)
-            luma, blue, red = tl.where(restarts, 0, luma), tl.where(restarts, 0, blue), tl.where(restarts, 0, red)
-            passed = tl.minimum(at >> 5, last_word) - held  # two words at most, with a restart
-            held += passed
-            first = tl.where(passed == 0, first, tl.where(passed == 1, second, third))
-            second = tl.load(bits + held + 1, passed > 1, tl.where(passed == 0, second, third))
-            third = tl.load(bits + held + 2, passed > 0, third)
+            restarts = before_restart == 0
+            block = tl.where(block == mcu_blocks, 0, block)
+            bit = tl.where(restarts, (bit + 7) & -8, bit)
+            before_restart = tl.where(restarts, interval, before_restart)
+            luma_dc = tl.where(restarts, 0, luma_dc)
+            cb_dc = tl.where(restarts, 0, cb_dc)
+            cr_dc = tl.where(restarts, 0, cr_dc)
+
+            # Shift the held words along, and load only those that are new.
+            words_passed = tl.minimum(bit >> 5, last_word) - held  # two at most, with a restart
+            held += words_passed
+            word0 = tl.where(words_passed == 0, word0, tl.where(words_passed == 1, word1, word2))
+            word1 = tl.load(stream + held + 1, words_passed > 1, tl.where(words_passed == 0, word1, word2))
+            word2 = tl.load(stream + held + 2, words_passed > 0, word2)
 
 
 @triton.jit
 def _window(jpeg: tl.tensor) -> Any:
-    """The window's MCU rows and columns, and its samples: the luma plane, then those of the chroma."""
-    rows, columns = (
-        small(jpeg, MCUS + BOTTOM) - small(jpeg, MCUS + TOP),
-        small(jpeg, MCUS + RIGHT) - small(jpeg, MCUS + LEFT),
-    )
+    """The window's numbers of MCU rows and columns, and its samples: the luma plane, and then those of the chroma."""
+    rows = small(jpeg, MCUS + BOTTOM) - small(jpeg, MCUS + TOP)
+    columns = small(jpeg, MCUS + RIGHT) - small(jpeg, MCUS + LEFT)
     return rows, columns, tl.load(jpeg + SAMPLES).to(tl.pointer_type(tl.uint8))
 
 
 @triton.jit
-def _sixty_four(given: tl.tensor, live: tl.tensor) -> Any:
-    """So many int16, loaded four at a time."""
+def _load_block(block: tl.tensor, live: tl.tensor) -> Any:
+    """A tuple of 64 int16, loaded four at a time from the int64 at `block`."""
     values = ()
     for number in tl.static_range(16):
-        four = tl.load(given + number, live, 0)
+        four = tl.load(block + number, live, 0)
         for part in tl.static_range(4):
-            values += ((four >> 16 * part).to(tl.int16),)
+            values += ((four >> (16 * part)).to(tl.int16),)
     return values
 
 
 @triton.jit
-def _pass(
+def _transform_line(
     values: tl.tensor, FIRST: tl.constexpr, STEP: tl.constexpr, ROUNDING: tl.constexpr, SHIFT: tl.constexpr
 ) -> Any:
-    """The inverse transform of eight of the values."""
-    front, back = (), ()
-    for out in tl.static_range(4):
-        even, odd = values[FIRST] * EVEN[4 * out] + ROUNDING, values[FIRST + STEP] * ODD[4 * out]
+    """The inverse DCT of the eight of `values` that are `STEP` apart from `FIRST` on, as a tuple."""
+    front = ()  # outputs 0 to 3
+    back = ()  # outputs 4 to 7
+    for output in tl.static_range(4):
+        even = values[FIRST] * EVEN[4 * output] + ROUNDING
+        odd = values[FIRST + STEP] * ODD[4 * output]
         for pair in tl.static_range(1, 4):
-            even += values[FIRST + 2 * pair * STEP] * EVEN[4 * out + pair]
-            odd += values[FIRST + (2 * pair + 1) * STEP] * ODD[4 * out + pair]
-        front, back = front + ((even + odd) >> SHIFT,), ((even - odd) >> SHIFT,) + back  # noqa: RUF005 (Triton has no `*`)
+            even += values[FIRST + 2 * pair * STEP] * EVEN[4 * output + pair]
+            odd += values[FIRST + (2 * pair + 1) * STEP] * ODD[4 * output + pair]
+        front += ((even + odd) >> SHIFT,)
+        back = ((even - odd) >> SHIFT,) + back  # noqa: RUF005 (Triton has no `*`)
     return front + back
 
 
 @triton.jit
-def transform(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Each thread transforms a block in its registers. A file whose sums could overflow is marked for Pillow."""
-    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG
-    rows, columns, samples = _window(jpeg)
-    across, down, mcu_blocks = small(jpeg, ACROSS), small(jpeg, DOWN), small(jpeg, MCU_BLOCKS)
-    given, quant = words_at(tl.load(jpeg + COEFFICIENTS)), words_at(tl.load(jpeg + QUANT))
-    for start in range(tl.program_id(1) * BLOCK, rows * columns * mcu_blocks, tl.num_programs(1) * BLOCK):
-        block = start + tl.arange(0, BLOCK)
-        mcu, within, live = block // mcu_blocks, block % mcu_blocks, block < rows * columns * mcu_blocks
-        component = tl.maximum(within - across * down + 1, 0)
-        coefficients, steps = _sixty_four(given + 16 * block, live), _sixty_four(quant + 16 * component, live)
-        products, by_column, largest = (), (), tl.zeros([BLOCK], tl.int32)
-        for place in tl.static_range(64):
-            products += ((coefficients[IN_ZIGZAG[place]] * steps[IN_ZIGZAG[place]]).to(tl.int32),)
-        for column in tl.static_range(8):
-            by_column += _pass(products, column, 8, 1 << 10, 11)
-        for place in tl.static_range(64):
-            largest |= tl.abs(by_column[place])
-        tl.store(jpeg + OVERFLOWED + 0 * block, 1, largest >> 14 != 0)
-        wide, high = tl.where(component == 0, across, 1), tl.where(component == 0, down, 1)
-        own, pitch = tl.where(component == 0, within, 0), columns * wide  # in words of eight samples
-        out = words_at(samples) + tl.where(component == 0, 0, within) * (rows * columns * 8)
-        out += (mcu // columns * high + own // wide) * 8 * pitch + mcu % columns * wide + own % wide
-        for row in tl.static_range(8):
-            line, eight = _pass(by_column, row, 8, (1 << 17) + (128 << 18), 18), tl.zeros([BLOCK], tl.int64)
-            for column in tl.static_range(8):
-                eight |= _byte(line[column]).to(tl.int64) << 8 * column
-            tl.store(out + row * pitch, eight, live)
-
-
-@triton.jit
-def _chroma(
-    plane: tl.tensor,
-    near: tl.tensor,
-    far: tl.tensor,
-    own: tl.tensor,
-    beside: tl.tensor,
-    rounding: tl.tensor,
-    live: tl.tensor,
-) -> Any:
-    """The triangle filter: three parts of the nearest sample and one of the next, along each axis."""
-    centre = 3 * tl.load(plane + near + own, live, 0).to(tl.int32) + tl.load(plane + far + own, live, 0).to(tl.int32)
-    side = 3 * tl.load(plane + near + beside, live, 0).to(tl.int32) + tl.load(plane + far + beside, live, 0).to(
-        tl.int32
-    )
-    return ((3 * centre + side + rounding) >> 4) - 128
-
-
-@triton.jit
-def _byte(values: tl.tensor) -> Any:
+def _to_byte(values: tl.tensor) -> Any:
     return tl.minimum(tl.maximum(values, 0), 255).to(tl.uint8)
 
 
 @triton.jit
+def transform(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Turn a block into samples on each thread, in its registers. A file whose sums could overflow is marked so.
+
+    Programs along the first axis take files, and those along the second share a file's blocks.
+    """
+    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG_SIZE
+    rows, columns, samples = _window(jpeg)
+    across = small(jpeg, ACROSS)
+    down = small(jpeg, DOWN)
+    mcu_blocks = small(jpeg, MCU_BLOCKS)
+    all_coefficients = words_at(tl.load(jpeg + COEFFICIENTS))
+    quant_tables = words_at(tl.load(jpeg + QUANT))
+    for start in range(tl.program_id(1) * BLOCK, rows * columns * mcu_blocks, tl.num_programs(1) * BLOCK):
+        block = start + tl.arange(0, BLOCK)
+        mcu = block // mcu_blocks
+        within = block % mcu_blocks
+        live = block < rows * columns * mcu_blocks
+        component = tl.maximum(within - across * down + 1, 0)
+
+        # Dequantise, and transform the columns.
+        coefficients = _load_block(all_coefficients + 16 * block, live)
+        factors = _load_block(quant_tables + 16 * component, live)
+        by_row = ()
+        for index in tl.static_range(64):
+            by_row += ((coefficients[ZIGZAG_PLACE[index]] * factors[ZIGZAG_PLACE[index]]).to(tl.int32),)
+        by_column = ()
+        for column in tl.static_range(8):
+            by_column += _transform_line(by_row, column, 8, COLUMN_ROUNDING, COLUMN_SHIFT)
+
+        magnitudes = tl.zeros([BLOCK], tl.int32)
+        for index in tl.static_range(64):
+            magnitudes |= tl.abs(by_column[index])
+        overflowed = jpeg + OVERFLOWED + 0 * block  # the same address, on every thread
+        tl.store(overflowed, 1, (magnitudes >> SAFE_BITS) != 0)
+
+        # Find the block in its plane, counting in int64, which each hold a row of a block.
+        blocks_across = tl.where(component == 0, across, 1)  # of this component, in an MCU
+        blocks_down = tl.where(component == 0, down, 1)
+        in_component = tl.where(component == 0, within, 0)
+        pitch = columns * blocks_across
+        plane = words_at(samples) + tl.where(component == 0, 0, within) * (rows * columns * 8)
+        block_row = (mcu // columns) * blocks_down + in_component // blocks_across
+        out = plane + (block_row * 8 * pitch + (mcu % columns) * blocks_across + in_component % blocks_across)
+
+        # Transform the rows, and store them.
+        for row in tl.static_range(8):
+            line = _transform_line(by_column, row, 8, ROW_ROUNDING, ROW_SHIFT)
+            packed = tl.zeros([BLOCK], tl.int64)
+            for column in tl.static_range(8):
+                packed |= _to_byte(line[column]).to(tl.int64) << (8 * column)
+            tl.store(out + row * pitch, packed, live)
+
+
+@triton.jit
+def _load_sample(address: tl.tensor, live: tl.tensor) -> Any:
+    return tl.load(address, live, 0).to(tl.int32)
+
+
+@triton.jit
+def _blend_chroma(
+    plane: tl.tensor,
+    near_row: tl.tensor,
+    far_row: tl.tensor,
+    near_x: tl.tensor,
+    far_x: tl.tensor,
+    rounding: tl.tensor,
+    live: tl.tensor,
+) -> Any:
+    """Signed chroma by the triangle filter: along each axis, three parts of the near sample and one of the far."""
+    near = 3 * _load_sample(plane + near_row + near_x, live) + _load_sample(plane + far_row + near_x, live)
+    far = 3 * _load_sample(plane + near_row + far_x, live) + _load_sample(plane + far_row + far_x, live)
+    return ((3 * near + far + rounding) >> 4) - 128
+
+
+@triton.jit
 def to_rgb(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
-    """Write the wanted region of the upright picture."""
-    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG
+    """Write the wanted region of the upright picture, a pixel on each thread.
+
+    Programs along the first axis take files, and those along the second share a file's pixels.
+    """
+    jpeg = words_at(jpegs) + tl.program_id(0) * JPEG_SIZE
     rows, columns, samples = _window(jpeg)
     out, row_pitch, _, plane_pitch = picture(jpeg, PICTURE, UINT8)
-    top, left = small(jpeg, WANTED + TOP), small(jpeg, WANTED + LEFT)
+    top = small(jpeg, WANTED + TOP)
+    left = small(jpeg, WANTED + LEFT)
     wanted_width = small(jpeg, WANTED + RIGHT) - left
-    count, height, width = wanted_width * (small(jpeg, WANTED + BOTTOM) - top), small(jpeg, HEIGHT), small(jpeg, WIDTH)
-    across, down, transposed = small(jpeg, ACROSS), small(jpeg, DOWN), small(jpeg, TRANSPOSED) != 0
-    first_row, first_column, smooth = (
-        8 * small(jpeg, MCUS + TOP),
-        8 * small(jpeg, MCUS + LEFT),
-        (across == 1) | (width > NARROW),
-    )
-    for start in range(tl.program_id(1) * BLOCK, count, tl.num_programs(1) * BLOCK):
+    pixel_count = wanted_width * (small(jpeg, WANTED + BOTTOM) - top)
+    height = small(jpeg, HEIGHT)
+    width = small(jpeg, WIDTH)
+    across = small(jpeg, ACROSS)
+    down = small(jpeg, DOWN)
+    is_transposed = small(jpeg, TRANSPOSED) != 0
+    first_row = 8 * small(jpeg, MCUS + TOP)  # of the window, in a chroma plane
+    first_column = 8 * small(jpeg, MCUS + LEFT)
+    interpolates = (across == 1) | (width > NARROW)
+    for start in range(tl.program_id(1) * BLOCK, pixel_count, tl.num_programs(1) * BLOCK):
         number = start + tl.arange(0, BLOCK)
-        row, column, live = top + number // wanted_width, left + number % wanted_width, number < count
-        y, x = tl.where(transposed, column, row), tl.where(transposed, row, column)
+        row = top + number // wanted_width
+        column = left + number % wanted_width
+        live = number < pixel_count
+
+        # Find the pixel in the stored image.
+        y = tl.where(is_transposed, column, row)
+        x = tl.where(is_transposed, row, column)
         y = tl.where(small(jpeg, REVERSE_ROWS) != 0, height - 1 - y, y)
         x = tl.where(small(jpeg, REVERSE_COLUMNS) != 0, width - 1 - x, x)
-        luma = tl.load(
-            samples + (y - first_row * down) * (columns * 8 * across) + x - first_column * across, live, 0
-        ).to(tl.int32)
-        red, green, blue = luma, luma, luma
+        luma_row = samples + (y - first_row * down) * (columns * 8 * across)
+        luma = _load_sample(luma_row + x - first_column * across, live)
+
+        red = luma
+        green = luma
+        blue = luma
         if small(jpeg, COMPONENTS) == 3:
-            plane, size = samples + across * down * rows * columns * 64 - first_column, rows * columns * 64
-            near, own = y >> (down - 1), x >> (across - 1)
+            cb_plane = samples + across * down * rows * columns * 64 - first_column
+            plane_size = rows * columns * 64
+            near_y = y >> (down - 1)
+            near_x = x >> (across - 1)
             if across * down == 1:
-                given = plane + (near - first_row) * (columns * 8) + own
-                cb, cr = tl.load(given, live, 0).to(tl.int32) - 128, tl.load(given + size, live, 0).to(tl.int32) - 128
+                cb_sample = cb_plane + (near_y - first_row) * (columns * 8) + near_x
+                cb = _load_sample(cb_sample, live) - 128
+                cr = _load_sample(cb_sample + plane_size, live) - 128
             else:
-                far = tl.minimum(tl.maximum(near + 2 * (y & 1) - 1, 0), (height - 1) >> 1)
-                beside = tl.minimum(tl.maximum(own + 2 * (x & 1) - 1, 0), (width - 1) >> 1)
-                far, beside = tl.where((down == 2) & smooth, far, near), tl.where((across == 2) & smooth, beside, own)
-                rounding = tl.where(across == 1, 4 + 4 * (y & 1), tl.where(down == 2, 8 - (x & 1), 4 + 4 * (x & 1)))
-                near, far = (near - first_row) * (columns * 8), (far - first_row) * (columns * 8)
-                cb = _chroma(plane, near, far, own, beside, rounding, live)
-                cr = _chroma(plane + size, near, far, own, beside, rounding, live)
-            red, blue = luma + ((91881 * cr + 32768) >> 16), luma + ((116130 * cb + 32768) >> 16)
-            green = luma + ((32768 - 22554 * cb - 46802 * cr) >> 16)
+                # The far sample is before the near one for an even pixel, and after it for an odd one.
+                far_y = tl.minimum(tl.maximum(near_y + 2 * (y & 1) - 1, 0), (height - 1) >> 1)
+                far_x = tl.minimum(tl.maximum(near_x + 2 * (x & 1) - 1, 0), (width - 1) >> 1)
+                far_y = tl.where((down == 2) & interpolates, far_y, near_y)
+                far_x = tl.where((across == 2) & interpolates, far_x, near_x)
+                # libjpeg rounds neighbours differently, and in another way for each kind of subsampling.
+                half_height_rounding = 4 + 4 * (y & 1)
+                half_width_rounding = tl.where(down == 2, 8 - (x & 1), 4 + 4 * (x & 1))
+                rounding = tl.where(across == 1, half_height_rounding, half_width_rounding)
+                near_row = (near_y - first_row) * (columns * 8)
+                far_row = (far_y - first_row) * (columns * 8)
+                cb = _blend_chroma(cb_plane, near_row, far_row, near_x, far_x, rounding, live)
+                cr = _blend_chroma(cb_plane + plane_size, near_row, far_row, near_x, far_x, rounding, live)
+            red = luma + ((RED_PER_CR * cr + HALF) >> 16)
+            blue = luma + ((BLUE_PER_CB * cb + HALF) >> 16)
+            green = luma + ((HALF + GREEN_PER_CB * cb + GREEN_PER_CR * cr) >> 16)
+
         pixel = out + row * row_pitch + column
-        tl.store(pixel, _byte(red), live)
-        tl.store(pixel + plane_pitch, _byte(green), live)
-        tl.store(pixel + 2 * plane_pitch, _byte(blue), live)
+        tl.store(pixel, _to_byte(red), live)
+        tl.store(pixel + plane_pitch, _to_byte(green), live)
+        tl.store(pixel + 2 * plane_pitch, _to_byte(blue), live)
