@@ -21,6 +21,7 @@ from native_jpeg import NativeJpeg
 
 import pixfeed as pf
 from pixfeed.decoders.jpeg.stream import checksum
+from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.native.picture import DONE
 
 
@@ -81,7 +82,7 @@ def seek_index(rng, count, place):
             pixels = file.decode(window)[1]
             if not is_forged:
                 assert_same(pixels, expected[top:bottom, left:right])
-            yield "read" if file.given["index"]["outcome"] == 1 else "error"
+            yield "read" if file.index_outcome == INDEX_HIT else "error"
 
 
 def png(rng, count, place):

@@ -7,7 +7,7 @@ from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
 
 import pixfeed as pf
-from pixfeed.decoders.jpeg.decoder import INDEX_HIT, INDEX_STALE
+from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE
 from pixfeed.native.picture import DONE, FOREIGN, TRUNCATED
 
 SAMPLINGS = {"grey": GREY, "444": S444, "422": S422, "440": S440, "420": S420}
@@ -22,7 +22,7 @@ def check(data, rng, windows=4):
         status, pixels = file.decode((top, left, bottom, right))
         assert status == DONE
         assert_same(pixels, expected[top:bottom, left:right])
-    assert file.given["index"]["outcome"] == INDEX_HIT
+    assert file.index_outcome == INDEX_HIT
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -158,7 +158,7 @@ def test_an_index_is_not_used_for_other_bytes(rng):
     for at in range(len(data) - 200, len(data) - 2):
         file.data = data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]
         file.decode()
-        assert file.given["index"]["outcome"] == INDEX_STALE
+        assert file.index_outcome == INDEX_STALE
 
 
 def test_real_photos(real_data, rng):

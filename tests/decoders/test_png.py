@@ -26,7 +26,7 @@ def random_png(rng, change=bytes):
 
 @pytest.mark.filterwarnings("ignore:Palette images")
 def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
-    monkeypatch.delattr("pixfeed.decoders.pillow.decode")
+    monkeypatch.delattr("pixfeed.decoders.pillow.opened")
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(300):
         expected = pillow_pixels(data := random_png(rng))

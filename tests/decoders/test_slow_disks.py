@@ -1,6 +1,7 @@
 """Reading ahead where reads wait."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ from helpers import end_other_loaders, epoch_bytes, run_python
 from PIL import Image
 
 import pixfeed as pf
-from pixfeed.decoders import inputs
+from pixfeed.decoders import inputs, probing
 from pixfeed.decoders import read_ahead as ahead
-from pixfeed.decoders.reader import COLD, DISTANT
+from pixfeed.decoders.probing import COLD, DISTANT
 
 STEPS = pf.RandomResizedCrop(12)
 SLOW_DISK = """
@@ -36,19 +37,24 @@ from pixfeed.decoders.inputs import Inputs
 
 source = pf.open(sys.argv[1])
 table = Inputs(source.locate(np.arange(len(source))), True).table
-print(json.dumps([sum(reached.values()), int(table["ahead_size"].sum())]))
+print(json.dumps([sum(reached.values()), int(table["ahead"]["size"].sum())]))
 """
 
 
-def make_reads_seem(verdict, monkeypatch, probe=inputs.probe):
+def make_reads_seem(verdict, monkeypatch, probe=probing.probe):
     """Returns a list, which gets the tables that are probed."""
     tables = []
 
-    def biased(reader, table, *rest):
-        tables.append(table)
-        return verdict if verdict and not rest[-1] else probe(reader, table, *rest[:-1], True)
+    def biased(*arguments):
+        *others, is_patient = arguments
+        return verdict if verdict and not is_patient else probe(*others, True)
 
-    monkeypatch.setattr(inputs, "probe", biased)
+    def noting_the_table(table, *rest):
+        tables.append(table)
+        return probing.probe_files(table, *rest)
+
+    monkeypatch.setattr(probing, "probe", SimpleNamespace(entry=biased))
+    monkeypatch.setattr(inputs, "probe_files", noting_the_table)
     return tables
 
 
@@ -67,7 +73,7 @@ def test_reading_ahead_changes_nothing(kind, verdict, folder, tmp_path, monkeypa
     source = pf.pack(paths, tmp_path / "pack") if kind == "pack" else paths
     expected, tables = epoch_bytes(pf.Loader(source, STEPS, seed=0)), make_reads_seem(verdict, monkeypatch)
     assert epoch_bytes(pf.Loader(source, STEPS, seed=0)) == expected
-    assert np.all(tables[0]["ahead"] != 0) == (kind == "folder" and verdict == DISTANT)
+    assert np.all(tables[0]["ahead"]["data"] != 0) == (kind == "folder" and verdict == DISTANT)
     with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):
         list(pf.Loader(pf.Files([paths.name(0), tmp_path / "gone.jpg"]), STEPS, seed=0))
 

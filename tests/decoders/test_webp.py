@@ -1,7 +1,13 @@
+from dataclasses import replace
+
 import pytest
 from helpers import assert_same, encode, photo_like, pillow_pixels
 
 import pixfeed as pf
+from pixfeed.decoders import dispatch
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.locations import InBytes
+from pixfeed.decoders.webp import WEBP
 
 
 def random_webp(rng):
@@ -12,7 +18,7 @@ def random_webp(rng):
 
 
 def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
-    monkeypatch.delattr("pixfeed.decoders.pillow.decode")
+    monkeypatch.delattr("pixfeed.decoders.pillow.opened")
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(200):
         expected = pillow_pixels(data := random_webp(rng))
@@ -32,5 +38,11 @@ def test_pillow_reads_what_its_libraries_cannot_be_borrowed_for(rng, monkeypatch
 
     assert not borrow("PIL._absent", "decode")
     assert not borrow("PIL._webp", "absent")
-    monkeypatch.setattr("pixfeed.decoders.inputs.DECODABLE", 0)
-    assert_same(pf.decode(data := random_webp(rng)), pillow_pixels(data))
+    dispatch.link_header_readers()
+    monkeypatch.setitem(dispatch.BY_NUMBER, dispatch.number_of(WEBP), replace(WEBP, is_installed=False))
+    entries = dispatch._make_entries()
+    entries["read_header"] = dispatch.ENTRIES["read_header"]
+    monkeypatch.setattr("pixfeed.decoders.probing.ENTRIES_ADDRESS", entries.ctypes.data)
+    data = random_webp(rng)
+    assert not Inputs(InBytes([data]), True).is_decoded_natively().any()
+    assert_same(pf.decode(data), pillow_pixels(data))

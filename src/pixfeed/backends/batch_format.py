@@ -12,10 +12,12 @@ from pixfeed.plan.table import Plan
 
 @dataclass(frozen=True)
 class BatchFormat:
+    """What the consumer of a batch has asked for, as far as whoever makes its arrays needs to know."""
+
     empty: Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]] = np.empty  # gives memory on the host
     channels_first: bool = False
     ragged: str = "error"  # what becomes of images of different sizes: an "error", a "pad" or a "list"
-    for_torch: bool = False
+    for_torch: bool = False  # then bfloat16 is made as int16, which torch can view
     maps_last: bool = False  # whether pose maps have their channels last
 
 
@@ -31,4 +33,5 @@ def common_size(plan: Plan, rows: range, batch_format: BatchFormat) -> tuple[int
 
 
 def image_shape(count: int, height: int, width: int, channels: int, batch_format: BatchFormat) -> tuple[int, ...]:
+    """The shape of an array of so many images."""
     return (count, channels, height, width) if batch_format.channels_first else (count, height, width, channels)

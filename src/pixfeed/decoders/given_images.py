@@ -1,5 +1,6 @@
-"""Images as users' code hands them over."""
+"""Take images in the forms in which users' code hands them over: arrays, tensors, PIL images, paths and bytes."""
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders import pillow
+from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.locations import (
     InArrays,
     InBytes,
@@ -24,13 +26,22 @@ from pixfeed.support.tensors import as_array, is_tensor
 Encoded: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Plain: TypeAlias = NDArray[Any] | str | bytes
 
-_IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")
+_IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")  # under which data sets have their images
+
+
+def _tensor_pixels(tensor: Any, channels: int | None) -> NDArray[Any]:
+    """A (C, H, W) tensor as an (H, W, C) array. One that looks as if it were (H, W, C) already is refused."""
+    shape = tuple(tensor.shape)
+    if has_channels_first(shape[::-1]) and shape[0] != channels:
+        raise ValueError(f"the image has shape {shape}, but a tensor must be (C, H, W); x.permute(2, 0, 1) gives that")
+    return checked_pixels("the image", np.moveaxis(as_array(tensor), 0, -1), "HWC", shape[0])
 
 
 def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = None) -> Plain:
-    """(H, W, C) pixels, a path, or a file's bytes. A tensor is (C, H, W), and a dict is Hugging Face's form.
+    """Reduce an image to one of three forms: (H, W, C) pixels, a path, or a file's bytes.
 
-    A PIL image becomes RGB, unless it `keeps_mode`. `channels` is a count that is known to be right.
+    A tensor is taken to be (C, H, W), and a dict to be Hugging Face's form. A PIL image becomes RGB, unless it
+    `keeps_mode`. `channels` is a count that is known to be right, whatever the shape looks like.
     """
     if type(image) is np.ndarray:
         return checked_pixels("the image", image, "HWC", channels)
@@ -43,13 +54,7 @@ def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = Non
     if isinstance(image, Image.Image):
         image = pillow.own_pixels(image) if keeps_mode else pillow.to_rgb(image)
     elif is_tensor(image) and image.ndim == 3:
-        if has_channels_first(image.shape[::-1]) and image.shape[0] != channels:
-            shape = tuple(image.shape)
-            raise ValueError(
-                f"the image has shape {shape}, but a tensor must be (C, H, W); x.permute(2, 0, 1) gives that"
-            )
-        channels = image.shape[0]
-        image = np.moveaxis(as_array(image), 0, -1)
+        return _tensor_pixels(image, channels)
     return checked_pixels("the image", as_array(image), "HWC", channels)
 
 
@@ -61,9 +66,11 @@ def sample_of(item: Any) -> dict[str, Any]:
         if len(item) == 1:
             return sample_of(item[0])
         image, target = item
-        if isinstance(target, Mapping) and "image" in target:
+        if not isinstance(target, Mapping):
+            return {"image": image, "label": target}
+        if "image" in target:
             raise TypeError("an item has an image, and its target has an 'image' too; give that one another name")
-        return {"image": image, **(target if isinstance(target, Mapping) else {"label": target})}
+        return {"image": image, **target}
     if not isinstance(item, Mapping):
         return {"image": item}
     sample = dict(item)
@@ -73,23 +80,37 @@ def sample_of(item: Any) -> dict[str, Any]:
     return {"image": sample.pop(key)} | sample
 
 
-def _pixels(row: int, image: Plain, exif: bool | None) -> NDArray[Any]:
+def _pixels(sample: int, image: Plain, exif: bool | None) -> NDArray[Any]:
+    """A plain image as an array. Pillow decodes a file at once, since that needs no kernel."""
     if isinstance(image, np.ndarray):
         return image
-    path, data = (encoded_path(image), b"") if isinstance(image, str) else (None, bytes(image))
-    return pillow.decode(row, path, data, exif is not False)
+    path = encoded_path(image) if isinstance(image, str) else None
+    try:
+        with open_regular_file(path) if path is not None else io.BytesIO(image) as file:  # type: ignore[arg-type]
+            return pillow.decode_whole(file, exif is not False)
+    except Exception as error:
+        raise sample_error(sample, error) from error
+
+
+def _type_in_words(pixels: NDArray[Any]) -> str:
+    return f"{pixels.shape[2]} channels of {pixels.dtype.name}"
 
 
 def located(images: Sequence[Any], exif: bool | None, samples: Sequence[int] | None = None) -> Stored:
-    """Plain images, of any mix of forms. Raises BadSample, with one of `samples`, if their types or channels differ."""
-    samples = range(len(images)) if samples is None else samples
+    """The location of some plain images. If they are a mix of forms, those that are files are decoded here.
+
+    Raises BadSample, with one of `samples`, if their types or channels differ.
+    """
     if all(isinstance(image, str) for image in images):
         return in_files(images)
     if all(isinstance(image, bytes | memoryview) for image in images):
         return InBytes(images)
+    if samples is None:
+        samples = range(len(images))
     arrays = [_pixels(sample, image, exif) for sample, image in zip(samples, images, strict=True)]
+    first = arrays[0]
     for sample, array in zip(samples, arrays, strict=True):
-        if (array.shape[2], array.dtype.type) != (arrays[0].shape[2], arrays[0].dtype.type):
-            own, other = (f"{one.shape[2]} channels of {one.dtype.name}" for one in (array, arrays[0]))
-            raise BadSample(sample, f"it has {own}, but another image of its batch has {other}")
+        if array.shape[2] != first.shape[2] or array.dtype.type != first.dtype.type:
+            cause = f"it has {_type_in_words(array)}, but another image of its batch has {_type_in_words(first)}"
+            raise BadSample(sample, cause)
     return InArrays(arrays)

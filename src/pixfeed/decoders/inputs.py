@@ -1,19 +1,21 @@
-"""The table of a job's input images: their sizes now, and how to get their pixels later."""
+"""The input images of one job: their sizes now, to plan with, and how to get their pixels later."""
 
 import ctypes
+import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders import pillow
-from pixfeed.decoders import read_ahead as ahead
-from pixfeed.decoders.jpeg.decoder import decode
+from pixfeed.decoders import input_tables
+from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders
+from pixfeed.decoders.files import open_regular_file, sample_error
+from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
 from pixfeed.decoders.locations import (
+    PIXEL_TYPES,
     InArrays,
     InBytes,
     InFiles,
@@ -25,50 +27,53 @@ from pixfeed.decoders.locations import (
     Stored,
     is_dense,
 )
-from pixfeed.decoders.reader import (
-    CACHED,
-    COLD,
-    DECODABLE,
-    DISTANT,
-    HOST_LOADERS,
-    JPEG,
-    OTHER,
-    PIXELS,
-    Input,
-    Reader,
-    probe,
-)
-from pixfeed.errors import BadSample, ChangedError, FileChanged
-from pixfeed.native.picture import DONE
+from pixfeed.decoders.pillow import most_pixels
+from pixfeed.decoders.probing import SOME_ARE_LEFT, SOME_ARE_NOT_RGB, probe_files
+from pixfeed.decoders.protocol import Header, NativeDecoder, PythonDecoder
+from pixfeed.decoders.reader import load_image
+from pixfeed.decoders.records import NO_DECODER, WHOLE_FILE, Input
+from pixfeed.decoders.registry import CATCH_ALL, DECODERS
+from pixfeed.errors import BadSample, ChangedError
+from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.support.addresses import address_of
 from pixfeed.support.dtypes import dtype_name
-from pixfeed.support.tensors import picture_of_tensor
-from pixfeed.system.machine import usable_cores
-from pixfeed.system.thread_local import ThreadStruct
 
-_HAS_SPARE_CORE = usable_cores() > 1
-_reader = ThreadStruct(Reader)
+PixelType: TypeAlias = tuple[int, str]  # the number of channels, and the name of their type
 
+_RGB: PixelType = (3, "uint8")
+_CAUSES = {
+    DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",
+    NO_MEMORY: "there is not enough memory to work on this image",
+}
 
-def picture_of(array: NDArray[Any], transposed: bool = False) -> tuple[int, ...]:
-    """The fields of a Picture, for a dense (..., H, W, C) array."""
-    row, pixel, channel = (stride // array.itemsize for stride in array.strides[-3:])
-    return address_of(array), array.shape[-1], row, pixel, channel, transposed
+# By the decoder's number. The first is for plain pixels, which only have to be fetched from memory.
+_NANOSECONDS_PER_PIXEL = np.array([0.0, *(decoder.nanoseconds_per_pixel for decoder in DECODERS)])
+_NANOSECONDS_PER_USED_PIXEL = np.array([0.5, *(decoder.nanoseconds_per_used_pixel for decoder in DECODERS)])
+_IS_ON_GPU = np.array([False, *(decoder.is_on_gpu for decoder in DECODERS)])
 
 
 def _dense(image: NDArray[Any]) -> NDArray[Any]:
+    """The image itself if kernels can read it in place, or else a copy."""
     return image if is_dense(image) else np.array(image, image.dtype.name, order="C")
 
 
-def _address(data: bytes | memoryview) -> int:
-    return int(np.frombuffer(data, np.uint8).ctypes.data)
-
-
 class Inputs:
-    """Making this reads headers. For the first file that is not an image it raises BadSample.
+    """Some images, one to a row, with one number of channels and one type.
 
-    With `lists_failures` it carries on instead, and each such file's error is in `failures`.
+    Making this reads the headers of those that are files, and raises BadSample for the first that is not an image.
+
+    Args:
+        stored: where the images are.
+        exif: False to ignore orientation tags.
+        lists_failures: whether to carry on past files that are not images, and put their errors in `failures`.
+        samples: for each row, the number that its errors carry. By default it is the row.
+
+    Attributes:
+        images: what the steps need to know about them.
+        encoded: whether any of them is a file, and not plain pixels.
+        keeps_pixels: whether a cache has asked for the pixels of any of them.
+        table: an `Input` record for each row, which kernels find at `address`. Other packages use the methods.
     """
 
     images: Images
@@ -82,72 +87,16 @@ class Inputs:
     ) -> None:
         self._stored = stored
         self._exif = exif
-        self._samples = samples
         self._lists_failures = lists_failures
+        self._samples = samples
+        self._kept_alive: list[object] = []  # whatever else the table has addresses in
+        self._native_decoders = 0  # a bit for the number of each that is in use
         self.failures: list[BadSample] = []
-        channels, dtype, self.encoded, self._parts = 3, "uint8", False, list[Inputs]()
-        match stored:
-            case InFiles(paths, starts, offsets, sizes, modified):
-                self.table = np.zeros(len(starts), Input.dtype)
-                self.table["path"], self.table["size"] = starts + _address(paths), -1 if sizes is None else sizes
-                self.table["offset"] = 0 if offsets is None else offsets
-                self.table["expected"] = 0 if modified is None else modified
-                self._probe()
-            case InBytes(files):
-                self.table = np.zeros(len(files), Input.dtype)
-                self.table["data"], self.table["size"] = [_address(f) for f in files], [len(f) for f in files]
-                self._probe()
-            case InStack(stack, rows):
-                self.table = np.zeros(len(rows), Input.dtype)
-                (_, self.table["height"], self.table["width"], channels), dtype = stack.shape, stack.dtype.name
-                self.table["picture"] = picture_of(stack)
-                self.table["picture"]["data"] += rows * stack.strides[0]
-            case InArrays(images):
-                self.table = np.zeros(len(images), Input.dtype)
-                channels, dtype = images[0].shape[2], images[0].dtype.type.__name__
-                self._dense = [_dense(image) for image in images]
-                self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in images), strict=True)
-                self.table["picture"] = [picture_of(image) for image in self._dense]
-            case InMemory(places, _, shapes, pixels):
-                self.table = table = np.zeros(len(places), Input.dtype)
-                table["data"], table["size"], table["checksum"] = places["data"], places["size"], places["checksum"]
-                table["index"]["known"], table["index"]["size"] = (
-                    places["index"] * (places["index_size"] > 0),
-                    places["index_size"],
-                )
-                if shapes is None:
-                    self._probe()
-                else:
-                    channels, dtype = self._agreed(
-                        [(int(count), str(pixels)) for count in shapes[:, 2]], range(len(shapes))
-                    )
-                    table["height"], table["width"], table["picture"] = (
-                        shapes[:, 0],
-                        shapes[:, 1],
-                        (0, channels, 0, channels, 1, 0),
-                    )
-                    table["picture"]["data"], table["picture"]["row_pitch"] = places["data"], shapes[:, 1] * channels
-            case InParts(parts):
-                self.table = np.zeros(sum(len(rows) for rows, _ in parts), Input.dtype)
-                for rows, part in parts:
-                    self._parts.append(Inputs(part, exif, lists_failures, self.samples[rows]))
-                    self._take_over(rows, self._parts[-1])
-                kinds = [(part.images.channels, part.images.dtype) for part in self._parts]
-                channels, dtype = self._agreed(kinds, [int(rows[0]) for rows, _ in parts])
-            case OnDevice(images):
-                self.table = np.zeros(len(images), Input.dtype)
-                channels, dtype, self.table["kind"] = images[0].shape[2], dtype_name(images[0].dtype), CACHED
-                own = images if isinstance(images, list) else [images[0]]
-                self.table["height"], self.table["width"] = zip(*(image.shape[:2] for image in own), strict=True)
-                self.table["picture"] = [picture_of_tensor(image) for image in own]
-                if own is not images:
-                    self.table["picture"]["data"] += np.arange(len(images)) * (images.stride(0) * images.element_size())
-            case Pending(heights, widths, channels, dtype):
-                self.table = np.zeros(len(heights), Input.dtype)
-                self.table["height"], self.table["width"] = heights, widths
-            case _:
-                raise TypeError(f"a source must locate its images as one of {Stored}, not as {stored!r}")
-        self._describe(channels, dtype)
+        self.encoded = False
+        self.keeps_pixels = False
+        pixel_type = self._make_table(stored)
+        self.address = address_of(self.table)
+        self._describe(pixel_type)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -157,115 +106,293 @@ class Inputs:
         """The sample in each row, which its errors carry."""
         return np.arange(len(self.table)) if self._samples is None else self._samples
 
-    def _describe(self, channels: int, dtype: str) -> None:
-        table = self.table
+    def _sample_in(self, row: int) -> int:
+        return row if self._samples is None else int(self._samples[row])
+
+    # Making the table.
+
+    def _make_table(self, stored: Stored | Pending | OnDevice) -> PixelType:
+        """Set `table`, and return the type of the images' pixels."""
+        match stored:
+            case InFiles():
+                self.table = input_tables.of_files(stored)
+                return self._read_headers()
+            case InBytes():
+                self.table = input_tables.of_bytes(stored)
+                return self._read_headers()
+            case InStack():
+                self.table = input_tables.of_stack(stored)
+                return stored.stack.shape[3], stored.stack.dtype.name
+            case InArrays():
+                arrays = [_dense(image) for image in stored.images]
+                self._kept_alive.append(arrays)
+                self.table = input_tables.of_arrays(arrays)
+                return arrays[0].shape[2], arrays[0].dtype.type.__name__
+            case InMemory():
+                self.table = input_tables.of_pack(stored)
+                if stored.shapes is None:
+                    return self._read_headers()
+                pixel_types = [(channels, str(stored.dtype)) for channels in stored.shapes[:, 2].tolist()]
+                return self._common_type(pixel_types, range(len(pixel_types)))
+            case InParts():
+                return self._join_parts(stored)
+            case OnDevice():
+                self.table = input_tables.of_tensors(stored)
+                return stored.images[0].shape[2], dtype_name(stored.images[0].dtype)
+            case Pending():
+                self.table = input_tables.of_pending(stored)
+                return stored.channels, stored.dtype
+            case _:
+                raise TypeError(f"a source must locate its images as one of {Stored}, not as {stored!r}")
+
+    def _join_parts(self, stored: InParts) -> PixelType:
+        """Make the table from the Inputs of each part."""
+        self.table = np.zeros(sum(len(rows) for rows, _ in stored.parts), Input.dtype)
+        parts = []
+        for rows, location in stored.parts:
+            parts.append(Inputs(location, self._exif, self._lists_failures, self.samples[rows]))
+            self._copy_rows_from(parts[-1], rows)
+        return self._common_type_of_parts(parts, [int(rows[0]) for rows, _ in stored.parts])
+
+    def _copy_rows_from(self, part: "Inputs", rows: NDArray[np.int64]) -> None:
+        self.table[rows] = part.table
+        self._kept_alive.append(part)
+        self._native_decoders |= part._native_decoders
+        self.encoded |= part.encoded
+        self.failures += part.failures
+
+    def _common_type(self, pixel_types: Sequence[PixelType], rows: Sequence[int]) -> PixelType:
+        """The type that these rows share. Raises BadSample for the first that has another."""
+        first = pixel_types[0]
+        for row, pixel_type in zip(rows, pixel_types, strict=True):
+            if pixel_type != first:
+                cause = "it has {} channels of {}, but another image has {} of {}".format(*pixel_type, *first)
+                raise BadSample(self._sample_in(row), cause)
+        return first
+
+    def _common_type_of_parts(self, parts: Sequence["Inputs"], first_rows: Sequence[int]) -> PixelType:
+        """The same for whole parts. One whose files have all failed has no type to speak of."""
+        pixel_types = []
+        rows = []
+        for part, row in zip(parts, first_rows, strict=True):
+            if len(part.failures) < len(part):
+                pixel_types.append((part.images.channels, part.images.dtype))
+                rows.append(row)
+        return self._common_type(pixel_types, rows) if rows else _RGB
+
+    def _describe(self, pixel_type: PixelType) -> None:
+        channels, dtype = pixel_type
+        headers = self.table["header"]
         self.images = Images(
-            table["height"].copy(),
-            table["width"].copy(),
+            headers["height"].copy(),
+            headers["width"].copy(),
             channels,
             dtype,
             LARGEST.get(dtype),
             self.samples,
-            orientation=table["orientation"],
+            orientation=headers["orientation"],
             exif=self._exif,
         )
 
-    def _take_over(self, rows: NDArray[np.int64], part: "Inputs") -> None:
-        self.table[rows] = part.table
-        self.encoded |= part.encoded
-        self.failures += part.failures
-
     def substitute(self, rows: NDArray[np.int64], others: "Inputs") -> None:
-        """Put other images in the rows that have failed."""
-        kinds = [(inputs.images.channels, inputs.images.dtype) for inputs in (self, others)]
-        self._stored = InParts([(rows, others._stored), (np.arange(len(self.table)), self._stored)])  # type: ignore[list-item]
-        self._parts.append(others)
+        """Put other images in the rows that have failed. `failures` then lists those that have failed in their turn."""
+        pixel_type = self._common_type_of_parts([self, others], [0, int(rows[0])])
+        parts: Any = [(rows, others._stored), (np.arange(len(self)), self._stored)]  # the first to have a row counts
+        self._stored = InParts(parts)
         self.failures = []
-        self._take_over(rows, others)
-        self._describe(*self._agreed(kinds, [0, int(rows[0])]))
+        self._copy_rows_from(others, rows)
+        self._describe(pixel_type)
 
-    def _agreed(self, kinds: Sequence[tuple[int, str]], rows: Sequence[int]) -> tuple[int, str]:
-        for row, kind in zip(rows, kinds, strict=True):
-            if kind != kinds[0]:
-                cause = "it has {} channels of {}, but another image has {} of {}".format(*kind, *kinds[0])
-                raise BadSample(int(self.samples[row]), cause)
-        return kinds[0]
+    # Reading headers.
 
-    def _where(self, row: int) -> tuple[bytes | None, bytes]:
-        """A path for Pillow to open, or else the bytes."""
-        given = self.table[row]
-        is_current = given["expected"] in (0, given["modified"])
-        if given["ahead"] and given["ahead_size"] == given["length"] and is_current:
-            return None, ctypes.string_at(int(given["ahead"]), int(given["length"]))
-        if given["size"] < 0:
-            return ctypes.string_at(int(given["path"])), b""
+    def _read_headers(self) -> PixelType:
+        """Find each file's decoder and header: natively where that can be done, and otherwise in Python."""
+        self.encoded = True
+        bits, read_ahead_memory = probe_files(self.table, self._exif is not False, most_pixels())
+        self._kept_alive.append(read_ahead_memory)
+        self._native_decoders = bits & ~(SOME_ARE_LEFT | SOME_ARE_NOT_RGB)
+        are_all_rgb = not bits & SOME_ARE_NOT_RGB
+        if bits & SOME_ARE_LEFT:
+            for row in np.flatnonzero(self.statuses == FOREIGN).tolist():
+                header = self._read_header_in_python(row)
+                if header and (header.channels, header.dtype) != _RGB:
+                    are_all_rgb = False
+        if are_all_rgb:
+            return _RGB
+        rows = np.flatnonzero(self.decoder_numbers != NO_DECODER)
+        pairs = self.table["header"][["channels", "value_type"]][rows].tolist()
+        return self._common_type([(channels, PIXEL_TYPES[number]) for channels, number in pairs], rows.tolist())
+
+    def _read_header_in_python(self, row: int) -> Header | None:
+        """Note and return a row's header. If it has none, raise its error, or list that and return None."""
         try:
-            return None, self._stored.content(row)  # type: ignore[union-attr,return-value]
-        except FileChanged:
-            raise ChangedError(int(self.samples[row])) from None
-        except OSError as error:
-            raise BadSample(int(self.samples[row]), error.strerror or str(error)) from error
+            number, header = self._first_to_accept(row)
+        except Exception as error:
+            failure = sample_error(self._sample_in(row), error)
+            if failure.transient or not self._lists_failures:
+                raise failure from error
+            self.failures.append(failure)
+            return None
+        record = self.table[row]
+        record["recognition"]["decoder"] = number
+        noted = record["header"]
+        noted["height"] = header.height
+        noted["width"] = header.width
+        noted["orientation"] = header.orientation
+        noted["channels"] = header.channels
+        noted["value_type"] = PIXEL_TYPES.index(header.dtype)
+        return header
 
-    def _probe(self) -> None:
-        table, self.encoded = self.table, True
-        table["exif"] = self._exif is not False
-        look = partial(probe, _reader.address, table, len(table), pillow.most_pixels(), DECODABLE)
-        is_alone = len(table) == 1  # then there is nothing to read beside it
-        if (others := look(is_alone)) == DISTANT:
-            self._ahead = ahead.hold(table)
-        elif not is_alone:
-            ahead.rest()
-        if others == COLD:
-            ahead.warm(table)
-        others = look(True) if others < 0 else others
-        if _HAS_SPARE_CORE and (table["kind"] == JPEG).any():
-            decode.compile_elsewhere()
-        if others:
-            for row in np.flatnonzero(table["kind"] == OTHER).tolist():
-                self._probe_with_pillow(row)
+    def _first_to_accept(self, row: int) -> tuple[int, Header]:
+        """The number of the first decoder in Python that has the file's signature and accepts it, and the header."""
+        candidates = decoders_among(int(self.table[row]["recognition"]["candidates"]))
+        for number, decoder in candidates.items():
+            if isinstance(decoder, PythonDecoder):
+                with self._open(row) as file:
+                    header = decoder.read_header(file, self._exif is not False)
+                if header and header.height * header.width <= most_pixels():
+                    return number, header
+        raise ValueError("no decoder accepts it")
 
-    def _probe_with_pillow(self, row: int) -> None:
-        given = self.table[row]
-        try:
-            header = pillow.read_header(int(self.samples[row]), *self._where(row), self._exif is not False)
-        except BadSample as error:
-            if error.transient or not self._lists_failures:
-                raise
-            self.failures.append(BadSample(int(self.samples[row]), str(error)))
-        else:
-            given["height"], given["width"], given["orientation"] = header
+    def _open(self, row: int) -> BinaryIO:
+        """A row's bytes as an open file."""
+        record = self.table[row]
+        location = record["location"]
+        ahead = record["ahead"]
+        if ahead["data"] and ahead["size"] == ahead["length"] and location["modified"] in (0, ahead["modified"]):
+            return io.BytesIO(ctypes.string_at(int(ahead["data"]), int(ahead["length"])))
+        if location["size"] == WHOLE_FILE:
+            return open_regular_file(ctypes.string_at(int(location["path"])))
+        return io.BytesIO(self._stored.content(row))  # type: ignore[union-attr,arg-type]
 
-    def add_to_totals(self, totals: dict[str, float], first: int, end: int) -> None:
-        """Add up how many of these files were decoded, how many natively, and the seconds that it took."""
-        table = self.table[first:end]
-        totals["files"] += np.count_nonzero(table["kind"] != CACHED)
-        totals["fast files"] += np.count_nonzero(DECODABLE >> table["kind"] & 1)
-        totals["reading"] += 1e-9 * table["reading"].sum()
-        totals["decoding"] += 1e-9 * table["decoding"].sum()
-
-    def is_decoded_natively(self) -> NDArray[np.bool_]:
-        """For each file, whether one of pixfeed's decoders expects to take it, and not Pillow."""
-        return self.is_decoded_on_device() | np.isin(self.table["kind"], [*HOST_LOADERS])
-
-    def is_decoded_on_device(self) -> NDArray[np.bool_]:
-        """For each file, whether a GPU would decode it."""
-        return np.asarray(self.table["index"]["size"] > 0)
+    # Giving pixels to pending rows.
 
     @contextmanager
     def pointed_at(self, row: int, pixels: NDArray[Any]) -> Iterator[None]:
-        """Give a pending row its (H, W, C) pixels."""
-        sideways = pixels.itemsize == 1 and pixels.strides[0] == 1 < pixels.strides[1]  # as COCO's masks come
-        pixels = pixels.swapaxes(0, 1) if sideways else _dense(pixels)
-        self.table["picture"][row] = picture_of(pixels, sideways)
+        """Give a pending row its (H, W, C) pixels, for as long as the context lasts."""
+        is_transposed = pixels.itemsize == 1 and pixels.strides[0] == 1 < pixels.strides[1]  # as COCO's masks come
+        pixels = pixels.swapaxes(0, 1) if is_transposed else _dense(pixels)
+        self.table["picture"][row] = picture_of(pixels, is_transposed)
         yield
 
-    def decode_with_pillow(self, row: int) -> NDArray[np.uint8]:
-        """Point the table at Pillow's pixels. They are valid while the result is kept."""
+    def expect_contiguous_arrays(self) -> None:
+        """Lay out every pending row as a C-contiguous (H, W, C) array, so that it lacks only an address."""
+        lay_out_interleaved(self.table["picture"], self.images.width, self.images.channels)
+
+    # For the back ends.
+
+    @property
+    def decoder_numbers(self) -> NDArray[np.int64]:
+        """For each row, the number of the decoder that accepted its header, or NO_DECODER."""
+        return self.table["recognition"]["decoder"]
+
+    @property
+    def statuses(self) -> NDArray[np.int64]:
+        """For each row: DONE, or FOREIGN if it waits for `decode_in_python`, or else a failure."""
+        return self.table["result"]["status"]
+
+    def set_status(self, rows: int | Sequence[int], status: int) -> None:
+        """Note how some rows fared outside the native call that usually notes it."""
+        self.table["result"]["status"][rows] = status
+
+    def decoding_nanoseconds(self, used_pixels: NDArray[np.int64]) -> NDArray[np.float64]:
+        """For each row, roughly how long the CPU takes to get a window of so many pixels."""
+        numbers = self.decoder_numbers
+        for_file = _NANOSECONDS_PER_PIXEL[numbers] * self.images.height * self.images.width
+        nanoseconds: NDArray[np.float64] = for_file + _NANOSECONDS_PER_USED_PIXEL[numbers] * used_pixels
+        return nanoseconds
+
+    def link_decoders(self, has_gpu: bool) -> int:
+        """Compile or load the native decoders that these files need. Returns the address of `load_image`, or 0."""
+        if not self._native_decoders:
+            return 0
+        address = load_image.address()  # first, since another process may still be compiling a decoder
+        link_decoders(self._native_decoders, has_gpu)
+        return address
+
+    def decode_in_python(self, row: int, wanted: tuple[int, int, int, int]) -> NDArray[Any]:
+        """Decode the (top, left, bottom, right) of a row whose status is FOREIGN, and make it ready to run again.
+
+        The row points at the returned pixels, so keep them until it has run. Raises BadSample if it cannot be decoded.
+        """
         start = time.perf_counter_ns()
-        pixels = pillow.decode(int(self.samples[row]), *self._where(row), self._exif is not False)
-        if pixels.shape[:2] != (self.images.height[row], self.images.width[row]):
-            raise ChangedError(int(self.samples[row]))
-        given = self.table[row]
-        given["decoding"] += time.perf_counter_ns() - start
-        given["kind"], given["status"], given["picture"] = PIXELS, DONE, picture_of(pixels)
+        record = self.table[row]
+        size = (self.images.height.item(row), self.images.width.item(row))
+        top, left, bottom, right = (0, 0, *size) if record["cache"]["keep_at"] else wanted
+        decoder = BY_NUMBER.get(record["recognition"]["decoder"])
+        if not isinstance(decoder, PythonDecoder):  # a native decoder has given it up
+            decoder = CATCH_ALL
+        try:
+            with self._open(row) as file:
+                window = (slice(top, bottom), slice(left, right))
+                pixels, size_now = decoder.decode(file, window, self._exif is not False)
+        except Exception as error:
+            raise sample_error(self._sample_in(row), error) from error
+        if size_now != size:
+            raise ChangedError(self._sample_in(row))
+        self._check_window(row, pixels, (bottom - top, right - left, self.images.channels))
+
+        pixels = _dense(pixels)
+        corner, *layout = picture_of(pixels)
+        record["picture"] = (corner - top * pixels.strides[0] - left * pixels.strides[1], *layout)
+        result = record["result"]
+        result["status"] = DONE
+        result["is_native"] = False
+        result["decoding"] += time.perf_counter_ns() - start
         return pixels
+
+    def _check_window(self, row: int, pixels: NDArray[Any], shape: tuple[int, int, int]) -> None:
+        """Kernels check no bounds, so they must get exactly the pixels that were planned for."""
+        dtype = self.images.dtype
+        if pixels.shape != shape or pixels.dtype.type.__name__ != dtype:
+            cause = f"it was decoded to {pixels.shape} of {pixels.dtype}, but its header promised {shape} of {dtype}"
+            raise BadSample(self._sample_in(row), cause)
+
+    def error_in(self, row: int, cause: str | None = None) -> BadSample:
+        """The error for a row that has failed. By default its status gives the cause."""
+        sample = self._sample_in(row)
+        status = self.statuses.item(row)
+        if status == CHANGED:
+            return ChangedError(sample)
+        decoder = BY_NUMBER.get(self.decoder_numbers.item(row))
+        causes = {**decoder.causes, **_CAUSES} if isinstance(decoder, NativeDecoder) else _CAUSES
+        return BadSample(sample, cause or causes[status])
+
+    # For the caches.
+
+    def index_slots(self, rows: slice) -> NDArray[np.void]:
+        """The IndexSlots of these rows, for a cache to fill."""
+        return self.table["index"][rows]
+
+    def pixel_slots(self, rows: slice) -> NDArray[np.void]:
+        """The PixelSlots of these rows, to be read. `keep_pixels_at` fills them."""
+        return self.table["cache"][rows]
+
+    def keep_pixels_at(self, rows: slice, addresses: NDArray[np.int64] | int) -> None:
+        """Ask the back end to leave each of these images whole at its address, unless that is 0."""
+        self.table["cache"]["keep_at"][rows] = addresses
+        self.keeps_pixels = True
+
+    def decoded_bytes(self, rows: slice) -> NDArray[np.int64]:
+        """The memory that each of these images takes when it is whole."""
+        images = self.images
+        return images.height[rows] * images.width[rows] * (images.channels * np.dtype(images.dtype).itemsize)
+
+    # For reports.
+
+    def add_to_totals(self, totals: dict[str, float], first: int, end: int) -> None:
+        """Add up how many of these files were decoded, how many natively, and the seconds that it took."""
+        results = self.table["result"][first:end]
+        was_read = self.table["cache"]["is_resident"][first:end] == 0
+        totals["files"] += np.count_nonzero(was_read)
+        totals["fast files"] += np.count_nonzero(results["is_native"][was_read])
+        totals["reading"] += 1e-9 * results["reading"].sum()
+        totals["decoding"] += 1e-9 * results["decoding"].sum()
+
+    def is_decoded_natively(self) -> NDArray[np.bool_]:
+        """For each file, whether a native decoder expects to make its pixels."""
+        return np.asarray((self.table["result"]["is_native"] != 0) & (self.table["header"]["is_only_checked"] == 0))
+
+    def is_decoded_on_device(self) -> NDArray[np.bool_]:
+        """For each file, whether a GPU would decode it."""
+        return np.asarray(self.is_decoded_natively() & _IS_ON_GPU[self.decoder_numbers])

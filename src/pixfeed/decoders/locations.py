@@ -1,4 +1,8 @@
-"""Where some samples' images are. This is all that a source tells the rest of pixfeed about them."""
+"""Where some samples' images are. This is all that a source tells the rest of pixfeed about them.
+
+There is a class for each kind of location. Its `content(row)` gives one image as it is stored: a file's bytes, or
+(H, W, C) pixels.
+"""
 
 import ctypes
 import os
@@ -12,7 +16,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import FileChanged
 
 PIXEL_TYPES = ("uint8", "uint16", "float32")
-_EXCERPT = 1 << 16
+_EXCERPT = 1 << 16  # bytes or values
 _ROWS_WORTH_A_PART = 16
 _MOST_USUAL_CHANNELS = 16
 _SHORTEST_USUAL_SIDE = 8
@@ -20,8 +24,10 @@ _SHORTEST_USUAL_SIDE = 8
 
 @dataclass(frozen=True)
 class InFiles:
+    """Image files on a disk, or parts of larger files, such as the members of a tar."""
+
     paths: bytes  # each ends with a zero byte
-    starts: NDArray[np.int64]
+    starts: NDArray[np.int64]  # of each row's path
     offsets: NDArray[np.int64] | None = None  # with `sizes`, where each image is only a part of its file
     sizes: NDArray[np.int64] | None = None
     modified: NDArray[np.int64] | None = None  # in nanoseconds: those parts hold only for the file as it was then
@@ -31,8 +37,8 @@ class InFiles:
         return self.paths[start : self.paths.index(0, start)]
 
     def content(self, row: int) -> bytes:
-        """An image as it is stored: a file's bytes, or for the other kinds perhaps pixels."""
-        if not os.path.isfile(path := self.path(row)):
+        path = self.path(row)
+        if not os.path.isfile(path):
             raise FileNotFoundError("it does not exist, or is not a regular file")
         with open(path, "rb") as file:
             if self.modified is not None and os.fstat(file.fileno()).st_mtime_ns != self.modified[row]:
@@ -43,6 +49,8 @@ class InFiles:
 
 @dataclass(frozen=True)
 class InBytes:
+    """Image files that are in memory."""
+
     files: Sequence[bytes | memoryview]
 
     def content(self, row: int) -> bytes:
@@ -51,6 +59,8 @@ class InBytes:
 
 @dataclass(frozen=True)
 class InStack:
+    """Some rows of one array of images."""
+
     stack: NDArray[Any]  # (N, H, W, C), passing `is_dense`
     rows: NDArray[np.int64]
 
@@ -60,6 +70,8 @@ class InStack:
 
 @dataclass(frozen=True)
 class InArrays:
+    """An array for each image."""
+
     images: Sequence[NDArray[Any]]  # (H, W, C) each, with one type and channel count
 
     def content(self, row: int) -> NDArray[Any]:
@@ -68,12 +80,12 @@ class InArrays:
 
 @dataclass(frozen=True)
 class InMemory:
-    """At addresses that `owner` keeps valid, with seek indexes and checksums. With `shapes`, they are plain pixels."""
+    """A pack's images: bytes at bare addresses, with seek indexes and checksums. They are files, or plain pixels."""
 
     places: NDArray[np.void]  # data, size, index, index_size and checksum
-    owner: object
-    shapes: NDArray[np.int64] | None
-    dtype: str | None
+    owner: object  # keeps the addresses valid
+    shapes: NDArray[np.int64] | None  # for plain pixels: each one's height, width and channels
+    dtype: str | None  # and their type
 
     def content(self, row: int) -> Any:
         data = ctypes.string_at(int(self.places["data"][row]), int(self.places["size"][row]))
@@ -82,6 +94,8 @@ class InMemory:
 
 @dataclass(frozen=True)
 class InParts:
+    """Rows that are in several locations, as when data sets are joined."""
+
     parts: Sequence[tuple[NDArray[np.int64], "Stored"]]  # each with its rows
 
     def content(self, row: int) -> Any:
@@ -91,12 +105,15 @@ class InParts:
 
 def excerpt(content: bytes | NDArray[Any]) -> bytes:
     """A little of an image, to recognise it by."""
-    return content[:_EXCERPT] if isinstance(content, bytes) else content.flat[:: content.size // _EXCERPT + 1].tobytes()
+    if isinstance(content, bytes):
+        return content[:_EXCERPT]
+    step = content.size // _EXCERPT + 1
+    return content.flat[::step].tobytes()
 
 
 @dataclass(frozen=True)
 class Pending:
-    """Pixels that will be given just before they are used."""
+    """Images of known sizes, whose pixels will be given to `Inputs` just before they are used."""
 
     heights: NDArray[np.int64]
     widths: NDArray[np.int64]
@@ -115,9 +132,9 @@ Stored: TypeAlias = InFiles | InBytes | InStack | InArrays | InMemory | InParts
 
 
 def joined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Stored:
-    """Several sources' images, each part with its rows. Many small parts are merged, since each costs a set-up."""
+    """One location for several, each given with its rows. Many small parts are merged, since each costs a set-up."""
     stored = [part for _, part in parts]
-    order = np.concatenate([rows for rows, _ in parts]).argsort()
+    order = np.concatenate([rows for rows, _ in parts]).argsort()  # for each row, its position among the parts' rows
     if len(order) >= _ROWS_WORTH_A_PART * len(parts):
         return InParts(parts)
     if all(isinstance(part, InFiles) and part.offsets is None for part in stored):
@@ -132,6 +149,7 @@ def joined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Stored:
 
 
 def encoded_path(path: str | os.PathLike[str]) -> bytes:
+    """A path as the system takes it."""
     encoded = os.fsencode(path)
     if 0 in encoded:
         raise ValueError(f"the path {path!r} has a zero byte in it")
@@ -139,7 +157,7 @@ def encoded_path(path: str | os.PathLike[str]) -> bytes:
 
 
 def in_files(paths: Iterable[str | os.PathLike[str]]) -> InFiles:
-    """One block of bytes: Python strings would take twice the memory, and kernels could not read them."""
+    """Locate whole files. Their paths go in one block: strings take twice the memory, and kernels cannot read them."""
     here = os.path.join(os.getcwdb(), b"")  # so that a later chdir changes nothing
     encoded = [path if os.path.isabs(path) else here + path for path in map(encoded_path, paths)]
     lengths = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
@@ -149,8 +167,9 @@ def in_files(paths: Iterable[str | os.PathLike[str]]) -> InFiles:
 def is_dense(images: NDArray[Any]) -> bool:
     """Whether kernels can read (..., H, W, C) pixels in place: each row is packed, as planes or interleaved."""
     pixel, channel = images.strides[-2:]
-    interleaved = channel == images.itemsize and pixel == images.shape[-1] * images.itemsize
-    return bool(images.flags.aligned and images.dtype.isnative and (interleaved or pixel == images.itemsize))
+    is_planar = pixel == images.itemsize
+    is_interleaved = channel == images.itemsize and pixel == images.shape[-1] * images.itemsize
+    return bool(images.flags.aligned and images.dtype.isnative and (is_planar or is_interleaved))
 
 
 def has_channels_first(shape: tuple[int, ...]) -> bool:
@@ -162,9 +181,9 @@ def has_channels_first(shape: tuple[int, ...]) -> bool:
 
 
 def checked_pixels(name: str, images: Any, axes: str, channels: int | None = None) -> NDArray[Any]:
-    """An array with these axes, such as "HWC". The channel axis is added if it is missing.
+    """Check that images have a pixel type and these axes, such as "HWC". The channel axis is added if it is missing.
 
-    `channels` is a count that is known to be right, whatever the shape looks like.
+    `name` is what errors call them. `channels` is a count that is known to be right, whatever the shape looks like.
     """
     array = np.asarray(images)
     if array.dtype.type.__name__ not in PIXEL_TYPES:

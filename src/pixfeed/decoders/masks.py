@@ -12,19 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixfeed.decoders.pillow import TURNS, Header, header_of, opened, upright
+from pixfeed.decoders.files import cause_of, open_regular_file
+from pixfeed.decoders.pillow import TURNS, header_of, opened, upright
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
 
-DRAWN = ("upright", "stored")
+DRAWN = ("upright", "stored")  # the two forms of its photo on which a mask may have been drawn
 
 
 def _class_numbers(image: Image.Image) -> NDArray[Any]:
+    """The (H, W) values of a mask. Several channels are accepted only if they are all the same."""
     values = np.asarray(image)
     if image.mode == "1":
         return (values.view(np.uint8) > 0).view(np.uint8)
     if values.ndim == 3:
-        colours = values[..., : 1 if image.mode in ("LA", "PA") else 3]
+        colour_count = 1 if image.mode in ("LA", "PA") else 3
+        colours = values[..., :colour_count]
         if (colours != colours[..., :1]).any():
             raise ValueError(
                 "it is coloured, and which colour is which class is unknown; save it as a palette or grey PNG"
@@ -37,22 +41,28 @@ def photo_headers(images: Images) -> list[Header | None]:
     """What `read_mask` needs to know of each photo. With exif=False it is nothing, since nothing is turned."""
     if images.exif is False or images.orientation is None:
         return [None] * len(images.height)
-    columns = images.height.tolist(), images.width.tolist(), np.maximum(images.orientation, 1).tolist()
-    return [Header(*row) for row in zip(*columns, strict=True)]
+    orientations = np.maximum(images.orientation, 1)  # plain pixels have 0
+    return list(map(Header, images.height.tolist(), images.width.tolist(), orientations.tolist()))
 
 
 def drawn_by_sizes(photo: Header, mask: Header) -> str | None:
     """How an untagged mask was drawn, if its size shows it: the photo must be stored sideways, and not be square."""
-    if photo.orientation < 5 or photo.height == photo.width or mask.orientation != 1:
+    if photo.orientation < FIRST_SIDEWAYS or photo.height == photo.width or mask.orientation != 1:
         return None
-    return {(photo.height, photo.width): "upright", (photo.width, photo.height): "stored"}.get(mask[:2])
+    if (mask.height, mask.width) == (photo.height, photo.width):
+        return "upright"
+    if (mask.width, mask.height) == (photo.height, photo.width):
+        return "stored"
+    return None
 
 
 def _laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None]) -> Image.Image:
+    """A mask's image, turned so that it lies on the upright photo."""
     mask = header_of(image)
     if mask.orientation != 1:
         return upright(image)
-    if photo.orientation == 1 or sorted(mask[:2]) != sorted(photo[:2]):  # a wrong size is reported later
+    has_photos_sides = {mask.height, mask.width} == {photo.height, photo.width}
+    if photo.orientation == 1 or not has_photos_sides:  # a wrong size is reported later
         return image
     way = drawn_by_sizes(photo, mask) or drawn()
     if way is None:
@@ -67,15 +77,15 @@ def _laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None])
 def read_mask(
     path: bytes, dtype: str | None = None, photo: Header | None = None, drawn: Callable[[], str | None] = lambda: None
 ) -> NDArray[Any]:
-    """(H, W) class numbers: a palette image's indices, or a grey one's values.
+    """Read a mask's (H, W) class numbers: a palette image's indices, or a grey one's values.
 
     With no `photo` it is as stored. `drawn` is asked for one of DRAWN only where the two files leave that open.
     """
     try:
-        with opened(0, path, b"") as image:
+        with open_regular_file(path) as file, opened(file) as image:
             values = _class_numbers(_laid_on(photo, image, drawn) if photo else image)
             if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
             return values
-    except BadSample as error:
-        raise BadSample(0, f"its mask {os.fsdecode(path)}: {error}") from error.__cause__
+    except Exception as error:  # Pillow's readers raise many kinds
+        raise BadSample(0, f"its mask {os.fsdecode(path)}: {cause_of(error)}") from error

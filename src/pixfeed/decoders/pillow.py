@@ -1,22 +1,22 @@
-"""Pillow reads every file that no kernel does."""
+"""The decoder of last resort: Pillow reads every file that no other decoder does, or says what is wrong with it.
+
+These functions work on one file, and raise whatever Pillow raises. Their callers know which sample that is.
+"""
 
 import io
-import os
-import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pixfeed.errors import BadSample
+from pixfeed.decoders.files import open_regular_file, sample_error
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Decoded, Header, PythonDecoder, Slices
 
-OWN_MODES = ("1", "L", "LA", "RGBA", "I", "I;16", "I;16B", "F")
-_STRIP_PIXELS = 1 << 16
-TURNS = {
+OWN_MODES = ("1", "L", "LA", "RGBA", "I", "I;16", "I;16B", "F")  # those that `own_pixels` does not make RGB
+TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -25,8 +25,10 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_STRIP_PIXELS = 1 << 16
 _PNG_ORIENTATION_CHUNKS = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
-_SIGNATURES = {
+_TELLING_BYTES = 64  # at the start of a file
+_WHAT_ELSE_IT_IS = {  # by what stands among those bytes, in lower case
     b"ftyphei": "a HEIC image; the pillow-heif package teaches Pillow to read those",
     b"\xff\xd8\xff": "a JPEG with a damaged header",
     b"\x89png": "a PNG with a damaged header",
@@ -40,82 +42,126 @@ _SIGNATURES = {
 
 
 def most_pixels() -> int:
-    """Pillow's limit, which `PIL.Image.MAX_IMAGE_PIXELS` sets: it refuses images of more than twice that."""
+    """The size of the largest image that any decoder takes. It is Pillow's limit: twice `Image.MAX_IMAGE_PIXELS`."""
     return int(2 * Image.MAX_IMAGE_PIXELS) if Image.MAX_IMAGE_PIXELS else 2**62
 
 
-def _read_or_refuse(read: Callable[[int], bytes], size: int = -1) -> bytes:
-    if not (data := read(size)) and size > 0:
-        raise ValueError("image file is truncated")
-    return data
+def _refuse_reads_at_the_end(file: BinaryIO) -> None:
+    """Make a file raise when it is asked for more at its end, where Pillow may have been told to carry on."""
+    position = file.tell()
+    length = file.seek(0, io.SEEK_END)
+    file.seek(position)
+    read = file.read
+
+    def read_or_refuse(size: int = -1) -> bytes:
+        # Even a read of no bytes counts, since newer Pillows ask for no more than the file has left.
+        if size >= 0 and file.tell() >= length:
+            raise ValueError("image file is truncated")
+        return read(size)
+
+    file.read = read_or_refuse  # type: ignore[method-assign]
+
+
+def _why_unreadable(start: bytes) -> str:
+    """Say what a file that Pillow does not recognise seems to be, from its first bytes."""
+    if not start:
+        return "the file is empty"
+    for marker, description in _WHAT_ELSE_IT_IS.items():
+        if marker in start.lower():
+            return f"not an image that can be read ({description})"
+    return f"not an image that can be read (it starts with {start[:16]!r})"
 
 
 @contextmanager
-def opened(row: int, path: bytes | None, data: bytes) -> Iterator[Image.Image]:
+def opened(file: BinaryIO) -> Iterator[Image.Image]:
+    """The file as a Pillow image whose pixels are not yet decoded. Pillow's vaguer errors are put into plain words."""
+    start = file.read(_TELLING_BYTES)
     try:
-        if path is not None and not stat.S_ISREG(os.stat(path).st_mode):
-            raise ValueError("it is not a regular file")
-        with io.BytesIO(data) if path is None else open(path, "rb") as file:
-            start = file.read(64)
-            try:
-                image = Image.open(file)
-            except UnidentifiedImageError:
-                known = [kind for signature, kind in _SIGNATURES.items() if signature in start.lower()]
-                kind = known[0] if known else f"it starts with {start[:16]!r}"
-                raise ValueError(f"not an image that can be read ({kind})" if start else "the file is empty") from None
-            if image.format == "EPS":  # Pillow would run it in Ghostscript
-                raise ValueError("not an image that can be read (a PostScript program)")
-            if ImageFile.LOAD_TRUNCATED_IMAGES:  # any library may have set it, and Pillow would paint the rest grey
-                file.read = partial(_read_or_refuse, file.read)  # type: ignore[method-assign]
-            yield image
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:
+            raise ValueError(_why_unreadable(start)) from None
+        if image.format == "EPS":  # Pillow would run it in Ghostscript
+            raise ValueError("not an image that can be read (a PostScript program)")
+        if ImageFile.LOAD_TRUNCATED_IMAGES:  # any library may have set it, and Pillow would paint the rest grey
+            _refuse_reads_at_the_end(file)
+        yield image
     except Image.DecompressionBombError as error:
-        raise BadSample(row, f"{str(error).split(',')[0]}; raise PIL.Image.MAX_IMAGE_PIXELS to allow it") from error
-    except Exception as error:  # Pillow's readers raise many kinds
-        raise BadSample(row, getattr(error, "strerror", None) or str(error) or type(error).__name__) from error
+        too_large = str(error).split(",")[0]
+        raise ValueError(f"{too_large}; raise PIL.Image.MAX_IMAGE_PIXELS to allow it") from error
 
 
 def _orientation(image: Image.Image) -> int:
+    """The EXIF tag by which the pixels that Pillow gives have still to be turned; 1 for none."""
     if image.format == "TIFF":  # Pillow turns these itself
         return 1
-    if image.format == "PNG" and (file := image.fp):  # type: ignore[attr-defined]
+    file = getattr(image, "fp", None)
+    if image.format == "PNG" and file:
         # Tags may follow the pixels, so Pillow decodes a whole PNG to look for them. Searching is far quicker.
         file.seek(0)
         content = file.read()
         if not any(chunk in content for chunk in _PNG_ORIENTATION_CHUNKS):
             return 1
     try:
-        value = image.getexif().get(ExifTags.Base.Orientation)
+        tag = image.getexif().get(ExifTags.Base.Orientation)
     except SyntaxError:  # Pillow's word for tags that are not TIFF at all; the picture is still good
         return 1
-    return int(value) if value in TURNS else 1
+    return int(tag) if tag in TURNS else 1
 
 
-def _as_array(image: Image.Image) -> NDArray[np.uint8]:
-    """A large RGB image goes in strips, since Pillow would make two whole copies of it in fresh memory."""
+def header_of(image: Image.Image, exif: bool = True) -> Header:
+    """The upright size and the orientation of an opened image. With `exif=False` it is taken as it is stored."""
+    if image.format == "TIFF":  # Pillow has turned its size already
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+        return Header(image.height, image.width, int(tag) if tag in TURNS else 1)
+    orientation = _orientation(image) if exif else 1
+    if orientation >= FIRST_SIDEWAYS:
+        return Header(image.width, image.height, orientation)
+    return Header(image.height, image.width, orientation)
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """The image, turned as its orientation tag says."""
+    orientation = _orientation(image)
+    return image.transpose(TURNS[orientation]) if orientation > 1 else image
+
+
+def _rgb_array(image: Image.Image) -> NDArray[np.uint8]:
+    """An RGB image's pixels. A large one goes in strips, since Pillow would make two whole copies in fresh memory."""
     image.load()
     if image.width * image.height <= 4 * _STRIP_PIXELS:
         return np.asarray(image)
-    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), _STRIP_PIXELS // image.width + 1
-    for top in range(0, image.height, rows):
-        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    strip_height = _STRIP_PIXELS // image.width + 1
+    for top in range(0, image.height, strip_height):
+        bottom = min(top + strip_height, image.height)
+        pixels[top:bottom] = np.asarray(image.crop((0, top, image.width, bottom)))
     return pixels
 
 
+def _scaled_to_bytes(image: Image.Image) -> Image.Image:
+    """An 8-bit form of a grey image of floats from 0 to 1, or of 16-bit integers."""
+    values = np.asarray(image)
+    is_float = image.mode == "F"
+    white = 1 if is_float else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        found = f"its values go from {values.min()} to {values.max()}, outside 0 to {white}"
+        raise ValueError(f"{found}, so their scale is unknown; load them yourself and use pf.Arrays")
+    scaled = np.rint(values * 255) if is_float else values >> 8
+    return Image.fromarray(scaled.astype(np.uint8))
+
+
 def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
-    """(H, W, 3) uint8. Alpha is dropped, and deep grey is scaled where Pillow would clip it."""
+    """An image as (H, W, 3) uint8. Alpha is dropped, and deep grey is scaled where Pillow would clip it."""
     if image.mode == "F" or image.mode.startswith("I"):
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            found = f"its values go from {values.min()} to {values.max()}, outside 0 to {white}"
-            raise ValueError(f"{found}, so their scale is unknown; load them yourself and use pf.Arrays")
-        image = Image.fromarray((np.rint(values * 255) if white == 1 else values >> 8).astype(np.uint8))
+        image = _scaled_to_bytes(image)
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # the direct way warns
-    return _as_array(image if image.mode == "RGB" else image.convert("RGB"))
+    return _rgb_array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def own_pixels(image: Image.Image) -> NDArray[Any]:
-    """(H, W) or (H, W, C), with the channels and the depth that torchvision would give. Palettes become RGB."""
+    """An image as (H, W) or (H, W, C), with the channels and depth that torchvision would give. Palettes become RGB."""
     if image.mode not in OWN_MODES:
         return to_rgb(image)
     pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
@@ -123,35 +169,48 @@ def own_pixels(image: Image.Image) -> NDArray[Any]:
 
 
 def format_and_mode(data: bytes) -> str:
-    with opened(0, None, data) as image:
-        return f"{'progressive ' * bool(image.info.get('progressive'))}{image.format} {image.mode}"
+    """How a file is encoded, such as "progressive JPEG RGB"."""
+    try:
+        with opened(io.BytesIO(data)) as image:
+            description = f"{image.format} {image.mode}"
+            return f"progressive {description}" if image.info.get("progressive") else description
+    except Exception as error:
+        raise sample_error(0, error) from error
 
 
-class Header(NamedTuple):
-    height: int  # upright
-    width: int
-    orientation: int  # the EXIF tag by which it is turned; 1 for none
+def read_header(sample: int, path: bytes | None, data: bytes, exif: bool) -> Header:
+    """The header of the file at `path`, or else of the one in `data`. Raises BadSample for this sample."""
+    try:
+        with io.BytesIO(data) if path is None else open_regular_file(path) as file:
+            return read_file_header(file, exif)
+    except Exception as error:
+        raise sample_error(sample, error) from error
 
 
-def header_of(image: Image.Image, exif: bool = True) -> Header:
-    if image.format == "TIFF":  # Pillow has turned its size already
-        tag = image.getexif().get(ExifTags.Base.Orientation)
-        return Header(image.height, image.width, int(tag) if tag in TURNS else 1)
-    orientation = _orientation(image) if exif else 1
-    height, width = image.size if orientation >= 5 else image.size[::-1]
-    return Header(height, width, orientation)
-
-
-def read_header(row: int, path: bytes | None, data: bytes, exif: bool) -> Header:
-    with opened(row, path, data) as image:
+def read_file_header(file: BinaryIO, exif: bool) -> Header:
+    """The header of an open file."""
+    with opened(file) as image:
         return header_of(image, exif)
 
 
-def upright(image: Image.Image) -> Image.Image:
-    orientation = _orientation(image)
-    return image.transpose(TURNS[orientation]) if orientation > 1 else image
-
-
-def decode(row: int, path: bytes | None, data: bytes, exif: bool) -> NDArray[np.uint8]:
-    with opened(row, path, data) as image:
+def decode_whole(file: BinaryIO, exif: bool) -> NDArray[np.uint8]:
+    """All the pixels of an open file, as (H, W, 3) uint8."""
+    with opened(file) as image:
         return to_rgb(upright(image) if exif else image)
+
+
+def _decode_window(file: BinaryIO, window: Slices, exif: bool) -> Decoded:
+    """Pillow can only decode everything, so the window is a view of that."""
+    pixels = decode_whole(file, exif)
+    height, width, _ = pixels.shape
+    return pixels[window], (height, width)
+
+
+PILLOW = PythonDecoder(
+    name="pillow",
+    signatures=(b"",),  # every file starts with this
+    read_header=read_file_header,
+    decode=_decode_window,
+    nanoseconds_per_pixel=15,
+    nanoseconds_per_used_pixel=0,
+)

@@ -1,11 +1,12 @@
-"""Read many files at once, where each read waits for a slow or distant disk. The threads are native, and brief."""
+"""Read many files at once, where each read waits for a slow or distant disk. It uses short-lived native threads."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.reader import Input, length_of
+from pixfeed.decoders.reader import stored_length
+from pixfeed.decoders.records import Input, Location
 from pixfeed.native.bits import fetch_and_add
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, address, cast
@@ -13,57 +14,78 @@ from pixfeed.system.libc import PAGE, close_file, join_thread, modification_time
 from pixfeed.system.pool import Pool
 
 _THREADS = 128
-_WHOLE_BYTES = 128 << 20  # of one job's files; beyond that, only their heads are read
-_HEAD_BYTES = 32 << 10
+_WHOLE_BYTES = 128 << 20  # of one job's files; beyond that, only their starts are read
+_START_BYTES = 32 << 10
 _PIECE_BYTES = 1 << 19
 _pool = Pool(2)
 
 
 class Reading(Struct):
+    """What the threads share. They change the three counters atomically."""
+
     inputs: Pointer[Input]
     count: int
     memory: Bytes
-    holds: int  # or else every thread reads into the same piece of memory, which nobody looks at
-    counters: Annotated[Ints, 3]  # inputs taken, bytes asked for, and bytes given out
+    holds: int  # whether the bytes are kept; if not, every thread reads into the same piece, which nobody looks at
+    inputs_taken: Annotated[Ints, 1]
+    bytes_asked_for: Annotated[Ints, 1]
+    bytes_held: Annotated[Ints, 1]
     threads: Annotated[Ints, _THREADS]
-    touched: int
+    touched: int  # a sum that nobody reads, so that the compiler keeps the loads that touch mapped pages
 
 
 @helper
-def _read_one(reading: Reading, given: Input, file: int) -> None:
-    whole, given.modified = max(length_of(given, file), 0), modification_time(file)
-    fits = whole <= _WHOLE_BYTES and fetch_and_add(reading.counters + 1, whole) + whole <= _WHOLE_BYTES
-    size = whole if fits else min(whole, _HEAD_BYTES)
+def _read_file_ahead(reading: Reading, image: Input, descriptor: int) -> None:
+    """Read the whole image while the job's allowance lasts, and after that only its start."""
+    offset = image.location.offset
+    length = max(stored_length(image.location, descriptor), 0)
+    modified = modification_time(descriptor)
+    fits = length <= _WHOLE_BYTES and fetch_and_add(reading.bytes_asked_for, length) + length <= _WHOLE_BYTES
+    size = length if fits else min(length, _START_BYTES)
     if reading.holds:
-        start = reading.memory + fetch_and_add(reading.counters + 2, size)
-        if read_file(file, start, size, given.offset) == size:
-            given.ahead, given.ahead_size, given.length = start, size, whole
+        data = reading.memory + fetch_and_add(reading.bytes_held, size)
+        if read_file(descriptor, data, size, offset) == size:
+            image.ahead.data = data
+            image.ahead.size = size
+            image.ahead.length = length
+            image.ahead.modified = modified
     else:
         for at in range(0, size, _PIECE_BYTES):
-            read_file(file, reading.memory, min(size - at, _PIECE_BYTES), given.offset + at)
+            read_file(descriptor, reading.memory, min(size - at, _PIECE_BYTES), offset + at)
+
+
+@helper
+def _touch_pages(reading: Reading, location: Location) -> None:
+    """Make the system fetch bytes that may be mapped from a file."""
+    for at in range(0, location.size, PAGE):
+        reading.touched += location.data[at]
 
 
 @routine
-def _read_some(reading: Reading) -> int:
-    number = fetch_and_add(reading.counters, 1)
+def _read_until_none_are_left(reading: Reading) -> int:
+    """What each thread runs."""
+    number = fetch_and_add(reading.inputs_taken, 1)
     while number < reading.count:
-        given = reading.inputs[number]
-        file = open_file(given.path) if address(given.path) else -1
-        for at in range(0, 0 if address(given.path) else given.size, PAGE):  # a mapped file
-            reading.touched += given.data[at]
-        if file >= 0:
-            _read_one(reading, given, file)
-            close_file(file)
-        number = fetch_and_add(reading.counters, 1)
+        image = reading.inputs[number]
+        if address(image.location.path):
+            descriptor = open_file(image.location.path)
+            if descriptor >= 0:
+                _read_file_ahead(reading, image, descriptor)
+                close_file(descriptor)
+        else:
+            _touch_pages(reading, image.location)
+        number = fetch_and_add(reading.inputs_taken, 1)
     return 0
 
 
 @routine
-def _read_all(reading: Reading, start: int) -> int:
+def _read_on_threads(reading: Reading, thread_function: int) -> int:
+    """The calling thread reads too, so the work gets done even if no other can be started."""
     started = 0
     for _ in range(min(reading.count, _THREADS)):
-        started += start_thread(reading.threads + started, start, cast(reading, np.uint8))
-    _read_some(reading)
+        if start_thread(reading.threads + started, thread_function, cast(reading, np.uint8)):
+            started += 1
+    _read_until_none_are_left(reading)
     for number in range(started):
         join_thread(reading.threads[number])
     return 0
@@ -71,23 +93,25 @@ def _read_all(reading: Reading, start: int) -> int:
 
 def _read(table: NDArray[np.void], memory: NDArray[np.uint8], holds: bool) -> None:
     reading = np.zeros((), Reading.dtype)
-    reading["inputs"], reading["count"] = table.ctypes.data, len(table)
-    reading["memory"], reading["holds"] = memory.ctypes.data, holds
-    _read_all(reading, _read_some.address())
+    reading["inputs"] = table.ctypes.data
+    reading["count"] = len(table)
+    reading["memory"] = memory.ctypes.data
+    reading["holds"] = holds
+    _read_on_threads(reading, _read_until_none_are_left.address())
 
 
 def warm(table: NDArray[np.void]) -> None:
-    """Bring these Inputs' files into the system's cache."""
+    """Bring the files of a table of Inputs into the system's cache."""
     _read(table, np.empty(_PIECE_BYTES, np.uint8), holds=False)
 
 
-def hold(table: NDArray[np.void]) -> NDArray[Any]:
-    """Give these Inputs their files' bytes. Returns the memory, which must be kept while they are used."""
-    memory = _pool.empty((_WHOLE_BYTES + len(table) * _HEAD_BYTES,), np.dtype(np.uint8))
+def hold(table: NDArray[np.void]) -> NDArray[np.uint8]:
+    """Give a table of Inputs their files' bytes. Returns the memory, which must be kept while they are used."""
+    memory = _pool.empty((_WHOLE_BYTES + len(table) * _START_BYTES,), np.dtype(np.uint8))
     _read(table, memory, holds=True)
     return memory
 
 
-def rest() -> None:
-    """Files need not be held any more, so the memory can go."""
+def release_memory() -> None:
+    """Give back the memory that `hold` reuses, once files need not be held any more."""
     _pool.clear()

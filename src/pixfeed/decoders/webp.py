@@ -1,59 +1,105 @@
-"""Plain WebP files, without the GIL, by the libwebp that Pillow is linked with.
+"""Decode plain WebP files without the GIL, by the libwebp that Pillow is linked with.
 
 A plain file is one chunk of pixels. One with more, such as tags or frames, is left to Pillow.
 """
 
-from pixfeed.native.compiler import helper
+from pixfeed.decoders.protocol import NativeDecoder
+from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
+from pixfeed.native.compiler import helper, routine
 from pixfeed.native.instruction import I64
 from pixfeed.native.memory import Bytes, Struct
-from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture
+from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
 from pixfeed.system.buffer import Buffer, reserve
 from pixfeed.system.libc import external
 from pixfeed.system.libraries import borrow
 
-IS_THERE = borrow("PIL._webp", "WebPDecodeRGBInto")
+_HAS_LIBWEBP = borrow("PIL._webp", "WebPDecodeRGBInto")
 _decode_into = external("PIL._webp.WebPDecodeRGBInto", I64)
-_RIFF, _WEBP, _LOSSY, _LOSSLESS = (int.from_bytes(name, "little") for name in (b"RIFF", b"WEBP", b"VP8 ", b"VP8L"))
-_BODY, _SIDE = 20, 0x3FFF
+
+# Offsets in the file. It starts with "RIFF", its length after that field, and "WEBP"; then comes the first chunk.
+_RIFF_LENGTH = 4
+_RIFF_BODY = 8
+_CHUNK_NAME = 12
+_CHUNK_LENGTH = 16
+_CHUNK_BODY = 20
+_HEADER_BYTES = _CHUNK_BODY + 10
+
+_LOSSY = int.from_bytes(b"VP8 ", "little")
+_LOSSY_START_CODE = 0x2A019D
+_LOSSLESS = int.from_bytes(b"VP8L", "little")
+_LOSSLESS_START_CODE = 0x2F
+_SIDE_BITS = 14
+_SIDE_MASK = (1 << _SIDE_BITS) - 1
 
 
-class WebpDecoder(Struct):
+class WebpState(Struct):
+    """What the header of the file last parsed says."""
+
     height: int
     width: int
-    end: int  # of the chunk
+    end: int  # of the chunk of pixels
 
 
 @helper
-def _word(at: Bytes) -> int:
-    return int(at[0] | at[1] << 8 | at[2] << 16 | at[3] << 24)
+def _little_endian(at: Bytes) -> int:
+    """The 32-bit number at this address."""
+    return int(at[0] | (at[1] << 8) | (at[2] << 16) | (at[3] << 24))
 
 
-@helper
-def is_webp(data: Bytes, size: int) -> bool:
-    return size >= _BODY + 10 and _word(data) == _RIFF and _word(data + 8) == _WEBP
-
-
-@helper
-def parse_webp(webp: WebpDecoder, data: Bytes, file_size: int) -> int:
-    """From the start of a file that `is_webp`. Returns DONE or FOREIGN."""
-    name, body, webp.end = _word(data + 12), data + _BODY, _BODY + (_word(data + 16) + 1 & -2)
-    if name == _LOSSY and _word(body + 2) >> 8 == 0x2A019D:
-        webp.width, webp.height = _word(body + 6) & _SIDE, _word(body + 6) >> 16 & _SIDE
-    elif name == _LOSSLESS and body[0] == 0x2F:
-        webp.width, webp.height = (_word(body + 1) & _SIDE) + 1, (_word(body + 1) >> 14 & _SIDE) + 1
+@routine
+def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -> int:
+    """Read the size from the start of the first chunk, which must be the only one. Returns DONE or FOREIGN."""
+    if file.size < _HEADER_BYTES:
+        return FOREIGN
+    name = _little_endian(file.data + _CHUNK_NAME)
+    body = file.data + _CHUNK_BODY
+    if name == _LOSSY and (_little_endian(body + 2) >> 8) == _LOSSY_START_CODE:
+        sides = _little_endian(body + 6)
+        state.width = sides & _SIDE_MASK
+        state.height = (sides >> 16) & _SIDE_MASK
+    elif name == _LOSSLESS and body[0] == _LOSSLESS_START_CODE:
+        sides = _little_endian(body + 1)
+        state.width = (sides & _SIDE_MASK) + 1
+        state.height = ((sides >> _SIDE_BITS) & _SIDE_MASK) + 1
     else:
         return FOREIGN
-    return DONE if webp.width * webp.height and webp.end == 8 + _word(data + 4) and webp.end <= file_size else FOREIGN
-
-
-@helper
-def decode_webp(webp: WebpDecoder, data: Bytes, size: int, memory: Buffer, picture: Picture) -> int:
-    """Make `picture` hold the file that `webp` was parsed from. Alpha is dropped."""
-    pitch = 3 * webp.width
-    if not reserve(memory, webp.height * pitch):
-        return NO_MEMORY
-    if not _decode_into(data, min(size, webp.end), memory.data, webp.height * pitch, pitch):
+    padded_length = (_little_endian(file.data + _CHUNK_LENGTH) + 1) & -2  # chunks end at even offsets
+    state.end = _CHUNK_BODY + padded_length
+    is_only_chunk = state.end == _RIFF_BODY + _little_endian(file.data + _RIFF_LENGTH)
+    if state.width == 0 or state.height == 0 or not is_only_chunk or state.end > file.length:
         return FOREIGN
-    picture.data, picture.channels, picture.transposed = memory.data, 3, False
-    picture.row_pitch, picture.pixel_pitch, picture.plane_pitch = pitch, 3, 1
+    header.height = state.height
+    header.width = state.width
     return DONE
+
+
+@routine
+def decode_webp(
+    state: WebpState, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture
+) -> int:
+    """Make `picture` hold the whole image, whichever region is wanted. Alpha is dropped."""
+    pitch = 3 * state.width
+    size = state.height * pitch
+    if not reserve(memory, size):
+        return NO_MEMORY
+    if not _decode_into(file.data, min(file.size, state.end), memory.data, size, pitch):
+        return FOREIGN
+    picture.data = memory.data
+    picture.channels = 3
+    picture.row_pitch = pitch
+    picture.pixel_pitch = 3
+    picture.plane_pitch = 1
+    picture.transposed = False
+    return DONE
+
+
+WEBP = NativeDecoder(
+    name="webp",
+    signatures=(b"RIFF????WEBP",),
+    state=WebpState,
+    read_header=read_webp_header,
+    decode=decode_webp,
+    nanoseconds_per_pixel=12,
+    nanoseconds_per_used_pixel=0.5,
+    is_installed=_HAS_LIBWEBP,
+)

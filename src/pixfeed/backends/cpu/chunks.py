@@ -1,91 +1,110 @@
-"""Run a chunk of samples in one native call: load each image once, and run all its rows."""
+"""Run a chunk of inputs in one native call: load each image once, and run all its rows."""
 
 import numpy as np
 
 from pixfeed.backends.bound_plan import BoundPlan
-from pixfeed.backends.cpu.convert import UINT8, convert_pixels, dtype_size
+from pixfeed.backends.cpu.convert import convert_pixels, dtype_size
 from pixfeed.backends.cpu.interpreter import Workspace, run_row, turn_upright
-from pixfeed.decoders.reader import Input, region_to_read, verify
+from pixfeed.decoders.reader import is_damaged, needs_native_decoding, region_to_decode
+from pixfeed.decoders.records import Input
 from pixfeed.native.bits import prefetch
-from pixfeed.native.compiler import brief_routine, call_at, helper, routine
-from pixfeed.native.memory import Ints, Pointer, assign, cast, itemsize
-from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, set_planar
+from pixfeed.native.compiler import call_at, helper, routine
+from pixfeed.native.memory import Ints, Pointer, Sample, cast, itemsize
+from pixfeed.native.picture import DAMAGED, DONE, NO_MEMORY, Region, set_planar
+from pixfeed.plan.table import Axis
 from pixfeed.support.addresses import ARRAY_DATA
-from pixfeed.system.libc import nanoseconds
 
-_SMALL_BYTES = 16 << 10
-_ARRAY_DATA = ARRAY_DATA // 8
-
-
-@routine
-def keep_pixels(given: Input, whole: Region, workspace: Workspace) -> int:
-    """Copy a decoded file to where it is to be kept."""
-    source, kept, operation = given.picture, workspace.stages[0], workspace.scratch.tile.coarse
-    if source.transposed and not turn_upright(source, whole, workspace.upright):
-        return NO_MEMORY
-    set_planar(kept, given.keep, source.channels, given.height, given.width)
-    operation.y.origin = operation.y.offset = operation.x.origin = operation.x.offset = 0
-    operation.y.size, operation.x.size, operation.mode, operation.constants = given.height, given.width, UINT8, -1
-    return convert_pixels(operation, source, source.data, kept, workspace.scratch)
+_CACHE_LINE = 64  # bytes
+_SMALL_BYTES = 16 << 10  # of an image whose pixels are worth prefetching
+_PREFETCHED_OPERATIONS = 3
+_DATA_WORD = ARRAY_DATA // 8  # the word of a NumPy array object that holds the address of its elements
 
 
 @helper
-def _fetch_ahead(program: BoundPlan, source: int) -> None:
-    """A small image takes less time than waiting for its pixels and its operations to come from memory."""
-    given, operations = program.inputs[source], program.operations + source * program.copies * program.most_operations
-    prefetch(program.inputs + (source + 2))
-    for at in range(0, min(program.most_operations, 3) * itemsize(operations), 64):
-        prefetch(cast(operations, np.uint8) + at)
-    size = given.height * given.width * given.picture.channels * dtype_size(program.input_dtype)
-    for at in range(0, size if size <= _SMALL_BYTES else 0, 64):
-        prefetch(given.picture.data + at)
+def _cover(axis: Axis, size: int) -> None:
+    axis.origin = 0
+    axis.offset = 0
+    axis.size = size
 
 
 @routine
-def run_sources(programs: Pointer[BoundPlan], count: int, workspace: Workspace, first: int, end: int) -> int:
-    """Run every program's rows for these shared inputs. Returns how many are left with a status other than DONE."""
+def keep_pixels(image: Input, pixels: Pointer[Sample], dtype: int, whole: Region, workspace: Workspace) -> int:
+    """Copy a decoded image, upright and as planes, to where the cache wants it. `pixels` only gives their type."""
+    source = image.picture
+    if source.transposed and not turn_upright(source, whole, workspace.upright):
+        return NO_MEMORY
+    target = workspace.stages[0]
+    set_planar(target, image.cache.keep_at, source.channels, image.header.height, image.header.width)
+
+    # A conversion to the same type, with no gains or biases. It borrows an operation that only warps use.
+    operation = workspace.scratch.tile.coarse
+    _cover(operation.y, image.header.height)
+    _cover(operation.x, image.header.width)
+    operation.mode = dtype
+    operation.constants = -1
+    return convert_pixels(operation, source, cast(source.data, pixels), target, workspace.scratch)
+
+
+@helper
+def _prefetch_input(plan: BoundPlan, number: int) -> None:
+    """Ask for what an input will need. A small image takes less time than waiting for that to come from memory."""
+    prefetch(plan.inputs + (number + 2))
+    operations = plan.operations + number * plan.copies * plan.most_operations
+    for at in range(0, min(plan.most_operations, _PREFETCHED_OPERATIONS) * itemsize(operations), _CACHE_LINE):
+        prefetch(cast(operations, np.uint8) + at)
+    image = plan.inputs[number]
+    size = image.header.height * image.header.width * image.picture.channels * dtype_size(plan.input_dtype)
+    if size <= _SMALL_BYTES:
+        for at in range(0, size, _CACHE_LINE):
+            prefetch(image.picture.data + at)
+
+
+@helper
+def _get_pixels(plan: BoundPlan, number: int, workspace: Workspace) -> int:
+    """Make an input's picture hold what the plans read, and hand the cache what it asks for. Returns its status."""
+    image = plan.inputs[number]
+    if is_damaged(image):
+        return DAMAGED
+    status = int(image.result.status)
+    wanted = region_to_decode(workspace.reader, image, plan.regions[number])
+    if needs_native_decoding(image):
+        status = call_at(plan.load_image, workspace.reader, plan.decoders, image, wanted)
+    if status == DONE and image.cache.keep_at:
+        status = call_at(plan.keep_pixels, image, image.picture.data, plan.input_dtype, wanted, workspace)
+    return status
+
+
+@routine
+def run_chunk(plans: Pointer[BoundPlan], plan_count: int, workspace: Workspace, first: int, end: int) -> int:
+    """Run every plan's rows for these inputs, which they share. Returns how many end with a status other than DONE."""
     unfinished = 0
-    for source in range(first, end):
-        given = programs[0].inputs[source]
-        _fetch_ahead(programs[0], min(source + 1, end - 1))
-        verify(workspace.reader, given)
-        wanted = region_to_read(workspace.reader, given, programs[0].regions[source])
-        load = programs[0].loaders[given.kind]
-        if load:
-            start = nanoseconds()
-            given.status = call_at(load, workspace.reader, given, wanted)
-            given.decoding = nanoseconds() - start - given.reading
-        if given.keep and given.status == DONE:
-            given.status = call_at(programs[0].keep, given, wanted, workspace)
-        for number in range(count):
-            program = programs[number]
-            workspace.scratch.constants = program.constants
-            for row in range(source * program.copies, (source + 1) * program.copies):
-                if given.status == DONE:
-                    given.status = run_row(program, row, workspace)
-        unfinished += given.status != DONE
+    for number in range(first, end):
+        _prefetch_input(plans[0], min(number + 1, end - 1))
+        status = _get_pixels(plans[0], number, workspace)
+        for plan_number in range(plan_count):
+            plan = plans[plan_number]
+            workspace.scratch.constants = plan.constants
+            for row in range(number * plan.copies, (number + 1) * plan.copies):
+                if status == DONE:
+                    status = run_row(plan, row, workspace)
+        plans[0].inputs[number].result.status = status
+        if status != DONE:
+            unfinished += 1
     return unfinished
 
 
 @routine
-def run_alone(program: Pointer[BoundPlan], workspace: Workspace, source: int, image: Ints, out: Ints) -> int:
-    """Run an input's rows between two NumPy arrays, given by `id`, that are laid out as their pictures say already.
+def run_between_arrays(plans: Pointer[BoundPlan], workspace: Workspace, number: int, image: Ints, out: Ints) -> int:
+    """Run an input's rows of one plan between two NumPy arrays, which are laid out as their pictures say already.
 
-    Asking an array for its address would take longer than a small image does.
+    The arrays are given by `id`, since asking one for its address would take longer than a small image does.
     """
-    own, start = program[0], cast(out[_ARRAY_DATA], np.uint8)
-    own.inputs[source].picture.data = cast(image[_ARRAY_DATA], np.uint8)
-    for row in range(source * own.copies, (source + 1) * own.copies):
-        last = own.operations[row * own.most_operations + own.rows[row].count - 1]
-        own.targets[row].data = start
-        start += last.y.size * own.targets[row].row_pitch * dtype_size(last.mode)
-    return run_sources(program, 1, workspace, source, source + 1)
-
-
-@brief_routine
-def repeat_picture(pictures: Pointer[Picture], count: int, stride: int) -> int:
-    """Make the others like the first, each `stride` bytes further on."""
-    for number in range(1, count):
-        assign(pictures[number], pictures[0])
-        pictures[number].data = pictures[0].data + number * stride
-    return 0
+    plan = plans[0]
+    plan.inputs[number].picture.data = cast(image[_DATA_WORD], np.uint8)
+    start = cast(out[_DATA_WORD], np.uint8)
+    for row in range(number * plan.copies, (number + 1) * plan.copies):
+        target = plan.targets[row]
+        target.data = start
+        last_operation = plan.operations[row * plan.most_operations + plan.rows[row].count - 1]
+        start += last_operation.y.size * target.row_pitch * dtype_size(last_operation.mode)
+    return run_chunk(plans, 1, workspace, number, number + 1)

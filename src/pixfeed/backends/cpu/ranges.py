@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.reader import PIXELS, Input
+from pixfeed.decoders.records import NO_DECODER, Input
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.memory import Floats, Pointer, address, cast
 from pixfeed.plan.table import Plan
@@ -15,33 +15,45 @@ _TOLERATED_SHARE = 0.02
 
 
 @helper
-def _is_outside(given: Input, low: float, high: float) -> bool:
-    picture = given.picture
-    looked_at = outside = 0
-    for y in range(0, given.height, given.height // _LOOKED_AT + 1):
-        for x in range(0, given.width, given.width // _LOOKED_AT + 1):
+def _has_pixels_at_hand(image: Input) -> bool:
+    """Whether it is plain pixels that are in the host's memory by now."""
+    is_plain = image.recognition.decoder == NO_DECODER
+    return is_plain and not image.cache.is_resident and address(image.picture.data) != 0
+
+
+@helper
+def _is_outside(image: Input, low: float, high: float) -> bool:
+    """Whether too many of the values on a coarse grid lie outside these limits."""
+    picture = image.picture
+    height = image.header.height
+    width = image.header.width
+    looked_at = 0
+    outside = 0
+    for y in range(0, height, height // _LOOKED_AT + 1):
+        for x in range(0, width, width // _LOOKED_AT + 1):
             pixel = cast(picture.data, np.float32) + (y * picture.row_pitch + x * picture.pixel_pitch)
             for channel in range(picture.channels):
                 value = pixel[channel * picture.plane_pitch]
-                outside += value < low or value > high
+                if value < low or value > high:
+                    outside += 1
             looked_at += picture.channels
     return outside > _TOLERATED_SHARE * looked_at
 
 
 @brief_routine
 def _first_outside(inputs: Pointer[Input], first: int, end: int, limits: Floats) -> int:
-    for row in range(first, end):
-        given = inputs[row]
-        if given.kind == PIXELS and address(given.picture.data) and _is_outside(given, limits[0], limits[1]):
-            return row
+    """The number of the first of these inputs that is outside the low and the high limit, or -1."""
+    for number in range(first, end):
+        if _has_pixels_at_hand(inputs[number]) and _is_outside(inputs[number], limits[0], limits[1]):
+            return number
     return -1
 
 
 def check_ranges(plans: Sequence[Plan], inputs: Inputs, first: int, end: int) -> None:
     """Raise BadSample for the first of these inputs whose values are not where a plan expects them."""
     for limits in {plan.expects for plan in plans if plan.expects}:
-        row = _first_outside(inputs.table, first, end, np.array(limits, np.float32))
-        if row >= 0:
+        number = _first_outside(inputs.address, first, end, np.array(limits, np.float32))
+        if number >= 0:
             found = f"its floats reach well outside 0 to 1 (past {limits[0]:g} or {limits[1]:g})"
             remedy = "Scale them first, as by dividing by 255, or convert them to uint8 or uint16"
-            raise inputs.images.error(f"{found}, and the steps take 0 as black and 1 as white. {remedy}", row)
+            raise inputs.images.error(f"{found}, and the steps take 0 as black and 1 as white. {remedy}", number)

@@ -3,57 +3,76 @@
 from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.convert import dtype_size
 from pixfeed.backends.cuda.schedule import INPUT, add_row
-from pixfeed.backends.cuda.staging import stage_jpeg, stage_pixels
-from pixfeed.backends.cuda.tasks import (
-    MOVE,
-    UPLOAD,
-    Wave,
-    add_task,
-)
-from pixfeed.decoders.reader import CACHED, JPEG, Reader, region_to_read, verify
+from pixfeed.backends.cuda.staging import is_staged_as_jpeg, stage_jpeg, stage_pixels
+from pixfeed.backends.cuda.tasks import MOVE, UPLOAD, Wave, add_task
+from pixfeed.decoders.reader import Reader, is_damaged, needs_native_decoding, region_to_decode
+from pixfeed.decoders.records import Input
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Ints, Pointer, assign
-from pixfeed.native.picture import DONE, set_planar
+from pixfeed.native.picture import DAMAGED, DONE, Picture, set_planar
 
 
 @helper
-def _stage(wave: Wave, reader: Reader, program: BoundPlan, source: int) -> int:
-    given, picture, dtype = program.inputs[source], wave.pictures[INPUT], program.input_dtype
-    verify(reader, given)
-    wanted = region_to_read(reader, given, program.regions[source])
-    if given.kind == JPEG:
-        return stage_jpeg(wave, reader, given, source, wanted, picture)
-    if program.loaders[given.kind]:
-        given.status = call_at(program.loaders[given.kind], reader, given, wanted)
-    if given.kind == CACHED:
-        assign(picture, given.picture)
-    elif given.status == DONE:
-        stage_pixels(wave, given.picture, dtype_size(dtype), wanted, picture)
-        if given.keep:
-            wave.round, kept = 0, wave.pictures[0]
-            set_planar(kept, given.keep, picture.channels, given.height, given.width)
-            add_task(wave, MOVE, 17 * dtype, picture, kept, given.height, given.width)
-    return int(given.status)
+def _add_copy_for_cache(wave: Wave, image: Input, picture: Picture, dtype: int) -> None:
+    """Have the device copy an uploaded image, as planes, to where the cache wants it."""
+    height = image.header.height
+    width = image.header.width
+    target = wave.pictures[0]
+    set_planar(target, image.cache.keep_at, picture.channels, height, width)
+    wave.round = 0
+    types = (dtype << 4) | dtype  # of its input and its output
+    add_task(wave, MOVE, types, picture, target, height, width)
+
+
+@helper
+def _stage_input(wave: Wave, reader: Reader, plan: BoundPlan, number: int) -> int:
+    """Make the wave's INPUT picture the place where the device will find this input. Returns the input's status."""
+    image = plan.inputs[number]
+    picture = wave.pictures[INPUT]
+    status = int(image.result.status)
+    if image.cache.is_resident:
+        assign(picture, image.picture)
+        return status
+    if is_damaged(image):
+        return DAMAGED
+    wanted = region_to_decode(reader, image, plan.regions[number])
+    if needs_native_decoding(image):
+        if is_staged_as_jpeg(image):
+            return stage_jpeg(wave, reader, plan.decoders, image, number, wanted, picture)
+        status = call_at(plan.load_image, reader, plan.decoders, image, wanted)
+    if status == DONE:
+        stage_pixels(wave, image.picture, dtype_size(plan.input_dtype), wanted, picture)
+        if image.cache.keep_at:
+            _add_copy_for_cache(wave, image, picture, plan.input_dtype)
+    return status
 
 
 @routine
 def fill_wave(
-    wave: Wave, reader: Reader, programs: Pointer[BoundPlan], count: int, constants: Ints, sources: Ints, total: int
+    wave: Wave,
+    reader: Reader,
+    plans: Pointer[BoundPlan],
+    plan_count: int,
+    constants_at: Ints,
+    numbers: Ints,
+    count: int,
 ) -> int:
-    """Add these sources until it is full. `constants` are where each program's are in the upload.
+    """Add the inputs with these numbers until the wave is full. `constants_at` has each plan's offset in the upload.
 
-    Returns how many it dealt with; those whose status is not DONE were left out.
+    Returns how many inputs it dealt with. Those among them whose status is not DONE were left out.
     """
-    for taken in range(total):
-        source = sources[taken]
-        given = programs[0].inputs[source]
+    for taken in range(count):
+        number = numbers[taken]
         assign(wave.before, wave.used)
-        given.status = _stage(wave, reader, programs[0], source)
-        for number in range(count if given.status == DONE and not wave.is_full else 0):
-            program = programs[number]
-            for row in range(source * program.copies, (source + 1) * program.copies):
-                given.status = given.status or add_row(wave, program, row, UPLOAD + constants[number])
+        status = _stage_input(wave, reader, plans[0], number)
+        if not wave.is_full:
+            for plan_number in range(plan_count):
+                plan = plans[plan_number]
+                for row in range(number * plan.copies, (number + 1) * plan.copies):
+                    if status == DONE:
+                        status = add_row(wave, plan, row, UPLOAD + constants_at[plan_number])
+        plans[0].inputs[number].result.status = status
         if wave.is_full:
-            assign(wave.used, wave.before)
+            assign(wave.used, wave.before)  # this input goes in the next wave
             return taken
-    return total
+    return count

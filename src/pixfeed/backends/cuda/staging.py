@@ -1,145 +1,257 @@
-"""Put a source's part of a wave into the upload: a JPEG's bits, tables and lanes, or a window of plain pixels."""
+"""Put an input's part of a wave into the upload: a JPEG's bits, tables and lanes, or a window of plain pixels.
+
+Whenever a claim finds no memory, the wave is full, and the claimed bytes must not be written.
+"""
 
 import numpy as np
 
 from pixfeed.backends.cuda.tasks import UPLOAD, Jpeg, Wave, claim_upload, claim_work
+from pixfeed.decoders.dispatch import DecoderEntry, number_of
 from pixfeed.decoders.jpeg.blocks import quant_value
-from pixfeed.decoders.jpeg.decoder import find_index
+from pixfeed.decoders.jpeg.decoder import JPEG, JpegState, find_index
 from pixfeed.decoders.jpeg.header import Header
 from pixfeed.decoders.jpeg.huffman import PEEK, REST, SUBTABLES, Huffman
 from pixfeed.decoders.jpeg.index import entry_count, read_entry
 from pixfeed.decoders.jpeg.window import mcus_under, reversals, stored_window
-from pixfeed.decoders.reader import Input, Reader, fetch
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS
+from pixfeed.decoders.reader import Reader, read_whole_file
+from pixfeed.decoders.records import Input
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, assign, cast, clear, copy
 from pixfeed.native.picture import DONE, Picture, Region, move_corner, set_planar
 from pixfeed.native.vector import convert, load, shuffler, store
 
-_swap_words = shuffler(np.arange(32).reshape(8, 4)[:, ::-1].ravel().tolist())
+_JPEG_NUMBER = number_of(JPEG)
+_BLOCK_VALUES = 64
+_COEFFICIENT_BYTES = 2 * _BLOCK_VALUES  # of one block, and also of one quantisation table
+_ENTRY_BYTES = 4  # of a Huffman table on the device
+_VECTOR_BYTES = 32
+_LOOK_AHEAD_BYTES = 13  # what is uploaded past a window's last bit, at least; the stream has slack after its end
+_LONGEST_BITS = 1 << 27  # in bytes, so that a place in bits fits 31 bits
+
+_swap_words = shuffler(np.arange(_VECTOR_BYTES).reshape(-1, 4)[:, ::-1].ravel().tolist())  # to big-endian
+
+
+@helper
+def is_staged_as_jpeg(image: Input) -> bool:
+    """Whether this is a file for `stage_jpeg`."""
+    return image.recognition.decoder == _JPEG_NUMBER
 
 
 @helper
 def _pack_entries(out: Pointer[np.int32], entries: Ints, count: int) -> None:
-    """Keep only a lone symbol's bits, places and bias. No places means the end of the block."""
+    """Narrow the CPU's Huffman entries to a lone symbol's bits, places and bias. No places means the block's end."""
     for at in range(0, count, 8):
         wide = load(entries + at, 8)
-        store(out + at, convert((wide & 0xFF) | (wide >> 8 & 0xFF00) | (wide >> 16 & 0xFFFF0000), np.int32))
+        narrow = (wide & 0xFF) | ((wide >> 8) & 0xFF00) | ((wide >> 16) & 0xFFFF0000)
+        store(out + at, convert(narrow, np.int32))
+
+
+@helper
+def _stage_quant_tables(wave: Wave, jpeg: Jpeg, header: Header, data: Bytes) -> None:
+    """Upload each component's quantisation table."""
+    start = claim_upload(wave, 3 * _COEFFICIENT_BYTES)
+    jpeg.quant = UPLOAD + start
+    if wave.is_full:
+        return
+    out = cast(wave.upload + start, np.int16)
+    for component in range(header.component_count):
+        for place in range(_BLOCK_VALUES):
+            out[_BLOCK_VALUES * component + place] = quant_value(header, component, data, place)
 
 
 @routine
-def _stage_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffman, data: Bytes) -> int:
-    quant = claim_upload(wave, 3 * 64 * 2)
-    jpeg.quant, jpeg.tables, count = UPLOAD + quant, UPLOAD + wave.used.upload, 0
-    out, places = cast(wave.upload + wave.used.upload, np.int32), 0  # four bits for each table: its place, from 1
-    for number in range(2 * header.component_count):
-        component = header.components[number >> 1]
-        table = component.ac_table if number & 1 else component.dc_table
-        if places >> 4 * table & 15 == 0:
-            claim_upload(wave, 4 << PEEK)
+def _stage_huffman_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffman) -> int:
+    """Upload the Huffman tables that the components use, each once, and after them the subtables for long codes."""
+    jpeg.tables = UPLOAD + wave.used.upload
+    out = cast(wave.upload + wave.used.upload, np.int32)
+    count = 0
+    positions = 0  # four bits for each of the file's tables: its position in the upload, from 1, or 0 for none yet
+    for use in range(2 * header.component_count):  # each component's DC table, and then its AC table
+        component = header.components[use >> 1]
+        table = component.ac_table if use & 1 else component.dc_table
+        position = (positions >> (4 * table)) & 15
+        if position == 0:
+            claim_upload(wave, _ENTRY_BYTES << PEEK)
             if wave.is_full:
                 return 0
             _pack_entries(out + (count << PEEK), huffman.entries + (table << PEEK), 1 << PEEK)
             count += 1
-            places |= count << 4 * table
-        jpeg.table_numbers |= (places >> 4 * table & 15) - 1 << 4 * number
-        for place in range(64 * (number & 1)):
-            cast(wave.upload + quant, np.int16)[32 * (number - 1) + place] = quant_value(
-                header, number >> 1, data, place
-            )
-    claim_upload(wave, 4 * huffman.subtable_count << REST)
+            position = count
+            positions |= position << (4 * table)
+        jpeg.table_numbers |= (position - 1) << (4 * use)
+    subtable_entries = huffman.subtable_count << REST
+    claim_upload(wave, _ENTRY_BYTES * subtable_entries)
     jpeg.subtables_at = count << PEEK
     if not wave.is_full:
-        _pack_entries(out + (count << PEEK), huffman.entries + SUBTABLES, huffman.subtable_count << REST)
+        _pack_entries(out + jpeg.subtables_at, huffman.entries + SUBTABLES, subtable_entries)
     return 0
 
 
+@helper
+def _add_lane(wave: Wave, jpeg: Jpeg, header: Header, row: int, column: int, at: int) -> Pointer[np.int32]:
+    """Add the lane that starts at this MCU, `at` bits into the upload's part of the stream. Returns its predictors."""
+    mcus = jpeg.mcus
+    interval = header.restart_interval
+    lane = wave.lanes[wave.used.lanes]
+    wave.used.lanes += 1
+    lane.at = at
+    lane.jpeg = wave.used.jpegs
+    lane.before_restart = -1
+    if interval:
+        lane.before_restart = interval - (row * header.mcu_columns + column) % interval
+    mcus_before = (row - mcus.top) * (mcus.right - mcus.left) + (column - mcus.left)
+    lane.first_block = mcus_before * header.mcu_blocks
+    lane.blocks = min(header.index_step, mcus.right - column) * header.mcu_blocks
+    predictors: Pointer[np.int32] = lane.predictors
+    return predictors
+
+
+@helper
+def _stage_bits(wave: Wave, jpeg: Jpeg, start: int, stop: int) -> None:
+    """Upload the stream between two bit addresses, as big-endian words."""
+    needed = ((stop - start) >> 3) + _LOOK_AHEAD_BYTES
+    size = (needed + _VECTOR_BYTES - 1) & -_VECTOR_BYTES
+    words = claim_upload(wave, size)
+    jpeg.words = UPLOAD + words
+    jpeg.word_count = size >> 2
+    wave.is_full |= size >= _LONGEST_BITS
+    if wave.is_full:
+        return
+    stream = cast(start >> 3, np.uint8)
+    for offset in range(0, size, _VECTOR_BYTES):
+        store(wave.upload + (words + offset), _swap_words(load(stream + offset, _VECTOR_BYTES)))
+
+
 @routine
-def _stage_lanes(wave: Wave, jpeg: Jpeg, reader: Reader) -> int:
-    """A lane for each index entry of the window, and the bits from its first to its last."""
-    header, stream, record, mcus = (
-        reader.header[0],
-        reader.decoder.stream,
-        reader.decoder.window.blocks.record,
-        jpeg.mcus,
-    )
-    step, columns = header.index_step, mcus.right - mcus.left
-    first, end = mcus.left // step, (mcus.right + step - 1) // step
-    blocks, interval = (mcus.bottom - mcus.top) * columns * header.mcu_blocks, header.restart_interval
-    jpeg.coefficients = 128 * wave.used.blocks
-    wave.used.blocks += blocks
-    jpeg.samples = claim_work(wave, 64 * blocks)
-    wave.is_full |= wave.used.lanes + (mcus.bottom - mcus.top) * (end - first) > wave.capacity.lanes
+def _stage_lanes(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
+    """Add a lane for each entry of the seek index that is in the window, and the bits from the first to the last."""
+    header = state.headers[0]
+    stream = state.stream
+    record = state.window.blocks.record
+    mcus = jpeg.mcus
+    step = header.index_step
+    first_entry = mcus.left // step  # in each row
+    end_entry = (mcus.right + step - 1) // step
+    wave.is_full |= wave.used.lanes + (mcus.bottom - mcus.top) * (end_entry - first_entry) > wave.capacity.lanes
     if wave.is_full:
         return 0
-    at, start, following = stream.start, -1, (mcus.bottom - 1) * header.index_columns + end
-    row = entry = 0
-    for number in range(following):
+
+    # Each entry has only its distance from the one before, so all of them up to the window's last must be read.
+    after_last = (mcus.bottom - 1) * header.index_columns + end_entry
+    at = stream.start
+    start = -1  # of the first lane's first byte
+    row = 0
+    entry = 0
+    for number in range(after_last):
         distance, dc0, dc1, dc2 = read_entry(record, number)
         at = min(at + distance, stream.end)
-        if row >= mcus.top and first <= entry < end:
-            lane, start, column = wave.lanes[wave.used.lanes], at & -8 if start < 0 else start, entry * step
-            lane.at, lane.jpeg = at - start, wave.used.jpegs
-            lane.before_restart = interval - (row * header.mcu_columns + column) % interval if interval else -1
-            lane.first_block = ((row - mcus.top) * columns + column - mcus.left) * header.mcu_blocks
-            lane.blocks = min(step, mcus.right - column) * header.mcu_blocks
-            lane.predictors[0], lane.predictors[1], lane.predictors[2] = dc0, dc1, dc2
-            wave.used.lanes += 1
-        row, entry = (row, entry + 1) if entry + 1 < header.index_columns else (row + 1, 0)
-    stop = min(at + read_entry(record, following)[0], stream.end) if following < entry_count(header) else stream.end
-    size = ((stop - start >> 3) + 44) & -32  # the stream has slack after its end
-    words = claim_upload(wave, size)
-    jpeg.words, jpeg.word_count = UPLOAD + words, size >> 2
-    wave.is_full |= size >= 1 << 27  # so that places in bits fit 31 bits
-    for offset in range(0, 0 if wave.is_full else size, 32):
-        store(wave.upload + (words + offset), _swap_words(load(cast((start >> 3) + offset, np.uint8), 32)))
+        if row >= mcus.top and first_entry <= entry < end_entry:
+            if start < 0:
+                start = at & -8
+            predictors = _add_lane(wave, jpeg, header, row, entry * step, at - start)
+            predictors[0] = dc0
+            predictors[1] = dc1
+            predictors[2] = dc2
+        entry += 1
+        if entry == header.index_columns:
+            row += 1
+            entry = 0
+
+    stop = stream.end
+    if after_last < entry_count(header):
+        stop = min(at + read_entry(record, after_last)[0], stream.end)
+    _stage_bits(wave, jpeg, start, stop)
     return 0
 
 
+@helper
+def _describe_file(jpeg: Jpeg, header: Header) -> None:
+    """Copy what the kernels need from the header."""
+    luma = header.components[0]
+    jpeg.interval = header.restart_interval
+    jpeg.components = header.component_count
+    jpeg.mcu_blocks = header.mcu_blocks
+    jpeg.across = luma.across
+    jpeg.down = luma.down
+    jpeg.height = header.height
+    jpeg.width = header.width
+    jpeg.transposed = header.orientation >= FIRST_SIDEWAYS
+    jpeg.reverse_rows, jpeg.reverse_columns = reversals(header)
+
+
+@helper
+def _claim_window(wave: Wave, jpeg: Jpeg, header: Header, wanted: Region) -> None:
+    """Find the MCUs that the wanted region needs, and claim the device's memory for their blocks."""
+    assign(jpeg.wanted, wanted)
+    mcus = jpeg.mcus
+    top, bottom, left, right = stored_window(header, wanted)
+    mcus.top, mcus.bottom, mcus.left, mcus.right = mcus_under(header, top, bottom, left, right)
+    mcus.left -= mcus.left % header.index_step  # a lane can start only at an entry of the index
+    blocks = (mcus.bottom - mcus.top) * (mcus.right - mcus.left) * header.mcu_blocks
+    jpeg.coefficients = _COEFFICIENT_BYTES * wave.used.blocks
+    wave.used.blocks += blocks
+    jpeg.samples = claim_work(wave, _BLOCK_VALUES * blocks)
+
+
 @routine
-def stage_jpeg(wave: Wave, reader: Reader, given: Input, source: int, wanted: Region, picture: Picture) -> int:
+def stage_jpeg(
+    wave: Wave,
+    reader: Reader,
+    decoders: Pointer[DecoderEntry],
+    image: Input,
+    number: int,
+    wanted: Region,
+    picture: Picture,
+) -> int:
     """Read and check the file, and make `picture` what the device will decode the wanted region into."""
-    status, header = fetch(reader, given), reader.header[0]
+    state = reader.states.jpeg
+    header = state.headers[0]
+    status = read_whole_file(reader, decoders, image)
     if status == DONE:
-        status = find_index(reader.decoder, header, reader.data, reader.size, given.index, False)
+        status = find_index(state, reader.file, image.index, False)
     wave.is_full |= wave.used.jpegs == wave.capacity.jpegs
     if status != DONE or wave.is_full:
         return status
+
     clear(wave.jpegs + wave.used.jpegs, 1)
-    jpeg, luma = wave.jpegs[wave.used.jpegs], header.components[0]
-    jpeg.interval, jpeg.components, jpeg.mcu_blocks = header.restart_interval, header.component_count, header.mcu_blocks
-    jpeg.across, jpeg.down, jpeg.height, jpeg.width, jpeg.source = (
-        luma.across,
-        luma.down,
-        header.height,
-        header.width,
-        source,
-    )
-    jpeg.transposed, (jpeg.reverse_rows, jpeg.reverse_columns) = header.orientation >= 5, reversals(header)
-    assign(jpeg.wanted, wanted)
-    top, bottom, left, right = stored_window(header, wanted)
-    jpeg.mcus.top, jpeg.mcus.bottom, left, jpeg.mcus.right = mcus_under(header, top, bottom, left, right)
-    jpeg.mcus.left = left - left % header.index_step
-    _stage_lanes(wave, jpeg, reader)
-    _stage_tables(wave, jpeg, header, reader.decoder.huffman, reader.data)
-    height, width = wanted.bottom - wanted.top, wanted.right - wanted.left
-    set_planar(picture, given.keep if given.keep else claim_work(wave, 3 * height * width), 3, height, width)
+    jpeg = wave.jpegs[wave.used.jpegs]
+    jpeg.source = number
+    _describe_file(jpeg, header)
+    _claim_window(wave, jpeg, header, wanted)
+    _stage_lanes(wave, jpeg, state)
+    _stage_quant_tables(wave, jpeg, header, reader.file.data)
+    _stage_huffman_tables(wave, jpeg, header, state.huffman)
+
+    height = wanted.bottom - wanted.top
+    width = wanted.right - wanted.left
+    pixels = image.cache.keep_at if image.cache.keep_at else claim_work(wave, 3 * height * width)
+    set_planar(picture, pixels, 3, height, width)
     move_corner(picture, -wanted.top, -wanted.left, 1)
     assign(jpeg.picture, picture)
-    wave.used.jpegs += not wave.is_full
+    if not wave.is_full:
+        wave.used.jpegs += 1
     return DONE
 
 
 @routine
-def stage_pixels(wave: Wave, source: Picture, size: int, wanted: Region, picture: Picture) -> int:
-    """Copy the wanted region of a picture on the host, whose elements have `size` bytes."""
-    height, group = wanted.bottom - wanted.top, source.pixel_pitch
-    line, planes = (wanted.right - wanted.left) * group, source.channels // group
-    start = claim_upload(wave, planes * height * line * size)
-    corner = source.data + (wanted.top * source.row_pitch + wanted.left * group) * size
-    for number in range(0 if wave.is_full else planes * height):
-        row = corner + (number // height * source.plane_pitch + number % height * source.row_pitch) * size
-        copy(wave.upload + (start + number * line * size), row, line * size)
-    set_planar(picture, UPLOAD + start, source.channels, height, line)
-    picture.pixel_pitch, picture.plane_pitch = group, 1 if group > 1 else height * line
-    move_corner(picture, -wanted.top, -wanted.left, size)
+def stage_pixels(wave: Wave, source: Picture, element_bytes: int, wanted: Region, picture: Picture) -> int:
+    """Upload the wanted region of a picture on the host, and make `picture` the copy."""
+    interleaved = source.pixel_pitch  # channels in each plane
+    planes = source.channels // interleaved
+    height = wanted.bottom - wanted.top
+    row_elements = (wanted.right - wanted.left) * interleaved
+    row_bytes = row_elements * element_bytes
+    start = claim_upload(wave, planes * height * row_bytes)
+    if not wave.is_full:
+        corner = source.data + (wanted.top * source.row_pitch + wanted.left * interleaved) * element_bytes
+        for plane in range(planes):
+            for y in range(height):
+                row = corner + (plane * source.plane_pitch + y * source.row_pitch) * element_bytes
+                copy(wave.upload + (start + (plane * height + y) * row_bytes), row, row_bytes)
+    set_planar(picture, UPLOAD + start, source.channels, height, row_elements)
+    if interleaved > 1:
+        picture.pixel_pitch = interleaved
+        picture.plane_pitch = 1
+    move_corner(picture, -wanted.top, -wanted.left, element_bytes)
     return DONE

@@ -1,61 +1,131 @@
-"""Walk a PNG's chunks. A file with anything unusual, such as a tag that might turn it, is left to Pillow."""
+"""Walk a PNG's chunks. A file with anything unusual, such as a tag that might turn it, is left to Pillow.
 
-from pixfeed.native.compiler import helper, routine
+After the signature, each chunk has four bytes of length, four of name, its body, and four of CRC.
+"""
+
+from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Bytes, Struct, find
 from pixfeed.native.picture import DONE, FOREIGN, NEEDS_MORE
 
-FIRST_CHUNK, FRAME = 8, 12  # a chunk has its length, its name, its data and its CRC
-GREY, RGB, PALETTE = 0, 2, 3  # colour types; 4 and 6 are the first two with alpha
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+FIRST_CHUNK = len(SIGNATURE)
+NAME_OFFSET = 4
+BODY_OFFSET = 8
+CHUNK_OVERHEAD = 12  # all but the body
+
+# Colour types.
+GREY = 0
+RGB = 2
+PALETTE = 3
+GREY_ALPHA = 4
+RGB_ALPHA = 6
+
 IDAT = int.from_bytes(b"IDAT")
-_IHDR, _PLTE, _IEND, _EXIF, _ANIMATION = map(int.from_bytes, (b"IHDR", b"PLTE", b"IEND", b"eXIf", b"acTL"))
-_ANCILLARY = 1 << 29
+_IHDR = int.from_bytes(b"IHDR")
+_PLTE = int.from_bytes(b"PLTE")
+_IEND = int.from_bytes(b"IEND")
+_EXIF = int.from_bytes(b"eXIf")
+_ANIMATION = int.from_bytes(b"acTL")
+ANCILLARY = 1 << 29  # this bit of a name makes its first letter small, which means that the pixels do not depend on it
+
+_IHDR_LENGTH = 13
+_SECOND_CHUNK = FIRST_CHUNK + CHUNK_OVERHEAD + _IHDR_LENGTH
+_SIDE_LIMIT = 1 << 24
+_LONGEST_PALETTE = 3 * 256
+_KEYWORD_BYTES = 24  # of a text chunk: enough to tell whether it holds EXIF or XMP
+_BEST_COMPRESSION = 1032  # the most that deflate can shrink anything by
 
 
 class Png(Struct):
+    """What a file's chunks say."""
+
     height: int
     width: int
-    colour: int
+    colour_type: int
     pixel_bytes: int
-    palette: int  # its offset in the file
-    palette_size: int
+    palette_at: int  # an offset in the file
+    palette_size: int  # in colours
     end: int  # of the last chunk
-    packed_size: int  # of all the IDAT chunks' data
+    compressed_size: int  # of all the IDAT chunks' bodies
 
 
 @helper
-def word(at: Bytes) -> int:
-    return int(at[0] << 24 | at[1] << 16 | at[2] << 8 | at[3])
+def big_endian(at: Bytes) -> int:
+    """The 32-bit number at this address."""
+    return int((at[0] << 24) | (at[1] << 16) | (at[2] << 8) | at[3])
 
 
 @helper
-def is_png(data: Bytes, size: int) -> bool:
-    return size >= 33 and word(data) == 0x89504E47 and word(data + 4) == 0x0D0A1A0A
+def _pixel_bytes(colour_type: int) -> int:
+    """The bytes in a pixel of this type at a depth of eight bits, or 0 if there is no such type."""
+    if colour_type == GREY or colour_type == PALETTE:
+        return 1
+    if colour_type == GREY_ALPHA:
+        return 2
+    if colour_type == RGB:
+        return 3
+    if colour_type == RGB_ALPHA:
+        return 4
+    return 0
 
 
-@routine
-def parse_png(png: Png, data: Bytes, size: int) -> int:
-    """From the first `size` bytes of a file that `is_png`. Returns DONE, NEEDS_MORE or FOREIGN."""
-    png.width, png.height, png.colour = word(data + 16), word(data + 20), data[25]
-    png.pixel_bytes = 0x4021301 >> 4 * min(png.colour, 7) & 15  # a hexadecimal digit for each colour type
-    is_plain = (
-        word(data + 8) == 13 and word(data + 12) == _IHDR and data[24] == 8 and data[26] | data[27] | data[28] == 0
-    )
-    if not (is_plain and png.pixel_bytes and min(png.width, png.height) > 0 and max(png.width, png.height) < 1 << 24):
+@helper
+def _read_ihdr(png: Png, chunk: Bytes) -> bool:
+    """Read the first chunk. Returns whether the image is plain: eight bits deep, and not interlaced."""
+    if big_endian(chunk) != _IHDR_LENGTH or big_endian(chunk + NAME_OFFSET) != _IHDR:
+        return False
+    body = chunk + BODY_OFFSET
+    png.width = big_endian(body)
+    png.height = big_endian(body + 4)
+    depth = body[8]
+    png.colour_type = body[9]
+    png.pixel_bytes = _pixel_bytes(png.colour_type)
+    methods = body[10] | body[11] | body[12]  # of compressing, filtering and interlacing
+    has_sound_size = min(png.width, png.height) > 0 and max(png.width, png.height) < _SIDE_LIMIT
+    return depth == 8 and methods == 0 and png.pixel_bytes > 0 and has_sound_size
+
+
+@helper
+def _is_first_palette(png: Png, length: int) -> bool:
+    """Whether a palette of this length is sound, and comes before any other palette and before the pixels."""
+    is_first = png.palette_size == 0 and png.compressed_size == 0
+    return is_first and length % 3 == 0 and length <= _LONGEST_PALETTE
+
+
+@helper
+def _can_be_skipped(name: int, body: Bytes, length: int) -> bool:
+    """Whether a chunk surely changes nothing in the pixels that Pillow would give."""
+    if name == _EXIF or name == _ANIMATION or not (name & ANCILLARY):
+        return False
+    keyword_length = min(length, _KEYWORD_BYTES)
+    return bool(find(body, keyword_length, "exif") < 0 and find(body, keyword_length, "adobe.xmp") < 0)
+
+
+@helper
+def parse_chunks(png: Png, data: Bytes, size: int) -> int:
+    """Fill `png` from the first `size` bytes of a file. Returns DONE, NEEDS_MORE or FOREIGN."""
+    if size < _SECOND_CHUNK or not _read_ihdr(png, data + FIRST_CHUNK):
         return FOREIGN
-    at, name, png.palette_size, png.packed_size = FIRST_CHUNK + FRAME + 13, _IHDR, 0, 0
+    png.palette_size = 0
+    png.compressed_size = 0
+    at = _SECOND_CHUNK
+    name = _IHDR
     while name != _IEND:
-        if at + FRAME > size or at + FRAME + word(data + at) > size:
+        if at + CHUNK_OVERHEAD > size:
             return NEEDS_MORE
-        length, body, before, name = word(data + at), data + (at + 8), name, word(data + (at + 4))
-        if name == IDAT and (before == IDAT or png.packed_size == 0):
-            png.packed_size += length
-        elif name == _PLTE and png.palette_size == png.packed_size == 0 and length % 3 == 0 and length <= 768:
-            png.palette, png.palette_size = at + 8, length // 3
-        elif name != _IEND:
-            has_tags = max(find(body, min(length, 24), "exif"), find(body, min(length, 24), "adobe.xmp")) >= 0
-            if has_tags or name == _EXIF or name == _ANIMATION or not name & _ANCILLARY:
-                return FOREIGN
-        at += FRAME + length
+        length = big_endian(data + at)
+        if at + CHUNK_OVERHEAD + length > size:
+            return NEEDS_MORE
+        previous_name = name
+        name = big_endian(data + (at + NAME_OFFSET))
+        if name == IDAT and (previous_name == IDAT or png.compressed_size == 0):
+            png.compressed_size += length
+        elif name == _PLTE and _is_first_palette(png, length):
+            png.palette_at = at + BODY_OFFSET
+            png.palette_size = length // 3
+        elif name != _IEND and not _can_be_skipped(name, data + (at + BODY_OFFSET), length):
+            return FOREIGN
+        at += CHUNK_OVERHEAD + length
     png.end = at
-    # Deflate cannot shrink more than 1,032 times, so a file that declares more is not given the memory.
-    return DONE if png.height * png.width * png.pixel_bytes <= 1032 * png.packed_size else FOREIGN
+    # A file that declares more pixels than its bytes could hold is not given the memory for them.
+    return DONE if png.height * png.width * png.pixel_bytes <= _BEST_COMPRESSION * png.compressed_size else FOREIGN

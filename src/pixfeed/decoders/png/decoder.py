@@ -1,118 +1,178 @@
-"""From a parsed PNG to RGB pixels. Alpha is dropped."""
+"""The PNG decoder: inflate the whole file, unfilter as much of it as is needed, and make that RGB. Alpha is dropped."""
 
 from typing import Annotated
 
-import numpy as np
-
-from pixfeed.decoders.png.chunks import FIRST_CHUNK, FRAME, GREY, IDAT, PALETTE, RGB, Png, word
-from pixfeed.decoders.png.zlib import STREAM_END, VERSION, Inflating, begin_inflating, crc32, end_inflating, inflate
+from pixfeed.decoders.png.chunks import (
+    ANCILLARY,
+    BODY_OFFSET,
+    CHUNK_OVERHEAD,
+    FIRST_CHUNK,
+    GREY,
+    GREY_ALPHA,
+    IDAT,
+    NAME_OFFSET,
+    PALETTE,
+    RGB,
+    SIGNATURE,
+    Png,
+    big_endian,
+    parse_chunks,
+)
+from pixfeed.decoders.png.filters import LAST_FILTER, VECTOR_BYTES, unfilter
+from pixfeed.decoders.png.zlib import (
+    HAS_ZLIB,
+    STREAM_END,
+    VERSION,
+    ZStream,
+    begin_inflating,
+    crc32,
+    end_inflating,
+    inflate,
+)
+from pixfeed.decoders.protocol import NativeDecoder
+from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, clear, local_words
 from pixfeed.native.picture import BAD_CRC, DONE, FOREIGN, NO_MEMORY, Picture, Region
-from pixfeed.native.vector import Vector, absolute, convert, load, splat, store, where_less
 from pixfeed.system.buffer import Buffer, reserve
 
-_NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
-_SLACK = 32  # a row is unfiltered to a place so much earlier, so that whole vectors overwrite nothing unread
-_STREAM_BYTES = Inflating.dtype.itemsize
+_STREAM_BYTES = ZStream.dtype.itemsize
+_ZLIB_LIMIT = 1 << 32  # bytes that it can be asked for at once
 
 
-class PngDecoder(Struct):
-    png: Png
-    streams: Annotated[Pointer[Inflating], 1]
+class PngState(Struct):
+    """One thread's memory for decoding PNGs."""
 
-
-@helper
-def _paeth(left: Vector, above: Vector, corner: Vector) -> Vector:
-    """Whichever is nearest to `left + above - corner`, the earlier on a tie."""
-    to_left, to_above = absolute(above - corner), absolute(left - corner)
-    to_corner = absolute(left + (above - corner - corner))
-    other, to_other = (
-        where_less(to_corner, to_above, corner, above),
-        where_less(to_corner, to_above, to_corner, to_above),
-    )
-    return where_less(to_other, to_left, other, left)
+    png: Png  # the file last parsed
+    streams: Annotated[Pointer[ZStream], 1]
 
 
 @routine
-def _unfilter(out: Bytes, previous: Bytes, row: Bytes, kind: int, size: int, step: int) -> int:
-    """A pixel goes in four lanes. Those past its own `step` make bytes that the next pixel overwrites."""
-    left = corner = splat(0, np.int16, 4)
-    if kind == _NONE:
-        for x in range(0, size, 32):
-            store(out + x, load(row + x, 32))
-    elif kind == _UP:
-        for x in range(0, size, 32):
-            store(out + x, load(row + x, 32) + load(previous + x, 32))
-    else:
-        for x in range(0, size, step):
-            above = convert(load(previous + x, 4), np.int16)
-            guess = left if kind == _SUB else left + above >> 1 if kind == _AVERAGE else _paeth(left, above, corner)
-            left, corner = convert(load(row + x, 4), np.int16) + guess & 255, above
-            store(out + x, convert(left, np.uint8))
-    return 0
+def read_png_header(state: PngState, file: EncodedFile, header: ImageHeader) -> int:
+    """Walk all the chunks, since tags may follow the pixels. Returns DONE, NEEDS_MORE or FOREIGN."""
+    status = parse_chunks(state.png, file.data, file.size)
+    header.height = state.png.height
+    header.width = state.png.width
+    return status
 
 
 @routine
-def _inflate(decoder: PngDecoder, data: Bytes, out: Bytes, size: int) -> int:
-    stream, version = decoder.streams[0], local_words()
-    clear(decoder.streams, 1)
-    stream.target, stream.target_left, version[0] = out, size, VERSION
-    if size >> 32 or begin_inflating(stream, version, _STREAM_BYTES):
+def _inflate_rows(state: PngState, data: Bytes, out: Bytes, size: int) -> int:
+    """Check every chunk's CRC, and inflate the IDAT chunks, which must come to exactly `size` bytes."""
+    clear(state.streams, 1)
+    stream = state.streams[0]
+    stream.next_out = out
+    stream.avail_out = size
+    version = local_words()
+    version[0] = VERSION
+    if size >= _ZLIB_LIMIT or begin_inflating(stream, version, _STREAM_BYTES):
         return FOREIGN
-    at, status, has_ended = FIRST_CHUNK, DONE, False
-    while at < decoder.png.end and status == DONE:
-        own, name = word(data + at), data + (at + 4)
-        if crc32(0, name, own + 4) != word(name + (own + 4)):
-            status = FOREIGN if name[0] & 32 else BAD_CRC  # a capital means that the pixels depend on it
-        elif word(name) == IDAT:
-            stream.source, stream.source_left = name + 4, own
+    at = FIRST_CHUNK
+    status = DONE
+    has_ended = False
+    while at < state.png.end and status == DONE:
+        chunk = data + at
+        length = big_endian(chunk)
+        name = big_endian(chunk + NAME_OFFSET)
+        body = chunk + BODY_OFFSET
+        if crc32(0, chunk + NAME_OFFSET, BODY_OFFSET - NAME_OFFSET + length) != big_endian(body + length):
+            status = FOREIGN if name & ANCILLARY else BAD_CRC
+        elif name == IDAT:
+            stream.next_in = body
+            stream.avail_in = length
             has_ended |= inflate(stream, 0) == STREAM_END
-        at += FRAME + own
-    is_whole = has_ended and stream.given == size
+        at += CHUNK_OVERHEAD + length
+    if status == DONE and not (has_ended and stream.total_out == size):
+        status = FOREIGN
     end_inflating(stream)
-    return status if status != DONE or is_whole else FOREIGN
+    return status
 
 
 @routine
-def _to_rgb(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int) -> int:
-    """False if a pixel is beyond the palette."""
-    step, spread, has_palette, last = png.pixel_bytes, png.pixel_bytes >> 2, png.colour == PALETTE, png.palette_size - 1
+def _row_to_rgb(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int) -> int:
+    """Look some columns up in the palette, or drop their alpha. Returns False if a pixel is beyond the palette."""
+    pixel_bytes = png.pixel_bytes
+    has_palette = png.colour_type == PALETTE
+    palette = data + png.palette_at
+    palette_size = png.palette_size
+    channel_step = 0 if png.colour_type == GREY_ALPHA else 1
     for x in range(left, right):
-        if has_palette and row[x] > last:
+        if has_palette and row[x] >= palette_size:
             return False
-        colour = data + (png.palette + 3 * row[x]) if has_palette else row + step * x
-        further = spread | has_palette
-        out[3 * x], out[3 * x + 1], out[3 * x + 2] = colour[0], colour[further], colour[2 * further]
+        colour = palette + 3 * row[x] if has_palette else row + pixel_bytes * x
+        red = colour[0]
+        green = colour[channel_step]
+        blue = colour[2 * channel_step]
+        out[3 * x] = red
+        out[3 * x + 1] = green
+        out[3 * x + 2] = blue
     return True
 
 
+@helper
+def _describe(picture: Picture, data: Bytes, row_pitch: int, is_grey: bool) -> None:
+    """Make `picture` interleaved RGB, or else one grey plane that stands for all three."""
+    picture.data = data
+    picture.channels = 3
+    picture.row_pitch = row_pitch
+    picture.pixel_pitch = 1 if is_grey else 3
+    picture.plane_pitch = 0 if is_grey else 1
+    picture.transposed = False
+
+
 @routine
-def decode_png(decoder: PngDecoder, data: Bytes, wanted: Region, memory: Buffer, picture: Picture) -> int:
-    """Make `picture` hold the wanted region of the file that `decoder.png` was parsed from."""
-    png = decoder.png
-    stride, size = png.width * png.pixel_bytes + 1, wanted.right * png.pixel_bytes
-    is_direct, end = png.colour == RGB or png.colour == GREY, (png.height + 1) * stride + 2 * _SLACK
-    if not reserve(memory, end + (0 if is_direct else 3 * wanted.bottom * wanted.right)):
+def decode_png(
+    state: PngState, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture
+) -> int:
+    """Make `picture` hold the wanted region. A filter needs every pixel above and to the left, and no others."""
+    png = state.png
+    stride = 1 + png.width * png.pixel_bytes  # a filtered row starts with the type of its filter
+    needs_converting = png.colour_type != RGB and png.colour_type != GREY
+
+    # The memory holds a row of zeros, then the rows, and then their RGB form if that is another. Each row is unfiltered
+    # to a place one vector earlier, so that whole vectors overwrite nothing that is still unread.
+    rows_end = (1 + png.height) * stride + 2 * VECTOR_BYTES
+    rgb_pitch = 3 * wanted.right
+    rgb_size = wanted.bottom * rgb_pitch if needs_converting else 0
+    if not reserve(memory, rows_end + rgb_size):
         return NO_MEMORY
-    clear(memory.data, stride)  # the row above the first
-    plain, rows, rgb = memory.data + stride, memory.data + (stride + _SLACK), memory.data + end
-    status = _inflate(decoder, data, rows, png.height * stride)
+    clear(memory.data, stride)
+    plain = memory.data + stride
+    filtered = plain + VECTOR_BYTES
+    rgb = memory.data + rows_end
+
+    status = _inflate_rows(state, file.data, filtered, png.height * stride)
     if status != DONE:
         return status
     for y in range(png.height):
-        if rows[y * stride] > _PAETH:
+        if filtered[y * stride] > LAST_FILTER:
             return FOREIGN
     for y in range(wanted.bottom):
         row = plain + y * stride
-        _unfilter(row, row + -stride, rows + (y * stride + 1), rows[y * stride], size, png.pixel_bytes)
-        if not (
-            is_direct
-            or y < wanted.top
-            or _to_rgb(png, data, rgb + 3 * y * wanted.right, row, wanted.left, wanted.right)
-        ):
-            return FOREIGN
-    picture.data, picture.row_pitch = (plain, stride) if is_direct else (rgb, 3 * wanted.right)
-    picture.pixel_pitch, picture.plane_pitch = (1, 0) if png.colour == GREY else (3, 1)
-    picture.channels, picture.transposed = 3, False
+        above = plain + (y - 1) * stride
+        filtered_row = filtered + y * stride
+        unfilter(row, above, filtered_row + 1, filtered_row[0], wanted.right * png.pixel_bytes, png.pixel_bytes)
+        if needs_converting and y >= wanted.top:
+            is_in_palette = _row_to_rgb(png, file.data, rgb + y * rgb_pitch, row, wanted.left, wanted.right)
+            if not is_in_palette:
+                return FOREIGN
+
+    if needs_converting:
+        _describe(picture, rgb, rgb_pitch, False)
+    else:
+        _describe(picture, plain, stride, png.colour_type == GREY)
     return DONE
+
+
+PNG = NativeDecoder(
+    name="png",
+    signatures=(SIGNATURE,),
+    state=PngState,
+    read_header=read_png_header,
+    decode=decode_png,
+    causes={BAD_CRC: "the PNG is damaged: a chunk does not match its checksum"},
+    nanoseconds_per_pixel=8,
+    nanoseconds_per_used_pixel=3,
+    is_installed=HAS_ZLIB,
+    header_spans_file=True,
+)

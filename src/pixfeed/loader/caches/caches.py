@@ -1,4 +1,4 @@
-"""What a loader keeps between passes."""
+"""Choose a loader's caches, share its budget between them, and lend them to the work on each chunk."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,63 +10,95 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.cuda.device import Device
 from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.reader import CACHED
-from pixfeed.loader.caches.decoded import DecodedCache, on_host
+from pixfeed.loader.caches.decoded import DecodedCache, allocate_on_host
 from pixfeed.loader.caches.private_index import IndexCache
-from pixfeed.loader.caches.shared_index import SharedIndex
+from pixfeed.loader.caches.shared_index import OFFSET_BYTES, SharedIndex
 from pixfeed.loader.ranks import Ranks
 from pixfeed.sources.base import Source
 from pixfeed.system.machine import free_memory
 
+_MEMORY_SHARE = 4  # with no budget given, the caches take one part in so many of the free memory
 _INDEX_SHARE = 32  # beside decoded pixels, one part in so many is for the indexes of those that do not fit
 
 
-def _index(source: Source, budget: int, ranks: Ranks) -> IndexCache | SharedIndex | None:
-    """`budget` is one rank's."""
+def _index_cache(source: Source, budget: int, ranks: Ranks) -> IndexCache | SharedIndex | None:
+    """The cache for a source's seek indexes, if it needs one. `budget` is one rank's."""
     if source.in_memory or source.has_index:
         return None
-    if ranks.world_size > 1 and budget * ranks.on_this_machine > 8 * (len(source) + 1):
+    machine_budget = budget * ranks.on_this_machine
+    if ranks.world_size > 1 and machine_budget > OFFSET_BYTES * (len(source) + 1):
         with suppress(OSError):  # explain() then says that the index is private
-            return SharedIndex(source, budget * ranks.on_this_machine)
+            return SharedIndex(source, machine_budget)
     return IndexCache(len(source), budget)
+
+
+def _ask_for_no_index_of_kept_pixels(inputs: Inputs, rows: slice) -> None:
+    """An image whose pixels are kept will not be decoded again. An index that came with it from a pack stays."""
+    pixel_slots = inputs.pixel_slots(rows)
+    index_slots = inputs.index_slots(rows)
+    is_kept = (pixel_slots["is_resident"] != 0) | (pixel_slots["keep_at"] != 0)
+    index_slots["size"][is_kept & (index_slots["known"] == 0)] = 0
+
+
+def _usage(cache: DecodedCache | IndexCache | SharedIndex) -> str:
+    """How full a cache is, how often it has helped, and where it is."""
+    size = f"{cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB"
+    hits = f"{cache.hits:,} hits in {cache.reads:,} reads ({cache.hits / max(cache.reads, 1):.0%})"
+    place = f"shared in {cache.place}" if isinstance(cache, SharedIndex) else "private"
+    return f"{size}; {hits}; {place}"
 
 
 @dataclass(frozen=True)
 class Caches:
+    """A loader's cache of seek indexes and its cache of decoded pixels. It may lack either."""
+
     index: IndexCache | SharedIndex | None = None
     decoded: DecodedCache | None = None
 
     @classmethod
     def of(cls, kind: str | None, budget: int | None, ranks: Ranks, source: Source, device: Device | None) -> Self:
-        """`device` is where the first steps run. A budget is for all the machine's ranks together."""
-        host = (free_memory() // 4 if budget is None else budget) // ranks.on_this_machine
+        """The caches that a loader's options ask for, as far as they can help with this source.
+
+        Args:
+            kind: None, "index" or "decoded".
+            budget: the bytes for all the machine's ranks together, or None for a share of the free memory.
+            ranks: the processes that share the data set.
+            source: the data set.
+            device: the GPU on which the first steps run, if any. Decoded pixels are kept there.
+        """
         if kind is None or source.is_fetched or (source.in_memory and not device):
             return cls()
+        machine_budget = free_memory() // _MEMORY_SHARE if budget is None else budget
+        rank_budget = machine_budget // ranks.on_this_machine
         if kind == "index":
-            return cls(_index(source, host, ranks))
-        for_indexes = 0 if source.in_memory else host if device and budget is None else host // _INDEX_SHARE
-        for_pixels = device.free_memory() // 4 if device and budget is None else host - for_indexes
-        decoded = DecodedCache(len(source), for_pixels, device.allocate if device else on_host)
-        return cls(_index(source, for_indexes, ranks), decoded)
+            return cls(_index_cache(source, rank_budget, ranks))
+
+        if device and budget is None:  # each has its own memory
+            for_indexes = rank_budget
+            for_pixels = device.free_memory() // _MEMORY_SHARE
+        else:
+            for_indexes = 0 if source.in_memory else rank_budget // _INDEX_SHARE
+            for_pixels = rank_budget - for_indexes
+        decoded = DecodedCache(len(source), for_pixels, device.allocate if device else allocate_on_host)
+        return cls(_index_cache(source, for_indexes, ranks), decoded)
 
     @contextmanager
     def lent_to(self, inputs: Inputs, rows: slice, samples: NDArray[np.int64]) -> Iterator[None]:
+        """Give these rows what is cached for their samples while they run, and afterwards keep what they made."""
         with ExitStack() as stack:
             if self.decoded:
                 stack.enter_context(self.decoded.lent_to(inputs, rows, samples))
             if self.index and inputs.encoded:
-                slots = inputs.table["index"][rows]
-                if self.decoded:  # pixels that are kept need no index
-                    table = inputs.table[rows]
-                    slots["size"][((table["kind"] == CACHED) | (table["keep"] != 0)) & (slots["known"] == 0)] = 0
-                stack.enter_context(self.index.lent_to(slots, samples))
+                if self.decoded:
+                    _ask_for_no_index_of_kept_pixels(inputs, rows)
+                stack.enter_context(self.index.lent_to(inputs.index_slots(rows), samples))
             yield
 
     def describe(self) -> list[str]:
+        """A line about each cache, for `explain`."""
         lines = []
-        for name, own in {"decoded pixels": self.decoded, "seek indexes": self.index}.items():
-            if own:
-                place = f"shared in {own.place}" if isinstance(own, SharedIndex) else "private"
-                hits = f"{own.hits:,} hits in {own.reads:,} reads ({own.hits / max(own.reads, 1):.0%})"
-                lines.append(f"{name}, {own.used / 1e6:,.1f} of {own.budget / 1e6:,.0f} MB; {hits}; {place}")
+        if self.decoded:
+            lines.append(f"decoded pixels, {_usage(self.decoded)}")
+        if self.index:
+            lines.append(f"seek indexes, {_usage(self.index)}")
         return lines

@@ -1,4 +1,4 @@
-"""Keep JPEG seek indexes between passes, within a budget."""
+"""Keep seek indexes between passes, within a budget, in this process's memory."""
 
 import threading
 from collections.abc import Iterator
@@ -7,22 +7,35 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.jpeg.decoder import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN
+from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN
+from pixfeed.support.addresses import address_of
 
 _SLAB = 32 << 20  # records kept in small pieces would break up the heap; untouched pages cost nothing
+_BYTES_PER_SAMPLE = 12  # for its record's address and size
 
 
 class IndexCache:
-    """A thread writes records into a block of its own and publishes them afterwards, so reading needs no lock."""
+    """Keeps the record of each sample's seek index, until the budget is spent.
+
+    A thread has the decoder write records into a block of its own, and publishes them afterwards, so reading needs no
+    lock.
+
+    Args:
+        samples: the length of the source.
+        budget: in bytes, the table of addresses included.
+    """
 
     def __init__(self, samples: int, budget: int) -> None:
-        self._addresses = np.zeros(samples if budget >= 12 * samples else 0, np.int64)
-        self._sizes = np.zeros(len(self._addresses), np.int32)  # a file that has changed may ask for more
+        table_fits = budget >= _BYTES_PER_SAMPLE * samples
+        self._addresses = np.zeros(samples if table_fits else 0, np.int64)
+        self._sizes = np.zeros(len(self._addresses), np.int32)
         self._slabs: list[NDArray[np.uint8]] = []
-        self._left = 0  # in the last slab
+        self._free_bytes = 0  # at the end of the last slab
         self._lock = threading.Lock()
-        self.budget, self.used = budget, self._addresses.nbytes + self._sizes.nbytes
-        self.hits = self.reads = 0
+        self.budget = budget
+        self.used = self._addresses.nbytes + self._sizes.nbytes
+        self.hits = 0
+        self.reads = 0
 
     @contextmanager
     def lent_to(self, slots: NDArray[np.void], samples: NDArray[np.int64]) -> Iterator[None]:
@@ -30,34 +43,51 @@ class IndexCache:
         if not len(self._addresses):
             yield
             return
-        has_own = slots["known"] != 0  # as a pack's samples do
-        slots["known"] = known = np.where(has_own, slots["known"], self._addresses[samples])
-        slots["size"] = np.where(has_own | (known == 0), slots["size"], np.minimum(slots["size"], self._sizes[samples]))
-        sizes = np.where(known == 0, slots["size"], 0)
+        self._offer_known_records(slots, samples)
+        block = self._offer_fresh_memory(slots)
+        yield
+        self._publish(slots, samples, block)
+
+    def _offer_known_records(self, slots: NDArray[np.void], samples: NDArray[np.int64]) -> None:
+        """Point the slots at the records that are kept, except where a sample has come with one from its pack."""
+        addresses = self._addresses[samples]
+        is_kept = (addresses != 0) & (slots["known"] == 0)
+        np.copyto(slots["known"], addresses, where=is_kept)
+        # A file that has changed may ask for more bytes than its old record has.
+        np.minimum(slots["size"], self._sizes[samples], out=slots["size"], where=is_kept)
+
+    def _offer_fresh_memory(self, slots: NDArray[np.void]) -> NDArray[np.uint8]:
+        """Give the slots that have no record memory for one, as far as the budget goes. Returns all that memory."""
+        sizes = np.where(slots["known"] == 0, slots["size"], 0)
         ends = sizes.cumsum()
         with self._lock:
             granted = (sizes > 0) & (ends <= self.budget - self.used)
             block = np.empty(int(ends[granted].max(initial=0)), np.uint8)
             self.used += len(block)
-        slots["fresh"] = fresh = np.where(granted, block.ctypes.data + ends - sizes, 0)
-        yield
-        outcome = slots["outcome"]
-        written = outcome == INDEX_WRITTEN
+        slots["fresh"] = np.where(granted, address_of(block) + ends - sizes, 0)
+        return block
+
+    def _publish(self, slots: NDArray[np.void], samples: NDArray[np.int64], block: NDArray[np.uint8]) -> None:
+        """Keep the records that the decoder wrote into the block, and forget those that it found stale."""
+        outcomes = slots["outcome"]
+        written = outcomes == INDEX_WRITTEN
         with self._lock:
             if written.any():
-                self._sizes[samples[written]] = sizes[written]
-                self._addresses[samples[written]] = fresh[written] - block.ctypes.data + self._kept(block)
+                offsets = slots["fresh"][written] - address_of(block)
+                self._sizes[samples[written]] = slots["size"][written]  # first, since readers go by the address
+                self._addresses[samples[written]] = self._copy_to_slab(block) + offsets
             else:
                 self.used -= len(block)
-            self._addresses[samples[outcome == INDEX_STALE]] = 0
-            self.hits += int(np.count_nonzero(outcome == INDEX_HIT))
+            self._addresses[samples[outcomes == INDEX_STALE]] = 0
+            self.hits += int(np.count_nonzero(outcomes == INDEX_HIT))
             self.reads += int(np.count_nonzero(slots["size"]))
 
-    def _kept(self, block: NDArray[np.uint8]) -> int:
-        """The address of a copy."""
-        if len(block) > self._left:
-            self._left = max(len(block), min(_SLAB, self.budget))
-            self._slabs.append(np.empty(self._left, np.uint8))
-        place = self._slabs[-1][-self._left :]
-        place[: len(block)], self._left = block, self._left - len(block)
-        return place.ctypes.data
+    def _copy_to_slab(self, block: NDArray[np.uint8]) -> int:
+        """Returns the address of the copy."""
+        if len(block) > self._free_bytes:
+            self._free_bytes = max(len(block), min(_SLAB, self.budget))
+            self._slabs.append(np.empty(self._free_bytes, np.uint8))
+        free_part = self._slabs[-1][-self._free_bytes :]
+        free_part[: len(block)] = block
+        self._free_bytes -= len(block)
+        return address_of(free_part)

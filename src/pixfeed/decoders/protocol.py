@@ -1,0 +1,97 @@
+"""What a decoder is: something that recognises a type of file, reads its header, and decodes a window of it.
+
+A file is offered to the decoders that have its signature: first the native ones and then those in Python, each in the
+registry's order. The first that accepts the header gets the file. Pillow takes what is left.
+
+This module imports no Numba, so that a decoder in Python need not either.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pixfeed.native.compiler import Routine
+    from pixfeed.native.memory import Struct
+
+ANY_BYTE = ord("?")  # in a signature
+FIRST_SIDEWAYS = 5  # EXIF orientations from this one up swap the height and the width
+
+Slices: TypeAlias = tuple[slice, slice]  # a window: its rows and its columns in the upright image
+Decoded: TypeAlias = tuple[NDArray[Any], tuple[int, int]]  # a window's pixels, and the whole image's height and width
+
+
+class Header(NamedTuple):
+    """What a decoder in Python says about a file. A native decoder fills a `records.ImageHeader` instead."""
+
+    height: int  # of the upright image
+    width: int
+    orientation: int = 1  # the EXIF tag by which it is turned; 1 for none
+    channels: int = 3
+    dtype: str = "uint8"  # one of `locations.PIXEL_TYPES`
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Decoder:
+    """What every decoder says about itself.
+
+    Attributes:
+        name: a lower-case identifier, such as "png".
+        signatures: the ways in which its files start. A "?" stands for any byte.
+        nanoseconds_per_pixel: the rough cost of each pixel of the file, whichever window is wanted.
+        nanoseconds_per_used_pixel: the further cost of each pixel of the window. Costs only serve to cut up the work.
+        is_installed: whether this install has the libraries that it needs. If not, it is offered no file.
+        is_on_gpu: whether the CUDA back end decodes its files on the device, with kernels of its own.
+    """
+
+    name: str
+    signatures: tuple[bytes, ...]
+    nanoseconds_per_pixel: float
+    nanoseconds_per_used_pixel: float
+    is_installed: bool = True
+    is_on_gpu: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NativeDecoder(Decoder):
+    """A decoder made of two routines, which run without the GIL. Nothing checks their bounds, and files are untrusted.
+
+    Attributes:
+        state: a struct for it to work in. Each thread has one, zeroed at first, whose Buffers are freed for it.
+        read_header: `(state, file: EncodedFile, header: ImageHeader)`. The file has one of the signatures, but only
+            its start may be at hand. The header arrives set for unturned 8-bit RGB. Returns DONE, or NEEDS_MORE to be
+            called again with more of the file, or FOREIGN to leave the file to the next decoder.
+        decode: `(state, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture)`. It is
+            called right after `read_header` has accepted the whole file, and makes `picture` hold at least `wanted`.
+            The pixels may lie in `memory`, in the state or in the file. Returns DONE, or FOREIGN to leave the file to
+            Pillow, or NO_MEMORY, or one of `causes`.
+        causes: for each status by which it refuses a damaged file, what to tell the user.
+        header_spans_file: whether NEEDS_MORE asks for the whole file at once, and not just for a longer start.
+        is_slow_to_compile: whether a first run should compile `decode` in a second process.
+    """
+
+    state: "type[Struct]"
+    read_header: "Routine"
+    decode: "Routine"
+    causes: Mapping[int, str] = field(default_factory=dict)
+    header_spans_file: bool = False
+    is_slow_to_compile: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PythonDecoder(Decoder):
+    """A decoder made of two Python functions, usually over a library.
+
+    Each gets an open binary file, and `exif`, which says whether to apply orientation tags. Any exception that they
+    raise becomes the sample's error. Many threads call them at once.
+
+    Attributes:
+        read_header: `(file, exif)`. Returns None to leave the file to the next decoder.
+        decode: `(file, window, exif)`. Returns the window's (H, W, C) pixels, and the height and width of the whole
+            image, which show whether the file has changed since its header was read.
+    """
+
+    read_header: Callable[[BinaryIO, bool], Header | None]
+    decode: Callable[[BinaryIO, Slices, bool], Decoded]

@@ -1,0 +1,102 @@
+"""The structs in which kernels see an input image. Each part of an `Input` says which code fills it."""
+
+from pixfeed.native.memory import Bytes, Struct
+from pixfeed.native.picture import Picture
+
+NO_DECODER = 0  # decoders are numbered from 1, so that a zeroed Input is plain pixels
+WHOLE_FILE = -1
+
+# What a decoder did with an IndexSlot.
+INDEX_UNUSED = 0
+INDEX_HIT = 1  # it used the known record
+INDEX_WRITTEN = 2  # it wrote a fresh one
+INDEX_STALE = 3  # the known record is not this file's
+
+
+class Location(Struct):
+    """Where an image's bytes are stored. `input_tables` fills it."""
+
+    path: Bytes  # of a file, or null for the bytes at `data`
+    data: Bytes
+    size: int  # of those bytes, or of the file's part from `offset` on; or WHOLE_FILE
+    offset: int
+    index_size: int  # of the seek index that a pack stores with the bytes, and that is in the IndexSlot; or 0
+    checksum: int  # of the bytes and that index, as a pack stores it; or 0
+    modified: int  # for a part of a file, the modification time that the file must still have; or 0
+
+
+class ReadAhead(Struct):
+    """The start of an image's bytes, or all of them, if they were fetched early. `read_ahead` fills it."""
+
+    data: Bytes  # or null
+    size: int
+    length: int  # of the whole image
+    modified: int  # the file's modification time then
+
+
+class Recognition(Struct):
+    """Which file this is, and which decoder it is for. It is filled when the headers are read."""
+
+    decoder: int  # the number of the one that accepted its header
+    candidates: int  # a bit for the number of each decoder that has its signature
+    applies_exif: int  # whether orientation tags count
+    fingerprint: int  # of its modification time, its length and its first bytes
+
+
+class ImageHeader(Struct):
+    """What a decoder reads from a file's header. Plain pixels have only a height and a width."""
+
+    height: int  # of the upright image
+    width: int
+    orientation: int  # the EXIF tag by which it is turned; 1 for none
+    channels: int
+    value_type: int  # a position in `locations.PIXEL_TYPES`
+    index_size: int  # the bytes that its seek index would take, or 0 for none
+    is_only_checked: int  # the decoder will look for damage, and then leave the pixels to Pillow
+
+
+class IndexSlot(Struct):
+    """How a file's seek index goes in and out of its decoder. An index cache fills it, unless a pack has."""
+
+    known: Bytes  # a record made earlier, or null
+    fresh: Bytes  # memory for a new one, or null
+    size: int  # of each
+    outcome: int  # the decoder's answer, such as INDEX_HIT
+
+
+class PixelSlot(Struct):
+    """How an image's pixels go in and out of the cache of decoded pixels, which fills it."""
+
+    is_resident: int  # the picture is in the back end's memory already, from the cache or from an earlier stage
+    keep_at: int  # the address at which the back end must leave all the pixels, as planes; or 0
+
+
+class Result(Struct):
+    """How the work on an image went. The decoder and the back end fill it."""
+
+    status: int  # DONE, or what stopped it. FOREIGN means that it waits for a decoder in Python.
+    is_native: int  # whether a native decoder has the file, and has not given it up
+    reading: int  # in nanoseconds
+    decoding: int
+
+
+class Input(Struct):
+    """One row of `Inputs.table`."""
+
+    location: Location
+    ahead: ReadAhead
+    recognition: Recognition
+    header: ImageHeader
+    index: IndexSlot
+    cache: PixelSlot
+    picture: Picture  # its pixels, once there are any
+    result: Result
+
+
+class EncodedFile(Struct):
+    """A file's bytes, as a native decoder gets them."""
+
+    data: Bytes
+    size: int  # how many bytes are at `data`
+    length: int  # of the whole file
+    applies_exif: int  # whether to turn the image by its orientation tag
