@@ -96,8 +96,8 @@ FIXED = {
     "TenCrop": {"size": 24},
     "ToDtype": {"dtype": torch.float32, "scale": True},
 }
-# These always give the same image only if they do nothing. With these arguments they can give so few that torchvision
-# is run until it has given them all. Each has its arguments, and the number of those images.
+# These always give the same image only if they do nothing. With these arguments they can give so few that both
+# libraries are run until they have given them all. Each has its arguments, and the number of those images.
 FEW_OUTCOMES = {
     "RandAugment": ({"num_ops": 1}, 23),
     "RandomErasing": ({"p": 1, "scale": (0.8, 0.8), "ratio": (0.7, 0.7), "value": (9, 99, 199)}, 35),
@@ -218,30 +218,32 @@ def test_it_is_within_two_levels_of_torchvision(name):
         assert is_near(pipeline(image), expected)
 
 
-def every_outcome(transform, image, count):
-    """Return the `count` different images that one of torchvision's transforms can make of this one."""
+def every_outcome(augment, count):
+    """Call a function until it has given `count` different images, and return those."""
     outcomes = {}
     for _ in range(50 * count):
-        outcome = by_torchvision(transform, image)
+        outcome = augment()
         outcomes[outcome.tobytes()] = outcome
         if len(outcomes) == count:
             return list(outcomes.values())
-    pytest.fail(f"torchvision gave only {len(outcomes)} different images")
+    pytest.fail(f"it gave only {len(outcomes)} different images, of {count}")
 
 
 @pytest.mark.parametrize("name", FEW_OUTCOMES)
-def test_each_draw_is_within_two_levels_of_one_of_torchvisions(name):
+def test_it_can_give_the_images_that_torchvision_can_within_two_levels(name):
     options, count = FEW_OUTCOMES[name]
+    assert count > 1, "these arguments may do nothing"
     image = samples()[0]["image"]
-    outcomes = every_outcome(getattr(v2, name)(**options), image, count)
+    transform = getattr(v2, name)(**options)
     pipeline = pf.Pipeline(getattr(pf, name)(**options, **AS_TORCHVISION.get(name, {})), seed=0)
-    outputs = [pipeline(image) for _ in range(60)]
-    assert sum(is_near(output, image) for output in outputs) < len(outputs) / 2, "these arguments do too little"
+    theirs = every_outcome(lambda: by_torchvision(transform, image), count)
+    ours = every_outcome(lambda: pipeline(image), count)
 
     # A bilinear warp agrees with torchvision's only away from the image's borders.
     compared = np.s_[3:-3, 3:-3] if name == "RandomPerspective" else np.s_[:]
-    for output in outputs:
-        assert any(is_near(output[compared], outcome[compared]) for outcome in outcomes)
+    matches = np.array([[is_near(one[compared], other[compared]) for other in theirs] for one in ours])
+    assert matches.any(axis=1).all(), "one of pixfeed's images is like none of torchvision's"
+    assert matches.any(axis=0).all(), "one of torchvision's images is like none of pixfeed's"
 
 
 @pytest.mark.parametrize(
