@@ -7,8 +7,7 @@ import numpy as np
 import pixfeed as pf
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InArrays
-from pixfeed.runner.brief import placed
-from pixfeed.runner.drawing import Chance, draw
+from pixfeed.runner.drawing import Draws, draw, placed
 
 
 @dataclass(frozen=True)
@@ -27,4 +26,4 @@ def step_by_step(steps, image, seed):
 
 def plan_for(steps, height=300, width=400):
     images = Inputs(InArrays([np.zeros((height, width, 3), np.uint8)]), True).images
-    return draw(placed(steps), images, Chance(0, 0, np.arange(1))).finish()
+    return draw(placed(steps), images, Draws(0, 0, np.arange(1))).finish()

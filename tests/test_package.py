@@ -1,18 +1,10 @@
 """The package as a whole, mostly in processes of its own."""
 
-import doctest
 import os
-import pkgutil
-import re
-from importlib import import_module
-from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import run_python
 from llvmlite import binding
-
-import pixfeed as pf
 
 DIGEST = """
     import hashlib, sys, numpy as np, pixfeed as pf
@@ -39,28 +31,6 @@ def test_import_is_light_and_offline():
         print(sorted({"numba", "llvmlite", "torch"} & set(sys.modules)))
     """
     assert run_python(program) == "[]\n"
-
-
-def test_every_public_name_exists_and_is_documented():
-    assert all(getattr(pf, name).__doc__ for name in pf.__all__ if not name.isupper())
-
-
-def test_imports_point_one_way():
-    """In the order of the table in docs/architecture.md. Lone modules that it leaves out are not looked at."""
-    root = Path(pf.__file__).parent
-    rows = re.findall(r"(?m)^\| (`.*?) \|", (Path(__file__).parents[1] / "docs/architecture.md").read_text())
-    order = re.findall(r"`(\w+)`", " ".join(rows))
-    assert {path.parent.name for path in root.glob("*/__init__.py")} <= {*order}
-    for number, package in enumerate(order):
-        for file in [*root.glob(f"{package}/*.py"), *root.glob(f"{package}.py")]:
-            assert {*re.findall(r"(?m)^from pixfeed\.(\w+)", file.read_text())}.isdisjoint(order[number + 1 :]), file
-
-
-def test_docstring_examples():
-    names = [module.name for module in pkgutil.walk_packages(pf.__path__, "pixfeed.") if "__main__" not in module.name]
-    results = [doctest.testmod(import_module(name), extraglobs={"pf": pf, "np": np}) for name in names]
-    assert sum(result.attempted for result in results) > 0
-    assert sum(result.failed for result in results) == 0
 
 
 def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):

@@ -13,8 +13,7 @@ from pixfeed.sources.archives.lmdb import Lmdb
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.tar import Tar
-from pixfeed.sources.base import Source
-from pixfeed.sources.combined import Concat, Subset
+from pixfeed.sources.base import Concat, Source, Subset
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.masks import MaskFolder
@@ -25,7 +24,9 @@ from pixfeed.sources.in_memory.mnist import Mnist
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
-from pixfeed.steps.barriers import CutMix, Map, MixUp, Mosaic
+from pixfeed.steps.barriers.map import Map
+from pixfeed.steps.barriers.mixing import CutMix, MixUp
+from pixfeed.steps.barriers.mosaic import Mosaic
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize

@@ -20,12 +20,20 @@ def extra(module: str, package: str, purpose: str) -> Any:
 class SampleError(ValueError, OSError):
     """A sample cannot be read, or a step cannot handle it.
 
-    `name` is its file or record, `index` its position in the source (None outside one), and `cause` what is wrong.
+    Args:
+        name: Its file or record.
+        index: Its position in the source, or None outside one.
+        cause: What is wrong with it.
+
+    >>> print(pf.SampleError("cats/7.jpg", 7, "the file is empty"))
+    cats/7.jpg (sample 7): the file is empty
     """
 
     def __init__(self, name: str, index: int | None, cause: str) -> None:
         super().__init__(printable(f"{name}: {cause}" if index is None else f"{name} (sample {index}): {cause}"))
-        self.name, self.index, self.cause = name, index, cause
+        self.name = name
+        self.index = index
+        self.cause = cause
 
     def __reduce__(self) -> tuple[type["SampleError"], tuple[str, int | None, str]]:
         return type(self), (self.name, self.index, self.cause)
@@ -40,28 +48,32 @@ class FileChanged(OSError):
 
 
 class BadSample(ValueError):
-    """Something is wrong with one of the rows being worked on. Whoever knows its name makes a SampleError of it."""
+    """Something is wrong with one of the samples that are being worked on together.
 
-    transient = False
+    `sample` is its number among those, and stays the same on the error's way up. Whoever chose the samples knows its
+    name, and makes a SampleError of it.
+    """
 
-    def __init__(self, row: int, cause: str) -> None:
+    transient = False  # whether making the batch again may mend it
+
+    def __init__(self, sample: int, cause: str) -> None:
         super().__init__(cause)
-        self.sample = row
+        self.sample = sample
         self.others: list[BadSample] = []  # that were found with it, so that all can be replaced at once
 
-    def shift(self, rows: int) -> None:
-        """Count its row from another first one."""
-        for error in (self, *self.others):
-            error.sample += rows
+
+def first_of(errors: list[BadSample]) -> BadSample:
+    """The error of the earliest sample, with the rest as its `others`."""
+    first = min(errors, key=lambda error: error.sample)
+    first.others = [error for error in errors if error is not first]
+    return first
 
 
 class SizesDiffer(BadSample):
-    """Its cause has a `{}` for the name of the sample that is `other` rows on."""
+    """Two images that must share an array have different sizes. Its cause has a `{}` for the `other` one's name."""
 
-    for_mixing = False
-
-    def __init__(self, row: int, other: int, cause: str) -> None:
-        super().__init__(row, cause)
+    def __init__(self, sample: int, other: int, cause: str) -> None:
+        super().__init__(sample, cause)
         self.other = other
 
 
@@ -70,8 +82,8 @@ class ChangedError(BadSample):
 
     transient = True
 
-    def __init__(self, row: int) -> None:
-        super().__init__(row, "the file changed while it was being read")
+    def __init__(self, sample: int) -> None:
+        super().__init__(sample, "the file changed while it was being read")
 
 
 class FieldsAsked(BaseException):
@@ -83,5 +95,5 @@ class FieldsMissing(BadSample):
 
     transient = True
 
-    def __init__(self, row: int) -> None:
-        super().__init__(row, "a Map asked for a field that was not made")
+    def __init__(self, sample: int) -> None:
+        super().__init__(sample, "a Map asked for a field that was not made")

@@ -143,7 +143,8 @@ def test_memory_is_reused_once_a_batch_is_let_go():
 def test_a_cheap_batch_does_not_deepen_the_prefetch(monkeypatch):
     """Or the pool would grow by a batch whenever one first came."""
     depths, start = [], Prefetcher._start
-    monkeypatch.setattr("pixfeed.runner.work._CHUNK_SECONDS", 2e-3)  # three chunks to a batch, and one to the last
+    # Three chunks to a batch, and one to the last.
+    monkeypatch.setattr("pixfeed.runner.planned_stage._CHUNK_SECONDS", 2e-3)
     monkeypatch.setattr(Prefetcher, "_start", lambda own, group: start(own, group) or depths.append(len(own._running)))
     end_other_loaders()
     depths.clear()
@@ -248,7 +249,7 @@ def test_the_index_cache_hits_and_keeps_its_budget(folder):
     def cache_after_passes(**options):
         loader = pf.Loader(folder, STEPS, batch_size=5, repeat=6, **options)
         list(loader)
-        return loader._engine.caches.index
+        return loader._runtime.caches.index
 
     full, small = cache_after_passes(), cache_after_passes(cache_bytes=2000)
     assert full.hits >= 4 * 25
@@ -359,7 +360,7 @@ def test_kept_pixels_change_no_byte(budget, folder):
     steps, options = pf.recipes.imagenet_train(20), {"batch_size": 4, "shuffle": True, "repeat": 3}
     loader = pf.Loader(folder, steps, cache="decoded", cache_bytes=budget, seed=0, **options)
     assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, cache=None, seed=0, **options))
-    kept = loader._engine.caches.decoded
+    kept = loader._runtime.caches.decoded
     assert kept.used <= kept.budget
     assert {None: kept.hits >= 30, 200_000: 0 < kept.hits < 60, 0: kept.hits == 0}[budget]
 

@@ -83,5 +83,5 @@ def test_crops_do_not_depend_on_batching_and_are_decoded_once(folder):
     steps = [pf.TenCrop(32), pf.RandomResizedCrop(8)]
     loader = pf.Loader(folder, steps, batch_size=30, threads=3, seed=0)
     loader.peek()
-    assert loader._engine.caches.index.reads == 25
+    assert loader._runtime.caches.index.reads == 25
     assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, threads=1, seed=0))

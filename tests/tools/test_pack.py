@@ -15,8 +15,8 @@ from sources.test_shards import assert_same_batches
 import pixfeed as pf
 from pixfeed.cli.main import main
 from pixfeed.decoders.jpeg.decoder import INDEX_HIT
-from pixfeed.loader.job import Job
 from pixfeed.loader.order import Place
+from pixfeed.loader.span import planned_span
 
 FIXTURE = Path(__file__).parent.with_name("pack_v1")
 
@@ -53,11 +53,9 @@ def test_indexes_are_thinned_to_fit_and_hit_from_the_first_pass(quality, rng, tm
         pf.Loader(source, pf.RandomResizedCrop(20), batch_size=24, repeat=4, seed=0) for source in (pack, photos)
     )
     assert epoch_bytes(ours) == epoch_bytes(expected)
-    job = Job(ours._recipe, ours._recipe.order.span(Place(4, 0), 1)[0], None)
-    job.plan()
-    kept = job.work.allocate(0, 24, ours._recipe.output.room(ours._engine.memory))
-    assert (job.work.run(0, 24), len(kept)) == ([], 1)
-    assert (job.work.inputs.table["index"]["outcome"] == INDEX_HIT).all()
+    job = planned_span(ours._spec, ours._spec.order.batches(Place(4, 0), 1)[0], ours._runtime).job
+    job.run()
+    assert (job.first.inputs.table["index"]["outcome"] == INDEX_HIT).all()
 
 
 def test_every_kind_of_field(rng, tmp_path):

@@ -1,1 +1,1 @@
-"""Targets: what each kind of field is, how it follows the pixels, and the maps that are drawn from keypoints."""
+"""A sample's fields besides its image: what kind each is, and how that kind follows the pixels."""

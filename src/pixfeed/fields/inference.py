@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.fields import typed
-from pixfeed.fields.rules import BUILT_IN, SHAPES
+from pixfeed.fields.names import KIND_BY_NAME, OBJECT_SHAPES
 
 OBJECT_NAMES = ("labels", "area", "masks")
 
@@ -17,19 +17,19 @@ def inferred_kinds(sample: Mapping[str, Any]) -> dict[str, str]:
     """The kinds that a sample's values show. Fields that it leaves out go by their names."""
     kinds = {}
     for name, value in sample.items():
-        if isinstance(value, typed.Boxes):
+        if isinstance(value, typed.TypedBoxes):
             kinds[name] = "boxes"
-        elif isinstance(value, typed.PixelPoints):
+        elif isinstance(value, typed.TypedPixelPoints):
             kinds[name] = "pixel_points"
-        elif isinstance(value, typed.Photo) and name != "image":
+        elif isinstance(value, typed.TypedPhoto) and name != "image":
             kinds[name] = "photo"
     boxes = next((name for name in sample if kinds.get(name, name) == "boxes"), None)
-    has_objects = boxes is not None or any(name in sample and name not in kinds for name in SHAPES)
+    has_objects = boxes is not None or any(name in sample and name not in kinds for name in OBJECT_SHAPES)
     if _axes(sample.get("masks")) == 3 and (has_objects or _axes(sample.get("labels"))):
         kinds["masks"] = "instance_masks"
         has_objects = True
     for name, value in sample.items():
-        if isinstance(value, typed.Mask) and name not in kinds and name not in BUILT_IN:
+        if isinstance(value, typed.TypedMask) and name not in kinds and name not in KIND_BY_NAME:
             is_each_objects = boxes is not None and value.ndim == 3 and len(value) == len(sample[boxes]) != 1
             kinds[name] = "instance_masks" if is_each_objects else "mask"
         elif name in ("labels", "area") and has_objects and _axes(value):

@@ -1,6 +1,6 @@
-"""A job's objects and people after the steps so far, for each output row."""
+"""Some samples' objects and people after the steps so far, for each output row."""
 
-from dataclasses import replace
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -8,49 +8,62 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
-from pixfeed.fields.follow import KEPT, OUTSIDE, Moving, follow
-from pixfeed.fields.given import Given
+from pixfeed.fields.follow import EMPTY, FATES, FILTERED, KEPT, OUTSIDE, Moving, follow
+from pixfeed.fields.objects import Objects
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Targets
 from pixfeed.support.addresses import address_of
-from pixfeed.support.columns import Column, Ragged
-from pixfeed.support.tensors import as_array
+from pixfeed.support.columns import Ragged
 
 _NO_SKELETON = (
     "the steps mirror it, so its left and right keypoints must trade places, and nothing says which they are. Give "
     'skeleton="coco", "mpii" or a list of pairs such as [(1, 2), (3, 4)]; or skeleton=[] if there are no pairs'
 )
+_FAR = 1e300
 
 
-class Moved:
-    """Every object is here, with its fate, since one that has left the picture may still paint a map."""
+class MovedObjects:
+    """Every object is here with its fate, kept or not, since one that has left the picture may still paint a map.
 
-    def __init__(self, given: Given, draft: Draft) -> None:
-        self._given, self._copies, now = given, draft.copies, draft.images()
-        self._sources = np.arange(len(given.counts)).repeat(draft.copies)
+    The objects of all rows lie in flat arrays: those of row i are from `starts[i]` to `starts[i + 1]`.
+    """
+
+    def __init__(self, objects: Objects, draft: Draft) -> None:
+        self._objects = objects
+        self._draft = draft
+        self.counts = objects.counts  # in each sample
+        self._sample_rows = np.arange(len(self.counts)).repeat(draft.copies)  # where each row's sample is in `objects`
+        now = draft.images()
         self._sizes = np.stack([now.width, now.height], axis=1)
-        self._positions = Ragged(np.arange(given.numbers.starts[-1]), given.numbers.starts).take(self._sources)
-        self.starts, count = self._positions.starts, len(self._positions.values)
-        self.transforms, self.fates = np.empty((len(self._sources), 3, 3)), np.zeros(count, np.uint8)
-        self._boxes = self._coordinates(given.boxes)
-        self._points = self._coordinates(given.keypoints)
+        # For each row, its objects' places in the flat arrays of `objects`.
+        self._places = Ragged(np.arange(objects.starts[-1]), objects.starts).take(self._sample_rows)
+        self.starts = self._places.starts
+
+        count = len(self._places.values)
+        self.transforms = np.empty((len(self._sample_rows), 3, 3))
+        self._fates = np.zeros(count, np.uint8)
+        self.boxes = self._coordinates(objects.boxes)
+        self._points = self._coordinates(objects.keypoints)
         point_count = 0 if self._points is None else self._points.shape[1]
         self._point_fates = np.zeros((count, point_count), np.uint8)
-        self._draft = draft
         self._follow(
             transforms=self.transforms,
             starts=self.starts,
-            fates=self.fates,
-            boxes=self._boxes,
+            fates=self._fates,
+            boxes=self.boxes,
             visibilities=np.ones(count),
             points=self._points,
             point_count=point_count,
             point_fates=self._point_fates,
         )
-        if self._boxes is None and self._points is not None:
-            labelled = self._points[..., 2] > 0
-            self.fates[labelled.any(axis=1) & ~(labelled & (self._point_fates == KEPT)).any(axis=1)] = OUTSIDE
+        if self.boxes is None and self._points is not None:
+            is_labelled = self._points[..., 2] > 0
+            is_left = is_labelled & (self._point_fates == KEPT)
+            self._fates[is_labelled.any(axis=1) & ~is_left.any(axis=1)] = OUTSIDE
+
+    def _coordinates(self, field: Ragged | None) -> NDArray[np.float64] | None:
+        return None if field is None else np.ascontiguousarray(field.values[self._places.values], np.float64)
 
     def _follow(self, **fields: NDArray[Any] | int | None) -> None:
         """Run the kernel, with these fields of a Moving."""
@@ -58,105 +71,147 @@ class Moved:
         for name, value in fields.items():
             moving[name] = address_of(value) if isinstance(value, np.ndarray) else value or 0
         requests = self._draft.geometry()
-        original = self._draft.original
-        sizes = original.height[self._sources], original.width[self._sources]
-        follow(moving, requests, len(requests), len(self._sources), *sizes)
+        heights = self._draft.original.height[self._sample_rows]
+        widths = self._draft.original.width[self._sample_rows]
+        follow(moving, requests, len(requests), len(self._sample_rows), heights, widths)
 
-    def _coordinates(self, field: Ragged | None) -> NDArray[np.float64] | None:
-        return None if field is None else np.ascontiguousarray(field.values[self._positions.values], np.float64)
+    def _error(self, cause: str, number: int) -> BadSample:
+        """For the sample that has this object."""
+        return self._objects.images.error(cause, int(self._sample_rows[self._places.owners[number]]))
 
-    def points(self, name: str, column: Column, mirrors_pixels: bool) -> list[NDArray[np.float32]]:
-        """Each row's (..., 2) points. Those that are (objects, K, 2) lose the objects that are dropped."""
-        transforms = np.empty_like(self.transforms)
-        self._follow(transforms=transforms, starts=np.zeros_like(self.starts), mirrors_pixels=mirrors_pixels)
-        moved = []
-        for row, (sample, matrix) in enumerate(zip(self._sources.tolist(), transforms, strict=True)):
-            points = as_array(column[sample]).astype(np.float64)
-            points = points.reshape(0, 2) if points.shape == (0,) else points
-            if points.shape[-1:] != (2,):
-                raise BadSample(sample, f"its {name} have shape {points.shape}, but points are (..., 2): x and y")
-            fates = self.fates[self.starts[row] : self.starts[row + 1]]
-            if points.ndim == 3 and len(points) == len(fates):
-                points = points[fates == KEPT]
-            projected = points @ matrix[:, :2].T + matrix[:, 2]
-            moved.append((projected[..., :2] / projected[..., 2:]).astype(np.float32))
-        return moved
+    @property
+    def go_by_masks(self) -> bool:
+        """Whether nothing but their instance masks can say which objects leave the picture."""
+        return self.boxes is None and self._points is None
+
+    @property
+    def keypoint_count(self) -> int | None:
+        """For each object, if there are keypoints."""
+        return None if self._points is None else int(self._points.shape[1])
+
+    def fates_of(self, rows: range) -> NDArray[np.uint8]:
+        """A view, through which instance masks may still drop objects."""
+        return self._fates[self.starts[rows.start] : self.starts[rows.stop]]
+
+    def is_kept(self, row: int) -> NDArray[np.bool_]:
+        return np.asarray(self.fates_of(range(row, row + 1)) == KEPT)
+
+    def kept(self, values: NDArray[Any], rows: range) -> list[NDArray[Any]]:
+        """From a value for every object, an array for each of these rows with those of its kept objects."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        in_rows = Ragged(values[starts[0] : starts[-1]], starts - starts[0])
+        return in_rows.where(self.fates_of(rows) == KEPT).split()
+
+    def dropped(self, rows: range) -> Counter[str]:
+        """How many objects of these rows had no area in the source, have left the picture, or were filtered out."""
+        counts = np.bincount(self.fates_of(rows), minlength=len(FATES))
+        return +Counter(empty=int(counts[EMPTY]), outside=int(counts[OUTSIDE]), filtered=int(counts[FILTERED]))
 
     def first_to_lose_objects(self) -> int | None:
-        """The first sample of which an object is dropped."""
-        dropped = self.fates != KEPT
-        return int(self._sources[self._positions.owners[dropped.argmax()]]) if dropped.any() else None
+        """The row, before the steps, of the first sample that loses an object, or that may yet."""
+        if self.go_by_masks and self.counts.any() and self._draft.moves_pixels:
+            return int(self.counts.argmax())
+        is_dropped = self._fates != KEPT
+        if not is_dropped.any():
+            return None
+        return int(self._sample_rows[self._places.owners[is_dropped.argmax()]])
+
+    def values(self, name: str) -> NDArray[Any]:
+        """A per-object field that the steps do not change, for every object."""
+        values: NDArray[Any] = self._objects.values[name].values[self._places.values]
+        return values
+
+    def point_transforms(self, mirrors_pixels: bool) -> NDArray[np.float64]:
+        """Each row's matrix for bare points. With `mirrors_pixels`, a flip takes x to `width - 1 - x`."""
+        transforms = np.empty_like(self.transforms)
+        self._follow(transforms=transforms, starts=np.zeros_like(self.starts), mirrors_pixels=mirrors_pixels)
+        return transforms
 
     @cached_property
     def _determinants(self) -> NDArray[np.float64]:
+        """Of each row's transform. It is negative where the picture is mirrored."""
         first, second, third = self.transforms.transpose(1, 0, 2)
         determinants: NDArray[np.float64] = (first * np.cross(second, third)).sum(axis=1)
         return determinants
 
-    def field(self, name: str, skeleton: Skeleton | None) -> NDArray[Any]:
-        """An object field for every object, kept or not. A keypoint that has been outside the picture is unlabelled."""
-        kind = self._given.kinds[name]
-        if kind == "boxes" and self._boxes is not None:
-            return self._boxes.astype(np.float32)
-        if kind == "keypoints":
-            return self._keypoints(self._point_fates != KEPT, skeleton).astype(np.float32)
-        values: NDArray[Any] = self._given.objects[name].values[self._positions.values]
-        return values
+    def keypoints(self, skeleton: Skeleton | None) -> NDArray[np.float64]:
+        """Every object's. A keypoint that has ever been outside the picture is unlabelled."""
+        return self._keypoints_without(self._point_fates != KEPT, skeleton)
 
     def joints(self, skeleton: Skeleton | None) -> NDArray[np.float64]:
         """Keypoints to paint. Those outside the picture count, but not those that padding has brought back into it."""
         assert self._points is not None
-        places, sizes = self._points[..., :2], self._sizes[self._positions.owners, None]
-        inside = ((places >= 0) & (places <= sizes)).all(axis=2)
-        return self._keypoints(self._point_fates > np.where(inside, KEPT, OUTSIDE), skeleton)
+        places = self._points[..., :2]
+        sizes = self._sizes[self._places.owners, None]
+        is_inside = ((places >= 0) & (places <= sizes)).all(axis=2)
+        worst_allowed = np.where(is_inside, KEPT, OUTSIDE)
+        return self._keypoints_without(self._point_fates > worst_allowed, skeleton)
 
-    def _keypoints(self, lost: NDArray[np.bool_], skeleton: Skeleton | None) -> NDArray[np.float64]:
+    def _keypoints_without(self, is_lost: NDArray[np.bool_], skeleton: Skeleton | None) -> NDArray[np.float64]:
+        """The keypoints with these unlabelled, and with left and right swapped in mirrored pictures."""
         assert self._points is not None
-        points, owners = self._points.copy(), self._positions.owners
-        points[lost & (points[..., 2] > 0), 2] = 0
-        mirrored = (self._determinants < 0)[owners]
+        points = self._points.copy()
+        points[is_lost & (points[..., 2] > 0), 2] = 0
+        count = points.shape[1]
         if skeleton and len(points):
             try:
-                skeleton.check_count(points.shape[1])
+                skeleton.check_count(count)
             except ValueError as error:
-                raise BadSample(int(owners[0]) // self._copies, str(error)) from None
-        if points.shape[1] > 1 and mirrored.any():
+                raise self._error(str(error), 0) from None
+        is_mirrored = (self._determinants < 0)[self._places.owners]
+        if count > 1 and is_mirrored.any():
             if skeleton is None or skeleton.pairs is None:
-                raise BadSample(int(owners[mirrored.argmax()]) // self._copies, _NO_SKELETON)
-            points[mirrored] = points[mirrored][:, skeleton.mirror_order(points.shape[1])]
+                raise self._error(_NO_SKELETON, int(is_mirrored.argmax()))
+            points[is_mirrored] = points[is_mirrored][:, skeleton.mirror_order(count)]
         return points
 
-    def person(self, name: str) -> NDArray[np.float64]:
-        given = self._given.person
-        centres = given.get("person_center", np.zeros((len(self._given.counts), 2)))[self._sources]
-        moved = (self.transforms[:, :, :2] * centres[:, None]).sum(axis=2) + self.transforms[:, :, 2]
-        if name == "person_center":
-            return np.asarray(moved[:, :2] / moved[:, 2:])
-        return np.asarray(given[name][self._sources] * np.sqrt(abs(self._determinants / moved[:, 2] ** 3)))
+    @cached_property
+    def _projected_centres(self) -> NDArray[np.float64]:
+        """The primary person's centre in each row, as (x, y, depth). With none, the source's corner stands in."""
+        centres = self._objects.person_centres
+        if centres is None:
+            centres = np.zeros((len(self.counts), 2))
+        turned = (self.transforms[:, :, :2] * centres[self._sample_rows, None]).sum(axis=2)
+        return np.asarray(turned + self.transforms[:, :, 2])
+
+    def person_centres(self) -> NDArray[np.float64]:
+        return self._projected_centres[:, :2] / self._projected_centres[:, 2:]
+
+    def person_heights(self) -> NDArray[np.float64]:
+        assert self._objects.person_heights is not None
+        area_scales = abs(self._determinants / self._projected_centres[:, 2] ** 3)
+        return np.asarray(self._objects.person_heights[self._sample_rows] * np.sqrt(area_scales))
 
     def people(self) -> NDArray[np.float64] | None:
-        """Each row's primary person: as the sample says, or else its first object, or else the whole picture."""
-        if len(self._given.person) == 2:
-            return np.column_stack([self.person("person_center"), self.person("person_height")])
-        if self._boxes is not None:
-            extents = self._boxes
-        elif self._points is not None:
-            places, labelled = self._points[..., :2], self._points[..., 2:] > 0
-            extents = np.hstack(
-                [places.min(1, where=labelled, initial=1e300), places.max(1, where=labelled, initial=-1e300)]
-            )
-        else:
+        """Each row's primary person, as centre x, centre y and height.
+
+        That is the one that the sample names, or else its first object, or else the whole picture.
+        """
+        if self._objects.person_centres is not None and self._objects.person_heights is not None:
+            return np.column_stack([self.person_centres(), self.person_heights()])
+        extents = self._extents()
+        if extents is None:
             return None
-        usable = Ragged(extents, self.starts).where((self.fates == KEPT) & (extents[:, 3] >= extents[:, 1]))
+        usable = Ragged(extents, self.starts).where((self._fates == KEPT) & (extents[:, 3] >= extents[:, 1]))
+        has_object = usable.counts > 0
         boxes = np.hstack([np.zeros(self._sizes.shape), self._sizes])
-        boxes[usable.counts > 0] = usable.values[usable.starts[:-1][usable.counts > 0]]
-        heights = np.where(boxes[:, 3] - boxes[:, 1] >= 1, boxes[:, 3] - boxes[:, 1], self._sizes[:, 1])
+        boxes[has_object] = usable.values[usable.starts[:-1][has_object]]
+        heights = boxes[:, 3] - boxes[:, 1]
+        heights = np.where(heights >= 1, heights, self._sizes[:, 1])
         return np.column_stack([(boxes[:, :2] + boxes[:, 2:]) / 2, heights])
 
+    def _extents(self) -> NDArray[np.float64] | None:
+        """Every object's box, or else the box round its labelled keypoints."""
+        if self.boxes is not None or self._points is None:
+            return self.boxes
+        places = self._points[..., :2]
+        is_labelled = self._points[..., 2:] > 0
+        lows = places.min(axis=1, where=is_labelled, initial=_FAR)
+        highs = places.max(axis=1, where=is_labelled, initial=-_FAR)
+        return np.hstack([lows, highs])
+
     def for_steps(self) -> Targets:
-        targets = Targets(people=self.people())
-        return (
-            targets
-            if self._boxes is None
-            else replace(targets, boxes=Ragged(self._boxes, self.starts).where(self.fates == KEPT))
-        )
+        """What a step may decide by."""
+        if self.boxes is None:
+            return Targets(None, self.people())
+        return Targets(Ragged(self.boxes, self.starts).where(self._fates == KEPT), self.people())

@@ -9,23 +9,23 @@ from PIL import Image
 from pixfeed.support.tensors import as_array, is_tensor
 
 
-class Boxes(np.ndarray):
+class TypedBoxes(np.ndarray):
     """(n, 4) corners."""
 
 
-class Mask(np.ndarray):
+class TypedMask(np.ndarray):
     """One mask, or one for each object."""
 
 
-class Photo(np.ndarray):
+class TypedPhoto(np.ndarray):
     """A further image."""
 
 
-class PixelPoints(np.ndarray):
+class TypedPixelPoints(np.ndarray):
     """(..., 2) keypoints."""
 
 
-_TYPES = {"BoundingBoxes": Boxes, "Mask": Mask, "Image": Photo, "KeyPoints": PixelPoints}
+_TYPES = {"BoundingBoxes": TypedBoxes, "Mask": TypedMask, "Image": TypedPhoto, "KeyPoints": TypedPixelPoints}
 
 
 def tv_tensor_type(value: Any) -> str | None:

@@ -88,8 +88,10 @@ def _remedy(name: str, value: Any, found: str) -> str:
     return f"Give field_kinds={{{name!r}: 'boxes'}} for x1, y1, x2, y2 in pixels, 'keypoints' or 'points'. {leave}"
 
 
-def refuse_geometry(name: str, column: Column, heights: NDArray[np.int64], widths: NDArray[np.int64]) -> None:
-    """For a plain field, under steps that move pixels."""
+def refuse_geometry(
+    name: str, column: Column, samples: NDArray[np.int64], heights: NDArray[np.int64], widths: NDArray[np.int64]
+) -> None:
+    """Refuse an undeclared field that looks like coordinates or a raster. It is for steps that move pixels."""
     is_uniform = not isinstance(column, list | Ragged)
     for row in range(1 if is_uniform else len(column)):
         value = column[row]
@@ -97,16 +99,20 @@ def refuse_geometry(name: str, column: Column, heights: NDArray[np.int64], width
             continue
         if found := _geometry_in(name, value, int(heights[row]), int(widths[row])):
             cause = f"the steps move the image's pixels, and the field {name!r} would not follow them"
-            raise BadSample(row, f"{cause}. {_remedy(name, value, found)}")
+            raise BadSample(int(samples[row]), f"{cause}. {_remedy(name, value, found)}")
 
 
-def refuse_per_object(name: str, column: Column, counts: NDArray[np.int64], row: int) -> None:
-    """For a plain field, when the sample in `row` gains or loses objects. `counts` has each sample's."""
+def refuse_per_object(name: str, column: Column, counts: NDArray[np.int64], sample: int) -> None:
+    """Refuse an undeclared field that has a value for each object. It is for when `sample` gains or loses objects.
+
+    `counts` has each row's number of objects.
+    """
     if name in _NEVER_PER_OBJECT:
         return
-    if all(_has_length(column[number], count) for number, count in enumerate(counts.tolist())):
+    if all(_has_length(column[row], count) for row, count in enumerate(counts.tolist())):
         cause = f"the field {name!r} has a value for each object, and the steps change which objects there are"
-        raise BadSample(row, f"{cause}. Give field_kinds={{{name!r}: 'object'}}, or 'plain' to leave it as it is")
+        remedy = f"Give field_kinds={{{name!r}: 'object'}}, or 'plain' to leave it as it is"
+        raise BadSample(sample, f"{cause}. {remedy}")
 
 
 def _has_length(value: Any, count: int) -> bool:

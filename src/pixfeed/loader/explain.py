@@ -1,19 +1,20 @@
 """A loader in words."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from pixfeed.errors import SampleError, printable
-from pixfeed.loader.engine import Engine
-from pixfeed.loader.groups import planned_job
-from pixfeed.loader.job import Recipe
-from pixfeed.loader.order import Span
+from pixfeed.loader.order import Batches, Order
+from pixfeed.loader.runtime import Runtime
+from pixfeed.loader.span import Span, planned_span
+from pixfeed.loader.spec import LoaderSpec
 from pixfeed.plan.describe import describe_row
-from pixfeed.runner.brief import Placed
-from pixfeed.runner.route import needs_host, steps_of
-from pixfeed.steps.base import Barrier
+from pixfeed.runner.planned_stage import PlannedStage
+from pixfeed.runner.stage import Stage
+from pixfeed.steps.barriers.base import barriers_in
+
+_INDENT = " " * 11
 
 
 class Text(str):
@@ -23,19 +24,48 @@ class Text(str):
         return str(self)
 
 
-def _where(engine: Engine, ahead: Sequence[Placed], could: bool = True) -> str:
-    """For a loader with a GPU, where something runs that has these steps from its own stage on."""
-    if not engine.device:
-        return ""
-    return f" [{engine.device.name if could and not needs_host(ahead) else 'cpu'}]"
+def explain(
+    spec: LoaderSpec, batches: Batches, runtime: Runtime, dropped: Counter[str], errors: list[SampleError]
+) -> Text:
+    """The loader's settings, what it has done so far, and the plan for the first sample of `batches`."""
+    output = spec.output
+    lines = [
+        f"source   {spec.source}",
+        f"order    {_order(spec.order)}",
+        f"steps    {', '.join(str(item.step) for item in spec.program.steps) or 'none'}",
+        f"batch    {', '.join(output.names)}; {output.layout}, for {output.to}",
+        f"threads  {runtime.threads}",
+        *(f"cache    {line}" for line in runtime.caches.describe()),
+        *_so_far(runtime.totals),
+    ]
+    if errors:
+        lines.append(f"replaced {len(errors):,} bad samples, such as {errors[0]}")
+    if dropped:
+        lines.append(f"dropped  {_dropped(dropped)}")
+    if batches.starts:
+        span = planned_span(spec, batches, runtime)
+        if span.job.first:
+            lines += _first_stage(span, span.job.first)
+    lines += _later_steps(spec, runtime)
+    return Text("\n".join(map(printable, lines)))
+
+
+def _order(order: Order) -> str:
+    if order.cumulative_weights is not None:
+        shuffling = "drawn by weight"
+    else:
+        shuffling = "shuffled" if order.shuffle else "in order"
+    text = f"{order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}, seed {order.seed}"
+    return f"{text}, rank {order.rank} of {order.world_size}" if order.world_size > 1 else text
 
 
 def _so_far(totals: dict[str, float]) -> list[str]:
-    if not (samples := totals["samples"]):
+    samples = totals["samples"]
+    if not samples:
         return []
-    stages = {name: totals[name] for name in ("planning", "reading", "decoding")}
-    stages["steps"] = max(totals["working"] - totals["reading"] - totals["decoding"], 0)
-    each = ", ".join(f"{name} {1e6 * seconds / samples:,.1f}" for name, seconds in stages.items() if seconds)
+    parts = {name: totals[name] for name in ("planning", "reading", "decoding")}
+    parts["steps"] = max(totals["working"] - totals["reading"] - totals["decoding"], 0)
+    each = ", ".join(f"{name} {1e6 * seconds / samples:,.1f}" for name, seconds in parts.items() if seconds)
     lines = [
         f"waited   {totals['waiting']:,.2f} s for batches",
         f"time     microseconds a sample, on one thread: {each}",
@@ -45,41 +75,43 @@ def _so_far(totals: dict[str, float]) -> list[str]:
     return lines
 
 
-def explain(recipe: Recipe, span: Span, engine: Engine, dropped: Counter[str], errors: list[SampleError]) -> Text:
-    order, output = recipe.order, recipe.output
-    shuffling = (
-        "drawn by weight" if order.cumulative_weights is not None else "shuffled" if order.shuffle else "in order"
-    )
-    shuffling += f", seed {order.seed}" + f", rank {order.rank} of {order.world_size}" * (order.world_size > 1)
-    lines = [
-        f"source   {recipe.source}",
-        f"order    {order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}",
-        f"steps    {', '.join(str(item.step) for item in recipe.route.whole.steps) or 'none'}",
-        f"batch    {', '.join(output.names)}; {output.layout}, for {output.to}",
-        f"threads  {engine.threads}",
-    ]
-    lines += [f"cache    {line}" for line in engine.caches.describe()]
-    lines += _so_far(engine.totals)
-    if errors:
-        lines.append(f"replaced {len(errors):,} bad samples, such as {errors[0]}")
-    if dropped:
-        filtered = f", {dropped['filtered']:,} that were filtered out" if dropped["filtered"] else ""
-        outside = f"{dropped['outside']:,} that left the picture"
-        lines.append(f"dropped  {dropped['empty']:,} objects with no area, {outside}{filtered}")
-    job = planned_job(recipe, span, engine.device) if span.starts else None
-    if job and job.work:
-        inputs, name = job.work.inputs, recipe.source.name(int(job.indices[0]))
-        if inputs.encoded:
-            fast = np.count_nonzero(inputs.is_decoded_natively())
-            lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(job.indices) - fast}")
-        lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
-        for number, view in enumerate(job.work.views):
-            lines += [f"view     {number}"] * job.work.is_listed
-            reading, *passes = describe_row(view.plan, 0)
-            decodes = inputs.is_decoded_on_device()[0]
-            lines += [f"           {reading}{_where(engine, recipe.route.whole.steps, decodes)}"]
-            lines += [f"           {line}{_where(engine, recipe.route.whole.steps)}" for line in passes]
-    for position, item in enumerate(recipe.route.rest):
-        kind = "barrier " if steps_of(Barrier, [item.step]) else "then    "
-        lines.append(f"{kind} {item}{_where(engine, recipe.route.rest[position:])}")
-    return Text("\n".join(map(printable, lines)))
+def _dropped(dropped: Counter[str]) -> str:
+    text = f"{dropped['empty']:,} objects with no area, {dropped['outside']:,} that left the picture"
+    return f"{text}, {dropped['filtered']:,} that were filtered out" if dropped["filtered"] else text
+
+
+def _where(runtime: Runtime, stage: Stage, is_possible: bool = True) -> str:
+    """For a loader with a GPU, where something in this stage runs."""
+    if not runtime.device:
+        return ""
+    return f" [{runtime.device.name}]" if is_possible and not stage.needs_host else " [cpu]"
+
+
+def _first_stage(span: Span, planned: PlannedStage) -> list[str]:
+    inputs = planned.inputs
+    stage = span.spec.program.first
+    lines = []
+    if inputs.encoded:
+        fast = np.count_nonzero(inputs.is_decoded_natively())
+        lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(inputs) - fast}")
+    name = span.spec.source.name(int(span.indices[0]))
+    lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
+    for number, view in enumerate(planned.views):
+        if planned.has_views:
+            lines.append(f"view     {number}")
+        reading, *passes = describe_row(view.plan, 0)
+        lines.append(_INDENT + reading + _where(span.runtime, stage, inputs.is_decoded_on_device()[0]))
+        lines += [_INDENT + line + _where(span.runtime, stage) for line in passes]
+    return lines
+
+
+def _later_steps(spec: LoaderSpec, runtime: Runtime) -> list[str]:
+    """The user's steps from the first barrier on."""
+    steps = spec.program.steps
+    lines: list[str] = []
+    for number, item in enumerate(steps):
+        is_barrier = bool(barriers_in([item.step]))
+        if is_barrier or lines:
+            where = _where(runtime, Stage(None, [item], steps[number + 1 :]))
+            lines.append(f"{'barrier ' if is_barrier else 'then    '} {item}{where}")
+    return lines

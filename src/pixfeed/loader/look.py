@@ -1,15 +1,13 @@
 """Remember what a live batch's images mean, so that `show(batch)` needs nothing else and batches stay plain."""
 
 import weakref
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixfeed.fields.skeleton import Skeleton
 
 
-@dataclass(frozen=True)
-class Look:
-    """A value is `brightness * gain + bias` in its channel, where brightness goes from 0 to 1."""
+class Look(NamedTuple):
+    """What a batch's images mean. A value is `brightness * gain + bias` in its channel, for 0 to 1."""
 
     gain: tuple[float, ...]
     bias: tuple[float, ...]
@@ -29,11 +27,13 @@ def _first(images: Any) -> Any:
 
 
 def remember(images: Any, look: Look) -> None:
-    key, looks = id(_first(images)), _looks
+    """Note the look for as long as the images live."""
+    key = id(_first(images))
+    looks = _looks  # at exit, the images may outlive the module's names
     looks[key] = weakref.ref(_first(images), lambda _: looks.pop(key, None)), look
 
 
 def recall(images: Any) -> Look | None:
     """The look of the very array, tensor or list that a loader delivered."""
     found = _looks.get(id(_first(images)))
-    return found and found[1]
+    return found[1] if found else None

@@ -1,7 +1,8 @@
 """Which samples make up each rank's batches.
 
-A pass is a sequence of positions, the same on every rank. A step takes the next `batch_size * world_size` of them and
-gives each rank a consecutive share. Where a step ends depends only on where it starts, so resuming needs no more.
+A pass is a sequence of positions, the same on every rank. A round takes the next `batch_size * world_size` of them and
+gives each rank a consecutive share, which is its batch. Where a round ends depends only on where it starts, so resuming
+needs no more.
 """
 
 from dataclasses import dataclass, field
@@ -16,13 +17,14 @@ from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng, ordered
 
 
 class Place(NamedTuple):
+    """A point between two rounds."""
+
     pass_number: int
     position: int  # how many of the pass's positions all ranks together have taken
 
 
-@dataclass(frozen=True)
-class Span:
-    """Steps of one pass, by the positions at which they start."""
+class Batches(NamedTuple):
+    """Some consecutive batches of one pass, by the positions at which their rounds start."""
 
     pass_number: int
     starts: tuple[int, ...]
@@ -30,6 +32,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Order:
+    """The order of a source's `size` samples in every pass, and one rank's share of it."""
+
     size: int
     batch_size: int
     shuffle: bool
@@ -47,12 +51,13 @@ class Order:
     def batch_count(self) -> int:
         """This rank's batches in a pass."""
         full = self.batch_size * self.world_size
-        position = max(self.size // full - 1, 0) * full  # all steps before this one are full
-        return position // full + len(self.span(Place(0, position), 2)[0].starts)
+        position = max(self.size // full - 1, 0) * full  # all rounds before this one are full
+        return position // full + len(self.batches(Place(0, position), 2)[0].starts)
 
-    def _step_end(self, start: int) -> int:
-        """Past `size` if the step wraps round to the start of the pass."""
-        full, left = self.batch_size * self.world_size, self.size - start
+    def _round_end(self, start: int) -> int:
+        """Past `size` if the round wraps to the start of the pass."""
+        full = self.batch_size * self.world_size
+        left = self.size - start
         if self.drop_last:
             return start + full if left >= full else start
         if left < self.world_size:
@@ -62,7 +67,8 @@ class Order:
         return start + min(full, left)
 
     def _share(self, start: int) -> range:
-        each, extra = divmod(self._step_end(start) - start, self.world_size)
+        """This rank's positions in the round that starts here."""
+        each, extra = divmod(self._round_end(start) - start, self.world_size)
         first = start + self.rank * each + min(self.rank, extra)
         return range(first, first + each + (self.rank < extra))
 
@@ -71,20 +77,21 @@ class Order:
         return place if self._share(place.position) else Place(place.pass_number + 1, 0)
 
     def after(self, place: Place) -> Place:
-        return self.settled(Place(place.pass_number, self._step_end(place.position)))
+        """The place of the batch that follows the one at `place`."""
+        return self.settled(Place(place.pass_number, self._round_end(place.position)))
 
-    def span(self, place: Place, most: int) -> tuple[Span, Place]:
-        """Up to `most` of this rank's steps from `place` on, and the place after them."""
+    def batches(self, place: Place, most: int) -> tuple[Batches, Place]:
+        """Up to `most` of this rank's batches from `place` on, and the place after them."""
         starts: list[int] = []
         position = place.position
         while len(starts) < most and self._share(position):
             starts.append(position)
-            position = self._step_end(position)
-        return Span(place.pass_number, tuple(starts)), self.settled(Place(place.pass_number, position))
+            position = self._round_end(position)
+        return Batches(place.pass_number, tuple(starts)), self.settled(Place(place.pass_number, position))
 
-    def positions(self, span: Span) -> tuple[NDArray[np.int64], list[int]]:
+    def positions(self, batches: Batches) -> tuple[NDArray[np.int64], list[int]]:
         """This rank's positions, and where each batch starts and the last one ends among them."""
-        shares = [self._share(start) for start in span.starts]
+        shares = [self._share(start) for start in batches.starts]
         bounds = [0, *accumulate(map(len, shares))]
         shifts = [share.start - bound for share, bound in zip(shares, bounds, strict=False)]
         return np.arange(bounds[-1]) + np.repeat(shifts, list(map(len, shares))), bounds
@@ -98,11 +105,10 @@ class Order:
 
     def stand_in(self, pass_number: int, position: int, tries: int) -> int:
         """The sample for a position at which so many have turned out bad."""
-        drawn, weights = (
-            Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[0, -1],
-            self.cumulative_weights,
-        )
-        return int(drawn * self.size if weights is None else weights.searchsorted(drawn, "right"))
+        drawn = Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[0, -1]
+        if self.cumulative_weights is None:
+            return int(drawn * self.size)
+        return int(self.cumulative_weights.searchsorted(drawn, "right"))
 
 
 def cumulative_weights(weights: Any, source: Source) -> NDArray[np.float64] | None:

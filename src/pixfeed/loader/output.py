@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.backends.cuda.device import Device
 from pixfeed.errors import extra
-from pixfeed.fields.rules import GEOMETRY
+from pixfeed.fields.names import PLAN_FIELDS, Fields
 from pixfeed.loader.look import Look, remember
-from pixfeed.runner.canvas import Arrays
-from pixfeed.runner.route import steps_of
 from pixfeed.sources.base import Source
-from pixfeed.steps.barriers import Map
+from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.base import Step
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column
@@ -44,6 +42,8 @@ def _jax_array(array: NDArray[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Output:
+    """Which fields a batch has, and in what types."""
+
     names: tuple[str, ...]
     as_tuple: bool
     is_open: bool  # whether the user's code may add and remove fields
@@ -52,8 +52,14 @@ class Output:
     ragged: str
     label_dtype: np.dtype[Any]
 
-    def room(self, memory: Pool) -> BatchFormat:
-        return BatchFormat(memory.empty, self.layout == "NCHW", self.ragged, self.to == "torch", self.layout == "NHWC")
+    def batch_format(self, memory: Pool) -> BatchFormat:
+        return BatchFormat(
+            empty=memory.empty,
+            channels_first=self.layout == "NCHW",
+            ragged=self.ragged,
+            for_torch=self.to == "torch",
+            maps_last=self.layout == "NHWC",
+        )
 
     def labels(self, column: Column) -> Column:
         """Class numbers in `label_dtype`. Real-valued labels keep their type."""
@@ -66,18 +72,25 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: Arrays, looks: list[Look], device: Device | None) -> Any:
-        names = self.names
-        if self.is_open and not self.as_tuple:
-            names = tuple(name for name in dict.fromkeys((*names, *fields)) if name in fields)
-        if self.is_open and (missing := [name for name in names if name not in fields]):
-            raise ValueError(f"fields names {missing[0]!r}, but after the steps the samples have only {list(fields)}")
+    def batch(self, fields: Fields, looks: list[Look], device: Device | None) -> Any:
+        """The dict or tuple that the user gets."""
+        names = self._names_among(fields) if self.is_open else self.names
         values = {name: self._handed_over(fields[name], name == "image") for name in names}
         if device:
             values = device.moved(values)
-        for number, look in enumerate(looks if "image" in values else ()):
-            remember(values["image"][number] if look.is_view else values["image"], look)
+        if "image" in values:
+            for number, look in enumerate(looks):
+                remember(values["image"][number] if look.is_view else values["image"], look)
         return tuple(values[name] for name in names) if self.as_tuple else values
+
+    def _names_among(self, fields: Fields) -> tuple[str, ...]:
+        """The names to hand over, of the fields that users' code has left."""
+        if not self.as_tuple:
+            return tuple(name for name in dict.fromkeys((*self.names, *fields)) if name in fields)
+        for name in self.names:
+            if name not in fields:
+                raise ValueError(f"fields names {name!r}, but after the steps the samples have only {list(fields)}")
+        return self.names
 
     def _handed_over(self, value: Any, is_image: bool) -> Any:
         if self.to == "numpy":
@@ -98,6 +111,7 @@ def checked_output(
     ragged: str,
     label_dtype: Any,
 ) -> Output:
+    """From the Loader's arguments of these names."""
     one_of("layout", layout, ("NCHW", "NHWC"))
     one_of("ragged", ragged, ("error", "pad", "list"))
     to = one_of("to", to or "numpy", ("numpy", "torch", "jax"))
@@ -105,16 +119,17 @@ def checked_output(
     labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
     if ragged == "pad" and "image_size" in source.field_names:
         raise ValueError(f'ragged="pad" adds the field "image_size", and {source} has its own; give that another name')
-    made = (
-        *source.made_by_default,
-        *(name for step in steps for name in step.makes),
-        *["image_size"] * (ragged == "pad"),
-    )
+    made = [*source.made_by_default, *(name for step in steps for name in step.makes)]
+    if ragged == "pad":
+        made.append("image_size")
     names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
-    is_open = source.is_fetched or bool(steps_of(Map, steps))
+    is_open = source.fetch_step is not None or any(barrier.runs_user_code for barrier in barriers_in(steps))
     if fields is not None:
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
-        known = dict.fromkeys([*names, "image_id", *GEOMETRY, *(fields if is_open else ())])
-        names = tuple(one_of(f"a field of {source}", name, known) for name in fields)
+        if not is_open:
+            known = dict.fromkeys([*names, "image_id", *PLAN_FIELDS])
+            for name in fields:
+                one_of(f"a field of {source}", name, known)
+        names = tuple(fields)
     return Output(names, fields is not None, is_open, str(to), layout, ragged, labels)

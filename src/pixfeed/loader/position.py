@@ -7,7 +7,7 @@ decides the position. One that begins while that is running is an *aside*, and m
 
 import weakref
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixfeed.loader.order import Place
 
@@ -15,8 +15,7 @@ _ENDLESS_PASSES = 2**32  # that are set apart for each epoch of a loader with re
 _SCATTER = 0x1E3779B97F4A7C15  # takes the passes of asides far from those of any epoch
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     """A point in an epoch."""
 
     epoch: int
@@ -27,6 +26,8 @@ class Progress:
 
 @dataclass(eq=False)
 class Iteration:
+    """One `for` loop over a loader, or one call of `iter`."""
+
     start: Progress
     progress: Progress
     is_named: bool = False  # by `set_epoch`
@@ -45,6 +46,8 @@ class Iteration:
 
 
 class Position:
+    """Follows a loader's iterations, and tells the training loop's from the others."""
+
     def __init__(self, repeat: int | None) -> None:
         self._passes_per_epoch = repeat or _ENDLESS_PASSES
         self._asked: Progress | None = self._start_of(0)  # by `set_epoch` or a loaded state, for the next iteration
@@ -61,7 +64,7 @@ class Position:
         asked = self._asked
         following = self._after(asked or self._main.start)
         if asked and epoch in (asked.epoch, *asked.other_epochs):
-            self.resume(replace(asked, epoch=epoch, other_epochs=()))
+            self.resume(asked._replace(epoch=epoch, other_epochs=()))
         else:
             self.resume(following if epoch == following.epoch else self._start_of(epoch))
         self._is_named = True
@@ -88,7 +91,7 @@ class Position:
         start = self._main.start
         if self._needs_second_try():  # like any iteration it has new passes, unless it has saved ones to finish
             is_resumed = start.place != Place(start.first_pass, 0)
-            return start if is_resumed else replace(self._after(start), epoch=start.epoch)
+            return start if is_resumed else self._after(start)._replace(epoch=start.epoch)
         following = self._after(self._long_aside.start if self._long_aside and self._main.is_running else start)
         if not self._aside_count:
             return following
@@ -109,7 +112,8 @@ class Position:
             self._asked = None
             self._make_main(iteration)
         elif self._needs_second_try():
-            iteration.is_named = iteration.is_second_try = True
+            iteration.is_named = True
+            iteration.is_second_try = True
             self._make_main(iteration)
         elif self._main.is_running or self._main.is_named:  # a loop that names its epochs would have named this one
             self._aside_count += 1

@@ -1,4 +1,4 @@
-"""Run a group's phases on the worker threads. Whichever worker ends a phase starts the next."""
+"""Run phases on the worker threads. Whichever worker ends a phase starts the next."""
 
 import threading
 from concurrent.futures import Future
@@ -6,17 +6,17 @@ from functools import partial
 from typing import Generic
 
 from pixfeed.errors import BadSample
-from pixfeed.loader.engine import Engine, timed
-from pixfeed.runner.phases import Phases, Result, Task
+from pixfeed.loader.runtime import Runtime, timed
+from pixfeed.support.phases import Phases, Result, Task
 
 
-class Running(Generic[Result]):
+class RunningPhases(Generic[Result]):
     """`done` gets the result. Tasks that have begun keep the phases, and so the memory that they write, alive."""
 
-    def __init__(self, phases: Phases[Result], engine: Engine) -> None:
+    def __init__(self, phases: Phases[Result], runtime: Runtime) -> None:
         self._phases = phases
-        self._workers = engine.workers
-        self._totals = engine.totals
+        self._workers = runtime.workers
+        self._totals = runtime.totals
         self._lock = threading.Lock()
         self._cancelled = threading.Event()
         self._tasks: list[Future[list[BadSample]]] = []

@@ -27,13 +27,15 @@ class Identity:
     """What must be the same for a position to mean the same. It does not depend on where the data is kept."""
 
     def __init__(self, source: Source, order: Order) -> None:
-        weights, unweighted = order.cumulative_weights, "shuffled" if order.shuffle else "in order"
+        weights = order.cumulative_weights
+        unweighted = "shuffled" if order.shuffle else "in order"
         self.facts: dict[str, Any] = {
             "samples": len(source),
             "listing": source.digest()[:16],
             "order": unweighted if weights is None else f"weights {_digest(weights)}",
         }
-        self._source, self._order = source, order
+        self._source = source
+        self._order = order
         self._probed: tuple[tuple[int, int], list[str]] | None = None
 
     def probes(self, seed: int, pass_number: int) -> list[str]:
@@ -45,7 +47,7 @@ class Identity:
         return list(self._probed[1])
 
     def _excerpt(self, index: NDArray[np.int64]) -> bytes:
-        if self._source.is_fetched:  # its own code may change them at random
+        if self._source.fetch_step:  # its own code may change them at random
             return b""
         try:
             return excerpt(self._source.locate(index).content(0))

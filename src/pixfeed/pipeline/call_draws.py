@@ -37,7 +37,7 @@ class CallDraws:
             self.stream = seed_bits(worker.seed) if worker else secrets.randbits(62)
         self._calls = 0
         self._lock = threading.Lock()
-        self.stocks: dict[str | None, Any] = {}  # plans that are drawn ahead from these numbers, by the image's form
+        self.plans_ahead: dict[str | None, Any] = {}  # that were drawn from these numbers, by the image's form
 
     def next_call(self) -> int | None:
         """The number of a new call, or None if these draws must be renewed."""
@@ -54,7 +54,7 @@ class CallDraws:
     def __getstate__(self) -> dict[str, Any]:
         # A copy of a drawn seed would move in lockstep with the original, even in the same process.
         process = self._process if self._drawn_seed is None and self._process == self._home else None
-        return vars(self) | {"_process": process, "_drawn_seed": None, "_lock": None, "stocks": {}}
+        return vars(self) | {"_process": process, "_drawn_seed": None, "_lock": None, "plans_ahead": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())

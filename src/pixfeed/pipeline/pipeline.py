@@ -6,72 +6,41 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixfeed.decoders.given_images import Encoded, located, plain_image, sample_of
-from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.locations import encoded_path
-from pixfeed.decoders.masks import photo_headers, read_mask
-from pixfeed.errors import BadSample, SampleError
-from pixfeed.fields.inference import inferred_kinds, is_paired_mask
-from pixfeed.fields.rules import Rules
-from pixfeed.fields.typed import as_typed
+from pixfeed.decoders.given_images import Encoded, plain_image, sample_of
+from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
-from pixfeed.runner.brief import placed
-from pixfeed.runner.drawing import Chance
-from pixfeed.runner.layers import is_channels_first
-from pixfeed.runner.route import Route, steps_of
-from pixfeed.runner.single import run_single
-from pixfeed.runner.stock import Stock
-from pixfeed.steps.barriers import Mixing
+from pixfeed.pipeline.one_sample import SampleRunner
+from pixfeed.pipeline.plans_ahead import PlansAhead
+from pixfeed.runner.drawing import Draws
 from pixfeed.steps.base import Step
-from pixfeed.steps.listing import as_steps, checked_order, has_transforms, listed, rules_for
+from pixfeed.steps.listing import listed
 from pixfeed.support.arguments import flag, seed_bits
-from pixfeed.support.columns import Column, stacked
+from pixfeed.support.columns import stacked
 from pixfeed.translation.forms import FORMS, form_of
+from pixfeed.translation.translate import as_steps, has_transforms
 
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded
-
-
-class _Program:
-    """A Pipeline's steps for images of one form, and their routes for the sets of fields that have come."""
-
-    def __init__(self, steps: tuple[Step, ...], rules: Rules) -> None:
-        for step in steps_of(Mixing, steps):
-            raise ValueError(f"{step} mixes the samples of a batch, so it needs a Loader")
-        self.steps = steps
-        self.placed = placed(steps)
-        self.rules = rules
-        self.route = functools.lru_cache(16)(partial(_route, steps, rules))
-        bare = self.route((), ())
-        self.has_short_way = not (bare.rest or bare.whole.views or len(bare.whole.names) > 1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Program, (self.steps, self.rules)
-
-
-def _route(steps: tuple[Step, ...], rules: Rules, names: tuple[str, ...], kinds: tuple[tuple[str, str], ...]) -> Route:
-    made = [name for step in steps for name in step.makes]
-    return Route(steps, rules.with_inferred(dict(kinds)), ("image", *names, *made), names)
-
-
-def _with_channels_first(mask: Any) -> Any:
-    """A mask, or one for each view, in the layout that it came in. A Map may have taken its channels away."""
-    if isinstance(mask, list):
-        return list(map(_with_channels_first, mask))
-    return np.moveaxis(mask, -1, -3) if mask.ndim > 2 else mask
 
 
 class Pipeline:
     """The steps without a loader. It can be pickled, and called from many threads at once.
 
-    Each call draws afresh, from `seed`. With none, that comes from torch's or NumPy's global generator, and is drawn
-    again whenever torch is seeded. Every worker process gets draws of its own.
+    Each call draws afresh, and every worker process gets draws of its own.
+
+    Args:
+        steps: A step or a list of them. torchvision's transforms are taken too.
+        seed: Of all its calls' draws. With none, one comes from torch's or NumPy's global generator, and is drawn again
+            whenever torch is seeded.
+        exif: Whether orientation tags turn photos that are given as files. By default they do.
+        skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
+        mask_fill: The value that masks are padded with. By default it is 0 for a binary mask, and otherwise 255.
+        field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
 
     >>> pf.Pipeline([pf.Resize(16), pf.CenterCrop(12)])(np.zeros((48, 64, 3), np.uint8)).shape
     (12, 12, 3)
@@ -88,7 +57,7 @@ class Pipeline:
         field_kinds: Mapping[str, str] | None = None,
     ) -> None:
         self._exif = None if exif is None else flag("exif", exif)
-        self._options = (skeleton, mask_fill, field_kinds)
+        self._schema = checked_schema(skeleton, mask_fill, field_kinds)
         self._draws = CallDraws(seed)
         self.steps = steps
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, "outside", or "filtered"
@@ -96,19 +65,16 @@ class Pipeline:
     @property
     def steps(self) -> tuple[Step, ...]:
         """Setting them takes effect at the next call."""
-        return self._programs[None].steps
+        return self._runners[None].steps
 
     @steps.setter
     def steps(self, steps: Any) -> None:
         items = list(listed(steps))
         is_translated = has_transforms(items)
-        programs = {}
-        for form in (None, *FORMS) if is_translated else (None,):
-            own = checked_order(as_steps(items, form))
-            programs[form] = _Program(own, rules_for(own, *self._options))
-        self._programs: dict[str | None, _Program] = programs
+        forms = (None, *FORMS) if is_translated else (None,)  # a transform treats each form of image in its own way
+        self._runners = {form: SampleRunner(as_steps(items, form), self._schema, self._exif) for form in forms}
         self._is_translated = is_translated
-        self._draws.stocks = {}
+        self._draws.plans_ahead = {}
 
     @property
     def seed(self) -> int:
@@ -140,7 +106,10 @@ class Pipeline:
 
         An image is an (H, W, C) array, a (C, H, W) tensor, a PIL image, a path or a file's bytes. It comes back as a
         new (H, W, C) array. Masks, boxes and keypoints follow it, and the steps are added to any `transform`.
-        A `seed` fixes the draws of this one call.
+
+        Args:
+            sample: The image, dict or pair.
+            seed: Fixes the draws of this one call.
         """
         if seed is None:
             draws = self._draws
@@ -163,21 +132,29 @@ class Pipeline:
             image = plain_image(sample, keeps_mode=self._is_translated)
 
         if isinstance(image, np.ndarray) and (flags := image.flags).c_contiguous and flags.aligned:
-            stock = draws.stocks.get(form) or self._new_stock(draws, form)
-            if stock and (out := stock.run(image, call)) is not None:
+            plans = draws.plans_ahead.get(form) or self._new_plans_ahead(draws, form)
+            out = plans and plans.run(image, call)
+            if out is not None:
                 return out
         return self._run({"image": sample}, draws, call)["image"]
 
     def batch(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """A call for each row of a dict of columns, as Ray Data's `map_batches` gives and takes."""
+        """A call for each row of a dict of columns, as Ray Data's `map_batches` gives and takes.
+
+        Args:
+            batch: For each field, an array or a list with a value for each sample.
+
+        >>> pf.Pipeline(pf.Resize(4)).batch({"image": np.zeros((2, 6, 6, 3), np.uint8)})["image"].shape
+        (2, 4, 4, 3)
+        """
         samples = [self(dict(zip(batch, row, strict=True))) for row in zip(*batch.values(), strict=True)]
         return {name: stacked([sample[name] for sample in samples]) for name in samples[0]} if samples else dict(batch)
 
-    def _new_stock(self, draws: CallDraws, form: str | None) -> Stock | None:
-        program = self._programs[form]
-        if program.has_short_way:
-            draws.stocks[form] = Stock(program.placed, draws.seed, draws.stream)
-        return draws.stocks.get(form)
+    def _new_plans_ahead(self, draws: CallDraws, form: str | None) -> PlansAhead | None:
+        runner = self._runners[form]
+        if runner.is_simple:
+            draws.plans_ahead[form] = PlansAhead(runner.placed_steps, draws.seed, draws.stream)
+        return draws.plans_ahead.get(form)
 
     def _run_pair(self, pair: tuple[Any, Any], draws: CallDraws, call: int) -> tuple[NDArray[Any], Any]:
         result = self._run(sample_of(pair), draws, call)
@@ -187,46 +164,9 @@ class Pipeline:
     def _run(self, fields: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
-        program = self._programs[form_of(fields["image"]) if self._is_translated else None]
+        runner = self._runners[form_of(fields["image"]) if self._is_translated else None]
         image = plain_image(fields["image"], keeps_mode=self._is_translated)
-        name = image if isinstance(image, str) else f"the given {'bytes' if isinstance(image, bytes) else 'image'}"
-        try:
-            route, columns = self._routed(program, image, fields)
-            inputs = Inputs(located([image], self._exif), self._exif)
-            if isinstance(fields.get("mask"), str | os.PathLike) and program.rules.kind("mask") == "mask":
-                columns["mask"] = [self._mask_from(fields["mask"], inputs)]
-            made, dropped = run_single(route, inputs, columns, Chance(draws.seed, draws.stream, np.array([call])))
-        except BadSample as error:
-            raise SampleError(name, None, str(error)) from error.__cause__
-        if dropped:
-            self.dropped.update(dropped)
-        for name in made.keys() & columns.keys():
-            is_mask = route.whole.rules.kind(name) in ("mask", "binary_mask")
-            if is_mask and is_channels_first(np.shape(columns[name][0]), inputs.images, 0):
-                made[name] = _with_channels_first(made[name])
-        if not route.rest:  # only a Map can have changed the fields that follow nothing
-            remade = {"transform", *(name for step in program.steps for name in step.makes)}
-            made |= {name: fields[name] for name in columns.keys() - remade if route.whole.rules.kind(name) == "plain"}
-        return {name: value for name, value in fields.items() if name in made} | made
-
-    @staticmethod
-    def _routed(program: _Program, image: Any, fields: Mapping[str, Any]) -> tuple[Route, dict[str, Column]]:
-        """The route for a sample's other fields, and those as columns."""
-        others = {name: value for name, value in fields.items() if name != "image"}
-        try:
-            typed = {name: as_typed(value) for name, value in others.items()}
-        except ValueError as error:
-            raise BadSample(0, str(error)) from None
-        kinds = inferred_kinds(typed) if typed else {}
-        if "label" in typed and is_paired_mask(typed | {"image": image}):
-            kinds.setdefault("label", "mask")
-        route = program.route(tuple(others), tuple(kinds.items()))
-        rules = route.whole.rules
-        return route, {name: [others[name] if rules.kind(name) == "plain" else typed[name]] for name in others}
-
-    def _mask_from(self, path: str | os.PathLike[str], inputs: Inputs) -> NDArray[Any]:
-        [photo] = photo_headers(inputs.images)
-        return read_mask(encoded_path(path), photo=photo, drawn=lambda: "upright" if self._exif else None)
+        return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
 
     def __repr__(self) -> str:
         return f"Pipeline([{', '.join(map(str, self.steps))}])"
@@ -236,7 +176,17 @@ _FIXED = {*inspect.signature(Pipeline).parameters, "transforms"} - {"steps"}
 
 
 def decode(path_or_bytes: Encoded, *, exif: bool = True) -> NDArray[np.uint8]:
-    """An image file as (H, W, 3) uint8 RGB, turned upright. Its format is read from its content, not its name."""
+    """An image file as (H, W, 3) uint8 RGB, turned upright. Its format is read from its content, not its name.
+
+    Args:
+        path_or_bytes: The file's path, or its content.
+        exif: Whether its orientation tag turns it.
+
+    >>> from PIL import Image
+    >>> Image.new("L", (3, 2), 7).save("grey.png")
+    >>> pf.decode("grey.png").shape
+    (2, 3, 3)
+    """
     if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
     return _decoder(flag("exif", exif))(path_or_bytes, seed=0)

@@ -1,1 +1,5 @@
-"""One job: draw its steps, and make each of its fields. The loader and the pipeline both run these."""
+"""The one runner, which takes samples through steps for the loader, the pipeline and every tool.
+
+Steps are compiled once into a `Program` of `Stage`s. A `Job` takes some samples through those, and at each it has a
+`PlannedStage` draw, plan and make the batch.
+"""

@@ -1,69 +1,112 @@
-"""Run steps over a job's images to draft its plan."""
+"""Have steps draw their primitives for some images, which drafts a plan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
-from pixfeed.fields.given import Given
-from pixfeed.fields.moved import Moved
+from pixfeed.fields.moved import MovedObjects
+from pixfeed.fields.objects import Objects
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
-from pixfeed.plan.primitives import PRIMITIVES, Branch, Images, KeepObjects, Primitive, Targets
-from pixfeed.runner.brief import Placed
+from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
+from pixfeed.steps.base import Step
 from pixfeed.steps.randomness import Rng
 
+Rows = NDArray[np.int64] | None  # None stands for all
 
-@dataclass(frozen=True)
-class Chance:
-    """All that a job's draws depend on."""
+
+class Draws(NamedTuple):
+    """All that some samples' random numbers depend on."""
 
     seed: int
     pass_number: int
     positions: NDArray[np.int64]  # the samples' places in the pass's order
 
-    def rng(self, placed: Placed, copies: int = 1, rows: NDArray[np.int64] | None = None) -> Rng:
-        return Rng(self.seed, self.pass_number, placed.stream, self.positions, copies, rows)
+
+@dataclass(frozen=True)
+class PlacedStep:
+    """A step with its place in the user's list, which decides its stream of random numbers."""
+
+    step: Step
+    stream: int
+    path: tuple[int, ...]  # its number in the list, and then among the `inner` steps of each one that holds it
+
+    def inner(self, number: int) -> "PlacedStep":
+        steps = self.step.inner
+        stream = _derived_stream(self.stream, _stream_number(steps, number))
+        return PlacedStep(steps[number], stream, (*self.path, number))
+
+    def in_view(self, view: int) -> "PlacedStep":
+        """For a step that follows several views, each of which needs draws of its own."""
+        return replace(self, stream=_derived_stream(self.stream, -1 - view))
+
+    def __str__(self) -> str:
+        place = f"steps[{self.path[0]}]"
+        return f"inside {place}, {self.step}" if self.path[1:] else f"{place}, {self.step}"
 
 
-def _targets(given: Given, draft: Draft, rows: NDArray[np.int64] | None) -> Targets:
-    targets = Moved(given, draft).for_steps()
+def _stream_number(steps: Sequence[Step], number: int) -> int:
+    return sum(step.takes_stream for step in steps[:number])
+
+
+def _derived_stream(stream: int, number: int) -> int:
+    return ((stream + 1) * 0x9E3779B1 + number + 2**32) % 2**62
+
+
+def placed(steps: Sequence[Step]) -> tuple[PlacedStep, ...]:
+    return tuple(PlacedStep(step, _stream_number(steps, number), (number,)) for number, step in enumerate(steps))
+
+
+def rng_for(step: PlacedStep, draws: Draws, copies: int = 1, rows: Rows = None) -> Rng:
+    return Rng(draws.seed, draws.pass_number, step.stream, draws.positions, copies, rows)
+
+
+def draw(steps: Sequence[PlacedStep], images: Images, draws: Draws, objects: Objects | None = None) -> Draft:
+    """Raises BadSample, with the step that could not handle it."""
+    draft = Draft(images)
+    for step in steps:
+        _draw_step(draft, step, draws, objects, None)
+    return draft
+
+
+def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, rows: Rows) -> None:
+    images = draft.images(ALL if rows is None else rows)
+    if objects:
+        images = replace(images, targets=lambda: _targets(objects, draft, rows))
+    try:
+        primitives = step.step.draw(rng_for(step, draws, draft.copies, rows), images)
+        _check_primitives(step, primitives, images, objects)
+        for primitive in primitives:
+            draft.add(primitive, ALL if rows is None else rows, step.step.conventions or OWN_CONVENTIONS)
+    except BadSample as error:
+        raise BadSample(error.sample, f"{step}: {error}") from None
+
+    for branch in primitives:
+        if isinstance(branch, Branch):
+            chosen = np.flatnonzero(branch.where) if rows is None else rows[branch.where]
+            if len(chosen):
+                for number in branch.steps:
+                    _draw_step(draft, step.inner(number), draws, objects, chosen)
+
+
+def _targets(objects: Objects, draft: Draft, rows: Rows) -> Targets:
+    """Where these rows' boxes and people are by now."""
+    targets = MovedObjects(objects, draft).for_steps()
     if rows is None:
         return targets
-    boxes, people = targets.boxes, targets.people
-    return Targets(None if boxes is None else boxes.take(rows), None if people is None else people[rows])
+    boxes = None if targets.boxes is None else targets.boxes.take(rows)
+    people = None if targets.people is None else targets.people[rows]
+    return Targets(boxes, people)
 
 
-def _check_primitives(placed: Placed, primitives: Any, given: Given | None) -> None:
+def _check_primitives(step: PlacedStep, primitives: Any, images: Images, objects: Objects | None) -> None:
     if not isinstance(primitives, list | tuple) or not all(isinstance(one, Primitive) for one in primitives):
-        names = ", ".join(kind.__name__ for kind in PRIMITIVES)
-        raise TypeError(f"{placed}: draw must return a list of primitives ({names}), and gave {primitives!r}")
-    filters = any(isinstance(one, KeepObjects) for one in primitives)
-    if filters and given and given.boxes is None and given.counts.any():
-        raise BadSample(0, "it judges objects by their boxes, and there are none")
-
-
-def _draw(draft: Draft, placed: Placed, chance: Chance, given: Given | None, rows: NDArray[np.int64] | None) -> None:
-    images, branches = draft.images(ALL if rows is None else rows), []
-    images = images if given is None else replace(images, targets=lambda: _targets(given, draft, rows))
-    try:
-        primitives = placed.step.draw(chance.rng(placed, draft.copies, rows), images)
-        _check_primitives(placed, primitives, given)
-        for primitive in primitives:
-            draft.add(primitive, ALL if rows is None else rows, placed.step.conventions or OWN_CONVENTIONS)
-            branches += [primitive] if isinstance(primitive, Branch) else []
-    except BadSample as error:
-        raise BadSample(error.sample, f"{placed}: {error}") from None
-    for branch in branches:
-        chosen = np.flatnonzero(branch.where) if rows is None else rows[branch.where]
-        for number in branch.steps if len(chosen) else ():
-            _draw(draft, placed.inner(number), chance, given, chosen)
-
-
-def draw(steps: Sequence[Placed], images: Images, chance: Chance, given: Given | None = None) -> Draft:
-    draft = Draft(images)
-    for placed in steps:
-        _draw(draft, placed, chance, given, None)
-    return draft
+        raise TypeError(
+            f"{step}: draw must return a list of primitives from pixfeed.plan.primitives, and gave {primitives!r}"
+        )
+    lacks_boxes = objects and objects.boxes is None and objects.counts.any()
+    if lacks_boxes and any(isinstance(one, KeepObjects) for one in primitives):
+        raise images.error("it judges objects by their boxes, and there are none")

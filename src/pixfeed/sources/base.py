@@ -1,23 +1,26 @@
-"""What a source is."""
+"""What a source is; and `Subset` and `Concat`, which its own methods make."""
 
 import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import Stored
+from pixfeed.decoders.locations import Stored, joined
 from pixfeed.errors import BadSample, SampleError
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
-from pixfeed.fields.rules import Rules
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.labels import Renumbering, chained, label_column, renumbered, renumbering, united_classes
 from pixfeed.sources.splitting import drawn_parts
-from pixfeed.support.columns import Column, sliced, taken
+from pixfeed.steps.barriers.fetch import Fetch
+from pixfeed.support.columns import Column, merged, parted, sliced, starts_of, taken
+
+__all__ = ["Concat", "Source", "Subset", "label_column"]
 
 _LABELS_AT_ONCE = 1 << 16
 
@@ -26,16 +29,19 @@ class Source(ABC):
     """Samples with random access. `source[i]` is a dict of decoded fields.
 
     `classes` names the labels, and is empty where they have no names.
+
+    >>> source = pf.Arrays(np.zeros((3, 4, 4), np.uint8), ["cat", "dog", "cat"])
+    >>> len(source), source.classes, source[1]["label"], source[1]["image"].shape
+    (3, ['cat', 'dog'], 1, (4, 4, 1))
     """
 
     in_memory = False  # whether the images are decoded already
     has_index = False  # whether its JPEGs come with their seek indexes
-    is_fetched = False  # whether workers call `fetch`, in place of `locate` and `fields`
     is_mapped = False  # whether it reads files through memory maps
     is_borrowed = False  # whether it reads the user's own arrays, which a script may edit between passes
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
     exif: bool | None = None  # what a loader's `exif=None` stands for
-    image_form: str | None = None  # what another library's transforms would have been given: see `steps.forms`
+    image_form: str | None = None  # what another library's transforms would have been given: see `translation.forms`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
 
@@ -43,7 +49,8 @@ class Source(ABC):
         for name, column in columns.items():
             if len(column) != count:
                 raise ValueError(f"there are {count} images, but {name} has {len(column)} values")
-        self._count, self._columns = count, dict(columns)
+        self._count = count
+        self._columns = dict(columns)
         self.classes = list(classes)
         self._broken: dict[int, str] = {}
 
@@ -51,20 +58,30 @@ class Source(ABC):
         """Annotations that cannot be read are errors in their samples' turn, unless most are: then it is the format."""
         self._broken = causes
         if 2 * len(causes) > len(self):
-            raise SampleError(self.name(min(causes)), min(causes), causes[min(causes)])
+            first = min(causes)
+            raise SampleError(self.name(first), first, causes[first])
 
     def _refuse_broken(self, indices: NDArray[np.int64]) -> None:
-        for row, index in enumerate(indices.tolist() if self._broken else ()):
-            if index in self._broken:
-                raise BadSample(row, self._broken[index])
+        if self._broken:
+            for sample, index in enumerate(indices.tolist()):
+                if index in self._broken:
+                    raise BadSample(sample, self._broken[index])
 
     @abstractmethod
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        """Where these samples' images are."""
+        """Where these samples' images are.
+
+        Args:
+            indices: An array of positions in the source.
+        """
 
     @abstractmethod
     def name(self, index: int) -> str:
-        """A sample's file or record, for messages."""
+        """A sample's file or record, for messages.
+
+        Args:
+            index: Its position in the source.
+        """
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -72,42 +89,59 @@ class Source(ABC):
         return tuple(self._columns)
 
     @property
+    def fetch_step(self) -> Fetch | None:
+        """The step that goes before all others, if Python code gives the samples."""
+        return None
+
+    @property
     def made_by_default(self) -> tuple[str, ...]:
-        """Where images have ids, predictions will be mapped back to them."""
+        """The fields that batches have unasked: those that map predictions back, where images have ids."""
         return ("source_size", "transform") if "image_id" in self.field_names else ()
 
     @property
     def field_kinds(self) -> Mapping[str, str]:
         """The kinds of the fields whose names alone do not say what they are."""
-        first = dict.fromkeys(self.field_names) | {name: column[0] for name, column in self._columns.items()}
-        unread = [name for name in self.field_names if name in OBJECT_NAMES and name not in self._columns]
+        first_sample = dict.fromkeys(self.field_names)
+        columns = dict(self._columns)
+        unread = [name for name in self.field_names if name in OBJECT_NAMES and name not in columns]
         if unread:
             with suppress(BadSample):  # it is reported when its turn comes
-                first |= {name: column[0] for name, column in self.fields(unread, np.zeros(1, np.int64), None).items()}
-        return inferred_kinds(first)
+                columns |= self.fields(unread, np.zeros(1, np.int64), None)
+        return inferred_kinds(first_sample | {name: column[0] for name, column in columns.items()})
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        """These samples' values. `images` is there whenever a field depends on their sizes. Raises BadSample."""
-        self._refuse_broken(indices if names else indices[:0])
-        return {name: taken(self._columns[name], indices) for name in names}
+        """These samples' values, as a column for each field.
 
-    def fetch(self, index: int) -> dict[str, Any]:
-        return self[index]
+        Args:
+            names: Some of `field_names`.
+            indices: An array of positions in the source.
+            images: The sizes of their images. They are there whenever a field depends on them.
+        """
+        if names:
+            self._refuse_broken(indices)
+        return {name: taken(self._columns[name], indices) for name in names}
 
     def labels(self) -> NDArray[Any] | None:
         """Every sample's label, if there are labels."""
         if "label" not in self.field_names:
             return None
-        return np.asarray(sliced(self.fields(["label"], np.arange(len(self)), None)["label"], 0, len(self)))
+        column = self.fields(["label"], np.arange(len(self)), None)["label"]
+        return np.asarray(sliced(column, 0, len(self)))
 
     def listing(self) -> Iterator[bytes]:
         """Bytes that differ between data sets with other names or labels, wherever they are kept."""
-        if (labels := self._columns.get("label")) is not None:
+        labels = self._columns.get("label")
+        if labels is not None:
             for first in range(0, len(self), _LABELS_AT_ONCE):
                 yield np.asarray(sliced(labels, first, first + _LABELS_AT_ONCE), "<f8").tobytes()
 
     def digest(self, before: bytes = b"", after: bytes = b"") -> str:
-        """The SHA-256 of the listing, between these bytes."""
+        """The SHA-256 of the listing, in hexadecimal.
+
+        Args:
+            before: Bytes to put before the listing.
+            after: Bytes to put after it.
+        """
         digest = hashlib.sha256(before)
         for piece in self.listing():
             digest.update(piece)
@@ -115,13 +149,23 @@ class Source(ABC):
         return digest.hexdigest()
 
     def subset(self, indices: Any) -> "Source":
-        """The samples at these indices, in a slice, or where an array is True."""
-        from pixfeed.sources.combined import Subset  # not at the top: those are sources themselves
+        """Some of the samples.
 
+        Args:
+            indices: Their positions, a slice, or a True or False for each sample.
+
+        >>> pf.Arrays(np.zeros((4, 2, 2), np.uint8), [5, 6, 7, 8]).subset(slice(1, 3)).labels()
+        array([6, 7])
+        """
         return Subset(self, indices)
 
     def split(self, fractions: Sequence[float], seed: int = 0, stratify: bool = False) -> list["Source"]:
-        """Random parts with these shares, or counts, of the samples; with `stratify`, of every class.
+        """Random parts of the source.
+
+        Args:
+            fractions: Each part's share of the samples, or its number of them.
+            seed: Decides which samples go where.
+            stratify: Whether each part takes its share of every class.
 
         >>> train, val = pf.Arrays(np.zeros((10, 4, 4), np.uint8), [0, 1] * 5).split((0.8, 0.2), stratify=True)
         >>> len(train), sorted(val.labels().tolist())
@@ -133,8 +177,6 @@ class Source(ABC):
         return [self.subset(chosen) for chosen in drawn_parts(labels, fractions, seed)]
 
     def __add__(self, other: "Source") -> "Source":
-        from pixfeed.sources.combined import Concat
-
         return Concat([self, other])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -146,42 +188,216 @@ class Source(ABC):
         return self._count
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        # Not at the top: these load Numba.
+        from pixfeed.fields.schema import Schema
+        from pixfeed.runner.program import Program
+        from pixfeed.runner.reading import run_on_source
+
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is outside the source's {len(self)} samples")
         index = operator.index(index) % len(self)
-        if self.is_fetched:
-            try:
-                return self.fetch(index)
-            except Exception as error:
-                raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
-        # Not at the top: these load Numba.
-        from pixfeed.runner.route import Route
-        from pixfeed.runner.single import run_on_source
-
         names = ("image", *self.field_names, *self.made_by_default)
-        route = Route((), Rules().with_inferred(self.field_kinds), names, self.field_names)
+        program = Program((), Schema(inferred=self.field_kinds), names, self.field_names, fetch=self.fetch_step)
         try:
-            sample = run_on_source(self, index, route, self.exif)
+            sample = run_on_source(self, index, program, self.exif)
         except BadSample as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
-        return {name: sample[name].item() if isinstance(sample[name], np.generic) else sample[name] for name in names}
+        values = {name: sample[name] for name in names if name in sample}
+        return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} samples, {len(self.classes):,} classes)"
 
 
-def label_column(labels: Any, classes: Iterable[str] | None = None) -> tuple[dict[str, Column], list[str]]:
-    """The label field, if there are labels, and the classes. Text labels are numbered by `classes`, or sorted."""
-    if labels is None:
-        return {}, []
-    values = np.asarray(labels if hasattr(labels, "__len__") else list(labels))
-    if values.ndim == 1 and values.dtype.kind in "UO" and all(isinstance(label, str) for label in labels):
-        found, numbers = np.unique(values, return_inverse=True)
-        names = found.tolist() if classes is None else list(classes)
-        number_of = {name: number for number, name in enumerate(names)}
-        if unknown := [name for name in found.tolist() if name not in number_of]:
-            raise ValueError(f"the label {unknown[0]!r} is not among the given classes")
-        return {"label": np.array([number_of[name] for name in found.tolist()])[numbers]}, names
-    if values.ndim == 0 or values.dtype.kind not in "biuf":
-        raise TypeError("labels must be a sequence of numbers, or of class names")
-    return {"label": values}, list(classes or ())
+class _Combined(Source):
+    """A source that is made of others, and takes on their traits."""
+
+    def __init__(self, count: int, parts: Sequence[Source], classes: Iterable[str]) -> None:
+        super().__init__(count, {}, classes)
+        self._names = parts[0].field_names
+        self._kinds = {name: kind for part in parts for name, kind in part.field_kinds.items()}
+        self.skeleton = parts[0].skeleton
+        self.exif = parts[0].exif
+        self.image_form = parts[0].image_form
+        self.in_memory = all(part.in_memory for part in parts)
+        self.has_index = all(part.has_index for part in parts)
+        self.is_mapped = any(part.is_mapped for part in parts)
+        self.is_borrowed = any(part.is_borrowed for part in parts)
+        self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
+        self.samples_per_job = min(part.samples_per_job for part in parts)
+        self._needs_fetching = any(part.fetch_step for part in parts)
+
+    @property
+    def fetch_step(self) -> Fetch | None:
+        return Fetch(self._fetch) if self._needs_fetching else None
+
+    @abstractmethod
+    def _fetch(self, index: int) -> dict[str, Any]:
+        """One sample, for when Python code gives those of some part."""
+
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        return self._kinds
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return self._names
+
+
+def _fetcher(source: Source) -> Callable[[int], dict[str, Any]]:
+    return source.fetch_step.function if source.fetch_step else source.__getitem__
+
+
+class Subset(_Combined):
+    """Some of a source's samples, in the given order. It keeps the source's classes.
+
+    Args:
+        source: The whole.
+        indices: The samples' positions in it, a slice, or a True or False for each sample.
+
+    >>> pf.Subset(pf.Arrays(np.zeros((4, 2, 2), np.uint8), [5, 6, 7, 8]), [3, 0]).labels()
+    array([8, 5])
+    """
+
+    def __init__(self, source: Source, indices: Any) -> None:
+        chosen = _checked_indices(indices, len(source))
+        super().__init__(len(chosen), [source], source.classes)
+        self.source: Source = source
+        self.indices: NDArray[np.int64] = chosen
+        self._choices: list[NDArray[np.int64]] = [chosen]
+        if isinstance(source, Subset):  # refer straight to the whole, so that no chain of them grows
+            self.source = source.source
+            self.indices = source.indices[chosen]
+            self._choices = [*source._choices, chosen]
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        return self.source.locate(self.indices[indices])
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        return self.source.fields(names, self.indices[indices], images)
+
+    def _fetch(self, index: int) -> dict[str, Any]:
+        return _fetcher(self.source)(int(self.indices[index]))
+
+    def labels(self) -> NDArray[Any] | None:
+        labels = self.source.labels()
+        return None if labels is None else labels[self.indices]
+
+    def name(self, index: int) -> str:
+        return self.source.name(int(self.indices[index]))
+
+    def listing(self) -> Iterator[bytes]:
+        yield from self.source.listing()
+        for chosen in self._choices:
+            yield chosen.astype("<i8").tobytes()
+
+
+def _checked_indices(indices: Any, count: int) -> NDArray[np.int64]:
+    chosen = np.arange(count)[indices] if isinstance(indices, slice) else np.asarray(indices)
+    if chosen.dtype == bool and chosen.shape == (count,):
+        chosen = np.flatnonzero(chosen)
+    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
+        raise ValueError("a subset needs one or more whole numbers, a slice, or a True or False for each sample")
+    is_outside = (chosen < -count) | (chosen >= count)
+    if is_outside.any():
+        raise IndexError(f"index {chosen[is_outside][0]} is outside the source's {count} samples")
+    return chosen.astype(np.int64) % count
+
+
+class Concat(_Combined):
+    """Sources one after another, as `a + b` gives them.
+
+    Classes with the same name get the same number: the first source's classes come first, and then new ones.
+
+    Args:
+        sources: One or more, with the same fields.
+
+    >>> images = np.zeros((2, 4, 4), np.uint8)
+    >>> both = pf.Concat([pf.Arrays(images, ["cat", "dog"]), pf.Arrays(images, ["dog", "emu"])])
+    >>> both.classes, both.labels().tolist()
+    (['cat', 'dog', 'emu'], [0, 1, 1, 2])
+    """
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        parts = list(sources)
+        if not parts or not all(isinstance(part, Source) for part in parts):
+            raise TypeError("Concat takes a list of one or more sources; pf.open makes one from a path")
+        super().__init__(sum(map(len, parts)), parts, united_classes([part.classes for part in parts]))
+        self.sources: list[Source] = []
+        self._renumberings: list[Renumbering] = []  # for each of those
+        counts = []
+        for part in parts:
+            numbers = self._checked_renumbering(part, parts[0])
+            if isinstance(part, Concat):  # list its sources, so that no chain of sums grows
+                self.sources += part.sources
+                self._renumberings += [chained(inner, numbers) for inner in part._renumberings]
+                counts.append(np.diff(part._starts))
+            else:
+                self.sources.append(part)
+                self._renumberings.append(numbers)
+                counts.append(np.array([len(part)]))
+        self._starts: NDArray[np.int64] = starts_of(np.concatenate(counts))
+
+    def _checked_renumbering(self, part: Source, first: Source) -> Renumbering:
+        if set(part.field_names) != set(first.field_names) or part.skeleton != first.skeleton:
+            raise ValueError(
+                f"{first} has the fields {first.field_names}, and {part} {part.field_names}; "
+                "those and their skeletons must agree"
+            )
+        numbers = renumbering(part.classes, self.classes)
+        lacks_names = self.classes and not part.classes
+        if lacks_names or (numbers is not None and "mask" in part.field_names):
+            raise ValueError(
+                f"the class numbers of {part} cannot be matched with the others'; give all the same classes="
+            )
+        return numbers
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        parts = []
+        for number, rows, inner_indices in parted(self._starts, indices):
+            with _among(rows):
+                parts.append((rows, self.sources[number].locate(inner_indices)))
+        return joined(parts)
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        parts: dict[str, list[tuple[NDArray[np.int64], Column]]] = {name: [] for name in names}
+        for number, rows, inner_indices in parted(self._starts, indices):
+            with _among(rows):
+                columns = self.sources[number].fields(names, inner_indices, images and images.take(rows))
+            for name in names:
+                parts[name].append((rows, renumbered(name, columns[name], self._renumberings[number])))
+        return {name: merged(parts[name]) for name in names}
+
+    def _owner(self, index: int) -> tuple[int, int]:
+        """The number of the source that has a sample, and its index there."""
+        number = int(self._starts.searchsorted(index, "right")) - 1
+        return number, index - int(self._starts[number])
+
+    def _fetch(self, index: int) -> dict[str, Any]:
+        number, inner_index = self._owner(index)
+        sample = _fetcher(self.sources[number])(inner_index)
+        return {name: renumbered(name, value, self._renumberings[number]) for name, value in sample.items()}
+
+    def labels(self) -> NDArray[Any] | None:
+        if "label" not in self.field_names:
+            return None
+        parts = zip(self.sources, self._renumberings, strict=True)
+        return np.concatenate([renumbered("label", source.labels(), numbers) for source, numbers in parts])
+
+    def name(self, index: int) -> str:
+        number, inner_index = self._owner(index)
+        return self.sources[number].name(inner_index)
+
+    def listing(self) -> Iterator[bytes]:
+        for source in self.sources:
+            yield from source.listing()
+
+
+@contextmanager
+def _among(rows: NDArray[np.int64]) -> Iterator[None]:
+    """A source numbers its errors by the indices that it is asked for, and a part is asked for only these rows."""
+    try:
+        yield
+    except BadSample as error:
+        error.sample = int(rows[error.sample])
+        raise

@@ -30,7 +30,7 @@ from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.steps.base import Step
-from pixfeed.steps.listing import checked_steps
+from pixfeed.translation.translate import checked_steps
 
 _USUAL_SPLITS = ("train", "val", "valid", "validation", "test")
 _FILES_SAMPLED_FOR_SHARDS = 2000

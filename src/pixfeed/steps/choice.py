@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,27 +18,40 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 
-def _branch(owner: Step, steps: Any) -> tuple[Step, ...]:
-    found = flattened(steps, "transforms")
-    for step in found:
-        if step.reshapes:
+def _checked_branch(owner: Step, steps: Any) -> tuple[Any, ...]:
+    branch = flattened(steps, "transforms")
+    for step in branch:
+        if isinstance(step, Step) and step.reshapes:
             raise ValueError(f"{type(owner).__name__} cannot hold {step}: a batch's images must all have it, or none")
-    return found
+    return branch
 
 
 @dataclass(frozen=True)
 class RandomApply(Step):
-    """With probability `p`, apply all the `transforms` in order. If they mix samples, it draws once for a batch."""
+    """Apply all the `transforms` in order, or none of them. If they mix samples, it draws once for a batch.
+
+    Args:
+        transforms: A list of steps.
+        p: The probability that they are applied, from 0 to 1.
+
+    >>> step = pf.RandomApply([pf.RandomInvert(1), pf.RandomHorizontalFlip(1)], p=1)
+    >>> pf.Pipeline(step)(np.array([[0, 55]], np.uint8)).ravel()
+    array([200, 255], dtype=uint8)
+    """
 
     transforms: Sequence[Any]
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(transforms=_branch(self, self.transforms), p=probability("p", self.p))
+        self._set(transforms=_checked_branch(self, self.transforms))
+        self._set(p=probability("p", self.p))
 
     @property
     def inner(self) -> tuple[Step, ...]:
         return tuple(self.transforms)
+
+    def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
+        return replace(self, transforms=convert(self.transforms))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Branch(rng.chance(self.p), range(len(self.transforms)))]
@@ -46,20 +59,27 @@ class RandomApply(Step):
 
 @dataclass(frozen=True)
 class RandomChoice(Step):
-    """Apply one of the `transforms`, which may be lists of steps, with the weights `p`.
+    """Apply one of the `transforms`. If any of them mixes samples, it draws once for a batch.
 
-    If any of them mixes samples, it draws once for a batch.
+    Args:
+        transforms: The choices, each a step or a list of steps.
+        p: A weight of 0 or more for each choice. By default they are equally likely.
+
+    >>> step = pf.RandomChoice([pf.CenterCrop(2), pf.CenterCrop(4)], p=[0, 1])
+    >>> pf.Pipeline(step)(np.zeros((6, 6, 3), np.uint8)).shape
+    (4, 4, 3)
     """
 
     transforms: Sequence[Any]
     p: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.transforms, Iterable) or not (given := list(self.transforms)):
+        choices = list(self.transforms) if isinstance(self.transforms, Iterable) else []
+        if not choices:
             raise ValueError(f"transforms must be a list of one or more steps, not {self.transforms!r}")
-        self._set(transforms=tuple(_branch(self, steps) for steps in given))
+        self._set(transforms=tuple(_checked_branch(self, steps) for steps in choices))
         if self.p is not None:
-            self._set(p=reals("p", self.p, (len(given),)))
+            self._set(p=reals("p", self.p, (len(choices),)))
             if min(self.p) < 0 or not sum(self.p):
                 raise ValueError(f"p must be weights of 0 or more, and not all 0, not {self.p}")
 
@@ -67,10 +87,15 @@ class RandomChoice(Step):
     def inner(self) -> tuple[Step, ...]:
         return tuple(step for steps in self.transforms for step in steps)
 
+    def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
+        return replace(self, transforms=[convert(steps) for steps in self.transforms])
+
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         bounds = np.cumsum(self.p or [1] * len(self.transforms))
-        chosen, ends = (
-            bounds.searchsorted(rng.between(0, bounds[-1]), "right"),
-            np.cumsum(list(map(len, self.transforms))),
-        )
-        return [Branch(chosen == n, range(end - len(self.transforms[n]), end)) for n, end in enumerate(ends.tolist())]
+        chosen = bounds.searchsorted(rng.between(0, bounds[-1]), "right")
+        branches: list[Primitive] = []
+        first = 0
+        for number, steps in enumerate(self.transforms):
+            branches.append(Branch(chosen == number, range(first, first + len(steps))))
+            first += len(steps)
+        return branches

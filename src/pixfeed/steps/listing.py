@@ -1,11 +1,9 @@
-"""From what users give as steps to a checked tuple of them."""
+"""Find the steps, and other libraries' transforms, in whatever nest of lists a user gives."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from pixfeed.fields.rules import Rules, checked_rules
-from pixfeed.steps.base import Barrier, Step, every_step
+from pixfeed.steps.base import Step
 
 
 class Listed(NamedTuple):
@@ -13,29 +11,6 @@ class Listed(NamedTuple):
 
     item: Any
     place: str
-
-
-@dataclass(frozen=True)
-class MaskFill(Step):
-    """Marks a fill that a translated transform names for masks, so that it cannot be overruled in silence."""
-
-    value: int
-
-    def draw(self, rng: Any, images: Any) -> list[Any]:
-        return []
-
-
-def rules_for(
-    steps: Sequence[Step], skeleton: Any, mask_fill: int | None, field_kinds: Mapping[str, str] | None
-) -> Rules:
-    """How fields follow these steps, from the user's options and from what the steps ask for."""
-    rules = checked_rules(skeleton, mask_fill, field_kinds)
-    dtypes: dict[str, str] = {}
-    for step in every_step(steps):
-        if isinstance(step, MaskFill) and rules.mask_fill not in (None, step.value):
-            raise ValueError(f"masks have one fill, but a transform gives {step.value} and mask_fill {mask_fill}")
-        dtypes |= step.target_dtypes
-    return replace(rules, dtypes=dtypes)
 
 
 def no_equivalent(place: str, step: Any) -> TypeError:
@@ -68,35 +43,6 @@ def _has_own_forward(kind: type) -> bool:
     return not getattr(kind, "forward", iter).__module__.startswith(("torch.", "builtins"))
 
 
-def has_transforms(items: Sequence[Listed]) -> bool:
-    return not all(isinstance(item, Step) for item, _ in items)
-
-
-def as_steps(items: Sequence[Listed], form: str | None = None) -> tuple[Step, ...]:
-    """With torchvision's transforms translated, for images that come in one of `forms.FORMS`."""
-    if not has_transforms(items):
-        return tuple(item for item, _ in items)
-    from pixfeed.translation.torchvision import Translator  # not at the top: it needs every step
-
-    return Translator(items, form).steps_for(items)
-
-
-def flattened(steps: Any, place: str = "steps") -> tuple[Step, ...]:
-    return as_steps(list(listed(steps, place)))
-
-
-def checked_steps(steps: Any, form: str | None = None) -> tuple[Step, ...]:
-    return checked_order(as_steps(list(listed(steps)), form))
-
-
-def checked_order(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    multiplier = None
-    for step in every_step(steps):
-        if multiplier and isinstance(step, Barrier):
-            raise ValueError(f"{step} works on samples, so it must come before {type(multiplier).__name__}")
-        multiplier = step if step.multiplies else multiplier
-    if sum(bool(step.makes) for step in every_step(steps)) > 1:
-        raise ValueError("the steps have more than one PoseTargets, and their fields would overwrite each other")
-    if sum(step.multiplies and bool(step.inner) for step in every_step(steps)) > 1:
-        raise ValueError("the steps have more than one Views; give all the views to one")
-    return steps
+def flattened(steps: Any, place: str) -> tuple[Any, ...]:
+    """What a step that holds others keeps. Transforms stay as they are until a Loader or a Pipeline translates them."""
+    return tuple(item for item, _ in listed(steps, place))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,8 @@ from pixfeed.steps.options import (
 from pixfeed.support.arguments import one_of, positive, real, whole
 
 if TYPE_CHECKING:
+    from pixfeed.fields.kind import Follower, Movement
+    from pixfeed.fields.schema import Schema
     from pixfeed.steps.randomness import Rng
 
 
@@ -33,9 +35,22 @@ if TYPE_CHECKING:
 class PersonCrop(Step):
     """One warp to a crop of `size` around the primary person.
 
-    The person's height becomes `target_dist` of the crop's, times a factor from `scale`. The picture turns by an angle
-    from `degrees`, and the person's centre lands up to `jitter` pixels from the middle on each axis.
-    The person is the sample's `person_center` and `person_height`, or else its first object.
+    That is the sample's `person_center` and `person_height`, or else its first object.
+
+    Args:
+        size: Of the crop, in pixels: one number, or (height, width).
+        scale: The (low, high) range of a factor on the person's height.
+        degrees: The range of the turn, counter-clockwise: (low, high), or one number for both ways.
+        jitter: How far the person's centre may land from the crop's middle on each axis, in pixels.
+        target_dist: The person's height as a share of the crop's, before `scale`.
+        fill: For what lies outside the image: one value, or one for each channel. The default is mid-grey on any scale.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        antialias: Whether to blur as far as the picture shrinks.
+
+    >>> sample = {"image": np.zeros((200, 300, 3), np.uint8), "person_center": [50, 80], "person_height": 120}
+    >>> out = pf.Pipeline(pf.PersonCrop(100, scale=(1, 1), jitter=0))(sample)
+    >>> out["person_center"].round().tolist(), round(float(out["person_height"]))
+    ([50.0, 50.0], 60)
     """
 
     size: Size = 368
@@ -50,16 +65,21 @@ class PersonCrop(Step):
     needs = ("person_center", "person_height", "boxes", "keypoints")
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size), scale=low_and_high("scale", self.scale, above=0))
-        self._set(degrees=spread("degrees", self.degrees), jitter=spread("jitter", real("jitter", self.jitter))[1])
-        self._set(target_dist=positive("target_dist", self.target_dist), **check_fill(self.fill))
+        self._set(size=height_and_width(self.size))
+        self._set(scale=low_and_high("scale", self.scale, above=0))
+        self._set(degrees=spread("degrees", self.degrees))
+        self._set(jitter=spread("jitter", real("jitter", self.jitter))[1])
+        self._set(target_dist=positive("target_dist", self.target_dist))
+        self._set(**check_fill(self.fill))
         self._set(**check_filter(self.interpolation, self.antialias))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        if (people := images.targets().people) is None:
+        people = images.targets().people
+        if people is None:
             raise images.error("it needs the fields 'person_center' and 'person_height', or 'boxes', or 'keypoints'")
-        if (wrong := ~(np.isfinite(people).all(axis=1) & (people[:, 2] > 0))).any():
-            row = int(wrong.argmax())
+        is_usable = np.isfinite(people).all(axis=1) & (people[:, 2] > 0)
+        if not is_usable.all():
+            row = int(is_usable.argmin())
             raise images.error(f"its person's centre and height are {people[row].tolist()}", row)
         height, width = height_and_width(self.size)
         scale = rng.between(*self.scale) * self.target_dist * height / people[:, 2]
@@ -77,9 +97,21 @@ class PersonCrop(Step):
 class PoseTargets(Step):
     """Draw `heatmaps`, `pafs` and `weights` from the keypoints, a cell for every `stride` pixels of the final image.
 
-    COCO's 17 keypoints are drawn as OpenPose's 18, MPII's 16 as its 15, and any other `skeleton` as it is.
-    `form="cpm"` draws `heatmaps`, `primary_heatmaps` and a `center_map` instead. `rules="caffe"` draws as the original
-    did, joins the maps into its `label` blob, and makes the image BGR. docs/pose.md has the details.
+    COCO's 17 keypoints are drawn as OpenPose's 18, and MPII's 16 as its 15. docs/pose.md has the details.
+
+    Args:
+        stride: The side of a cell, in pixels.
+        sigma: Of each joint's Gaussian, in pixels.
+        skeleton: The joints and limbs to draw, as `Loader` takes them. By default they are the samples' own.
+        rules: "paper"; or "caffe", which draws as the original did, joins the maps into its `label` blob, and makes
+            the image BGR.
+        form: "paf"; or "cpm", which draws `heatmaps`, `primary_heatmaps` and a `center_map` instead.
+        center_sigma: Of the Gaussian in `center_map`, in pixels.
+
+    >>> sample = {"image": np.zeros((64, 64, 3), np.uint8), "keypoints": np.full((1, 17, 3), 2.0)}
+    >>> out = pf.Pipeline(pf.PoseTargets())(sample)
+    >>> out["heatmaps"].shape, out["pafs"].shape
+    ((19, 8, 8), (38, 8, 8))
     """
 
     stride: int = 8
@@ -93,17 +125,41 @@ class PoseTargets(Step):
     needs = ("keypoints", "mask", "person_center", "person_height")
 
     def __post_init__(self) -> None:
-        self._set(stride=whole("stride", self.stride, most=1024), skeleton=checked_skeleton(self.skeleton))
-        self._set(sigma=positive("sigma", self.sigma), center_sigma=positive("center_sigma", self.center_sigma))
+        self._set(stride=whole("stride", self.stride, most=1024))
+        self._set(skeleton=checked_skeleton(self.skeleton))
+        self._set(sigma=positive("sigma", self.sigma))
+        self._set(center_sigma=positive("center_sigma", self.center_sigma))
         one_of("rules", self.rules, ("paper", "caffe"))
         one_of("form", self.form, ("paf", "cpm"))
 
     @property
     def makes(self) -> tuple[str, ...]:
         maps = ("pafs", "weights") if self.form == "paf" else ("primary_heatmaps", "center_map")
-        return ("heatmaps", *maps, *["label"] * (self.rules == "caffe"))
+        blob = ("label",) if self.rules == "caffe" else ()
+        return ("heatmaps", *maps, *blob)
 
-    def skeleton_for(self, samples: Skeleton, count: int) -> Skeleton:
+    def needs_for(self, wanted: Collection[str]) -> tuple[str, ...]:
+        painted = set(self.makes).intersection(wanted)
+        if not painted:
+            return ()
+        if painted.isdisjoint(("weights", "label")):
+            return tuple(name for name in self.needs if name != "mask")
+        return self.needs
+
+    def adjust(self, schema: Schema) -> Schema:
+        return replace(schema, complete_skeleton=self._skeleton_for, mask_weights_loss=True)
+
+    def follower(self, movement: Movement, others: Mapping[str, Follower]) -> Follower | None:
+        from pixfeed.fields.pose_maps import MapOptions, PoseMaps  # not at the top: it loads Numba
+
+        names = [name for name in self.makes if name in movement.wanted]
+        if not names:
+            return None
+        is_caffe = self.rules == "caffe"
+        options = MapOptions(self.stride, self.sigma, self.center_sigma, is_caffe, self.form == "paf", str(self))
+        return PoseMaps(options, names, movement, others.get("mask"))
+
+    def _skeleton_for(self, samples: Skeleton, count: int) -> Skeleton:
         """Its own skeleton or the samples'. One with no names or limbs is completed by the number of keypoints."""
         skeleton: Skeleton = self.skeleton or samples
         if skeleton.names or skeleton.limbs or count not in BY_COUNT:

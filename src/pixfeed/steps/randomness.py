@@ -10,8 +10,9 @@ from math import isqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.bits import multiply_add, scramble, shift_down
+from pixfeed.native.bits import shift_down
 from pixfeed.native.compiler import brief_routine, helper
+from pixfeed.native.hashing import FRACTION_BITS, derive, uniform
 from pixfeed.native.memory import Ints, Pointer
 
 # A stream keeps one use of random numbers apart from the others. Each step's is its number, from 0.
@@ -19,25 +20,9 @@ _SHUFFLE = -1
 WEIGHTED_ORDER = -2
 STAND_INS = -3
 
-_GOLDEN_RATIO_STEP = -0x61C8864680B583EB  # SplitMix64's increment, as a signed number
-_KEY_SALT = 0x2545F4914F6CDD1D  # scrambling leaves 0 as it is, and 0 is the commonest seed
-_FRACTION_BITS = 53  # of a float64
-
 _SHUFFLE_ROUNDS = 12
 _LEAST_SHUFFLE_SIDE = 4
 _LOW_HALF = 2**32 - 1
-
-
-@helper
-def derive(key: int, number: int) -> int:
-    """Return 64 random bits, which are the key's `number`th. They can serve as a key in their turn."""
-    return int(scramble(multiply_add(number, _GOLDEN_RATIO_STEP, scramble(key ^ _KEY_SALT))))
-
-
-@helper
-def uniform(key: int, draw: int) -> float:
-    """Return the key's uniform number in [0, 1) that has the number `draw`."""
-    return float(shift_down(derive(key, draw), 64 - _FRACTION_BITS) * 2.0**-_FRACTION_BITS)
 
 
 @brief_routine
@@ -183,5 +168,5 @@ class Rng:
 
     def generators(self) -> list[np.random.Generator]:
         """Return a seeded NumPy generator for each row, for a user's function to draw from."""
-        seed_pairs = (self.uniforms(2) * 2**_FRACTION_BITS).astype(np.int64)
+        seed_pairs = (self.uniforms(2) * 2**FRACTION_BITS).astype(np.int64)
         return [np.random.default_rng(seed_pair) for seed_pair in seed_pairs.tolist()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ class Views(Step):
     The image and its targets become lists, with an item for each view. Steps before it are shared, and steps after it
     apply to every view.
 
+    Args:
+        views: A list of steps for each view.
+
     >>> views = pf.Pipeline(pf.Views([pf.RandomCrop(20)], [pf.Resize(8)]))(np.zeros((32, 32, 3), np.uint8))
     >>> [view.shape for view in views]
     [(20, 20, 3), (8, 8, 3)]
@@ -27,18 +31,26 @@ class Views(Step):
 
     views: tuple[tuple[Step, ...], ...]
 
-    multiplies = reshapes = True
+    multiplies = True
+    reshapes = True
 
     def __init__(self, *views: Any) -> None:
         if not views:
             raise ValueError("Views needs a list of steps for each view, and has none")
         self._set(views=tuple(flattened(steps, f"views[{number}]") for number, steps in enumerate(views)))
-        if any(step.makes for step in self.inner):
+        if any(isinstance(step, Step) and step.makes for step in self.inner):
             raise ValueError("PoseTargets must come after Views, so that every view has its maps")
 
     @property
     def inner(self) -> tuple[Step, ...]:
         return tuple(step for steps in self.views for step in steps)
+
+    @property
+    def view_steps(self) -> tuple[tuple[Step, ...], ...]:
+        return self.views
+
+    def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
+        return Views(*map(convert, self.views))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return []

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,10 @@ class Stats:
 
     `std` pools all pixels, and is the one to normalise with. `mean_image_std` averages each image's own standard
     deviation, as the code behind some published constants did. `count` is the number of images.
+
+    >>> black, white = (pf.stats(pf.Arrays(np.full((1, 2, 2), level, np.uint8))) for level in (0, 255))
+    >>> (black + white).mean, (black + white).count
+    ((0.5,), 2)
     """
 
     count: int
@@ -60,9 +64,13 @@ class Stats:
     def __add__(self, other: Stats) -> Stats:
         if len(self._sums) != len(other._sums):
             raise ValueError(f"cannot add statistics of {len(self._sums)} and of {len(other._sums)} channels")
-        parts = ((self._sums, other._sums), (self._squares, other._squares), (self._image_stds, other._image_stds))
-        totals = (tuple(a + b for a, b in zip(*part, strict=True)) for part in parts)
-        return Stats(self.count + other.count, self.pixels + other.pixels, *totals)
+        return Stats(
+            self.count + other.count,
+            self.pixels + other.pixels,
+            tuple(map(add, self._sums, other._sums)),
+            tuple(map(add, self._squares, other._squares)),
+            tuple(map(add, self._image_stds, other._image_stds)),
+        )
 
     def __repr__(self) -> str:
         return f"Stats(mean={self.mean}, std={self.std}, mean_image_std={self.mean_image_std}, count={self.count})"
@@ -70,13 +78,17 @@ class Stats:
 
 @dataclass(frozen=True)
 class _Measure(Step):
+    """Replace each image by its count, mean and sum of squared deviations."""
+
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Measure()]
 
 
 def _pooled(measured: NDArray[np.float64]) -> Stats:
     """From (images, channels, 3): count, mean, and sum of squared deviations."""
-    counts, means, deviations = measured[..., 0], measured[..., 1], np.maximum(measured[..., 2], 0)
+    counts = measured[..., 0]
+    means = measured[..., 1]
+    deviations = np.maximum(measured[..., 2], 0)
     pixels = int(counts[:, 0].sum())
     mean = (counts * means).sum(axis=0) / pixels
     spread = (deviations + counts * (means - mean) ** 2).sum(axis=0)
@@ -94,39 +106,67 @@ def stats(
     engine: str = "threads",
     progress: Callable[[int], object] | None = None,
 ) -> Stats:
-    """The statistics of every pixel of every image, after `steps`. `progress` is told each batch's number of samples.
+    """The statistics of every pixel of every image, after `steps`.
 
-    `engine="ray"` shares the work out on a Ray cluster, with the same result.
+    Args:
+        source: A source, a path for `pf.open`, or another library's data set.
+        steps: A step or a list of them, such as the resize and crop that a model will see.
+        threads: How many read images. By default, all the cores; or on Ray, one for each task.
+        engine: "threads"; or "ray", which shares the work out on a Ray cluster, with the same result.
+        progress: A function that is told each batch's number of samples.
 
     >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
     source, steps = with_steps(source, steps)
+    everything = range(len(source))
     if checked_engine(engine) == "threads":
-        return _measured((source, steps, threads, progress), range(len(source)))
-    spans, parts = [range(len(source))[first : first + _TASK] for first in range(0, len(source), _TASK)], []
-    for span, part in zip(spans, each(engine, 0, _measured, (source, steps, threads or 1, None), spans), strict=True):
+        return _measured(_Settings(source, steps, threads, progress), everything)
+    spans = [everything[first : first + _TASK] for first in everything[::_TASK]]
+    results = each(engine, 0, _measured, _Settings(source, steps, threads or 1, None), spans)
+    parts = []
+    for span, part in zip(spans, results, strict=True):
         parts.append(part)
         if progress:
             progress(len(span))
     return reduce(add, parts)
 
 
-def _measured(work: tuple[Source, Any, int | None, Callable[[int], object] | None], span: range) -> Stats:
-    (source, steps, threads, progress), parts = work, list[Stats]()
-    options = {"batch_size": _BATCH, "threads": threads, "cache": None, "distributed": False, "seed": 0}
-    with Loader(source, [steps, _Measure()], fields=("image",), **options) as loader:  # type: ignore[arg-type]
+class _Settings(NamedTuple):
+    source: Source
+    steps: tuple[Step, ...]
+    threads: int | None
+    progress: Callable[[int], object] | None
+
+
+def _measured(settings: _Settings, span: range) -> Stats:
+    """The statistics of the samples at these indices, which start with a batch."""
+    source = settings.source
+    loader = Loader(
+        source,
+        [settings.steps, _Measure()],
+        batch_size=_BATCH,
+        seed=0,
+        threads=settings.threads,
+        distributed=False,
+        fields=("image",),
+        cache=None,
+    )
+    total = None
+    with loader:
         if span.start:
             loader.load_state_dict(loader.state_dict() | {"position": span.start})
         for first, (images,) in zip(span[::_BATCH], loader, strict=False):
             count = min(_BATCH, span.stop - first)
-            images = np.stack(images, axis=1) if isinstance(images, list) else images  # views
+            if isinstance(images, list):  # with an item for each view
+                images = np.stack(images, axis=1)
             measured = images.reshape(-1, images.shape[-3], 3)
-            finite = np.isfinite(measured).all(axis=(1, 2))
-            if not finite.all():
-                index = first + int(finite.argmin()) * count // len(finite)
+            is_finite = np.isfinite(measured).all(axis=(1, 2))
+            if not is_finite.all():
+                index = first + int(is_finite.argmin()) * count // len(measured)  # a sample may have several crops
                 raise SampleError(source.name(index), index, "it has pixels that are NaN or infinite")
-            parts = [reduce(add, [*parts, _pooled(measured)])]
-            if progress:
-                progress(count)
-    return parts[0]
+            total = _pooled(measured) if total is None else total + _pooled(measured)
+            if settings.progress:
+                settings.progress(count)
+    assert total is not None
+    return total

@@ -9,23 +9,24 @@ from dataclasses import fields
 from typing import Any
 
 from pixfeed.plan.primitives import Conventions
-from pixfeed.steps.barriers import CutMix, MixUp
+from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
-from pixfeed.steps.conversions import Rgb, TargetsToDtype, ToPILImage, ToTensor
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut, ScaleJitter
 from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
-from pixfeed.steps.listing import Listed, MaskFill, listed, no_equivalent
+from pixfeed.steps.listing import Listed, listed, no_equivalent
 from pixfeed.steps.multicrop import FiveCrop, TenCrop
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.support.dtypes import dtype_name
+from pixfeed.translation.conversions import Rgb, ToPILImage, ToTensor
+from pixfeed.translation.target_steps import MaskFill, TargetsToDtype
 
 _RESIZES = (Resize, RandomResizedCrop, ScaleJitter)
 _WARPS = (RandomRotation, RandomAffine, RandomPerspective)

@@ -6,9 +6,9 @@ through like the wheels of an odometer.
 """
 
 from pixfeed.native.compiler import helper, routine
+from pixfeed.native.hashing import uniform
 from pixfeed.native.memory import Bytes, Ints
 from pixfeed.native.moves import copy_rows
-from pixfeed.steps.randomness import uniform
 
 
 @helper

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InMemory
 from pixfeed.errors import BadSample, printable
-from pixfeed.fields.rules import GEOMETRY
+from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives import pack_format
@@ -71,7 +71,7 @@ class Pack(Source):
         # A pack of shrunken images stores the way back to their sizes. As elsewhere, it is delivered by default only
         # where images have ids.
         has_ids = "image_id" in self._field_descriptions
-        return tuple(name for name in self._field_descriptions if has_ids or name not in GEOMETRY)
+        return tuple(name for name in self._field_descriptions if has_ids or name not in PLAN_FIELDS)
 
     def locate(self, indices: NDArray[np.int64]) -> InMemory:
         shards = self._shards

@@ -9,7 +9,7 @@ from pixfeed.sources.datasets.items import Items, is_torch
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.steps.base import Step
-from pixfeed.steps.listing import checked_steps
+from pixfeed.translation.translate import checked_steps
 
 
 class _Contents(NamedTuple):

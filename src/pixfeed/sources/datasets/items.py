@@ -16,6 +16,7 @@ from pixfeed.errors import SampleError
 from pixfeed.fields.inference import inferred_kinds, is_paired_mask
 from pixfeed.fields.typed import as_typed
 from pixfeed.sources.base import Source
+from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.translation.forms import form_of
 
 _LOOKED_AT = 16
@@ -23,6 +24,7 @@ _FEW = 64  # items, which are quick to fetch all of
 
 
 def _listed_classes(dataset: Any) -> list[str]:
+    """The class names that a data set keeps, where torchvision or Hugging Face would."""
     if is_torch(dataset, "Subset"):
         return _listed_classes(dataset.dataset)
     if is_torch(dataset, "ConcatDataset"):
@@ -62,7 +64,7 @@ def is_torch(dataset: Any, *owners: str) -> bool:
 class Items(Source):
     """Its items are fetched on the loader's threads. Each is a dict, an (image, target) pair, or an image."""
 
-    is_fetched = in_memory = True
+    in_memory = True
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
@@ -81,6 +83,10 @@ class Items(Source):
         self._kinds = inferred_kinds(first) | ({"label": "mask"} if is_paired_mask(first) else {})
 
     @property
+    def fetch_step(self) -> Fetch:
+        return Fetch(self._fetch)
+
+    @property
     def field_names(self) -> tuple[str, ...]:
         return self._names
 
@@ -89,6 +95,7 @@ class Items(Source):
         return self._kinds
 
     def _spread(self) -> list[int]:
+        """A few indices from all over the data set."""
         indices: list[int] = np.unique(np.linspace(0, len(self) - 1, _LOOKED_AT).astype(np.int64)).tolist()
         return indices
 
@@ -109,17 +116,23 @@ class Items(Source):
         fields = {name: as_typed(value) for name, value in sample.items() if name != "image"}
         return {"image": plain_image(image, keeps_mode=bool(self._mode))} | fields
 
-    def fetch(self, index: int) -> dict[str, Any]:
+    def _fetch(self, index: int) -> dict[str, Any]:
         return self._plain(sample_of(self._dataset[index]))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return located([self.fetch(index)["image"] for index in indices.tolist()], None)
+        return located([self._fetch(index)["image"] for index in indices.tolist()], None)
+
+    def _label(self, index: int) -> Any:
+        try:
+            return self._fetch(index)["label"]
+        except Exception as error:
+            raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
 
     @cached_property
     def _checked_labels(self) -> NDArray[Any] | None:
         """The labels that the data set lists, if a few of its items bear them out."""
         labels = _listed_labels(self._dataset)
-        if labels is None or not all(np.array_equal(labels[index], self[index]["label"]) for index in self._spread()):
+        if labels is None or not all(np.array_equal(labels[index], self._label(index)) for index in self._spread()):
             return None
         return labels
 
@@ -133,7 +146,7 @@ class Items(Source):
             return None
         if self._checked_labels is not None:
             return self._checked_labels
-        return np.array([self[index]["label"] for index in range(len(self))])
+        return np.array([self._label(index) for index in range(len(self))])
 
     def name(self, index: int) -> str:
         return f"{type(self._dataset).__name__}[{index}]"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InArrays, InStack, checked_pixels, is_dense
-from pixfeed.fields.rules import GEOMETRY
+from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.typed import as_typed
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source, label_column
@@ -146,7 +146,7 @@ def _samples_per_job(images: NDArray[Any] | list[NDArray[Any]]) -> int:
 
 def _field_column(name: str, values: Any) -> Column:
     """A user's field as a column: an array if it is one or holds only numbers, and otherwise a list."""
-    if name in ("index", *GEOMETRY):
+    if name in ("index", *PLAN_FIELDS):
         raise ValueError(f"pixfeed makes the field {name!r} itself; give this one another name")
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise TypeError(f"the field {name!r} must be an array or a list, with a value for each image")

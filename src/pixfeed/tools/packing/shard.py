@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import SampleError, printable
-from pixfeed.fields.rules import LAYERS, Rules
+from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
 from pixfeed.support.columns import Column, Lazy, Picked, Ragged, starts_of
 from pixfeed.tools.packing.indexing import checksum_of, seek_index
@@ -20,7 +20,7 @@ _OVERHEAD_SHARE = 0.075
 _OTHER_ROW_BYTES = 64  # its offsets, checksum and label
 
 
-def describe_field(name: str, column: Column | None, values: list[Any], rules: Rules) -> dict[str, Any]:
+def describe_field(name: str, column: Column | None, values: list[Any], schema: Schema) -> dict[str, Any]:
     """Choose how a field is stored, and return its entry in the manifest.
 
     `values` are those of a few samples. `column` is the source's column for them, or None if packing adds the field.
@@ -33,7 +33,7 @@ def describe_field(name: str, column: Column | None, values: list[Any], rules: R
         return {"form": pack_format.VALUES}
 
     first = np.asarray(values[0])
-    covers_image = rules.kind(name) in LAYERS or rules.kind(name) == "instance_masks"
+    covers_image = schema.kind(name).is_raster or schema.kind(name).name == "instance_masks"
     has_one_shape = column is None or isinstance(column, np.ndarray | Picked) or first.ndim == 0
     is_numeric = first.dtype.kind in "biuf"
     if is_numeric and has_one_shape and not covers_image and first.size <= _MOST_NUMBERS_PER_SAMPLE:

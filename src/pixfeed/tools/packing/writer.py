@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pixfeed.errors import printable
-from pixfeed.fields.rules import checked_rules
+from pixfeed.fields.schema import checked_schema
 from pixfeed.sources.archives import pack_format
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.sources.opening import with_steps
@@ -79,12 +79,12 @@ def pack(
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
     threads = usable_cores() if threads is None else whole("threads", threads)
     pack_format.import_arrow()  # so that its lack is reported before anything is written
-    rules = checked_rules(None, None, field_kinds).with_inferred(source.field_kinds)
+    schema = checked_schema(None, None, field_kinds).with_inferred(source.field_kinds)
     if max_side is not None:
         max_side = whole("max_side", max_side)
     shard_bytes = whole("shard_bytes", shard_bytes, most=2**62)
 
-    contents = Contents(source, max_side, rules)
+    contents = Contents(source, max_side, schema)
     manifest = _claim_folder(folder, _plan_manifest(contents, shard_bytes))
     if "shards" not in manifest:
         shards = _write_shards(_Packing(contents, manifest, folder), engine, threads, progress)
@@ -104,13 +104,13 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
     for name in samples[0]:
         if name != "image":
             values = [sample[name] for sample in samples]
-            fields[name] = describe_field(name, columns.get(name), values, contents.rules)
+            fields[name] = describe_field(name, columns.get(name), values, contents.schema)
 
     images = [sample["image"] for sample in samples]
     image_bytes = b"".join(image if isinstance(image, bytes) else image.tobytes() for image in images)
     samples_per_shard = (shard_bytes * len(images)) // max(len(image_bytes), 1)
     # The images tell apart sources whose listings agree. A data set's own code may give other images each time.
-    source_digest = source.digest(before=b"%d" % len(source), after=b"" if source.is_fetched else image_bytes)
+    source_digest = source.digest(before=b"%d" % len(source), after=b"" if source.fetch_step else image_bytes)
     return {
         "version": pack_format.VERSION,
         "source": source_digest,

@@ -1,0 +1,81 @@
+"""Bare points, and the primary person of a pose sample. They move, and are never dropped for leaving the picture."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pixfeed.fields.kind import FieldKind, Follower, Movement, RowValues
+from pixfeed.fields.kinds.objects import object_shapes
+from pixfeed.support.columns import Column
+from pixfeed.support.tensors import as_array
+
+
+class Points(FieldKind):
+    """(..., 2) points. Those that are (objects, K, 2) lose the objects that are dropped."""
+
+    name = "points"
+    follows_pixels = True
+    holds_coordinates = True
+    needs_objects = True
+    can_be_joined = False
+
+    _mirrors_pixels = False
+
+    def depends_on(self, kinds: Mapping[str, FieldKind]) -> list[str]:
+        return object_shapes(kinds)
+
+    def follow(self, name: str, column: Column, movement: Movement) -> Follower:
+        objects = movement.objects
+        assert objects is not None
+        moved = []
+        for row, matrix in enumerate(objects.point_transforms(self._mirrors_pixels)):
+            image = row // movement.plan.copies
+            points = as_array(column[image]).astype(np.float64)
+            if points.shape == (0,):
+                points = points.reshape(0, 2)
+            if points.shape[-1:] != (2,):
+                cause = f"its {name} have shape {points.shape}, but points are (..., 2): x and y"
+                raise movement.draft.original.error(cause, image)
+            is_kept = objects.is_kept(row)
+            if points.ndim == 3 and len(points) == len(is_kept):
+                points = points[is_kept]
+            projected = points @ matrix[:, :2].T + matrix[:, 2]
+            moved.append((projected[..., :2] / projected[..., 2:]).astype(np.float32))
+        return RowValues(name, moved)
+
+
+class PixelPoints(Points):
+    """torchvision's KeyPoints, which a flip takes to `width - 1 - x`."""
+
+    name = "pixel_points"
+    is_public = False
+
+    _mirrors_pixels = True
+
+
+class PersonCentre(FieldKind):
+    name = "person_center"
+    is_public = False
+    follows_pixels = True
+    holds_coordinates = True
+    needs_objects = True
+
+    def follow(self, name: str, column: Column, movement: Movement) -> Follower:
+        assert movement.objects is not None
+        return RowValues(name, movement.objects.person_centres().astype(np.float32))
+
+
+class PersonHeight(FieldKind):
+    """It grows as the picture does at the person's centre."""
+
+    name = "person_height"
+    is_public = False
+    follows_pixels = True
+    needs_objects = True
+
+    def depends_on(self, kinds: Mapping[str, FieldKind]) -> list[str]:
+        return [name for name, kind in kinds.items() if isinstance(kind, PersonCentre)]
+
+    def follow(self, name: str, column: Column, movement: Movement) -> Follower:
+        assert movement.objects is not None
+        return RowValues(name, movement.objects.person_heights().astype(np.float32))

@@ -1,0 +1,70 @@
+"""A loader's threads, memory and caches."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
+
+from pixfeed.backends.cuda.device import Device
+from pixfeed.loader.caches.caches import Caches
+from pixfeed.support.threads import ThreadPool
+from pixfeed.system.heap import trim_heaps
+from pixfeed.system.pool import Pool
+
+Result = TypeVar("Result")
+
+DEVICE_SCALE = 4  # a GPU would wait for Python, so its spans and groups are so many times as large
+
+_TRIM_SECONDS = 0.5  # at least, between two trims
+
+
+class Runtime:
+    """All that a loader holds only while it runs, and that `close` frees.
+
+    Planners read headers and draw; workers make pixels. They are separate so that a planner's waits, for the disk or
+    the GIL, never idle a worker.
+    """
+
+    def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
+        self.threads = threads
+        self.caches = caches
+        self.device = device
+        self.process = os.getpid()
+        self.spans_ahead = 2 + threads // 4
+        self.planners = ThreadPool(self.spans_ahead - 1, "pixfeed-planner")
+        self.workers = ThreadPool(threads, "pixfeed-worker")
+        self.renew_memory(arrays_per_batch)
+        self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
+        self._trimmed_at = time.monotonic()
+
+    @property
+    def is_running(self) -> bool:
+        """A forked child has the objects, but not the threads."""
+        return self.process == os.getpid() and not self.workers.is_closed
+
+    def renew_memory(self, arrays_per_batch: int) -> None:
+        batches_in_use = 4 + self.threads // 2  # at most
+        self.memory = Pool(batches_in_use * arrays_per_batch)
+
+    def trim_heaps(self) -> None:
+        """Give back the pages that Pillow or users' code has freed."""
+        if time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
+            self._trimmed_at = time.monotonic()
+            self.planners.submit(trim_heaps)
+
+    def close(self, wait: bool = True) -> None:
+        if self.process == os.getpid():
+            self.workers.close(wait=False)  # first, so that they do not work on while the planners are waited for
+            self.planners.close(wait)
+            self.workers.close(wait)
+
+
+def timed(totals: dict[str, float], name: str, task: Callable[[], Result]) -> Result:
+    """Run a task, and add its seconds to a total."""
+    start = time.perf_counter()
+    try:
+        return task()
+    finally:
+        seconds = time.perf_counter() - start
+        totals[name] += seconds

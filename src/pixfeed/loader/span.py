@@ -1,0 +1,176 @@
+"""A span: consecutive batches that are planned together as one job, with stand-ins for their bad samples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import numpy as np
+
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.errors import BadSample, SampleError, SizesDiffer
+from pixfeed.loader.bad_samples import Replaced, check_worth_trying
+from pixfeed.loader.order import Batches
+from pixfeed.loader.runtime import Runtime
+from pixfeed.loader.spec import LoaderSpec
+from pixfeed.runner.drawing import Draws
+from pixfeed.runner.job import Job
+from pixfeed.runner.later_stages import JobOptions
+from pixfeed.runner.planned_stage import Finished
+from pixfeed.runner.reading import read_columns
+from pixfeed.support.phases import Phases
+
+_PIECE_SAMPLES = 64
+
+
+class Setback(NamedTuple):
+    """What bad samples mean for their batch."""
+
+    error: SampleError  # the first
+    transient: bool  # whether making the batch again may mend it
+    replaced: list[Replaced] | None  # the stand-ins to make it again with; None if it may have none
+
+
+class Span:
+    """The samples of some batches, with a stand-in at each position that is `replaced`.
+
+    With `piece`, it has only that slice of them, and serves to find the bad samples there.
+    """
+
+    job: Job  # once it is planned
+
+    def __init__(
+        self,
+        spec: LoaderSpec,
+        batches: Batches,
+        runtime: Runtime,
+        replaced: Sequence[Replaced] = (),
+        piece: slice | None = None,
+    ) -> None:
+        self.spec = spec
+        self.batches = batches
+        self.runtime = runtime
+        self._is_piece = piece is not None
+        positions, self.bounds = spec.order.positions(batches)
+        self._positions = positions[piece or slice(None)]
+        self.indices = spec.order.indices(batches.pass_number, self._positions)
+        self.replaced: list[Replaced] = []
+        self._replace([one for one in replaced if self._positions[0] <= one.position <= self._positions[-1]])
+
+    def _replace(self, replaced: list[Replaced]) -> None:
+        """Put the next stand-in at each of these positions."""
+        if not replaced:
+            return
+        order = self.spec.order
+        self.replaced += replaced
+        check_worth_trying(self.replaced, order)
+        tries = Counter(one.position for one in self.replaced)
+        for position in {one.position for one in replaced}:
+            sample = self._positions.searchsorted(position)
+            self.indices[sample] = order.stand_in(self.batches.pass_number, position, tries[position])
+
+    def plan(self) -> Setback | None:
+        """Read the samples' headers and fields, and plan the job."""
+        spec = self.spec
+        program = spec.program
+        draws = Draws(spec.order.seed, self.batches.pass_number, self._positions)
+        options = JobOptions(spec.exif, self.runtime.device, self.runtime.threads, finds_all_errors=spec.replaces)
+        try:
+            inputs = self._read_headers() if program.needs_images else None
+            columns = read_columns(spec.source, self.indices, program, inputs)
+            if "label" in columns:
+                columns["label"] = spec.output.labels(columns["label"])
+            self.job = Job(program, inputs, columns, draws, options)
+            is_stacked_as_planned = spec.output.ragged == "error" and not program.first.later
+            if self.job.first and is_stacked_as_planned and not self._is_piece:
+                self.job.first.check_sizes(self.bounds)
+        except BadSample as error:
+            return self.setback(error, 0, len(self.indices))
+        return None
+
+    def _read_headers(self) -> Inputs:
+        """Files that are no images get their stand-ins here, so that the rest are read only once."""
+        source = self.spec.source
+        inputs = Inputs(source.locate(self.indices), self.spec.exif, lists_failures=self.spec.replaces)
+        while inputs.failures:
+            samples = np.array([error.sample for error in inputs.failures])
+            self._replace(self._as_replaced(inputs.failures))
+            try:
+                stand_ins = source.locate(self.indices[samples])
+            except BadSample:  # asking for all of them raises it again, with the sample's number among those
+                return self._read_headers()
+            inputs.substitute(samples, Inputs(stand_ins, self.spec.exif, lists_failures=True, samples=samples))
+        return inputs
+
+    def make(self, bounds: Sequence[int], batch_format: BatchFormat) -> Phases[list[Finished | BadSample]]:
+        """Make the batches that start and end at these samples, with the loader's caches."""
+        caches = self.runtime.caches
+        lend_caches = self._lend_caches if caches.index or caches.decoded else None
+        results = yield from self.job.batches(bounds, batch_format, lend_caches)
+        self.runtime.totals["samples"] += bounds[-1] - bounds[0]
+        if self.job.first and self.job.first.inputs.encoded:
+            self.job.first.inputs.add_to_totals(self.runtime.totals, bounds[0], bounds[-1])
+        return results
+
+    def _lend_caches(self, inputs: Inputs, samples: slice) -> AbstractContextManager[None]:
+        return self.runtime.caches.lent_to(inputs, samples, self.indices[samples])
+
+    def replaced_in(self, first: int, end: int) -> list[Replaced]:
+        return [one for one in self.replaced if self._positions[first] <= one.position <= self._positions[end - 1]]
+
+    def setback(self, error: BadSample, first: int, end: int) -> Setback:
+        """What to do about this error, and its others, in the batch of these samples."""
+        by_sample = {one.sample: one for one in reversed([error, *error.others])}
+        errors = [by_sample[sample] for sample in sorted(by_sample)]
+        for one in errors:
+            if one.transient:
+                return Setback(self._named(one), True, None)
+        if not self.spec.replaces or isinstance(errors[0], SizesDiffer):  # which is no one sample's fault
+            return Setback(self._named(errors[0]), False, None)
+        return Setback(self._named(errors[0]), False, self.replaced_in(first, end) + self._as_replaced(errors))
+
+    def _as_replaced(self, errors: list[BadSample]) -> list[Replaced]:
+        replaced = []
+        for error in errors:
+            named = self._named(error)
+            named.__cause__ = None  # its traceback would keep the job's memory for as long as the loader lists it
+            replaced.append(Replaced(int(self._positions[error.sample]), named))
+        return replaced
+
+    def _named(self, error: BadSample) -> SampleError:
+        source = self.spec.source
+        index = int(self.indices[error.sample])
+        cause = str(error)
+        if isinstance(error, SizesDiffer):
+            cause = cause.format(source.name(int(self.indices[error.other])))
+        named = SampleError(source.name(index), index, cause)
+        named.__cause__ = error.__cause__
+        return named
+
+
+def planned_span(spec: LoaderSpec, batches: Batches, runtime: Runtime, replaced: Sequence[Replaced] = ()) -> Span:
+    """With stand-ins for the samples that planning finds bad, if it may have any. Raises SampleError."""
+    attempts = 0
+    while True:
+        span = Span(spec, batches, runtime, replaced)
+        setback = span.plan()
+        if setback is None:
+            return span
+        if setback.replaced is None:
+            raise setback.error
+        attempts += 1
+        # Planning stops at the first bad sample. Once there prove to be several, small pieces find the rest sooner.
+        replaced = _found_in_pieces(span, setback.replaced) if attempts == 2 else setback.replaced
+
+
+def _found_in_pieces(span: Span, known: Sequence[Replaced]) -> list[Replaced]:
+    found = []
+    for first in range(0, len(span.indices), _PIECE_SAMPLES):
+        replaced: Sequence[Replaced] | None = known
+        while replaced:
+            piece = Span(span.spec, span.batches, span.runtime, replaced, slice(first, first + _PIECE_SAMPLES))
+            setback = piece.plan()
+            replaced = setback.replaced if setback else None
+        found += piece.replaced
+    return found

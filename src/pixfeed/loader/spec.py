@@ -1,0 +1,109 @@
+"""From a Loader's source, steps and options to everything that decides its batches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pixfeed.fields.schema import Schema, checked_schema
+from pixfeed.loader.mask_survey import MaskSurvey
+from pixfeed.loader.order import Order, cumulative_weights
+from pixfeed.loader.output import Output, checked_output
+from pixfeed.loader.ranks import Ranks
+from pixfeed.runner.program import Program, adjusted
+from pixfeed.sources.base import Source
+from pixfeed.steps.base import Step
+from pixfeed.support.arguments import flag, one_of, whole
+
+_ARRAYS_OF_MAPS = 4  # about as many as a step that makes fields writes
+
+
+@dataclass(frozen=True)
+class LoaderSpec:
+    """Everything that decides a batch's content. It holds no thread and no cache."""
+
+    source: Source
+    program: Program
+    order: Order
+    output: Output
+    exif: bool | None
+    replaces: bool  # whether bad samples get stand-ins
+
+
+def arrays_per_batch(program: Program) -> int:
+    """Roughly how many large arrays a batch has."""
+    steps = [item.step for item in program.steps]
+    rasters = sum(program.schema.kind(name).is_raster for name in program.wanted)
+    makes_maps = any(name in program.wanted for step in steps for name in step.makes)
+    views = max((len(step.view_steps) for step in steps), default=0)
+    return (1 + rasters + (_ARRAYS_OF_MAPS if makes_maps else 0)) * max(views, 1)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The Loader's arguments that decide what is in a batch, as they were given."""
+
+    batch_size: int
+    shuffle: bool
+    weights: Any
+    drop_last: bool
+    to: str | None
+    layout: str
+    ragged: str
+    label_dtype: Any
+    exif: bool | None
+    skeleton: Any
+    mask_fill: int | None
+    field_kinds: Mapping[str, str] | None
+    fields: Sequence[str] | None
+    on_error: str
+
+    def order(self, source: Source, seed: int, ranks: Ranks) -> Order:
+        return Order(
+            size=len(source),
+            batch_size=whole("batch_size", self.batch_size),
+            shuffle=flag("shuffle", self.shuffle),
+            seed=seed,
+            drop_last=flag("drop_last", self.drop_last),
+            rank=ranks.rank,
+            world_size=ranks.world_size,
+            cumulative_weights=cumulative_weights(self.weights, source),
+        )
+
+    def spec(self, source: Source, steps: Sequence[Step], order: Order) -> LoaderSpec:
+        output = checked_output(source, steps, self.fields, self.to, self.layout, self.ragged, self.label_dtype)
+        exif = source.exif if self.exif is None else flag("exif", self.exif)
+        schema = self._schema(source, steps, exif)
+        if not output.is_open:
+            for name in schema.declared:
+                one_of("a name in field_kinds", name, source.field_names)
+        takes_any_field = output.is_open and not output.as_tuple
+        program = Program(steps, schema, output.names, source.field_names, takes_any_field, source.fetch_step)
+        replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
+        return LoaderSpec(source, program, order, output, exif, replaces)
+
+    def _schema(self, source: Source, steps: Sequence[Step], exif: bool | None) -> Schema:
+        skeleton = source.skeleton if self.skeleton is None else self.skeleton
+        schema = checked_schema(skeleton, self.mask_fill, self.field_kinds).with_inferred(source.field_kinds)
+        schema = adjusted(replace(schema, mask_weights_loss="person_center" in source.field_names), steps)
+        survey = MaskSurvey(source, steps, schema, exif)
+        if schema.label_mixer and not schema.class_count:
+            schema = replace(schema, class_count=_count_classes(source, schema.label_mixer))
+        return replace(schema, survey_mask_fill=survey.fill)
+
+
+def _count_classes(source: Source, mixer: str) -> int:
+    """The length of the soft labels that a mixing step makes, or 0 if there are no labels."""
+    if source.classes:
+        return len(source.classes)
+    if "label" not in source.field_names:
+        return 0
+    if source.must_fetch_labels:
+        label = np.asarray(source[0]["label"])
+        if label.ndim or label.dtype.kind == "f":  # such labels are mixed as they are
+            return 1
+        raise ValueError(f"{mixer} needs num_classes: counting them would mean fetching all of {source}")
+    labels = source.labels()
+    assert labels is not None
+    return max(int(labels.max()), 0) + 1

@@ -1,0 +1,117 @@
+"""Run a Pipeline's steps on one sample, whatever fields it comes with."""
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.decoders.given_images import Plain, located
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.locations import encoded_path
+from pixfeed.decoders.masks import photo_headers, read_mask
+from pixfeed.errors import BadSample, SampleError, SizesDiffer
+from pixfeed.fields.inference import inferred_kinds, is_paired_mask
+from pixfeed.fields.resampled import is_channels_first
+from pixfeed.fields.schema import Schema
+from pixfeed.fields.typed import as_typed
+from pixfeed.runner.drawing import Draws
+from pixfeed.runner.job import Job
+from pixfeed.runner.later_stages import JobOptions
+from pixfeed.runner.program import Program, adjusted
+from pixfeed.runner.reading import only_sample
+from pixfeed.steps.barriers.base import barriers_in
+from pixfeed.steps.base import Step
+from pixfeed.support.columns import Column
+
+_MOST_PROGRAMS = 16
+
+
+class SampleRunner:
+    """Steps for images of one form, and their programs for the sets of fields that have come lately."""
+
+    def __init__(self, steps: tuple[Step, ...], schema: Schema, exif: bool | None) -> None:
+        for barrier in barriers_in(steps):
+            if barrier.mixes_samples:
+                raise ValueError(f"{barrier} mixes the samples of a batch, so it needs a Loader")
+        self.steps = steps
+        self._schema = schema
+        self._options = JobOptions(exif, is_single=True)
+        self._program_for = functools.lru_cache(_MOST_PROGRAMS)(
+            functools.partial(_compile, steps, adjusted(schema, steps))
+        )
+        bare = self._program_for((), ())
+        self.placed_steps = bare.steps
+        # Whether a bare image comes out as one array, from one plan.
+        self.is_simple = not (bare.first.later or bare.first.has_views or bare.first.makes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampleRunner, (self.steps, self._schema, self._options.exif)
+
+    def run(self, image: Plain, sample: Mapping[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any]:
+        """The sample after the steps, with `image` in place of its own. It adds the objects that go to `dropped`."""
+        try:
+            program, columns = self._program_and_columns(image, sample)
+            inputs = Inputs(located([image], self._options.exif), self._options.exif)
+            if isinstance(sample.get("mask"), str | os.PathLike) and program.schema.kind("mask").name == "mask":
+                columns["mask"] = [self._read_mask(sample["mask"], inputs)]
+            batch = Job(program, inputs, columns, draws, self._options).run()
+        except SizesDiffer:
+            raise SampleError(_name_of(image), None, "its crops end up with different sizes") from None
+        except BadSample as error:
+            raise SampleError(_name_of(image), None, str(error)) from error.__cause__
+        if batch.dropped:
+            dropped.update(batch.dropped)
+
+        result = only_sample(batch)
+        for name in result.keys() & columns.keys():
+            kind = program.schema.kind(name)
+            if kind.keeps_layout and is_channels_first(np.shape(columns[name][0]), inputs.images, 0):
+                result[name] = _with_channels_first(result[name])
+            # Only users' code can have changed a field that follows nothing. Otherwise it is the very same object.
+            if not (kind.follows_pixels or program.first.later or name in ("transform", *program.first.makes)):
+                result[name] = sample[name]
+        in_given_order = {name: None for name in sample if name in result}
+        return in_given_order | result
+
+    def _program_and_columns(self, image: Plain, sample: Mapping[str, Any]) -> tuple[Program, dict[str, Column]]:
+        others = {name: value for name, value in sample.items() if name != "image"}
+        try:
+            typed = {name: as_typed(value) for name, value in others.items()}
+        except ValueError as error:
+            raise BadSample(0, str(error)) from None
+        kinds = inferred_kinds(typed) if typed else {}
+        if "label" in typed and is_paired_mask(typed | {"image": image}):
+            kinds.setdefault("label", "mask")
+        program = self._program_for(tuple(others), tuple(kinds.items()))
+        columns: dict[str, Column] = {}
+        for name, value in others.items():
+            columns[name] = [typed[name] if program.schema.kind(name).follows_pixels else value]
+        return program, columns
+
+    def _read_mask(self, path: str | os.PathLike[str], inputs: Inputs) -> NDArray[Any]:
+        [photo] = photo_headers(inputs.images)
+        return read_mask(encoded_path(path), photo=photo, drawn=lambda: "upright" if self._options.exif else None)
+
+
+def _compile(
+    steps: tuple[Step, ...], schema: Schema, names: tuple[str, ...], kinds: tuple[tuple[str, str], ...]
+) -> Program:
+    made = [name for step in steps for name in step.makes]
+    return Program(steps, schema.with_inferred(dict(kinds)), ("image", *names, *made), names, takes_any_field=True)
+
+
+def _name_of(image: Plain) -> str:
+    if isinstance(image, str):
+        return image
+    return "the given bytes" if isinstance(image, bytes) else "the given image"
+
+
+def _with_channels_first(mask: Any) -> Any:
+    """A mask, or one for each view, in the layout that it came in. A Map may have taken its channels away."""
+    if isinstance(mask, list):
+        return list(map(_with_channels_first, mask))
+    return np.moveaxis(mask, -1, -3) if mask.ndim > 2 else mask

@@ -1,0 +1,83 @@
+"""A job: some samples on their way through a program. Python's share of the work is per job and per chunk."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.errors import BadSample, FieldsMissing
+from pixfeed.runner.drawing import Draws
+from pixfeed.runner.later_stages import JobOptions, LaterStages
+from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
+from pixfeed.runner.program import Program
+from pixfeed.support.columns import Column, sliced
+from pixfeed.support.phases import Phases, run_here
+
+_PLAIN_FORMAT = BatchFormat()
+
+
+class Job:
+    """Making this plans the first stage for all the samples, and raises BadSample for one that cannot be planned.
+
+    Samples are numbered from 0 in the job, and errors carry those numbers. `inputs` are their images, unless the
+    program needs none, and `columns` the fields that its first stage needs.
+    """
+
+    def __init__(
+        self, program: Program, inputs: Inputs | None, columns: Mapping[str, Column], draws: Draws, options: JobOptions
+    ) -> None:
+        self._program = program
+        self._columns = columns
+        self._draws = draws
+        self._options = options
+        self.first: PlannedStage | None = None
+        if inputs is not None:
+            stage = program.first
+            wanted = program.first_wanted
+            self.first = PlannedStage(
+                stage, wanted, program.schema, inputs, columns, draws, options.device, options.is_single
+            )
+
+    def batches(
+        self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None = None
+    ) -> Phases[list[Finished | BadSample]]:
+        """Make the batches that start and end at these samples. One that fails gives its first error."""
+        if not self._program.first.later:
+            return (yield from self._first_stage(bounds, batch_format, around_chunk))
+        results: list[Finished | BadSample] = []
+        for first, end in pairwise(bounds):
+            try:
+                results.append((yield from self._all_stages(range(first, end), batch_format, around_chunk)))
+            except BadSample as error:
+                if any(isinstance(one, FieldsMissing) for one in (error, *error.others)):
+                    self._program.make_costly_fields()
+                results.append(error.with_traceback(None))  # which holds this frame, and would close a cycle
+        return results
+
+    def run(self, batch_format: BatchFormat = _PLAIN_FORMAT) -> Finished:
+        """All the samples as one batch, on this thread. Raises BadSample."""
+        results = run_here(self.batches([0, len(self._draws.positions)], batch_format))
+        if isinstance(results[0], Finished):
+            return results[0]
+        raise results.pop()  # type: ignore[misc]  # no name is left on it, since its traceback holds this frame
+
+    def _first_stage(
+        self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None
+    ) -> Phases[list[Finished | BadSample]]:
+        if self.first:
+            return (yield from self.first.batches(bounds, batch_format, around_chunk))
+        results: list[Finished | BadSample] = []
+        for first, end in pairwise(bounds):
+            fields = {name: sliced(column, first, end) for name, column in self._columns.items()}
+            results.append(Finished(fields, None, None))
+        return results
+
+    def _all_stages(
+        self, samples: range, batch_format: BatchFormat, around_chunk: AroundChunk | None
+    ) -> Phases[Finished]:
+        draws = self._draws._replace(positions=self._draws.positions[samples.start : samples.stop])
+        later = LaterStages(self._program, samples, draws, batch_format, self._options)
+        bounds = [samples.start, samples.stop]
+        first_format = later.begin(self.first, bounds)
+        results = yield from self._first_stage(bounds, first_format, around_chunk)
+        return (yield from later.finish(results))

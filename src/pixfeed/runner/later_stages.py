@@ -1,0 +1,193 @@
+"""Take one batch through a program's barriers. After each, the next stage is planned on the pixels that it leaves."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.backends.cuda.device import Device
+from pixfeed.decoders.given_images import located
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.locations import InStack, OnDevice, Stored
+from pixfeed.errors import BadSample
+from pixfeed.fields.names import Fields
+from pixfeed.fields.soft_labels import soft_labels
+from pixfeed.plan.primitives import LARGEST, Convert, Images
+from pixfeed.plan.table import Plan
+from pixfeed.runner.drawing import Draws, PlacedStep, rng_for
+from pixfeed.runner.planned_stage import Finished, PlannedStage
+from pixfeed.runner.program import Program
+from pixfeed.runner.stage import Stage
+from pixfeed.steps.barriers.base import Barrier, Batch
+from pixfeed.steps.base import Step
+from pixfeed.support.phases import Phases
+from pixfeed.support.tensors import is_tensor
+
+_LISTS = BatchFormat(ragged="list")
+
+
+class JobOptions(NamedTuple):
+    """How a job runs. None of these changes a pixel, but for `exif`."""
+
+    exif: bool | None = None  # for files that users' code gives
+    device: Device | None = None
+    threads: int = 1
+    finds_all_errors: bool = False  # or else users' code stops at its first
+    is_single: bool = False  # whether it is one sample that is handed over alone, with its fields as given
+
+
+class LaterStages:
+    """One batch's way from the first stage's output to the finished batch. Its phases raise BadSample."""
+
+    def __init__(
+        self, program: Program, samples: range, draws: Draws, final_format: BatchFormat, options: JobOptions
+    ) -> None:
+        self._program = program
+        self._samples = samples
+        self._draws = draws
+        self._final_format = final_format
+        self._options = options
+        self._schema = program.schema.with_finished_maps(program.first.makes)
+        self._stages: list[Stage] = []  # that are still to come
+        self._format = final_format  # of the fields at present
+        self._last: PlannedStage | None = None  # to write pixels
+        self._withheld: Sequence[str] = ()
+        self._dropped: Counter[str] = Counter()
+
+    def begin(self, first: PlannedStage | None, bounds: Sequence[int]) -> BatchFormat:
+        """Choose the batch's stages. Returns the format in which the first must make it."""
+        images = first.inputs.images if first else _unknown_images(self._samples)
+        self._stages = list(self._program.later_stages(self._draws, images))
+        if first:
+            self._prepare(first, bounds)
+        return self._format
+
+    def finish(self, results: list[Finished | BadSample]) -> Phases[Finished]:
+        """Carry on from the first stage's one result."""
+        fields = self._fields_of(results)
+        while self._stages:
+            stage = self._stages.pop(0)
+            if stage.barrier:
+                fields = yield from self._cross(stage.barrier, fields)
+            if self._format is self._final_format and self._last:  # the last barrier worked in place
+                break
+            planned = self._plan(stage, fields, np.arange(len(self._samples)))
+            bounds = [0, len(self._samples)]
+            self._prepare(planned, bounds)
+            fields = self._fields_of((yield from planned.batches(bounds, self._format)))
+            self._schema = self._schema.with_finished_maps(stage.makes)
+
+        if self._schema.class_count and "label" in fields:  # whether or not this batch was chosen for mixing
+            fields["label"] = soft_labels(fields["label"], self._schema.class_count, self._samples)
+        return Finished(fields, self._dropped or None, self._last)
+
+    def _prepare(self, planned: PlannedStage, bounds: Sequence[int]) -> None:
+        """Choose the format in which a stage makes the batch, by what comes after it."""
+        if self._last is None:
+            costly = [name for name in self._program.available if self._schema.kind(name).is_costly]
+            self._withheld = [name for name in costly if name not in planned.wanted]
+        self._last = planned
+        if not self._stages:
+            self._format = self._final_format
+            return
+
+        following = self._stages[0]
+        dtype = planned.views[0].plan.dtype
+        if dtype not in (*LARGEST, "float32"):
+            step = following.barrier or following.steps[0]
+            raise BadSample(self._samples[0], f"{step}: {dtype} is only for finished images; put ToDtype last")
+        barrier = following.barrier.step if following.barrier else None
+        if not (isinstance(barrier, Barrier) and barrier.works_in_place):
+            self._format = _LISTS
+            return
+        is_last = len(self._stages) == 1 and not following.steps and self._final_format.ragged != "list"
+        self._format = self._final_format if is_last else BatchFormat(self._final_format.empty)
+        if self._format.ragged == "error":
+            planned.check_sizes(bounds, "Give them one size before they are mixed")
+
+    def _fields_of(self, results: list[Finished | BadSample]) -> Fields:
+        if not isinstance(results[0], Finished):
+            raise results.pop()  # type: ignore[misc]  # no name is left on it, since its traceback holds this frame
+        self._dropped.update(results[0].dropped)
+        return results.pop().fields  # type: ignore[union-attr]
+
+    def _cross(self, item: PlacedStep, fields: Fields) -> Phases[Fields]:
+        barrier = item.step
+        assert isinstance(barrier, Barrier)
+        draws = self._draws
+        if barrier.works_in_place:  # it treats the batch as one, so it draws as the first sample would
+            draws = draws._replace(positions=draws.positions[:1])
+        batch = Batch(
+            fields=fields,
+            schema=self._schema,
+            samples=self._samples,
+            place=str(item) if self._last else "",
+            rng=rng_for(item, draws),
+            apply=partial(self._apply, item, fields),
+            channels_first=self._format.channels_first,
+            device=self._options.device,
+            threads=self._options.threads,
+            finds_all_errors=self._options.finds_all_errors,
+            keeps_lists=self._options.is_single,
+            asked_for=() if self._program.takes_any_field and not self._options.is_single else self._program.wanted,
+            expected=() if self._last else (*self._program.available, *self._program.wanted),
+            withheld=self._withheld,
+        )
+        yield from barrier.run(batch)
+        self._schema = batch.schema
+        return batch.fields
+
+    def _apply(self, item: PlacedStep, fields: Fields, step: Step, rows: NDArray[np.int64]) -> Phases[Fields]:
+        """Run a step for a barrier, on these rows of its batch."""
+        chosen = {}
+        for name, column in fields.items():
+            chosen[name] = [column[row] for row in rows] if isinstance(column, list) else column[rows]
+        stage = Stage(None, [replace(item, step=step)], [item])
+        planned = self._plan(stage, chosen, rows, wanted=tuple(fields))
+        return self._fields_of((yield from planned.batches([0, len(rows)], _LISTS)))
+
+    def _plan(self, stage: Stage, fields: Fields, rows: NDArray[np.int64], wanted: Sequence[str] = ()) -> PlannedStage:
+        """Plan a stage on finished fields, whose images are those of these rows of the batch."""
+        program = self._program
+        wanted = wanted or program.wanted_from(stage, fields, self._schema, has_source_pixels=self._last is None)
+        remade = {"image"}
+        if "image_size" in program.wanted and "image_size" not in program.available:
+            remade.add("image_size")
+        columns = {name: fields[name] for name in stage.needs(wanted, fields, self._schema) if name not in remade}
+
+        samples = rows + self._samples.start
+        inputs = Inputs(_stored(fields["image"], self._options.exif, samples), self._options.exif, samples=samples)
+        if self._last:
+            inputs.images = _as_left_by(self._last.views[0].plan, inputs.images)
+        draws = self._draws._replace(positions=self._draws.positions[rows])
+        return PlannedStage(
+            stage, wanted, self._schema, inputs, columns, draws, self._options.device, self._options.is_single
+        )
+
+
+def _stored(
+    images: NDArray[np.generic] | list[object], exif: bool | None, samples: NDArray[np.int64]
+) -> Stored | OnDevice:
+    if is_tensor(images[0]):
+        return OnDevice(images)
+    if isinstance(images, list):
+        return located(images, exif, samples.tolist())
+    return InStack(images, np.arange(len(images)))
+
+
+def _as_left_by(plan: Plan, images: Images) -> Images:
+    """With the scale that the last plan left their values on, unless a barrier has changed their type or channels."""
+    if (plan.dtype, plan.channels) != (images.dtype, images.channels):
+        return images
+    return replace(images, white=plan.white, shade=Convert(plan.dtype, plan.gain, plan.bias))
+
+
+def _unknown_images(samples: range) -> Images:
+    """Stands for images that are yet to be fetched. The choices that hold barriers do not look at them."""
+    sides = np.ones(len(samples), np.int64)
+    return Images(sides, sides, 3, "uint8", 255, np.array(samples))

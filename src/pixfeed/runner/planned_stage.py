@@ -1,0 +1,155 @@
+"""A stage that has been drawn and planned for some samples. Every batch is allocated, run and collected here."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.backends.base import Backend
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.backends.cpu.ranges import check_ranges
+from pixfeed.backends.cuda.device import Device
+from pixfeed.backends.placement import backend_for
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.errors import BadSample, first_of
+from pixfeed.fields.names import Fields
+from pixfeed.fields.schema import Schema
+from pixfeed.fields.view import Allocated, View
+from pixfeed.runner.drawing import Draws, draw
+from pixfeed.runner.stage import Stage
+from pixfeed.support.columns import Column
+from pixfeed.support.phases import Phases
+
+# A chunk lasts many times the 5 ms that it can take to win the GIL back from a busy training loop.
+_CHUNK_SECONDS = 0.02
+_ONE_SIZE_REMEDY = 'End the steps with a fixed size, as Resize((h, w)) does, or set ragged to "pad" or "list"'
+
+# Gives what to enter while these rows of the inputs run. A loader lends its caches this way.
+AroundChunk: TypeAlias = Callable[[Inputs, slice], AbstractContextManager[None]]
+
+
+class Finished(NamedTuple):
+    """A batch that has come out of a stage."""
+
+    fields: Fields
+    dropped: Counter[str] | None  # how many objects, by cause
+    stage: "PlannedStage | None"  # that last wrote its pixels
+
+
+class PlannedStage:
+    """Making this draws and plans the `wanted` fields, and raises BadSample for a sample that cannot be planned.
+
+    With a `device`, the images are made there. With `nests_crops`, a sample's crops always get an axis of their own.
+    """
+
+    def __init__(
+        self,
+        stage: Stage,
+        wanted: Sequence[str],
+        schema: Schema,
+        inputs: Inputs,
+        columns: Mapping[str, Column],
+        draws: Draws,
+        device: Device | None,
+        nests_crops: bool,
+    ) -> None:
+        self.inputs = inputs
+        self.wanted = wanted
+        self.has_views = stage.has_views
+        images = inputs.images
+        needs_objects = "transform" in wanted or any(schema.kind(name).needs_objects for name in columns)
+        objects = schema.objects_in(columns, images) if needs_objects else None
+        self.views = []
+        for steps in stage.views:
+            draft = draw(steps, images, draws, objects)
+            self.views.append(
+                View(draft, columns, objects, schema, wanted, stage.makers, nests_crops or stage.has_views)
+            )
+
+        self._backend: Backend | None = None
+        if "image" in wanted:
+            plans = [view.plan for view in self.views]
+            check_ranges(plans, inputs, 0, len(inputs))
+            self._backend = backend_for(plans, inputs, device if device and not stage.needs_host else None)
+        self._followers = [follower for view in self.views for follower in view.working_followers]
+        self.has_work = bool(self._backend or self._followers)
+
+    @cached_property
+    def elapsed(self) -> NDArray[np.float64]:
+        """Rough seconds of work before each sample, and after the last."""
+        costs = self._backend.costs() if self._backend else np.zeros(len(self.inputs))
+        for follower in self._followers:
+            costs = costs + follower.costs()
+        return np.concatenate([[0], costs.cumsum()])
+
+    def chunks(self, first: int, end: int) -> list[tuple[int, int]]:
+        """Cut these samples into runs that are each worth a task."""
+        if not self.has_work:
+            return []
+        if end - first == 1:
+            return [(first, end)]
+        start = self.elapsed.item(first)
+        duration = self.elapsed.item(end) - start
+        count = int(duration / _CHUNK_SECONDS) + 1
+        cuts = [int(self.elapsed.searchsorted(start + duration * number / count)) for number in range(1, count)]
+        return list(pairwise(sorted({first, *cuts, end})))
+
+    def check_sizes(self, bounds: Sequence[int], remedy: str = _ONE_SIZE_REMEDY) -> None:
+        """Refuse images of different sizes in any of the batches that start and end at these samples."""
+        if self.has_work:
+            for view in self.views:
+                view.check_sizes(bounds, remedy)
+
+    def is_by_sample(self, name: str) -> bool:
+        """Whether a field has the sample's one value, and is not a list with an item for each view."""
+        return not self.has_views or name in self.views[0].by_sample
+
+    def batches(
+        self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None = None
+    ) -> Phases[list[Finished | BadSample]]:
+        """Make the batches that start and end at these samples, in one phase. One that fails gives its first error."""
+        if batch_format.ragged == "error":
+            self.check_sizes(bounds)
+        allocated = [self._allocate(first, end, batch_format) for first, end in pairwise(bounds)]
+        errors = yield [partial(self._run, *chunk, around_chunk) for chunk in self.chunks(bounds[0], bounds[-1])]
+
+        results: list[Finished | BadSample] = []
+        for (first, end), arrays in zip(pairwise(bounds), allocated, strict=True):
+            its_errors = [error for error in errors if error.sample in self.inputs.images.samples[first:end]]
+            results.append(first_of(its_errors) if its_errors else self._collect(first, end, arrays))
+        return results
+
+    def _allocate(self, first: int, end: int, batch_format: BatchFormat) -> list[Allocated]:
+        allocated = []
+        for number, view in enumerate(self.views):
+            new_images = partial(self._backend.output, number) if self._backend else None
+            allocated.append(view.allocate(first, end, batch_format, new_images))
+        return allocated
+
+    def _run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
+        """Write these samples' rows. Returns an error for each sample that failed; the others are complete."""
+        errors = []
+        if self._backend and around_chunk:
+            with around_chunk(self.inputs, slice(first, end)):
+                errors += self._backend.run(first, end)
+        elif self._backend:
+            errors += self._backend.run(first, end)
+        for follower in self._followers:
+            errors += follower.run(first, end)
+        return errors
+
+    def _collect(self, first: int, end: int, allocated: list[Allocated]) -> Finished:
+        by_view = [view.collect(first, end, arrays) for view, arrays in zip(self.views, allocated, strict=True)]
+        fields = by_view[0]
+        if self.has_views:
+            fields = {
+                name: values if self.is_by_sample(name) else [view[name] for view in by_view]
+                for name, values in fields.items()
+            }
+        counts = [count for view in self.views if (count := view.dropped(first, end))]
+        return Finished(fields, sum(counts, Counter()) if counts else None, self)

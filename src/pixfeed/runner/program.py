@@ -1,0 +1,143 @@
+"""Compile steps, once, into the stages that every batch goes through."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+from pixfeed.fields.names import PLAN_FIELDS
+from pixfeed.fields.schema import Schema
+from pixfeed.plan.primitives import Branch, Images
+from pixfeed.runner.drawing import Draws, PlacedStep, placed, rng_for
+from pixfeed.runner.stage import Stage
+from pixfeed.steps.barriers.base import Barrier, barriers_in
+from pixfeed.steps.base import Step, every_step
+
+
+def check_order(steps: Sequence[Step]) -> None:
+    """Refuse steps that cannot stand in this order."""
+    all_steps = list(every_step(steps))
+    multiplier = None
+    for step in all_steps:
+        if multiplier and isinstance(step, Barrier):
+            raise ValueError(f"{step} works on samples, so it must come before {type(multiplier).__name__}")
+        if step.multiplies:
+            multiplier = step
+    makers = [step for step in all_steps if step.makes]
+    if len(makers) > 1:
+        name = type(makers[1]).__name__
+        raise ValueError(f"the steps have more than one {name}, and their fields would overwrite each other")
+    viewers = [step for step in all_steps if step.view_steps]
+    if len(viewers) > 1:
+        raise ValueError(f"the steps have more than one {type(viewers[1]).__name__}; give all the views to one")
+
+
+def adjusted(schema: Schema, steps: Sequence[Step]) -> Schema:
+    """The schema with all that these steps ask of the fields."""
+    for step in every_step(steps):
+        schema = step.adjust(schema)
+    return schema
+
+
+class Program:
+    """Steps in stages, and the fields that go into and come out of each.
+
+    The `first` stage is the same for all batches, so many can be planned at once. The later ones start at a barrier,
+    and go a batch at a time.
+
+    `wanted` are the fields that must come out in the end, and `available` those that the samples have. Where users'
+    code gives or changes the samples, it may add others: with `takes_any_field` those come out too. `fetch` is the
+    barrier that gives the samples, if no source does.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        schema: Schema,
+        wanted: Sequence[str],
+        available: Collection[str],
+        takes_any_field: bool = False,
+        fetch: Barrier | None = None,
+    ) -> None:
+        check_order(steps)
+        self.steps = placed(steps)
+        self.schema = schema
+        self.wanted = tuple(wanted)
+        self.available = available
+        self.takes_any_field = takes_any_field
+        self.fetches = fetch is not None
+        self.makes_costly_fields = False  # for users' code, which has asked for them
+        self._later_stages: dict[tuple[tuple[int, ...], ...], list[Stage]] = {}
+
+        all_steps = (PlacedStep(fetch, 0, (-1,)), *self.steps) if fetch else self.steps
+        cut = next((n for n, item in enumerate(all_steps) if barriers_in([item.step])), len(all_steps))
+        self.first = Stage(None, all_steps[:cut], all_steps[cut:])
+        self._set_first_fields()
+
+    def _set_first_fields(self) -> None:
+        if self.fetches:
+            self.first_wanted: tuple[str, ...] = ("index", "image_id") if "image_id" in self.wanted else ("index",)
+            self.first_needs = []
+            self.needs_images = False
+            return
+        wanted = self.wanted_from(self.first, self.available, self.schema, has_source_pixels=True)
+        self.needs_images = self.first.multiplies or any(map(self._needs_plan, wanted))
+        stage = self.first if self.needs_images else Stage(None, (), ())
+        self.first_needs = stage.needs(wanted, self.available, self.schema)
+        self.first_wanted = wanted
+
+    def _needs_plan(self, name: str) -> bool:
+        return name in ("image", *PLAN_FIELDS, *self.first.makes) or self.schema.kind(name).follows_pixels
+
+    def make_costly_fields(self) -> None:
+        """From now on, make the fields that users' code was not given at first."""
+        self.makes_costly_fields = True
+        self._set_first_fields()
+
+    def wanted_from(
+        self, stage: Stage, available: Collection[str], schema: Schema, has_source_pixels: bool
+    ) -> tuple[str, ...]:
+        """The fields that must come out of a stage into which the `available` can go."""
+        if stage.later:
+            names = ["image", "index", *stage.needed_later(self.wanted, available, schema)]
+            names += [name for name in ("image_id", "source_size", "transform", *stage.makes) if name in self.wanted]
+            if "image_size" in self.wanted and not stage.is_before_user_code:  # this may be the last to write pixels
+                names.append("image_size")
+        else:
+            names = list(self.wanted)
+        if self.takes_any_field:
+            names += available
+        if stage.is_before_user_code:
+            names += [name for name in available if self.makes_costly_fields or not schema.kind(name).is_costly]
+            names += stage.makes
+        if not has_source_pixels:  # these lead back to the source, so they can be handed on but not made
+            names = [name for name in names if name in available or name not in ("source_size", "transform")]
+        return tuple(dict.fromkeys(names))
+
+    def later_stages(self, draws: Draws, images: Images) -> list[Stage]:
+        """The stages after the first, for a batch. A choice that holds a barrier is made once, by its first sample."""
+        steps = list(_chosen(self.first.later, draws._replace(positions=draws.positions[:1]), images))
+        paths = tuple(step.path for step in steps)
+        if paths not in self._later_stages:
+            self._later_stages[paths] = stages_of(steps)
+        return self._later_stages[paths]
+
+
+def stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
+    """Cut steps before each barrier."""
+    starts = {number for number, item in enumerate(steps) if isinstance(item.step, Barrier)}
+    stages = []
+    for first, end in pairwise(sorted({0, *starts, len(steps)})):
+        if first in starts:
+            stages.append(Stage(steps[first], steps[first + 1 : end], steps[end:]))
+        else:
+            stages.append(Stage(None, steps[first:end], steps[end:]))
+    return stages
+
+
+def _chosen(steps: Sequence[PlacedStep], draws: Draws, images: Images) -> Iterator[PlacedStep]:
+    for item in steps:
+        if isinstance(item.step, Barrier) or not barriers_in([item.step]):
+            yield item
+            continue
+        for branch in item.step.draw(rng_for(item, draws), images):
+            if isinstance(branch, Branch) and branch.where[0]:
+                yield from _chosen([item.inner(number) for number in branch.steps], draws, images)

@@ -1,0 +1,25 @@
+"""The barrier that stands first when Python code gives the samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pixfeed.steps.barriers.base import Barrier, Batch
+from pixfeed.support.phases import Phases
+
+
+@dataclass(frozen=True)
+class Fetch(Barrier):
+    """Turn a batch of bare indices into samples, by `function(index)`. A sample's own fields overrule the batch's."""
+
+    function: Callable[[int], dict[str, Any]]
+
+    runs_user_code = True
+
+    def run(self, batch: Batch) -> Phases[None]:
+        indices = batch.fields["index"].tolist()
+        samples = yield from batch.for_each(lambda row: self.function(indices[row]))
+        for sample, index in zip(samples, indices, strict=True):
+            for name in batch.fields:
+                sample.setdefault(name, index)
+        batch.take_samples(samples)

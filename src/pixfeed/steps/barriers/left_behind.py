@@ -1,0 +1,71 @@
+"""Notice when users' code moves a sample's pixels and leaves its targets behind."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pixfeed.fields.kind import FieldKind
+
+
+class Snapshot:
+    """Enough of a sample to tell afterwards what a function has moved, even if it worked in place.
+
+    Only a change of size and a plain mirror can be told from a change of colour.
+    """
+
+    def __init__(self, sample: Mapping[str, Any], kinds: Mapping[str, FieldKind]) -> None:
+        self._image = sample["image"]
+        self._size = self._image.shape[:2]
+        self._lines = _middle_lines(self._image)
+        self._kinds = kinds
+        self._coordinates = {}
+        self._raster_lines = {}
+        for name, value in sample.items():
+            if (kinds[name].holds_coordinates or name == "transform") and np.size(value):
+                self._coordinates[name] = np.array(value)
+            picture = kinds[name].picture_of(value)
+            if picture is not None:
+                self._raster_lines[name] = _middle_lines(picture)
+
+    def left_behind(self, result: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """How the image has moved, in words, and the targets that have not moved with it."""
+        image = result["image"]
+        unchanged = [name for name, before in self._coordinates.items() if np.array_equal(result.get(name, ()), before)]
+        if image.shape[:2] != self._size:  # rasters are refused for their size later
+            sizes = "from {} x {} to {} x {}".format(*self._size, *image.shape[:2])
+            return sizes, [] if self._is_only_padded(image) else unchanged
+        for axis, line in enumerate(_middle_lines(image)):
+            if _is_mirrored(line, self._lines[axis]):
+                coordinates = [name for name in unchanged if not self._is_symmetric(name, axis)]
+                rasters = [name for name in self._raster_lines if self._is_unmirrored(name, result, axis)]
+                return "into its mirror image", coordinates + rasters
+        return "", []
+
+    def _is_only_padded(self, image: NDArray[Any]) -> bool:
+        """Whether the old image is in the new one's top left corner. A blank one shows nothing."""
+        height, width = self._size
+        return np.array_equal(image[:height, :width], self._image) and bool(np.ptp(self._image, axis=(0, 1)).any())
+
+    def _is_symmetric(self, name: str, axis: int) -> bool:
+        return self._kinds[name].is_own_mirror_image(self._coordinates[name], axis, self._size[1 - axis])
+
+    def _is_unmirrored(self, name: str, result: Mapping[str, Any], axis: int) -> bool:
+        """Whether a raster is as it was, although a mirror would have changed it."""
+        picture = self._kinds[name].picture_of(result[name]) if name in result else None
+        if picture is None:
+            return False
+        return _is_mirrored(_middle_lines(picture)[axis], self._raster_lines[name][axis][::-1])
+
+
+def _middle_lines(pixels: NDArray[Any]) -> list[NDArray[Any]]:
+    """Copies of a row and a column: the lines along x and along y."""
+    return [pixels[pixels.shape[0] // 2].copy(), pixels[:, pixels.shape[1] // 2].copy()]
+
+
+def _is_mirrored(line: NDArray[Any], before: NDArray[Any]) -> bool:
+    return np.array_equal(line, before[::-1]) and not np.array_equal(line, before)
