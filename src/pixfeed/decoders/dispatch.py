@@ -4,6 +4,7 @@ Kernels call a decoder through the addresses in its entry. So they name no forma
 a file needs it.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -104,7 +105,8 @@ def number_of(decoder: Decoder) -> int:
     return DECODERS.index(decoder) + 1
 
 
-def decoders_among(bits: int) -> dict[int, Decoder]:
+@cache
+def decoders_among(bits: int) -> Mapping[int, Decoder]:
     """The decoders, by number, in a set that has a bit for each number."""
     return {number: decoder for number, decoder in BY_NUMBER.items() if (bits >> number) & 1}
 

@@ -225,38 +225,33 @@ class Inputs:
 
     def _read_header_in_python(self, row: int) -> Header | None:
         """Note and return a row's header. If it has none, raise its error, or list that and return None."""
+        record = self.table[row]
         try:
-            number, header = self._first_to_accept(row)
+            number, header = self._first_to_accept(row, record)
         except Exception as error:
             failure = sample_error(self._sample_in(row), error)
             if failure.transient or not self._lists_failures:
                 raise failure from error
             self.failures.append(failure)
             return None
-        record = self.table[row]
         record["recognition"]["decoder"] = number
-        noted = record["header"]
-        noted["height"] = header.height
-        noted["width"] = header.width
-        noted["orientation"] = header.orientation
-        noted["channels"] = header.channels
-        noted["value_type"] = PIXEL_TYPES.index(header.dtype)
+        value_type = PIXEL_TYPES.index(header.dtype)
+        record["header"] = (header.height, header.width, header.orientation, header.channels, value_type, 0, False)
         return header
 
-    def _first_to_accept(self, row: int) -> tuple[int, Header]:
+    def _first_to_accept(self, row: int, record: np.void) -> tuple[int, Header]:
         """The number of the first decoder in Python that has the file's signature and accepts it, and the header."""
-        candidates = decoders_among(int(self.table[row]["recognition"]["candidates"]))
+        candidates = decoders_among(int(record["recognition"]["candidates"]))
         for number, decoder in candidates.items():
             if isinstance(decoder, PythonDecoder):
-                with self._open(row) as file:
+                with self._open(row, record) as file:
                     header = decoder.read_header(file, self._exif is not False)
                 if header and header.height * header.width <= most_pixels():
                     return number, header
         raise ValueError("no decoder accepts it")
 
-    def _open(self, row: int) -> BinaryIO:
-        """A row's bytes as an open file."""
-        record = self.table[row]
+    def _open(self, row: int, record: np.void) -> BinaryIO:
+        """The bytes of a row, whose record in the table is given too, as an open file."""
         location = record["location"]
         ahead = record["ahead"]
         if ahead["data"] and ahead["size"] == ahead["length"] and location["modified"] in (0, ahead["modified"]):
@@ -319,11 +314,11 @@ class Inputs:
         record = self.table[row]
         size = (self.images.height.item(row), self.images.width.item(row))
         top, left, bottom, right = (0, 0, *size) if record["cache"]["keep_at"] else wanted
-        decoder = BY_NUMBER.get(record["recognition"]["decoder"])
+        decoder = BY_NUMBER.get(int(record["recognition"]["decoder"]))
         if not isinstance(decoder, PythonDecoder):  # a native decoder has given it up
             decoder = CATCH_ALL
         try:
-            with self._open(row) as file:
+            with self._open(row, record) as file:
                 window = (slice(top, bottom), slice(left, right))
                 pixels, size_now = decoder.decode(file, window, self._exif is not False)
         except Exception as error:
