@@ -29,7 +29,8 @@ def mutated(rng, data, header):
     """Half of the changes fall in the first `header` bytes."""
     data = bytearray(data)
     for _ in range(rng.integers(1, 4)):
-        at = int(rng.integers(max(min(header, len(data)) if rng.random() < 0.5 else len(data), 1)))
+        end = min(header, len(data)) if rng.random() < 0.5 else len(data)
+        at = int(rng.integers(max(end, 1)))
         match rng.integers(6):
             case 0:
                 del data[at : at + rng.integers(1, 40)]
@@ -40,7 +41,7 @@ def mutated(rng, data, header):
             case 3:
                 data[at : at + 1] = rng.bytes(1)
             case _:
-                data[at : at + 1] = [byte ^ 1 << rng.integers(8) for byte in data[at : at + 1]]
+                data[at : at + 1] = [byte ^ (1 << rng.integers(8)) for byte in data[at : at + 1]]
     return bytes(data[: rng.integers(len(data) + 1)] if rng.random() < 0.05 else data)
 
 
@@ -56,7 +57,8 @@ def jpeg(rng, count, place):
     files = jpegs(rng)
     for _ in range(count):
         data = files[rng.integers(len(files))]
-        file = NativeJpeg(data := mutated(rng, data, data.index(b"\xff\xda") + 14))
+        data = mutated(rng, data, data.index(b"\xff\xda") + 14)
+        file = NativeJpeg(data)
         status, pixels = file.decode()
         if status == DONE:
             top, left, bottom, right = window = file.random_window(rng)
@@ -69,14 +71,15 @@ def seek_index(rng, count, place):
     """A damaged index changes no pixel. One that is forged, with its checksum, may; but it stays in the buffers."""
     for data in jpegs(rng):
         file = NativeJpeg(data)
-        expected, sound, record = file.decode()[1], file.record.copy(), file.record
+        _, expected = file.decode()
+        record = file.record
+        sound = record.copy()
         for number in range(count // 14):
             record[:] = np.resize(np.frombuffer(mutated(rng, sound, 24) or b"0", np.uint8), len(sound))
-            if is_forged := number % 2:
-                record[:16], record[24:] = (
-                    sound[:16],
-                    rng.choice([record[24:], record[24:] | 255, rng.permuted(sound[24:])]),
-                )
+            is_forged = number % 2 == 1
+            if is_forged:
+                record[:16] = sound[:16]
+                record[24:] = rng.choice([record[24:], record[24:] | 255, rng.permuted(sound[24:])])
                 record[8:16].view(np.int64)[0] = checksum(record[16:], len(record) - 16, np.zeros(64, np.uint8))
             top, left, bottom, right = window = file.random_window(rng)
             pixels = file.decode(window)[1]
@@ -141,10 +144,12 @@ def pose_records(rng, count, place):
     planes = pose_planes(photo_like(rng, 16, 68), [person(17)] * 2, [0, 0])
     values = [datum(planes)]
     for number in range(count):
-        changed, many = planes.copy(), rng.integers(30)
+        changed = planes.copy()
+        many = rng.integers(30)
         changed[3].flat[rng.integers(13 * 68, size=many)] = rng.integers(256, size=many)
         values.append(datum(changed) if number % 2 else mutated(rng, values[0], 12))
-    source, pipeline = pf.CpmLmdb(write_database(place, values)), pf.Pipeline(pf.recipes.openpose(32))
+    source = pf.CpmLmdb(write_database(place, values))
+    pipeline = pf.Pipeline(pf.recipes.openpose(32))
     for index in range(len(source)):
         try:
             assert np.isfinite(pipeline(source[index])["pafs"]).all()
@@ -165,7 +170,8 @@ def in_turn(rng, count, place, files, header, read=list):
 
 
 def idx(rng, count, place):
-    images, labels = struct.pack(">4I", 0x803, 2, 9, 9) + rng.bytes(162), struct.pack(">2I2B", 0x801, 2, 3, 1)
+    images = struct.pack(">4I", 0x803, 2, 9, 9) + rng.bytes(162)
+    labels = struct.pack(">2I2B", 0x801, 2, 3, 1)
     return in_turn(rng, count, place, {"train-images-idx3-ubyte": images, "train-labels-idx1-ubyte": labels}, 16)
 
 
@@ -186,7 +192,8 @@ def yolo(rng, count, place):
 
 def pack(rng, count, place):
     fixture = Path(__file__).with_name("pack_v1")
-    expected, files = list(pf.Pack(fixture)), {file.name: file.read_bytes() for file in fixture.iterdir()}
+    expected = list(pf.Pack(fixture))
+    files = {file.name: file.read_bytes() for file in fixture.iterdir()}
     return in_turn(rng, count, place, files, 1200, lambda source: np.testing.assert_equal(list(source), expected))
 
 

@@ -26,23 +26,27 @@ COMPILED = {name: value for name, value in os.environ.items() if name != "TRITON
 
 
 def leaves(value):
-    if isinstance(value, dict | list | tuple):
-        return [leaf for part in (value.values() if isinstance(value, dict) else value) for leaf in leaves(part)]
+    """The tensors in a field, however they are nested."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [leaf for part in value for leaf in leaves(part)]
     return [value]
 
 
 def difference(source, steps, passes=1, **options):
     """Between the two back ends' images, value by value. Every other field must be the same."""
     options = {"batch_size": 64, "ragged": "list", "to": "torch", "repeat": passes} | options
-    batches, differences = (
-        zip(*(pf.Loader(source, steps, device=d, seed=0, **options) for d in ("cuda", "cpu")), strict=True),
-        [],
-    )
-    for ours, expected in batches:
+    on_gpu = pf.Loader(source, steps, device="cuda", seed=0, **options)
+    on_cpu = pf.Loader(source, steps, device="cpu", seed=0, **options)
+    differences = []
+    for ours, expected in zip(on_gpu, on_cpu, strict=True):
         assert ours.keys() == expected.keys()
         for name in expected:
             for one, other in zip(leaves(ours[name]), leaves(expected[name]), strict=True):
-                assert (one.shape, one.dtype, one.is_cuda) == (other.shape, other.dtype, torch.cuda.is_available())
+                assert one.shape == other.shape
+                assert one.dtype == other.dtype
+                assert one.is_cuda == torch.cuda.is_available()
                 if name == "image":
                     differences.append((one.cpu().double() - other.double()).abs().ravel())
                 else:
@@ -59,7 +63,8 @@ def files_of(tmp_path, contents):
 @pytest.fixture(scope="module")
 def jpegs(tmp_path_factory):
     """Each sampling and orientation, grey, restarts, own tables, tiny sizes, and files for Pillow."""
-    rng, contents = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    contents = []
     for number, size in enumerate([(37, 53), (64, 48), (17, 70), (33, 33), (9, 4), (1, 1), (50, 3), (41, 100)] * 2):
         image = photo_like(rng, *size)
         options = {
@@ -97,12 +102,14 @@ def test_random_coefficients_and_huffman_tables(rng, tmp_path):
 
 
 def test_mutated_files_give_the_cpus_pixels(rng, tmp_path):
-    good, contents = save_jpeg(photo_like(rng, 16, 24), quality=60), []
+    good = save_jpeg(photo_like(rng, 16, 24), quality=60)
+    contents = []
     while len(contents) < 60:
         data = bytearray(good)
         data[rng.integers(20, len(data))] = rng.integers(256)
         with suppress(pf.SampleError):
-            contents += [bytes(data)] * (pf.decode(bytes(data)).size < 5000)
+            if pf.decode(bytes(data)).size < 5000:
+                contents.append(bytes(data))
     assert difference(files_of(tmp_path, contents), []).max() == 0
 
 
@@ -172,9 +179,13 @@ CLOSE = [
 @pytest.mark.parametrize("steps", EXACT + CLOSE, ids=lambda steps: "+".join(type(step).__name__ for step in steps))
 @pytest.mark.parametrize(("dtype", "level"), [("uint8", 1), ("uint16", 1), ("float32", 1e-4)])
 def test_each_primitive_is_within_a_level(steps, dtype, level):
-    assert difference(arrays(dtype), steps).max() <= (
-        0 if steps in EXACT and dtype == "uint8" else level * (1 + (dtype == "uint16"))
-    )
+    if steps in EXACT and dtype == "uint8":
+        allowed = 0
+    elif dtype == "uint16":
+        allowed = 2 * level
+    else:
+        allowed = level
+    assert difference(arrays(dtype), steps).max() <= allowed
 
 
 @pytest.mark.parametrize("channels", [1, 5])
@@ -185,13 +196,17 @@ def test_any_number_of_channels(channels):
         pf.RandomEqualize(),
         pf.RandomRotation(30, "bilinear", fill=9),
     ]
-    assert difference(arrays(channels=channels), steps + [pf.Grayscale(3)] * (channels == 1)).max() <= 1
+    if channels == 1:
+        steps.append(pf.Grayscale(3))
+    assert difference(arrays(channels=channels), steps).max() <= 1
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "uint8"])
 @pytest.mark.parametrize(("layout", "ragged"), [("NCHW", "error"), ("NHWC", "pad")])
 def test_types_and_layouts(dtype, layout, ragged):
-    steps = [pf.RandomCrop(20)] * (ragged == "error") + [pf.Normalize((0.1, 0.2, 0.3), 0.01), pf.ToDtype(dtype)]
+    steps = [pf.Normalize((0.1, 0.2, 0.3), 0.01), pf.ToDtype(dtype)]
+    if ragged == "error":
+        steps.insert(0, pf.RandomCrop(20))
     assert difference(arrays(), steps, layout=layout, ragged=ragged).max() == 0
 
 
@@ -249,10 +264,8 @@ def test_an_operation_that_the_gpu_lacks_runs_on_the_host():
 
 def test_decoded_pixels_stay_on_the_device():
     images = np.random.default_rng(0).integers(0, 256, (10, 8, 8, 3), np.uint8)
-    loader, expected = (
-        pf.Loader(pf.Arrays(images), device="cuda", batch_size=10, cache="decoded", layout="NHWC"),
-        images.copy(),
-    )
+    expected = images.copy()
+    loader = pf.Loader(pf.Arrays(images), device="cuda", batch_size=10, cache="decoded", layout="NHWC")
     assert_same(loader.peek()["image"].cpu().numpy(), expected)
     images[:] = 0
     assert_same(loader.peek()["image"].cpu().numpy(), expected)
@@ -272,11 +285,12 @@ def test_pngs_are_decoded_on_the_host(rng):
 
 def test_launches_do_not_grow_with_the_batch(monkeypatch):
     end_other_loaders()
-    names, original = [], Staging.run
+    names = []
+    original = Staging.run
 
     def run(staging):
         result = original(staging)
-        names.extend(KERNELS[key >> 8 & 15] for key in staging._keys[: staging._fields["launch_count"]])
+        names.extend(KERNELS[(key >> 8) & 15] for key in staging._keys[: staging._fields["launch_count"]])
         return result
 
     monkeypatch.setattr(Staging, "run", run)
@@ -314,7 +328,9 @@ def test_every_kernel_compiles_for_ampere_and_hopper(tmp_path):
 def test_an_error_in_a_launch_reaches_the_caller():
     from pixfeed.backends.cuda.device import Device
 
-    (driver := Device("cuda:0").driver).load({move := key_of(0, MOVE, 0, 0)})
+    driver = Device("cuda:0").driver
+    move = key_of(0, MOVE, 0, 0)
+    driver.load({move})
     end_other_loaders()
     good = driver.calls["kernels"][move].item()
     driver.calls["kernels"][move] = 0 if torch.cuda.is_available() else 15 << 8, *good[1:]
@@ -342,8 +358,10 @@ def test_with_no_gpu_it_is_an_error():
 
 @needs_gpu
 def test_batches_are_safe_with_a_slow_consumer_on_another_stream(folder):
-    steps, options = pf.recipes.imagenet_train(), {"batch_size": 3, "repeat": 5, "fields": ("image",)}
-    expected, sums = [images.double().sum().item() for [images] in pf.Loader(folder, steps, to="torch", **options)], []
+    steps = pf.recipes.imagenet_train()
+    options = {"batch_size": 3, "repeat": 5, "fields": ("image",)}
+    expected = [images.double().sum().item() for [images] in pf.Loader(folder, steps, to="torch", **options)]
+    sums = []
     with torch.cuda.stream(torch.cuda.Stream()):
         for [images] in pf.Loader(folder, steps, device="cuda", **options):
             torch.cuda._sleep(20_000_000)
@@ -355,7 +373,8 @@ def test_batches_are_safe_with_a_slow_consumer_on_another_stream(folder):
 @needs_gpu
 def test_loaders_with_many_threads_share_the_gpu(folder):
     def run(seed):
-        source, steps = pf.Concat([pf.open(folder)] * 20), [pf.RandomResizedCrop(64 + seed), pf.RandomHorizontalFlip()]
+        source = pf.Concat([pf.open(folder)] * 20)
+        steps = [pf.RandomResizedCrop(64 + seed), pf.RandomHorizontalFlip()]
         return difference(source, steps, 3, ragged="error", batch_size=50, threads=8, shuffle=True, seed=seed).max()
 
     with ThreadPoolExecutor(3) as pool:
@@ -376,15 +395,17 @@ def test_new_loaders_reuse_the_memory_of_old_ones(folder):
 
 @needs_gpu
 def test_the_callers_stream_stays_current(folder):
-    with torch.cuda.stream(own := torch.cuda.Stream()):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
         for _ in pf.Loader(folder, [pf.Resize((8, 8)), pf.MixUp()], device="cuda", batch_size=4):
-            assert torch.cuda.current_stream() == own
+            assert torch.cuda.current_stream() == stream
 
 
 @needs_gpu
 def test_memory_is_bounded_with_one_huge_file(rng, tmp_path):
     contents = [save_jpeg(photo_like(rng, *size)) for size in [(4000, 6000), *[(300, 400)] * 15]]
-    loader, peaks = pf.Loader(files_of(tmp_path, contents), pf.recipes.imagenet_eval(), device="cuda", batch_size=4), []
+    loader = pf.Loader(files_of(tmp_path, contents), pf.recipes.imagenet_eval(), device="cuda", batch_size=4)
+    peaks = []
     torch.cuda.reset_peak_memory_stats()
     for _ in range(20):
         list(loader)
@@ -398,4 +419,5 @@ def test_a_second_gpu(folder):
         pf.Loader(folder, pf.recipes.imagenet_train(), device=d, batch_size=8).peek()["image"]
         for d in ("cuda:0", "cuda:1")
     )
-    assert (second.device.index, torch.equal(first.cpu(), second.cpu())) == (1, True)
+    assert second.device.index == 1
+    assert torch.equal(first.cpu(), second.cpu())

@@ -28,7 +28,8 @@ def test_png_orientation_after_the_pixels(rng):
 
 def test_the_format_comes_from_the_content(rng, tmp_path):
     image = photo_like(rng, 9, 11)
-    (path := tmp_path / "really a png.JPEG").write_bytes(encode(image, "PNG"))
+    path = tmp_path / "really a png.JPEG"
+    path.write_bytes(encode(image, "PNG"))
     for given in (path, str(path), path.read_bytes(), bytearray(path.read_bytes()), memoryview(path.read_bytes())):
         assert_same(pf.decode(given), image)
 
@@ -66,7 +67,8 @@ def test_float_files_are_scaled_or_refused():
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(content, cause, tmp_path):
-    (path := tmp_path / "bad.jpg").write_bytes(content)
+    path = tmp_path / "bad.jpg"
+    path.write_bytes(content)
     with pytest.raises(pf.SampleError, match=rf"bad\.jpg: .*{cause}"):
         pf.decode(path)
 

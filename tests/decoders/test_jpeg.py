@@ -16,7 +16,8 @@ every_sampling = pytest.mark.parametrize("sampling", SAMPLINGS.values(), ids=SAM
 
 def check(data, rng, windows=4):
     """A window with no index, more with it, and the whole image."""
-    expected, file = pillow_pixels(data), NativeJpeg(data)
+    expected = pillow_pixels(data)
+    file = NativeJpeg(data)
     assert (file.height, file.width) == expected.shape[:2]
     for top, left, bottom, right in [*(file.random_window(rng) for _ in range(windows)), (0, 0, *expected.shape[:2])]:
         status, pixels = file.decode((top, left, bottom, right))
@@ -90,7 +91,8 @@ def test_long_headers_fill_bytes_and_trailing_bytes(rng, tmp_path):
     data = save_jpeg(photo_like(rng, 40, 50), icc_profile=bytes(300_000), restart_marker_blocks=2)
     data = data.replace(b"\xff\xda", b"\xff\xff\xff\xda").replace(b"\xff\xd1", b"\xff\xff\xd1") + b"\xff\xd8 trailer"
     check(data, rng)
-    (path := tmp_path / "long.jpg").write_bytes(data)
+    path = tmp_path / "long.jpg"
+    path.write_bytes(data)
     assert "pixfeed's for 1 files" in pf.Loader(path).explain()
     assert_same(pf.decode(path), pillow_pixels(data))
 

@@ -16,7 +16,8 @@ def random_png(rng, change=bytes):
     rows[:, 0] = rng.integers(0, 5, height)
     packed = zlib.compress(change(rows.tobytes()))
     chunks = [(b"IHDR", struct.pack(">2I5B", width, height, 8, colour, 0, 0, 0)), (b"tEXt", b"Title\0x")]
-    chunks += [(b"PLTE", rng.bytes(768)), (b"tRNS", b"\0\7")] * (colour == 3)
+    if colour == 3:
+        chunks += [(b"PLTE", rng.bytes(768)), (b"tRNS", b"\0\7")]
     chunks += [(b"IDAT", packed[:9]), (b"IDAT", packed[9:]), (b"IEND", b"")]
     named = [name + change(body) for name, body in chunks]
     return b"\x89PNG\r\n\x1a\n" + b"".join(
@@ -29,7 +30,8 @@ def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
     monkeypatch.delattr("pixfeed.decoders.pillow.opened")
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(300):
-        expected = pillow_pixels(data := random_png(rng))
+        data = random_png(rng)
+        expected = pillow_pixels(data)
         assert_same(pf.decode(data), expected)
         assert_same(steps(data, seed), steps(expected, seed))
 

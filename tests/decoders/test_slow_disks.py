@@ -19,7 +19,9 @@ import ctypes, json, os, sys, time
 import numpy as np
 from llvmlite import binding
 
-word, reached, caches = ctypes.c_int64, {}, sys.argv[2] == "True"
+word = ctypes.c_int64
+reached = {}
+caches = sys.argv[2] == "True"
 pread = ctypes.CFUNCTYPE(*[word] * 5)(("pread", ctypes.CDLL(None)))
 
 @type(pread)
@@ -71,7 +73,8 @@ def test_files_are_read_ahead_whole_but_held_only_if_the_system_does_not_cache_t
 def test_reading_ahead_changes_nothing(kind, verdict, folder, tmp_path, monkeypatch):
     paths = pf.open(folder)
     source = pf.pack(paths, tmp_path / "pack") if kind == "pack" else paths
-    expected, tables = epoch_bytes(pf.Loader(source, STEPS, seed=0)), make_reads_seem(verdict, monkeypatch)
+    expected = epoch_bytes(pf.Loader(source, STEPS, seed=0))
+    tables = make_reads_seem(verdict, monkeypatch)
     assert epoch_bytes(pf.Loader(source, STEPS, seed=0)) == expected
     assert np.all(tables[0]["ahead"]["data"] != 0) == (kind == "folder" and verdict == DISTANT)
     with pytest.raises(pf.SampleError, match=r"gone\.jpg.*No such file"):

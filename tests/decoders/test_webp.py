@@ -12,7 +12,8 @@ from pixfeed.decoders.webp import WEBP
 
 def random_webp(rng):
     """Lossy, lossless, or lossless with alpha."""
-    kind, (height, width) = rng.integers(3), rng.integers(1, 70, 2)
+    kind = rng.integers(3)
+    height, width = rng.integers(1, 70, 2)
     pixels = rng.integers(0, 256, (height, width, 4), "uint8") if kind == 2 else photo_like(rng, height, width)
     return encode(pixels, "WEBP", lossless=bool(kind), quality=int(rng.integers(100)), method=0)
 
@@ -21,7 +22,8 @@ def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
     monkeypatch.delattr("pixfeed.decoders.pillow.opened")
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(200):
-        expected = pillow_pixels(data := random_webp(rng))
+        data = random_webp(rng)
+        expected = pillow_pixels(data)
         assert_same(pf.decode(data), expected)
         assert_same(steps(data, seed), steps(expected, seed))
 

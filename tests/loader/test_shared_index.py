@@ -52,4 +52,6 @@ def test_it_may_be_damaged_deleted_or_out_of_reach(folder, cache, rng, monkeypat
     file.unlink()
     assert passes(running) == expected
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "a/00.jpg"))
-    assert (passes(private := ranks(folder)), "; private" in private[0].explain()) == (expected, True)
+    private = ranks(folder)
+    assert passes(private) == expected
+    assert "; private" in private[0].explain()

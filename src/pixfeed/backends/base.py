@@ -66,7 +66,7 @@ class Backend(ABC):
                     DTYPES.index(inputs.images.dtype),
                     load_image,
                     kernel_tables[number],
-                    0,  # keep_pixels
+                    0,  # cache_writer
                     0,  # streams
                 )
             )

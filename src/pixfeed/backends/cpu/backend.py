@@ -82,7 +82,7 @@ class CpuBackend(Backend):
     def _run_natively(self, first: int, end: int) -> int:
         """Make the one native call for these inputs. Returns how many are left with a status other than DONE."""
         if self.inputs.keeps_pixels:
-            self._bound_plans["keep_pixels"] = keep_pixels.address(np.dtype(self.inputs.images.dtype))
+            self._bound_plans["cache_writer"] = keep_pixels.address(np.dtype(self.inputs.images.dtype))
         return int(run_chunk.entry(self._bound_address, len(self.plans), _workspace.address, first, end))
 
     def _finish(self, number: int) -> BadSample | None:

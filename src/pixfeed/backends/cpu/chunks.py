@@ -70,7 +70,7 @@ def _get_pixels(plan: BoundPlan, number: int, workspace: Workspace) -> int:
     if needs_native_decoding(image):
         status = call_at(plan.load_image, workspace.reader, plan.decoders, image, wanted)
     if status == DONE and image.cache.keep_at:
-        status = call_at(plan.keep_pixels, image, image.picture.data, plan.input_dtype, wanted, workspace)
+        status = call_at(plan.cache_writer, image, image.picture.data, plan.input_dtype, wanted, workspace)
     return status
 
 
