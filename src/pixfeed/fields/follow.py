@@ -4,19 +4,42 @@ from typing import Annotated
 
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, clear, copy
-from pixfeed.plan.planner import FLIP, PROJECTION, RESCALE, SIEVE, WINDOW, Request
 from pixfeed.plan.projection import apply, limited
+from pixfeed.plan.requests import (
+    FLIP,
+    KEEP_OBJECTS,
+    LEAST_AREA,
+    LEAST_SIZE,
+    LEAST_VISIBILITY,
+    PROJECTION,
+    RESCALE,
+    WINDOW,
+    Request,
+)
 
-# An object's fate. A point is KEPT, or was OUTSIDE at some time, or is EMPTY, with no place left.
-FATES = KEPT, OUTSIDE, EMPTY, FILTERED = range(4)
-_ROUNDING = 1e-4  # so that a box of just the least size is kept
+# What has become of an object. It is KEPT, or its box has gone OUTSIDE the picture, or was EMPTY from the start, or was
+# FILTERED out as too small. A point is KEPT, or was OUTSIDE at some time, or is EMPTY, with no place left.
+FATES = range(4)
+KEPT, OUTSIDE, EMPTY, FILTERED = FATES
+
+_LEFT, _TOP, _RIGHT, _BOTTOM = range(4)  # a box's numbers
+_BOX_SIZE = 4
+_POINT_SIZE = 3  # x, y and visibility
+_MATRIX_SIZE = 9
+_FAR = 1e300
+_THINNEST = 1e-6  # of its own coordinates; a thinner box might have no area as float32
+
+# Allowances for rounding errors, so that what lies just on a limit is kept.
+_SIZE_ROUNDING = 1e-4
+_VISIBILITY_ROUNDING = 1e-6
+_POINT_ROUNDING = 1e-9
 
 
 class Moving(Struct):
-    """Arrays that are changed in place."""
+    """The targets of some rows, in arrays that `follow` changes in place."""
 
-    transforms: Doubles  # (rows, 3, 3)
-    starts: Ints  # of each row's objects
+    transforms: Doubles  # (rows, 3, 3): from each row's source to its output
+    starts: Ints  # of each row's objects, and then the end of the last row's
     fates: Bytes
     boxes: Doubles  # (objects, 4), or null
     visibilities: Doubles  # the share of each box that is left
@@ -24,98 +47,159 @@ class Moving(Struct):
     point_count: int
     point_fates: Bytes
     mirrors_pixels: int  # whether a flip takes x to width - 1 - x, as torchvision's does for keypoints
-    matrix: Annotated[Doubles, 9]
+    matrix: Annotated[Doubles, _MATRIX_SIZE]  # work memory, for the current primitive's
 
 
 @helper
 def _set_identity(matrix: Doubles) -> None:
-    clear(matrix, 9)
+    clear(matrix, _MATRIX_SIZE)
     matrix[0] = matrix[4] = matrix[8] = 1.0
 
 
 @helper
 def _set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirrors_pixels: int) -> None:
+    """Write the matrix by which a request moves the points of a picture of this size."""
     _set_identity(matrix)
     if request.kind == WINDOW:
-        matrix[2], matrix[5] = -request.left, -request.top
+        matrix[2] = -request.left
+        matrix[5] = -request.top
     elif request.kind == RESCALE:
-        matrix[0], matrix[4] = request.width / width, request.height / height
+        matrix[0] = request.width / width
+        matrix[4] = request.height / height
     elif request.kind == FLIP:
-        matrix[0], matrix[2] = 1 - 2 * request.left, (width - mirrors_pixels) * request.left
-        matrix[4], matrix[5] = 1 - 2 * request.top, (height - mirrors_pixels) * request.top
+        if request.left:
+            matrix[0] = -1
+            matrix[2] = width - mirrors_pixels
+        if request.top:
+            matrix[4] = -1
+            matrix[5] = height - mirrors_pixels
     elif request.kind == PROJECTION:
-        copy(matrix, request.matrix, 9)
+        copy(matrix, request.matrix, _MATRIX_SIZE)
+
+
+@helper
+def _append(transform: Doubles, matrix: Doubles) -> None:
+    """Replace `transform` by `matrix @ transform`."""
+    for column in range(3):
+        x = transform[column]
+        y = transform[3 + column]
+        depth = transform[6 + column]
+        for start in range(0, _MATRIX_SIZE, 3):
+            transform[start + column] = matrix[start] * x + matrix[start + 1] * y + matrix[start + 2] * depth
 
 
 @helper
 def _move_box(box: Doubles, visibility: Doubles, matrix: Doubles, height: int, width: int, by_centres: int) -> bool:
     """Make it the box round its moved corners, cut to the picture. False if nothing is left."""
-    left = top = 1e300
-    right = bottom = -1e300
+    left = top = _FAR
+    right = bottom = -_FAR
     for corner in range(4):
-        x, y = box[corner & 2], box[1 + 2 * (corner & 1)]
+        x = box[_RIGHT if corner & 2 else _LEFT]
+        y = box[_BOTTOM if corner & 1 else _TOP]
         depth = apply(matrix, 2, x, y)
-        x, y = apply(matrix, 0, x, y) / depth, apply(matrix, 1, x, y) / depth
-        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
-    box[0], box[2] = limited(left, 0.0, float(width)), limited(right, 0.0, float(width))
-    box[1], box[3] = limited(top, 0.0, float(height)), limited(bottom, 0.0, float(height))
-    visibility[0] *= (box[2] - box[0]) * (box[3] - box[1]) / ((right - left) * (bottom - top))
-    centred = 0 < left + right < 2 * width and 0 < top + bottom < 2 * height
-    # Thinner than this, a box might have no area as float32.
-    has_area = box[2] - box[0] > 1e-6 * (1 + box[2]) and box[3] - box[1] > 1e-6 * (1 + box[3])
-    return bool(has_area and (centred or not by_centres))
+        moved_x = apply(matrix, 0, x, y) / depth
+        moved_y = apply(matrix, 1, x, y) / depth
+        left = min(left, moved_x)
+        top = min(top, moved_y)
+        right = max(right, moved_x)
+        bottom = max(bottom, moved_y)
+    box[_LEFT] = limited(left, 0.0, float(width))
+    box[_TOP] = limited(top, 0.0, float(height))
+    box[_RIGHT] = limited(right, 0.0, float(width))
+    box[_BOTTOM] = limited(bottom, 0.0, float(height))
+    box_width = box[_RIGHT] - box[_LEFT]
+    box_height = box[_BOTTOM] - box[_TOP]
+    visibility[0] *= box_width * box_height / ((right - left) * (bottom - top))
+    is_centre_inside = 0 < left + right < 2 * width and 0 < top + bottom < 2 * height
+    has_area = box_width > _THINNEST * (1 + box[_RIGHT]) and box_height > _THINNEST * (1 + box[_BOTTOM])
+    return bool(has_area and (is_centre_inside or not by_centres))
 
 
 @helper
-def _passes(box: Doubles, visibility: float, least: Floats) -> bool:
-    """`least` has a side, an area and a visibility."""
-    width, height = box[2] - box[0] + _ROUNDING, box[3] - box[1] + _ROUNDING
-    return bool(min(width, height) >= least[0] and width * height >= least[1] and visibility + 1e-6 >= least[2])
+def _is_large_enough(box: Doubles, visibility: float, limits: Floats) -> bool:
+    width = box[_RIGHT] - box[_LEFT] + _SIZE_ROUNDING
+    height = box[_BOTTOM] - box[_TOP] + _SIZE_ROUNDING
+    return bool(
+        min(width, height) >= limits[LEAST_SIZE]
+        and width * height >= limits[LEAST_AREA]
+        and visibility + _VISIBILITY_ROUNDING >= limits[LEAST_VISIBILITY]
+    )
 
 
 @helper
 def _move_point(point: Doubles, matrix: Doubles, height: int, width: int) -> int:
-    x, y = point[0], point[1]
+    """Move a point, and return its fate in a picture of this size."""
+    x = point[0]
+    y = point[1]
     depth = apply(matrix, 2, x, y)
     if not depth > 0:
         return EMPTY
-    point[0], point[1] = apply(matrix, 0, x, y) / depth, apply(matrix, 1, x, y) / depth
-    return KEPT if -1e-9 <= point[0] <= width + 1e-9 and -1e-9 <= point[1] <= height + 1e-9 else OUTSIDE
+    point[0] = apply(matrix, 0, x, y) / depth
+    point[1] = apply(matrix, 1, x, y) / depth
+    is_inside_x = -_POINT_ROUNDING <= point[0] <= width + _POINT_ROUNDING
+    is_inside_y = -_POINT_ROUNDING <= point[1] <= height + _POINT_ROUNDING
+    return KEPT if is_inside_x and is_inside_y else OUTSIDE
+
+
+@helper
+def _move_points(moving: Moving, number: int, height: int, width: int) -> None:
+    """Move an object's points by the current matrix. Each keeps the worst fate that it has had."""
+    for point in range(number * moving.point_count, (number + 1) * moving.point_count):
+        fate = _move_point(moving.points + _POINT_SIZE * point, moving.matrix, height, width)
+        moving.point_fates[point] = max(moving.point_fates[point], fate)
+
+
+@helper
+def _has_box(moving: Moving, number: int) -> bool:
+    return bool(address(moving.boxes) and moving.fates[number] == KEPT)
+
+
+@helper
+def _cut_to_source(moving: Moving, row: int, height: int, width: int) -> None:
+    """Cut a row's targets to its source. What is left of a box then counts as all of it."""
+    _set_identity(moving.matrix)
+    for number in range(moving.starts[row], moving.starts[row + 1]):
+        box = moving.boxes + _BOX_SIZE * number
+        visibility = moving.visibilities + number
+        if _has_box(moving, number) and not _move_box(box, visibility, moving.matrix, height, width, False):
+            moving.fates[number] = EMPTY
+        else:
+            visibility[0] = 1.0
+        _move_points(moving, number, height, width)
+
+
+@helper
+def _move_objects(moving: Moving, row: int, request: Request, height: int, width: int) -> None:
+    """Move a row's targets by the current matrix, which is the request's, into a picture of this size."""
+    for number in range(moving.starts[row], moving.starts[row + 1]):
+        box = moving.boxes + _BOX_SIZE * number
+        visibility = moving.visibilities + number
+        if not _has_box(moving, number):
+            visibility[0] = 1.0
+        elif not _move_box(box, visibility, moving.matrix, height, width, request.by_centres):
+            moving.fates[number] = OUTSIDE
+        elif request.kind == KEEP_OBJECTS and not _is_large_enough(box, visibility[0], request.values):
+            moving.fates[number] = FILTERED
+        _move_points(moving, number, height, width)
 
 
 @brief_routine
 def follow(
     moving: Moving, requests: Pointer[Request], request_count: int, rows: int, heights: Ints, widths: Ints
 ) -> int:
-    """`requests` is (primitives, rows), and the sizes are those of each row's source."""
-    matrix, points = moving.matrix, moving.point_count
+    """Move all the rows' targets. `requests` is (primitives, rows), and the sizes are those of each row's source."""
     for row in range(rows):
-        transform, height, width, by_centres = moving.transforms + 9 * row, heights[row], widths[row], 0
+        height = heights[row]
+        width = widths[row]
+        transform = moving.transforms + _MATRIX_SIZE * row
         _set_identity(transform)
-        _set_identity(matrix)
-        for position in range(request_count + 1):  # the first round only cuts to the source
-            if position:
-                request = requests[(position - 1) * rows + row]
-                _set_matrix(matrix, request, height, width, moving.mirrors_pixels)
-                by_centres = request.by_centres
-                if request.height:
-                    height, width = request.height, request.width
-            for column in range(3):
-                x, y, depth = transform[column], transform[3 + column], transform[6 + column]
-                for start in range(0, 9, 3):
-                    transform[start + column] = matrix[start] * x + matrix[start + 1] * y + matrix[start + 2] * depth
-            for number in range(moving.starts[row], moving.starts[row + 1]):
-                has_box = address(moving.boxes) and moving.fates[number] == KEPT
-                box, visibility = moving.boxes + 4 * number, moving.visibilities + number
-                if has_box and not _move_box(box, visibility, matrix, height, width, by_centres):
-                    moving.fates[number] = OUTSIDE if position else EMPTY
-                elif has_box and position:
-                    request = requests[(position - 1) * rows + row]
-                    if request.kind == SIEVE and not _passes(box, visibility[0], request.values):
-                        moving.fates[number] = FILTERED
-                else:
-                    visibility[0] = 1.0
-                for point in range(number * points, (number + 1) * points):
-                    fate = _move_point(moving.points + 3 * point, matrix, height, width)
-                    moving.point_fates[point] = max(moving.point_fates[point], fate)
+        _cut_to_source(moving, row, height, width)
+        for position in range(request_count):
+            request = requests[position * rows + row]
+            _set_matrix(moving.matrix, request, height, width, moving.mirrors_pixels)
+            if request.height:  # the others keep the size
+                height = request.height
+                width = request.width
+            _append(transform, moving.matrix)
+            _move_objects(moving, row, request, height, width)
     return 0

@@ -1,55 +1,61 @@
-"""Fuse each row's primitives into few operations, and cut each operation down to the pixels that are used.
+"""Fuse each row's requests into few operations, and cut each operation down to the pixels that are used.
 
 Crops and flips only change an operation's axes, so they cost nothing. A resize or a padding needs its input as plain
 pixels: it joins the operation before it only if that is just crops and flips. Two resizes therefore never merge. A
 warp also takes in one resize, before or after it, which is the only fusion that changes pixels.
+
+While a row is being fused, its last operation is "open": later requests may still change it.
 """
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct, address, copy
+from pixfeed.native.memory import Ints, Pointer, address, copy
 from pixfeed.native.picture import Region
 from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, corner_pixel, fold, scale_and_radius, taps
-from pixfeed.plan.projection import footprint, invert, move_input, move_output
-from pixfeed.plan.table import COPY, PICK, RESAMPLE, TONE, VALUE_COUNT, WARP, Axis, Operation, Projection, Row
+from pixfeed.plan.images import Images
+from pixfeed.plan.operation_table import OPERATIONS
+from pixfeed.plan.operations.base import MOST_PARAMETERS
+from pixfeed.plan.projection import X, Y, footprint, invert, move_input, move_output
+from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, VALUES, WINDOW, Request
+from pixfeed.plan.table import COPY, NO_CONSTANTS, PICK, RESAMPLE, WARP, Axis, Operation, Projection, Row
 
-NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, SIEVE = range(7)  # the last drops objects, and no pixel
 _NUDGE = 1e-7  # pixels; a place on the line between two then takes the later, whatever the rounding errors
-
-
-class Request(Struct):
-    """One primitive for one row."""
-
-    kind: int
-    opcode: int  # for VALUES, which works on each pixel in its place
-    mode: int  # these three as in Operation
-    antialias: int
-    constants: int
-    top: int  # for FLIP, whether to flip that axis; for VALUES, its margin
-    left: int
-    height: int
-    width: int
-    matrix: Doubles
-    values: Floats
-    channels: int
-    by_centres: int
-    floors_images: int  # these three as in Conventions
-    floors_masks: int
-    resamples_alone: int
+_MANY_REQUESTS = 8192  # fusing these takes long enough to let other threads have the GIL
+_CHAINS = np.array([operation.chains for operation in OPERATIONS])  # by opcode
 
 
 @helper
-def _restart(axis: Axis, size: int) -> None:
-    axis.length, axis.scaled, axis.size, axis.offset, axis.step = size, size, size, 0, 1
+def _set_output(axis: Axis, size: int) -> None:
+    """Make the axis resize what it sees to `size`, and output all of that in order."""
+    axis.scaled = size
+    axis.size = size
+    axis.offset = 0
+    axis.step = 1
+
+
+@helper
+def _open_axis(axis: Axis, size: int) -> None:
+    axis.origin = 0
+    axis.direction = 1
+    axis.length = size
+    axis.margin = 0
+    _set_output(axis, size)
 
 
 @routine
 def _open(operation: Operation, height: int, width: int) -> int:
-    operation.opcode, operation.mode, operation.antialias, operation.constants = COPY, 0, 0, -1
-    operation.y.origin, operation.y.direction, operation.x.origin, operation.x.direction = 0, 1, 0, 1
-    operation.channels, operation.run, operation.y.margin, operation.x.margin = 0, 1, 0, 0
+    """Make it a COPY of a whole image of this size."""
+    operation.opcode = COPY
+    operation.mode = 0
+    operation.antialias = False
     operation.floors = False
-    _restart(operation.y, height)
-    _restart(operation.x, width)
+    operation.constants = NO_CONSTANTS
+    operation.channels = 0
+    operation.run = 1
+    _open_axis(operation.y, height)
+    _open_axis(operation.x, width)
     return 0
 
 
@@ -62,6 +68,7 @@ def _span(axis: Axis) -> tuple[int, int]:
 
 @helper
 def _stays_inside(axis: Axis) -> bool:
+    """Whether the output shows no padding."""
     first, last = _span(axis)
     return first >= 0 and last < axis.scaled
 
@@ -71,7 +78,8 @@ def _rebase(axis: Axis) -> None:
     """Make what the axis outputs into what it sees, so that nothing cropped away can come back."""
     axis.origin += axis.direction * axis.offset
     axis.direction *= axis.step
-    _restart(axis, axis.size)
+    axis.length = axis.size
+    _set_output(axis, axis.size)
 
 
 @helper
@@ -89,149 +97,243 @@ def _flip(axis: Axis) -> None:
 @helper
 def _first_edge(axis: Axis) -> float:
     """Where the output starts, as a continuous position in the resized input."""
-    return float(axis.offset + (axis.step < 0))
+    return float(axis.offset + 1 if axis.step < 0 else axis.offset)
 
 
 @helper
-def _fold_output(projection: Projection, number: int, axis: Axis, size: int) -> None:
+def _fold_output(projection: Projection, axis_number: int, axis: Axis, size: int) -> None:
     """Move a warp's crops and flips, and a resize to `size`, from its axis into its matrix."""
-    move_output(projection, number, axis.step * axis.size / size, _first_edge(axis))
-    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
+    move_output(projection, axis_number, axis.step * axis.size / size, _first_edge(axis))
+    _set_output(axis, size)
 
 
 @helper
-def _fold_input(projection: Projection, number: int, axis: Axis, size: int) -> None:
+def _fold_input(projection: Projection, axis_number: int, axis: Axis, size: int) -> None:
     """Move the resize, crops and flips before a warp from the axis into its matrix."""
-    projection.low[number], projection.high[number] = 0, axis.size
-    move_input(projection, number, axis.step * axis.length / axis.scaled, _first_edge(axis) * axis.length / axis.scaled)
-    axis.scaled, axis.size, axis.offset, axis.step = size, size, 0, 1
+    projection.low[axis_number] = 0
+    projection.high[axis_number] = axis.size
+    scale = axis.step * axis.length / axis.scaled
+    shift = _first_edge(axis) * axis.length / axis.scaled
+    move_input(projection, axis_number, scale, shift)
+    _set_output(axis, size)
 
 
 @helper
-def _changes_nothing(request: Request, y: Axis, x: Axis) -> bool:
-    if request.height != y.size or request.width != x.size:
+def _changes_nothing(operation: Operation, request: Request) -> bool:
+    """Whether the request is a resize to the size that the image has, or a warp by the identity."""
+    if request.height != operation.y.size or request.width != operation.x.size:
         return False
-    same = request.kind == RESCALE or request.kind == PROJECTION
-    for element in range(9 if request.kind == PROJECTION else 0):
-        same &= request.matrix[element] == (element & 3 == 0)
-    return same
+    if request.kind != PROJECTION:
+        return request.kind == RESCALE
+    is_identity = True
+    for element in range(9):
+        is_on_diagonal = element % 4 == 0
+        is_identity &= request.matrix[element] == is_on_diagonal
+    return is_identity
 
 
 @helper
 def _merges(operation: Operation, request: Request) -> bool:
+    """Whether the two are a warp and a resize, in either order, that may sample the image once between them."""
     if request.kind == RESCALE:
-        pair = operation.opcode == WARP and not operation.projection.resizes
+        is_pair = operation.opcode == WARP and not operation.projection.resizes
     else:
-        pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
-    return pair and min(operation.mode, request.mode) != NEAREST and not request.resamples_alone
+        is_pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
+    return is_pair and min(operation.mode, request.mode) != NEAREST and not request.resamples_alone
+
+
+@helper
+def _is_crop(operation: Operation, request: Request) -> bool:
+    """Whether the request is a window that lies inside the operation's output."""
+    below = operation.y.size - request.top - request.height
+    right = operation.x.size - request.left - request.width
+    return request.kind == WINDOW and min(request.top, request.left, below, right) >= 0
+
+
+@helper
+def _can_take_over(operation: Operation, request: Request) -> bool:
+    """Whether the operation only crops and flips, in ways that the request's own kernel can do as it reads."""
+    y = operation.y
+    x = operation.x
+    only_crops_and_flips = operation.opcode == COPY and _stays_inside(y) and _stays_inside(x)
+    flips = min(y.direction * y.step, x.direction * x.step) < 0
+    return only_crops_and_flips and not (request.kind == VALUES and flips)
+
+
+@helper
+def _open_next(operations: Pointer[Operation], last: int) -> int:
+    """Open an operation on the output of number `last`, and return its number."""
+    _open(operations[last + 1], operations[last].y.size, operations[last].x.size)
+    return last + 1
+
+
+@helper
+def _apply_warp(operation: Operation, request: Request, merges: bool, nearest: int) -> None:
+    projection = operation.projection
+    operation.opcode = WARP
+    operation.constants = request.constants
+    projection.resizes = merges
+    invert(projection.matrix, request.matrix)
+    if nearest or request.mode == NEAREST:
+        for element in range(6):  # the rows for x and y each gain a little of the row for depth
+            projection.matrix[element] += _NUDGE * projection.matrix[6 + element % 3]
+    _fold_input(projection, X, operation.x, request.width)
+    _fold_input(projection, Y, operation.y, request.height)
+
+
+@helper
+def _apply_resize(operation: Operation, request: Request, merges: bool, nearest: int) -> None:
+    if merges:
+        operation.projection.resizes = True
+        _fold_output(operation.projection, X, operation.x, request.width)
+        _fold_output(operation.projection, Y, operation.y, request.height)
+    else:
+        operation.opcode = RESAMPLE
+        operation.floors = request.floors_masks if nearest else request.floors_images
+        _set_output(operation.y, request.height)
+        _set_output(operation.x, request.width)
+
+
+@helper
+def _apply_values(operation: Operation, request: Request) -> None:
+    operation.opcode = request.opcode
+    operation.channels = request.channels
+    operation.y.margin = request.top
+    operation.x.margin = request.left
+    operation.data = request.data
+    operation.data_size = request.data_size
+    if address(request.values):
+        copy(operation.values, request.values, MOST_PARAMETERS)
 
 
 @routine
 def _add(operations: Pointer[Operation], last: int, request: Request, nearest: int) -> int:
     """Apply a request to the open operation, number `last`. Returns the number of the one that is then open."""
     operation = operations[last]
-    y, x = operation.y, operation.x
     if request.kind == FLIP:
         if request.top:
-            _flip(y)
+            _flip(operation.y)
         if request.left:
-            _flip(x)
+            _flip(operation.x)
         return last
-    if _changes_nothing(request, y, x):
+    if _changes_nothing(operation, request):
         return last
-    room_below, room_right = y.size - request.top - request.height, x.size - request.left - request.width
+
     merges = _merges(operation, request)
     if merges:
-        operation.mode, operation.antialias = max(operation.mode, request.mode), operation.antialias | request.antialias
-    elif request.kind != WINDOW or min(request.top, request.left, room_below, room_right) < 0:
-        joins = operation.opcode == COPY and _stays_inside(y) and _stays_inside(x)
-        if not joins or (request.kind == VALUES and min(y.direction * y.step, x.direction * x.step) < 0):
-            last += 1
-            _open(operations[last], y.size, x.size)
-        operation = operations[last]
-        y, x = operation.y, operation.x
-        _rebase(y)
-        _rebase(x)
-        operation.mode, operation.antialias, operation.constants = request.mode, request.antialias, request.constants
-    projection = operation.projection
+        operation.mode = max(operation.mode, request.mode)
+        operation.antialias |= request.antialias
+    elif not _is_crop(operation, request):
+        if not _can_take_over(operation, request):
+            last = _open_next(operations, last)
+            operation = operations[last]
+        _rebase(operation.y)
+        _rebase(operation.x)
+        operation.mode = request.mode
+        operation.antialias = request.antialias
+        operation.constants = request.constants
+
     if request.kind == WINDOW:
-        _crop(y, request.top, request.height)
-        _crop(x, request.left, request.width)
+        _crop(operation.y, request.top, request.height)
+        _crop(operation.x, request.left, request.width)
     elif request.kind == PROJECTION:
-        operation.opcode, operation.constants, projection.resizes = WARP, request.constants, merges
-        invert(projection.matrix, request.matrix)
-        for element in range(6 if nearest or request.mode == NEAREST else 0):
-            projection.matrix[element] += _NUDGE * projection.matrix[6 + element % 3]
-        _fold_input(projection, 0, x, request.width)
-        _fold_input(projection, 1, y, request.height)
-    elif request.kind == RESCALE and merges:
-        projection.resizes = True
-        _fold_output(projection, 0, x, request.width)
-        _fold_output(projection, 1, y, request.height)
+        _apply_warp(operation, request, merges, nearest)
     elif request.kind == RESCALE:
-        operation.opcode = RESAMPLE
-        operation.floors = request.floors_masks if nearest else request.floors_images
-        y.scaled, y.size, x.scaled, x.size = request.height, request.height, request.width, request.width
+        _apply_resize(operation, request, merges, nearest)
     else:
-        operation.opcode, operation.channels, y.margin, x.margin = (
-            request.opcode,
-            request.channels,
-            request.top,
-            request.left,
-        )
-        if address(request.values):
-            copy(operation.values, request.values, VALUE_COUNT)
-        last += 1
-        _open(operations[last], y.size, x.size)
+        _apply_values(operation, request)
+        last = _open_next(operations, last)
     return last
 
 
 @routine
 def _seal(operation: Operation) -> int:
     """Make a warp lead straight from its output to the window of its input that it reads."""
-    projection, y, x = operation.projection, operation.y, operation.x
+    projection = operation.projection
     operation.opcode = PICK if operation.mode == NEAREST else WARP
-    for number in range(2):
-        axis = y if number else x
-        _fold_output(projection, number, axis, axis.size)
+    for axis_number in range(2):
+        axis = operation.y if axis_number == Y else operation.x
+        _fold_output(projection, axis_number, axis, axis.size)
         if axis.direction < 0:
-            move_input(projection, number, -1.0, float(axis.length))
-            axis.origin, axis.direction = axis.origin - axis.length + 1, 1
-    for number in range(2):
-        axis = y if number else x
-        first, end = footprint(operation, number, axis.length, 0, 0, x.size, y.size)
-        move_input(projection, number, 1.0, float(-first))
-        axis.origin, axis.length = axis.origin + first, end - first
+            move_input(projection, axis_number, -1.0, float(axis.length))
+            axis.origin -= axis.length - 1
+            axis.direction = 1
+    for axis_number in range(2):
+        axis = operation.y if axis_number == Y else operation.x
+        first, end = footprint(operation, axis_number, axis.length, 0, 0, operation.x.size, operation.y.size)
+        move_input(projection, axis_number, 1.0, float(-first))
+        axis.origin += first
+        axis.length = end - first
     return 0
+
+
+@helper
+def _pixels_read(operation: Operation, axis: Axis) -> tuple[int, int]:
+    """The first and last of the pixels that the axis sees that its output is made from, leaving out its margin."""
+    first, last = _span(axis)
+    if operation.opcode == WARP or operation.opcode == PICK:
+        return 0, axis.length - 1
+    if operation.opcode == RESAMPLE and operation.floors:
+        return corner_pixel(axis, first), corner_pixel(axis, last)
+    if operation.opcode == RESAMPLE:
+        scale, radius = scale_and_radius(operation, axis)
+        return taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1
+    if operation.mode == CONSTANT or operation.mode == EDGE or _stays_inside(axis):
+        return min(max(first, 0), axis.length - 1), min(max(last, 0), axis.length - 1)
+    lowest = axis.length - 1
+    highest = 0
+    for place in range(first, last + 1):
+        pixel = fold(place, axis.length, operation.mode)
+        lowest = min(lowest, pixel)
+        highest = max(highest, pixel)
+    return lowest, highest
 
 
 @helper
 def _reach(operation: Operation, axis: Axis) -> tuple[int, int]:
     """The range of input pixels that the axis reads. It is never empty."""
-    first, last = _span(axis)
-    if operation.opcode == WARP or operation.opcode == PICK:
-        first, last = 0, axis.length - 1
-    elif operation.opcode == RESAMPLE and operation.floors:
-        first, last = corner_pixel(axis, first), corner_pixel(axis, last)
-    elif operation.opcode == RESAMPLE:
-        scale, radius = scale_and_radius(operation, axis)
-        first, last = taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1
-    elif operation.mode == CONSTANT or operation.mode == EDGE or _stays_inside(axis):
-        first, last = min(max(first, 0), axis.length - 1), min(max(last, 0), axis.length - 1)
-    else:
-        places, first, last = range(first, last + 1), axis.length - 1, 0
-        for place in places:
-            pixel = fold(place, axis.length, operation.mode)
-            first, last = min(first, pixel), max(last, pixel)
+    first, last = _pixels_read(operation, axis)
     first = axis.origin + axis.direction * max(first - axis.margin, 0)
     last = axis.origin + axis.direction * min(last + axis.margin, axis.length - 1)
     return min(first, last), max(first, last) + 1
 
 
+@helper
+def _chain(before: Operation, operation: Operation) -> None:
+    """Let one pass run both operations, if their type allows it and the second needs no finished input."""
+    if _CHAINS[operation.opcode] and before.opcode == operation.opcode and not operation.y.margin:
+        before.run = operation.run + 1
+        before.channels = max(before.channels, operation.channels)
+
+
+@helper
+def _trim(operations: Pointer[Operation], count: int, nearest: int) -> tuple[int, int, int, int]:
+    """Go backwards, cutting each operation's output to what the next reads. Returns what is read of the source."""
+    top = left = bottom = right = 0
+    for position in range(count - 1, -1, -1):
+        operation = operations[position]
+        if nearest and (operation.opcode == RESAMPLE or operation.opcode == WARP):
+            operation.mode = NEAREST
+            operation.antialias = False
+        if operation.opcode == WARP:
+            _seal(operation)
+        top, bottom = _reach(operation, operation.y)
+        left, right = _reach(operation, operation.x)
+        if position > 0:
+            before = operations[position - 1]
+            _crop(before.y, top, bottom - top)
+            _crop(before.x, left, right - left)
+            operation.y.origin -= top
+            operation.x.origin -= left
+            _chain(before, operation)
+    return top, left, bottom, right
+
+
 @brief_routine
-def fuse(
+def _fuse(
     rows: Pointer[Row],
     row_count: int,
+    copies: int,
     requests: Pointer[Request],
     request_count: int,
     heights: Ints,
@@ -241,39 +343,53 @@ def fuse(
     regions: Pointer[Region],
     nearest: int,
 ) -> int:
-    """Fill `operations` and `regions`. `requests` is (primitives, rows), and ends with a conversion for every row.
+    """Fill `rows`, `operations` and `regions`, as `fuse_requests` describes. The sizes are those of the sources."""
+    for number in range(row_count):
+        row = rows[number]
+        row.source = number // copies
+        row.slot = number
+        row_operations = operations + number * most_operations
+        _open(row_operations[0], heights[row.source], widths[row.source])
+        last = 0
+        for position in range(request_count):
+            request = requests[position * row_count + number]
+            if request.kind != NOTHING and request.kind != KEEP_OBJECTS:
+                last = _add(row_operations, last, request, nearest)
+        row.count = last  # the one that is still open comes after the output, and is not run
+
+        top, left, bottom, right = _trim(row_operations, row.count, nearest)
+        region = regions[row.source]
+        is_first_copy = number % copies == 0
+        region.top = top if is_first_copy else min(top, region.top)
+        region.left = left if is_first_copy else min(left, region.left)
+        region.bottom = bottom if is_first_copy else max(bottom, region.bottom)
+        region.right = right if is_first_copy else max(right, region.right)
+    return 0
+
+
+def fuse_requests(
+    requests: NDArray[np.void], sources: Images, copies: int, most_operations: int, nearest: bool
+) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.void]]:
+    """A plan's rows, operations and regions. `requests` is (primitives, rows), and ends with what writes the output.
 
     With `nearest`, the same operations take the nearest pixel, so that a mask is sampled just where its image is.
     """
-    for number in range(row_count):
-        row, own = rows[number], operations + number * most_operations
-        _open(own[0], heights[row.source], widths[row.source])
-        count = 0
-        for position in range(request_count):
-            request = requests[position * row_count + number]
-            if request.kind != NOTHING and request.kind != SIEVE:
-                count = _add(own, count, request, nearest)
-        row.count = count
-        top = left = bottom = right = 0
-        for position in range(count - 1, -1, -1):
-            operation = own[position]
-            if nearest and (operation.opcode == RESAMPLE or operation.opcode == WARP):
-                operation.mode, operation.antialias = NEAREST, False
-            if operation.opcode == WARP:
-                _seal(operation)
-            top, bottom = _reach(operation, operation.y)
-            left, right = _reach(operation, operation.x)
-            if position:
-                _crop(own[position - 1].y, top, bottom - top)
-                _crop(own[position - 1].x, left, right - left)
-                operation.y.origin -= top
-                operation.x.origin -= left
-                before = own[position - 1]
-                if operation.opcode == TONE and before.opcode == TONE and not operation.y.margin:
-                    before.run, before.channels = operation.run + 1, max(before.channels, operation.channels)
-        region = regions[row.source]
-        if number and rows[number - 1].source == row.source:
-            top, left = min(top, region.top), min(left, region.left)
-            bottom, right = max(bottom, region.bottom), max(right, region.right)
-        region.top, region.left, region.bottom, region.right = top, left, bottom, right
-    return 0
+    request_count, row_count = requests.shape
+    rows = np.empty(row_count, Row.dtype)
+    operations = np.empty((row_count, most_operations), Operation.dtype)
+    regions = np.empty(len(sources.height), Region.dtype)
+    _fuse(
+        rows,
+        row_count,
+        copies,
+        requests,
+        request_count,
+        np.ascontiguousarray(sources.height),
+        np.ascontiguousarray(sources.width),
+        operations,
+        most_operations,
+        regions,
+        nearest,
+        is_long=requests.size >= _MANY_REQUESTS,
+    )
+    return rows, operations, regions

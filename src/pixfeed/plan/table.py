@@ -1,34 +1,26 @@
-"""The plan: one row per output image, each with its own list of operations."""
+"""The plan: one row for each output image, each with its own list of operations."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.native.memory import Doubles, Floats, Struct
+from pixfeed.plan.operation_table import opcode_of
+from pixfeed.plan.operations.base import MOST_PARAMETERS
+from pixfeed.plan.operations.formats import CHANNELS_OPERATION, CONVERT_OPERATION, MEASURE_OPERATION
+from pixfeed.plan.operations.geometry import COPY_OPERATION, PICK_OPERATION, RESAMPLE_OPERATION, WARP_OPERATION
 
-OPCODES = (
-    "copy",
-    "resample",
-    "warp",
-    "pick",
-    "convert",
-    "measure",
-    "channels",
-    "tone",
-    "stretch",
-    "equalize",
-    "clahe",
-    "filter",
-    "noise",
-    "erase",
-)
-COPY, RESAMPLE, WARP, PICK, CONVERT, MEASURE, CHANNELS, TONE, STRETCH, EQUALIZE, CLAHE, FILTER, NOISE, ERASE = range(
-    len(OPCODES)
-)
-VALUE_COUNT = 10
-WHOLE = 1 << 40  # a margin that takes in any image
+# The operations that the planner makes by itself. No other opcode needs a name.
+COPY = opcode_of(COPY_OPERATION)
+RESAMPLE = opcode_of(RESAMPLE_OPERATION)
+WARP = opcode_of(WARP_OPERATION)
+PICK = opcode_of(PICK_OPERATION)
+CONVERT = opcode_of(CONVERT_OPERATION)
+CHANNELS = opcode_of(CHANNELS_OPERATION)
+MEASURE = opcode_of(MEASURE_OPERATION)
+
+NO_CONSTANTS = -1  # for an operation with no fill, gains or biases
 
 
 class Axis(Struct):
@@ -36,6 +28,8 @@ class Axis(Struct):
 
     It sees `length` input pixels, of which number j is at `origin + direction * j`. It resizes those to `scaled`.
     Output pixel i, of `size`, is number `offset + step * i` of the result; outside it, the border rule applies.
+
+    An operation that changes values neither resizes nor flips, and its output lies inside what it sees.
     """
 
     origin: int
@@ -58,27 +52,27 @@ class Projection(Struct):
 
 
 class Operation(Struct):
-    """COPY crops, pads and flips. RESAMPLE crops, resizes and flips. CONVERT crops, and changes values and layout.
+    """One operation of one row. Each can crop, by its axes, and its entry in the table says what else it does."""
 
-    WARP and PICK follow their projection into the `length` pixels from `origin` on; PICK takes the nearest pixel.
-    The others crop, and then do what their kernel's module says.
-    """
-
-    opcode: int
-    mode: int  # a position in BORDERS, INTERPOLATIONS, DTYPES, TONES or FILTERS, by opcode
+    opcode: int  # a position in the table of operations
+    mode: int  # a position in its entry's modes
     antialias: int
     floors: int  # for a nearest resize: see Conventions
-    constants: int  # where its fill, or its gains and then biases, start in the plan's constants; -1 for none
+    constants: int  # where its fill, or its gains and then biases, start in the plan's constants; or NO_CONSTANTS
     channels: int  # of its output, or 0 for as many as its input's
     run: int  # how many operations, from this one on, its kernel does in one pass
     y: Axis
     x: Axis
-    values: Annotated[Floats, VALUE_COUNT]  # its own parameters
+    values: Annotated[Floats, MOST_PARAMETERS]  # its parameters, in the order in which its entry names them
+    data: Floats  # this row's table or weights, in one of the plan's `data` arrays
+    data_size: int  # in floats
     projection: Projection
 
 
 class Row(Struct):
-    source: int
+    """One output image."""
+
+    source: int  # which input image it reads
     slot: int  # which output image it writes
     count: int  # of operations; the last is a CONVERT or a MEASURE
 
@@ -86,14 +80,14 @@ class Row(Struct):
 Grouping: TypeAlias = Literal["single", "flat", "axis"]  # how the copies of a sample stand in a batch
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Rows are sorted by source, so that a source is decoded once for all of its rows."""
+class Plan(NamedTuple):
+    """All that a back end needs to make some images. Rows are sorted by source, so that each source is decoded once."""
 
     rows: NDArray[np.void]  # Row
     operations: NDArray[np.void]  # Operation, (rows, most operations)
     regions: NDArray[np.void]  # Region: the part of each source that its rows read
     constants: NDArray[np.float32]
+    data: tuple[NDArray[np.float32], ...]  # what the operations point at, which must live as long as they do
     height: NDArray[np.int64]  # of each row's output
     width: NDArray[np.int64]
     channels: int

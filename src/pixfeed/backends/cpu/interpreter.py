@@ -1,6 +1,13 @@
-"""Run one row of a plan: call each operation's kernel through a table."""
+"""Run one row of a plan, by calling each operation's kernel in turn.
+
+Every kernel is a routine of `(operation, source, pixels, target, scratch)` that returns DONE or NO_MEMORY. `pixels` is
+`source.data` with its type, for each of which the kernel is compiled once. Unless the operation is a conversion,
+`target` has the source's type and layout, and the kernel must write exactly its `y.size` by `x.size` pixels.
+"""
 
 from typing import Annotated
+
+import numpy as np
 
 from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.convert import dtype_size
@@ -11,11 +18,14 @@ from pixfeed.native.compiler import call_at, helper
 from pixfeed.native.memory import Pointer, Struct
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
+from pixfeed.plan.operation_table import OPERATIONS
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import CONVERT, ERASE, RESAMPLE, WARP, Operation
+from pixfeed.plan.table import CONVERT, NO_CONSTANTS, RESAMPLE, WARP, Operation
 from pixfeed.system.buffer import Buffer, reserve
 
 _DTYPE_COUNT = len(DTYPES)
+_IN_PLACE = np.array([operation.in_place for operation in OPERATIONS])  # by opcode
+_PITCH_BIT = 32  # set in a pitch, since rows that are a power of two apart would all fall in one cache set
 
 
 class Workspace(Struct):
@@ -23,64 +33,98 @@ class Workspace(Struct):
 
     reader: Reader
     scratch: Scratch
-    stages: Annotated[Pointer[Picture], 2]  # operations write to these in turn
-    upright: Buffer
+    stages: Annotated[Pointer[Picture], 2]  # the pictures between operations, which write to them in turn
+    upright: Buffer  # for a source that is stored sideways
     stage_memory: Annotated[Pointer[Buffer], 2]
 
 
 @helper
 def turn_upright(picture: Picture, region: Region, memory: Buffer) -> bool:
-    """Replace a transposed picture of uint8 planes."""
-    height, width, planes = region.bottom - region.top, region.right - region.left, plane_count(picture)
-    pitch = width | 32  # rows a power of two apart would all fall in one cache set
+    """Replace a transposed picture of uint8 planes by an upright copy of a region. False if there is no memory."""
+    height = region.bottom - region.top
+    width = region.right - region.left
+    planes = plane_count(picture)
+    pitch = width | _PITCH_BIT
     if not reserve(memory, planes * height * pitch):
         return False
     for plane in range(planes):
         corner = picture.data + (plane * picture.plane_pitch + region.left * picture.row_pitch + region.top)
         transpose(memory.data + plane * height * pitch, pitch, corner, picture.row_pitch, width, height)
-    picture.data, picture.transposed = memory.data + -(region.top * pitch + region.left), False
-    picture.row_pitch, picture.plane_pitch = pitch, height * pitch if planes > 1 else 0
+    picture.data = memory.data + -(region.top * pitch + region.left)
+    picture.transposed = False
+    picture.row_pitch = pitch
+    picture.plane_pitch = height * pitch if planes > 1 else 0
     return True
 
 
 @helper
-def _pitch_for(operation: Operation, group: int) -> int:
-    """The elements that it writes in a row: some write whole vectors."""
-    pitch = (whole_strips(operation.x.size) if operation.opcode == WARP else operation.x.size) * group
+def _written_pitch(operation: Operation, pixel_pitch: int) -> int:
+    """How many elements the operation writes in a row. Warps and resizes write whole vectors."""
+    width = whole_strips(operation.x.size) if operation.opcode == WARP else operation.x.size
+    pitch = width * pixel_pitch
     return whole_strips(pitch) if operation.opcode == RESAMPLE else pitch
 
 
 @helper
+def _end_of_making(operations: Pointer[Operation], count: int) -> int:
+    """The position after the operation that makes the row's final pixels, or 0 if the last operation does that.
+
+    What follows that position is operations that work in place, and then a conversion that only moves pixels.
+    """
+    if operations[count - 1].constants != NO_CONSTANTS:
+        return 0
+    end = count - 1
+    while end > 0 and _IN_PLACE[operations[end - 1].opcode]:
+        end -= 1
+    return end
+
+
+@helper
 def run_row(program: BoundPlan, number: int, workspace: Workspace) -> int:
-    row, operations = program.rows[number], program.operations + number * program.most_operations
-    source, final, dtype = program.inputs[row.source].picture, program.targets[row.slot], program.input_dtype
-    needs_turning = source.transposed and operations[0].opcode != RESAMPLE
+    """Make a row's output from its source, which must be loaded. Returns DONE or the reason for failing."""
+    row = program.rows[number]
+    operations = program.operations + number * program.most_operations
+    source = program.inputs[row.source].picture
+    output = program.targets[row.slot]
+    dtype = program.input_dtype
+    needs_turning = source.transposed and operations[0].opcode != RESAMPLE  # a resize reads either way
     if needs_turning and not turn_upright(source, program.regions[row.source], workspace.upright):
         return NO_MEMORY
-    # If the last operation would only move pixels, the one that makes them may be able to put them in their place.
-    position, end, stages = 0, row.count, 0
-    early = end - 1 if operations[end - 1].constants < 0 else 0
-    while early and operations[early - 1].opcode == ERASE:
-        early -= 1
+
+    end_of_making = _end_of_making(operations, row.count)
+    end = row.count
+    position = 0
+    stage = 0
     while position < end:
-        operation, target = operations[position], final
-        kernel, following = program.kernels[operation.opcode * _DTYPE_COUNT + dtype], position + operation.run
+        operation = operations[position]
+        kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]
+        following = position + operation.run
         channels = operation.channels if operation.channels else source.channels
-        group, converts = min(source.pixel_pitch, channels), operation.opcode == CONVERT
-        pitch, dtype = _pitch_for(operation, group), operation.mode if converts else dtype
-        if following == early and (converts or (group == final.pixel_pitch and pitch == operation.x.size * group)):
-            end -= 1
-        elif operation.opcode == ERASE:
+        pixel_pitch = min(source.pixel_pitch, channels)
+        pitch = _written_pitch(operation, pixel_pitch)
+        converts = operation.opcode == CONVERT
+        if converts:
+            dtype = operation.mode
+
+        target = output
+        fits_output = converts or (pixel_pitch == output.pixel_pitch and pitch == operation.x.size * pixel_pitch)
+        if following == end_of_making and fits_output:
+            end -= 1  # it puts the pixels in their place, so the last conversion is not needed
+        elif _IN_PLACE[operation.opcode]:
             target = source
         elif following < row.count:
-            target, memory, stages = workspace.stages[stages & 1], workspace.stage_memory[stages & 1], stages + 1
-            if not lay_out(target, memory, channels, group, operation.y.size, pitch, dtype_size(dtype)):
+            target = workspace.stages[stage]
+            memory = workspace.stage_memory[stage]
+            stage = 1 - stage
+            if not lay_out(target, memory, channels, pixel_pitch, operation.y.size, pitch, dtype_size(dtype)):
                 return NO_MEMORY
             if operation.opcode == RESAMPLE and source.plane_pitch == 0:  # a grey JPEG stays one plane
                 target.plane_pitch = 0
+
         workspace.scratch.streams = program.streams and following == row.count
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
         if status != DONE:
             return int(status)
-        source, position = target, following
+        source = target
+        position = following
     return DONE

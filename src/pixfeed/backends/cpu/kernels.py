@@ -1,44 +1,23 @@
-"""The kernel of each operation."""
+"""Find the CPU kernel of each operation, by the path that its entry in the table gives."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.backends.cpu.channels import reverse_channels
-from pixfeed.backends.cpu.clahe import clahe
-from pixfeed.backends.cpu.convert import convert_pixels
-from pixfeed.backends.cpu.copy import copy_pixels
-from pixfeed.backends.cpu.filters import filter_pixels
-from pixfeed.backends.cpu.levels import equalize, stretch
-from pixfeed.backends.cpu.measure import measure
-from pixfeed.backends.cpu.noise import add_noise, erase
-from pixfeed.backends.cpu.pick import pick
-from pixfeed.backends.cpu.resample import resample
-from pixfeed.backends.cpu.tone import tone
-from pixfeed.backends.cpu.warp import warp
+from pixfeed.native.compiler import Routine
+from pixfeed.plan.operation_table import OPERATIONS, import_kernel
 from pixfeed.plan.primitives import DTYPES
-from pixfeed.plan.table import OPCODES, Plan
+from pixfeed.plan.table import Plan
 
-_KERNELS = {
-    "copy": copy_pixels,
-    "resample": resample,
-    "warp": warp,
-    "pick": pick,
-    "convert": convert_pixels,
-    "measure": measure,
-    "channels": reverse_channels,
-    "tone": tone,
-    "stretch": stretch,
-    "equalize": equalize,
-    "clahe": clahe,
-    "filter": filter_pixels,
-    "noise": add_noise,
-    "erase": erase,
-}
+# By opcode. Importing a kernel does not compile it.
+_KERNELS: list[Routine] = [import_kernel(operation.cpu_kernel) for operation in OPERATIONS]
 
 
 def kernel_addresses(plan: Plan) -> NDArray[np.int64]:
-    """The table through which `run_row` calls the plan's kernels, which are compiled if need be."""
-    kernels = np.zeros(len(OPCODES) * len(DTYPES), np.int64)
+    """The table, by opcode and then input type, through which `run_row` calls kernels.
+
+    It has only those that the plan may use, which are compiled here if need be.
+    """
+    addresses = np.zeros(len(OPERATIONS) * len(DTYPES), np.int64)
     for opcode, dtype in plan.kernels:
-        kernels[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[OPCODES[opcode]].address(np.dtype(dtype))
-    return kernels
+        addresses[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
+    return addresses

@@ -1,35 +1,53 @@
-"""STRETCH and EQUALIZE: spread each channel's values over the whole range, by its own statistics."""
+"""The kernels that spread each channel's values over the whole range, by its own statistics."""
 
 import numpy as np
 
 from pixfeed.backends.cpu.convert import convert_pixels
-from pixfeed.backends.cpu.lines import corner_of
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, corner_of, row_of
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.summary import FACTS, HIGHEST, LOWEST, summarize
+from pixfeed.backends.cpu.summary import HIGHEST, LOWEST, statistics_of, summarize
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
+from pixfeed.plan.operations.levels import EQUALIZE_OPERATION, STRETCH_OPERATION
 from pixfeed.plan.projection import limited
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 BINS = 256
-_TABLES = 4  # neighbours count in different ones, since equal values would wait for each other
+BINS_TO_WHITE = BINS - 0.001  # so that white falls inside the last bin
+_HISTOGRAMS = 4  # neighbours are counted in different ones, since equal values would wait for each other
+COUNTERS = _HISTOGRAMS * BINS  # that `count_values` needs
+COUNTER_BYTES = 8
+
+_STRETCH = STRETCH_OPERATION.positions()
+_EQUALIZE = EQUALIZE_OPERATION.positions()
 
 
 @routine
 def stretch(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    channels, white, constants = source.channels, operation.values[0], scratch.constants
-    if not (summarize(operation, source, pixels, scratch) and reserve(scratch.texture, 8 * channels)):
+    """Take each channel's lowest value to black and its highest to white. A flat channel stays as it is."""
+    channels = source.channels
+    white = operation.values[_STRETCH.white]
+    if not summarize(operation, source, pixels, scratch):
         return NO_MEMORY
-    gains, facts = cast(scratch.texture.data, np.float32), cast(scratch.summary.data, np.float64)
+    if not reserve(scratch.texture, 2 * channels * FLOAT_BYTES):
+        return NO_MEMORY
+    gains = cast(scratch.texture.data, np.float32)
+    biases = gains + channels
+    rounding = 0.0 if itemsize(pixels) == FLOAT_BYTES else 0.5
     for channel in range(channels):
-        low, high = facts[FACTS * channel + LOWEST], facts[FACTS * channel + HIGHEST]
+        low = statistics_of(scratch, channel)[LOWEST]
+        high = statistics_of(scratch, channel)[HIGHEST]
         gains[channel] = white / (high - low) if high > low else 1.0
-        gains[channels + channel] = (-low * gains[channel] if high > low else 0.0) + 0.5 * (itemsize(pixels) < 4)
-    scratch.constants, operation.constants = gains, 0
+        biases[channel] = (-low * gains[channel] if high > low else 0.0) + rounding
+
+    # The conversion's kernel does the rest, with these gains and biases standing in for the plan's constants.
+    plan_constants = scratch.constants
+    scratch.constants = gains
+    operation.constants = 0
     status = convert_pixels(operation, source, pixels, target, scratch)
-    scratch.constants = constants
+    scratch.constants = plan_constants
     return status
 
 
@@ -42,43 +60,58 @@ def _bin(pixel: Pointer[Sample], scale: float) -> int:
 def count_values(
     counts: Ints, corner: Pointer[Sample], pitch: int, step: int, height: int, width: int, scale: float
 ) -> int:
-    """A histogram of pixels `step` apart. `counts` needs room for `_TABLES` of them."""
-    clear(counts, _TABLES * BINS)
+    """Leave a histogram of pixels that are `step` apart in the first `BINS` of `COUNTERS` counts.
+
+    A byte is its own bin, and other values are multiplied by `scale`.
+    """
+    clear(counts, COUNTERS)
     for row in range(height):
         pixels = corner + row * pitch
-        for _ in range(width // _TABLES):
-            for table in range(_TABLES):
-                counts[table * BINS + _bin(pixels + table * step, scale)] += 1
-            pixels += _TABLES * step
-        for x in range(width % _TABLES):
+        for _ in range(width // _HISTOGRAMS):
+            for histogram in range(_HISTOGRAMS):
+                counts[histogram * BINS + _bin(pixels + histogram * step, scale)] += 1
+            pixels += _HISTOGRAMS * step
+        for x in range(width % _HISTOGRAMS):
             counts[_bin(pixels + x * step, scale)] += 1
     for value in range(BINS):
         counts[value] += counts[BINS + value] + counts[2 * BINS + value] + counts[3 * BINS + value]
     return 0
 
 
+@helper
+def _build_equalizing_table(table: Pointer[Sample], counts: Ints, pixel_count: int, white: float) -> None:
+    """Give each bin its new value, dividing the pixels up between the levels as Pillow and torchvision do."""
+    last = BINS - 1
+    while counts[last] == 0:
+        last -= 1
+    per_level = (pixel_count - counts[last]) // (BINS - 1)
+    below = 0
+    for value in range(BINS):
+        level = min((below + per_level // 2) // per_level, BINS - 1) if per_level else value
+        table[value] = level * (white / (BINS - 1.0))
+        below += counts[value]
+
+
 @routine
 def equalize(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    y, x, step, white = operation.y, operation.x, source.pixel_pitch, operation.values[0]
-    if not reserve(scratch.tables, 8 * (_TABLES + 1) * BINS):
+    """Flatten each channel's histogram of 256 bins."""
+    y = operation.y
+    x = operation.x
+    step = source.pixel_pitch
+    count = x.size * step
+    white = operation.values[_EQUALIZE.white]
+    scale = BINS_TO_WHITE / white
+    if not reserve(scratch.tables, COUNTERS * COUNTER_BYTES + BINS * itemsize(pixels)):
         return NO_MEMORY
-    counts, scale = cast(scratch.tables.data, np.int64), (BINS - 0.001) / white
-    table, width = cast(counts + _TABLES * BINS, pixels), x.size * step
+    counts = cast(scratch.tables.data, np.int64)
+    table = cast(counts + COUNTERS, pixels)
     for channel in range(source.channels):
-        plane = pixels + channel * source.plane_pitch
-        count_values(
-            counts, corner_of(operation, source, plane, False), source.row_pitch, step, y.length, x.length, scale
-        )
-        last = BINS - 1
-        while counts[last] == 0:
-            last -= 1
-        each, below = (y.length * x.length - counts[last]) // (BINS - 1), 0  # as Pillow and torchvision divide them up
-        for value in range(BINS):
-            table[value] = (min((below + each // 2) // each, BINS - 1) if each else value) * (white / (BINS - 1.0))
-            below += counts[value]
+        seen = corner_of(operation, source, pixels, cropped=False) + channel * source.plane_pitch
+        count_values(counts, seen, source.row_pitch, step, y.length, x.length, scale)
+        _build_equalizing_table(table, counts, y.length * x.length, white)
         for row in range(y.size):
-            given = corner_of(operation, source, plane, True) + row * source.row_pitch
-            out = cast(target.data, pixels) + (channel * target.plane_pitch + row * target.row_pitch)
-            for at in range(0, width, step):
-                out[at] = table[_bin(given + at, scale)]
+            source_row = row_of(source, corner_of(operation, source, pixels, cropped=True), channel, row)
+            target_row = row_of(target, cast(target.data, pixels), channel, row)
+            for at in range(0, count, step):
+                target_row[at] = table[_bin(source_row + at, scale)]
     return DONE

@@ -4,57 +4,95 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded
-from pixfeed.native.memory import Floats, Pointer, Sample, itemsize
+from pixfeed.native.memory import Floats, Pointer, Sample, clear, copy, itemsize
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, store
-from pixfeed.plan.table import Operation
+from pixfeed.plan.geometry import fold
+from pixfeed.plan.table import Axis, Operation
 
-LANES = 16
+LANES = 16  # in a vector of float32
+FLOAT_BYTES = 4
 
 
 @helper
 def whole_vectors(count: int) -> int:
+    """`count`, rounded up to a multiple of `LANES`."""
     return (count + LANES - 1) & -LANES
 
 
 @helper
 def corner_of(operation: Operation, source: Picture, pixels: Pointer[Sample], cropped: bool) -> Pointer[Sample]:
     """The first pixel that an operation sees, or if `cropped` the first that it outputs."""
-    top, left = operation.y.origin + cropped * operation.y.offset, operation.x.origin + cropped * operation.x.offset
+    top = operation.y.origin
+    left = operation.x.origin
+    if cropped:
+        top += operation.y.offset
+        left += operation.x.offset
     return pixels + (top * source.row_pitch + left * source.pixel_pitch)
 
 
 @helper
-def floats(pixels: Pointer[Sample]) -> Vector:
+def row_of(picture: Picture, corner: Pointer[Sample], plane: int, row: int) -> Pointer[Sample]:
+    """Where a row of a plane starts, counting from a `corner` in the picture's first plane."""
+    return corner + (plane * picture.plane_pitch + row * picture.row_pitch)
+
+
+@helper
+def load_floats(pixels: Pointer[Sample]) -> Vector:
     return convert(load(pixels, LANES), np.float32)
 
 
 @helper
-def settled(values: Vector, like: Pointer[Sample], low: float, high: float) -> Vector:
-    """As an image of this type would hold them."""
+def clip_and_round(values: Vector, like: Pointer[Sample], low: float, high: float) -> Vector:
+    """Clip the values, and round them if `like` points at integers. NaN becomes `low`."""
     values = clamp(values, low, high)
-    return values if itemsize(like) == 4 else rounded(values)
+    return values if itemsize(like) == FLOAT_BYTES else rounded(values)
 
 
 @routine
 def read_line(line: Floats, pixels: Pointer[Sample], count: int) -> int:
-    for at in range(count if count < LANES else 0):
-        line[at] = pixels[at]
-    for first in range(0, count if count >= LANES else 0, LANES):
+    """Copy `count` elements into a line, as floats."""
+    if count < LANES:
+        for at in range(count):
+            line[at] = pixels[at]
+        return 0
+    for first in range(0, count, LANES):
         at = min(first, count - LANES)  # the last vector overlaps its neighbour
-        store(line + at, floats(pixels + at))
+        store(line + at, load_floats(pixels + at))
     return 0
 
 
 @routine
 def write_line(out: Pointer[Sample], line: Floats, count: int, low: float, high: float) -> int:
-    """Clip and round. The line must have room for a whole vector."""
+    """Copy `count` elements out of a line, clipped and rounded. The line must be at least a vector long."""
     if count < LANES:
-        store(line, settled(load(line, LANES), out, low, high))
+        store(line, clip_and_round(load(line, LANES), out, low, high))
         for at in range(count):
             out[at] = line[at]
         return 0
     for first in range(0, count, LANES):
         at = min(first, count - LANES)
-        store(out + at, convert(settled(load(line + at, LANES), out, low, high), out))
+        store(out + at, convert(clip_and_round(load(line + at, LANES), out, low, high), out))
     return 0
+
+
+@helper
+def read_padded_line(line: Floats, row: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
+    """Read the output's columns and `reach` more on each side, from a row's first pixel that the operation sees.
+
+    Columns outside the image follow the border rule, and a constant border is zeros.
+    """
+    start = x.offset - reach
+    stop = x.offset + x.size + reach
+    first = max(start, 0)
+    end = min(stop, x.length)
+    read_line(line + (first - start) * pixel_pitch, row + first * pixel_pitch, (end - first) * pixel_pitch)
+    left_padding = first - start
+    for number in range(left_padding + stop - end):
+        column = start + number if number < left_padding else end + number - left_padding
+        padding = line + (column - start) * pixel_pitch
+        repeated = fold(column, x.length, border)
+        if repeated < 0:
+            clear(padding, pixel_pitch)
+        else:
+            copy(padding, line + (repeated - start) * pixel_pitch, pixel_pitch)

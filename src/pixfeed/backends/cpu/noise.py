@@ -1,83 +1,115 @@
-"""NOISE and ERASE. A pixel's noise depends on the row's key and its own place, and not on crops or layout."""
+"""The kernels that add noise and that erase a rectangle.
+
+A value's noise is a hash of the row's key and the value's own place, so it does not depend on crops or layout.
+"""
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, corner_of, read_line, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, whole_vectors, write_line
 from pixfeed.backends.cpu.scratch import Scratch, write_fill
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import log2
 from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, convert, load, ramp, reinterpret, square_root, store
+from pixfeed.plan.operations.noise import ERASE_OPERATION, NOISE_OPERATION
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
-_MEAN, _SIGMA, _LOW, _HIGH, _KEY, _OTHER_KEY, _TOP, _LEFT, _BOTTOM, _RIGHT = range(10)  # an operation's values
-MIXERS = 0x7FEB352D, 0x846CA68B
-INVERSE_NORMAL = _C0, _C1, _C2, _D1, _D2, _D3 = 2.515517, 0.802853, 0.010328, 1.432788, 0.189269, 0.001308
+_NOISE = NOISE_OPERATION.positions()
+_ERASE = ERASE_OPERATION.positions()  # which start with the same ones
+
+HASH_FACTORS = (0x7FEB352D, 0x846CA68B)
+KEY_SHIFT = 8  # that moves a key of 24 bits to the top of 32
+_SIGN_BIT = 0x80000000
+_OTHER_BITS = 0x7FFFFFFF
+_MINUS_TWO_LN_2 = -1.3862944
+
+# The coefficients of Abramowitz and Stegun's formula 26.2.23, for the inverse of the normal distribution.
+INVERSE_NORMAL = (2.515517, 0.802853, 0.010328, 1.432788, 0.189269, 0.001308)
+_C0, _C1, _C2, _D1, _D2, _D3 = INVERSE_NORMAL
 
 
 @helper
-def _scrambled(bits: Vector) -> Vector:
-    bits = (bits ^ bits >> 16) * MIXERS[0]
-    bits = (bits ^ bits >> 15) * MIXERS[1]
-    return bits ^ bits >> 16
+def _hash(bits: Vector) -> Vector:
+    bits = (bits ^ (bits >> 16)) * HASH_FACTORS[0]
+    bits = (bits ^ (bits >> 15)) * HASH_FACTORS[1]
+    return bits ^ (bits >> 16)
 
 
 @helper
 def _normal(bits: Vector) -> Vector:
-    """One bit is the sign, and the others the tail's probability. Abramowitz and Stegun's 26.2.23 inverts that."""
-    tail = (convert(reinterpret(bits & 0x7FFFFFFF, np.int32), np.float32) + 0.5) * 2.0**-32
-    t = square_root(log2(tail) * -1.3862944)
+    """Standard normal numbers from random bits. One bit is the sign, and the others are the tail's probability."""
+    tail = (convert(reinterpret(bits & _OTHER_BITS, np.int32), np.float32) + 0.5) * 2.0**-32
+    t = square_root(log2(tail) * _MINUS_TWO_LN_2)
     value = t - ((t * _C2 + _C1) * t + _C0) / (((t * _D3 + _D2) * t + _D1) * t + 1)
-    return reinterpret(reinterpret(value, np.uint32) ^ (bits & 0x80000000), np.float32)
+    return reinterpret(reinterpret(value, np.uint32) ^ (bits & _SIGN_BIT), np.float32)
 
 
 @routine
 def _add_noise(line: Floats, operation: Operation, source: Picture, plane: int, y: int, x: int, count: int) -> int:
-    """To `count` elements of a plane, from pixel (x, y) of what the operation sees."""
-    values, step = operation.values, source.channels // source.pixel_pitch
-    mean, sigma, key, other_key = values[_MEAN], values[_SIGMA], int(values[_KEY]) << 8, int(values[_OTHER_KEY])
-    places = ramp(np.uint32, LANES) * step + ((y * operation.x.length + x) * source.channels + plane + key)
+    """Add noise to `count` elements of a plane, which start at pixel (x, y) of what the operation sees."""
+    mean = operation.values[_NOISE.mean]
+    sigma = operation.values[_NOISE.sigma]
+    upper_key = int(operation.values[_NOISE.upper_key]) << KEY_SHIFT
+    lower_key = int(operation.values[_NOISE.lower_key])
+    # A value's place is what it would be in an interleaved image.
+    step = source.channels // source.pixel_pitch
+    first_place = (y * operation.x.length + x) * source.channels + plane
+    places = ramp(np.uint32, LANES) * step + (first_place + upper_key)
     for at in range(0, count, LANES):
-        noise = _normal(_scrambled(_scrambled(places + at * step) ^ other_key))
+        noise = _normal(_hash(_hash(places + at * step) ^ lower_key))
         store(line + at, load(line + at, LANES) + noise * sigma + mean)
     return 0
 
 
 @routine
 def add_noise(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    y, x, count = operation.y, operation.x, operation.x.size * source.pixel_pitch
-    if not reserve(scratch.lines, 4 * whole_vectors(count)):
+    """Add normal noise to every value."""
+    y = operation.y
+    x = operation.x
+    count = x.size * source.pixel_pitch
+    low = np.float64(operation.values[_NOISE.low])
+    high = np.float64(operation.values[_NOISE.high])
+    if not reserve(scratch.lines, whole_vectors(count) * FLOAT_BYTES):
         return NO_MEMORY
-    line, corner = cast(scratch.lines.data, np.float32), corner_of(operation, source, pixels, True)
+    line = cast(scratch.lines.data, np.float32)
+    corner = corner_of(operation, source, pixels, cropped=True)
     for plane in range(source.channels // source.pixel_pitch):
         for row in range(y.size):
-            read_line(line, corner + (plane * source.plane_pitch + row * source.row_pitch), count)
+            read_line(line, row_of(source, corner, plane, row), count)
             _add_noise(line, operation, source, plane, y.offset + row, x.offset, count)
-            out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
-            write_line(out, line, count, np.float64(operation.values[_LOW]), np.float64(operation.values[_HIGH]))
+            write_line(row_of(target, cast(target.data, pixels), plane, row), line, count, low, high)
     return DONE
 
 
 @routine
 def erase(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    """In place: the operation before it has written exactly the pixels that this one outputs."""
-    y, x, group, values = operation.y, operation.x, source.pixel_pitch, operation.values
-    top, bottom = max(int(values[_TOP]), y.offset), min(int(values[_BOTTOM]), y.offset + y.size)
-    left, right = max(int(values[_LEFT]), x.offset), min(int(values[_RIGHT]), x.offset + x.size)
-    count = max(right - left, 0) * group
-    if not reserve(scratch.lines, 4 * (whole_vectors(count) + LANES)):
+    """Overwrite a rectangle in place. The operation before has written exactly the pixels that this one outputs."""
+    y = operation.y
+    x = operation.x
+    pixel_pitch = source.pixel_pitch
+    parameters = operation.values
+    top = max(int(parameters[_ERASE.top]), y.offset)
+    bottom = min(int(parameters[_ERASE.bottom]), y.offset + y.size)
+    left = max(int(parameters[_ERASE.left]), x.offset)
+    right = min(int(parameters[_ERASE.right]), x.offset + x.size)
+    count = max(right - left, 0) * pixel_pitch
+    low = np.float64(parameters[_ERASE.low])
+    high = np.float64(parameters[_ERASE.high])
+    if not reserve(scratch.lines, (whole_vectors(count) + LANES) * FLOAT_BYTES):
         return NO_MEMORY
-    line, corner = cast(scratch.lines.data, np.float32), corner_of(operation, source, pixels, False) + left * group
-    for plane in range(source.channels // group):
-        write_fill(cast(line, pixels), count, scratch.constants + (operation.constants + plane), group)
+    line = cast(scratch.lines.data, np.float32)
+    fill_line = cast(line, pixels)  # only one of the two is used
+    corner = corner_of(operation, source, pixels, cropped=False) + left * pixel_pitch
+    for plane in range(source.channels // pixel_pitch):
+        write_fill(fill_line, count, scratch.constants + (operation.constants + plane), pixel_pitch)
         for row in range(top, bottom):
-            out = corner + (plane * source.plane_pitch + row * source.row_pitch)
-            if values[_SIGMA] == 0:
-                copy(out, cast(line, pixels), count)
-                continue
-            clear(line, count)
-            _add_noise(line, operation, source, plane, row, left, count)
-            write_line(out, line, count, np.float64(values[_LOW]), np.float64(values[_HIGH]))
+            out = row_of(source, corner, plane, row)
+            if parameters[_ERASE.sigma] == 0:
+                copy(out, fill_line, count)
+            else:
+                clear(line, count)
+                _add_noise(line, operation, source, plane, row, left, count)
+                write_line(out, line, count, low, high)
     return DONE

@@ -2,36 +2,46 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, floats
+from pixfeed.backends.cpu.lines import LANES, load_floats
 from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Pointer, Sample
 from pixfeed.native.vector import Vector, convert, load, shuffler, store
 
-red_of, green_of, blue_of = (shuffler(range(channel, 3 * LANES, 3)) for channel in range(3))
+RGB_LANES = 3 * LANES  # the elements of sixteen interleaved pixels
+
+red_of = shuffler(range(0, RGB_LANES, 3))
+green_of = shuffler(range(1, RGB_LANES, 3))
+blue_of = shuffler(range(2, RGB_LANES, 3))
 _join = shuffler(range(2 * LANES))
-_interleave = shuffler(np.arange(3 * LANES).reshape(3, LANES).T.ravel().tolist())
+_interleave = shuffler(np.arange(RGB_LANES).reshape(3, LANES).T.ravel().tolist())
 
 
 @helper
 def interleaved(red: Vector, green: Vector, blue: Vector) -> Vector:
+    """One vector of red, green and blue in turn."""
     return _interleave(_join(red, green), _join(blue, blue))
 
 
 @helper
-def load_rgb(pixels: Pointer[Sample], mixed: bool, pitch: int) -> tuple[Vector, Vector, Vector]:
-    """From interleaved pixels if `mixed`, and otherwise from planes."""
-    if mixed:
-        run = load(pixels, 48)
+def load_rgb(pixels: Pointer[Sample], is_interleaved: bool, plane_pitch: int) -> tuple[Vector, Vector, Vector]:
+    """Sixteen pixels' red, green and blue, as floats. `plane_pitch` matters only for planes."""
+    if is_interleaved:
+        run = load(pixels, RGB_LANES)
         return convert(red_of(run), np.float32), convert(green_of(run), np.float32), convert(blue_of(run), np.float32)
-    return floats(pixels), floats(pixels + pitch), floats(pixels + 2 * pitch)
+    return load_floats(pixels), load_floats(pixels + plane_pitch), load_floats(pixels + 2 * plane_pitch)
 
 
 @helper
-def store_rgb(out: Pointer[Sample], mixed: bool, pitch: int, red: Vector, green: Vector, blue: Vector) -> None:
-    first, second, third = convert(red, out), convert(green, out), convert(blue, out)
-    if mixed:
-        store(out, interleaved(first, second, third))
+def store_rgb(
+    out: Pointer[Sample], is_interleaved: bool, plane_pitch: int, red: Vector, green: Vector, blue: Vector
+) -> None:
+    """Store sixteen pixels from floats that fit the output's type already."""
+    stored_red = convert(red, out)
+    stored_green = convert(green, out)
+    stored_blue = convert(blue, out)
+    if is_interleaved:
+        store(out, interleaved(stored_red, stored_green, stored_blue))
     else:
-        store(out, first)
-        store(out + pitch, second)
-        store(out + 2 * pitch, third)
+        store(out, stored_red)
+        store(out + plane_pitch, stored_green)
+        store(out + 2 * plane_pitch, stored_blue)

@@ -1,4 +1,4 @@
-"""What every operation's kernel is given besides its pictures."""
+"""What every operation's kernel is given besides its pictures, and helpers for laying pictures out."""
 
 from pixfeed.backends.cpu.locate import Places
 from pixfeed.backends.cpu.weights import Weights
@@ -10,14 +10,16 @@ from pixfeed.system.buffer import Buffer, reserve
 
 
 class Scratch(Struct):
+    """One thread's work memory. A kernel calls `reserve` on the buffers that it needs, and may leave them dirty."""
+
     constants: Floats  # the plan's
     streams: int  # whether the target is too large to stay in cache, and no operation will read it
-    across: Weights
+    across: Weights  # a resize's filters
     down: Weights
-    tables: Buffer
+    tables: Buffer  # for what a kernel works out before it starts on the pixels
     windows: Buffer
-    lines: Buffer
-    summary: Buffer
+    lines: Buffer  # for a few rows of pixels
+    summary: Buffer  # for what `summarize` finds
     # For warps:
     places: Places
     tile: Tile
@@ -28,24 +30,30 @@ class Scratch(Struct):
 
 @helper
 def plane_count(picture: Picture) -> int:
-    """The planes to work on, each with `pixel_pitch` interleaved channels."""
+    """How many different planes it has, each with `pixel_pitch` interleaved channels. A grey JPEG has one."""
     return picture.channels if picture.pixel_pitch == 1 and picture.plane_pitch else 1
 
 
 @helper
-def lay_out(stage: Picture, memory: Buffer, channels: int, group: int, height: int, pitch: int, size: int) -> bool:
-    """Make `stage` a picture with `group` channels interleaved, of `size` bytes each. False if there is no memory."""
-    if not reserve(memory, channels // group * height * pitch * size):
+def lay_out(
+    picture: Picture, memory: Buffer, channels: int, pixel_pitch: int, height: int, row_pitch: int, element_bytes: int
+) -> bool:
+    """Make `picture` a new one in `memory`, with `pixel_pitch` channels interleaved. False if there is no memory."""
+    planes = channels // pixel_pitch
+    if not reserve(memory, planes * height * row_pitch * element_bytes):
         return False
-    stage.data, stage.channels, stage.pixel_pitch, stage.row_pitch = memory.data, channels, group, pitch
-    stage.plane_pitch = 1 if group > 1 else height * pitch
+    picture.data = memory.data
+    picture.channels = channels
+    picture.pixel_pitch = pixel_pitch
+    picture.row_pitch = row_pitch
+    picture.plane_pitch = 1 if pixel_pitch > 1 else height * row_pitch
     return True
 
 
 @helper
-def write_fill(line: Pointer[Sample], width: int, values: Floats, group: int) -> None:
-    """Repeat the first `group` values over `width` elements."""
-    for channel in range(group):
-        value = values[channel]
-        for element in range(channel, width, group):
+def write_fill(line: Pointer[Sample], count: int, fill: Floats, pixel_pitch: int) -> None:
+    """Repeat the first `pixel_pitch` values of `fill` over `count` elements."""
+    for channel in range(pixel_pitch):
+        value = fill[channel]
+        for element in range(channel, count, pixel_pitch):
             line[element] = value

@@ -1,59 +1,105 @@
-"""Each channel's lowest, highest and mean value, over all that an operation sees."""
+"""Find each channel's lowest, highest and mean value, over all that an operation sees."""
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, corner_of, floats, read_line, whole_vectors
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, load_floats, read_line, whole_vectors
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.native.compiler import routine
-from pixfeed.native.memory import Pointer, Sample, cast, clear
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import load, maximum, minimum, splat, store
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
-LOWEST, HIGHEST, MEAN, FACTS = range(4)
+LOWEST, HIGHEST, MEAN = range(3)  # a channel's statistics
+_STATISTICS = 3
+_DOUBLE_BYTES = 8
 _EXACT_ROWS = 256  # of 16-bit values, whose sum a float32 holds
 _BAND = 8  # rows summed in registers
 
 
+@helper
+def statistics_of(scratch: Scratch, channel: int) -> Doubles:
+    """Where `summarize` leaves a channel's LOWEST, HIGHEST and MEAN."""
+    statistics: Doubles = cast(scratch.summary.data, np.float64)
+    return statistics + _STATISTICS * channel
+
+
+@helper
+def _add_band(
+    lows: Floats, highs: Floats, totals: Floats, tail: Floats, band: Pointer[Sample], pitch: int, rows: int, count: int
+) -> None:
+    """Take a few rows of `count` elements into each column's lowest, highest and total. `tail` holds one vector."""
+    for at in range(0, count, LANES):
+        low = load(lows + at, LANES)
+        high = load(highs + at, LANES)
+        total = splat(0, np.float32, LANES)
+        for row in range(rows):
+            if at + LANES <= count:
+                values = load_floats(band + (row * pitch + at))
+            else:
+                read_line(tail, band + (row * pitch + at), count - at)
+                values = load(tail, LANES)
+            low = minimum(low, values)
+            high = maximum(high, values)
+            total += values
+        store(lows + at, low)
+        store(highs + at, high)
+        store(totals + at, load(totals + at, LANES) + total)
+
+
+@helper
+def _add_columns(statistics: Doubles, lows: Floats, highs: Floats, totals: Floats, count: int, step: int) -> None:
+    """Take every `step`th of `count` columns into a channel's statistics, whose MEAN is still a total."""
+    lowest = statistics[LOWEST]
+    highest = statistics[HIGHEST]
+    total = statistics[MEAN]
+    for at in range(0, count, step):
+        lowest = min(lowest, lows[at])
+        highest = max(highest, highs[at])
+        total += totals[at]
+    statistics[LOWEST] = lowest
+    statistics[HIGHEST] = highest
+    statistics[MEAN] = total
+
+
 @routine
 def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], scratch: Scratch) -> int:
-    """Leave FACTS doubles for each channel in `scratch.summary`. False if there is no memory."""
-    height, group, pitch = operation.y.length, source.pixel_pitch, source.row_pitch
-    width, room = operation.x.length * group, whole_vectors(operation.x.length * group)
-    if not (reserve(scratch.summary, 8 * FACTS * source.channels) and reserve(scratch.lines, 4 * 4 * room)):
+    """Work out what `statistics_of` gives. False if there is no memory."""
+    height = operation.y.length
+    pixel_pitch = source.pixel_pitch
+    row_pitch = source.row_pitch
+    count = operation.x.length * pixel_pitch
+    line_size = whole_vectors(count)
+    if not reserve(scratch.summary, _DOUBLE_BYTES * _STATISTICS * source.channels):
         return False
-    lows, facts = cast(scratch.lines.data, np.float32), cast(scratch.summary.data, np.float64)
-    highs, totals, short = lows + room, lows + 2 * room, lows + 3 * room
-    for plane in range(source.channels // group):
-        corner, own = corner_of(operation, source, pixels, False) + plane * source.plane_pitch, facts + FACTS * plane
-        read_line(lows, corner, width)
-        read_line(highs, corner, width)
-        for channel in range(group):
-            own[FACTS * channel + LOWEST] = own[FACTS * channel + HIGHEST] = corner[channel]
-            own[FACTS * channel + MEAN] = 0
+    if not reserve(scratch.lines, 4 * line_size * FLOAT_BYTES):
+        return False
+    lows = cast(scratch.lines.data, np.float32)
+    highs = lows + line_size
+    totals = highs + line_size
+    tail = totals + line_size
+
+    for plane in range(source.channels // pixel_pitch):
+        corner = corner_of(operation, source, pixels, cropped=False) + plane * source.plane_pitch
+        read_line(lows, corner, count)
+        read_line(highs, corner, count)
+        for channel in range(pixel_pitch):
+            statistics = statistics_of(scratch, plane + channel)
+            statistics[LOWEST] = corner[channel]
+            statistics[HIGHEST] = corner[channel]
+            statistics[MEAN] = 0
         for top in range(0, height, _EXACT_ROWS):
-            clear(totals, room)
+            clear(totals, line_size)
             bottom = min(top + _EXACT_ROWS, height)
-            for band in range(top, bottom, _BAND):
-                for at in range(0, width, LANES):
-                    low, high, total = load(lows + at, LANES), load(highs + at, LANES), splat(0, np.float32, LANES)
-                    for row in range(band, min(band + _BAND, bottom)):
-                        if at + LANES <= width:
-                            values = floats(corner + (row * pitch + at))
-                        else:
-                            read_line(short, corner + (row * pitch + at), width - at)
-                            values = load(short, LANES)
-                        low, high, total = minimum(low, values), maximum(high, values), total + values
-                    store(lows + at, low)
-                    store(highs + at, high)
-                    store(totals + at, load(totals + at, LANES) + total)
-            for channel in range(group):
-                fact = own + FACTS * channel
-                lowest, highest, mean = fact[LOWEST], fact[HIGHEST], fact[MEAN]
-                for at in range(channel, width, group):
-                    lowest, highest, mean = min(lowest, lows[at]), max(highest, highs[at]), mean + totals[at]
-                fact[LOWEST], fact[HIGHEST], fact[MEAN] = lowest, highest, mean
+            for row in range(top, bottom, _BAND):
+                band = corner + row * row_pitch
+                _add_band(lows, highs, totals, tail, band, row_pitch, min(_BAND, bottom - row), count)
+            for channel in range(pixel_pitch):
+                statistics = statistics_of(scratch, plane + channel)
+                _add_columns(
+                    statistics, lows + channel, highs + channel, totals + channel, count - channel, pixel_pitch
+                )
     for channel in range(source.channels):
-        facts[FACTS * channel + MEAN] /= height * operation.x.length
+        statistics_of(scratch, channel)[MEAN] /= height * operation.x.length
     return True

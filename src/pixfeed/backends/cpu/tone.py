@@ -1,215 +1,264 @@
-"""TONE: a run of per-pixel colour changes in one pass, with the pixels in registers from the first to the last."""
+"""The kernel for a chain of tones. It runs them in one pass, with the pixels in registers from the first to the last.
+
+It works on blocks of three vectors. Where a tone mixes channels, those are the red, green and blue of sixteen pixels.
+"""
 
 from math import ceil
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, corner_of, settled
-from pixfeed.backends.cpu.rgb import load_rgb, store_rgb
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, corner_of, row_of
+from pixfeed.backends.cpu.rgb import RGB_LANES, load_rgb, store_rgb
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.summary import FACTS, MEAN, summarize
+from pixfeed.backends.cpu.summary import MEAN, statistics_of, summarize
+from pixfeed.backends.cpu.tone_formulas import (
+    BLUE_SHARE,
+    GREEN_SHARE,
+    RED_SHARE,
+    grey_of,
+    grey_of_bytes,
+    posterize,
+    solarize,
+    turn_hue,
+)
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.functions import rounded, rounded_bits, truncated
+from pixfeed.native.functions import rounded, rounded_bits
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import (
-    Vector,
-    clamp,
-    convert,
-    dot_pairs,
-    load,
-    maximum,
-    minimum,
-    shuffler,
-    splat,
-    store,
-    where_less,
-)
-from pixfeed.plan.primitives import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE
+from pixfeed.native.vector import clamp, convert, load, splat, store, where_less
+from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
 from pixfeed.plan.projection import limited
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
-_RED_PARTS, _GREEN_PARTS, _BLUE_PARTS = 19595, 38470, 7471  # of 65,536, as in Pillow; so a byte's grey is exact
-GREY_WEIGHTS = _RED, _GREEN, _BLUE = _RED_PARTS / 65536, _GREEN_PARTS / 65536, _BLUE_PARTS / 65536
-_FIRST, _SECOND, _THIRD, _WHITE = range(4)  # an operation's values; the third is CONTRAST's share of the mean
-_BYTES, _IN_CACHE = 64, 8192
-_PLANES, _MIXED, _FLAT = range(3)  # how three vectors are found; where channels do not matter, they are consecutive
-_red_and_green, _green_and_blue = (
-    shuffler(3 * pixel + first + own for pixel in range(LANES) for own in (0, 1)) for first in (0, 1)
-)
+_TONE = TONE_OPERATION.positions()
+_BYTE_LANES = 64
+_CACHED_BYTES = 8192  # that stay in the cache from one operation to the next
+
+# The layouts of a block's three vectors. They lie in three planes, or are interleaved, or follow each other where
+# channels do not matter. An output may also be ONE_CHANNEL, which keeps only the first vector.
+_PLANAR, _INTERLEAVED, _CONSECUTIVE, _ONE_CHANNEL = range(4)
 
 
 @helper
-def _grey(red: Vector, green: Vector, blue: Vector) -> Vector:
-    return red * _RED + green * _GREEN + blue * _BLUE
+def _block_size(layout: int) -> int:
+    """The elements from one block to the next."""
+    return LANES if layout == _PLANAR or layout == _ONE_CHANNEL else RGB_LANES
 
 
 @helper
-def _grey_bytes(pixels: Bytes) -> Vector:
-    """`rounded(_grey(...))` of interleaved bytes, in integers, which takes half the instructions."""
-    run = load(pixels, 48)
-    parts = dot_pairs(convert(_red_and_green(run), np.int16), _RED_PARTS, _GREEN_PARTS // 2)
-    parts += dot_pairs(convert(_green_and_blue(run), np.int16), _GREEN_PARTS // 2, _BLUE_PARTS)
-    return convert(parts + (parts >> 16 & 1) + 32767 >> 16, np.uint8)
-
-
-@helper
-def _channel(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
-    sector = hue + offset
-    sector = where_less(sector, 6, sector, sector - 6)
-    return highest - chroma * clamp(minimum(sector, sector * -1 + 4), 0, 1)
-
-
-@helper
-def _turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
-    """HSV's hue, in sixths of a turn. Saturation and value stay."""
-    highest = maximum(maximum(red, green), blue)
-    chroma = highest - minimum(minimum(red, green), blue)
-    along = where_less(green, highest, red - green + chroma * 4, blue - red + chroma * 2)
-    hue = where_less(red, highest, along, green - blue) / maximum(chroma, splat(1e-20, chroma, LANES)) + 6 * turns
-    hue = where_less(hue, 0, hue + 6, where_less(hue, 6, hue, hue - 6))
-    return _channel(hue, 5, highest, chroma), _channel(hue, 3, highest, chroma), _channel(hue, 1, highest, chroma)
-
-
-@helper
-def _alone(values: Vector, kind: int, first: float, second: float, white: float) -> Vector:
-    if kind == SOLARIZE:
-        return where_less(values, first, values, values * -1 + white)
-    return truncated(clamp(values * first, 0, second)) / first
-
-
-@helper
-def _bitwise(out: Bytes, pixels: Bytes, count: int, operations: Pointer[Operation]) -> None:
-    """Solarizing and posterizing bytes needs no floats. The first operation leaves its result for the next."""
+def _change_bytes(out: Bytes, pixels: Bytes, count: int, operations: Pointer[Operation]) -> None:
+    """Solarize and posterize whole vectors of bytes, which needs no floats."""
     for position in range(operations[0].run):
-        values, given = operations[position].values, out if position else pixels
-        solarizes, threshold = operations[position].mode == SOLARIZE, ceil(limited(values[_FIRST], 0.0, 256.0))
-        kept, flipped = 255 if solarizes else -int(1 / values[_FIRST]), 255 * (solarizes and threshold < 256)
-        for at in range(0, count, _BYTES):
-            run = load(given + at, _BYTES)
-            store(out + at, where_less(run, threshold, run, run ^ flipped) & kept)
+        first = operations[position].values[_TONE.first]
+        solarizes = operations[position].mode == SOLARIZE
+        threshold = ceil(limited(first, 0.0, 256.0))
+        kept_bits = 255 if solarizes else -int(1 / first)
+        flipped_bits = 255 if solarizes and threshold < 256 else 0
+        before = out if position else pixels  # each operation leaves its result for the next
+        for at in range(0, count, _BYTE_LANES):
+            run = load(before + at, _BYTE_LANES)
+            store(out + at, where_less(run, threshold, run, run ^ flipped_bits) & kept_bits)
 
 
 @helper
-def _grey_run(
+def _change_byte_row(out: Bytes, pixels: Bytes, count: int, operations: Pointer[Operation]) -> None:
+    """The same for any `count` that is at least a vector."""
+    for first in range(0, count, _CACHED_BYTES):
+        whole = min(_CACHED_BYTES, count - first) & -_BYTE_LANES
+        _change_bytes(out + first, pixels + first, whole, operations)
+    last = count - _BYTE_LANES  # it overlaps its neighbour
+    _change_bytes(out + last, pixels + last, _BYTE_LANES, operations)
+
+
+@helper
+def _make_grey(
     out: Pointer[Sample],
     out_pitch: int,
-    out_form: int,
+    out_layout: int,
     pixels: Pointer[Sample],
     pitch: int,
-    mixed: bool,
-    count: int,
+    is_interleaved: bool,
+    blocks: int,
     white: float,
 ) -> None:
-    if mixed and out_form < 0 and itemsize(pixels) == 1:
-        for at in range(0, count * LANES, LANES):
-            store(cast(out + at, np.uint8), _grey_bytes(cast(pixels + 3 * at, np.uint8)))
+    """A quicker way for a chain that only makes the pixels grey."""
+    if is_interleaved and out_layout == _ONE_CHANNEL and itemsize(pixels) == 1:
+        for at in range(0, blocks * LANES, LANES):
+            store(cast(out + at, np.uint8), grey_of_bytes(cast(pixels + 3 * at, np.uint8)))
         return
-    for at in range(0, count * LANES, LANES):
-        red, green, blue = load_rgb(pixels + (3 * at if mixed else at), mixed, pitch)
-        grey = _grey(red, green, blue)
-        if out_form < 0 and itemsize(out) < 4:  # it cannot leave the range
+    is_integer = itemsize(out) < FLOAT_BYTES  # whose grey cannot leave the range
+    for at in range(0, blocks * LANES, LANES):
+        start = 3 * at if is_interleaved else at
+        red, green, blue = load_rgb(pixels + start, is_interleaved, pitch)
+        grey = grey_of(red, green, blue)
+        if out_layout == _ONE_CHANNEL and is_integer:
             store(out + at, convert(rounded_bits(grey), out))
-        elif out_form < 0:
+        elif out_layout == _ONE_CHANNEL:
             store(out + at, convert(clamp(grey, 0, white), out))
         else:
-            grey = rounded(grey) if itemsize(out) < 4 else clamp(grey, 0, white)
-            store_rgb(out + (3 * at if mixed else at), mixed, out_pitch, grey, grey, grey)
+            grey = rounded(grey) if is_integer else clamp(grey, 0, white)
+            store_rgb(out + start, is_interleaved, out_pitch, grey, grey, grey)
 
 
 @routine
-def _tone_run(
+def _change_blocks(
     out: Pointer[Sample],
     out_pitch: int,
-    out_form: int,
+    out_layout: int,
     pixels: Pointer[Sample],
     pitch: int,
-    form: int,
-    count: int,
+    layout: int,
+    blocks: int,
     operations: Pointer[Operation],
 ) -> int:
-    """`count` triples of vectors. An `out_form` below 0 keeps only the first channel."""
-    advance, out_advance = LANES if form == _PLANES else 3 * LANES, LANES if out_form <= _PLANES else 3 * LANES
-    length, values = operations[0].run, operations[0].values
-    if length == 1 and operations[0].mode == BLEND and values[_FIRST] == 0 and values[_SECOND] == 1:
-        _grey_run(out, out_pitch, out_form, pixels, pitch, form == _MIXED, count, values[_WHITE])
+    """Run the chain on whole blocks. The pitches lead from one of a block's vectors to the next, unless interleaved."""
+    block_size = _block_size(layout)
+    out_block_size = _block_size(out_layout)
+    chain_length = operations[0].run
+    parameters = operations[0].values
+    makes_grey = operations[0].mode == BLEND and parameters[_TONE.first] == 0 and parameters[_TONE.second] == 1
+    if chain_length == 1 and makes_grey:
+        _make_grey(out, out_pitch, out_layout, pixels, pitch, layout == _INTERLEAVED, blocks, parameters[_TONE.white])
         return 0
-    for number in range(count):
-        red, green, blue = load_rgb(pixels + number * advance, form == _MIXED, pitch)
-        for position in range(length):
-            kind, values = operations[position].mode, operations[position].values
-            first, second, white = values[_FIRST], values[_SECOND], values[_WHITE]
+
+    for block in range(blocks):
+        red, green, blue = load_rgb(pixels + block * block_size, layout == _INTERLEAVED, pitch)
+        for position in range(chain_length):
+            kind = operations[position].mode
+            parameters = operations[position].values
+            first = parameters[_TONE.first]
+            second = parameters[_TONE.second]
+            white = parameters[_TONE.white]
             if kind == HUE:
-                red, green, blue = _turn_hue(red, green, blue, first)
-            elif kind == SOLARIZE or kind == POSTERIZE:
-                red, green = _alone(red, kind, first, second, white), _alone(green, kind, first, second, white)
-                blue = _alone(blue, kind, first, second, white)
+                red, green, blue = turn_hue(red, green, blue, first)
+            elif kind == SOLARIZE:
+                red = solarize(red, first, white)
+                green = solarize(green, first, white)
+                blue = solarize(blue, first, white)
+            elif kind == POSTERIZE:
+                red = posterize(red, first, second)
+                green = posterize(green, first, second)
+                blue = posterize(blue, first, second)
             else:
-                rest = splat(values[_THIRD], np.float32, LANES)
+                offset = splat(parameters[_TONE.offset], np.float32, LANES)
                 if second != 0:
-                    rest += _grey(red, green, blue) * second
-                red, green, blue = red * first + rest, green * first + rest, blue * first + rest
-            red, green, blue = settled(red, out, 0, white), settled(green, out, 0, white), settled(blue, out, 0, white)
-        if out_form < 0:
-            store(out + number * LANES, convert(red, out))
+                    offset += grey_of(red, green, blue) * second
+                red = red * first + offset
+                green = green * first + offset
+                blue = blue * first + offset
+            red = clip_and_round(red, out, 0, white)
+            green = clip_and_round(green, out, 0, white)
+            blue = clip_and_round(blue, out, 0, white)
+        if out_layout == _ONE_CHANNEL:
+            store(out + block * LANES, convert(red, out))
         else:
-            store_rgb(out + number * out_advance, out_form == _MIXED, out_pitch, red, green, blue)
+            store_rgb(out + block * out_block_size, out_layout == _INTERLEAVED, out_pitch, red, green, blue)
     return 0
 
 
 @helper
-def _mean_grey(source: Picture, scratch: Scratch) -> float:
-    means, total = cast(scratch.summary.data, np.float64) + MEAN, 0.0
-    for channel in range(source.channels):
-        total += means[FACTS * channel] / source.channels
-    return float(_RED * means[0] + _GREEN * means[FACTS] + _BLUE * means[2 * FACTS] if source.channels == 3 else total)
+def _change_tail(
+    out: Pointer[Sample],
+    out_pitch: int,
+    out_layout: int,
+    pixels: Pointer[Sample],
+    pitch: int,
+    layout: int,
+    count: int,
+    operations: Pointer[Operation],
+    scratch: Scratch,
+) -> None:
+    """Run the chain on the `count` elements after a row's last whole block, by way of a copy that fills a block."""
+    block = cast(scratch.lines.data, pixels)
+    out_block = block + RGB_LANES
+    planes = 3 if layout == _PLANAR else 1
+    for plane in range(planes):
+        copy(block + plane * LANES, pixels + plane * pitch, count)
+    _change_blocks(out_block, LANES, out_layout, block, LANES, layout, 1, operations)
+    if out_layout == _ONE_CHANNEL:
+        copy(out, out_block, count if layout == _PLANAR else count // 3)
+    else:
+        for plane in range(planes):
+            copy(out + plane * out_pitch, out_block + plane * LANES, count)
+
+
+@helper
+def _mean_grey(channels: int, scratch: Scratch) -> float:
+    """The mean grey of a summarized image. Channels that are not red, green and blue count alike."""
+    if channels == 3:
+        red = statistics_of(scratch, 0)[MEAN]
+        green = statistics_of(scratch, 1)[MEAN]
+        blue = statistics_of(scratch, 2)[MEAN]
+        return float(RED_SHARE * red + GREEN_SHARE * green + BLUE_SHARE * blue)
+    total = 0.0
+    for channel in range(channels):
+        total += statistics_of(scratch, channel)[MEAN] / channels
+    return total
+
+
+@helper
+def _only_changes_bits(operations: Pointer[Operation]) -> bool:
+    """Whether the whole chain is solarizing and posterizing."""
+    for position in range(operations[0].run):
+        if operations[position].mode != SOLARIZE and operations[position].mode != POSTERIZE:
+            return False
+    return True
+
+
+@helper
+def _layout_for(operations: Pointer[Operation], source: Picture) -> int:
+    """The layout in which to read blocks. Channels are told apart only if a tone of the chain mixes them."""
+    mixes_channels = False
+    for position in range(operations[0].run):
+        kind = operations[position].mode
+        mixes_channels |= kind == HUE or (kind != POSTERIZE and operations[position].values[_TONE.second] != 0)
+    if not (mixes_channels and source.channels == 3):
+        return _CONSECUTIVE
+    return _INTERLEAVED if source.pixel_pitch == 3 else _PLANAR
 
 
 @routine
 def tone(
     operations: Pointer[Operation], source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
 ) -> int:
-    operation, group, mixes = operations[0], source.pixel_pitch, False
-    bitwise = itemsize(pixels) == 1
+    """Run the `run` tones from `operations` on. Only the first can be a CONTRAST."""
+    operation = operations[0]
     if operation.mode == CONTRAST:
         if not summarize(operation, source, pixels, scratch):
             return NO_MEMORY
-        operation.values[_THIRD] = (1.0 - operation.values[_FIRST]) * _mean_grey(source, scratch)
-    for position in range(operation.run):
-        kind = operations[position].mode
-        bitwise &= kind == SOLARIZE or kind == POSTERIZE
-        mixes |= kind == HUE or (kind != POSTERIZE and operations[position].values[_SECOND] != 0)
-    if not reserve(scratch.lines, 6 * LANES * 4):
+        mean_share = 1.0 - operation.values[_TONE.first]
+        operation.values[_TONE.offset] = mean_share * _mean_grey(source.channels, scratch)
+    if not reserve(scratch.lines, 2 * RGB_LANES * FLOAT_BYTES):
         return NO_MEMORY
-    form = _FLAT if not (mixes and source.channels == 3) else _MIXED if group == 3 else _PLANES
-    out_form = -1 if target.channels < source.channels else form
-    height, width, corner = operation.y.size, operation.x.size, corner_of(operation, source, pixels, True)
-    if source.row_pitch == width * group and target.row_pitch == width * target.pixel_pitch:
-        height, width = 1, height * width
-    each, planes_at_once = LANES if form == _PLANES else 3 * LANES, 3 if form == _PLANES else 1
-    bitwise &= width * group >= _BYTES
-    whole, rest = width * group // each, width * group % each
-    pitch, out_pitch = (source.plane_pitch, target.plane_pitch) if form == _PLANES else (LANES, LANES)
-    short, short_out = cast(scratch.lines.data, pixels), cast(scratch.lines.data, pixels) + 3 * LANES
-    for plane in range(source.channels // group if form == _FLAT else 1):
+
+    layout = _layout_for(operations, source)
+    out_layout = _ONE_CHANNEL if target.channels < source.channels else layout
+    pitch = source.plane_pitch if layout == _PLANAR else LANES
+    out_pitch = target.plane_pitch if layout == _PLANAR else LANES
+    planes = source.channels // source.pixel_pitch if layout == _CONSECUTIVE else 1
+
+    height = operation.y.size
+    width = operation.x.size
+    if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * target.pixel_pitch:
+        width *= height  # with no gaps between rows, the image is one long row
+        height = 1
+    count = width * source.pixel_pitch
+    blocks = count // _block_size(layout)
+    tail = count % _block_size(layout)
+    works_on_bits = itemsize(pixels) == 1 and count >= _BYTE_LANES and _only_changes_bits(operations)
+
+    corner = corner_of(operation, source, pixels, cropped=True)
+    for plane in range(planes):
         for row in range(height):
-            given = corner + (plane * source.plane_pitch + row * source.row_pitch)
-            out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
-            if bitwise:
-                for first in range(0, width * group, _IN_CACHE):
-                    count = min(_IN_CACHE, width * group - first) & -_BYTES
-                    _bitwise(cast(out + first, np.uint8), cast(given + first, np.uint8), count, operations)
-                last = width * group - _BYTES  # it overlaps its neighbour
-                _bitwise(cast(out + last, np.uint8), cast(given + last, np.uint8), _BYTES, operations)
+            source_row = row_of(source, corner, plane, row)
+            target_row = row_of(target, cast(target.data, pixels), plane, row)
+            if works_on_bits:
+                _change_byte_row(cast(target_row, np.uint8), cast(source_row, np.uint8), count, operations)
                 continue
-            _tone_run(out, out_pitch, out_form, given, pitch, form, whole, operations)
-            if rest:
-                for part in range(planes_at_once):
-                    copy(short + part * LANES, given + (part * pitch + whole * each), rest)
-                _tone_run(short_out, LANES, out_form, short, LANES, form, 1, operations)
-                if out_form < 0:
-                    copy(out + whole * LANES, short_out, rest // group)
-                for part in range(planes_at_once if out_form >= 0 else 0):
-                    copy(out + (part * out_pitch + whole * each), short_out + part * LANES, rest)
+            _change_blocks(target_row, out_pitch, out_layout, source_row, pitch, layout, blocks, operations)
+            if tail:
+                source_tail = source_row + blocks * _block_size(layout)
+                target_tail = target_row + blocks * _block_size(out_layout)
+                _change_tail(target_tail, out_pitch, out_layout, source_tail, pitch, layout, tail, operations, scratch)
     return DONE

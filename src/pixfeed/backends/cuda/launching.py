@@ -1,53 +1,75 @@
-"""Send a full wave to the device, launch its kernels and wait, all without the GIL."""
+"""Send a full wave to the device, launch its kernels and wait, all without the GIL.
+
+On the device a wave lies in one block, in this order: the upload, the list of its tasks' addresses, its segments, its
+JPEGs, its tasks, its JPEGs' coefficients, and its work memory.
+"""
 
 import numpy as np
 
 from pixfeed.backends.cuda.driver import Calls, Queue
 from pixfeed.backends.cuda.tasks import (
     BASE_BITS,
+    BLOCK_BYTES,
+    DEVICE_ALIGNMENT,
     ENTROPY,
     TALLY,
     TO_RGB,
     TRANSFORM,
     UPLOAD,
+    VARIANT_MASK,
     WORK,
     Jpeg,
     Launch,
     Segment,
     Task,
     Wave,
+    aligned,
+    kernel_of,
     key_of,
 )
 from pixfeed.native.compiler import brief_routine, call_at, helper, routine
 from pixfeed.native.memory import address, assign, cast, clear, local_words
-from pixfeed.native.picture import Region
+from pixfeed.native.picture import Picture, Region
 from pixfeed.system.libc import lock_mutex, unlock_mutex
 
-_LANE_BYTES, _JPEG_BYTES, _TASK_BYTES = (struct.dtype.itemsize for struct in (Segment, Jpeg, Task))
-_PROGRAMS, _FEWEST_SHARING = 4096, 8  # in a launch, which fills any GPU; and for each of its pictures
+_SEGMENT_BYTES = Segment.dtype.itemsize
+_JPEG_BYTES = Jpeg.dtype.itemsize
+_TASK_BYTES = Task.dtype.itemsize
+_ADDRESS_BYTES = 8
+_PROGRAMS = 4096  # in a launch, which is enough to fill any GPU
+_FEWEST_SHARING = 8  # programs that may share one picture, however many pictures a launch has
 _ARGUMENTS = 8  # Triton adds some to a kernel's own, for scratch memory that ours do not use
-_SLEEPING, _UNTIMED = 1, 2  # an event's flags; waiting would otherwise spin on a core
+_STATUS_MASK = 0xFFFF_FFFF  # the driver returns 32 bits
+_BLOCKING_SYNC = 1  # an event's flag, without which waiting would spin on a core
+_DISABLE_TIMING = 2  # another of its flags
 
 
 @routine
 def _find_launch(wave: Wave, key: int) -> int:
-    """Its number. A new key is put in its place, so that they stay in order."""
-    launches, low, high = wave.launches, 0, wave.launch_count
+    """The number of the launch with this key. A new one is inserted in its place, so that they stay in order."""
+    launches = wave.launches
+    low = 0
+    high = wave.launch_count
     while low < high:
-        middle = low + high >> 1
-        low, high = (middle + 1, high) if launches[middle].key < key else (low, middle)
+        middle = (low + high) >> 1
+        if launches[middle].key < key:
+            low = middle + 1
+        else:
+            high = middle
     if low == wave.launch_count or launches[low].key != key:
         for number in range(wave.launch_count, low, -1):
             assign(launches[number], launches[number - 1])
         clear(launches + low, 1)
-        launches[low].key, wave.launch_count = key, wave.launch_count + 1
+        launches[low].key = key
+        wave.launch_count += 1
     return low
 
 
 @helper
-def _count_in(wave: Wave, key: int, count: int, items: int) -> None:
+def _add_to_launch(wave: Wave, key: int, pictures: int, items: int) -> None:
     launch = wave.launches[_find_launch(wave, key)]
-    launch.count, launch.most = launch.count + count, max(launch.most, items)
+    launch.count += pictures
+    launch.most = max(launch.most, items)
 
 
 @helper
@@ -56,120 +78,167 @@ def _area(region: Region) -> int:
 
 
 @helper
-def _after(start: int, size: int) -> int:
-    return start + size + 255 & -256
+def _upload_size(wave: Wave) -> int:
+    """In bytes, with the list of the tasks' addresses."""
+    return wave.used.upload + wave.used.tasks * _ADDRESS_BYTES
 
 
 @helper
-def _parts(wave: Wave, upload: int) -> tuple[int, int, int, int, int]:
-    """Where the lanes, JPEGs, tasks, coefficients and work memory start. Tasks' addresses follow the upload."""
+def _layout(wave: Wave, memory: int) -> tuple[int, int, int, int, int]:
+    """Where the segments, JPEGs, tasks, coefficients and work memory start, in a block that starts at `memory`."""
     used = wave.used
-    lanes = _after(upload, used.upload + 8 * used.tasks)
-    jpegs = _after(lanes, used.lanes * _LANE_BYTES)
-    tasks = _after(jpegs, used.jpegs * _JPEG_BYTES)
-    coefficients = _after(tasks, used.tasks * _TASK_BYTES)
-    return lanes, jpegs, tasks, coefficients, _after(coefficients, 128 * used.blocks)
+    segments = aligned(memory + _upload_size(wave), DEVICE_ALIGNMENT)
+    jpegs = aligned(segments + used.lanes * _SEGMENT_BYTES, DEVICE_ALIGNMENT)
+    tasks = aligned(jpegs + used.jpegs * _JPEG_BYTES, DEVICE_ALIGNMENT)
+    coefficients = aligned(tasks + used.tasks * _TASK_BYTES, DEVICE_ALIGNMENT)
+    work = aligned(coefficients + used.blocks * BLOCK_BYTES, DEVICE_ALIGNMENT)
+    return segments, jpegs, tasks, coefficients, work
 
 
 @brief_routine
 def list_launches(wave: Wave) -> int:
-    """Returns how many bytes of the device the wave needs."""
+    """Fill the wave's table of launches. Returns how many bytes of the device the wave needs."""
     wave.launch_count = 0
     for number in range(wave.used.jpegs):
         jpeg = wave.jpegs[number]
-        _count_in(wave, key_of(0, ENTROPY, 0, 0), 0, 0)
-        _count_in(wave, key_of(0, TRANSFORM, 0, 0), 1, _area(jpeg.mcus) * jpeg.mcu_blocks)
-        _count_in(wave, key_of(0, TO_RGB, 0, 0), 1, _area(jpeg.wanted))
+        _add_to_launch(wave, key_of(0, ENTROPY, 0, 0), 0, 0)  # it is launched over segments, and not over pictures
+        _add_to_launch(wave, key_of(0, TRANSFORM, 0, 0), 1, _area(jpeg.mcus) * jpeg.mcu_blocks)
+        _add_to_launch(wave, key_of(0, TO_RGB, 0, 0), 1, _area(jpeg.wanted))
     for number in range(wave.used.tasks):
         task = wave.tasks[number]
-        _count_in(wave, task.key, 1, 1 if task.key >> 8 & 15 == TALLY else task.y.size * task.x.size)
-    return _parts(wave, 0)[4] + wave.used.work
+        items = 1 if kernel_of(task.key) == TALLY else task.y.size * task.x.size  # one program makes a whole tally
+        _add_to_launch(wave, task.key, 1, items)
+    _, _, _, _, work = _layout(wave, 0)
+    return work + wave.used.work
 
 
 @helper
-def _real(place: int, upload: int, work: int) -> int:
-    base = place + (UPLOAD >> 1) >> BASE_BITS << BASE_BITS  # a window's corner may lie before its base
-    return place - base + (upload if base == UPLOAD else work if base == WORK else 0)
+def _real_address(place: int, upload: int, work: int) -> int:
+    """The device's address for one that counts from UPLOAD or WORK. Any other is real already."""
+    base = ((place + UPLOAD // 2) >> BASE_BITS) << BASE_BITS  # the nearest, since a window's corner may lie before it
+    if base == UPLOAD:
+        return place - base + upload
+    if base == WORK:
+        return place - base + work
+    return place - base
+
+
+@helper
+def _relocate_picture(picture: Picture, upload: int, work: int) -> None:
+    picture.data = cast(_real_address(address(picture.data), upload, work), np.uint8)
 
 
 @routine
-def _place(wave: Wave, upload: int) -> int:
-    """Make the addresses real, and list those of each launch's tasks."""
-    _, jpegs, tasks, coefficients, work = _parts(wave, upload)
-    listed, start = cast(wave.upload + wave.used.upload, np.int64), 0
+def _relocate(wave: Wave, upload: int) -> int:
+    """Make all addresses real, for an upload at this one, and list the addresses of each launch's tasks."""
+    _, jpegs, tasks, coefficients, work = _layout(wave, upload)
+    listed = 0
     for number in range(wave.launch_count):
         launch = wave.launches[number]
-        if launch.key >> 8 <= TO_RGB:
+        if kernel_of(launch.key) <= TO_RGB:
             launch.table = jpegs
         else:
-            launch.table, launch.next, start = upload + wave.used.upload + 8 * start, start, start + launch.count
+            launch.table = upload + wave.used.upload + listed * _ADDRESS_BYTES
+            launch.next = listed
+            listed += launch.count
+
     for number in range(wave.used.jpegs):
         jpeg = wave.jpegs[number]
-        jpeg.words, jpeg.tables = _real(jpeg.words, upload, work), _real(jpeg.tables, upload, work)
-        jpeg.quant, jpeg.samples = _real(jpeg.quant, upload, work), _real(jpeg.samples, upload, work)
-        jpeg.picture.data = cast(_real(address(jpeg.picture.data), upload, work), np.uint8)
+        jpeg.words = _real_address(jpeg.words, upload, work)
+        jpeg.tables = _real_address(jpeg.tables, upload, work)
+        jpeg.quant = _real_address(jpeg.quant, upload, work)
+        jpeg.samples = _real_address(jpeg.samples, upload, work)
         jpeg.coefficients += coefficients
+        _relocate_picture(jpeg.picture, upload, work)
+
+    task_addresses = cast(wave.upload + wave.used.upload, np.int64)
     for number in range(wave.used.tasks):
         task = wave.tasks[number]
-        task.source.data = cast(_real(address(task.source.data), upload, work), np.uint8)
-        task.target.data = cast(_real(address(task.target.data), upload, work), np.uint8)
-        task.table, task.constants = _real(task.table, upload, work), _real(task.constants, upload, work)
-        task.aux, launch = _real(task.aux, upload, work), wave.launches[_find_launch(wave, task.key)]
-        listed[launch.next], launch.next = tasks + number * _TASK_BYTES, launch.next + 1
+        _relocate_picture(task.source, upload, work)
+        _relocate_picture(task.target, upload, work)
+        task.table = _real_address(task.table, upload, work)
+        task.constants = _real_address(task.constants, upload, work)
+        task.aux = _real_address(task.aux, upload, work)
+        launch = wave.launches[_find_launch(wave, task.key)]
+        task_addresses[launch.next] = tasks + number * _TASK_BYTES
+        launch.next += 1
     return 0
 
 
 @helper
-def _note(wave: Wave, result: int) -> None:
-    wave.failure = wave.failure if wave.failure else result & 0xFFFF_FFFF
+def _record(wave: Wave, status: int) -> None:
+    """Keep a driver call's status, if it is the wave's first error."""
+    if not wave.failure:
+        wave.failure = status & _STATUS_MASK
 
 
 @helper
 def _copy(wave: Wave, calls: Calls, target: int, source: int, size: int, stream: int) -> None:
     if size:
-        _note(wave, call_at(calls.copy, target, source, size, stream))
+        _record(wave, call_at(calls.copy, target, source, size, stream))
 
 
 @helper
-def _launch(wave: Wave, calls: Calls, launch: Launch, lanes: int, stream: int) -> None:
-    kernel, values, places = calls.kernels[launch.key & 0xFFF], local_words(), local_words()
+def _launch(wave: Wave, calls: Calls, launch: Launch, segments: int, stream: int) -> None:
+    """Launch a kernel. Along its grid's first axis are pictures, and along its second the programs that share one."""
+    kernel = calls.kernels[launch.key & VARIANT_MASK]
+    arguments = local_words()
+    pointers = local_words()  # the driver takes the address of each argument
     for number in range(_ARGUMENTS):
-        values[number], places[number] = 0, address(values + number)
-    values[0], values[1], values[2] = launch.table, lanes, wave.used.lanes
-    if launch.key >> 8 == ENTROPY:
-        across, down = (wave.used.lanes + kernel.block - 1) // kernel.block, 1
+        arguments[number] = 0
+        pointers[number] = address(arguments + number)
+    arguments[0] = launch.table
+    arguments[1] = segments  # only ENTROPY takes these two
+    arguments[2] = wave.used.lanes
+    if kernel_of(launch.key) == ENTROPY:
+        grid_x = (wave.used.lanes + kernel.block - 1) // kernel.block
+        grid_y = 1
     else:
-        across, sharing = launch.count, max(_PROGRAMS // launch.count, _FEWEST_SHARING)
-        down = min((launch.most + kernel.block - 1) // kernel.block, sharing)
-    function, threads, shared = kernel.function, kernel.threads, kernel.shared
-    _note(wave, call_at(calls.launch, function, across, down, 1, threads, 1, 1, shared, stream, places, 0))
+        most_sharing = max(_PROGRAMS // launch.count, _FEWEST_SHARING)
+        grid_x = launch.count
+        grid_y = min((launch.most + kernel.block - 1) // kernel.block, most_sharing)
+    status = call_at(
+        calls.launch, kernel.function, grid_x, grid_y, 1, kernel.threads, 1, 1, kernel.shared, stream, pointers, 0
+    )
+    _record(wave, status)
+
+
+@helper
+def _enqueue(wave: Wave, calls: Calls, memory: int, stream: int) -> None:
+    """Put all of a wave's work on a stream: its upload, its launches, and reading back which JPEGs overflowed."""
+    segments, jpegs, tasks, coefficients, _ = _layout(wave, memory)
+    used = wave.used
+    _copy(wave, calls, memory, address(wave.upload), _upload_size(wave), stream)
+    _copy(wave, calls, segments, address(wave.lanes), used.lanes * _SEGMENT_BYTES, stream)
+    _copy(wave, calls, jpegs, address(wave.jpegs), used.jpegs * _JPEG_BYTES, stream)
+    _copy(wave, calls, tasks, address(wave.tasks), used.tasks * _TASK_BYTES, stream)
+    if used.blocks:
+        _record(wave, call_at(calls.fill, coefficients, 0, used.blocks * BLOCK_BYTES, stream))
+    for number in range(wave.launch_count):
+        if not wave.failure:
+            _launch(wave, calls, wave.launches[number], segments, stream)
+    _copy(wave, calls, address(wave.jpegs), jpegs, used.jpegs * _JPEG_BYTES, stream)
 
 
 @routine
 def run_wave(wave: Wave, calls: Calls, queue_number: int, memory: int) -> int:
-    """Returns the driver's first error, or 0. Waves that share a queue may share `memory`, since they run in turn."""
-    _place(wave, memory)
-    lanes, jpegs, tasks, coefficients, _ = _parts(wave, memory)
+    """Run a wave whose launches are listed, in the device's `memory`. Returns the driver's first error, or 0.
+
+    Waves that share a queue may share their memory too, since they run in turn.
+    """
+    _relocate(wave, memory)
     queue: Queue = calls.queues[queue_number]
-    used, stream, event, wave.failure = wave.used, queue.stream, local_words(), 0
-    _note(wave, call_at(calls.enter, calls.context))
-    _note(wave, call_at(calls.create_event, event, _SLEEPING | _UNTIMED))
+    event = local_words()
+    wave.failure = 0
+    _record(wave, call_at(calls.enter, calls.context))
+    _record(wave, call_at(calls.create_event, event, _BLOCKING_SYNC | _DISABLE_TIMING))
     if wave.failure:
         return wave.failure
     lock_mutex(queue.mutex)
-    _copy(wave, calls, memory, address(wave.upload), used.upload + 8 * used.tasks, stream)
-    _copy(wave, calls, lanes, address(wave.lanes), used.lanes * _LANE_BYTES, stream)
-    _copy(wave, calls, jpegs, address(wave.jpegs), used.jpegs * _JPEG_BYTES, stream)
-    _copy(wave, calls, tasks, address(wave.tasks), used.tasks * _TASK_BYTES, stream)
-    if used.blocks:
-        _note(wave, call_at(calls.fill, coefficients, 0, 128 * used.blocks, stream))
-    for number in range(wave.launch_count):
-        if not wave.failure:
-            _launch(wave, calls, wave.launches[number], lanes, stream)
-    _copy(wave, calls, address(wave.jpegs), jpegs, used.jpegs * _JPEG_BYTES, stream)
-    _note(wave, call_at(calls.record_event, event[0], stream))
+    _enqueue(wave, calls, memory, queue.stream)
+    _record(wave, call_at(calls.record_event, event[0], queue.stream))
     unlock_mutex(queue.mutex)
-    _note(wave, call_at(calls.await_event, event[0]))
-    _note(wave, call_at(calls.destroy_event, event[0]))
-    _note(wave, call_at(calls.leave, event))
+    _record(wave, call_at(calls.await_event, event[0]))
+    _record(wave, call_at(calls.destroy_event, event[0]))
+    _record(wave, call_at(calls.leave, event))  # it needs somewhere to write the context that it leaves
     return wave.failure

@@ -1,9 +1,13 @@
-"""The tasks for the operations that filter. Their weights and tiles are the CPU back end's own."""
+"""The schedules of the operations that take several tasks: resizes, blurs and warps.
+
+Their weights and tiles are worked out by the CPU back end's own code, so that the two give the same pixels.
+"""
 
 import numpy as np
 
 from pixfeed.backends.cpu.convert import FLOAT32, UINT8, dtype_size
 from pixfeed.backends.cpu.filters import build_taps
+from pixfeed.backends.cpu.lines import FLOAT_BYTES
 from pixfeed.backends.cpu.resample import goes_down_first
 from pixfeed.backends.cpu.texture import BORDER, build_blur, half_width
 from pixfeed.backends.cpu.weights import Weights, build_filter, filter_bytes
@@ -19,6 +23,7 @@ from pixfeed.backends.cuda.tasks import (
     add_task,
     claim_upload,
     claim_work,
+    type_pair,
 )
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import address, assign, cast
@@ -27,141 +32,210 @@ from pixfeed.plan.geometry import EDGE, NEAREST, REFLECT
 from pixfeed.plan.table import Operation
 from pixfeed.plan.tiles import Tile, plan_tile, tile_side
 
-_FROM, _MIDDLE, _SMALL, _TEXTURE, _PART = range(3, 8)  # of the wave's pictures; the first three are a row's
+# The wave's pictures that are used here; the first three are a row's. They hold what a resize reads, what lies between
+# two passes, a warp's window of its input, that window after blurring, and the part of the output that a tile covers.
+_RESIZED_PART, _BETWEEN_PASSES, _WINDOW, _TEXTURE, _TILE_OUTPUT = range(3, 8)
 _TILE_BYTES = Tile.dtype.itemsize
+
+# Each kind of a warp's tasks keeps to its own rounds, so that tiles share launches. These count from the warp's first.
+_RESIZE_ROUND = 0
+_BLUR_ROUND = 2
+_SAMPLE_ROUND = 4
 
 
 @helper
 def new_picture(wave: Wave, picture: Picture, channels: int, height: int, width: int, dtype: int) -> None:
+    """Make `picture` a planar one in the wave's work memory."""
     set_planar(picture, claim_work(wave, channels * height * width * dtype_size(dtype)), channels, height, width)
 
 
 @helper
-def _uploaded(wave: Wave, pointer: int) -> int:
-    return UPLOAD + pointer - int(address(wave.upload))
+def _set_part(part: Picture, picture: Picture, top: int, left: int, dtype: int) -> None:
+    """Make `part` a view of a picture, from this corner on."""
+    assign(part, picture)
+    move_corner(part, top, left, dtype_size(dtype))
 
 
 @helper
-def _set_weights(wave: Wave, task: Task, table: Weights, way: int) -> None:
-    task.table, task.constants = _uploaded(wave, address(table.firsts)), _uploaded(wave, address(table.weights))
-    task.mode, task.count, task.variant, task.taps = way, table.pitch, table.direction, table.most
+def _upload_address(wave: Wave, host_address: int) -> int:
+    """The address that tasks use for something that the host has written into the upload."""
+    return UPLOAD + host_address - int(address(wave.upload))
+
+
+@helper
+def _set_weights(wave: Wave, task: Task, axis: int) -> None:
+    """Point a WEIGH task at the wave's weights for ACROSS or DOWN."""
+    weights: Weights = wave.down if axis == DOWN else wave.across
+    task.table = _upload_address(wave, address(weights.firsts))
+    task.constants = _upload_address(wave, address(weights.weights))
+    task.mode = axis
+    task.count = weights.pitch
+    task.variant = weights.direction
+    task.taps = weights.most
+
+
+@helper
+def _set_taps(task: Task, middle_weight: int, reach: int, axis: int, border: int) -> None:
+    """Give a CONVOLVE task its symmetric filter. `middle_weight` is an offset in the upload."""
+    task.table = UPLOAD + middle_weight
+    task.count = reach
+    task.mode = axis
+    task.variant = border
 
 
 @routine
 def add_resample(wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int) -> int:
-    y, x, across, down, types = operation.y, operation.x, wave.across, wave.down, 17 * dtype
-    first, second = claim_upload(wave, filter_bytes(operation, x)), claim_upload(wave, filter_bytes(operation, y))
+    """Add a resize, as one pass along each axis."""
+    y = operation.y
+    x = operation.x
+    across_at = claim_upload(wave, filter_bytes(operation, x))
+    down_at = claim_upload(wave, filter_bytes(operation, y))
     if wave.is_full:
         return 0
-    build_filter(across, operation, x, dtype == UINT8, wave.upload + first)
-    build_filter(down, operation, y, dtype == UINT8, wave.upload + second)
-    corner, middle, down_first = wave.pictures[_FROM], wave.pictures[_MIDDLE], goes_down_first(operation)
-    assign(corner, source)
-    move_corner(corner, down.lowest, across.lowest, dtype_size(dtype))
-    height, width = (y.size, across.length) if down_first else (down.length, x.size)
-    new_picture(wave, middle, source.channels, height, width, dtype)
-    for turn in range(2):
-        way = DOWN if down_first != (turn == 1) else ACROSS
-        task = add_task(wave, WEIGH, types, middle if turn else corner, target if turn else middle, height, width)
-        _set_weights(wave, task, down if way == DOWN else across, way)
-        height, width = y.size, x.size
+    build_filter(wave.across, operation, x, dtype == UINT8, wave.upload + across_at)
+    build_filter(wave.down, operation, y, dtype == UINT8, wave.upload + down_at)
+    part = wave.pictures[_RESIZED_PART]
+    _set_part(part, source, wave.down.lowest, wave.across.lowest, dtype)
+
+    down_first = goes_down_first(operation)
+    between = wave.pictures[_BETWEEN_PASSES]
+    height = y.size if down_first else wave.down.length
+    width = wave.across.length if down_first else x.size
+    new_picture(wave, between, source.channels, height, width, dtype)
+    types = type_pair(dtype, dtype)
+    first_pass = add_task(wave, WEIGH, types, part, between, height, width)
+    _set_weights(wave, first_pass, DOWN if down_first else ACROSS)
+    second_pass = add_task(wave, WEIGH, types, between, target, y.size, x.size)
+    _set_weights(wave, second_pass, ACROSS if down_first else DOWN)
     return 0
 
 
 @routine
 def add_blur(wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int) -> int:
-    y, x, middle = operation.y, operation.x, wave.pictures[_MIDDLE]
-    across, down = claim_upload(wave, 4 * x.margin + 4), claim_upload(wave, 4 * y.margin + 4)
+    """Add a Gaussian blur, as a pass across into floats and a pass down."""
+    y = operation.y
+    x = operation.x
+    across_at = claim_upload(wave, (x.margin + 1) * FLOAT_BYTES)
+    down_at = claim_upload(wave, (y.margin + 1) * FLOAT_BYTES)
     if wave.is_full:
         return 0
-    reach_x = build_taps(cast(wave.upload + across, np.float32), operation, x.margin)
-    reach_y = build_taps(cast(wave.upload + down, np.float32), operation, y.margin)
-    top, bottom = max(y.offset - reach_y, 0), min(y.offset + y.size + reach_y, y.length)
-    new_picture(wave, middle, source.channels, bottom - top, x.size, FLOAT32)
-    task = add_task(wave, CONVOLVE, 16 * dtype + FLOAT32, source, middle, bottom - top, x.size)
+    reach_x = build_taps(cast(wave.upload + across_at, np.float32), operation, x.margin)
+    reach_y = build_taps(cast(wave.upload + down_at, np.float32), operation, y.margin)
+    top = max(y.offset - reach_y, 0)
+    bottom = min(y.offset + y.size + reach_y, y.length)
+    between = wave.pictures[_BETWEEN_PASSES]
+    new_picture(wave, between, source.channels, bottom - top, x.size, FLOAT32)
+
+    task = add_task(wave, CONVOLVE, type_pair(dtype, FLOAT32), source, between, bottom - top, x.size)
     assign(task.x, x)
-    task.y.origin, task.table, task.count, task.mode, task.variant = (
-        y.origin + top,
-        UPLOAD + across,
-        reach_x,
-        ACROSS,
-        REFLECT,
-    )
-    task = add_task(wave, CONVOLVE, 16 * FLOAT32 + dtype, middle, target, y.size, x.size)
+    task.y.origin = y.origin + top
+    _set_taps(task, across_at, reach_x, ACROSS, REFLECT)
+
+    task = add_task(wave, CONVOLVE, type_pair(FLOAT32, dtype), between, target, y.size, x.size)
     assign(task.y, y)
-    task.y.origin, task.table, task.count, task.mode, task.variant = -top, UPLOAD + down, reach_y, DOWN, REFLECT
+    task.y.origin = -top
+    _set_taps(task, down_at, reach_y, DOWN, REFLECT)
     return 0
 
 
 @routine
-def _add_texture(wave: Wave, operation: Operation, window: Picture, texture: Picture, dtype: int) -> int:
-    """Blur the window's pixels, and `BORDER` more on each side."""
-    tile, middle = wave.tile, wave.pictures[_MIDDLE]
-    height, width = tile.coarse.y.size, tile.coarse.x.size
-    new_picture(wave, middle, window.channels, height, width + 2 * BORDER, dtype)
-    new_picture(wave, texture, window.channels, height + 2 * BORDER, width + 2 * BORDER, dtype)
-    for way in range(2):
-        stretch = tile.stretch_y if way == DOWN else tile.stretch_x
-        half = half_width(operation, stretch)
-        weights = claim_upload(wave, 8 * half + 8)
-        if wave.is_full:
-            return 0
-        build_blur(cast(wave.upload + weights, np.int32), operation, stretch, False)
-        source, target = (middle, texture) if way == DOWN else (window, middle)
-        task = add_task(wave, CONVOLVE, 17 * dtype, source, target, height + 2 * BORDER * way, width + 2 * BORDER)
-        axis = task.y if way == DOWN else task.x
-        axis.length, axis.offset = axis.size - 2 * BORDER, -BORDER
-        task.table, task.count, task.mode, task.variant = UPLOAD + weights + 4 * half, half, way, EDGE
+def _add_texture_pass(wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int, axis: int) -> int:
+    """Blur the current tile's window along one axis, which gains `BORDER` pixels at each end. ACROSS comes first."""
+    tile = wave.tile
+    stretch = tile.stretch_y if axis == DOWN else tile.stretch_x
+    reach = half_width(operation, stretch)
+    weights_at = claim_upload(wave, (2 * reach + 2) * FLOAT_BYTES)
+    if wave.is_full:
+        return 0
+    build_blur(cast(wave.upload + weights_at, np.int32), operation, stretch, False)
+    height = tile.coarse.y.size + 2 * BORDER if axis == DOWN else tile.coarse.y.size
+    width = tile.coarse.x.size + 2 * BORDER
+    task = add_task(wave, CONVOLVE, type_pair(dtype, dtype), source, target, height, width)
+    blurred_axis = task.y if axis == DOWN else task.x
+    blurred_axis.length = blurred_axis.size - 2 * BORDER
+    blurred_axis.offset = -BORDER
+    _set_taps(task, weights_at + reach * FLOAT_BYTES, reach, axis, EDGE)
     return 0
+
+
+@helper
+def _add_texture(wave: Wave, operation: Operation, window: Picture, texture: Picture, dtype: int) -> None:
+    """Make `texture` a blurred copy of the current tile's window, with `BORDER` more pixels on each side."""
+    height = wave.tile.coarse.y.size
+    width = wave.tile.coarse.x.size
+    between = wave.pictures[_BETWEEN_PASSES]
+    new_picture(wave, between, window.channels, height, width + 2 * BORDER, dtype)
+    new_picture(wave, texture, window.channels, height + 2 * BORDER, width + 2 * BORDER, dtype)
+    _add_texture_pass(wave, operation, window, between, dtype, ACROSS)
+    _add_texture_pass(wave, operation, between, texture, dtype, DOWN)
 
 
 @routine
 def _add_sample(
     wave: Wave, operation: Operation, texture: Picture, target: Picture, dtype: int, border: int, fill: int
 ) -> int:
-    tile, part = wave.tile, wave.pictures[_PART]
-    table, area = claim_upload(wave, _TILE_BYTES), tile.area
+    """Add the task that makes the current tile's output, from its window with `border` more pixels on each side."""
+    tile = wave.tile
+    area = tile.area
+    tile_at = claim_upload(wave, _TILE_BYTES)
     if wave.is_full:
         return 0
-    assign(cast(wave.upload + table, tile)[0], tile)
-    assign(part, target)
-    move_corner(part, area.top, area.left, dtype_size(dtype))
-    task = add_task(wave, SAMPLE, 17 * dtype, texture, part, area.bottom - area.top, area.right - area.left)
-    task.y.length, task.x.length = tile.coarse.y.size, tile.coarse.x.size
-    task.table, task.constants, task.mode, task.count, task.variant = (
-        UPLOAD + table,
-        fill,
-        operation.mode,
-        border,
-        operation.antialias,
-    )
+    assign(cast(wave.upload + tile_at, tile)[0], tile)
+    out = wave.pictures[_TILE_OUTPUT]
+    _set_part(out, target, area.top, area.left, dtype)
+    task = add_task(wave, SAMPLE, type_pair(dtype, dtype), texture, out, area.bottom - area.top, area.right - area.left)
+    task.y.length = tile.coarse.y.size
+    task.x.length = tile.coarse.x.size
+    task.table = UPLOAD + tile_at
+    task.constants = fill
+    task.mode = operation.mode
+    task.count = border
+    task.variant = operation.antialias
     return 0
+
+
+@helper
+def _add_nearest_warp(
+    wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int, fill: int
+) -> None:
+    """It needs no blur, so one tile covers all of it."""
+    tile = wave.tile
+    tile.area.top = 0
+    tile.area.left = 0
+    tile.area.bottom = operation.y.size
+    tile.area.right = operation.x.size
+    tile.coarse.y.size = operation.y.length
+    tile.coarse.x.size = operation.x.length
+    assign(tile.inner, operation.projection)
+    window = wave.pictures[_WINDOW]
+    _set_part(window, source, operation.y.origin, operation.x.origin, dtype)
+    _add_sample(wave, operation, window, target, dtype, 0, fill)
 
 
 @routine
 def add_warp(wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int, fill: int) -> int:
-    y, x, tile, window, texture = operation.y, operation.x, wave.tile, wave.pictures[_SMALL], wave.pictures[_TEXTURE]
+    """Add a warp, a tile at a time. Where it shrinks the image, a tile's window is first resized or blurred."""
     if operation.mode == NEAREST:
-        tile.area.top, tile.area.left, tile.area.bottom, tile.area.right = 0, 0, y.size, x.size
-        tile.coarse.y.size, tile.coarse.x.size = y.length, x.length
-        assign(tile.inner, operation.projection)
-        assign(window, source)
-        move_corner(window, y.origin, x.origin, dtype_size(dtype))
-        return _add_sample(wave, operation, window, target, dtype, 0, fill)
-    first_round, side = wave.round, tile_side(operation)
-    for row in range(0, y.size, side):
-        for column in range(0, x.size, side):
+        _add_nearest_warp(wave, operation, source, target, dtype, fill)
+        return 0
+    tile = wave.tile
+    window = wave.pictures[_WINDOW]
+    texture = wave.pictures[_TEXTURE]
+    first_round = wave.round
+    side = tile_side(operation)
+    for row in range(0, operation.y.size, side):
+        for column in range(0, operation.x.size, side):
             plan_tile(tile, operation, row, column)
-            wave.round = first_round  # each kind of task keeps to its own rounds, so that tiles share launches
             if tile.is_coarse:
+                wave.round = first_round + _RESIZE_ROUND
                 new_picture(wave, window, source.channels, tile.coarse.y.size, tile.coarse.x.size, dtype)
                 add_resample(wave, tile.coarse, source, window, dtype)
             else:
-                assign(window, source)
-                move_corner(window, tile.window.top, tile.window.left, dtype_size(dtype))
-            wave.round, blurs = first_round + 2, half_width(operation, max(tile.stretch_x, tile.stretch_y)) > 0
+                _set_part(window, source, tile.window.top, tile.window.left, dtype)
+            blurs = half_width(operation, max(tile.stretch_x, tile.stretch_y)) > 0
             if blurs:
+                wave.round = first_round + _BLUR_ROUND
                 _add_texture(wave, operation, window, texture, dtype)
-            wave.round = first_round + 4
-            _add_sample(wave, operation, texture if blurs else window, target, dtype, BORDER * blurs, fill)
+            wave.round = first_round + _SAMPLE_ROUND
+            _add_sample(wave, operation, texture if blurs else window, target, dtype, BORDER if blurs else 0, fill)
     return 0

@@ -1,14 +1,20 @@
-"""Turn a row's operations into tasks. It runs without the GIL."""
+"""Turn a row's operations into tasks, by the lowerings in the table of operations. It runs without the GIL."""
+
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.backends.bound_plan import BoundPlan
-from pixfeed.backends.cuda import tasks
+from pixfeed.backends.cpu.levels import BINS
+from pixfeed.backends.cpu.lines import FLOAT_BYTES
 from pixfeed.backends.cuda.passes import add_blur, add_resample, add_warp, new_picture
 from pixfeed.backends.cuda.tasks import (
-    EQUALIZING,
-    LOOK_UP,
+    EQUALIZING_TABLES,
+    GAINS_AND_BIASES,
+    KERNEL_PATHS,
+    MEAN_GREY,
     MOVE,
-    STRETCHING,
-    SUMMARY,
     TALLY,
     UPLOAD,
     Task,
@@ -16,37 +22,73 @@ from pixfeed.backends.cuda.tasks import (
     add_task,
     claim_upload,
     claim_work,
+    type_pair,
 )
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, assign, cast, copy
 from pixfeed.native.picture import DONE, UNSUPPORTED, Picture
-from pixfeed.plan.primitives import CONTRAST, SHARPEN
-from pixfeed.plan.table import (
-    CHANNELS,
-    CONVERT,
-    COPY,
-    EQUALIZE,
-    ERASE,
-    FILTER,
-    NOISE,
-    PICK,
-    RESAMPLE,
-    STRETCH,
-    TONE,
-    WARP,
-    Operation,
-    Plan,
-)
+from pixfeed.plan.operation_table import OPERATIONS
+from pixfeed.plan.operations.base import GpuLowering, Schedule
+from pixfeed.plan.table import CONVERT, NO_CONSTANTS, Operation, Plan
 
 INPUT = 2  # of the wave's pictures; operations write to the first two in turn
-OPCODES_ON_DEVICE = {COPY, CONVERT, CHANNELS, RESAMPLE, WARP, PICK, TONE, STRETCH, EQUALIZE, FILTER, NOISE, ERASE}
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
 _OPERATION_BYTES = Operation.dtype.itemsize
-_TONE, _SHARPEN, _NOISE = tasks.TONE, tasks.SHARPEN, tasks.NOISE
+
+_NONE = -1
+_SCHEDULES = get_args(Schedule)
+_PIXELS = _SCHEDULES.index("pixels")
+_MOVE = _SCHEDULES.index("move")
+_RESAMPLE = _SCHEDULES.index("resample")
+_WARP = _SCHEDULES.index("warp")
+_BLUR = _SCHEDULES.index("blur")
+_TALLY_MODES = {"none": _NONE, "mean": MEAN_GREY, "range": GAINS_AND_BIASES, "histogram": EQUALIZING_TABLES}
+_MOST_MODES = max(len(operation.modes) for operation in OPERATIONS)
+
+
+def _as_numbers(lowering: GpuLowering | None) -> tuple[int, int, int, int]:
+    """A lowering as compiled code reads it: its schedule, its kernel, the mode of its tally, and its variant."""
+    if lowering is None:
+        return _NONE, _NONE, _NONE, 0
+    if lowering.schedule == "pixels" and lowering.kernel is None:
+        raise ValueError(f"{lowering} must name a kernel or a schedule")
+    kernel = KERNEL_PATHS.index(lowering.kernel) if lowering.kernel else _NONE
+    return _SCHEDULES.index(lowering.schedule), kernel, _TALLY_MODES[lowering.statistics], lowering.variant
+
+
+def _tabulate_lowerings() -> NDArray[np.int64]:
+    """Every lowering, by opcode and mode. There is one more mode, which stands for all that have no name."""
+    modes = range(_MOST_MODES + 1)
+    table = [[_as_numbers(entry.gpu_by_mode.get(mode, entry.gpu)) for mode in modes] for entry in OPERATIONS]
+    return np.array(table, np.int64)
+
+
+_LOWERINGS = _tabulate_lowerings()
+
+
+def has_gpu_lowering(plan: Plan) -> bool:
+    """Whether a GPU can run every operation that the plan may use."""
+    return all(OPERATIONS[opcode].gpu for opcode, _ in plan.kernels)
 
 
 @helper
-def _add_plain(wave: Wave, kernel: int, types: int, operation: Operation, source: Picture, target: Picture) -> Task:
+def _lowering_of(operation: Operation) -> tuple[int, int, int, int]:
+    """The numbers that `_as_numbers` gives for this operation's lowering."""
+    opcode = operation.opcode
+    mode = min(operation.mode, _MOST_MODES)
+    return (
+        _LOWERINGS[opcode, mode, 0],
+        _LOWERINGS[opcode, mode, 1],
+        _LOWERINGS[opcode, mode, 2],
+        _LOWERINGS[opcode, mode, 3],
+    )
+
+
+@helper
+def _add_along_axes(
+    wave: Wave, kernel: int, types: int, operation: Operation, source: Picture, target: Picture
+) -> Task:
+    """Add a task that has the operation's own axes."""
     task = add_task(wave, kernel, types, source, target, 0, 0)
     assign(task.y, operation.y)
     assign(task.x, operation.x)
@@ -54,65 +96,98 @@ def _add_plain(wave: Wave, kernel: int, types: int, operation: Operation, source
 
 
 @helper
-def _is_shading(opcode: int) -> bool:
-    is_levels = opcode == STRETCH or opcode == EQUALIZE
-    return is_levels or opcode == TONE or opcode == FILTER or opcode == NOISE or opcode == ERASE
+def _add_move(
+    wave: Wave, operation: Operation, source: Picture, target: Picture, types: int, constants: int, variant: int
+) -> None:
+    """The "move" schedule. A conversion's constants are gains and biases, and any other operation's are a fill."""
+    task = _add_along_axes(wave, MOVE, types, operation, source, target)
+    task.variant = variant
+    if operation.opcode == CONVERT:
+        task.aux = constants
+    else:
+        task.mode = operation.mode
+        task.constants = constants
 
 
 @routine
-def _add_shading(
+def _add_pixels(
     wave: Wave, operations: Pointer[Operation], source: Picture, target: Picture, dtype: int, fill: int
 ) -> int:
-    operation, opcode, types, aux = operations[0], operations[0].opcode, 17 * dtype, 0
-    table = claim_upload(wave, operation.run * _OPERATION_BYTES)
+    """The "pixels" schedule: a tally if the lowering asks for statistics, and then the lowering's kernel.
+
+    Both find at `table` a copy of the pass's operations, followed by the first one's data.
+    """
+    operation = operations[0]
+    _, kernel, tally_mode, variant = _lowering_of(operation)
+    types = type_pair(dtype, dtype)
+    operations_size = operation.run * _OPERATION_BYTES
+    table = claim_upload(wave, operations_size + operation.data_size * FLOAT_BYTES)
     if wave.is_full:
         return 0
     copy(cast(wave.upload + table, operation), operations, operation.run)
-    if opcode == STRETCH or opcode == EQUALIZE or (opcode == TONE and operation.mode == CONTRAST):
-        aux = claim_work(wave, 4 * 256 * source.channels)
-        task = _add_plain(wave, TALLY, types, operation, source, source)
-        task.table, task.aux = UPLOAD + table, aux
-        task.mode = STRETCHING if opcode == STRETCH else EQUALIZING if opcode == EQUALIZE else SUMMARY
+    if operation.data_size:
+        copy(cast(wave.upload + (table + operations_size), np.float32), operation.data, operation.data_size)
+
+    statistics = 0
+    if tally_mode == _NONE:
+        wave.round += 1  # so that the kernel shares a launch with the rows that do have a tally
     else:
-        wave.round += 1
-    kernel = _TONE if opcode == TONE else _SHARPEN if opcode == FILTER else LOOK_UP if opcode == EQUALIZE else _NOISE
-    task = _add_plain(wave, MOVE if opcode == STRETCH else kernel, types, operation, source, target)
-    task.table, task.aux, task.constants, task.count = UPLOAD + table, aux, fill, operation.run
-    task.variant = opcode == ERASE
+        statistics = claim_work(wave, source.channels * BINS * FLOAT_BYTES)
+        task = _add_along_axes(wave, TALLY, types, operation, source, source)
+        task.table = UPLOAD + table
+        task.aux = statistics
+        task.mode = tally_mode
+
+    task = _add_along_axes(wave, kernel, types, operation, source, target)
+    task.table = UPLOAD + table
+    task.aux = statistics
+    task.constants = fill
+    task.count = operation.run
+    task.variant = variant
     return 0
 
 
 @routine
 def add_row(wave: Wave, program: BoundPlan, number: int, constants: int) -> int:
-    row, operations = program.rows[number], program.operations + number * program.most_operations
-    source, dtype, position, turn = wave.pictures[INPUT], program.input_dtype, 0, 0
-    end = row.count - (row.count > 1 and operations[row.count - 1].constants < 0)  # kernels write any layout
+    """Add the tasks that make a row from the wave's INPUT picture. `constants` is the address of the plan's.
+
+    Returns DONE, even if the wave has become full, or UNSUPPORTED for an operation that has no lowering.
+    """
+    row = program.rows[number]
+    operations = program.operations + number * program.most_operations
+    end = row.count
+    if end > 1 and operations[end - 1].constants == NO_CONSTANTS:
+        end -= 1  # that conversion would only move pixels, and every kernel can write any layout
+    source = wave.pictures[INPUT]
+    dtype = program.input_dtype
+    position = 0
+    passes = 0
     while position < end:
-        operation, target = operations[position], program.targets[row.slot]
-        opcode, own = operation.opcode, constants + 4 * operation.constants if operation.constants >= 0 else 0
-        output_type, turn = operation.mode if opcode == CONVERT else dtype, turn + 1
+        operation = operations[position]
+        passes += 1
+        wave.round = _ROUNDS * passes
+        output_type = operation.mode if operation.opcode == CONVERT else dtype
+        target = program.targets[row.slot]
         if position + operation.run < end:
-            target, channels = wave.pictures[turn & 1], operation.channels if operation.channels else source.channels
+            target = wave.pictures[passes % 2]
+            channels = operation.channels if operation.channels else source.channels
             new_picture(wave, target, channels, operation.y.size, operation.x.size, output_type)
-        wave.round = _ROUNDS * turn
-        if opcode == RESAMPLE:
+        its_constants = 0 if operation.constants == NO_CONSTANTS else constants + FLOAT_BYTES * operation.constants
+
+        schedule, _, _, variant = _lowering_of(operation)
+        if schedule == _PIXELS:
+            _add_pixels(wave, operations + position, source, target, dtype, its_constants)
+        elif schedule == _MOVE:
+            _add_move(wave, operation, source, target, type_pair(dtype, output_type), its_constants, variant)
+        elif schedule == _RESAMPLE:
             add_resample(wave, operation, source, target, dtype)
-        elif opcode == WARP or opcode == PICK:
-            add_warp(wave, operation, source, target, dtype, own)
-        elif opcode == FILTER and operation.mode != SHARPEN:
+        elif schedule == _WARP:
+            add_warp(wave, operation, source, target, dtype, its_constants)
+        elif schedule == _BLUR:
             add_blur(wave, operation, source, target, dtype)
-        elif opcode == COPY or opcode == CONVERT or opcode == CHANNELS:
-            task = _add_plain(wave, MOVE, 16 * dtype + output_type, operation, source, target)
-            task.mode, task.variant = operation.mode * (opcode == COPY), opcode == CHANNELS
-            task.constants, task.aux = own * (opcode == COPY), own * (opcode == CONVERT)
-        elif _is_shading(opcode):
-            _add_shading(wave, operations + position, source, target, dtype, own)
         else:
             return UNSUPPORTED
-        source, dtype, position = target, output_type, position + operation.run
+        source = target
+        dtype = output_type
+        position += operation.run
     return DONE
-
-
-def has_gpu_lowering(plan: Plan) -> bool:
-    """Whether a GPU can run every operation that the plan may use."""
-    return {opcode for opcode, _ in plan.kernels} <= OPCODES_ON_DEVICE

@@ -1,0 +1,74 @@
+"""What each kind of tone does to sixteen pixels, which are given as vectors of floats."""
+
+import numpy as np
+
+from pixfeed.backends.cpu.lines import LANES
+from pixfeed.backends.cpu.rgb import RGB_LANES
+from pixfeed.native.compiler import helper
+from pixfeed.native.functions import truncated
+from pixfeed.native.memory import Bytes
+from pixfeed.native.vector import Vector, clamp, convert, dot_pairs, load, maximum, minimum, shuffler, splat, where_less
+
+# Each channel's share of grey, in parts of 65,536 as in Pillow, so that a byte's grey is exact in a float32.
+_PART_BITS = 16
+_RED_PARTS = 19595
+_GREEN_PARTS = 38470
+_BLUE_PARTS = 7471
+RED_SHARE = _RED_PARTS / (1 << _PART_BITS)
+GREEN_SHARE = _GREEN_PARTS / (1 << _PART_BITS)
+BLUE_SHARE = _BLUE_PARTS / (1 << _PART_BITS)
+_UNDER_HALF = (1 << (_PART_BITS - 1)) - 1
+LEAST_CHROMA = 1e-20  # so that grey divides by something
+
+_red_and_green = shuffler(3 * pixel + channel for pixel in range(LANES) for channel in (0, 1))
+_green_and_blue = shuffler(3 * pixel + channel for pixel in range(LANES) for channel in (1, 2))
+
+
+@helper
+def grey_of(red: Vector, green: Vector, blue: Vector) -> Vector:
+    return red * RED_SHARE + green * GREEN_SHARE + blue * BLUE_SHARE
+
+
+@helper
+def grey_of_bytes(pixels: Bytes) -> Vector:
+    """`rounded(grey_of(...))` of interleaved bytes, in integers, which takes half the instructions."""
+    run = load(pixels, RGB_LANES)
+    # Green's share is split in two, since it would not fit an int16.
+    parts = dot_pairs(convert(_red_and_green(run), np.int16), _RED_PARTS, _GREEN_PARTS // 2)
+    parts += dot_pairs(convert(_green_and_blue(run), np.int16), _GREEN_PARTS // 2, _BLUE_PARTS)
+    is_odd = (parts >> _PART_BITS) & 1  # ties round to even
+    return convert((parts + is_odd + _UNDER_HALF) >> _PART_BITS, np.uint8)
+
+
+@helper
+def _channel_from_hue(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
+    """One channel of a colour in HSV. `offset` is 5 for red, 3 for green and 1 for blue."""
+    sector = hue + offset
+    sector = where_less(sector, 6, sector, sector - 6)
+    return highest - chroma * clamp(minimum(sector, sector * -1 + 4), 0, 1)
+
+
+@helper
+def turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+    highest = maximum(maximum(red, green), blue)
+    chroma = highest - minimum(minimum(red, green), blue)
+    if_not_red = where_less(green, highest, red - green + chroma * 4, blue - red + chroma * 2)
+    hue_times_chroma = where_less(red, highest, if_not_red, green - blue)
+    hue = hue_times_chroma / maximum(chroma, splat(LEAST_CHROMA, chroma, LANES)) + 6 * turns
+    hue = where_less(hue, 0, hue + 6, where_less(hue, 6, hue, hue - 6))
+    return (
+        _channel_from_hue(hue, 5, highest, chroma),
+        _channel_from_hue(hue, 3, highest, chroma),
+        _channel_from_hue(hue, 1, highest, chroma),
+    )
+
+
+@helper
+def solarize(values: Vector, threshold: float, white: float) -> Vector:
+    return where_less(values, threshold, values, values * -1 + white)
+
+
+@helper
+def posterize(values: Vector, levels_per_unit: float, top_level: float) -> Vector:
+    return truncated(clamp(values * levels_per_unit, 0, top_level)) / levels_per_unit

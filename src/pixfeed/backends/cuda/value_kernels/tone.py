@@ -1,0 +1,124 @@
+"""The kernel for a chain of tones. Its arithmetic is that of `backends.cpu.tone_formulas`."""
+
+# mypy: disallow-untyped-decorators=False
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from pixfeed.backends.cpu import tone_formulas
+from pixfeed.backends.cuda.kernel_support import (
+    AUX,
+    CHANNELS,
+    COUNT,
+    SOURCE,
+    TABLE,
+    TARGET,
+    clip_and_round,
+    clipped,
+    floats_at,
+    load_three,
+    own_task,
+    pixel_count,
+    put_three,
+    small,
+    words_at,
+)
+from pixfeed.backends.cuda.value_kernels.support import (
+    OPERATION_FLOATS,
+    OPERATION_MODE,
+    OPERATION_VALUES,
+    OPERATION_WORDS,
+    parameter,
+    pixel_block,
+    plane_pitch_of,
+)
+from pixfeed.plan import primitives
+from pixfeed.plan.operations.tone import TONE_OPERATION
+
+FIRST = parameter(TONE_OPERATION, "first")
+SECOND = parameter(TONE_OPERATION, "second")
+WHITE = parameter(TONE_OPERATION, "white")
+
+CONTRAST = tl.constexpr(primitives.CONTRAST)
+HUE = tl.constexpr(primitives.HUE)
+SOLARIZE = tl.constexpr(primitives.SOLARIZE)
+POSTERIZE = tl.constexpr(primitives.POSTERIZE)
+RED_SHARE = tl.constexpr(tone_formulas.RED_SHARE)
+GREEN_SHARE = tl.constexpr(tone_formulas.GREEN_SHARE)
+BLUE_SHARE = tl.constexpr(tone_formulas.BLUE_SHARE)
+LEAST_CHROMA = tl.constexpr(tone_formulas.LEAST_CHROMA)
+
+
+@triton.jit
+def _channel_from_hue(hue: tl.tensor, offset: tl.tensor, highest: tl.tensor, chroma: tl.tensor) -> Any:
+    """One channel of a colour in HSV. `offset` is 5 for red, 3 for green and 1 for blue."""
+    sector = tl.where(hue + offset < 6, hue + offset, hue + offset - 6)
+    return highest - chroma * clipped(tl.minimum(sector, 4 - sector), 0.0, 1.0)
+
+
+@triton.jit
+def _turn_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tensor) -> Any:
+    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+    highest = tl.maximum(tl.maximum(red, green), blue)
+    chroma = highest - tl.minimum(tl.minimum(red, green), blue)
+    if_not_red = tl.where(green < highest, red - green + chroma * 4, blue - red + chroma * 2)
+    hue_times_chroma = tl.where(red < highest, if_not_red, green - blue)
+    hue = tl.div_rn(hue_times_chroma, tl.maximum(chroma, LEAST_CHROMA)) + 6 * turns
+    hue = tl.where(hue < 0, hue + 6, tl.where(hue < 6, hue, hue - 6))
+    return (
+        _channel_from_hue(hue, 5, highest, chroma),
+        _channel_from_hue(hue, 3, highest, chroma),
+        _channel_from_hue(hue, 1, highest, chroma),
+    )
+
+
+@triton.jit
+def _change_channel(
+    values: tl.tensor, offset: tl.tensor, kind: tl.tensor, first: tl.tensor, second: tl.tensor, white: tl.tensor
+) -> Any:
+    """Any tone but HUE, on one channel. `offset` is what a blend or a change of contrast adds."""
+    if kind == SOLARIZE:
+        values = tl.where(values < first, values, white - values)
+    elif kind == POSTERIZE:
+        values = tl.div_rn(tl.floor(clipped(values * first, 0.0, second)), first)
+    else:
+        values = values * first + offset
+    return values
+
+
+@triton.jit
+def tone(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    """Run `count` operations, on three channels at a time. `aux` has the mean grey, if the first needs it."""
+    task = own_task(table)
+    plane_pitch = plane_pitch_of(task, SOURCE, IN)
+    out_plane_pitch = plane_pitch_of(task, TARGET, IN)
+    channels = small(task, SOURCE + CHANNELS)
+    out_channels = small(task, TARGET + CHANNELS)
+    operations = words_at(tl.load(task + TABLE))
+    mean = tl.load(floats_at(task, AUX), tl.load(task + AUX) != 0, 0.0)
+    for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
+        pixels, out, _, _, live = pixel_block(task, start, IN, BLOCK)
+        for channel in range(0, channels, 3):
+            planes = pixels + channel * plane_pitch
+            red, green, blue = load_three(planes, plane_pitch, live, channels - channel, tl.float32)
+            for position in range(small(task, COUNT)):
+                kind = small(operations, position * OPERATION_WORDS + OPERATION_MODE)
+                parameters = floats_at(task, TABLE) + position * OPERATION_FLOATS + OPERATION_VALUES
+                first = tl.load(parameters + FIRST)
+                second = tl.load(parameters + SECOND)
+                white = tl.load(parameters + WHITE)
+                if kind == HUE:
+                    red, green, blue = _turn_hue(red, green, blue, first)
+                else:
+                    grey = red * RED_SHARE + green * GREEN_SHARE + blue * BLUE_SHARE
+                    offset = grey * second + tl.where(kind == CONTRAST, 1 - first, 0.0) * mean
+                    red = _change_channel(red, offset, kind, first, second, white)
+                    green = _change_channel(green, offset, kind, first, second, white)
+                    blue = _change_channel(blue, offset, kind, first, second, white)
+                red = clip_and_round(red, 0.0, white, IN)
+                green = clip_and_round(green, 0.0, white, IN)
+                blue = clip_and_round(blue, 0.0, white, IN)
+            out_planes = out + channel * out_plane_pitch
+            put_three(out_planes, out_plane_pitch, (red, green, blue), live, out_channels - channel, OUT)

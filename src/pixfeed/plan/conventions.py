@@ -1,0 +1,25 @@
+"""The ways of other libraries that their translated steps keep."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a step that was translated from another library keeps of that library's ways.
+
+    Args:
+        mask_fill: The value with which the step pads masks. With None, it is pixfeed's own choice.
+        floors_images: Whether a nearest resize of an image takes the pixel at each output pixel's first corner, and not
+            the one at its centre.
+        floors_masks: The same for masks.
+        resamples_alone: Whether the step's resize or warp must not be merged with another.
+
+    >>> from pixfeed.plan.primitives import Conventions
+    >>> Conventions(mask_fill=255).floors_masks
+    False
+    """
+
+    mask_fill: float | None = None
+    floors_images: bool = False
+    floors_masks: bool = False
+    resamples_alone: bool = False

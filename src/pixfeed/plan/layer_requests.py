@@ -1,0 +1,59 @@
+"""Adapt an image's geometric requests to a layer: a mask or another picture that covers the image."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.plan.geometry import CONSTANT
+from pixfeed.plan.primitives import DTYPES, Conventions
+from pixfeed.plan.requests import PROJECTION, VALUES, WINDOW, Request, join_requests
+from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, WARP
+
+
+def layer_requests(geometry: Sequence[NDArray[np.void]], row_count: int, dtype: str, mirrors: bool) -> NDArray[np.void]:
+    """A copy of the requests that move pixels, with one more that writes the output, as (primitives, rows).
+
+    Without `mirrors`, every kind of padding becomes a fill.
+    """
+    output = np.zeros(row_count, Request.dtype)
+    output["kind"] = VALUES
+    output["opcode"] = CONVERT
+    output["mode"] = DTYPES.index(dtype)
+    output["constants"] = NO_CONSTANTS
+    requests = join_requests([*geometry, output], row_count)
+    if not mirrors:
+        requests["mode"][requests["kind"] == WINDOW] = CONSTANT
+    return requests
+
+
+def replace_fills(
+    requests: NDArray[np.void],
+    conventions: Sequence[Conventions],
+    channels: int,
+    fill_for: Callable[[float | None], Sequence[float]],
+) -> list[float]:
+    """Point the requests at the layer's own fills, and return the constants that hold those.
+
+    `conventions` has an item for each primitive that moves pixels.
+    """
+    constants = [0.0] * channels  # for padding that repeats the image, and so shows no fill
+    for primitive_requests, step_conventions in zip(requests, conventions, strict=False):
+        kinds = primitive_requests["kind"]
+        starts = primitive_requests["constants"]
+        pads = (kinds == WINDOW) & (starts != NO_CONSTANTS)
+        fills = (kinds == PROJECTION) | (pads & (primitive_requests["mode"] == CONSTANT))
+        starts[pads] = 0
+        if fills.any():
+            starts[fills] = len(constants)
+            constants += fill_for(step_conventions.mask_fill)
+    return constants
+
+
+def layer_kernels(image_kernels: set[tuple[int, str]], dtype: str, nearest: bool) -> set[tuple[int, str]]:
+    """The (opcode, dtype) pairs that a layer's plan may use, from those that its image's may use."""
+    opcodes = {opcode for opcode, _ in image_kernels} & {RESAMPLE, WARP, PICK}
+    if nearest and WARP in opcodes:
+        opcodes.remove(WARP)
+        opcodes.add(PICK)
+    return {(opcode, dtype) for opcode in (COPY, CONVERT, *opcodes)}

@@ -1,0 +1,60 @@
+"""Requests: primitives in the form that compiled code reads. A draft writes them, and the planner fuses them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.native.memory import Doubles, Floats, Struct
+from pixfeed.plan.operations.base import MOST_PARAMETERS
+from pixfeed.plan.operations.values import Binding
+from pixfeed.support.addresses import address_of
+
+# The kinds of request. A row that a primitive does not apply to has NOTHING. VALUES works on each pixel in its place,
+# and KEEP_OBJECTS touches no pixel.
+NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, KEEP_OBJECTS = range(7)
+LEAST_SIZE, LEAST_AREA, LEAST_VISIBILITY = range(3)  # the values of a KEEP_OBJECTS request
+
+
+class Request(Struct):
+    """One primitive for one row. Fields that its kind does not use are zero."""
+
+    kind: int
+    opcode: int  # for VALUES
+    mode: int  # these six are as in Operation
+    antialias: int
+    constants: int
+    channels: int
+    data: Floats
+    data_size: int
+    top: int  # for FLIP, whether to flip that axis; for VALUES, its margin
+    left: int
+    height: int
+    width: int
+    matrix: Doubles
+    values: Floats
+    by_centres: int
+    floors_images: int  # these three are as in Conventions
+    floors_masks: int
+    resamples_alone: int
+
+
+def join_requests(requests: Sequence[NDArray[np.void]], row_count: int) -> NDArray[np.void]:
+    """One array of (primitives, rows), from an array of requests for each primitive."""
+    joined = bytearray().join(requests)  # type: ignore[arg-type]  # far quicker than NumPy's way with structs
+    return np.frombuffer(joined, Request.dtype).reshape(len(requests), row_count)
+
+
+def row_addresses(array: NDArray[np.generic]) -> int | NDArray[np.int64]:
+    """Where each item along the first axis starts. A lone item gives one address, which all rows can share."""
+    if len(array) == 1:
+        return address_of(array)
+    return address_of(array) + array.strides[0] * np.arange(len(array))
+
+
+def parameter_rows(binding: Binding, row_count: int) -> NDArray[np.float32]:
+    """Each row's parameters, in the order in which the operation's entry names them."""
+    values = np.empty((row_count, MOST_PARAMETERS), np.float32)
+    for position, name in enumerate(binding.operation.parameters):
+        values[:, position] = binding.parameters[name]
+    return values
