@@ -1,7 +1,13 @@
-"""Compile kernels on first use and keep them on disk.
+"""Compile kernels on first use, and keep them on disk.
 
-A `routine` is compiled once, alone, and linked by name, so a first run pays only for the routines that it reaches.
-A `helper` is inlined into its callers.
+A kernel is made of two kinds of function:
+
+- A `@routine` is compiled once, alone, to a C function. Python and other kernels call it. Kernels link to it by name,
+  so a first run pays only for the routines that it reaches. Its parameters need annotations, and it returns an int.
+- A `@helper` is inlined into each routine that calls it, so it costs nothing to call and may return a tuple. It is
+  compiled again with every caller, so a long one that has several is better made a routine.
+
+A routine must call others by their plain global names, since that is how they are found and compiled before it.
 """
 
 import atexit
@@ -24,26 +30,33 @@ from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
 from pixfeed.native.disk_cache import disk_cache_for, kernel_digest
-from pixfeed.native.instruction import I64, call, define, instruction
+from pixfeed.native.instruction import I64, call, define, instruction, widened
 from pixfeed.native.memory import Pointer, Sample, numba_type
 from pixfeed.support.addresses import address_of
 from pixfeed.support.threads import stop_all_pools, stop_if_program_ended
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
+_OPTIONS = {
+    "error_model": "numpy",  # dividing by zero raises nothing
+    "_nrt": False,  # no reference counts, and so no arrays
+    "no_rewrites": True,  # they are for arrays, and take time
+}
 _UINT8 = np.dtype(np.uint8)
+_PIXELS: Any = Pointer[Sample]  # type: ignore[valid-type]
 _helpers: set[Callable[..., Any]] = set()
-_linking = threading.RLock()
-
-
-def helper(function: Function) -> Function:
-    _helpers.add(function)
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
-
+_compiling = threading.RLock()
 
 # A child that was forked while another thread compiled would wait for ever for that thread's locks.
-os.register_at_fork(before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release)
+os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+
+
+@atexit.register
+def _wait_for_compiler() -> None:
+    """LLVM crashes if the process ends while a daemon thread is compiling. Later compiles on those are turned away."""
+    stop_all_pools()
+    with _compiling:
+        pass
 
 
 def outlive_the_interpreter(value: object) -> None:
@@ -51,53 +64,53 @@ def outlive_the_interpreter(value: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
-@atexit.register
-def _wait_for_compiler() -> None:
-    """LLVM crashes if the process ends while a daemon thread is compiling. Later compiles on those are turned away."""
-    stop_all_pools()
-    with _linking:
-        pass
-
-
 class Routine:
-    """A compiled function that returns an integer, callable from kernels and from Python.
+    """A compiled function that returns an integer, and can be called from kernels and from Python.
 
-    From Python, an array stands for a pointer or struct, and the GIL is released unless the routine is `brief`.
-    A routine with a `Pointer[Sample]` parameter is compiled once per pixel type.
+    From Python, every argument is an integer, or an array that stands for a pointer to its data or for a struct. The
+    GIL is released during the call, unless the routine is `brief`.
+
+    A routine with a `Pointer[Sample]` parameter is *generic*: it is compiled once for each pixel type, which the first
+    such argument decides. Any other routine is filed under uint8.
     """
 
     def __init__(self, function: Callable[..., int], brief: bool = False) -> None:
         self._function = function
         self._hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-        self._generic = Pointer[Sample] in self._hints  # type: ignore[valid-type]
-        self._typed = self._hints.index(Pointer[Sample]) if self._generic else 0  # type: ignore[valid-type]
-        kinds = [ctypes.c_int64] * (1 + len(self._hints))
-        self._releasing = ctypes.CFUNCTYPE(*kinds)
-        self._prototype = ctypes.PYFUNCTYPE(*kinds) if brief else self._releasing
-        self._compiled: dict[np.dtype[Any], Any] = {}
-        self._compiler: subprocess.Popen[bytes] | None = None
+        self._is_generic = _PIXELS in self._hints
+        self._pixels_index = self._hints.index(_PIXELS) if self._is_generic else 0
+
+        c_types = [ctypes.c_int64] * (1 + len(self._hints))  # of the result and the arguments
+        self._releasing_prototype = ctypes.CFUNCTYPE(*c_types)
+        self._prototype = ctypes.PYFUNCTYPE(*c_types) if brief else self._releasing_prototype
+
+        self._compiled: dict[np.dtype[Any], Any] = {}  # Numba's CFunc for each pixel type
+        self._other_process: subprocess.Popen[bytes] | None = None
         self._was_looked_for = False
         define(self, self._call_by_name)
 
     def __call__(self, *arguments: Any, is_long: bool = False) -> int:
-        """With `is_long`, a brief routine releases the GIL after all."""
-        if is_long or self._generic:
-            address = self.address(arguments[self._typed].dtype if self._generic else _UINT8)
-            entry = (self._releasing if is_long else self._prototype)(address)
+        """Call it from Python. With `is_long`, a brief routine releases the GIL after all."""
+        if is_long or self._is_generic:
+            sample = arguments[self._pixels_index].dtype if self._is_generic else _UINT8
+            prototype = self._releasing_prototype if is_long else self._prototype
+            entry = prototype(self.address(sample))
         else:
             entry = self.entry
-        return int(entry(*[address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]))
+        integers = [address_of(argument) if isinstance(argument, np.ndarray) else argument for argument in arguments]
+        return int(entry(*integers))
 
     @functools.cached_property
     def entry(self) -> Any:
-        """The bare function, which takes only integers."""
+        """The bare ctypes function, which is quicker to call but takes only integers."""
         return self._prototype(self.address())
 
     def address(self, sample: np.dtype[Any] = _UINT8) -> int:
-        """Where the machine code is, compiling or loading it first if need be."""
-        sample = sample if self._generic else _UINT8
+        """Where the machine code for a pixel type is. It is compiled, or loaded from disk, first if need be."""
+        if not self._is_generic:
+            sample = _UINT8
         if sample not in self._compiled:
-            with _linking:
+            with _compiling:
                 if sample not in self._compiled:
                     self._compiled[sample] = self._link(sample)
         return int(self._compiled[sample].address)
@@ -109,50 +122,64 @@ class Routine:
         """
         if self._compiled or self._was_looked_for:
             return
-        with _linking:
+        with _compiling:
             self._was_looked_for = True
-            self._prepare(_UINT8)
-            cache = disk_cache_for(self._function)
-            is_missing = cache and not any(Path(cache.cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
-            if is_missing and not self._compiler and Path(sys.executable or "").name.startswith("python"):
+            can_start_python = Path(sys.executable or "").name.startswith("python")  # not so in an embedded Python
+            if self._is_missing_from_disk() and can_start_python and not self._other_process:
                 program = f"from {self._function.__module__} import {self._function.__name__} as r; r.address()"
-                environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-                quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-                self._compiler = subprocess.Popen([sys.executable, "-P", "-c", program], env=environment, **quiet)
+                self._other_process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", program],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                )
 
-    def _prepare(self, sample: np.dtype[Any]) -> Any:
-        # Numba names cache files after the function and watches only its own file, which misses edits to helpers.
+    def _is_missing_from_disk(self) -> bool:
+        """Whether there is a disk cache, and it lacks this routine."""
+        self._name_for_cache(_UINT8)
+        cache = disk_cache_for(self._function)
+        return cache is not None and not any(Path(cache.cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
+
+    def _name_for_cache(self, sample: np.dtype[Any]) -> None:
+        """Put the pixel type and a digest of the sources in the function's name, after which Numba names its files.
+
+        By itself, Numba watches only the function's own file, and would miss an edit to a helper in another.
+        """
         self._function.__qualname__ = f"{self._function.__name__}_{sample}_{kernel_digest(self._function.__module__)}"
-        return types.int64(*[numba_type(hint, sample) for hint in self._hints])
 
     def _link(self, sample: np.dtype[Any]) -> Any:
-        if self._compiler:
-            self._compiler.wait()
+        """Compile or load the routine after all that it calls, and register its symbol. Returns Numba's CFunc."""
+        if self._other_process:
+            self._other_process.wait()
         for callee in _routines_called_by(self._function):
             callee.address(sample)
         stop_if_program_ended()
-        signature = self._prepare(sample)
-        compiled: Any = CFunc(
-            self._function, (signature.args, signature.return_type), locals={}, options=dict(_OPTIONS)
-        )
+        self._name_for_cache(sample)
+        signature = self._parameter_types(sample), types.int64
+        compiled: Any = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
         compiled._cache = disk_cache_for(self._function) or compiled._cache
         compiled.compile()
         outlive_the_interpreter(compiled)
         binding.add_symbol(self._symbol(sample), compiled.address)
         return compiled
 
+    def _parameter_types(self, sample: np.dtype[Any]) -> tuple[Any, ...]:
+        return tuple(numba_type(hint, sample) for hint in self._hints)
+
     def _symbol(self, sample: np.dtype[Any]) -> str:
         return f"{self._function.__module__}.{self._function.__name__}.{sample}"
 
     def _call_by_name(self, *kinds: Any) -> Any:
-        sample = as_dtype(kinds[self._typed].element) if self._generic else _UINT8
-        given = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in kinds]
-        if given != [numba_type(hint, sample) for hint in self._hints]:
+        """The rule for a call from compiled code. The arguments' types must be just those of the annotations."""
+        sample = as_dtype(kinds[self._pixels_index].element) if self._is_generic else _UINT8
+        if tuple(map(widened, kinds)) != self._parameter_types(sample):
             return None
-        return types.int64, lambda b, *values: call(b, self._symbol(sample), I64, *values)
+        return types.int64, lambda builder, *values: call(builder, self._symbol(sample), I64, *values)
 
 
 def _routines_called_by(function: Callable[..., Any]) -> Iterator[Routine]:
+    """The routines whose names appear in a function, or in the helpers that it uses."""
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
         if isinstance(value, Routine):
@@ -162,19 +189,27 @@ def _routines_called_by(function: Callable[..., Any]) -> Iterator[Routine]:
 
 
 def routine(function: Callable[..., int]) -> Routine:
+    """Make a function into a routine, which releases the GIL when Python calls it."""
     return Routine(function)
 
 
 def brief_routine(function: Callable[..., int]) -> Routine:
-    """A routine that keeps the GIL: winning it back from a busy thread takes longer than the routine runs."""
+    """Make a routine that keeps the GIL: winning it back from a busy thread takes longer than the routine runs."""
     return Routine(function, brief=True)
+
+
+def helper(function: Function) -> Function:
+    """Let kernels call a function, which is then inlined into them. To Python it stays an ordinary function."""
+    _helpers.add(function)
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @instruction
 def call_at(address: Any, *arguments: Any) -> Any:
-    """Call the routine at an address."""
+    """Call the routine, or any C function, at an address. Nothing checks that the arguments suit it."""
 
-    def emit(b: Any, at: Any, *values: Any) -> Any:
-        return b.call(b.inttoptr(at, ir.FunctionType(I64, [v.type for v in values]).as_pointer()), values)
+    def emit(builder: Any, address: Any, *values: Any) -> Any:
+        function_type = ir.FunctionType(I64, [value.type for value in values])
+        return builder.call(builder.inttoptr(address, function_type.as_pointer()), values)
 
     return types.int64, emit

@@ -1,6 +1,14 @@
-"""Raw pointers and C-like structs. Nothing here checks bounds.
+"""Raw pointers and C-like structs for kernels. Nothing here checks bounds.
 
-Every integer is read as int64 and truncated when stored, so kernels never mix signed and unsigned arithmetic.
+A `Pointer` works as in C: `p[i]` loads or stores an element, and `p + n` and `p - n` move by whole elements. A `Struct`
+is always a reference, so `a = b.inner` copies nothing; `assign` copies. Every integer is loaded as an int64 and cut
+down when it is stored, so kernels never mix signed and unsigned arithmetic.
+
+The compiler must assume that any store may change any field. So before a hot loop, copy the fields that it reads into
+local variables, which can stay in registers.
+
+`Pointer` and `Struct` exist only as annotations. The middle of this file gives Numba a type for each, and teaches it
+their operators; `instruction.py` explains the rules with which it does so.
 """
 
 import operator
@@ -12,17 +20,20 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, lower_setattr_generic, models, register_model
 
-from pixfeed.native.instruction import ADDRESS, I1, I64, arriving, call, cast_number, define, instruction, llvm_type
+from pixfeed.native.instruction import ADDRESS, I1, I8, I64, call, cast_number, define, instruction, llvm_type, widened
 
 Sample = TypeVar("Sample")  # in a routine's signature: the pixel type that it is compiled for
 
+_LOCAL_WORDS = 32
+
 
 class Pointer(Generic[Sample]):
-    """An address of numbers or structs. `Annotated[Pointer[T], n]` in a struct embeds n of them."""
+    """An address of numbers or structs. In a struct, `Annotated[Pointer[T], n]` embeds an array of n of them."""
 
     def __getitem__(self, index: int) -> Any: ...
     def __setitem__(self, index: int, value: float) -> None: ...
     def __add__(self, count: int) -> Self: ...  # type: ignore[empty-body]
+    def __sub__(self, count: int) -> Self: ...  # type: ignore[empty-body]
 
 
 Bytes = Pointer[np.uint8]
@@ -32,28 +43,35 @@ Doubles = Pointer[np.float64]
 
 
 class Struct:
-    """Fields laid out by their annotations. Kernels get a reference; Python makes arrays of `dtype`."""
+    """Fields that are laid out by their annotations, as C would. Python makes them as arrays of `dtype`.
+
+    A field is an `int` (64 bits), a `float` (64 bits), a NumPy number type, a pointer, an array or another struct.
+    """
 
     dtype: ClassVar[np.dtype[np.void]]
 
     def __init_subclass__(cls) -> None:
-        cls.dtype = np.dtype([(name, _storage(hint)) for name, hint in _hints(cls).items()], align=True)
+        fields = [(name, _numpy_type(hint)) for name, hint in cls.__annotations__.items()]
+        cls.dtype = np.dtype(fields, align=True)
 
 
-def _hints(struct: type[Struct]) -> dict[str, Any]:
-    return struct.__annotations__
+def _is_array(hint: Any) -> bool:
+    return get_origin(hint) is Annotated
 
 
-def _storage(hint: Any) -> Any:
-    if get_origin(hint) is Annotated:
+def _numpy_type(hint: Any) -> Any:
+    """How NumPy stores a field with this annotation."""
+    if _is_array(hint):
         pointer, count = get_args(hint)
-        return _storage(get_args(pointer)[0]), (count,)
+        return _numpy_type(get_args(pointer)[0]), (count,)
     if hint is int or get_origin(hint) is Pointer:
         return np.int64
     return hint.dtype if issubclass(hint, Struct) else hint
 
 
 class PointerType(types.Type):  # type: ignore[misc]
+    """Numba's type for a `Pointer`. `stride` is the size of an element in bytes."""
+
     def __init__(self, element: Any) -> None:
         self.element = element
         self.stride = element.struct.dtype.itemsize if isinstance(element, StructType) else element.bitwidth // 8
@@ -61,6 +79,8 @@ class PointerType(types.Type):  # type: ignore[misc]
 
 
 class StructType(types.Type):  # type: ignore[misc]
+    """Numba's type for a reference to a `Struct`."""
+
     def __init__(self, struct: type[Struct]) -> None:
         self.struct = struct
         super().__init__(f"{struct.__module__}.{struct.__name__}")
@@ -69,13 +89,15 @@ class StructType(types.Type):  # type: ignore[misc]
 @register_model(PointerType)
 @register_model(StructType)
 class _AddressModel(models.PrimitiveModel):  # type: ignore[misc]
+    """In compiled code, both are just the address of a byte."""
+
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, ADDRESS)
 
 
 def numba_type(hint: Any, sample: Any = np.uint8) -> Any:
-    """The Numba type for an annotation."""
-    if get_origin(hint) is Annotated:
+    """The Numba type for an annotation, in which `Sample` stands for `sample`."""
+    if _is_array(hint):
         return numba_type(get_args(hint)[0])
     if get_origin(hint) is Pointer:
         return PointerType(numba_type(get_args(hint)[0], sample))
@@ -85,107 +107,136 @@ def numba_type(hint: Any, sample: Any = np.uint8) -> Any:
 
 
 def element_of(kind: Any) -> Any:
-    """The number type named by a NumPy scalar class, or held by a pointer or vector."""
+    """The number type that is named by a NumPy scalar class, or held by a pointer or a vector."""
     return kind.instance_type if isinstance(kind, types.NumberClass) else kind.element
 
 
-def _loaded(element: Any) -> Any:
-    return types.int64 if isinstance(element, types.Integer) else element
-
-
-def _load(builder: Any, at: Any, element: Any) -> Any:
+def _load(builder: Any, location: Any, element: Any) -> Any:
+    """Emit the load of an element. For a struct, that is only its address."""
     if isinstance(element, StructType):
-        return at
+        return location
     if isinstance(element, PointerType):
-        return builder.load(builder.bitcast(at, ADDRESS.as_pointer()))
-    value = builder.load(builder.bitcast(at, llvm_type(element).as_pointer()), align=1)
-    return cast_number(builder, value, element, _loaded(element))
+        return builder.load(builder.bitcast(location, ADDRESS.as_pointer()))
+    value = builder.load(builder.bitcast(location, llvm_type(element).as_pointer()), align=1)
+    return cast_number(builder, value, element, widened(element))
 
 
-def _store(builder: Any, at: Any, element: Any, value: Any, kind: Any) -> None:
+def _store(builder: Any, location: Any, element: Any, value: Any, value_type: Any) -> None:
+    """Emit the store of a value as an element."""
     if not isinstance(element, PointerType):
-        value = cast_number(builder, value, kind, element)
-    builder.store(value, builder.bitcast(at, value.type.as_pointer()), align=1)
+        value = cast_number(builder, value, value_type, element)
+    builder.store(value, builder.bitcast(location, value.type.as_pointer()), align=1)
 
 
-def _advance(builder: Any, pointer: Any, at: Any, count: Any) -> Any:
-    return builder.gep(at, [builder.mul(count, I64(pointer.stride))])
+def _advance(builder: Any, kind: PointerType, start: Any, count: Any) -> Any:
+    """Emit the address that is `count` elements after `start`."""
+    return builder.gep(start, [builder.mul(count, I64(kind.stride))])
 
 
-def _add(pointer: Any, count: Any) -> Any:
-    return pointer, lambda b, at, n: _advance(b, pointer, at, n)
+def _add(kind: PointerType, count: Any) -> Any:
+    return kind, lambda builder, start, count: _advance(builder, kind, start, count)
 
 
-def _getitem(pointer: Any, index: Any) -> Any:
-    return _loaded(pointer.element), lambda b, at, i: _load(b, _advance(b, pointer, at, i), pointer.element)
+def _subtract(kind: PointerType, count: Any) -> Any:
+    return kind, lambda builder, start, count: _advance(builder, kind, start, builder.neg(count))
 
 
-def _setitem(pointer: Any, index: Any, value: Any) -> Any:
-    return types.void, lambda b, at, i, v: _store(b, _advance(b, pointer, at, i), pointer.element, v, arriving(value))
+def _getitem(kind: PointerType, index: Any) -> Any:
+    def emit(builder: Any, start: Any, index: Any) -> Any:
+        return _load(builder, _advance(builder, kind, start, index), kind.element)
+
+    return widened(kind.element), emit
+
+
+def _setitem(kind: PointerType, index: Any, value_type: Any) -> Any:
+    def emit(builder: Any, start: Any, index: Any, value: Any) -> None:
+        _store(builder, _advance(builder, kind, start, index), kind.element, value, widened(value_type))
+
+    return types.void, emit
 
 
 define(operator.add, _add, (PointerType, types.Integer))
 define(operator.iadd, _add, (PointerType, types.Integer))
+define(operator.sub, _subtract, (PointerType, types.Integer))
 define(operator.getitem, _getitem, (PointerType, types.Integer))
 define(operator.setitem, _setitem, (PointerType, types.Integer, types.Number))
 
 
-def _field(builder: Any, kind: Any, at: Any, name: str) -> Any:
-    return builder.gep(at, [I64(kind.struct.dtype.fields[name][1])])
+def _field_address(builder: Any, kind: Any, struct: Any, name: str) -> Any:
+    _, offset = kind.struct.dtype.fields[name]
+    return builder.gep(struct, [I64(offset)])
 
 
 @infer_getattr
 class _Fields(AttributeTemplate):  # type: ignore[misc]
+    """Tells Numba the type of `struct.name`."""
+
     key = StructType
 
     def generic_resolve(self, kind: Any, name: str) -> Any:
-        return _loaded(numba_type(_hints(kind.struct)[name]))
+        return widened(numba_type(kind.struct.__annotations__[name]))
 
 
 @lower_getattr_generic(StructType)  # type: ignore[untyped-decorator]
-def _get_field(context: Any, builder: Any, kind: Any, at: Any, name: str) -> Any:
-    hint, at = _hints(kind.struct)[name], _field(builder, kind, at, name)
-    return at if get_origin(hint) is Annotated else _load(builder, at, numba_type(hint))
+def _get_field(context: Any, builder: Any, kind: Any, struct: Any, name: str) -> Any:
+    hint = kind.struct.__annotations__[name]
+    location = _field_address(builder, kind, struct, name)
+    return location if _is_array(hint) else _load(builder, location, numba_type(hint))
 
 
 @lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
-    kind, given = signature.args
-    element = numba_type(_hints(kind.struct)[name])
-    value = context.cast(builder, values[1], given, _loaded(element))
-    _store(builder, _field(builder, kind, values[0], name), element, value, _loaded(element))
+    kind, value_type = signature.args
+    struct, value = values
+    element = numba_type(kind.struct.__annotations__[name])
+    value = context.cast(builder, value, value_type, widened(element))
+    _store(builder, _field_address(builder, kind, struct, name), element, value, widened(element))
 
 
 @instruction
 def cast(pointer: Any, like: Any) -> Any:
-    """A pointer, a struct or an integer address, as a pointer to a number type or to such a struct."""
+    """A pointer, a struct or an integer address, as a pointer to something else.
+
+    `like` is a NumPy number type, a pointer whose type to take, or a struct of the kind to point at.
+    """
     element = like if isinstance(like, StructType) else element_of(like)
-    return PointerType(element), lambda b, at, _: b.inttoptr(at, ADDRESS) if at.type == I64 else at
+
+    def emit(builder: Any, pointer: Any, _: Any) -> Any:
+        return builder.inttoptr(pointer, ADDRESS) if pointer.type == I64 else pointer
+
+    return PointerType(element), emit
 
 
 @instruction
 def local_words() -> Any:
-    """Room for 32 int64 on the stack."""
-    return PointerType(types.int64), lambda b: b.bitcast(cgutils.alloca_once(b, I64, 32), ADDRESS)
+    """A pointer to 32 int64 on the stack, which last until the routine returns and start with any content."""
+
+    def emit(builder: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once(builder, I64, _LOCAL_WORDS), ADDRESS)
+
+    return PointerType(types.int64), emit
 
 
 @instruction
 def address(pointer: Any) -> Any:
-    return types.int64, lambda b, at: b.ptrtoint(at, I64)
+    """A pointer or a struct as an integer, which is 0 for null."""
+    return types.int64, lambda builder, pointer: builder.ptrtoint(pointer, I64)
 
 
 @instruction
 def itemsize(pointer: Any) -> Any:
-    return types.int64, lambda b, _: I64(pointer.stride)
+    """The bytes in one of a pointer's elements. It is a constant, so a branch on it costs nothing."""
+    return types.int64, lambda builder, _: I64(pointer.stride)
 
 
 @instruction
 def copy(target: Any, source: Any, count: Any) -> Any:
-    """Copy `count` elements between places that do not overlap."""
+    """Copy `count` of the target's elements between places that do not overlap."""
+    stride = I64(target.stride)
 
-    def emit(b: Any, to: Any, origin: Any, n: Any) -> None:
-        copier = b.module.declare_intrinsic("llvm.memcpy", [ADDRESS, ADDRESS, I64])
-        b.call(copier, [to, origin, b.mul(n, I64(target.stride)), I1(0)])
+    def emit(builder: Any, target: Any, source: Any, count: Any) -> None:
+        memcpy = builder.module.declare_intrinsic("llvm.memcpy", [ADDRESS, ADDRESS, I64])
+        builder.call(memcpy, [target, source, builder.mul(count, stride), I1(0)])
 
     return types.void, emit
 
@@ -193,34 +244,35 @@ def copy(target: Any, source: Any, count: Any) -> Any:
 @instruction
 def assign(target: Any, source: Any) -> Any:
     """Copy a struct."""
-
-    def emit(b: Any, to: Any, origin: Any) -> None:
-        cgutils.raw_memcpy(b, to, origin, I64(target.struct.dtype.itemsize), 1)
-
-    return types.void, emit
+    size = I64(target.struct.dtype.itemsize)
+    return types.void, lambda builder, target, source: cgutils.raw_memcpy(builder, target, source, size, 1)
 
 
 @instruction
 def clear(target: Any, count: Any) -> Any:
     """Set `count` elements to zero."""
+    stride = I64(target.stride)
 
-    def emit(b: Any, to: Any, n: Any) -> None:
-        setter = b.module.declare_intrinsic("llvm.memset", [ADDRESS, I64])
-        b.call(setter, [to, ADDRESS.pointee(0), b.mul(n, I64(target.stride)), I1(0)])
+    def emit(builder: Any, target: Any, count: Any) -> None:
+        memset = builder.module.declare_intrinsic("llvm.memset", [ADDRESS, I64])
+        builder.call(memset, [target, I8(0), builder.mul(count, stride), I1(0)])
 
     return types.void, emit
 
 
 @instruction
 def find(data: Any, length: Any, text: Any) -> Any:
-    """Where a literal string first stands in `length` bytes, or -1."""
+    """Where a constant string first stands in `length` bytes, or -1."""
     if not isinstance(text, types.StringLiteral):
         return None
     wanted = text.literal_value.encode("latin-1")
 
-    def emit(b: Any, at: Any, n: Any, _: Any) -> Any:
-        needle = cgutils.global_constant(b.module, b.module.get_unique_name("text"), cgutils.make_bytearray(wanted))
-        found = b.ptrtoint(call(b, "memmem", ADDRESS, at, n, b.bitcast(needle, ADDRESS), I64(len(wanted))), I64)
-        return b.select(b.icmp_signed("==", found, I64(0)), I64(-1), b.sub(found, b.ptrtoint(at, I64)))
+    def emit(builder: Any, data: Any, length: Any, _: Any) -> Any:
+        name = builder.module.get_unique_name("text")
+        needle = cgutils.global_constant(builder.module, name, cgutils.make_bytearray(wanted))
+        found = call(builder, "memmem", ADDRESS, data, length, builder.bitcast(needle, ADDRESS), I64(len(wanted)))
+        found_address = builder.ptrtoint(found, I64)
+        is_absent = builder.icmp_signed("==", found_address, I64(0))
+        return builder.select(is_absent, I64(-1), builder.sub(found_address, builder.ptrtoint(data, I64)))
 
     return types.int64, emit

@@ -1,4 +1,8 @@
-"""Vectorised ways to rearrange memory. None reads or writes past the elements that it is given."""
+"""Vectorised ways to rearrange memory. None reads or writes past the elements that it is given.
+
+Where a length is not a whole number of vectors, the last vector overlaps the one before it. A *pitch* counts elements
+from one row to the next, and a *stride* counts bytes.
+"""
 
 import numpy as np
 
@@ -6,7 +10,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, copy, itemsize
 from pixfeed.native.vector import load, shuffler, store, transpose_tile
 
-_LONG_RUN = 1024  # from here on, the C library's copy is worth its call
+_LONG_ROW = 1024  # bytes; from here on, the C library's copy is worth its call
 
 _reverse_bytes = shuffler(range(15, -1, -1))
 _reverse_triples = shuffler(np.arange(48).reshape(16, 3)[::-1].ravel().tolist())
@@ -16,7 +20,7 @@ _reverse_triples = shuffler(np.arange(48).reshape(16, 3)[::-1].ravel().tolist())
 def transpose(
     target: Pointer[Sample], target_pitch: int, source: Pointer[Sample], source_pitch: int, rows: int, columns: int
 ) -> int:
-    """`target[x * target_pitch + y] = source[y * source_pitch + x]`"""
+    """Set `target[x * target_pitch + y] = source[y * source_pitch + x]`, for the source's `rows` and `columns`."""
     tile_width = 16 // itemsize(source)
     tile_height = 2 * tile_width
     if rows < tile_height or columns < tile_width:
@@ -25,7 +29,7 @@ def transpose(
                 target[x * target_pitch + y] = source[y * source_pitch + x]
         return 0
     for top in range(0, rows, tile_height):
-        y = min(top, rows - tile_height)  # the last tile overlaps its neighbour
+        y = min(top, rows - tile_height)
         for left in range(0, columns, tile_width):
             x = min(left, columns - tile_width)
             transpose_tile(target + (x * target_pitch + y), target_pitch, source + (y * source_pitch + x), source_pitch)
@@ -34,53 +38,69 @@ def transpose(
 
 @helper
 def copy_rows(out: Bytes, out_stride: int, source: Bytes, stride: int, rows: int, size: int) -> None:
-    """Copy `rows` runs of `size` bytes. A run's last piece overlaps the one before."""
-    if size >= _LONG_RUN:
-        for run in range(rows):
-            copy(out + run * out_stride, source + run * stride, size)
+    """Copy `rows` rows of `size` bytes, which must be at least 1.
+
+    Each range of sizes has its own loop, which covers a row with a few overlapping pieces of one constant size.
+    """
+    if size >= _LONG_ROW:
+        for row in range(rows):
+            copy(out + row * out_stride, source + row * stride, size)
     elif size > 64:
         for _ in range(rows):
-            for at in range(0, size - 64, 64):
-                store(out + at, load(source + at, 64))
+            for offset in range(0, size - 64, 64):
+                store(out + offset, load(source + offset, 64))
             store(out + (size - 64), load(source + (size - 64), 64))
-            out, source = out + out_stride, source + stride
+            out += out_stride
+            source += stride
     elif size >= 32:
         for _ in range(rows):
             store(out, load(source, 32))
             store(out + (size - 32), load(source + (size - 32), 32))
-            out, source = out + out_stride, source + stride
+            out += out_stride
+            source += stride
     elif size >= 8:
-        second, third, last = min(8, size - 8), min(16, size - 8), size - 8
+        last = size - 8
+        second = min(8, last)
+        third = min(16, last)
         for _ in range(rows):
             store(out, load(source, 8))
             store(out + second, load(source + second, 8))
             store(out + third, load(source + third, 8))
             store(out + last, load(source + last, 8))
-            out, source = out + out_stride, source + stride
+            out += out_stride
+            source += stride
     elif size >= 4:
         for _ in range(rows):
             store(out, load(source, 4))
             store(out + (size - 4), load(source + (size - 4), 4))
-            out, source = out + out_stride, source + stride
+            out += out_stride
+            source += stride
     else:
         for _ in range(rows):
-            out[0], out[size >> 1], out[size - 1] = source[0], source[size >> 1], source[size - 1]
-            out, source = out + out_stride, source + stride
+            first_byte = source[0]
+            middle_byte = source[size >> 1]
+            last_byte = source[size - 1]
+            out[0] = first_byte
+            out[size >> 1] = middle_byte
+            out[size - 1] = last_byte
+            out += out_stride
+            source += stride
 
 
 @routine
 def copy_reversed(out: Bytes, out_stride: int, source: Bytes, stride: int, rows: int, count: int, size: int) -> int:
-    """Copy `rows` runs of `count` pixels of `size` bytes, each last first."""
+    """Copy `rows` rows of `count` pixels of `size` bytes, with each row's pixels in the opposite order."""
     for _ in range(rows):
         if count >= 16 and size == 1:
-            for first in range(0, count, 16):
-                x = min(first, count - 16)
+            for start in range(0, count, 16):
+                x = min(start, count - 16)
                 store(out + x, _reverse_bytes(load(source + (count - 16 - x), 16)))
         elif count >= 16 and size == 3:
-            for first in range(0, count, 16):  # reading forwards, which the processor fetches ahead better
-                x = min(first, count - 16)
+            for start in range(0, count, 16):  # reading forwards, which the processor fetches ahead better
+                x = min(start, count - 16)
                 store(out + 3 * (count - 16 - x), _reverse_triples(load(source + 3 * x, 48)))
-        else:
+        else:  # each pixel as a row, from the last backwards
             copy_rows(out, size, source + (count - 1) * size, -size, count, size)
-        out, source = out + out_stride, source + stride
+        out += out_stride
+        source += stride
     return 0

@@ -1,7 +1,14 @@
-"""Portable SIMD values. Arithmetic operators work lane by lane, wrap on overflow, and broadcast a scalar on the right.
+"""Portable SIMD values for kernels.
 
-`zip_low`, `zip_high` and `pack` work within each 16-byte part of their operands, as AVX2, AVX-512 and Neon all do.
-Packing undoes zipping, so code that uses them as a pair never sees the parts.
+A *vector* is a fixed number of *lanes* of one number type, of any total size; LLVM splits it over the registers that
+the processor has. `load` and `splat` make one, and their lane count must be a constant. Arithmetic operators work lane
+by lane, and wrap on overflow. The right operand may be a single number, but the left one must be a vector.
+
+`zip_low`, `zip_high`, `widen` and `pack` work within each 16-byte *part* of their operands, as AVX2, AVX-512 and Neon
+all do. Packing undoes zipping, so code that uses them as a pair never sees the parts.
+
+Everything here is an instruction, which `instruction.py` explains: an outer function gets its arguments' types, and its
+`emit` gets their values. A few name x86 instructions that LLVM would not find by itself, and have a portable form too.
 """
 
 import operator
@@ -14,232 +21,361 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import models, register_model
 
-from pixfeed.native.instruction import I32, I64, arriving, call, cast_number, define, instruction, llvm_type
+from pixfeed.native.instruction import I8, I32, I64, call, cast_number, define, instruction, llvm_type, widened
 from pixfeed.native.memory import element_of
 
-Vector: TypeAlias = Any
+Vector: TypeAlias = Any  # for annotations
+
+_PART_BITS = 128
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector."""
+
     def __init__(self, element: Any, lanes: int) -> None:
-        self.element, self.lanes = element, lanes
+        self.element = element
+        self.lanes = lanes
         super().__init__(f"{element}x{lanes}")
 
     @property
     def llvm(self) -> Any:
+        """LLVM's type for it. Calling that with a list makes a constant, and with None a vector of zeros."""
         return ir.VectorType(llvm_type(self.element), self.lanes)
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    """In compiled code, a vector is one of LLVM's own."""
+
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.llvm)
 
 
 def _has(feature: str) -> bool:
-    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    """Whether the processor that Numba compiles for has a feature. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES change it."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return f"+{feature}" in features.split(",")
 
 
-HAS_LOOK_UP, WINDOW = _has("avx2"), 64 if _has("avx512vbmi") else 16
+HAS_LOOK_UP = _has("avx2")  # whether `look_up` works
+WINDOW = 64 if _has("avx512vbmi") else 16  # the bytes that it can pick from at once
+
+
+# Pieces that the instructions below are built from. Each emits LLVM code.
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    """The lanes with these numbers, from two vectors laid end to end."""
     indices = list(order)
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(indices))
 
 
-def _halves(builder: Any, value: Any) -> list[Any]:
-    half = value.type.count // 2
-    return [_shuffle(builder, value, value, range(first, first + half)) for first in (0, half)]
+def _join(builder: Any, first: Any, second: Any) -> Any:
+    return _shuffle(builder, first, second, range(2 * first.type.count))
 
 
-def _x86(builder: Any, avx2: str, avx512: str, result: VectorType, first: Any, second: Any) -> Any:
-    """An instruction on 32 or 64 bytes that LLVM would not find by itself."""
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    return [_shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half)]
+
+
+def _zip(builder: Any, first: Any, second: Any, half: int) -> Any:
+    """Lanes from two vectors in turn, out of half 0 or half 1 of each of their parts."""
+    lanes = first.type.count
+    element = first.type.element
+    part_lanes = _PART_BITS // (element.width if isinstance(element, ir.IntType) else 32)
+    order = []
+    for part_start in range(0, lanes, part_lanes):
+        half_start = part_start + half * part_lanes // 2
+        for index in range(half_start, half_start + part_lanes // 2):
+            order += [index, lanes + index]
+    return _shuffle(builder, first, second, order)
+
+
+def _call_x86(builder: Any, avx2: str, avx512: str, result: VectorType, first: Any, second: Any) -> Any:
+    """An x86 instruction on 32 or 64 bytes, by its two names. Without AVX-512, 64 bytes are done as two halves."""
     if result.lanes * result.element.bitwidth == 256:
         return call(builder, f"llvm.x86.avx2.{avx2}", result.llvm, first, second)
     if _has("avx512bw"):
         return call(builder, f"llvm.x86.avx512.{avx512}.512", result.llvm, first, second)
-    half, pairs = (
-        VectorType(result.element, result.lanes // 2),
-        zip(_halves(builder, first), _halves(builder, second), strict=True),
-    )
-    low, high = (_x86(builder, avx2, avx512, half, *pair) for pair in pairs)
-    return _shuffle(builder, low, high, range(result.lanes))
+    half = VectorType(result.element, result.lanes // 2)
+    first_low, first_high = _halves(builder, first)
+    second_low, second_high = _halves(builder, second)
+    low = _call_x86(builder, avx2, avx512, half, first_low, second_low)
+    high = _call_x86(builder, avx2, avx512, half, first_high, second_high)
+    return _join(builder, low, high)
 
 
-def _spread(builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+def _broadcast(builder: Any, value: Any, kind: Any, result: VectorType) -> Any:
+    """A number of the type `kind` in every lane of a `result`. A vector stays as it is."""
     if isinstance(kind, VectorType):
         return value
-    one = builder.insert_element(vector.llvm(None), cast_number(builder, value, arriving(kind), vector.element), I32(0))
-    return _shuffle(builder, one, one, [0] * vector.lanes)
+    number = cast_number(builder, value, widened(kind), result.element)
+    in_first_lane = builder.insert_element(result.llvm(None), number, I32(0))
+    return _shuffle(builder, in_first_lane, in_first_lane, [0] * result.lanes)
 
 
-def _arithmetic(signed: str, unsigned: str, real: str) -> Callable[..., Any]:
+def _clamp(builder: Any, vector: Any, low: Any, high: Any) -> Any:
+    compare = builder.icmp_signed if isinstance(vector.type.element, ir.IntType) else builder.fcmp_ordered
+    raised = builder.select(compare(">", vector, low), vector, low)
+    return builder.select(compare("<", raised, high), raised, high)
+
+
+def _where_less(builder: Any, vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
+    compare = builder.icmp_unsigned if isinstance(vector.type.element, ir.IntType) else builder.fcmp_ordered
+    return builder.select(compare("<", vector, bound), then, otherwise)
+
+
+# Operators.
+
+
+def _define_operator(python_operator: Any, signed: str, unsigned: str, floating: str) -> None:
+    """Give vectors an operator, by the names of the builder's methods for each kind of lane."""
+
     def rule(left: Any, right: Any) -> Any:
         if isinstance(right, VectorType) and right != left:
             return None
-        name = real if isinstance(left.element, types.Float) else signed if left.element.signed else unsigned
-        return left, lambda b, u, v: getattr(b, name)(u, _spread(b, v, right, left))
+        if isinstance(left.element, types.Float):
+            method = floating
+        elif left.element.signed:
+            method = signed
+        else:
+            method = unsigned
 
-    return rule
+        def emit(builder: Any, left_value: Any, right_value: Any) -> Any:
+            return getattr(builder, method)(left_value, _broadcast(builder, right_value, right, left))
+
+        return left, emit
+
+    define(python_operator, rule, (VectorType, VectorType), (VectorType, types.Number))
 
 
-for _operators, _names in {
-    (operator.add, operator.iadd): ("add", "add", "fadd"),
-    (operator.sub,): ("sub", "sub", "fsub"),
-    (operator.mul,): ("mul", "mul", "fmul"),
-    (operator.truediv,): ("", "", "fdiv"),
-    (operator.and_,): ("and_", "and_", ""),
-    (operator.or_, operator.ior): ("or_", "or_", ""),
-    (operator.xor,): ("xor", "xor", ""),
-    (operator.lshift,): ("shl", "shl", ""),
-    (operator.rshift,): ("ashr", "lshr", ""),
-}.items():
-    for _operator in _operators:
-        define(_operator, _arithmetic(*_names), (VectorType, VectorType), (VectorType, types.Number))
+_define_operator(operator.add, "add", "add", "fadd")
+_define_operator(operator.iadd, "add", "add", "fadd")
+_define_operator(operator.sub, "sub", "sub", "fsub")
+_define_operator(operator.mul, "mul", "mul", "fmul")
+_define_operator(operator.truediv, "", "", "fdiv")
+_define_operator(operator.and_, "and_", "and_", "")
+_define_operator(operator.or_, "or_", "or_", "")
+_define_operator(operator.ior, "or_", "or_", "")
+_define_operator(operator.xor, "xor", "xor", "")
+_define_operator(operator.lshift, "shl", "shl", "")
+_define_operator(operator.rshift, "ashr", "lshr", "")
+
+
+# Making vectors, and storing them.
 
 
 @instruction
 def load(pointer: Any, lanes: Any) -> Any:
+    """A vector of the `lanes` elements at a pointer, which need not be aligned."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
-    vector = VectorType(pointer.element, lanes.literal_value)
-    return vector, lambda b, at, _: b.load(b.bitcast(at, vector.llvm.as_pointer()), align=1)
+    result = VectorType(pointer.element, lanes.literal_value)
+
+    def emit(builder: Any, pointer: Any, _: Any) -> Any:
+        return builder.load(builder.bitcast(pointer, result.llvm.as_pointer()), align=1)
+
+    return result, emit
 
 
 @instruction
 def store(pointer: Any, vector: Any) -> Any:
     """Write the vector's bytes, whatever the pointer's type."""
-    return types.void, lambda b, at, v: b.store(v, b.bitcast(at, v.type.as_pointer()), align=1)
+
+    def emit(builder: Any, pointer: Any, vector: Any) -> None:
+        builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+
+    return types.void, emit
 
 
 @instruction
 def stream(pointer: Any, vector: Any) -> Any:
-    """`store` at a multiple of 64 bytes, past the caches."""
+    """As `store`, but past the caches. The address must be a multiple of 64."""
 
-    def emit(b: Any, at: Any, v: Any) -> None:
-        stored = b.store(v, b.bitcast(at, v.type.as_pointer()), align=64)
-        stored.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+    def emit(builder: Any, pointer: Any, vector: Any) -> None:
+        stored = builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=64)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
     return types.void, emit
 
 
 @instruction
 def splat(value: Any, like: Any, lanes: Any) -> Any:
+    """A vector with a number in every lane. `like` is a NumPy number type, or a pointer or vector that has one."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
-    vector = VectorType(element_of(like), lanes.literal_value)
-    return vector, lambda b, v, *_: _spread(b, v, value, vector)
+    result = VectorType(element_of(like), lanes.literal_value)
+    return result, lambda builder, number, *_: _broadcast(builder, number, value, result)
 
 
 @instruction
 def ramp(like: Any, lanes: Any) -> Any:
-    """Each lane's own number."""
+    """The vector 0, 1, 2 and so on."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
-    vector = VectorType(element_of(like), lanes.literal_value)
-    return vector, lambda *_: vector.llvm(list(range(vector.lanes)))
+    result = VectorType(element_of(like), lanes.literal_value)
+    return result, lambda *_: result.llvm(list(range(result.lanes)))
 
 
 @instruction
 def lane(vector: Any, index: Any) -> Any:
     """One lane of an integer vector."""
-    return types.int64, lambda b, v, i: cast_number(b, b.extract_element(v, i), vector.element, types.int64)
+    element = vector.element
+
+    def emit(builder: Any, vector: Any, index: Any) -> Any:
+        return cast_number(builder, builder.extract_element(vector, index), element, types.int64)
+
+    return types.int64, emit
+
+
+# Changing the lanes' type.
 
 
 @instruction
 def convert(vector: Any, like: Any) -> Any:
     """Each lane in another type. Values must fit it; fractions are cut off."""
     result = VectorType(element_of(like), vector.lanes)
-    return result, lambda b, v, _: cast_number(b, v, vector.element, result.element)
+    return result, lambda builder, value, _: cast_number(builder, value, vector.element, result.element)
 
 
 @instruction
 def reinterpret(vector: Any, like: Any) -> Any:
-    """The same bytes as lanes of another type."""
+    """The same bytes, as lanes of another type."""
     element = element_of(like)
     result = VectorType(element, vector.lanes * vector.element.bitwidth // element.bitwidth)
-    return result, lambda b, v, _: b.bitcast(v, result.llvm)
+    return result, lambda builder, value, _: builder.bitcast(value, result.llvm)
 
 
-def _clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
-    compare = builder.icmp_signed if isinstance(value.type.element, ir.IntType) else builder.fcmp_ordered
-    value = builder.select(compare(">", value, low), value, low)
-    return builder.select(compare("<", value, high), value, high)
+@instruction
+def pack(first: Any, second: Any) -> Any:
+    """Narrow two vectors into one, clamping their values: int32 to int16, or int16 to uint8."""
+    lanes = first.lanes
+    part_lanes = _PART_BITS // first.element.bitwidth
+    if first.element == types.int32:
+        result = VectorType(types.int16, 2 * lanes)
+        x86_name = "packssdw"
+        limits = -32768, 32767
+    else:
+        result = VectorType(types.uint8, 2 * lanes)
+        x86_name = "packuswb"
+        limits = 0, 255
+
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        if _has("avx2"):
+            return _call_x86(builder, x86_name, x86_name, result, first, second)
+        order: list[int] = []
+        for start in range(0, lanes, part_lanes):  # a part of the first, and then that part of the second
+            order += range(start, start + part_lanes)
+            order += range(lanes + start, lanes + start + part_lanes)
+        both = _shuffle(builder, first, second, order)
+        low, high = (both.type([limit] * result.lanes) for limit in limits)
+        return builder.trunc(_clamp(builder, both, low, high), result.llvm)
+
+    return result, emit
+
+
+@instruction
+def widen(vector: Any) -> Any:
+    """The two vectors that `pack` would make this one from. Lanes must not be negative."""
+    wide = VectorType(types.int16 if vector.element == types.uint8 else types.int32, vector.lanes // 2)
+
+    def emit(builder: Any, vector: Any) -> Any:
+        zeros = vector.type(None)
+        both = [builder.bitcast(_zip(builder, vector, zeros, half), wide.llvm) for half in (0, 1)]
+        return cgutils.pack_array(builder, both)
+
+    return types.UniTuple(wide, 2), emit
+
+
+# Arithmetic that has no operator.
 
 
 @instruction
 def clamp(vector: Any, low: Any, high: Any) -> Any:
-    """Limit signed or float lanes to a range. NaN becomes `low`."""
-    return vector, lambda b, v, lo, hi: _clamp(b, v, _spread(b, lo, low, vector), _spread(b, hi, high, vector))
+    """Limit signed or float lanes to a range, whose ends are numbers or vectors. NaN becomes `low`."""
 
+    def emit(builder: Any, value: Any, low_value: Any, high_value: Any) -> Any:
+        lows = _broadcast(builder, low_value, low, vector)
+        highs = _broadcast(builder, high_value, high, vector)
+        return _clamp(builder, value, lows, highs)
 
-def _where_less(builder: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> Any:
-    compare = builder.icmp_unsigned if isinstance(value.type.element, ir.IntType) else builder.fcmp_ordered
-    return builder.select(compare("<", value, bound), then, otherwise)
+    return vector, emit
 
 
 @instruction
 def where_less(vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
     """For float or unsigned lanes: `then` where `vector < bound`, and `otherwise` elsewhere."""
-    return then, lambda b, v, limit, yes, no: _where_less(b, v, _spread(b, limit, bound, vector), yes, no)
+
+    def emit(builder: Any, value: Any, bound_value: Any, then_value: Any, otherwise_value: Any) -> Any:
+        bounds = _broadcast(builder, bound_value, bound, vector)
+        return _where_less(builder, value, bounds, then_value, otherwise_value)
+
+    return then, emit
 
 
 @instruction
 def minimum(first: Any, second: Any) -> Any:
-    """Of float lanes."""
-    return first, lambda b, u, v: _where_less(b, u, v, u, v)
+    """The lesser of each two float lanes."""
+    return first, lambda builder, first, second: _where_less(builder, first, second, first, second)
 
 
 @instruction
 def maximum(first: Any, second: Any) -> Any:
-    """Of float lanes."""
-    return first, lambda b, u, v: _where_less(b, v, u, u, v)
+    """The greater of each two float lanes."""
+    return first, lambda builder, first, second: _where_less(builder, second, first, first, second)
 
 
 @instruction
 def floored(vector: Any) -> Any:
-    """Of float64 lanes from 0 to 2**31."""
+    """Round down float64 lanes, which must be from 0 to 2**31."""
 
-    def emit(b: Any, v: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
         if _has("avx2"):
-            return call(b, f"llvm.floor.v{vector.lanes}f64", v.type, v)
-        return b.sitofp(b.fptosi(v, ir.VectorType(I32, vector.lanes)), v.type)
+            return call(builder, f"llvm.floor.v{vector.lanes}f64", value.type, value)
+        return builder.sitofp(builder.fptosi(value, ir.VectorType(I32, vector.lanes)), value.type)
 
     return vector, emit
 
 
 @instruction
 def square_root(vector: Any) -> Any:
-    """Of float32 lanes."""
-    return vector, lambda b, v: call(b, f"llvm.sqrt.v{vector.lanes}f32", v.type, v)
+    """The square roots of float32 lanes."""
+    return vector, lambda builder, value: call(builder, f"llvm.sqrt.v{vector.lanes}f32", value.type, value)
 
 
 @instruction
 def absolute(vector: Any) -> Any:
-    """The magnitude of signed integer lanes."""
-    return vector, lambda b, v: b.select(b.icmp_signed("<", v, v.type(None)), b.sub(v.type(None), v), v)
+    """The magnitudes of signed integer lanes."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        zeros = value.type(None)
+        return builder.select(builder.icmp_signed("<", value, zeros), builder.sub(zeros, value), value)
+
+    return vector, emit
 
 
 @instruction
-def matches(vector: Any, value: Any) -> Any:
-    """An integer whose bit i says whether lane i equals `value`."""
+def matches(vector: Any, wanted: Any) -> Any:
+    """An integer whose bit i says whether lane i equals `wanted`."""
 
-    def emit(b: Any, v: Any, x: Any) -> Any:
-        equal = b.icmp_signed("==", v, _spread(b, x, value, vector))
-        return b.zext(b.bitcast(equal, ir.IntType(vector.lanes)), I64)
+    def emit(builder: Any, value: Any, wanted_value: Any) -> Any:
+        is_equal = builder.icmp_signed("==", value, _broadcast(builder, wanted_value, wanted, vector))
+        return builder.zext(builder.bitcast(is_equal, ir.IntType(vector.lanes)), I64)
 
     return types.int64, emit
 
 
 @instruction
 def multiply_high(vector: Any, factor: Any) -> Any:
-    """`vector * factor >> 16` for int16 lanes, without overflow."""
+    """`(vector * factor) >> 16` for int16 lanes, without overflow."""
     wide = VectorType(types.int32, vector.lanes).llvm
 
-    def emit(b: Any, v: Any, f: Any) -> Any:
-        product = b.mul(b.sext(v, wide), b.sext(_spread(b, f, factor, vector), wide))
-        return b.trunc(b.ashr(product, wide([16] * vector.lanes)), v.type)
+    def emit(builder: Any, value: Any, factor_value: Any) -> Any:
+        wide_values = builder.sext(value, wide)
+        wide_factors = builder.sext(_broadcast(builder, factor_value, factor, vector), wide)
+        products = builder.mul(wide_values, wide_factors)
+        return builder.trunc(builder.ashr(products, wide([16] * vector.lanes)), value.type)
 
     return vector, emit
 
@@ -248,132 +384,126 @@ def multiply_high(vector: Any, factor: Any) -> Any:
 def dot_pairs(vector: Any, *weights: Any) -> Any:
     """From 16 or 32 int16 lanes, the int32 sums `vector[2 * i] * even + vector[2 * i + 1] * odd`.
 
-    The weights are two numbers, the low and high halves of one int32, or a vector with a pair for each pair.
+    The weights `even` and `odd` are two numbers, or the low and high halves of one int32, or a vector with a pair of
+    its own for each pair.
     """
     result = VectorType(types.int32, vector.lanes // 2)
 
-    def emit(b: Any, v: Any, even: Any, odd: Any = None) -> Any:
-        both = even if odd is None else b.or_(b.and_(even, I64(0xFFFF)), b.shl(odd, I64(16)))
-        factors = both if both.type == v.type else b.bitcast(_spread(b, both, types.int64, result), v.type)
+    def emit(builder: Any, value: Any, factors: Any, odd: Any = None) -> Any:
+        if odd is not None:  # two numbers become one int32
+            factors = builder.or_(builder.and_(factors, I64(0xFFFF)), builder.shl(odd, I64(16)))
+        if factors.type != value.type:  # one int32 becomes a vector
+            factors = builder.bitcast(_broadcast(builder, factors, types.int64, result), value.type)
         if _has("avx2"):
-            return _x86(b, "pmadd.wd", "pmaddw.d", result, v, factors)
+            return _call_x86(builder, "pmadd.wd", "pmaddw.d", result, value, factors)
         wide = ir.VectorType(I32, vector.lanes)
-        products = b.mul(b.sext(v, wide), b.sext(factors, wide))
-        return b.add(*(_shuffle(b, products, products, range(first, vector.lanes, 2)) for first in (0, 1)))
+        products = builder.mul(builder.sext(value, wide), builder.sext(factors, wide))
+        even_products = _shuffle(builder, products, products, range(0, vector.lanes, 2))
+        odd_products = _shuffle(builder, products, products, range(1, vector.lanes, 2))
+        return builder.add(even_products, odd_products)
 
     return result, emit
 
 
-@instruction
-def pack(first: Any, second: Any) -> Any:
-    """Narrow two vectors into one, saturating: int32 to int16, or int16 to uint8."""
-    words = first.element == types.int32
-    result = VectorType(types.int16 if words else types.uint8, 2 * first.lanes)
-
-    def emit(b: Any, u: Any, v: Any) -> Any:
-        if _has("avx2"):
-            name = "packssdw" if words else "packuswb"
-            return _x86(b, name, name, result, u, v)
-        part = 128 // first.element.bitwidth
-        starts = [start + side for start in range(0, first.lanes, part) for side in (0, first.lanes)]
-        both = _shuffle(b, u, v, [start + i for start in starts for i in range(part)])
-        low, high = (both.type([limit] * result.lanes) for limit in ((-32768, 32767) if words else (0, 255)))
-        return b.trunc(_clamp(b, both, low, high), result.llvm)
-
-    return result, emit
-
-
-@instruction
-def look_up(data: Any, starts: Any, picks: Any) -> Any:
-    """A byte for each of 32 int16 lanes, from 64 bytes that are read as windows of `WINDOW` at `data + starts[i]`.
-
-    A lane picks from its own window. Its high byte must be 128. Without `HAS_LOOK_UP`, it stops the process.
-    """
-
-    def emit(b: Any, at: Any, offsets: Any, places: Any) -> Any:
-        kind, whole = ir.VectorType(ir.IntType(8), WINDOW), VectorType(types.uint8, 64)
-        offsets = b.bitcast(offsets, I32.as_pointer())
-        parts = [b.gep(at, [b.load(b.gep(offsets, [I64(number)]))]) for number in range(64 // WINDOW)]
-        parts = [b.load(b.bitcast(part, kind.as_pointer()), align=1) for part in parts]
-        while parts[1:]:
-            parts = [_shuffle(b, u, v, range(2 * u.type.count)) for u, v in zip(parts[::2], parts[1::2], strict=True)]
-        arguments = parts[0], b.bitcast(places, whole.llvm)
-        if WINDOW == 64:
-            found = call(b, "llvm.x86.avx512.permvar.qi.512", whole.llvm, *arguments)
-            return b.and_(b.bitcast(found, picks.llvm), picks.llvm([255] * 32))
-        if HAS_LOOK_UP:
-            return b.bitcast(_x86(b, "pshuf.b", "pshuf.b", whole, *arguments), picks.llvm)
-        call(b, "llvm.trap", ir.VoidType())
-        return places
-
-    return picks, emit
-
-
-def _zip(builder: Any, first: Any, second: Any, side: int) -> Any:
-    lanes, element = first.type.count, first.type.element
-    part = 128 // (element.width if isinstance(element, ir.IntType) else 32)
-    taken = [start + side * part // 2 + i for start in range(0, lanes, part) for i in range(part // 2)]
-    return _shuffle(builder, first, second, [i + other for i in taken for other in (0, lanes)])
+# Moving lanes about.
 
 
 @instruction
 def zip_low(first: Any, second: Any) -> Any:
-    return first, lambda b, u, v: _zip(b, u, v, 0)
+    """Lanes from the two vectors in turn, out of the first half of each part."""
+    return first, lambda builder, first, second: _zip(builder, first, second, 0)
 
 
 @instruction
 def zip_high(first: Any, second: Any) -> Any:
-    return first, lambda b, u, v: _zip(b, u, v, 1)
-
-
-@instruction
-def widen(vector: Any) -> Any:
-    """The two vectors that `pack` would make this one from. Lanes must not be negative."""
-    wide = VectorType(types.int16 if vector.element == types.uint8 else types.int32, vector.lanes // 2)
-
-    def emit(b: Any, v: Any) -> Any:
-        return cgutils.pack_array(b, [b.bitcast(_zip(b, v, v.type(None), side), wide.llvm) for side in (0, 1)])
-
-    return types.UniTuple(wide, 2), emit
+    """Lanes from the two vectors in turn, out of the second half of each part."""
+    return first, lambda builder, first, second: _zip(builder, first, second, 1)
 
 
 @instruction
 def joined(first: Any, second: Any) -> Any:
-    result = VectorType(first.element, 2 * first.lanes)
-    return result, lambda b, u, v: _shuffle(b, u, v, range(result.lanes))
+    """Two vectors of one type, laid end to end."""
+    return VectorType(first.element, 2 * first.lanes), _join
 
 
 @instruction
 def halves(vector: Any) -> Any:
+    """The two vectors that `joined` would make this one from."""
     half = VectorType(vector.element, vector.lanes // 2)
-    return types.UniTuple(half, 2), lambda b, v: cgutils.pack_array(b, _halves(b, v))
+    return types.UniTuple(half, 2), lambda builder, vector: cgutils.pack_array(builder, _halves(builder, vector))
 
 
 def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
-    """An instruction that picks these lanes from one vector, or from two laid end to end."""
+    """Make an instruction that picks the lanes with these numbers from one vector, or from two laid end to end."""
     indices = list(order)
 
+    def emit(builder: Any, *vectors: Any) -> Any:
+        return _shuffle(builder, vectors[0], vectors[-1], indices)
+
     def rule(*vectors: Any) -> Any:
-        return VectorType(vectors[0].element, len(indices)), lambda b, *v: _shuffle(b, v[0], v[-1], indices)
+        return VectorType(vectors[0].element, len(indices)), emit
 
     return instruction(rule)
 
 
 @instruction
+def look_up(data: Any, starts: Any, picks: Any) -> Any:
+    """A byte of `data` for each of 32 int16 lanes, chosen while the kernel runs.
+
+    The lanes are divided among `64 // WINDOW` windows. Window i is the `WINDOW` bytes at `data + starts[i]`, where
+    `starts` points at int32. A lane of `picks` has a place in its own window as its low byte, and must have 128 as its
+    high byte. Without `HAS_LOOK_UP`, this stops the process.
+    """
+    result = picks
+    window_type = ir.VectorType(I8, WINDOW)
+    all_bytes = VectorType(types.uint8, 64)
+
+    def emit(builder: Any, data: Any, starts: Any, picks: Any) -> Any:
+        starts = builder.bitcast(starts, I32.as_pointer())
+        addresses = []
+        for number in range(64 // WINDOW):
+            start = builder.load(builder.gep(starts, [I64(number)]))
+            addresses.append(builder.gep(data, [start]))
+        windows = [builder.load(builder.bitcast(address, window_type.as_pointer()), align=1) for address in addresses]
+        while len(windows) > 1:
+            windows = [_join(builder, *pair) for pair in zip(windows[::2], windows[1::2], strict=True)]
+        pick_bytes = builder.bitcast(picks, all_bytes.llvm)
+
+        if WINDOW == 64:
+            found = call(builder, "llvm.x86.avx512.permvar.qi.512", all_bytes.llvm, windows[0], pick_bytes)
+            return builder.and_(builder.bitcast(found, result.llvm), result.llvm([255] * 32))
+        if HAS_LOOK_UP:  # this one gives zero for a pick of 128
+            found = _call_x86(builder, "pshuf.b", "pshuf.b", all_bytes, windows[0], pick_bytes)
+            return builder.bitcast(found, result.llvm)
+        call(builder, "llvm.trap", ir.VoidType())
+        return picks
+
+    return result, emit
+
+
+@instruction
 def transpose_tile(target: Any, target_pitch: Any, source: Any, source_pitch: Any) -> Any:
-    """Write a tile that is 16 bytes wide and twice as many elements high, with rows and columns swapped."""
-    count = 16 // source.stride
-    half = VectorType(source.element, count).llvm
+    """Copy a tile of the source that is 16 bytes wide, and twice as many elements high, with its axes swapped."""
+    element_bytes = source.stride
+    width = 16 // element_bytes
+    row_type = VectorType(source.element, width).llvm
 
-    def emit(b: Any, to: Any, to_pitch: Any, origin: Any, pitch: Any) -> None:
-        def row(base: Any, step: Any, number: int, kind: Any) -> Any:
-            return b.bitcast(b.gep(base, [b.mul(step, I64(number * source.stride))]), kind.as_pointer())
+    def row_address(builder: Any, start: Any, pitch: Any, number: int, vector_type: Any) -> Any:
+        offset = builder.mul(pitch, I64(number * element_bytes))
+        return builder.bitcast(builder.gep(start, [offset]), vector_type.as_pointer())
 
-        halves = [b.load(row(origin, pitch, i, half), align=1) for i in range(2 * count)]
-        rows = [_shuffle(b, halves[i], halves[i + count], range(2 * count)) for i in range(count)]
-        for _ in range(count.bit_length() - 1):
-            rows = [_zip(b, rows[i], rows[i + count // 2], side) for i in range(count // 2) for side in (0, 1)]
-        for i, values in enumerate(rows):
-            b.store(values, row(to, to_pitch, i, values.type), align=1)
+    def emit(builder: Any, target: Any, target_pitch: Any, source: Any, source_pitch: Any) -> None:
+        rows = []
+        for number in range(2 * width):
+            rows.append(builder.load(row_address(builder, source, source_pitch, number, row_type), align=1))
+
+        # The tile is two squares, which go side by side in the two parts of each vector. Zipping the first half of a
+        # square's rows with the second half, once for each bit of its width, transposes it.
+        vectors = [_join(builder, rows[number], rows[number + width]) for number in range(width)]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
+            vectors = [_zip(builder, upper, lower, half) for upper, lower in pairs for half in (0, 1)]
+        for number, vector in enumerate(vectors):
+            builder.store(vector, row_address(builder, target, target_pitch, number, vector.type), align=1)
 
     return types.void, emit

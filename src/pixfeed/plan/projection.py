@@ -23,9 +23,9 @@ _FAR = 1e300
 @helper
 def limited(value: float, low: float, high: float) -> float:
     """Clamp a value to a range. NaN becomes `low`, so that the result is always safe to make an index of."""
-    if low < value < high:
-        return value
-    return high if value >= high else low
+    if not low < value < high:
+        value = high if value >= high else low
+    return value
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Let kernels call the libraries that another package's extension module is linked with."""
+"""Let kernels call the C libraries that another package's extension module is linked with, such as Pillow's zlib."""
 
 import ctypes
 from importlib.util import find_spec
@@ -7,11 +7,17 @@ from llvmlite import binding
 
 
 def borrow(module: str, *functions: str) -> bool:
-    """Make each an external named "module.function". False if this build lacks one, or hides it."""
+    """Make each of these C functions available to `libc.external`, under the name "module.function".
+
+    Returns false, and makes none available, if the module is absent or this build of it lacks or hides one of them.
+    """
     spec = find_spec(module)
-    library = spec and spec.has_location and ctypes.CDLL(spec.origin)
-    if not (library and all(hasattr(library, name) for name in functions)):
+    if spec is None or not spec.has_location:
+        return False
+    library = ctypes.CDLL(spec.origin)
+    if not all(hasattr(library, name) for name in functions):
         return False
     for name in functions:
-        binding.add_symbol(f"{module}.{name}", ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+        address = ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+        binding.add_symbol(f"{module}.{name}", address)
     return True

@@ -161,6 +161,6 @@ def build_texture(
         if half_x:
             _blur(out, out, blurred_width, TEXEL, weights_x, 2 * half_x + 1)
         if half_y and number >= 2 * half_y:  # as soon as its rows are there, while they are in cache
-            oldest = out + -2 * half_y * pitch
+            oldest = out - 2 * half_y * pitch
             _blur(oldest, oldest, blurred_width, pitch, weights_y, 2 * half_y + 1)
     return int(pitch)

@@ -88,7 +88,7 @@ def _blend_rows(header: Header, plane: Plane, y: int, first: int, end: int, out:
 def _blend_columns(line: Pointer[np.int16], reach: int, even_rounding: int, odd_rounding: int) -> tuple[Vector, Vector]:
     """The chroma of 16 even and of 16 odd pixels, from a line of half the width. A `reach` of 0 repeats samples."""
     three_parts = load(line, 16) * 3
-    even = (three_parts + load(line + -reach, 16) + even_rounding) >> 4
+    even = (three_parts + load(line - reach, 16) + even_rounding) >> 4
     odd = (three_parts + load(line + reach, 16) + odd_rounding) >> 4
     return even, odd
 
@@ -112,8 +112,8 @@ def convert_row(
     if header.mcu_width == _SUBSAMPLED:
         first = (left >> 1) - 1
         end = ((right + 1) >> 1) + 1
-        _blend_rows(header, planes[1], y, first, end, cb_line + -(left >> 1))
-        _blend_rows(header, planes[2], y, first, end, cr_line + -(left >> 1))
+        _blend_rows(header, planes[1], y, first, end, cb_line - (left >> 1))
+        _blend_rows(header, planes[2], y, first, end, cr_line - (left >> 1))
         reach = int(header.width > NARROW)
         if header.mcu_height == _SUBSAMPLED:  # libjpeg rounds neighbours differently, so that there is no bias
             even_rounding = 8
@@ -136,8 +136,8 @@ def convert_row(
     cb = _row(planes[1], y) + left
     cr = _row(planes[2], y) + left
     if header.mcu_height == _SUBSAMPLED:
-        _blend_rows(header, planes[1], y, left, right, cb_line + -left)
-        _blend_rows(header, planes[2], y, left, right, cr_line + -left)
+        _blend_rows(header, planes[1], y, left, right, cb_line - left)
+        _blend_rows(header, planes[2], y, left, right, cr_line - left)
         cb = cast(cb_line, np.uint8)
         cr = cast(cr_line, np.uint8)
         for x in range(0, width, 16):

@@ -131,7 +131,7 @@ def decode_window(
 
     picture_top, _ = _reversed_if(reverse_rows, top, bottom, header.height)
     picture_left, _ = _reversed_if(reverse_columns, left, right, header.width)
-    picture.data = pixels + -(picture_top * pitch + picture_left)
+    picture.data = pixels - (picture_top * pitch + picture_left)
     picture.transposed = is_sideways
     picture.channels = 3
     picture.row_pitch = pitch
