@@ -5,15 +5,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_same, assert_same_distribution, photo_like, pillow_pixels, save_jpeg
+from own_primitives import planar
 from planning import plan_for, step_by_step
 from torchvision.transforms import v2
 
 import pixfeed as pf
 from pixfeed.plan.describe import describe_row
-
-
-def planar(image):
-    return np.moveaxis(np.moveaxis(image, 2, 0).copy(), 0, 2)
 
 
 def by_torchvision(transform, image):
@@ -39,15 +36,19 @@ FIXED = [
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize(("name", "arguments"), FIXED, ids=str)
 def test_one_operation_matches_torchvision(name, arguments, dtype, rng):
+    level = 1 if dtype == "uint8" else 1 / 255
+    levels_allowed = 2 if dtype == "uint8" else 0.05
+    if name in ("RandomPosterize", "RandomInvert", "RandomEqualize"):
+        levels_allowed = 0.001
     for shape in ((37, 53, 3), (40, 64, 1), (3, 5, 3)):
         image = (photo_like(rng, *shape) * 0.8 + 9).astype(np.uint8)
-        image, level = (image, 1) if dtype == "uint8" else (image / np.float32(255), 1 / 255)
+        if dtype == "float32":
+            image = image / np.float32(255)
         expected = by_torchvision(getattr(v2, name)(**arguments), image)
         for pixels in (image, planar(image)):
             out = pf.Pipeline(getattr(pf, name)(**arguments))(pixels)
             assert (out.shape, out.dtype) == (expected.shape, expected.dtype)
-            exact = name in ("RandomPosterize", "RandomInvert", "RandomEqualize")
-            assert abs(out / level - expected / level).max() <= (0.001 if exact else 2 if dtype == "uint8" else 0.05)
+            assert abs(out / level - expected / level).max() <= levels_allowed
 
 
 def test_the_reported_cases():
@@ -136,7 +137,8 @@ def test_neighbouring_colour_steps_are_one_pass():
 
 def test_jitter_has_torchvisions_distribution_and_order():
     torch.manual_seed(0)
-    image, arguments = np.array([[[230, 40, 90], [20, 200, 250]]], np.uint8), (0.9, 0.9, 0.9, 0.4)
+    image = np.array([[[230, 40, 90], [20, 200, 250]]], np.uint8)
+    arguments = (0.9, 0.9, 0.9, 0.4)
     expected = np.array(
         [by_torchvision(v2.ColorJitter(*arguments), image / np.float32(255)).ravel() for _ in range(1500)]
     )
@@ -150,7 +152,8 @@ def test_jitter_has_torchvisions_distribution_and_order():
 
 @pytest.mark.parametrize("shape", [(64, 96), (61, 96), (200, 133), (9, 12)])
 def test_clahe_is_opencvs(shape, rng):
-    image, theirs = photo_like(rng, *shape), cv2.createCLAHE(3.0, (8, 4))
+    image = photo_like(rng, *shape)
+    theirs = cv2.createCLAHE(3.0, (8, 4))
     ours = pf.Pipeline(pf.Clahe(3, (8, 4)))
     assert abs(ours(image[..., 1])[..., 0].astype(int) - theirs.apply(image[..., 1].copy())).max() <= 1
     to_xyz = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
@@ -165,7 +168,8 @@ def test_clahe_is_opencvs(shape, rng):
 
 
 def test_noise_is_normal_and_independent(rng):
-    zeros, step = np.zeros((200, 300, 3), np.float32), pf.GaussianNoise(0.3, 2, clip=False)
+    zeros = np.zeros((200, 300, 3), np.float32)
+    step = pf.GaussianNoise(0.3, 2, clip=False)
     noise, other = ((pf.Pipeline(step)(zeros, seed) - 0.3) / 2 for seed in (0, 1))
     assert_same_distribution(noise.ravel(), rng.standard_normal(500_000))
     assert 4 < abs(noise).max() < 6.5
@@ -187,7 +191,8 @@ def test_erasing_has_torchvisions_distribution():
         return [*places.min(0), *places.max(0)] if len(places) else [-1] * 4
 
     torch.manual_seed(0)
-    ones, arguments = np.ones((1500, 30, 50), np.float32), (0.8, (0.05, 0.6), (0.2, 1.5))
+    ones = np.ones((1500, 30, 50), np.float32)
+    arguments = (0.8, (0.05, 0.6), (0.2, 1.5))
     expected = [rectangle(v2.RandomErasing(*arguments)(torch.ones(1, 30, 50)).numpy()) for _ in ones]
     ours = list(
         map(rectangle, pf.Loader(pf.Arrays(ones), pf.RandomErasing(*arguments), batch_size=1500).peek()["image"])
@@ -197,7 +202,8 @@ def test_erasing_has_torchvisions_distribution():
 
 
 def test_erasing_may_follow_normalize(rng):
-    image, normalize = photo_like(rng, 100, 100), pf.Normalize(0.5, 0.01)
+    image = photo_like(rng, 100, 100)
+    normalize = pf.Normalize(0.5, 0.01)
     plain = pf.Pipeline(normalize)(image)
     out = pf.Pipeline([normalize, pf.RandomErasing(1, value=(1, 2, -300))])(image, 0)
     assert np.unique(out[(out != plain).any(axis=2)], axis=0).tolist() == [[1, 2, -300]]
@@ -227,7 +233,8 @@ def test_a_threshold_on_the_wrong_scale_is_an_error():
 def test_policies_give_torchvisions_images_as_often(name, arguments, rng):
     """Each of ours is one that torchvision makes, and their distances from the input have the same distribution."""
     torch.manual_seed(0)
-    image, count = (photo_like(rng, 24, 38) * 0.7 + 20).astype(np.uint8), 2000
+    image = (photo_like(rng, 24, 38) * 0.7 + 20).astype(np.uint8)
+    count = 2000
     transform = getattr(v2, name)(*arguments, fill=3)
     theirs = np.array([by_torchvision(transform, image) for _ in range(count)], np.int16).reshape(count, -1)
     step = getattr(pf, name)(*arguments, fill=3)
@@ -235,19 +242,17 @@ def test_policies_give_torchvisions_images_as_often(name, arguments, rng):
         pf.Loader(pf.Arrays([image] * count), step, batch_size=count, layout="NHWC").peek()["image"].reshape(count, -1)
     )
     kinds = np.unique(theirs, axis=0)
-    own, which = np.unique(ours, axis=0, return_inverse=True)
-    unlike = np.array([(abs(kinds - one) > 2).mean(axis=1) for one in own])
+    our_kinds, which = np.unique(ours, axis=0, return_inverse=True)
+    unlike = np.array([(abs(kinds - one) > 2).mean(axis=1) for one in our_kinds])
     assert (unlike.min(axis=1)[which] < 0.03).mean() > (0.9 if name == "AutoAugment" else 0.999)
     distances = [abs(images - image.ravel().astype(int)).mean(axis=1) for images in (ours, theirs)]
     assert_same_distribution(*(distance + rng.normal(0, 2, count) for distance in distances))
 
 
 def test_choices_are_drawn_per_sample():
-    source, invert, dim = (
-        pf.Arrays(np.full((4000, 1, 1), 200, np.uint8)),
-        pf.RandomInvert(1),
-        pf.ColorJitter((0.5, 0.5)),
-    )
+    source = pf.Arrays(np.full((4000, 1, 1), 200, np.uint8))
+    invert = pf.RandomInvert(1)
+    dim = pf.ColorJitter((0.5, 0.5))
     for step, shares in (
         (pf.RandomApply([dim, invert], 0.3), {200: 0.7, 155: 0.3}),
         (

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
+from own_primitives import planar
 from PIL import Image
 from planning import Nothing, plan_for, step_by_step
 
@@ -17,7 +18,8 @@ from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 
 
 def random_step(rng):
-    size, mode = rng.integers(1, 70, 2).tolist(), str(rng.choice(BORDERS))
+    size = rng.integers(1, 70, 2).tolist()
+    mode = str(rng.choice(BORDERS))
     resampling = {"interpolation": str(rng.choice(INTERPOLATIONS)), "antialias": bool(rng.integers(4))}
     steps = [
         pf.Resize(size, **resampling),
@@ -32,20 +34,24 @@ def random_step(rng):
     return steps[rng.integers(len(steps))]
 
 
+def random_conversion(rng, dtype):
+    if rng.random() >= 0.7:
+        return pf.ToDtype("uint16")
+    if dtype == np.float32:  # these floats go up to 256, while integers are first divided by their maximum
+        return pf.Normalize(102, 77)
+    return pf.Normalize(0.4, 0.3)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
-@pytest.mark.parametrize("planar", [False, True])
-def test_random_chains_equal_their_steps_one_by_one(dtype, planar, rng):
+@pytest.mark.parametrize("is_planar", [False, True])
+def test_random_chains_equal_their_steps_one_by_one(dtype, is_planar, rng):
     for seed in range(150):
         image = (rng.random((*rng.integers(1, 80, 2), rng.choice([1, 2, 3, 3, 4, 7]))) * 256).astype(dtype)
-        image = np.moveaxis(np.moveaxis(image, 2, 0).copy(), 0, 2) if planar else image
-        steps, before = [random_step(rng) for _ in range(rng.integers(1, 7))], image.copy()
+        image = planar(image) if is_planar else image
+        before = image.copy()
+        steps = [random_step(rng) for _ in range(rng.integers(1, 7))]
         if rng.random() < 0.4:
-            is_unit_scale = dtype != np.float32  # as integers are once they are divided; these floats go up to 256
-            conversion = (
-                pf.Normalize(*(0.4, 0.3) if is_unit_scale else (102, 77))
-                if rng.random() < 0.7
-                else pf.ToDtype("uint16")
-            )
+            conversion = random_conversion(rng, dtype)
             steps.insert(rng.integers(len(steps) + 1), conversion)
         expected = step_by_step(steps, before, seed)
         assert_same(pf.Pipeline(steps)(image, seed), expected)
@@ -58,7 +64,9 @@ def test_random_chains_on_jpegs_equal_those_on_their_pixels(rng):
         image = photo_like(rng, *rng.integers(1, 150, 2))
         image = image[..., 0] if seed % 5 == 0 else image
         data = save_jpeg(image, subsampling=seed % 3, orientation=int(rng.integers(1, 9)))
-        steps = [random_step(rng) for _ in range(rng.integers(1, 5))] + [pf.Pad(1, (1, 2, 3))] * (seed % 2)
+        steps = [random_step(rng) for _ in range(rng.integers(1, 5))]
+        if seed % 2:
+            steps.append(pf.Pad(1, (1, 2, 3)))
         steps.insert(rng.integers(len(steps) + 1), pf.Normalize((0.1, 0.2, 0.3), 0.5) if seed % 4 == 0 else Nothing())
         assert_same(pf.Pipeline(steps)(data, seed), pf.Pipeline(steps)(pillow_pixels(data), seed))
 
@@ -100,11 +108,11 @@ def test_only_the_needed_window_is_read():
 
 def run(draft, inputs):
     plan = draft.finish()
-    execution = CpuBackend([plan], inputs)
+    backend = CpuBackend([plan], inputs)
     outputs = [np.empty((h, w, 3), np.uint8) for h, w in zip(plan.height, plan.width, strict=True)]
     for slot, output in enumerate(outputs):
-        execution.aim(slot, output[None])
-    assert execution.run(0, len(inputs.table)) == []
+        backend.aim(slot, output[None])
+    assert backend.run(0, len(inputs.table)) == []
     return plan, outputs
 
 
@@ -118,7 +126,7 @@ def test_rows_with_different_operations(rng):
     plan, outputs = run(draft, inputs)
     assert plan.rows["count"].tolist() == [1, 2, 2, 3]
     resized = [np.asarray(Image.fromarray(image).resize((13, 11), Image.BILINEAR)) for image in images]
-    edges = (2, 2), (2, 2), (0, 0)
+    edges = ((2, 2), (2, 2), (0, 0))
     expected = [images[0], resized[1], np.pad(images[2], edges, "edge"), np.pad(resized[3], edges, "edge")[::-1]]
     for output, wanted in zip(outputs, expected, strict=True):
         assert_same(output, wanted)
@@ -137,7 +145,6 @@ def test_two_rows_from_one_source_share_one_decode(progressive, rng):
     assert plan.regions.tolist() == [(5, 10, 80, 100), (0, 0, 20, 30)]
     assert (inputs.table["index"]["outcome"] == INDEX_WRITTEN).all() != progressive
     first, second = map(pillow_pixels, files)
-    for output, wanted in zip(
-        outputs, [first[5:25, 70:100], first[60:80, 10:40], *[second[:20, :30]] * 2], strict=True
-    ):
+    expected = [first[5:25, 70:100], first[60:80, 10:40], second[:20, :30], second[:20, :30]]
+    for output, wanted in zip(outputs, expected, strict=True):
         assert_same(output, wanted)

@@ -172,17 +172,19 @@ def add_row(wave: Wave, program: BoundPlan, number: int, constants: int) -> int:
             target = wave.pictures[passes % 2]
             channels = operation.channels if operation.channels else source.channels
             new_picture(wave, target, channels, operation.y.size, operation.x.size, output_type)
-        its_constants = 0 if operation.constants == NO_CONSTANTS else constants + FLOAT_BYTES * operation.constants
+        operation_constants = (
+            0 if operation.constants == NO_CONSTANTS else constants + FLOAT_BYTES * operation.constants
+        )
 
         schedule, _, _, variant = _lowering_of(operation)
         if schedule == _PIXELS:
-            _add_pixels(wave, operations + position, source, target, dtype, its_constants)
+            _add_pixels(wave, operations + position, source, target, dtype, operation_constants)
         elif schedule == _MOVE:
-            _add_move(wave, operation, source, target, type_pair(dtype, output_type), its_constants, variant)
+            _add_move(wave, operation, source, target, type_pair(dtype, output_type), operation_constants, variant)
         elif schedule == _RESAMPLE:
             add_resample(wave, operation, source, target, dtype)
         elif schedule == _WARP:
-            add_warp(wave, operation, source, target, dtype, its_constants)
+            add_warp(wave, operation, source, target, dtype, operation_constants)
         elif schedule == _BLUR:
             add_blur(wave, operation, source, target, dtype)
         else:
