@@ -31,10 +31,12 @@ OPENCV_BORDERS = {
 every_type = pytest.mark.parametrize("dtype", WHITES)
 
 
-def run(images, *primitives, device="cpu", layout="NHWC"):
-    loader = pf.Loader(
-        pf.Arrays(images), Drawing(*primitives), batch_size=len(images), layout=layout, to="torch", device=device
-    )
+def run(images, *primitives, **options):
+    return run_step(images, Drawing(*primitives), **options)
+
+
+def run_step(images, step, device="cpu", layout="NHWC"):
+    loader = pf.Loader(pf.Arrays(images), step, batch_size=len(images), layout=layout, to="torch", device=device)
     out = loader.peek()["image"].cpu().numpy()
     return out if layout == "NHWC" else out.transpose(0, 2, 3, 1)
 
@@ -209,10 +211,18 @@ def test_a_plan_keeps_its_own_tables(rng):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_repeat_before_and_after(device, rng):
+    def before_and_after(rows):
+        rng = np.random.default_rng(1)
+        return three_primitives(rng, rows, 3, 255), three_primitives(rng, 3 * rows, 3, 255)
+
+    class ThreeCopies(pf.Step):
+        def draw(self, rng, images):
+            before, after = before_and_after(len(images.height))
+            return [*before, Repeat(3), *after]
+
     images = random_images(rng, 2, (5, 6, 3), "uint8")
-    before = three_primitives(rng, 2, 3, 255)
-    after = three_primitives(rng, 6, 3, 255)
-    for row, out in enumerate(run(images, *before, Repeat(3), *after, device=device)):
+    before, after = before_and_after(2)
+    for row, out in enumerate(run_step(images, ThreeCopies(), device=device)):
         primitives = [for_one_row(one, row // 3) for one in before] + [for_one_row(one, row) for one in after]
         assert_same(out, run([images[row // 3]], *primitives)[0])
 
@@ -220,11 +230,15 @@ def test_repeat_before_and_after(device, rng):
 @every_type
 @pytest.mark.parametrize("channels", [1, 3, 5])
 def test_the_gpu_gives_the_same_bytes(channels, dtype, rng):
+    class BetweenCrops(pf.Step):
+        def draw(self, rng, images):
+            where = images.samples != 2
+            changes = three_primitives(np.random.default_rng(1), len(where), images.channels, WHITES[dtype], where)
+            return [Window(1, 2, 12, 20), *changes, Window(0, 3, 9, 17)]
+
     first, second, third = random_images(rng, 3, (14, 23, channels), dtype)
     images = [first, planar(second), third]
-    primitives = three_primitives(rng, 3, channels, WHITES[dtype], np.array([True, True, False]))
-    primitives = [Window(1, 2, 12, 20), *primitives, Window(0, 3, 9, 17)]
-    assert_same(run(images, *primitives, device="cuda", layout="NCHW"), run(images, *primitives))
+    assert_same(run_step(images, BetweenCrops(), device="cuda", layout="NCHW"), run_step(images, BetweenCrops()))
 
 
 @pytest.mark.parametrize("border", BORDERS)
