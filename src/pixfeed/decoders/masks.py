@@ -15,7 +15,6 @@ from PIL import Image
 from pixfeed.decoders.files import cause_of, open_regular_file
 from pixfeed.decoders.pillow import TURNS, header_of, opened, upright
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
-from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
 
 DRAWN = ("upright", "stored")  # the two forms of its photo on which a mask may have been drawn
@@ -80,6 +79,7 @@ def read_mask(
     """Read a mask's (H, W) class numbers: a palette image's indices, or a grey one's values.
 
     With no `photo` it is as stored. `drawn` is asked for one of DRAWN only where the two files leave that open.
+    Raises ValueError.
     """
     try:
         with open_regular_file(path) as file, opened(file) as image:
@@ -88,4 +88,4 @@ def read_mask(
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
             return values
     except Exception as error:  # Pillow's readers raise many kinds
-        raise BadSample(0, f"its mask {os.fsdecode(path)}: {cause_of(error)}") from error
+        raise ValueError(f"its mask {os.fsdecode(path)}: {cause_of(error)}") from error

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pixfeed.decoders.files import open_regular_file, sample_error
+from pixfeed.decoders.files import cause_of, open_regular_file
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Decoded, Header, PythonDecoder, Slices
 
 OWN_MODES = ("1", "L", "LA", "RGBA", "I", "I;16", "I;16B", "F")  # those that `own_pixels` does not make RGB
@@ -170,21 +170,18 @@ def own_pixels(image: Image.Image) -> NDArray[Any]:
 
 def format_and_mode(data: bytes) -> str:
     """How a file is encoded, such as "progressive JPEG RGB"."""
-    try:
-        with opened(io.BytesIO(data)) as image:
-            description = f"{image.format} {image.mode}"
-            return f"progressive {description}" if image.info.get("progressive") else description
-    except Exception as error:
-        raise sample_error(0, error) from error
+    with opened(io.BytesIO(data)) as image:
+        description = f"{image.format} {image.mode}"
+        return f"progressive {description}" if image.info.get("progressive") else description
 
 
-def read_header(sample: int, path: bytes | None, data: bytes, exif: bool) -> Header:
-    """The header of the file at `path`, or else of the one in `data`. Raises BadSample for this sample."""
+def header_at(path: bytes) -> Header:
+    """The header of a file, with its orientation tag applied. Raises ValueError."""
     try:
-        with io.BytesIO(data) if path is None else open_regular_file(path) as file:
-            return read_file_header(file, exif)
-    except Exception as error:
-        raise sample_error(sample, error) from error
+        with open_regular_file(path) as file:
+            return read_file_header(file, exif=True)
+    except Exception as error:  # Pillow's readers raise many kinds
+        raise ValueError(cause_of(error)) from error
 
 
 def read_file_header(file: BinaryIO, exif: bool) -> Header:

@@ -19,9 +19,9 @@ from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
 from pixfeed.loader.runtime import Runtime
 from pixfeed.loader.spec import LoaderSpec, Options, arrays_per_batch
 from pixfeed.loader.state import Identity, loaded, saved
+from pixfeed.sources.adopting import as_source
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
-from pixfeed.sources.opening import as_source
 from pixfeed.steps.base import Step, are_same
 from pixfeed.support.arguments import one_of, seed_bits, whole
 from pixfeed.support.seeding import data_loader_worker

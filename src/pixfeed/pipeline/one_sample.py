@@ -94,7 +94,11 @@ class SampleRunner:
 
     def _read_mask(self, path: str | os.PathLike[str], inputs: Inputs) -> NDArray[Any]:
         [photo] = photo_headers(inputs.images)
-        return read_mask(encoded_path(path), photo=photo, drawn=lambda: "upright" if self._options.exif else None)
+        drawn = "upright" if self._options.exif else None
+        try:
+            return read_mask(encoded_path(path), photo=photo, drawn=lambda: drawn)
+        except ValueError as error:
+            raise inputs.images.error(str(error)) from error.__cause__
 
 
 def _compile(

@@ -15,12 +15,10 @@ from pixfeed.errors import BadSample, SampleError
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.labels import Renumbering, chained, label_column, renumbered, renumbering, united_classes
+from pixfeed.sources.labels import Renumbering, chained, renumbered, renumbering, united_classes
 from pixfeed.sources.splitting import drawn_parts
 from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.support.columns import Column, merged, parted, sliced, starts_of, taken
-
-__all__ = ["Concat", "Source", "Subset", "label_column"]
 
 _LABELS_AT_ONCE = 1 << 16
 

@@ -18,7 +18,6 @@ from pixfeed.sources.archives.pack_format import MANIFEST
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
 from pixfeed.sources.base import Source
-from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.masks import MaskFolder, find_mask_folders
@@ -29,8 +28,6 @@ from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
 from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
-from pixfeed.steps.base import Step
-from pixfeed.translation.translate import checked_steps
 
 _USUAL_SPLITS = ("train", "val", "valid", "validation", "test")
 _FILES_SAMPLED_FOR_SHARDS = 2000
@@ -198,32 +195,3 @@ def open_every_split(path: str | os.PathLike[str], **options: Any) -> dict[str, 
             seen.add(identity)
             sources[split] = source
     return sources or {"": open(path, **options)}
-
-
-def as_source(data: Any) -> tuple[Source, Dataset | None]:
-    """A source for what a user gives as one: a source, a path, or another library's data set.
-
-    For the last, the second result is the wrapper that follows that data set's changes and holds its transform.
-    """
-    if isinstance(data, Source):
-        return data, None
-    if isinstance(data, str | os.PathLike):
-        return open(data), None
-    type_name = type(data).__name__
-    if hasattr(data, "__array__"):
-        raise TypeError(f"source must be a path or a data set, not a bare {type_name}. Wrap arrays in pf.Arrays")
-    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        raise TypeError(f"source must be a path or a data set, not a {type_name} of paths. Wrap those in pf.Files")
-    if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
-        raise TypeError(f"source must be a path, or a data set with __len__ and __getitem__, not a {type_name}")
-    dataset = Dataset(data)
-    return dataset.source, dataset
-
-
-def with_steps(data: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
-    """The source for `data`, and the steps to run on it: the user's, checked, or the transform that it carries."""
-    source, dataset = as_source(data)
-    checked = checked_steps(steps, form=source.image_form)
-    if dataset is None:
-        return source, checked
-    return source, dataset.steps_or(checked)

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from pixfeed.errors import SampleError
 from pixfeed.loader.loader import Loader
 from pixfeed.plan.primitives import Images, Measure, Primitive
+from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.base import Source
-from pixfeed.sources.opening import with_steps
 from pixfeed.steps.base import Step
 from pixfeed.support.parallel import checked_engine, each
 

@@ -27,7 +27,8 @@ from pixfeed.errors import BadSample, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
 from pixfeed.sources.archives.patterns import Paths, files_named
-from pixfeed.sources.base import Source, label_column
+from pixfeed.sources.base import Source
+from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.arguments import whole
 from pixfeed.support.columns import Column, merged, part_numbers, parted, starts_of

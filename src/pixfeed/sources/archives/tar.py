@@ -18,8 +18,9 @@ from pixfeed.errors import BadSample, FileChanged, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.patterns import Paths, files_named
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_shard
-from pixfeed.sources.base import Source, label_column
+from pixfeed.sources.base import Source
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
+from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.columns import Column, part_numbers, parted, starts_of
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InFiles, in_files
-from pixfeed.sources.base import Source, label_column
+from pixfeed.sources.base import Source
+from pixfeed.sources.labels import label_column
 
 _PATHS_PER_CHUNK = 4096
 

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import in_files
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
-from pixfeed.decoders.pillow import read_header
-from pixfeed.errors import BadSample, printable
+from pixfeed.decoders.pillow import header_at
+from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import images_under
@@ -94,11 +94,11 @@ class MaskedFiles(Files):
     def _drawn_by_pair(self, index: int) -> str | None:
         """How one sample's mask was drawn, if its size and its photo's show it."""
         try:
-            photo = read_header(0, self._files.path(index), b"", exif=True)
+            photo = header_at(self._files.path(index))
             if photo.orientation == _UPRIGHT:
                 return None
-            mask = read_header(0, self._masks.path(index), b"", exif=True)
-        except BadSample:  # a bad file is reported when its turn comes
+            mask = header_at(self._masks.path(index))
+        except ValueError:  # a bad file is reported when its turn comes
             return None
         return drawn_by_sizes(photo, mask)
 
@@ -161,7 +161,7 @@ def find_mask_folders(root: Path) -> tuple[Path, Path] | None:
 def _dtype_of_mask(path: bytes) -> str:
     try:
         return read_mask(path).dtype.name
-    except BadSample:  # it is reported when its turn comes
+    except ValueError:  # it is reported when its turn comes
         return "uint8"
 
 

@@ -12,8 +12,9 @@ from pixfeed.decoders.locations import InArrays, InStack, checked_pixels, is_den
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.typed import as_typed
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.base import Source, label_column
+from pixfeed.sources.base import Source
 from pixfeed.sources.in_memory.mapped_views import MappedView
+from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import MappedFile
 from pixfeed.support.columns import Column
 from pixfeed.system.mappings import mapping_under

@@ -17,9 +17,9 @@ import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.fields.schema import checked_schema
+from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.archives import pack_format
 from pixfeed.sources.archives.pack import Pack
-from pixfeed.sources.opening import with_steps
 from pixfeed.support.arguments import whole
 from pixfeed.support.parallel import checked_engine, each
 from pixfeed.system.machine import usable_cores

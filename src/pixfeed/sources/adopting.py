@@ -1,0 +1,39 @@
+"""From whatever a user gives as a source to one."""
+
+import os
+from typing import Any
+
+from pixfeed.sources.base import Source
+from pixfeed.sources.datasets.dataset import Dataset
+from pixfeed.sources.opening import open
+from pixfeed.steps.base import Step
+from pixfeed.translation.translate import checked_steps
+
+
+def as_source(data: Any) -> tuple[Source, Dataset | None]:
+    """A source for what a user gives as one: a source, a path, or another library's data set.
+
+    For the last, the second result is the wrapper that follows that data set's changes and holds its transform.
+    """
+    if isinstance(data, Source):
+        return data, None
+    if isinstance(data, str | os.PathLike):
+        return open(data), None
+    type_name = type(data).__name__
+    if hasattr(data, "__array__"):
+        raise TypeError(f"source must be a path or a data set, not a bare {type_name}. Wrap arrays in pf.Arrays")
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
+        raise TypeError(f"source must be a path or a data set, not a {type_name} of paths. Wrap those in pf.Files")
+    if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise TypeError(f"source must be a path, or a data set with __len__ and __getitem__, not a {type_name}")
+    dataset = Dataset(data)
+    return dataset.source, dataset
+
+
+def with_steps(data: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
+    """The source for `data`, and the steps to run on it: the user's, checked, or the transform that it carries."""
+    source, dataset = as_source(data)
+    checked = checked_steps(steps, form=source.image_form)
+    if dataset is None:
+        return source, checked
+    return source, dataset.steps_or(checked)
