@@ -20,8 +20,8 @@ from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
 
 import pixfeed as pf
-from pixfeed.decoders.jpeg.stream import checksum
 from pixfeed.decoders.records import INDEX_HIT
+from pixfeed.native.hashing import checksum
 from pixfeed.native.picture import DONE
 
 

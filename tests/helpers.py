@@ -34,6 +34,21 @@ def save_jpeg(pixels, quality=90, **options):
     return encode(pixels, "JPEG", quality=quality, **options)
 
 
+JPEG = save_jpeg(photo_like(np.random.default_rng(0), 40, 80))
+
+
+def write(root, files):
+    """Write files under `root`, by their relative names: text, bytes or PIL images. Returns `root`."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Image.Image):
+            content.save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
 def pillow_pixels(data, exif=True):
     image = Image.open(io.BytesIO(data))
     return np.asarray((ImageOps.exif_transpose(image) if exif else image).convert("RGB"))

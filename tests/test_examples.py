@@ -3,10 +3,10 @@ import runpy
 from pathlib import Path
 
 import pytest
-from helpers import run_python, torchrun
+from helpers import JPEG, run_python, torchrun
+from helpers import write as write_files
 from made_coco import made_coco, write_coco
-from sources.test_annotated_folders import JPEG, palette_mask
-from sources.test_annotated_folders import write as write_files
+from sources.test_annotated_folders import palette_mask
 from sources.test_cifar import write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

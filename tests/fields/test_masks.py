@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same, encode, photo_like
+from helpers import assert_same, encode, photo_like, write
 from PIL import Image, ImageOps
-from sources.test_annotated_folders import write
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 

@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from caffe_writer import write_database
-from helpers import run_python, save_jpeg
+from helpers import JPEG, run_python, save_jpeg, write
 from PIL import Image
-from sources.test_annotated_folders import JPEG, write
 
 import pixfeed as pf
 from pixfeed.system import machine

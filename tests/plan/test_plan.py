@@ -10,8 +10,8 @@ from planning import Nothing, plan_for, step_by_step
 import pixfeed as pf
 from pixfeed.backends.cpu.backend import CpuBackend
 from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.jpeg.decoder import INDEX_WRITTEN
 from pixfeed.decoders.locations import InArrays, InBytes
+from pixfeed.decoders.records import INDEX_WRITTEN
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Rescale, Window
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE

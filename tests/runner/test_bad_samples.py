@@ -6,10 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import assert_same, encode, epoch_bytes, photo_like, save_jpeg
+from helpers import JPEG, assert_same, encode, epoch_bytes, photo_like, save_jpeg, write
 from made_coco import made_coco, write_coco
 from PIL import ImageFile
-from sources.test_annotated_folders import JPEG, write
 
 import pixfeed as pf
 

@@ -4,25 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, photo_like, save_jpeg
+from helpers import JPEG, assert_same, write
 from PIL import Image
 
 import pixfeed as pf
 
-JPEG = save_jpeg(photo_like(np.random.default_rng(0), 40, 80))
 INDICES = np.tile(np.array([0, 1, 15, 255], np.uint8), (40, 20))
-
-
-def write(root, files):
-    """Write files under `root`, by their relative names: text, bytes or PIL images. Returns `root`."""
-    for name, content in files.items():
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, Image.Image):
-            content.save(path)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return root
 
 
 def palette_mask():

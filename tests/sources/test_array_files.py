@@ -5,8 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import assert_same
-from sources.test_annotated_folders import write
+from helpers import assert_same, write
 from sources.test_shards import assert_same_batches
 
 import pixfeed as pf

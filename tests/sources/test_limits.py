@@ -12,8 +12,7 @@ import zlib
 
 import numpy as np
 import pytest
-from helpers import encode, run_python
-from sources.test_annotated_folders import JPEG, write
+from helpers import JPEG, encode, run_python, write
 from sources.test_shards import write_tar
 
 import pixfeed as pf

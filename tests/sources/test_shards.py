@@ -8,8 +8,7 @@ import tarfile
 import datasets
 import numpy as np
 import pytest
-from helpers import epoch_bytes
-from sources.test_annotated_folders import JPEG
+from helpers import JPEG, epoch_bytes
 
 import pixfeed as pf
 

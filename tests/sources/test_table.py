@@ -1,7 +1,7 @@
 """Tables of image paths and labels."""
 
 import pytest
-from sources.test_annotated_folders import JPEG, write
+from helpers import JPEG, write
 
 import pixfeed as pf
 

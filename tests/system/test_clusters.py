@@ -5,8 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from helpers import epoch_bytes
-from sources.test_annotated_folders import write
+from helpers import epoch_bytes, write
 
 import pixfeed as pf
 from pixfeed.system import machine

@@ -3,9 +3,8 @@ import json
 import numpy as np
 import pytest
 from cli.test_cli import run
-from helpers import encode, photo_like, save_jpeg
+from helpers import JPEG, encode, photo_like, save_jpeg, write
 from made_coco import made_coco, write_coco
-from sources.test_annotated_folders import JPEG, write
 from sources.test_cifar import write as write_cifar
 
 

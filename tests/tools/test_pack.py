@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
-from helpers import assert_same, epoch_bytes, photo_like, pillow_pixels, save_jpeg
+from helpers import assert_same, epoch_bytes, photo_like, pillow_pixels, save_jpeg, write
 from made_coco import write_coco
-from sources.test_annotated_folders import write
 from sources.test_shards import assert_same_batches
 
 import pixfeed as pf
 from pixfeed.cli.main import main
-from pixfeed.decoders.jpeg.decoder import INDEX_HIT
+from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.loader.order import Place
 from pixfeed.loader.span import planned_span
 

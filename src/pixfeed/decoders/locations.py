@@ -131,7 +131,7 @@ class OnDevice:
 Stored: TypeAlias = InFiles | InBytes | InStack | InArrays | InMemory | InParts
 
 
-def joined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Stored:
+def join_locations(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Stored:
     """One location for several, each given with its rows. Many small parts are merged, since each costs a set-up."""
     stored = [part for _, part in parts]
     order = np.concatenate([rows for rows, _ in parts]).argsort()  # for each row, its position among the parts' rows

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pixfeed.decoders.dispatch import DecoderEntry, DecoderStates, recognises
-from pixfeed.decoders.jpeg.stream import checksum
 from pixfeed.decoders.records import WHOLE_FILE, EncodedFile, ImageHeader, Input, Location
 from pixfeed.native.compiler import call_at, helper, routine
+from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Bytes, Pointer, Struct, address, cast, local_words
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, Region
 from pixfeed.system.buffer import Buffer, reserve

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images
-from pixfeed.support.columns import Column, Ragged, sliced, starts_of
+from pixfeed.support.columns import Column, Ragged, slice_rows, starts_of
 
 
 class Objects:
@@ -59,7 +59,7 @@ class Objects:
         name = self._only(kind)
         if name is None:
             return None
-        values = np.asarray(sliced(columns[name], 0, len(self.counts)), np.float64)
+        values = np.asarray(slice_rows(columns[name], 0, len(self.counts)), np.float64)
         if values.shape[1:] != shape:
             found = f"its {name} has shape {values.shape[1:]}"
             raise self.images.error(f"{found}; a centre is x and y, and a height one number")

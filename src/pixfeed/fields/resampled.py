@@ -12,7 +12,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.kind import Follower
 from pixfeed.plan.primitives import Images
 from pixfeed.plan.table import Plan
-from pixfeed.support.columns import Column, Lazy, Picked
+from pixfeed.support.columns import Column, Lazy, RowView
 from pixfeed.support.tensors import as_array
 
 _SECONDS_PER_PIXEL_READ = 1.5e-9  # of a mask that is read from its file, or drawn from polygons
@@ -73,9 +73,9 @@ def with_channels_last(column: Column, images: Images) -> Column:
     """A column of rasters as (H, W) or (H, W, C) arrays, without copying them."""
     if isinstance(column, Lazy):
         return column
-    if isinstance(column, Picked):
+    if isinstance(column, RowView):
         is_first = is_channels_first(column.stack.shape[1:], images, 0)
-        return Picked(np.moveaxis(column.stack, 1, 3), column.rows) if is_first else column
+        return RowView(np.moveaxis(column.stack, 1, 3), column.rows) if is_first else column
     arrays = []
     for row in range(len(column)):
         array = as_array(column[row])

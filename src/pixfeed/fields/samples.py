@@ -9,7 +9,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.inference import inferred_kinds
 from pixfeed.fields.names import Fields
 from pixfeed.fields.schema import Schema
-from pixfeed.support.columns import stacked
+from pixfeed.support.columns import stack_values
 
 
 def as_fields(
@@ -44,5 +44,5 @@ def with_plain_values_stacked(fields: Fields, schema: Schema, listed: Collection
     stacks = {}
     for name, values in fields.items():
         if name != "image" and name not in listed and not schema.kind(name).follows_pixels:
-            stacks[name] = stacked(values)
+            stacks[name] = stack_values(values)
     return fields | stacks

@@ -17,7 +17,7 @@ from pixfeed.fields.objects import Objects
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
-from pixfeed.support.columns import Column, sliced
+from pixfeed.support.columns import Column, slice_rows
 from pixfeed.support.dtypes import numpy_dtype
 
 Values: TypeAlias = NDArray[Any] | list[Any]
@@ -150,7 +150,7 @@ class View:
                 if dtype := self._schema.dtypes.get(self._schema.kind(name).name):
                     fields[name] = _cast(values, numpy_dtype(dtype))
         for name, column in self.by_sample.items():
-            values = sliced(column, first, end)
+            values = slice_rows(column, first, end)
             fields.setdefault(name, values if self._is_nested else _repeated(values, copies))
         return fields
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixfeed.errors import BadSample
+from pixfeed.loader.appearance import Appearance
 from pixfeed.loader.bad_samples import Replaced
-from pixfeed.loader.look import Look
 from pixfeed.loader.order import Batches
 from pixfeed.loader.runtime import DEVICE_SCALE, Runtime
 from pixfeed.loader.span import Setback, Span, planned_span
@@ -127,10 +127,10 @@ def _attempt(group: Group) -> Phases[list[Delivery | Failure | Setback]]:
     span = group.span
     output = span.spec.output
     bounds = span.bounds[group.numbers.start : group.numbers.stop + 1]
-    made = yield from span.make(bounds, output.batch_format(span.runtime.memory))
+    made = yield from span.make(bounds)
 
     results: list[Delivery | Failure | Setback] = []
-    looks = None
+    appearances = None
     for (first, end), batch in zip(pairwise(bounds), made, strict=True):
         if isinstance(batch, BadSample):
             results.append(span.setback(batch, first, end))
@@ -138,19 +138,19 @@ def _attempt(group: Group) -> Phases[list[Delivery | Failure | Setback]]:
         fields = batch.fields
         if span.spec.program.first.later and "label" in fields:  # a barrier may have made it anew
             fields["label"] = output.labels(fields["label"])
-        looks = looks or _looks(span.spec, batch)  # a group's batches all come from one planned stage
-        handed_over = output.batch(fields, looks, span.runtime.device)
+        appearances = appearances or _appearances(span.spec, batch)  # a group's batches all come from one planned stage
+        handed_over = output.batch(fields, appearances, span.runtime.device)
         results.append(Delivery(handed_over, batch.dropped, span.replaced_in(first, end)))
     return results
 
 
-def _looks(spec: LoaderSpec, batch: Finished) -> list[Look]:
+def _appearances(spec: LoaderSpec, batch: Finished) -> list[Appearance]:
     """One for each view."""
     if batch.stage is None:
         return []
-    looks = []
+    appearances = []
     for view in batch.stage.views:
-        look = Look(
+        appearance = Appearance(
             gain=view.plan.gain,
             bias=view.plan.bias,
             reversed=view.plan.reversed,
@@ -160,5 +160,5 @@ def _looks(spec: LoaderSpec, batch: Finished) -> list[Look]:
             skeleton=view.skeleton,
             is_view=batch.stage.has_views,
         )
-        looks.append(look)
-    return looks
+        appearances.append(appearance)
+    return appearances

@@ -17,7 +17,7 @@ from pixfeed.loader.position import Iteration, Position
 from pixfeed.loader.prefetch import Prefetcher
 from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
 from pixfeed.loader.runtime import Runtime
-from pixfeed.loader.spec import LoaderSpec, Options, arrays_per_batch
+from pixfeed.loader.spec import LoaderSpec, Options
 from pixfeed.loader.state import Identity, loaded, saved
 from pixfeed.sources.adopting import as_source
 from pixfeed.sources.base import Source
@@ -301,7 +301,7 @@ class Loader:
         elif self._runtime and _first_device(self._spec, device) is not _first_device(before, device):
             self._runtime = None  # its cache is in the memory of the other device
         elif self._runtime:
-            self._runtime.renew_memory(arrays_per_batch(self._spec.program))
+            self._runtime.renew_memory(self._spec)
 
     def _started_runtime(self) -> Runtime:
         if self._runtime is None or not self._runtime.is_running:
@@ -309,7 +309,7 @@ class Loader:
             caches = Caches.of(
                 self._cache, self._cache_bytes, self._ranks, self.source, _first_device(self._spec, device)
             )
-            self._runtime = Runtime(self.threads, caches, device, arrays_per_batch(self._spec.program))
+            self._runtime = Runtime(self.threads, caches, device, self._spec)
         return self._runtime
 
     def _park(self, prefetcher: Prefetcher | None) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.sources.base import Source
-from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng, ordered
+from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng, shuffled_at
 
 
 class Place(NamedTuple):
@@ -99,7 +99,7 @@ class Order:
     def indices(self, pass_number: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
         """The samples at these positions."""
         if self.cumulative_weights is None:
-            return ordered(positions % self.size, self.size, self.shuffle, self.seed, pass_number)
+            return shuffled_at(positions % self.size, self.size, self.shuffle, self.seed, pass_number)
         drawn = Rng(self.seed, pass_number, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
         return self.cumulative_weights.searchsorted(drawn, "right")
 

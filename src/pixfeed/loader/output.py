@@ -11,7 +11,7 @@ from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.backends.cuda.device import Device
 from pixfeed.errors import extra
 from pixfeed.fields.names import PLAN_FIELDS, Fields
-from pixfeed.loader.look import Look, remember
+from pixfeed.loader.appearance import Appearance, remember
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.base import Step
@@ -72,15 +72,15 @@ class Output:
             )
         return labels
 
-    def batch(self, fields: Fields, looks: list[Look], device: Device | None) -> Any:
+    def batch(self, fields: Fields, appearances: list[Appearance], device: Device | None) -> Any:
         """The dict or tuple that the user gets."""
         names = self._names_among(fields) if self.is_open else self.names
         values = {name: self._handed_over(fields[name], name == "image") for name in names}
         if device:
             values = device.moved(values)
         if "image" in values:
-            for number, look in enumerate(looks):
-                remember(values["image"][number] if look.is_view else values["image"], look)
+            for number, appearance in enumerate(appearances):
+                remember(values["image"][number] if appearance.is_view else values["image"], appearance)
         return tuple(values[name] for name in names) if self.as_tuple else values
 
     def _names_among(self, fields: Fields) -> tuple[str, ...]:

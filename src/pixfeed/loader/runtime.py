@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pixfeed.backends.cuda.device import Device
 from pixfeed.loader.caches.caches import Caches
+from pixfeed.loader.spec import LoaderSpec, arrays_per_batch
 from pixfeed.support.threads import ThreadPool
 from pixfeed.system.heap import trim_heaps
 from pixfeed.system.pool import Pool
@@ -26,7 +27,7 @@ class Runtime:
     the GIL, never idle a worker.
     """
 
-    def __init__(self, threads: int, caches: Caches, device: Device | None, arrays_per_batch: int) -> None:
+    def __init__(self, threads: int, caches: Caches, device: Device | None, spec: LoaderSpec) -> None:
         self.threads = threads
         self.caches = caches
         self.device = device
@@ -34,7 +35,7 @@ class Runtime:
         self.spans_ahead = 2 + threads // 4
         self.planners = ThreadPool(self.spans_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPool(threads, "pixfeed-worker")
-        self.renew_memory(arrays_per_batch)
+        self.renew_memory(spec)
         self.totals = defaultdict[str, float](float)  # seconds and counts, for `explain`
         self._trimmed_at = time.monotonic()
 
@@ -43,9 +44,10 @@ class Runtime:
         """A forked child has the objects, but not the threads."""
         return self.process == os.getpid() and not self.workers.is_closed
 
-    def renew_memory(self, arrays_per_batch: int) -> None:
+    def renew_memory(self, spec: LoaderSpec) -> None:
+        """Start a new pool of memory, for batches of this kind."""
         batches_in_use = 4 + self.threads // 2  # at most
-        self.memory = Pool(batches_in_use * arrays_per_batch)
+        self.batch_format = spec.output.batch_format(Pool(batches_in_use * arrays_per_batch(spec.program)))
 
     def trim_heaps(self) -> None:
         """Give back the pages that Pillow or users' code has freed."""

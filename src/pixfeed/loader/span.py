@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
@@ -103,11 +102,11 @@ class Span:
             inputs.substitute(samples, Inputs(stand_ins, self.spec.exif, lists_failures=True, samples=samples))
         return inputs
 
-    def make(self, bounds: Sequence[int], batch_format: BatchFormat) -> Phases[list[Finished | BadSample]]:
+    def make(self, bounds: Sequence[int]) -> Phases[list[Finished | BadSample]]:
         """Make the batches that start and end at these samples, with the loader's caches."""
         caches = self.runtime.caches
         lend_caches = self._lend_caches if caches.index or caches.decoded else None
-        results = yield from self.job.batches(bounds, batch_format, lend_caches)
+        results = yield from self.job.batches(bounds, self.runtime.batch_format, lend_caches)
         self.runtime.totals["samples"] += bounds[-1] - bounds[0]
         if self.job.first and self.job.first.inputs.encoded:
             self.job.first.inputs.add_to_totals(self.runtime.totals, bounds[0], bounds[-1])

@@ -21,7 +21,7 @@ from pixfeed.runner.drawing import Draws
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import listed
 from pixfeed.support.arguments import flag, seed_bits
-from pixfeed.support.columns import stacked
+from pixfeed.support.columns import stack_values
 from pixfeed.translation.forms import FORMS, form_of
 from pixfeed.translation.translate import as_steps, has_transforms
 
@@ -148,7 +148,11 @@ class Pipeline:
         (2, 4, 4, 3)
         """
         samples = [self(dict(zip(batch, row, strict=True))) for row in zip(*batch.values(), strict=True)]
-        return {name: stacked([sample[name] for sample in samples]) for name in samples[0]} if samples else dict(batch)
+        return (
+            {name: stack_values([sample[name] for sample in samples]) for name in samples[0]}
+            if samples
+            else dict(batch)
+        )
 
     def _new_plans_ahead(self, draws: CallDraws, form: str | None) -> PlansAhead | None:
         runner = self._runners[form]

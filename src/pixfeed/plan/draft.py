@@ -72,7 +72,7 @@ class Draft:
         self._images = Images(
             images.height.copy(), images.width.copy(), images.channels, images.dtype, images.white, images.samples
         )
-        self._brightness = images.shade or Convert(  # from a brightness of 0 to 1 to a value
+        self._brightness = images.from_brightness or Convert(  # from a brightness of 0 to 1 to a value
             images.dtype, (images.white or 1,) * images.channels, (0,) * images.channels
         )
         self._reversed = False
@@ -109,7 +109,7 @@ class Draft:
             images.dtype,
             images.white,
             images.samples[rows],
-            shade=self._brightness,
+            from_brightness=self._brightness,
         )
 
     def add(self, primitive: Primitive, rows: Rows = ALL, conventions: Conventions = OWN_CONVENTIONS) -> None:

@@ -41,7 +41,7 @@ class Images:
         white: The value of full brightness, if it is known.
         samples: For each row, the number of the sample that it is made of.
         targets: A function that works out where the targets are by now.
-        shade: The conversion from a brightness of 0 to 1 to the values that the pixels have by now.
+        from_brightness: The conversion from a brightness of 0 to 1 to the values that the pixels have by now.
         orientation: For sources, the EXIF tag by which each file is turned, from 1 to 8.
         exif: For sources, what the user has said about such tags.
 
@@ -58,7 +58,7 @@ class Images:
     white: float | None
     samples: NDArray[np.int64]
     targets: Callable[[], Targets] = Targets
-    shade: Convert | None = None
+    from_brightness: Convert | None = None
     orientation: NDArray[np.int64] | None = None
     exif: bool | None = None
 
@@ -79,14 +79,14 @@ class Images:
             return LARGEST[self.dtype]
         if self.white:
             return self.white
-        if self.shade and (any(self.shade.bias) or not np.allclose(self.shade.gain, 1)):
+        if self.from_brightness and (any(self.from_brightness.bias) or not np.allclose(self.from_brightness.gain, 1)):
             raise self.error("it needs pixels from black to white, and these are normalised. Put it before Normalize")
         return 1
 
     def grey(self, level: int) -> tuple[float, ...]:
         """The values that a grey of this level, out of 255, has by now."""
-        assert self.shade is not None
-        values = np.multiply(self.shade.gain, level / 255) + self.shade.bias
+        assert self.from_brightness is not None
+        values = np.multiply(self.from_brightness.gain, level / 255) + self.from_brightness.bias
         if self.dtype in LARGEST:
             values = np.rint(values).clip(0, LARGEST[self.dtype])
         return tuple(values.tolist())

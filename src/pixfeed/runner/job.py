@@ -10,7 +10,7 @@ from pixfeed.runner.drawing import Draws
 from pixfeed.runner.later_stages import JobOptions, LaterStages
 from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
 from pixfeed.runner.program import Program
-from pixfeed.support.columns import Column, sliced
+from pixfeed.support.columns import Column, slice_rows
 from pixfeed.support.phases import Phases, run_here
 
 _PLAIN_FORMAT = BatchFormat()
@@ -68,7 +68,7 @@ class Job:
             return (yield from self.first.batches(bounds, batch_format, around_chunk))
         results: list[Finished | BadSample] = []
         for first, end in pairwise(bounds):
-            fields = {name: sliced(column, first, end) for name, column in self._columns.items()}
+            fields = {name: slice_rows(column, first, end) for name, column in self._columns.items()}
             results.append(Finished(fields, None, None))
         return results
 

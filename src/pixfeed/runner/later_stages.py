@@ -184,7 +184,7 @@ def _as_left_by(plan: Plan, images: Images) -> Images:
     """With the scale that the last plan left their values on, unless a barrier has changed their type or channels."""
     if (plan.dtype, plan.channels) != (images.dtype, images.channels):
         return images
-    return replace(images, white=plan.white, shade=Convert(plan.dtype, plan.gain, plan.bias))
+    return replace(images, white=plan.white, from_brightness=Convert(plan.dtype, plan.gain, plan.bias))
 
 
 def _unknown_images(samples: range) -> Images:

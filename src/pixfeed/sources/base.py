@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import Stored, joined
+from pixfeed.decoders.locations import Stored, join_locations
 from pixfeed.errors import BadSample, SampleError
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.labels import Renumbering, chained, renumbered, renumbering, united_classes
-from pixfeed.sources.splitting import drawn_parts
+from pixfeed.sources.splitting import random_parts
 from pixfeed.steps.barriers.fetch import Fetch
-from pixfeed.support.columns import Column, merged, parted, sliced, starts_of, taken
+from pixfeed.support.columns import Column, group_by_part, merge_parts, slice_rows, starts_of, take_rows
 
 _LABELS_AT_ONCE = 1 << 16
 
@@ -117,21 +117,21 @@ class Source(ABC):
         """
         if names:
             self._refuse_broken(indices)
-        return {name: taken(self._columns[name], indices) for name in names}
+        return {name: take_rows(self._columns[name], indices) for name in names}
 
     def labels(self) -> NDArray[Any] | None:
         """Every sample's label, if there are labels."""
         if "label" not in self.field_names:
             return None
         column = self.fields(["label"], np.arange(len(self)), None)["label"]
-        return np.asarray(sliced(column, 0, len(self)))
+        return np.asarray(slice_rows(column, 0, len(self)))
 
     def listing(self) -> Iterator[bytes]:
         """Bytes that differ between data sets with other names or labels, wherever they are kept."""
         labels = self._columns.get("label")
         if labels is not None:
             for first in range(0, len(self), _LABELS_AT_ONCE):
-                yield np.asarray(sliced(labels, first, first + _LABELS_AT_ONCE), "<f8").tobytes()
+                yield np.asarray(slice_rows(labels, first, first + _LABELS_AT_ONCE), "<f8").tobytes()
 
     def digest(self, before: bytes = b"", after: bytes = b"") -> str:
         """The SHA-256 of the listing, in hexadecimal.
@@ -172,7 +172,7 @@ class Source(ABC):
         labels = self.labels() if stratify else np.zeros(len(self), np.int64)
         if labels is None or labels.ndim != 1 or labels.dtype.kind == "f":
             raise ValueError(f"stratify needs a class number for each sample, and {self} has none")
-        return [self.subset(chosen) for chosen in drawn_parts(labels, fractions, seed)]
+        return [self.subset(chosen) for chosen in random_parts(labels, fractions, seed)]
 
     def __add__(self, other: "Source") -> "Source":
         return Concat([self, other])
@@ -352,19 +352,19 @@ class Concat(_Combined):
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         parts = []
-        for number, rows, inner_indices in parted(self._starts, indices):
+        for number, rows, inner_indices in group_by_part(self._starts, indices):
             with _among(rows):
                 parts.append((rows, self.sources[number].locate(inner_indices)))
-        return joined(parts)
+        return join_locations(parts)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         parts: dict[str, list[tuple[NDArray[np.int64], Column]]] = {name: [] for name in names}
-        for number, rows, inner_indices in parted(self._starts, indices):
+        for number, rows, inner_indices in group_by_part(self._starts, indices):
             with _among(rows):
                 columns = self.sources[number].fields(names, inner_indices, images and images.take(rows))
             for name in names:
                 parts[name].append((rows, renumbered(name, columns[name], self._renumberings[number])))
-        return {name: merged(parts[name]) for name in names}
+        return {name: merge_parts(parts[name]) for name in names}
 
     def _owner(self, index: int) -> tuple[int, int]:
         """The number of the source that has a sample, and its index there."""

@@ -10,7 +10,7 @@ from pixfeed.support.arguments import reals, seed_bits
 _ROUNDING_SLACK = 1e-9  # so that 0.29 of 100, which floats make 28.999..., is 29
 
 
-def drawn_parts(labels: NDArray[Any], fractions: Any, seed: int) -> list[NDArray[np.bool_]]:
+def random_parts(labels: NDArray[Any], fractions: Any, seed: int) -> list[NDArray[np.bool_]]:
     """For each of the `fractions`, which samples are in that part. Each class is shared out by itself.
 
     `fractions` are shares that add up to 1, or counts that add up to the number of samples. For a split that ignores

@@ -29,7 +29,7 @@ def _snap_to_whole(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(abs(values - nearest) < ROUNDING_ERROR, nearest, values)
 
 
-def about(
+def affine_matrices(
     origin: Point,
     destination: Point,
     clockwise: Values = 0,

@@ -41,7 +41,7 @@ def low_and_high(name: str, value: Any, above: float = -math.inf) -> tuple[float
     return low, high
 
 
-def spread(name: str, value: Range) -> tuple[float, float]:
+def symmetric_range(name: str, value: Range) -> tuple[float, float]:
     """Return (low, high) for a range that is given as those two, or as how far it goes to either side of 0."""
     values = reals(name, value, (1, 2))
     if len(values) == 2:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
-from pixfeed.steps.matrices import Matrices, about
+from pixfeed.steps.matrices import Matrices, affine_matrices
 from pixfeed.steps.options import Fill, check_fill, fill_values, interpolation_name
 from pixfeed.steps.policy_tables import HIGHEST_MAGNITUDE, POLICIES
 from pixfeed.support.arguments import one_of, whole
@@ -98,7 +98,7 @@ def _warp_matrices(
     x = only_for("rotate", images.width / 2)
     y = only_for("rotate", images.height / 2)
     clockwise = only_for("rotate", -signed_strength * limits.degrees)
-    return about((x, y), (x + shift_x, y + shift_y), clockwise, shear=(shear_x, shear_y))
+    return affine_matrices((x, y), (x + shift_x, y + shift_y), clockwise, shear=(shear_x, shear_y))
 
 
 class _Policy(Step):

@@ -11,7 +11,7 @@ import numpy as np
 from pixfeed.fields.skeleton import BY_COUNT, Skeleton, checked_skeleton
 from pixfeed.plan.primitives import Channels, Images, Primitive, Warp
 from pixfeed.steps.base import Step
-from pixfeed.steps.matrices import about
+from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
     Range,
@@ -21,7 +21,7 @@ from pixfeed.steps.options import (
     fill_values,
     height_and_width,
     low_and_high,
-    spread,
+    symmetric_range,
 )
 from pixfeed.support.arguments import one_of, positive, real, whole
 
@@ -67,8 +67,8 @@ class PersonCrop(Step):
     def __post_init__(self) -> None:
         self._set(size=height_and_width(self.size))
         self._set(scale=low_and_high("scale", self.scale, above=0))
-        self._set(degrees=spread("degrees", self.degrees))
-        self._set(jitter=spread("jitter", real("jitter", self.jitter))[1])
+        self._set(degrees=symmetric_range("degrees", self.degrees))
+        self._set(jitter=symmetric_range("jitter", real("jitter", self.jitter))[1])
         self._set(target_dist=positive("target_dist", self.target_dist))
         self._set(**check_fill(self.fill))
         self._set(**check_filter(self.interpolation, self.antialias))
@@ -83,13 +83,13 @@ class PersonCrop(Step):
             raise images.error(f"its person's centre and height are {people[row].tolist()}", row)
         height, width = height_and_width(self.size)
         scale = rng.between(*self.scale) * self.target_dist * height / people[:, 2]
-        clockwise = -rng.between(*spread("degrees", self.degrees))
+        clockwise = -rng.between(*symmetric_range("degrees", self.degrees))
         destination = (
             width / 2 - rng.between(-self.jitter, self.jitter),
             height / 2 - rng.between(-self.jitter, self.jitter),
         )
         fill = images.grey(128) if self.fill == 128 else fill_values(self.fill)
-        matrix = about((people[:, 0], people[:, 1]), destination, clockwise, scale)
+        matrix = affine_matrices((people[:, 0], people[:, 1]), destination, clockwise, scale)
         return [Warp(matrix, height, width, self.interpolation, self.antialias, fill)]
 
 

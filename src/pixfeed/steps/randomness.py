@@ -87,7 +87,9 @@ def _permute(values: Ints, count: int, size: int, side: int, rounds: int, seed: 
     return 0
 
 
-def ordered(positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, pass_number: int) -> NDArray[np.int64]:
+def shuffled_at(
+    positions: NDArray[np.int64], size: int, shuffle: bool, seed: int, pass_number: int
+) -> NDArray[np.int64]:
     """Return what stands at these positions of `range(size)`, shuffled or not.
 
     The other positions take no memory or time, so a pass over a huge data set starts at once.

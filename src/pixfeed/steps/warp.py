@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Warp
 from pixfeed.steps.base import Step
-from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, about, onto_corners
-from pixfeed.steps.options import Fill, Range, check_fill, check_filter, fill_values, low_and_high, probability, spread
+from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, onto_corners
+from pixfeed.steps.options import (
+    Fill,
+    Range,
+    check_fill,
+    check_filter,
+    fill_values,
+    low_and_high,
+    probability,
+    symmetric_range,
+)
 from pixfeed.support.arguments import flag, reals, several
 
 if TYPE_CHECKING:
@@ -59,23 +68,23 @@ class RandomRotation(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=spread("degrees", self.degrees))
+        self._set(degrees=symmetric_range("degrees", self.degrees))
         self._set(expand=flag("expand", self.expand))
         self._set(**check_fill(self.fill))
         self._set(center=_checked_center(self.center))
         self._set(**check_filter(self.interpolation, self.antialias))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        clockwise = -rng.between(*spread("degrees", self.degrees))
+        clockwise = -rng.between(*symmetric_range("degrees", self.degrees))
         height = images.height
         width = images.width
         middle = (width / 2, height / 2)
         if self.expand:
             height, width = self._expanded_canvas(images, clockwise)
-            matrix = about(middle, (width / 2, height / 2), clockwise)
+            matrix = affine_matrices(middle, (width / 2, height / 2), clockwise)
         else:
             pivot = middle if self.center is None else (self.center[0], self.center[1])
-            matrix = about(pivot, pivot, clockwise)
+            matrix = affine_matrices(pivot, pivot, clockwise)
         return [Warp(matrix, height, width, self.interpolation, self.antialias, fill_values(self.fill))]
 
     def _expanded_canvas(
@@ -102,9 +111,9 @@ class RandomRotation(Step):
 def _checked_shear(shear: Range) -> tuple[float, ...]:
     """Return (low, high) of the shear along x, followed by those along y if they are given."""
     angles = reals("shear", shear, (1, 2, 4))
-    bounds: tuple[float, ...] = spread("shear", angles[:2])
+    bounds: tuple[float, ...] = symmetric_range("shear", angles[:2])
     if len(angles) == 4:
-        bounds += spread("shear", angles[2:])
+        bounds += symmetric_range("shear", angles[2:])
     if max(map(abs, bounds)) >= 90:
         raise ValueError(f"shear is in degrees, and must be less than 90 either way, not {bounds}")
     return bounds
@@ -145,7 +154,7 @@ class RandomAffine(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=spread("degrees", self.degrees))
+        self._set(degrees=symmetric_range("degrees", self.degrees))
         self._set(center=_checked_center(self.center))
         self._set(**check_fill(self.fill))
         self._set(**check_filter(self.interpolation, self.antialias))
@@ -165,14 +174,14 @@ class RandomAffine(Step):
         shear_y_range = shear_bounds[2:] or (0, 0)
 
         # Unused amounts are drawn too, so that setting one argument changes no other's numbers.
-        clockwise = rng.between(*spread("degrees", self.degrees))
+        clockwise = rng.between(*symmetric_range("degrees", self.degrees))
         shift_x = np.rint(rng.between(-share_x, share_x) * images.width)
         shift_y = np.rint(rng.between(-share_y, share_y) * images.height)
         scale = rng.between(*scale_range)
         shear = (rng.between(*shear_x_range), rng.between(*shear_y_range))
 
         x, y = self.center or (images.width / 2, images.height / 2)
-        matrix = about((x, y), (x + shift_x, y + shift_y), clockwise, scale, shear)
+        matrix = affine_matrices((x, y), (x + shift_x, y + shift_y), clockwise, scale, shear)
         return [Warp(matrix, images.height, images.width, self.interpolation, self.antialias, fill_values(self.fill))]
 
 

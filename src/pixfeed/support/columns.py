@@ -6,7 +6,7 @@ each sample, and gives `len(column)` and `column[row]`. It takes one of five for
     an array    values of one shape, such as labels
     a list      anything else that is at hand, such as captions or masks of different sizes
     `Ragged`    a varying number of values for each sample, such as boxes
-    `Picked`    rows of a large array, such as a stack of masks, that have not been copied yet
+    `RowView`    rows of a large array, such as a stack of masks, that have not been copied yet
     `Lazy`      values that a worker makes when it needs them, such as masks from files
 """
 
@@ -79,7 +79,7 @@ class Ragged:
 
 
 @dataclass(frozen=True)
-class Picked:
+class RowView:
     """Some rows of a large array, not yet copied: row i is `stack[rows[i]]`."""
 
     stack: NDArray[Any]
@@ -111,21 +111,21 @@ class Lazy:
         return self.read(*self.keys[row])
 
 
-Column: TypeAlias = NDArray[Any] | list[Any] | Ragged | Picked | Lazy
+Column: TypeAlias = NDArray[Any] | list[Any] | Ragged | RowView | Lazy
 
 
-def taken(column: Column, rows: NDArray[np.int64]) -> Column:
+def take_rows(column: Column, rows: NDArray[np.int64]) -> Column:
     """These rows of a column, in this order."""
     if isinstance(column, np.ndarray):
         if column.ndim >= 3:  # each row may be as large as an image
-            return Picked(column, rows)
+            return RowView(column, rows)
         return column[rows]
     if isinstance(column, Ragged):
         return column.take(rows)
     return [column[row] for row in rows.tolist()]
 
 
-def stacked(values: list[Any]) -> Any:
+def stack_values(values: list[Any]) -> Any:
     """The values as one array, if they are numbers or arrays of one shape; otherwise the list itself."""
     are_numeric = all(isinstance(value, Number | np.generic | np.ndarray) for value in values)
     if are_numeric and len({np.shape(value) for value in values}) == 1:
@@ -133,7 +133,7 @@ def stacked(values: list[Any]) -> Any:
     return values
 
 
-def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
+def slice_rows(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
     """The rows from `first` up to `end`, as an array or a list that can be handed to the user.
 
     A list's values are copied, since they are the source's own, and the user may write into them.
@@ -142,7 +142,7 @@ def sliced(column: Column, first: int, end: int) -> NDArray[Any] | list[Any]:
         return column[first:end]
     if isinstance(column, list):
         return [_copy(value) for value in column[first:end]]
-    if isinstance(column, Picked):
+    if isinstance(column, RowView):
         return np.asarray(column.stack[column.rows[first:end]])
     return [column[row] for row in range(first, end)]
 
@@ -166,14 +166,14 @@ def part_numbers(starts: NDArray[np.int64], indices: NDArray[np.int64] | int) ->
     return starts.searchsorted(indices, "right") - 1
 
 
-def parted(
+def group_by_part(
     starts: NDArray[np.int64], indices: NDArray[np.int64]
 ) -> list[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
-    """Group indices by the part that holds them. `merged` puts what the parts then give back in order.
+    """Group indices by the part that holds them. `merge_parts` puts what the parts then give back in order.
 
     For each part that holds some, the result has its number, their rows in `indices`, and their indices within it.
 
-    >>> for part, rows, inner_indices in parted(starts_of([10, 10]), np.array([12, 3, 19])):
+    >>> for part, rows, inner_indices in group_by_part(starts_of([10, 10]), np.array([12, 3, 19])):
     ...     print(part, rows, inner_indices)
     0 [1] [3]
     1 [0 2] [2 9]
@@ -189,7 +189,7 @@ def parted(
     ]
 
 
-def merged(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:
+def merge_parts(parts: Sequence[tuple[NDArray[np.int64], Any]]) -> Column:
     """One column from several. Each comes with the rows of the result that it fills."""
     columns = [column for _, column in parts]
     order = np.concatenate([rows for rows, _ in parts]).argsort()

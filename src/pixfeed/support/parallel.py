@@ -22,7 +22,7 @@ def checked_engine(engine: str) -> str:
     return str(one_of("engine", engine, ("threads", "ray")))
 
 
-def each(
+def map_tasks(
     engine: str, threads: int, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
 ) -> Iterator[Result]:
     """Yield `function(shared, item)` for each item, in order.

@@ -1,9 +1,13 @@
-"""Let kernels call the C libraries that another package's extension module is linked with, such as Pillow's zlib."""
+"""Find C libraries: the system's own, and those that an extension module is linked with, such as Pillow's zlib."""
 
 import ctypes
 from importlib.util import find_spec
 
 from llvmlite import binding
+
+
+def open_cuda_driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def borrow(module: str, *functions: str) -> bool:
@@ -12,9 +16,9 @@ def borrow(module: str, *functions: str) -> bool:
     Returns false, and makes none available, if the module is absent or this build of it lacks or hides one of them.
     """
     spec = find_spec(module)
-    if spec is None or not spec.has_location:
+    if spec is None:
         return False
-    library = ctypes.CDLL(spec.origin)
+    library = ctypes.CDLL(spec.origin if spec.has_location else None)  # a built-in module is part of the program
     if not all(hasattr(library, name) for name in functions):
         return False
     for name in functions:

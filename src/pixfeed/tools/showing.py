@@ -1,6 +1,6 @@
 """`show`: make a picture of a batch, with its class names and targets.
 
-A loader remembers a `Look` for each batch that it delivers, which says how to turn its values back into colours.
+A loader remembers the `Appearance` of each batch that it delivers, which says how to turn its values back into colours.
 Images from elsewhere have none, and their layout and scale are guessed.
 """
 
@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from pixfeed.loader.appearance import Appearance, recall
 from pixfeed.loader.loader import Loader
-from pixfeed.loader.look import Look, recall
 from pixfeed.plan.primitives import LARGEST
 from pixfeed.support.arguments import whole
 from pixfeed.support.tensors import as_array
@@ -41,7 +41,7 @@ class _Subject(NamedTuple):
     """One image to show."""
 
     fields: dict[str, NDArray[Any]]  # the image itself, and its label and targets
-    look: Look | None
+    appearance: Appearance | None
 
 
 def _named_fields(batch: Any) -> Mapping[str, Any]:
@@ -54,8 +54,8 @@ def _named_fields(batch: Any) -> Mapping[str, Any]:
     if not isinstance(batch, tuple):
         return {"image": batch}
     for item in batch:
-        if look := recall(item):
-            return dict(zip(look.names, batch, strict=False))
+        if appearance := recall(item):
+            return dict(zip(appearance.names, batch, strict=False))
     return dict(zip(("image", "label"), batch, strict=False))
 
 
@@ -83,38 +83,38 @@ def _split_crops(sample: dict[str, Any]) -> Iterator[dict[str, NDArray[Any]]]:
 
 def _subjects_of_view(fields: Mapping[str, Any]) -> Iterator[_Subject]:
     """Yield each image of a batch that has one view, with its own label and targets."""
-    look = recall(fields["image"])
+    appearance = recall(fields["image"])
     for number, image in enumerate(fields["image"]):
         sample = {name: fields[name][number] for name in DRAWN_FIELDS if name in fields}
         sample["image"] = as_array(image)
         for crop in _split_crops(sample):
             if "label" in fields:
                 crop["label"] = as_array(fields["label"][number])
-            if look and look.layout == "NHWC":
+            if appearance and appearance.layout == "NHWC":
                 for name in crop.keys() & _POSE_MAPS:
                     crop[name] = np.moveaxis(crop[name], 2, 0)
-            yield _Subject(crop, look)
+            yield _Subject(crop, appearance)
 
 
-def _subjects(fields: Mapping[str, Any], look: Look | None) -> Iterator[_Subject]:
+def _subjects(fields: Mapping[str, Any], appearance: Appearance | None) -> Iterator[_Subject]:
     """Yield each image of a batch. The views of one sample come together."""
-    views = _split_views(fields) if look and look.is_view else [fields]
+    views = _split_views(fields) if appearance and appearance.is_view else [fields]
     samples = zip(*map(_subjects_of_view, views), strict=False)
     return chain.from_iterable(samples)
 
 
-def _brightness(image: NDArray[Any], look: Look | None) -> NDArray[Any]:
+def _brightness(image: NDArray[Any], appearance: Appearance | None) -> NDArray[Any]:
     """Return an image as (H, W, C) floats from 0 to 1, with its conversions undone, or else stretched to fit."""
-    if look:
-        is_channels_first = look.layout == "NCHW"
+    if appearance:
+        is_channels_first = appearance.layout == "NCHW"
     else:
         is_channels_first = image.shape[0] <= _MOST_CHANNELS or image.shape[-1] > _MOST_CHANNELS
     if is_channels_first:
         image = np.moveaxis(image, 0, -1)
     values: NDArray[Any] = np.nan_to_num(image.astype(np.float32))
 
-    if look:
-        values = (values - look.bias) / look.gain
+    if appearance:
+        values = (values - appearance.bias) / appearance.gain
         tolerance = 0.5  # bicubic floats overshoot, and fills may be any value
     else:
         values = values / LARGEST.get(image.dtype.name, 1)
@@ -125,10 +125,10 @@ def _brightness(image: NDArray[Any], look: Look | None) -> NDArray[Any]:
     return brightness
 
 
-def _as_rgb(image: NDArray[Any], look: Look | None) -> Image.Image:
+def _as_rgb(image: NDArray[Any], appearance: Appearance | None) -> Image.Image:
     """Return an image's first three channels as RGB, or its first as grey if it has fewer."""
-    pixels = np.rint(_brightness(image, look) * 255).astype(np.uint8)
-    if look and look.reversed:
+    pixels = np.rint(_brightness(image, appearance) * 255).astype(np.uint8)
+    if appearance and appearance.reversed:
         pixels = pixels[..., ::-1]
     shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     return Image.fromarray(shown).convert("RGB")
@@ -209,16 +209,16 @@ def show(
     fields = _named_fields(batch)
     if "image" not in fields:
         raise ValueError(f"there is no image to show among the fields {list(fields)}")
-    look = recall(fields["image"])
+    appearance = recall(fields["image"])
     if classes is None:
-        classes = look.classes if look else ()
-    skeleton = look.skeleton if look else None
+        classes = appearance.classes if appearance else ()
+    skeleton = appearance.skeleton if appearance else None
     is_loss_mask = any(name in fields for name in _POSE_ONLY_FIELDS)
 
-    subjects = list(islice(_subjects(fields, look), whole("count", count)))
+    subjects = list(islice(_subjects(fields, appearance), whole("count", count)))
     if not subjects:
         raise ValueError("there is no image to show, since the batch is empty")
-    images = [_as_rgb(subject.fields["image"], subject.look) for subject in subjects]
+    images = [_as_rgb(subject.fields["image"], subject.appearance) for subject in subjects]
     pictures = _zoomed(images)
     for picture, image, subject in zip(pictures, images, subjects, strict=True):
         draw_targets(picture, image.size, subject.fields, classes, skeleton, is_loss_mask)

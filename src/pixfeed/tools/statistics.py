@@ -20,7 +20,7 @@ from pixfeed.plan.primitives import Images, Measure, Primitive
 from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.base import Source
 from pixfeed.steps.base import Step
-from pixfeed.support.parallel import checked_engine, each
+from pixfeed.support.parallel import checked_engine, map_tasks
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -123,7 +123,7 @@ def stats(
     if checked_engine(engine) == "threads":
         return _measured(_Settings(source, steps, threads, progress), everything)
     spans = [everything[first : first + _TASK] for first in everything[::_TASK]]
-    results = each(engine, 0, _measured, _Settings(source, steps, threads or 1, None), spans)
+    results = map_tasks(engine, 0, _measured, _Settings(source, steps, threads or 1, None), spans)
     parts = []
     for span, part in zip(spans, results, strict=True):
         parts.append(part)

@@ -18,6 +18,7 @@ import numpy as np
 from pixfeed.backends.cuda.kernels import compiled, variant_of
 from pixfeed.backends.cuda.tasks import KERNELS
 from pixfeed.native.memory import Ints, Pointer, Struct
+from pixfeed.system.libraries import open_cuda_driver
 
 SLOTS = 3  # streams for waves: one uploading, one running, and one to spare
 STREAMS = SLOTS + 2  # with one for allocating batches, and one for finishing them
@@ -109,7 +110,7 @@ class CudaDriver(Driver):
 
     def __init__(self, ordinal: int) -> None:
         super().__init__()
-        self._library = ctypes.CDLL("libcuda.so.1")
+        self._library = open_cuda_driver()
         for field, name in _FUNCTIONS.items():
             self.calls[field] = ctypes.cast(self._library[name], ctypes.c_void_p).value
         self.check(self._library.cuInit(0))

@@ -7,11 +7,12 @@ from pixfeed.decoders.jpeg.header import Header, parse_header
 from pixfeed.decoders.jpeg.huffman import Huffman, build_tables
 from pixfeed.decoders.jpeg.index import adopt, record_size, write_stamp
 from pixfeed.decoders.jpeg.scan import Scanner, scan
-from pixfeed.decoders.jpeg.stream import Stream, checksum, unstuff
+from pixfeed.decoders.jpeg.stream import Stream, unstuff
 from pixfeed.decoders.jpeg.window import WindowDecoder, decode_window
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, NativeDecoder
 from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN, EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
+from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Bytes, Pointer, Struct, address, copy
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, TRUNCATED, Picture, Region
 from pixfeed.system.buffer import Buffer, reserve

@@ -10,8 +10,8 @@ Wherever a function takes `scratch`, that is the 64 bytes that `checksum` needs.
 import numpy as np
 
 from pixfeed.decoders.jpeg.header import Header
-from pixfeed.decoders.jpeg.stream import checksum
 from pixfeed.native.compiler import helper, routine
+from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Bytes, cast
 
 # The words of a stamp.

@@ -8,11 +8,11 @@ both taken out beforehand, the inner loop can read eight bytes from anywhere wit
 import numpy as np
 
 from pixfeed.decoders.jpeg.header import Header
-from pixfeed.native.bits import multiply_add, scramble, trailing_zeros
+from pixfeed.native.bits import trailing_zeros
 from pixfeed.native.compiler import routine
-from pixfeed.native.memory import Bytes, Struct, address, cast, clear, copy
+from pixfeed.native.memory import Bytes, Struct, address, cast, clear
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY
-from pixfeed.native.vector import lane, load, matches, splat, store
+from pixfeed.native.vector import load, matches, store
 from pixfeed.system.buffer import Buffer, reserve
 
 SLACK = 8192  # readable bytes after the stream: more than a lane can use in one run
@@ -20,9 +20,6 @@ _LONGEST_SCAN = 1 << 30
 _CHUNK = 32  # bytes copied, and searched for 0xFF, at once
 _RST0 = 0xD0  # the first of eight restart markers, which take turns
 _EOI = 0xD9  # end of image
-
-_HASH_BYTES = 64  # taken at once, as eight words
-_SALT_STEP = 0x1E3779B97F4A7C15
 
 
 class Stream(Struct):
@@ -100,25 +97,3 @@ def unstuff(stream: Stream, header: Header, data: Bytes, size: int) -> int:
     stream.is_regular = is_regular and marker == _EOI
     stream.restart_count = restart_count
     return DONE
-
-
-@routine
-def checksum(data: Bytes, size: int, scratch: Bytes) -> int:
-    """A fast 64-bit hash that tells a changed file from the indexed one. `scratch` must have 64 bytes.
-
-    Packs store these hashes, so the result must never change.
-    """
-    totals = splat(size, np.uint64, 8)
-    salt = splat(0, np.uint64, 8)
-    clear(scratch, _HASH_BYTES)  # for the last bytes, padded with zeros
-    copy(scratch, data + (size & -_HASH_BYTES), size & (_HASH_BYTES - 1))
-    for offset in range(0, size + 1, _HASH_BYTES):
-        chunk = data + offset if offset + _HASH_BYTES <= size else scratch
-        words = load(cast(chunk, np.uint64), 8)
-        salt += _SALT_STEP  # so that moving bytes changes the sum
-        salted = words ^ salt
-        totals += (salted & 0xFFFFFFFF) * (salted >> 32) + words
-    result = 0
-    for number in range(8):
-        result = scramble(multiply_add(result, 1, lane(totals, number)))  # an addition that may wrap
-    return result

@@ -10,6 +10,7 @@ from pixfeed.decoders.jpeg.colour import PIXELS_AT_ONCE, convert_row, lines_size
 from pixfeed.decoders.jpeg.header import Header
 from pixfeed.decoders.jpeg.huffman import Huffman
 from pixfeed.decoders.jpeg.stream import Stream
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Struct
 from pixfeed.native.moves import copy_reversed
@@ -21,7 +22,6 @@ _BAND_BLOCKS = 2048  # blocks decoded together: enough to keep the lanes busy, f
 # Bit n is set if EXIF orientation n reverses that axis of the stored image.
 _REVERSES_ROWS = (1 << 3) | (1 << 4) | (1 << 6) | (1 << 7)
 _REVERSES_COLUMNS = (1 << 2) | (1 << 3) | (1 << 7) | (1 << 8)
-_FIRST_SIDEWAYS = 5  # from this orientation up, the axes are also swapped
 
 
 class WindowDecoder(Struct):
@@ -55,7 +55,7 @@ def stored_window(header: Header, wanted: Region) -> tuple[int, int, int, int]:
     bottom = wanted.bottom
     left = wanted.left
     right = wanted.right
-    if header.orientation >= _FIRST_SIDEWAYS:
+    if header.orientation >= FIRST_SIDEWAYS:
         top, left = left, top
         bottom, right = right, bottom
     reverse_rows, reverse_columns = reversals(header)
@@ -90,7 +90,7 @@ def decode_window(
 
     The tables, the stream and `window.blocks.record` must be those of the file `data`.
     """
-    is_sideways = header.orientation >= _FIRST_SIDEWAYS
+    is_sideways = header.orientation >= FIRST_SIDEWAYS
     reverse_rows, reverse_columns = reversals(header)
     top, bottom, left, right = stored_window(header, wanted)
     left &= -2  # two pixels may share a chroma sample

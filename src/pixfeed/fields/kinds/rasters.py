@@ -18,7 +18,7 @@ from pixfeed.fields.names import Fields
 from pixfeed.fields.resampled import Resampled, pixel_form, with_channels_last
 from pixfeed.plan.draft import Draft
 from pixfeed.support.addresses import address_of
-from pixfeed.support.columns import Column, Picked
+from pixfeed.support.columns import Column, RowView
 
 # A raster's fill, from its type and from the mask fill that a translated step has, if any.
 FillRule = Callable[[np.dtype[Any], float | None], float]
@@ -39,10 +39,10 @@ class MovedRaster(Resampled):
         elements = self._elements(np.zeros(self._channels, self.dtype))
         plan = draft.layer_plan(elements.dtype.name, len(elements), self._fill_by_element, nearest=nearest)
         super().__init__(name, column, draft.original, plan, plan.channels, plan.dtype)
-        self._is_stacked = isinstance(column, Picked) and self._read_in_place(column)
+        self._is_stacked = isinstance(column, RowView) and self._read_in_place(column)
         self.addresses = np.zeros(len(plan.rows), np.int64)  # of each row's output, once it is allocated
 
-    def _read_in_place(self, column: Picked) -> bool:
+    def _read_in_place(self, column: RowView) -> bool:
         """Have the back end read rows of one large array by itself, if it can, to spare Python a turn for each."""
         stack = column.stack
         if stack.dtype != self.dtype or not stack.flags.c_contiguous:

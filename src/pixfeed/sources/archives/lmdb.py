@@ -19,7 +19,7 @@ from pixfeed.sources.archives.databases import Database, databases_of_split, fin
 from pixfeed.sources.archives.datum import Datum, is_datum, parse_datum
 from pixfeed.sources.archives.patterns import Paths, each_path
 from pixfeed.sources.base import Source
-from pixfeed.support.columns import Column, part_numbers, parted, starts_of
+from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
 Parsed = TypeVar("Parsed")
 
@@ -50,7 +50,7 @@ class LmdbRecords(Source):
     def _read_records(self, indices: NDArray[np.int64]) -> list[memoryview]:
         """These samples' values, as views of the databases' files. Raises BadSample if a file was rewritten."""
         records = [memoryview(b"")] * len(indices)
-        for number, rows, record_numbers in parted(self._database_starts, indices):
+        for number, rows, record_numbers in group_by_part(self._database_starts, indices):
             database = self._databases[number]
             database.mapped_file.check(int(rows[0]))
             for row, record in zip(rows.tolist(), database.values(record_numbers.tolist()), strict=True):

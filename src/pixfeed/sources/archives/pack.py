@@ -17,7 +17,7 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives import pack_format
 from pixfeed.sources.base import Source
 from pixfeed.sources.watching import MappedFile
-from pixfeed.support.columns import Column, Lazy, Ragged, merged, part_numbers, parted, starts_of, taken
+from pixfeed.support.columns import Column, Lazy, Ragged, group_by_part, merge_parts, part_numbers, starts_of, take_rows
 
 # The address and size of a sample's image, the same of its seek index, and the checksum of the two.
 _LOCATION = np.dtype([(name, np.int64) for name in ("data", "size", "index", "index_size", "checksum")])
@@ -82,13 +82,13 @@ class Pack(Source):
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         self._shards.prepare(indices)
         numbers = self._shards.numbers
-        columns = {name: taken(numbers[name], indices) for name in names if name in numbers}
+        columns = {name: take_rows(numbers[name], indices) for name in names if name in numbers}
         other_names = [name for name in names if name not in numbers]
         if other_names:
-            parts = parted(self._shard_starts, indices)
+            parts = group_by_part(self._shard_starts, indices)
             for name in other_names:
                 pieces = [(rows, self._read_field(name, shard, shard_rows)) for shard, rows, shard_rows in parts]
-                columns[name] = merged(pieces)
+                columns[name] = merge_parts(pieces)
         return columns
 
     def _read_field(self, name: str, shard: int, shard_rows: NDArray[np.int64]) -> Column:

@@ -31,8 +31,8 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.arguments import whole
-from pixfeed.support.columns import Column, merged, part_numbers, parted, starts_of
-from pixfeed.support.parallel import each
+from pixfeed.support.columns import Column, group_by_part, merge_parts, part_numbers, starts_of
+from pixfeed.support.parallel import map_tasks
 
 _USUAL_SPLITS = ("train", "validation", "val", "test")
 _READER_THREADS = 4
@@ -117,16 +117,16 @@ class Parquet(Source):
 
     def _read_values(self, name: str, indices: NDArray[np.int64]) -> Any:
         """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""
-        parts = parted(self._group_starts, indices)
+        parts = group_by_part(self._group_starts, indices)
         uncached_count = sum((group, name) not in self._cache for group, _, _ in parts)
         if uncached_count >= 2:  # Arrow reads without the GIL
-            return merged(list(each("threads", _READER_THREADS, self._read_part, name, parts)))
-        return merged([self._read_part(name, part) for part in parts])
+            return merge_parts(list(map_tasks("threads", _READER_THREADS, self._read_part, name, parts)))
+        return merge_parts([self._read_part(name, part) for part in parts])
 
     def _read_part(
         self, name: str, part: tuple[int, NDArray[np.int64], NDArray[np.int64]]
     ) -> tuple[NDArray[np.int64], Any]:
-        """The values that one row group has for a part that `parted` gave, after the rows that they are for."""
+        """The values that one row group has for a part that `group_by_part` gave, after the rows that they are for."""
         arrow = import_arrow()
         group, rows, rows_in_group = part
         try:

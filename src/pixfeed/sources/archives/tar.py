@@ -22,7 +22,7 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
-from pixfeed.support.columns import Column, part_numbers, parted, starts_of
+from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
@@ -146,7 +146,7 @@ class Tar(Source):
             return InFiles(paths, path_starts, offsets, sizes, modified)
 
         parts: list[tuple[NDArray[np.int64], Stored]] = []
-        for number, rows, _ in parted(self._shard_starts, indices):
+        for number, rows, _ in group_by_part(self._shard_starts, indices):
             content = self._shards[number].content
             if content is None:
                 parts.append((rows, InFiles(paths, path_starts[rows], offsets[rows], sizes[rows], modified[rows])))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pixfeed.sources.base import Source
-from pixfeed.support.parallel import each
+from pixfeed.support.parallel import map_tasks
 from pixfeed.tools.checking.examining import Findings, examine
 
 Place: TypeAlias = tuple[str, int]  # a sample's split, and its index there
@@ -81,7 +81,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
     for split, source in splits.items():
         totals = Findings()
         spans = _spans(source)
-        for span, findings in zip(spans, each("threads", threads, examine, source, spans), strict=True):
+        for span, findings in zip(spans, map_tasks("threads", threads, examine, source, spans), strict=True):
             unreadable += entries_with_causes(split, findings.unreadable)
             annotations += entries_with_causes(split, findings.doubtful)
             for index, digest in findings.digests.items():

@@ -8,7 +8,7 @@ import numpy as np
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
-from pixfeed.support.columns import Column, Lazy, Picked, Ragged, starts_of
+from pixfeed.support.columns import Column, Lazy, Ragged, RowView, starts_of
 from pixfeed.tools.packing.indexing import checksum_of, seek_index
 from pixfeed.tools.packing.reading import Contents, read_samples
 
@@ -34,7 +34,7 @@ def describe_field(name: str, column: Column | None, values: list[Any], schema: 
 
     first = np.asarray(values[0])
     covers_image = schema.kind(name).is_raster or schema.kind(name).name == "instance_masks"
-    has_one_shape = column is None or isinstance(column, np.ndarray | Picked) or first.ndim == 0
+    has_one_shape = column is None or isinstance(column, np.ndarray | RowView) or first.ndim == 0
     is_numeric = first.dtype.kind in "biuf"
     if is_numeric and has_one_shape and not covers_image and first.size <= _MOST_NUMBERS_PER_SAMPLE:
         dtype = np.result_type(*{np.asarray(value).dtype for value in values})

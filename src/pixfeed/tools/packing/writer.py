@@ -21,7 +21,7 @@ from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.archives import pack_format
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.support.arguments import whole
-from pixfeed.support.parallel import checked_engine, each
+from pixfeed.support.parallel import checked_engine, map_tasks
 from pixfeed.system.machine import usable_cores
 from pixfeed.tools.packing.reading import Contents, read_samples
 from pixfeed.tools.packing.shard import describe_field, make_record_batch, pixel_type_of
@@ -148,7 +148,7 @@ def _write_shards(
     """Write the shards in parallel, and return their entries for the manifest, in order."""
     shard_count = math.ceil(len(packing.contents.source) / packing.manifest["samples_per_shard"])
     shards = []
-    for shard in each(engine, threads, _write_shard, packing, range(shard_count)):
+    for shard in map_tasks(engine, threads, _write_shard, packing, range(shard_count)):
         shards.append(shard)
         if progress:
             progress(shard["samples"])

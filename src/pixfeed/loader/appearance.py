@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pixfeed.fields.skeleton import Skeleton
 
 
-class Look(NamedTuple):
+class Appearance(NamedTuple):
     """What a batch's images mean. A value is `brightness * gain + bias` in its channel, for 0 to 1."""
 
     gain: tuple[float, ...]
@@ -19,21 +19,21 @@ class Look(NamedTuple):
     is_view: bool
 
 
-_looks: dict[int, tuple[weakref.ref[Any], Look]] = {}
+_appearances: dict[int, tuple[weakref.ref[Any], Appearance]] = {}
 
 
 def _first(images: Any) -> Any:
     return _first(images[0]) if isinstance(images, list) and images else images
 
 
-def remember(images: Any, look: Look) -> None:
+def remember(images: Any, appearance: Appearance) -> None:
     """Note the look for as long as the images live."""
     key = id(_first(images))
-    looks = _looks  # at exit, the images may outlive the module's names
-    looks[key] = weakref.ref(_first(images), lambda _: looks.pop(key, None)), look
+    appearances = _appearances  # at exit, the images may outlive the module's names
+    appearances[key] = weakref.ref(_first(images), lambda _: appearances.pop(key, None)), appearance
 
 
-def recall(images: Any) -> Look | None:
-    """The look of the very array, tensor or list that a loader delivered."""
-    found = _looks.get(id(_first(images)))
+def recall(images: Any) -> Appearance | None:
+    """The appearance of the very array, tensor or list that a loader delivered."""
+    found = _appearances.get(id(_first(images)))
     return found[1] if found else None
