@@ -14,7 +14,7 @@ from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from made_coco import write_coco
 
 import pixfeed as pf
-from pixfeed.backends.cuda.tasks import KERNELS, MOVE, key_of
+from pixfeed.backends.cuda.tasks import KERNELS, MOVE, kernel_of, key_of
 from pixfeed.backends.cuda.waves import Staging
 from pixfeed.plan.primitives import EqualizeTiles
 from pixfeed.tools.cropping import crop_on_device
@@ -290,7 +290,7 @@ def test_launches_do_not_grow_with_the_batch(monkeypatch):
 
     def run(staging):
         result = original(staging)
-        names.extend(KERNELS[(key >> 8) & 15] for key in staging._keys[: staging._fields["launch_count"]])
+        names.extend(KERNELS[kernel_of(key)] for key in staging._keys[: staging._fields["launch_count"]])
         return result
 
     monkeypatch.setattr(Staging, "run", run)
@@ -321,7 +321,7 @@ def test_every_kernel_compiles_for_ampere_and_hopper(tmp_path):
                 print(len(compiled(key_of(0, *case), capability).asm["cubin"]))
     """
     sizes = run_python(program, env=COMPILED | {"TRITON_CACHE_DIR": str(tmp_path)}, timeout=900).split()
-    assert len(sizes) == 72
+    assert len(sizes) == 2 * (MOVE + 3 * (len(KERNELS) - MOVE) + 6)
     assert min(map(int, sizes)) > 1000
 
 
@@ -333,7 +333,7 @@ def test_an_error_in_a_launch_reaches_the_caller():
     driver.load({move})
     end_other_loaders()
     good = driver.calls["kernels"][move].item()
-    driver.calls["kernels"][move] = 0 if torch.cuda.is_available() else 15 << 8, *good[1:]
+    driver.calls["kernels"][move] = 0 if torch.cuda.is_available() else key_of(0, len(KERNELS), 0, 0), *good[1:]
     try:
         with pytest.raises((RuntimeError, IndexError), match=r"CUDA error|out of range"):
             difference(arrays(), [])

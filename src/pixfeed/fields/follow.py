@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, clear, copy
-from pixfeed.plan.projection import apply, limited
+from pixfeed.plan.projection import apply, clamped
 from pixfeed.plan.requests import (
     FLIP,
     KEEP_OBJECTS,
@@ -103,10 +103,10 @@ def _move_box(box: Doubles, visibility: Doubles, matrix: Doubles, height: int, w
         top = min(top, moved_y)
         right = max(right, moved_x)
         bottom = max(bottom, moved_y)
-    box[_LEFT] = limited(left, 0.0, float(width))
-    box[_TOP] = limited(top, 0.0, float(height))
-    box[_RIGHT] = limited(right, 0.0, float(width))
-    box[_BOTTOM] = limited(bottom, 0.0, float(height))
+    box[_LEFT] = clamped(left, 0.0, float(width))
+    box[_TOP] = clamped(top, 0.0, float(height))
+    box[_RIGHT] = clamped(right, 0.0, float(width))
+    box[_BOTTOM] = clamped(bottom, 0.0, float(height))
     box_width = box[_RIGHT] - box[_LEFT]
     box_height = box[_BOTTOM] - box[_TOP]
     visibility[0] *= box_width * box_height / ((right - left) * (bottom - top))

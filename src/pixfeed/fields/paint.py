@@ -18,7 +18,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, clear, copy
-from pixfeed.plan.projection import limited
+from pixfeed.plan.projection import clamped
 
 _CUT_OFF = 4.6052  # of its exponent: a Gaussian ends where it falls below 1%
 _TIE = 1e-6  # cells on a limb's boundary belong to it, however its direction was rounded
@@ -63,8 +63,8 @@ class Sheet(Struct):
 @helper
 def _cells_between(low: float, high: float, count: int) -> tuple[int, int]:
     """The range of whole numbers from `low` to `high` inclusive, cut to a grid of `count` cells."""
-    first = ceil(limited(low, 0.0, float(count)))
-    last = floor(limited(high, -1.0, count - 1.0))
+    first = ceil(clamped(low, 0.0, float(count)))
+    last = floor(clamped(high, -1.0, count - 1.0))
     return first, last + 1
 
 
@@ -123,7 +123,7 @@ def _cells_near_limb(start: float, stop: float, count: int, style: Style) -> tup
     low = min(start, stop) - 1
     high = max(start, stop) + 1
     if style.caffe:  # both ends rounded, and the last left out
-        return floor(limited(low + 0.5, 0.0, float(count))), floor(limited(high + 0.5, 0.0, float(count)))
+        return floor(clamped(low + 0.5, 0.0, float(count))), floor(clamped(high + 0.5, 0.0, float(count)))
     return _cells_between(low - _TIE, high + _TIE, count)
 
 
@@ -199,7 +199,7 @@ def _shrink_mask(out: Floats, line: Floats, sheet: Sheet, style: Style, rows: in
                 total += line[x] * taps[tap]
             if style.caffe:  # which resizes the mask as bytes
                 total = float(floor(total + 0.5))
-            out[row * columns + column] = limited(total, 0.0, 255.0) / 255
+            out[row * columns + column] = clamped(total, 0.0, 255.0) / 255
     return 0
 
 

@@ -21,7 +21,7 @@ _FAR = 1e300
 
 
 @helper
-def limited(value: float, low: float, high: float) -> float:
+def clamped(value: float, low: float, high: float) -> float:
     """Clamp a value to a range. NaN becomes `low`, so that the result is always safe to make an index of."""
     if not low < value < high:
         value = high if value >= high else low
@@ -86,7 +86,7 @@ def stretch_at(matrix: Doubles, axis: int, x: float, y: float) -> float:
     place = apply(matrix, axis, x, y) / depth
     slope_x = matrix[3 * axis + X] - place * matrix[3 * DEPTH + X]  # the derivatives of `place`, times the depth
     slope_y = matrix[3 * axis + Y] - place * matrix[3 * DEPTH + Y]
-    return limited(sqrt(slope_x * slope_x + slope_y * slope_y) / abs(depth), _LEAST_STRETCH, MOST_STRETCH)
+    return clamped(sqrt(slope_x * slope_x + slope_y * slope_y) / abs(depth), _LEAST_STRETCH, MOST_STRETCH)
 
 
 @helper
@@ -114,6 +114,6 @@ def footprint(
         high = max(high, place)
         stretch = max(stretch, stretch_at(matrix, axis, x, y)) if operation.antialias else 1.0
     margin = radius * (1.5 * stretch + 1)  # the filter, a coarser copy's filter, and the interpolation
-    first = floor(limited(max(low, projection.low[axis]) - margin, 0.0, length - 1.0))
-    end = ceil(limited(min(high, projection.high[axis]) + margin, first + 1.0, float(length)))
+    first = floor(clamped(max(low, projection.low[axis]) - margin, 0.0, length - 1.0))
+    end = ceil(clamped(min(high, projection.high[axis]) + margin, first + 1.0, float(length)))
     return first, end

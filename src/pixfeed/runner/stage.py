@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from pixfeed.backends.placement import runs_on_gpu
-from pixfeed.errors import BadSample
 from pixfeed.fields.names import OBJECT_SHAPES
 from pixfeed.fields.schema import Schema
 from pixfeed.plan.primitives import Images
@@ -92,7 +91,7 @@ def _needs_host(step: Step) -> bool:
         return not step.works_in_place
     side = np.array([_TRIAL_SIDE])
     first = np.zeros(1, np.int64)
-    with suppress(BadSample):  # the back end then finds out for each sample
+    with suppress(Exception):  # it may not suit this image; the back end then finds out from the real plan
         draft = draw(placed([step]), Images(side, side, 3, "uint8", 255, first), Draws(0, 0, first))
         return not runs_on_gpu(draft.finish())
     return False

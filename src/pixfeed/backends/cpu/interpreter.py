@@ -80,15 +80,15 @@ def _end_of_making(operations: Pointer[Operation], count: int) -> int:
 
 
 @helper
-def run_row(program: BoundPlan, number: int, workspace: Workspace) -> int:
+def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
     """Make a row's output from its source, which must be loaded. Returns DONE or the reason for failing."""
-    row = program.rows[number]
-    operations = program.operations + number * program.most_operations
-    source = program.inputs[row.source].picture
-    output = program.targets[row.slot]
-    dtype = program.input_dtype
+    row = plan.rows[number]
+    operations = plan.operations + number * plan.most_operations
+    source = plan.inputs[row.source].picture
+    output = plan.targets[row.slot]
+    dtype = plan.input_dtype
     needs_turning = source.transposed and operations[0].opcode != RESAMPLE  # a resize reads either way
-    if needs_turning and not turn_upright(source, program.regions[row.source], workspace.upright):
+    if needs_turning and not turn_upright(source, plan.regions[row.source], workspace.upright):
         return NO_MEMORY
 
     end_of_making = _end_of_making(operations, row.count)
@@ -97,7 +97,7 @@ def run_row(program: BoundPlan, number: int, workspace: Workspace) -> int:
     stage = 0
     while position < end:
         operation = operations[position]
-        kernel = program.kernels[operation.opcode * _DTYPE_COUNT + dtype]
+        kernel = plan.kernels[operation.opcode * _DTYPE_COUNT + dtype]
         following = position + operation.run
         channels = operation.channels if operation.channels else source.channels
         pixel_pitch = min(source.pixel_pitch, channels)
@@ -121,7 +121,7 @@ def run_row(program: BoundPlan, number: int, workspace: Workspace) -> int:
             if operation.opcode == RESAMPLE and source.plane_pitch == 0:  # a grey JPEG stays one plane
                 target.plane_pitch = 0
 
-        workspace.scratch.streams = program.streams and following == row.count
+        workspace.scratch.streams = plan.streams and following == row.count
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
         if status != DONE:
             return int(status)

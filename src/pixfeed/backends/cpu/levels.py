@@ -10,7 +10,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.plan.operations.levels import EQUALIZE_OPERATION, STRETCH_OPERATION
-from pixfeed.plan.projection import limited
+from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -53,7 +53,7 @@ def stretch(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
 
 @helper
 def _bin(pixel: Pointer[Sample], scale: float) -> int:
-    return int(pixel[0]) if itemsize(pixel) == 1 else int(limited(pixel[0] * scale, 0.0, BINS - 1.0))
+    return int(pixel[0]) if itemsize(pixel) == 1 else int(clamped(pixel[0] * scale, 0.0, BINS - 1.0))
 
 
 @routine

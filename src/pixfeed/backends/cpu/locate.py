@@ -7,7 +7,7 @@ import numpy as np
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Ints, Struct, address
 from pixfeed.native.vector import clamp, convert, floored, ramp, reinterpret, store
-from pixfeed.plan.projection import DEPTH, X, Y, apply, is_perspective, limited
+from pixfeed.plan.projection import DEPTH, X, Y, apply, clamped, is_perspective
 from pixfeed.plan.table import Projection
 
 LANES = 8  # pixels located at once
@@ -58,8 +58,8 @@ def span_on_image(projection: Projection, row: int, width: int, grow_x: float, g
             end = min(end, -start / slope)
         elif start < 0 or (start == 0 and inwards < 0):  # the row runs along the edge, and outside it
             end = 0.0
-    first = limited(first, 0.0, float(width))
-    return ceil(first), ceil(limited(end, first, float(width)))
+    first = clamped(first, 0.0, float(width))
+    return ceil(first), ceil(clamped(end, first, float(width)))
 
 
 @routine

@@ -12,7 +12,7 @@ import numpy as np
 
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
-from pixfeed.backends.cpu.weights import Weights, build_filter, filter_bytes, join_sums
+from pixfeed.backends.cpu.weights import Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, copy, itemsize
@@ -215,11 +215,11 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
 
     across = scratch.across
     down = scratch.down
-    across_bytes = filter_bytes(operation, x)
-    if not reserve(scratch.tables, across_bytes + filter_bytes(operation, y)):
+    across_bytes = weights_bytes(operation, x)
+    if not reserve(scratch.tables, across_bytes + weights_bytes(operation, y)):
         return NO_MEMORY
-    build_filter(across, operation, x, element_bytes == 1, scratch.tables.data)
-    build_filter(down, operation, y, element_bytes == 1, scratch.tables.data + across_bytes)
+    build_weights(across, operation, x, element_bytes == 1, scratch.tables.data)
+    build_weights(down, operation, y, element_bytes == 1, scratch.tables.data + across_bytes)
 
     # The working memory holds a plane between the passes, its result if that is still to be turned, and some strips.
     in_width = across.length * group

@@ -27,7 +27,7 @@ from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import clamp, convert, load, splat, store, where_less
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
-from pixfeed.plan.projection import limited
+from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -52,7 +52,7 @@ def _change_bytes(out: Bytes, pixels: Bytes, count: int, operations: Pointer[Ope
     for position in range(operations[0].run):
         first = operations[position].values[_TONE.first]
         solarizes = operations[position].mode == SOLARIZE
-        threshold = ceil(limited(first, 0.0, 256.0))
+        threshold = ceil(clamped(first, 0.0, 256.0))
         kept_bits = 255 if solarizes else -int(1 / first)
         flipped_bits = 255 if solarizes and threshold < 256 else 0
         before = out if position else pixels  # each operation leaves its result for the next

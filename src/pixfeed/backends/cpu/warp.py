@@ -18,7 +18,7 @@ from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
 from pixfeed.plan.geometry import BICUBIC
-from pixfeed.plan.projection import DEPTH, apply, limited
+from pixfeed.plan.projection import DEPTH, apply, clamped
 from pixfeed.plan.table import Operation, Projection
 from pixfeed.plan.tiles import ALMOST_ONE, LARGEST_TILE, plan_tile, tile_side
 from pixfeed.system.buffer import reserve
@@ -116,8 +116,8 @@ def _fade(
         for axis in range(2):
             place = apply(projection.matrix, axis, x + 0.5, row + 0.5) / depth
             soft = soft_y if axis else soft_x
-            to_high_edge = limited((projection.high[axis] - place) / soft, -0.5, 0.5)
-            to_low_edge = limited((projection.low[axis] - place) / soft, -0.5, 0.5)
+            to_high_edge = clamped((projection.high[axis] - place) / soft, -0.5, 0.5)
+            to_low_edge = clamped((projection.low[axis] - place) / soft, -0.5, 0.5)
             cover *= to_high_edge - to_low_edge
         texel = load(line + TEXEL * x, TEXEL)
         fill_texel = load(fill, TEXEL)

@@ -51,8 +51,8 @@ def _most_taps(operation: Operation, axis: Axis) -> int:
 
 
 @helper
-def filter_bytes(operation: Operation, axis: Axis) -> int:
-    """The memory that `build_filter` needs, in whole int64.
+def weights_bytes(operation: Operation, axis: Axis) -> int:
+    """The memory that `build_weights` needs, in whole int64.
 
     It has a first and a count for each output, one output's weights as float64, and all the outputs' weights.
     """
@@ -105,8 +105,8 @@ def put_weights(pair: Pointer[np.int32], first: float, second: float, is_fixed_p
 
 
 @routine
-def build_filter(table: Weights, operation: Operation, axis: Axis, is_fixed_point: int, memory: Bytes) -> int:
-    """Fill `table` with the weights of a resize along `axis`. Its arrays go in `memory`, which has `filter_bytes`."""
+def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_point: int, memory: Bytes) -> int:
+    """Fill `table` with the weights of a resize along `axis`. Its arrays go in `memory`, which has `weights_bytes`."""
     size = axis.size
     length = axis.length
     pitch = _most_taps(operation, axis)

@@ -22,7 +22,6 @@ from pixfeed.system.libraries import open_cuda_driver
 
 SLOTS = 3  # streams for waves: one uploading, one running, and one to spare
 STREAMS = SLOTS + 2  # with one for allocating batches, and one for finishing them
-KERNEL_NUMBER_MASK = 0xFFF  # takes a kernel's number out of a task's key
 _THREADS_PER_WARP = 32
 
 # The driver's own numbers, for a stream's flag and two of a device's attributes.

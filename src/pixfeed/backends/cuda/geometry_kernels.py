@@ -38,6 +38,7 @@ from pixfeed.backends.cuda.kernel_support import (
     clipped,
     floats_at,
     fold,
+    int32_field,
     load_three,
     own_task,
     picture,
@@ -45,7 +46,6 @@ from pixfeed.backends.cuda.kernel_support import (
     places,
     put,
     put_three,
-    small,
     words,
     words_at,
 )
@@ -71,9 +71,9 @@ LOW, HIGH, _ = words(Projection, "low", "high")
 @triton.jit
 def _input_place(task: tl.tensor, axis: tl.tensor, place: tl.tensor, border: tl.tensor) -> Any:
     """The input pixel for an output pixel along the task's axis Y or X, and whether it has one or is the fill."""
-    unfolded = small(task, axis + OFFSET) + small(task, axis + STEP) * place
-    pixel = fold(unfolded, small(task, axis + LENGTH), border)
-    return small(task, axis + ORIGIN) + small(task, axis + DIRECTION) * pixel, pixel >= 0
+    unfolded = int32_field(task, axis + OFFSET) + int32_field(task, axis + STEP) * place
+    pixel = fold(unfolded, int32_field(task, axis + LENGTH), border)
+    return int32_field(task, axis + ORIGIN) + int32_field(task, axis + DIRECTION) * pixel, pixel >= 0
 
 
 @triton.jit
@@ -89,13 +89,13 @@ def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
     task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
-    channels = small(task, TARGET + CHANNELS)
-    border = small(task, MODE)
+    channels = int32_field(task, TARGET + CHANNELS)
+    border = int32_field(task, MODE)
     fills = floats_at(task, CONSTANTS)
     gains = floats_at(task, AUX)
     has_fill = tl.load(task + CONSTANTS) != 0
     has_gains = tl.load(task + AUX) != 0
-    last_channel = small(task, SOURCE + CHANNELS) - 1
+    last_channel = int32_field(task, SOURCE + CHANNELS) - 1
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
         row, has_row = _input_place(task, Y, y, border)
@@ -103,7 +103,7 @@ def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
         is_on_image = live & has_row & has_column
         pixel = pixels + row * row_pitch + column * pixel_pitch
         for channel in range(channels):
-            plane = tl.where(small(task, VARIANT) != 0, tl.maximum(last_channel - channel, 0), channel)
+            plane = tl.where(int32_field(task, VARIANT) != 0, tl.maximum(last_channel - channel, 0), channel)
             values = tl.load(pixel + plane * plane_pitch, is_on_image, 0).to(tl.float32)
             values = tl.where(is_on_image, values, tl.load(fills + channel, has_fill, 0.0))
             if has_gains:
@@ -144,16 +144,16 @@ def weigh(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
-    is_down = small(task, MODE) == DOWN
+    is_down = int32_field(task, MODE) == DOWN
     firsts = words_at(tl.load(task + TABLE))
-    counts = firsts + small(task, tl.where(is_down, Y, X) + SIZE)
+    counts = firsts + int32_field(task, tl.where(is_down, Y, X) + SIZE)
     all_pairs = words_at(tl.load(task + CONSTANTS))
     axis_pitch = tl.where(is_down, row_pitch, pixel_pitch)
     other_pitch = tl.where(is_down, pixel_pitch, row_pitch)
-    tap_step = axis_pitch * small(task, VARIANT)
-    pairs_pitch = small(task, COUNT) // 2
-    most_taps = small(task, TAPS)
-    channels = small(task, TARGET + CHANNELS)
+    tap_step = axis_pitch * int32_field(task, VARIANT)
+    pairs_pitch = int32_field(task, COUNT) // 2
+    most_taps = int32_field(task, TAPS)
+    channels = int32_field(task, TARGET + CHANNELS)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
         place = tl.where(is_down, y, x)
@@ -192,18 +192,18 @@ def convolve(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.co
     task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
-    is_down = small(task, MODE) == DOWN
-    border = small(task, VARIANT)
+    is_down = int32_field(task, MODE) == DOWN
+    border = int32_field(task, VARIANT)
     weights = floats_at(task, TABLE)
-    reach = small(task, COUNT)
+    reach = int32_field(task, COUNT)
     axis = tl.where(is_down, Y, X)
     axis_pitch = tl.where(is_down, row_pitch, pixel_pitch)
-    length = small(task, axis + LENGTH)
-    channels = small(task, TARGET + CHANNELS)
-    corner = pixels + small(task, Y + ORIGIN) * row_pitch + small(task, X + ORIGIN) * pixel_pitch
+    length = int32_field(task, axis + LENGTH)
+    channels = int32_field(task, TARGET + CHANNELS)
+    corner = pixels + int32_field(task, Y + ORIGIN) * row_pitch + int32_field(task, X + ORIGIN) * pixel_pitch
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
-        place = tl.where(is_down, y, x) + small(task, axis + OFFSET)
+        place = tl.where(is_down, y, x) + int32_field(task, axis + OFFSET)
         line = corner + tl.where(is_down, x * pixel_pitch, y * row_pitch)  # the pixel's column or row
         for channel in range(0, channels, 3):  # three channels share each load of the weights
             total0 = tl.zeros([BLOCK], tl.float32)
@@ -272,16 +272,16 @@ def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.cons
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
     out, out_row_pitch, out_pixel_pitch, out_plane_pitch = picture(task, TARGET, OUT)
     tile = tl.load(task + TABLE).to(tl.pointer_type(tl.float64))
-    mode = small(task, MODE)
-    border = small(task, COUNT)
-    height = small(task, Y + LENGTH)
-    width = small(task, X + LENGTH)
+    mode = int32_field(task, MODE)
+    border = int32_field(task, COUNT)
+    height = int32_field(task, Y + LENGTH)
+    width = int32_field(task, X + LENGTH)
     is_nearest = mode == NEAREST
     first_tap = tl.where(mode == BICUBIC, -1, 0)
     end_tap = mode + 1  # nearest, bilinear and bicubic are 0, 1 and 2
     grid_start = tl.where(is_nearest, 0, border - 1)  # the tile's grid counts from the pixel before the window's first
     overshoot = tl.where(is_nearest, -0.5, ALMOST_ONE)  # how far a place may pass the window's length
-    sharpness = tl.where(small(task, VARIANT) != 0, PILLOW_SHARPNESS, PYTORCH_SHARPNESS)
+    sharpness = tl.where(int32_field(task, VARIANT) != 0, PILLOW_SHARPNESS, PYTORCH_SHARPNESS)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
 
@@ -301,7 +301,7 @@ def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.cons
         fraction_y = (place_y - row).to(tl.float32)
         fraction_x = (place_x - column).to(tl.float32)
 
-        for channel in range(small(task, TARGET + CHANNELS)):
+        for channel in range(int32_field(task, TARGET + CHANNELS)):
             total = tl.zeros([BLOCK], tl.float32)
             for tap_y in range(first_tap, end_tap):
                 plane = pixels + channel * plane_pitch

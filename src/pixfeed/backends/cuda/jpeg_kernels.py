@@ -16,7 +16,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from pixfeed.backends.cuda.kernel_support import UINT8, picture, small, words, words_at
+from pixfeed.backends.cuda.kernel_support import UINT8, int32_field, picture, words, words_at
 from pixfeed.backends.cuda.tasks import Jpeg, Segment
 from pixfeed.decoders.jpeg import colour, huffman, idct
 from pixfeed.native.picture import Region
@@ -83,12 +83,12 @@ def entropy(jpegs: tl.tensor, segments: tl.tensor, segment_count: tl.tensor, BLO
     out = tl.load(jpeg + COEFFICIENTS).to(tl.pointer_type(tl.int16)) + tl.load(segment + FIRST_BLOCK) * 64
     stream = tl.load(jpeg + WORDS).to(tl.pointer_type(tl.uint32))
     tables = tl.load(jpeg + TABLES).to(tl.pointer_type(tl.int32))
-    table_numbers = small(jpeg, TABLE_NUMBERS)
-    last_word = small(jpeg, WORD_COUNT) - 3  # from which three can be held
-    subtables = small(jpeg, SUBTABLES_AT)
-    interval = small(jpeg, INTERVAL)
-    mcu_blocks = small(jpeg, MCU_BLOCKS)
-    luma_blocks = small(jpeg, ACROSS) * small(jpeg, DOWN)
+    table_numbers = int32_field(jpeg, TABLE_NUMBERS)
+    last_word = int32_field(jpeg, WORD_COUNT) - 3  # from which three can be held
+    subtables = int32_field(jpeg, SUBTABLES_AT)
+    interval = int32_field(jpeg, INTERVAL)
+    mcu_blocks = int32_field(jpeg, MCU_BLOCKS)
+    luma_blocks = int32_field(jpeg, ACROSS) * int32_field(jpeg, DOWN)
 
     place = tl.full([BLOCK], -1, tl.int32)  # the zigzag place last written, or -1 at the start of a block
     block = tl.zeros([BLOCK], tl.int32)  # within its MCU
@@ -151,8 +151,8 @@ def entropy(jpegs: tl.tensor, segments: tl.tensor, segment_count: tl.tensor, BLO
 @triton.jit
 def _window(jpeg: tl.tensor) -> Any:
     """The window's numbers of MCU rows and columns, and its samples: the luma plane, and then those of the chroma."""
-    rows = small(jpeg, MCUS + BOTTOM) - small(jpeg, MCUS + TOP)
-    columns = small(jpeg, MCUS + RIGHT) - small(jpeg, MCUS + LEFT)
+    rows = int32_field(jpeg, MCUS + BOTTOM) - int32_field(jpeg, MCUS + TOP)
+    columns = int32_field(jpeg, MCUS + RIGHT) - int32_field(jpeg, MCUS + LEFT)
     return rows, columns, tl.load(jpeg + SAMPLES).to(tl.pointer_type(tl.uint8))
 
 
@@ -198,9 +198,9 @@ def transform(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
     """
     jpeg = words_at(jpegs) + tl.program_id(0) * JPEG_SIZE
     rows, columns, samples = _window(jpeg)
-    across = small(jpeg, ACROSS)
-    down = small(jpeg, DOWN)
-    mcu_blocks = small(jpeg, MCU_BLOCKS)
+    across = int32_field(jpeg, ACROSS)
+    down = int32_field(jpeg, DOWN)
+    mcu_blocks = int32_field(jpeg, MCU_BLOCKS)
     all_coefficients = words_at(tl.load(jpeg + COEFFICIENTS))
     quant_tables = words_at(tl.load(jpeg + QUANT))
     for start in range(tl.program_id(1) * BLOCK, rows * columns * mcu_blocks, tl.num_programs(1) * BLOCK):
@@ -274,17 +274,17 @@ def to_rgb(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
     jpeg = words_at(jpegs) + tl.program_id(0) * JPEG_SIZE
     rows, columns, samples = _window(jpeg)
     out, row_pitch, _, plane_pitch = picture(jpeg, PICTURE, UINT8)
-    top = small(jpeg, WANTED + TOP)
-    left = small(jpeg, WANTED + LEFT)
-    wanted_width = small(jpeg, WANTED + RIGHT) - left
-    pixel_count = wanted_width * (small(jpeg, WANTED + BOTTOM) - top)
-    height = small(jpeg, HEIGHT)
-    width = small(jpeg, WIDTH)
-    across = small(jpeg, ACROSS)
-    down = small(jpeg, DOWN)
-    is_transposed = small(jpeg, TRANSPOSED) != 0
-    first_row = 8 * small(jpeg, MCUS + TOP)  # of the window, in a chroma plane
-    first_column = 8 * small(jpeg, MCUS + LEFT)
+    top = int32_field(jpeg, WANTED + TOP)
+    left = int32_field(jpeg, WANTED + LEFT)
+    wanted_width = int32_field(jpeg, WANTED + RIGHT) - left
+    pixel_count = wanted_width * (int32_field(jpeg, WANTED + BOTTOM) - top)
+    height = int32_field(jpeg, HEIGHT)
+    width = int32_field(jpeg, WIDTH)
+    across = int32_field(jpeg, ACROSS)
+    down = int32_field(jpeg, DOWN)
+    is_transposed = int32_field(jpeg, TRANSPOSED) != 0
+    first_row = 8 * int32_field(jpeg, MCUS + TOP)  # of the window, in a chroma plane
+    first_column = 8 * int32_field(jpeg, MCUS + LEFT)
     interpolates = (across == 1) | (width > NARROW)
     for start in range(tl.program_id(1) * BLOCK, pixel_count, tl.num_programs(1) * BLOCK):
         number = start + tl.arange(0, BLOCK)
@@ -295,15 +295,15 @@ def to_rgb(jpegs: tl.tensor, BLOCK: tl.constexpr) -> None:
         # Find the pixel in the stored image.
         y = tl.where(is_transposed, column, row)
         x = tl.where(is_transposed, row, column)
-        y = tl.where(small(jpeg, REVERSE_ROWS) != 0, height - 1 - y, y)
-        x = tl.where(small(jpeg, REVERSE_COLUMNS) != 0, width - 1 - x, x)
+        y = tl.where(int32_field(jpeg, REVERSE_ROWS) != 0, height - 1 - y, y)
+        x = tl.where(int32_field(jpeg, REVERSE_COLUMNS) != 0, width - 1 - x, x)
         luma_row = samples + (y - first_row * down) * (columns * 8 * across)
         luma = _load_sample(luma_row + x - first_column * across, live)
 
         red = luma
         green = luma
         blue = luma
-        if small(jpeg, COMPONENTS) == 3:
+        if int32_field(jpeg, COMPONENTS) == 3:
             cb_plane = samples + across * down * rows * columns * 64 - first_column
             plane_size = rows * columns * 64
             near_y = y >> (down - 1)

@@ -59,7 +59,7 @@ def own_task(table: tl.tensor) -> Any:
 
 
 @triton.jit
-def small(table: tl.tensor, field: tl.tensor) -> Any:
+def int32_field(table: tl.tensor, field: tl.tensor) -> Any:
     """A field whose value fits an int32, in which a GPU's arithmetic is quicker."""
     return tl.load(table + field).to(tl.int32)
 
@@ -90,14 +90,14 @@ def picture(table: tl.tensor, field: tl.tensor, TYPE: tl.constexpr) -> Any:
 def places(task: tl.tensor, start: tl.tensor, BLOCK: tl.constexpr) -> Any:
     """The rows and columns of the output pixels from `start` on, and which of them exist."""
     number = start + tl.arange(0, BLOCK)
-    width = small(task, X + SIZE)
-    return number // width, number % width, number < width * small(task, Y + SIZE)
+    width = int32_field(task, X + SIZE)
+    return number // width, number % width, number < width * int32_field(task, Y + SIZE)
 
 
 @triton.jit
 def pixel_count(task: tl.tensor) -> Any:
     """How many pixels the task outputs."""
-    return small(task, Y + SIZE) * small(task, X + SIZE)
+    return int32_field(task, Y + SIZE) * int32_field(task, X + SIZE)
 
 
 @triton.jit

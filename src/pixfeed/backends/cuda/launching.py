@@ -88,7 +88,7 @@ def _layout(wave: Wave, memory: int) -> tuple[int, int, int, int, int]:
     """Where the segments, JPEGs, tasks, coefficients and work memory start, in a block that starts at `memory`."""
     used = wave.used
     segments = aligned(memory + _upload_size(wave), DEVICE_ALIGNMENT)
-    jpegs = aligned(segments + used.lanes * _SEGMENT_BYTES, DEVICE_ALIGNMENT)
+    jpegs = aligned(segments + used.segments * _SEGMENT_BYTES, DEVICE_ALIGNMENT)
     tasks = aligned(jpegs + used.jpegs * _JPEG_BYTES, DEVICE_ALIGNMENT)
     coefficients = aligned(tasks + used.tasks * _TASK_BYTES, DEVICE_ALIGNMENT)
     work = aligned(coefficients + used.blocks * BLOCK_BYTES, DEVICE_ALIGNMENT)
@@ -189,9 +189,9 @@ def _launch(wave: Wave, calls: Calls, launch: Launch, segments: int, stream: int
         pointers[number] = address(arguments + number)
     arguments[0] = launch.table
     arguments[1] = segments  # only ENTROPY takes these two
-    arguments[2] = wave.used.lanes
+    arguments[2] = wave.used.segments
     if kernel_of(launch.key) == ENTROPY:
-        grid_x = (wave.used.lanes + kernel.block - 1) // kernel.block
+        grid_x = (wave.used.segments + kernel.block - 1) // kernel.block
         grid_y = 1
     else:
         most_sharing = max(_PROGRAMS // launch.count, _FEWEST_SHARING)
@@ -209,7 +209,7 @@ def _enqueue(wave: Wave, calls: Calls, memory: int, stream: int) -> None:
     segments, jpegs, tasks, coefficients, _ = _layout(wave, memory)
     used = wave.used
     _copy(wave, calls, memory, address(wave.upload), _upload_size(wave), stream)
-    _copy(wave, calls, segments, address(wave.lanes), used.lanes * _SEGMENT_BYTES, stream)
+    _copy(wave, calls, segments, address(wave.segments), used.segments * _SEGMENT_BYTES, stream)
     _copy(wave, calls, jpegs, address(wave.jpegs), used.jpegs * _JPEG_BYTES, stream)
     _copy(wave, calls, tasks, address(wave.tasks), used.tasks * _TASK_BYTES, stream)
     if used.blocks:

@@ -10,7 +10,7 @@ from pixfeed.backends.cpu.filters import build_taps
 from pixfeed.backends.cpu.lines import FLOAT_BYTES
 from pixfeed.backends.cpu.resample import goes_down_first
 from pixfeed.backends.cpu.texture import BORDER, build_blur, half_width
-from pixfeed.backends.cpu.weights import Weights, build_filter, filter_bytes
+from pixfeed.backends.cpu.weights import Weights, build_weights, weights_bytes
 from pixfeed.backends.cuda.tasks import (
     ACROSS,
     CONVOLVE,
@@ -88,12 +88,12 @@ def add_resample(wave: Wave, operation: Operation, source: Picture, target: Pict
     """Add a resize, as one pass along each axis."""
     y = operation.y
     x = operation.x
-    across_at = claim_upload(wave, filter_bytes(operation, x))
-    down_at = claim_upload(wave, filter_bytes(operation, y))
+    across_at = claim_upload(wave, weights_bytes(operation, x))
+    down_at = claim_upload(wave, weights_bytes(operation, y))
     if wave.is_full:
         return 0
-    build_filter(wave.across, operation, x, dtype == UINT8, wave.upload + across_at)
-    build_filter(wave.down, operation, y, dtype == UINT8, wave.upload + down_at)
+    build_weights(wave.across, operation, x, dtype == UINT8, wave.upload + across_at)
+    build_weights(wave.down, operation, y, dtype == UINT8, wave.upload + down_at)
     part = wave.pictures[_RESIZED_PART]
     _set_part(part, source, wave.down.lowest, wave.across.lowest, dtype)
 

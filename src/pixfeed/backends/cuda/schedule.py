@@ -148,18 +148,18 @@ def _add_pixels(
 
 
 @routine
-def add_row(wave: Wave, program: BoundPlan, number: int, constants: int) -> int:
+def add_row(wave: Wave, plan: BoundPlan, number: int, constants: int) -> int:
     """Add the tasks that make a row from the wave's INPUT picture. `constants` is the address of the plan's.
 
     Returns DONE, even if the wave has become full, or UNSUPPORTED for an operation that has no lowering.
     """
-    row = program.rows[number]
-    operations = program.operations + number * program.most_operations
+    row = plan.rows[number]
+    operations = plan.operations + number * plan.most_operations
     end = row.count
     if end > 1 and operations[end - 1].constants == NO_CONSTANTS:
         end -= 1  # that conversion would only move pixels, and every kernel can write any layout
     source = wave.pictures[INPUT]
-    dtype = program.input_dtype
+    dtype = plan.input_dtype
     position = 0
     passes = 0
     while position < end:
@@ -167,7 +167,7 @@ def add_row(wave: Wave, program: BoundPlan, number: int, constants: int) -> int:
         passes += 1
         wave.round = _ROUNDS * passes
         output_type = operation.mode if operation.opcode == CONVERT else dtype
-        target = program.targets[row.slot]
+        target = plan.targets[row.slot]
         if position + operation.run < end:
             target = wave.pictures[passes % 2]
             channels = operation.channels if operation.channels else source.channels

@@ -1,4 +1,4 @@
-"""Put an input's part of a wave into the upload: a JPEG's bits, tables and lanes, or a window of plain pixels.
+"""Put an input's part of a wave into the upload: a JPEG's bits, tables and segments, or a window of plain pixels.
 
 Whenever a claim finds no memory, the wave is full, and the claimed bytes must not be written.
 """
@@ -89,21 +89,21 @@ def _stage_huffman_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffm
 
 
 @helper
-def _add_lane(wave: Wave, jpeg: Jpeg, header: Header, row: int, column: int, at: int) -> Pointer[np.int32]:
-    """Add the lane that starts at this MCU, `at` bits into the upload's part of the stream. Returns its predictors."""
+def _add_segment(wave: Wave, jpeg: Jpeg, header: Header, row: int, column: int, at: int) -> Pointer[np.int32]:
+    """Add the segment that starts at this MCU, `at` bits into the uploaded stream. Returns its predictors."""
     mcus = jpeg.mcus
     interval = header.restart_interval
-    lane = wave.lanes[wave.used.lanes]
-    wave.used.lanes += 1
-    lane.at = at
-    lane.jpeg = wave.used.jpegs
-    lane.before_restart = -1
+    segment = wave.segments[wave.used.segments]
+    wave.used.segments += 1
+    segment.at = at
+    segment.jpeg = wave.used.jpegs
+    segment.before_restart = -1
     if interval:
-        lane.before_restart = interval - (row * header.mcu_columns + column) % interval
+        segment.before_restart = interval - (row * header.mcu_columns + column) % interval
     mcus_before = (row - mcus.top) * (mcus.right - mcus.left) + (column - mcus.left)
-    lane.first_block = mcus_before * header.mcu_blocks
-    lane.blocks = min(header.index_step, mcus.right - column) * header.mcu_blocks
-    predictors: Pointer[np.int32] = lane.predictors
+    segment.first_block = mcus_before * header.mcu_blocks
+    segment.blocks = min(header.index_step, mcus.right - column) * header.mcu_blocks
+    predictors: Pointer[np.int32] = segment.predictors
     return predictors
 
 
@@ -124,8 +124,8 @@ def _stage_bits(wave: Wave, jpeg: Jpeg, start: int, stop: int) -> None:
 
 
 @routine
-def _stage_lanes(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
-    """Add a lane for each entry of the seek index that is in the window, and the bits from the first to the last."""
+def _stage_segments(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
+    """Add a segment for each entry of the seek index that is in the window, and the bits from the first to the last."""
     header = state.headers[0]
     stream = state.stream
     record = state.window.blocks.record
@@ -133,14 +133,14 @@ def _stage_lanes(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
     step = header.index_step
     first_entry = mcus.left // step  # in each row
     end_entry = (mcus.right + step - 1) // step
-    wave.is_full |= wave.used.lanes + (mcus.bottom - mcus.top) * (end_entry - first_entry) > wave.capacity.lanes
+    wave.is_full |= wave.used.segments + (mcus.bottom - mcus.top) * (end_entry - first_entry) > wave.capacity.segments
     if wave.is_full:
         return 0
 
     # Each entry has only its distance from the one before, so all of them up to the window's last must be read.
     after_last = (mcus.bottom - 1) * header.index_columns + end_entry
     at = stream.start
-    start = -1  # of the first lane's first byte
+    start = -1  # of the first segment's first byte
     row = 0
     entry = 0
     for number in range(after_last):
@@ -149,7 +149,7 @@ def _stage_lanes(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
         if row >= mcus.top and first_entry <= entry < end_entry:
             if start < 0:
                 start = at & -8
-            predictors = _add_lane(wave, jpeg, header, row, entry * step, at - start)
+            predictors = _add_segment(wave, jpeg, header, row, entry * step, at - start)
             predictors[0] = dc0
             predictors[1] = dc1
             predictors[2] = dc2
@@ -187,7 +187,7 @@ def _claim_window(wave: Wave, jpeg: Jpeg, header: Header, wanted: Region) -> Non
     mcus = jpeg.mcus
     top, bottom, left, right = stored_window(header, wanted)
     mcus.top, mcus.bottom, mcus.left, mcus.right = mcus_under(header, top, bottom, left, right)
-    mcus.left -= mcus.left % header.index_step  # a lane can start only at an entry of the index
+    mcus.left -= mcus.left % header.index_step  # a segment can start only at an entry of the index
     blocks = (mcus.bottom - mcus.top) * (mcus.right - mcus.left) * header.mcu_blocks
     jpeg.coefficients = _COEFFICIENT_BYTES * wave.used.blocks
     wave.used.blocks += blocks
@@ -219,7 +219,7 @@ def stage_jpeg(
     jpeg.source = number
     _describe_file(jpeg, header)
     _claim_window(wave, jpeg, header, wanted)
-    _stage_lanes(wave, jpeg, state)
+    _stage_segments(wave, jpeg, state)
     _stage_quant_tables(wave, jpeg, header, reader.file.data)
     _stage_huffman_tables(wave, jpeg, header, state.huffman)
 

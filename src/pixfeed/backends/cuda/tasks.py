@@ -137,7 +137,7 @@ class Used(Struct):
     upload: int  # bytes
     work: int
     blocks: int  # the others are counts
-    lanes: int
+    segments: int
     jpegs: int
     tasks: int
 
@@ -146,7 +146,7 @@ class Wave(Struct):
     """The tables of one wave, on the host, and the state of filling them."""
 
     upload: Bytes
-    lanes: Pointer[Segment]
+    segments: Pointer[Segment]
     jpegs: Pointer[Jpeg]
     tasks: Pointer[Task]
     launches: Pointer[Launch]

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.backends.cuda.device import Device
-from pixfeed.backends.cuda.driver import KERNEL_NUMBER_MASK
 from pixfeed.backends.cuda.launching import list_launches, run_wave
-from pixfeed.backends.cuda.tasks import Jpeg, Launch, Segment, Task, Wave
+from pixfeed.backends.cuda.tasks import VARIANT_MASK, Jpeg, Launch, Segment, Task, Wave
 from pixfeed.support.addresses import address_of
 
 # What a wave may hold. With the tables, that makes 64 MiB on the host and 512 MiB on the device.
@@ -37,7 +36,7 @@ class Staging:
 
         sizes = {  # by their fields in `Wave`
             "upload": UPLOAD_BYTES + 8 * _MOST_TASKS,  # the tasks' addresses are listed after the rest
-            "lanes": _MOST_SEGMENTS * Segment.dtype.itemsize,
+            "segments": _MOST_SEGMENTS * Segment.dtype.itemsize,
             "jpegs": _MOST_JPEGS * Jpeg.dtype.itemsize,
             "tasks": (_MOST_TASKS + 1) * Task.dtype.itemsize,  # one more, for the task that finds the wave full
             "launches": (_MOST_TASKS + _DECODING_LAUNCHES) * Launch.dtype.itemsize,
@@ -52,7 +51,7 @@ class Staging:
         capacity = self._fields["capacity"]
         capacity["upload"] = UPLOAD_BYTES
         capacity["work"] = WORK_BYTES
-        capacity["lanes"] = _MOST_SEGMENTS
+        capacity["segments"] = _MOST_SEGMENTS
         capacity["jpegs"] = _MOST_JPEGS
         capacity["tasks"] = _MOST_TASKS
 
@@ -70,7 +69,7 @@ class Staging:
         if not keys:
             return []
         driver = self._device.driver
-        driver.load({key & KERNEL_NUMBER_MASK for key in keys})
+        driver.load({key & VARIANT_MASK for key in keys})
         queue, memory = self._device.slot(device_bytes)
         driver.check(run_wave.entry(self.wave, address_of(driver.calls), queue, memory.data_ptr()))
         jpegs = self._jpegs[: self._fields["used"]["jpegs"]]

@@ -1,7 +1,5 @@
 """The kernel that multiplies each pixel by a matrix and adds an offset."""
 
-# mypy: disallow-untyped-decorators=False
-
 import triton
 import triton.language as tl
 
@@ -10,10 +8,10 @@ from pixfeed.backends.cuda.kernel_support import (
     SOURCE,
     TARGET,
     clip_and_round,
+    int32_field,
     own_task,
     pixel_count,
     put,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import data_of, parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.color_matrix import COLOR_MATRIX_OPERATION
@@ -27,7 +25,7 @@ def apply_color_matrix(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BL
     task = own_task(table)
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, OUT)
-    channels = small(task, SOURCE + CHANNELS)
+    channels = int32_field(task, SOURCE + CHANNELS)
     white = tl.load(parameters_of(task) + WHITE)
     matrix = data_of(task)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):

@@ -1,7 +1,5 @@
 """The kernel that filters with any weights."""
 
-# mypy: disallow-untyped-decorators=False
-
 import triton
 import triton.language as tl
 
@@ -15,11 +13,11 @@ from pixfeed.backends.cuda.kernel_support import (
     Y,
     clip_and_round,
     fold,
+    int32_field,
     load_three,
     own_task,
     pixel_count,
     put_three,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import (
     data_of,
@@ -42,11 +40,11 @@ def apply_weights(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: 
     task = own_task(table)
     corner, row_pitch, pixel_pitch, plane_pitch = seen_picture(task, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, OUT)
-    channels = small(task, TARGET + CHANNELS)
-    height = small(task, Y + LENGTH)
-    width = small(task, X + LENGTH)
-    margin_y = small(task, Y + MARGIN)
-    margin_x = small(task, X + MARGIN)
+    channels = int32_field(task, TARGET + CHANNELS)
+    height = int32_field(task, Y + LENGTH)
+    width = int32_field(task, X + LENGTH)
+    margin_y = int32_field(task, Y + MARGIN)
+    margin_x = int32_field(task, X + MARGIN)
     border = mode_of(task)
     weights = data_of(task)
     low = tl.load(parameters_of(task) + LOW)

@@ -1,7 +1,5 @@
 """The kernel that finds an image's statistics for other kernels, and the one that equalises it by them."""
 
-# mypy: disallow-untyped-decorators=False
-
 from typing import Any
 
 import triton
@@ -22,10 +20,10 @@ from pixfeed.backends.cuda.kernel_support import (
     Y,
     clipped,
     floats_at,
+    int32_field,
     own_task,
     pixel_count,
     put,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import (
     parameter,
@@ -78,11 +76,11 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     """
     task = own_task(table)
     corner, row_pitch, pixel_pitch, plane_pitch = seen_picture(task, IN)
-    channels = small(task, SOURCE + CHANNELS)
-    width = small(task, X + LENGTH)
-    mode = small(task, MODE)
+    channels = int32_field(task, SOURCE + CHANNELS)
+    width = int32_field(task, X + LENGTH)
+    mode = int32_field(task, MODE)
     out = floats_at(task, AUX)
-    count = width * small(task, Y + LENGTH)
+    count = width * int32_field(task, Y + LENGTH)
     white = tl.load(parameters_of(task) + WHITE)
     grey = tl.zeros([], tl.float64)
     for channel in range(channels):
@@ -126,6 +124,6 @@ def look_up(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.con
     white = tl.load(parameters_of(task) + WHITE)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, _, _, live = pixel_block(task, start, IN, BLOCK)
-        for channel in range(small(task, TARGET + CHANNELS)):
+        for channel in range(int32_field(task, TARGET + CHANNELS)):
             bins = _bins(tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32), white, IN)
             put(out + channel * out_plane_pitch, tl.load(floats_at(task, AUX) + channel * BINS + bins), live, OUT)

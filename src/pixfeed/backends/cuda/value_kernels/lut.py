@@ -1,7 +1,5 @@
 """The kernel that sends values through lookup tables."""
 
-# mypy: disallow-untyped-decorators=False
-
 import triton
 import triton.language as tl
 
@@ -11,10 +9,10 @@ from pixfeed.backends.cuda.kernel_support import (
     TARGET,
     clip_and_round,
     clipped,
+    int32_field,
     own_task,
     pixel_count,
     put,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import data_of, parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.lut import LUT_OPERATION
@@ -41,7 +39,7 @@ def apply_lut(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.c
     tables = data_of(task)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, _, _, live = pixel_block(task, start, IN, BLOCK)
-        for channel in range(small(task, TARGET + CHANNELS)):
+        for channel in range(int32_field(task, TARGET + CHANNELS)):
             values = tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32)
             place = clipped(values * scale, 0.0, entries - 1)
             below = tl.minimum(place, entries - 2).to(tl.int32)

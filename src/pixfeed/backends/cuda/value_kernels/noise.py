@@ -1,7 +1,5 @@
 """The kernel that adds noise, or erases a rectangle. Its hash is that of `backends.cpu.noise`."""
 
-# mypy: disallow-untyped-decorators=False
-
 from typing import Any
 
 import triton
@@ -19,10 +17,10 @@ from pixfeed.backends.cuda.kernel_support import (
     clip_and_round,
     constants,
     floats_at,
+    int32_field,
     own_task,
     pixel_count,
     put,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.noise import ERASE_OPERATION, NOISE_OPERATION
@@ -66,8 +64,8 @@ def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, IN)
     parameters = parameters_of(task)
-    channels = small(task, TARGET + CHANNELS)
-    erases = small(task, VARIANT) != 0
+    channels = int32_field(task, TARGET + CHANNELS)
+    erases = int32_field(task, VARIANT) != 0
     upper_key = tl.load(parameters + UPPER_KEY).to(tl.uint32) << KEY_SHIFT
     lower_key = tl.load(parameters + LOWER_KEY).to(tl.uint32)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
@@ -78,7 +76,7 @@ def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             changes &= (x >= tl.load(parameters + LEFT)) & (x < tl.load(parameters + RIGHT))
         for channel in range(channels):
             values = tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32)
-            pixel_number = (y * small(task, X + LENGTH) + x).to(tl.uint32)
+            pixel_number = (y * int32_field(task, X + LENGTH) + x).to(tl.uint32)
             # In the interpreter `channel` is a Python int, which has no `to` until a tensor is added to it.
             place = pixel_number * channels.to(tl.uint32) + (channel + 0 * channels).to(tl.uint32)
             changed = tl.where(erases, tl.load(floats_at(task, CONSTANTS) + channel, erases, 0.0), values)

@@ -1,7 +1,5 @@
 """The kernel that sharpens."""
 
-# mypy: disallow-untyped-decorators=False
-
 import triton
 import triton.language as tl
 
@@ -13,11 +11,11 @@ from pixfeed.backends.cuda.kernel_support import (
     X,
     Y,
     clip_and_round,
+    int32_field,
     own_task,
     picture,
     pixel_count,
     put,
-    small,
 )
 from pixfeed.backends.cuda.value_kernels.support import parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.filters import FILTER_OPERATION
@@ -36,8 +34,10 @@ def sharpen(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.con
     parameters = parameters_of(task)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, y, x, live = pixel_block(task, start, IN, BLOCK)
-        is_inner = live & (y > 0) & (x > 0) & (y < small(task, Y + LENGTH) - 1) & (x < small(task, X + LENGTH) - 1)
-        for channel in range(small(task, TARGET + CHANNELS)):
+        is_inner = (
+            live & (y > 0) & (x > 0) & (y < int32_field(task, Y + LENGTH) - 1) & (x < int32_field(task, X + LENGTH) - 1)
+        )
+        for channel in range(int32_field(task, TARGET + CHANNELS)):
             values = tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32)
             total = tl.zeros([BLOCK], tl.float32)
             for tap in tl.static_range(9):

@@ -1,7 +1,5 @@
 """What the kernels here share: finding an operation's parameters, data and pixels, as its task gives them."""
 
-# mypy: disallow-untyped-decorators=False
-
 from typing import Any
 
 import triton
@@ -17,9 +15,9 @@ from pixfeed.backends.cuda.kernel_support import (
     X,
     Y,
     floats_at,
+    int32_field,
     picture,
     places,
-    small,
     words,
     words_at,
 )
@@ -43,13 +41,13 @@ def parameters_of(task: tl.tensor) -> Any:
 
 @triton.jit
 def mode_of(task: tl.tensor) -> Any:
-    return small(words_at(tl.load(task + TABLE)), OPERATION_MODE)
+    return int32_field(words_at(tl.load(task + TABLE)), OPERATION_MODE)
 
 
 @triton.jit
 def data_of(task: tl.tensor) -> Any:
     """A pointer to the operation's data, such as its table or its weights."""
-    return floats_at(task, TABLE) + small(task, COUNT) * OPERATION_FLOATS
+    return floats_at(task, TABLE) + int32_field(task, COUNT) * OPERATION_FLOATS
 
 
 @triton.jit
@@ -62,7 +60,7 @@ def plane_pitch_of(task: tl.tensor, field: tl.tensor, TYPE: tl.constexpr) -> Any
 def seen_picture(task: tl.tensor, TYPE: tl.constexpr) -> Any:
     """The source as `picture` gives it, but from the first pixel that the operation sees."""
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, TYPE)
-    corner = pixels + small(task, Y + ORIGIN) * row_pitch + small(task, X + ORIGIN) * pixel_pitch
+    corner = pixels + int32_field(task, Y + ORIGIN) * row_pitch + int32_field(task, X + ORIGIN) * pixel_pitch
     return corner, row_pitch, pixel_pitch, plane_pitch
 
 
@@ -76,8 +74,8 @@ def pixel_block(task: tl.tensor, start: tl.tensor, TYPE: tl.constexpr, BLOCK: tl
     y, x, live = places(task, start, BLOCK)
     corner, row_pitch, pixel_pitch, _ = seen_picture(task, TYPE)
     out_corner, out_row_pitch, out_pixel_pitch, _ = picture(task, TARGET, TYPE)
-    row = y + small(task, Y + OFFSET)
-    column = x + small(task, X + OFFSET)
+    row = y + int32_field(task, Y + OFFSET)
+    column = x + int32_field(task, X + OFFSET)
     pixels = corner + row * row_pitch + column * pixel_pitch
     out = out_corner + y * out_row_pitch + x * out_pixel_pitch
     return pixels, out, row, column, live

@@ -1,7 +1,5 @@
 """The kernel for a chain of tones. Its arithmetic is that of `backends.cpu.tone_formulas`."""
 
-# mypy: disallow-untyped-decorators=False
-
 from typing import Any
 
 import triton
@@ -18,11 +16,11 @@ from pixfeed.backends.cuda.kernel_support import (
     clip_and_round,
     clipped,
     floats_at,
+    int32_field,
     load_three,
     own_task,
     pixel_count,
     put_three,
-    small,
     words_at,
 )
 from pixfeed.backends.cuda.value_kernels.support import (
@@ -94,8 +92,8 @@ def tone(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
     task = own_task(table)
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, IN)
-    channels = small(task, SOURCE + CHANNELS)
-    out_channels = small(task, TARGET + CHANNELS)
+    channels = int32_field(task, SOURCE + CHANNELS)
+    out_channels = int32_field(task, TARGET + CHANNELS)
     operations = words_at(tl.load(task + TABLE))
     mean = tl.load(floats_at(task, AUX), tl.load(task + AUX) != 0, 0.0)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
@@ -103,8 +101,8 @@ def tone(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
         for channel in range(0, channels, 3):
             planes = pixels + channel * plane_pitch
             red, green, blue = load_three(planes, plane_pitch, live, channels - channel, tl.float32)
-            for position in range(small(task, COUNT)):
-                kind = small(operations, position * OPERATION_WORDS + OPERATION_MODE)
+            for position in range(int32_field(task, COUNT)):
+                kind = int32_field(operations, position * OPERATION_WORDS + OPERATION_MODE)
                 parameters = floats_at(task, TABLE) + position * OPERATION_FLOATS + OPERATION_VALUES
                 first = tl.load(parameters + FIRST)
                 second = tl.load(parameters + SECOND)
