@@ -11,6 +11,10 @@ from pixfeed.plan import primitives
 DOCS = Path(__file__).parent
 
 _SHOWN_WITHOUT_SIGNATURE = ("Source", "Stats", "Step")  # users never construct these
+_NOT_PUBLIC = {
+    pf.Source: ("fetch_step",),
+    pf.Step: ("view_steps", "with_inner", "needs_for", "adjust", "follower"),
+}
 _ARGS_SECTION = re.compile(r"(?m)^Args:\n((?: .*\n?)+)")
 _ARGS_ENTRY = re.compile(r"(?m)^ {4}(\*{0,2}\w+): ")
 _DOCTEST_MARK = re.compile(r" *# doctest:.*")
@@ -56,6 +60,8 @@ def _documented_members(kind):
     """Return the public methods and properties that a class defines itself, if they have docstrings."""
     members = {}
     for name, member in vars(kind).items():
+        if name in _NOT_PUBLIC.get(kind, ()):
+            continue
         is_method = inspect.isfunction(member) or isinstance(member, classmethod | staticmethod)
         if (is_method or isinstance(member, property)) and not name.startswith("_") and member.__doc__:
             members[name] = getattr(kind, name)

@@ -24,7 +24,7 @@ from pixfeed.errors import BadSample
 from pixfeed.support.tensors import as_array, is_tensor
 
 Encoded: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-Plain: TypeAlias = NDArray[Any] | str | bytes
+PlainImage: TypeAlias = NDArray[Any] | str | bytes
 
 _IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")  # under which data sets have their images
 
@@ -37,7 +37,7 @@ def _tensor_pixels(tensor: Any, channels: int | None) -> NDArray[Any]:
     return checked_pixels("the image", np.moveaxis(as_array(tensor), 0, -1), "HWC", shape[0])
 
 
-def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = None) -> Plain:
+def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = None) -> PlainImage:
     """Reduce an image to one of three forms: (H, W, C) pixels, a path, or a file's bytes.
 
     A tensor is taken to be (C, H, W), and a dict to be Hugging Face's form. A PIL image becomes RGB, unless it
@@ -80,7 +80,7 @@ def sample_of(item: Any) -> dict[str, Any]:
     return {"image": sample.pop(key)} | sample
 
 
-def _pixels(sample: int, image: Plain, exif: bool | None) -> NDArray[Any]:
+def _pixels(sample: int, image: PlainImage, exif: bool | None) -> NDArray[Any]:
     """A plain image as an array. Pillow decodes a file at once, since that needs no kernel."""
     if isinstance(image, np.ndarray):
         return image

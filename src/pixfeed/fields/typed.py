@@ -56,6 +56,7 @@ def _corners(boxes: Any) -> NDArray[Any]:
     values = as_array(boxes)
     if form == "XYXY":
         return values
-    places, sizes = values[..., :2], values[..., 2:]
+    places = values[..., :2]
+    sizes = values[..., 2:]
     starts = places if form == "XYWH" else places - sizes / 2
     return np.concatenate([starts, starts + sizes], axis=-1)

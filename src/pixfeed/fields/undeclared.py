@@ -44,7 +44,9 @@ def _is_raster(value: Any, height: int, width: int) -> bool:
     if isinstance(value, Image.Image):
         return True
     shape = tuple(getattr(value, "shape", ()))
-    for sides in (shape[:2], shape[-2:]) if len(shape) > 1 else ():
+    if len(shape) < 2:
+        return False
+    for sides in (shape[:2], shape[-2:]):
         if sides == (height, width):
             return True
         if min(sides) >= _SMALLEST_RASTER:
@@ -92,8 +94,8 @@ def refuse_geometry(
     name: str, column: Column, samples: NDArray[np.int64], heights: NDArray[np.int64], widths: NDArray[np.int64]
 ) -> None:
     """Refuse an undeclared field that looks like coordinates or a raster. It is for steps that move pixels."""
-    is_uniform = not isinstance(column, list | Ragged)
-    for row in range(1 if is_uniform else len(column)):
+    rows = len(column) if isinstance(column, list | Ragged) else 1  # in an array, all rows have one shape
+    for row in range(rows):
         value = column[row]
         if isinstance(value, str | bytes):
             continue

@@ -34,6 +34,8 @@ def _key(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's place among those that share a source's samples."""
+
     rank: int
     world_size: int
     detected: bool  # taken from the launch, not given or turned off
@@ -53,7 +55,11 @@ class Ranks:
         return is_group and self.world_size > 1 and not data_loader_worker()
 
     def check_still_true(self) -> None:
-        if self.detected and (now := rank_and_world_size()[1]) > 1 and now != self.world_size:
+        """Refuse a loader that was made before the job's process group, and so would not be sharded."""
+        if not self.detected:
+            return
+        _, now = rank_and_world_size()
+        if now > 1 and now != self.world_size:
             raise RuntimeError(
                 f"this loader was made for {self.world_size} process, but the job now has {now}. "
                 "Make it after init_process_group with distributed=True, or give it distributed=False"
@@ -61,11 +67,11 @@ class Ranks:
 
     def common_seed(self) -> int:
         """A fresh seed that is the same on all ranks: rank 0's, or 0 where they cannot ask each other."""
-        own = fresh_seed()  # on every rank, so that their global generators stay in step
+        fresh = fresh_seed()  # on every rank, so that their global generators stay in step
         if self.world_size == 1:
-            return own
+            return fresh
         if self.can_confer:
-            return self._seed_of_rank_zero(own)
+            return self._seed_of_rank_zero(fresh)
         if worker := data_loader_worker():
             if self.world_size != worker.num_workers:
                 raise ValueError(
@@ -75,11 +81,11 @@ class Ranks:
             return int(worker.seed - worker.id)  # the DataLoader draws this for each epoch
         return 0
 
-    def _seed_of_rank_zero(self, own: int) -> int:
+    def _seed_of_rank_zero(self, fresh: int) -> int:
         store = _store()
         key = _key("seed", next(_seed_numbers))
         if self.rank == 0:
-            store.set(key, str(own))
+            store.set(key, str(fresh))
         deadline = time.monotonic() + store.timeout.total_seconds()
         while not store.check([key]):  # the store's own wait is deaf to Ctrl-C
             if time.monotonic() > deadline:
@@ -92,6 +98,7 @@ class Ranks:
 
 
 def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | None) -> Ranks:
+    """From the Loader's arguments of these names, and from the launcher."""
     if rank is not None or world_size is not None:
         if rank is None or world_size is None or distributed is False:
             raise ValueError("give both rank and world_size, and leave out distributed=False")
@@ -100,7 +107,8 @@ def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | 
     if distributed is not None and not flag("distributed", distributed):
         return Ranks(0, 1, detected=False)
     rank, world_size = rank_and_world_size()
-    if (worker := data_loader_worker()) and (worker.num_workers > 1 or world_size > 1):
+    worker = data_loader_worker()
+    if worker and (worker.num_workers > 1 or world_size > 1):
         raise ValueError(f"this is one of a DataLoader's workers, and each would give the same samples. {IN_WORKERS}")
     if distributed is None and world_size > 1:
         raise ValueError(
@@ -136,11 +144,12 @@ class Agreement:
         self._moments[moment] += 1
         key = _key(self._number, self._restarts, moment, self._moments[moment])
         other, theirs = json.loads(_store().compare_set(key, "", json.dumps([self._ranks.rank, settings])))
-        if differences := [
+        differences = [
             f"{name} {value} here, {theirs.get(name)} there"
             for name, value in settings.items()
             if value != theirs.get(name)
-        ]:
+        ]
+        if differences:
             raise RuntimeError(
                 f"rank {self._ranks.rank} disagrees with rank {other}, so their samples would overlap: "
                 f"{'; '.join(differences)}. Make the sharded loaders in the same order on every rank, with the same "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.given_images import Plain, located
+from pixfeed.decoders.given_images import PlainImage, located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import encoded_path
 from pixfeed.decoders.masks import photo_headers, read_mask
@@ -51,7 +51,7 @@ class SampleRunner:
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleRunner, (self.steps, self._schema, self._options.exif)
 
-    def run(self, image: Plain, sample: Mapping[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any]:
+    def run(self, image: PlainImage, sample: Mapping[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any]:
         """The sample after the steps, with `image` in place of its own. It adds the objects that go to `dropped`."""
         try:
             program, columns = self._program_and_columns(image, sample)
@@ -77,7 +77,7 @@ class SampleRunner:
         in_given_order = {name: None for name in sample if name in result}
         return in_given_order | result
 
-    def _program_and_columns(self, image: Plain, sample: Mapping[str, Any]) -> tuple[Program, dict[str, Column]]:
+    def _program_and_columns(self, image: PlainImage, sample: Mapping[str, Any]) -> tuple[Program, dict[str, Column]]:
         others = {name: value for name, value in sample.items() if name != "image"}
         try:
             typed = {name: as_typed(value) for name, value in others.items()}
@@ -108,7 +108,7 @@ def _compile(
     return Program(steps, schema.with_inferred(dict(kinds)), ("image", *names, *made), names, takes_any_field=True)
 
 
-def _name_of(image: Plain) -> str:
+def _name_of(image: PlainImage) -> str:
     if isinstance(image, str):
         return image
     return "the given bytes" if isinstance(image, bytes) else "the given image"

@@ -133,6 +133,8 @@ def stats(
 
 
 class _Settings(NamedTuple):
+    """What every task shares."""
+
     source: Source
     steps: tuple[Step, ...]
     threads: int | None

@@ -130,6 +130,7 @@ class Translator:
         return steps
 
     def _convert(self, name: str) -> None:
+        """Note the form that the transform of this name leaves the image in."""
         leaves_tensors = name in ("ToTensor", "PILToTensor") and self._form == "tv_image"
         if name in _CONVERSIONS and not leaves_tensors:
             self._form = _CONVERSIONS[name]
@@ -138,11 +139,13 @@ class Translator:
             self._form = "tensor"
 
     def _for_image(self, setting: dict[Any, Any]) -> Any:
-        own = [_IMAGE_KEYS[self._form]] if self._form else []
+        """From a dict by type, the value that the image would get."""
+        known = [_IMAGE_KEYS[self._form]] if self._form else []
         guesses = [] if self._is_form_known else ["torchvision.Image", "torch.Tensor", "PIL.Image"]
-        return _entry(setting, *own, *guesses)
+        return _entry(setting, *known, *guesses)
 
     def _same_step(self, transform: Any, kind: type[Step]) -> list[Step]:
+        """For a transform whose step has its name and its arguments."""
         theirs = inspect.signature(type(transform).__init__).parameters
         names = [field.name for field in fields(kind) if field.name in theirs]  # type: ignore[arg-type]
         arguments = {name: getattr(transform, _ATTRIBUTES.get(name, name)) for name in names}
@@ -182,6 +185,7 @@ class Translator:
         return [int(value) for value in fill] if isinstance(fill, Sequence) else int(fill)
 
     def _conventions(self, transform: Any, mask_fill: Any) -> Conventions:
+        """How torchvision would sample and fill, where pixfeed's own steps do otherwise."""
         interpolation = getattr(transform, "interpolation", None)
         floors = getattr(interpolation, "value", interpolation) != "nearest-exact"  # as PyTorch's "nearest" does
         floors_masks = floors or type(transform).__name__ == "RandomResizedCrop"  # which does not pass the mode on
@@ -211,7 +215,8 @@ class Translator:
         if (dtype := self._for_image(transform.dtype)) is not None:
             steps.append(ToDtype(dtype, transform.scale))
         for_targets = {kind: _entry(transform.dtype, key) for key, kinds in _TARGET_KINDS.items() for kind in kinds}
-        if dtypes := tuple((kind, dtype_name(own)) for kind, own in for_targets.items() if own is not None):
+        dtypes = tuple((kind, dtype_name(dtype)) for kind, dtype in for_targets.items() if dtype is not None)
+        if dtypes:
             steps.append(TargetsToDtype(dtypes))
         return steps
 

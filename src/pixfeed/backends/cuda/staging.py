@@ -9,7 +9,7 @@ from pixfeed.backends.cuda.tasks import UPLOAD, Jpeg, Wave, claim_upload, claim_
 from pixfeed.decoders.dispatch import DecoderEntry, number_of
 from pixfeed.decoders.jpeg.blocks import quant_value
 from pixfeed.decoders.jpeg.decoder import JPEG, JpegState, find_index
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.huffman import PEEK, REST, SUBTABLES, Huffman
 from pixfeed.decoders.jpeg.index import entry_count, read_entry
 from pixfeed.decoders.jpeg.window import mcus_under, reversals, stored_window
@@ -48,7 +48,7 @@ def _pack_entries(out: Pointer[np.int32], entries: Ints, count: int) -> None:
 
 
 @helper
-def _stage_quant_tables(wave: Wave, jpeg: Jpeg, header: Header, data: Bytes) -> None:
+def _stage_quant_tables(wave: Wave, jpeg: Jpeg, header: JpegHeader, data: Bytes) -> None:
     """Upload each component's quantisation table."""
     start = claim_upload(wave, 3 * _COEFFICIENT_BYTES)
     jpeg.quant = UPLOAD + start
@@ -61,7 +61,7 @@ def _stage_quant_tables(wave: Wave, jpeg: Jpeg, header: Header, data: Bytes) -> 
 
 
 @routine
-def _stage_huffman_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffman) -> int:
+def _stage_huffman_tables(wave: Wave, jpeg: Jpeg, header: JpegHeader, huffman: Huffman) -> int:
     """Upload the Huffman tables that the components use, each once, and after them the subtables for long codes."""
     jpeg.tables = UPLOAD + wave.used.upload
     out = cast(wave.upload + wave.used.upload, np.int32)
@@ -89,7 +89,7 @@ def _stage_huffman_tables(wave: Wave, jpeg: Jpeg, header: Header, huffman: Huffm
 
 
 @helper
-def _add_segment(wave: Wave, jpeg: Jpeg, header: Header, row: int, column: int, at: int) -> Pointer[np.int32]:
+def _add_segment(wave: Wave, jpeg: Jpeg, header: JpegHeader, row: int, column: int, at: int) -> Pointer[np.int32]:
     """Add the segment that starts at this MCU, `at` bits into the uploaded stream. Returns its predictors."""
     mcus = jpeg.mcus
     interval = header.restart_interval
@@ -166,7 +166,7 @@ def _stage_segments(wave: Wave, jpeg: Jpeg, state: JpegState) -> int:
 
 
 @helper
-def _describe_file(jpeg: Jpeg, header: Header) -> None:
+def _describe_file(jpeg: Jpeg, header: JpegHeader) -> None:
     """Copy what the kernels need from the header."""
     luma = header.components[0]
     jpeg.interval = header.restart_interval
@@ -181,7 +181,7 @@ def _describe_file(jpeg: Jpeg, header: Header) -> None:
 
 
 @helper
-def _claim_window(wave: Wave, jpeg: Jpeg, header: Header, wanted: Region) -> None:
+def _claim_window(wave: Wave, jpeg: Jpeg, header: JpegHeader, wanted: Region) -> None:
     """Find the MCUs that the wanted region needs, and claim the device's memory for their blocks."""
     assign(jpeg.wanted, wanted)
     mcus = jpeg.mcus

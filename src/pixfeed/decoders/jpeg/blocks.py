@@ -9,7 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.huffman import (
     BLOCK_END,
     BLOCK_POSITIONS,
@@ -81,7 +81,7 @@ class Blocks(Struct):
 
 
 @helper
-def quant_value(header: Header, component: int, data: Bytes, place: int) -> int:
+def quant_value(header: JpegHeader, component: int, data: Bytes, place: int) -> int:
     """What a component's coefficient at a zigzag place must be multiplied by. `data` is the file."""
     table = data + header.quant_at[header.components[component].quant_table]
     has_two_bytes = table[0] >> 4
@@ -91,7 +91,7 @@ def quant_value(header: Header, component: int, data: Bytes, place: int) -> int:
 
 
 @routine
-def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stream, data: Bytes) -> int:
+def prepare_blocks(blocks: Blocks, huffman: Huffman, header: JpegHeader, stream: Stream, data: Bytes) -> int:
     """Lay out the planes and tables for the columns, ring and record set in `blocks`. False if there is no memory."""
     columns = blocks.end_column - blocks.first_column
     samples_size = blocks.ring_rows * header.mcu_blocks * 8 * (8 * columns + 2 * _MARGIN)
@@ -132,7 +132,7 @@ def prepare_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Str
 
 
 @routine
-def _finish_run(blocks: Blocks, header: Header, cursor: Cursor, coefficients: Pointer[np.int16]) -> int:
+def _finish_run(blocks: Blocks, header: JpegHeader, cursor: Cursor, coefficients: Pointer[np.int16]) -> int:
     """Turn a run's coefficients into samples, and leave them zero for the next run. False if they could overflow.
 
     Each stage has a loop of its own: the processor overlaps short iterations, and stalls on values just stored.
@@ -173,7 +173,7 @@ def _finish_run(blocks: Blocks, header: Header, cursor: Cursor, coefficients: Po
 
 
 @helper
-def _seek(blocks: Blocks, header: Header, cursor: Cursor) -> int:
+def _seek(blocks: Blocks, header: JpegHeader, cursor: Cursor) -> int:
     """Take the predictors from the index entry at which the cursor stands. Returns that entry's bit address."""
     entry = cursor.row * header.index_columns + cursor.column // header.index_step
     _, cursor.predictors[0], cursor.predictors[1], cursor.predictors[2] = read_entry(blocks.record, entry)
@@ -181,7 +181,7 @@ def _seek(blocks: Blocks, header: Header, cursor: Cursor) -> int:
 
 
 @routine
-def decode_blocks(blocks: Blocks, huffman: Huffman, header: Header, stream: Stream, row: int, end_row: int) -> int:
+def decode_blocks(blocks: Blocks, huffman: Huffman, header: JpegHeader, stream: Stream, row: int, end_row: int) -> int:
     """Decode the MCU rows from `row` to `end_row` into the planes. False if any coefficients could overflow."""
     entries_per_task = max(RUN_BLOCKS // (header.index_step * header.mcu_blocks), 1)
     task_columns = entries_per_task * header.index_step

@@ -8,7 +8,7 @@ sample and one part of the next nearest. We do that down the columns into a line
 import numpy as np
 
 from pixfeed.decoders.jpeg.blocks import Plane
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, cast, copy
 from pixfeed.native.vector import (
@@ -63,7 +63,7 @@ def _to_rgb(luma: Vector, cb: Vector, cr: Vector) -> tuple[Vector, Vector, Vecto
 
 
 @routine
-def _blend_rows(header: Header, plane: Plane, y: int, first: int, end: int, out: Pointer[np.int16]) -> int:
+def _blend_rows(header: JpegHeader, plane: Plane, y: int, first: int, end: int, out: Pointer[np.int16]) -> int:
     """Write four times the signed chroma at the height of image row `y` to `out[first:end]`, in whole vectors."""
     near = _row(plane, y >> 1 if header.mcu_height == _SUBSAMPLED else y)
     far = near
@@ -95,7 +95,14 @@ def _blend_columns(line: Pointer[np.int16], reach: int, even_rounding: int, odd_
 
 @routine
 def convert_row(
-    header: Header, planes: Pointer[Plane], y: int, left: int, right: int, lines: Bytes, out: Bytes, plane_pitch: int
+    header: JpegHeader,
+    planes: Pointer[Plane],
+    y: int,
+    left: int,
+    right: int,
+    lines: Bytes,
+    out: Bytes,
+    plane_pitch: int,
 ) -> int:
     """Write columns `left` to `right` of row `y` to three planes at `out`, or to one if the image is grey.
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from pixfeed.decoders.jpeg.blocks import coefficient_destinations
-from pixfeed.decoders.jpeg.header import Header, parse_header
+from pixfeed.decoders.jpeg.header import JpegHeader, parse_header
 from pixfeed.decoders.jpeg.huffman import Huffman, build_tables
 from pixfeed.decoders.jpeg.index import adopt, record_size, write_stamp
 from pixfeed.decoders.jpeg.scan import Scanner, scan
@@ -30,7 +30,7 @@ class JpegState(Struct):
     window: WindowDecoder
     record: Buffer  # the seek index of a file that came without one
     checksum_scratch: Annotated[Bytes, 64]
-    headers: Annotated[Pointer[Header], 1]  # of the file last parsed
+    headers: Annotated[Pointer[JpegHeader], 1]  # of the file last parsed
     has_destinations: int  # whether `huffman.destination` has been filled
 
 

@@ -2,7 +2,7 @@
 
 A file is a series of segments. Each has a marker (0xFF and a byte that says what it is), a two-byte length that counts
 itself, and a body. The parser checks every segment against the file's length, and every count and table number against
-the array that it will index, so that the rest of the decoder can trust a `Header`. Anything unusual makes the file
+the array that it will index, so that the rest of the decoder can trust a `JpegHeader`. Anything unusual makes the file
 FOREIGN, which leaves it to Pillow.
 """
 
@@ -48,7 +48,7 @@ class Component(Struct):
     ac_table: int  # 4 to 7
 
 
-class Header(Struct):
+class JpegHeader(Struct):
     """What the segments before the scan say, and the grid of MCUs that follows from it."""
 
     height: int  # as stored, before the orientation is applied
@@ -77,7 +77,7 @@ def _read_uint16(data: Bytes) -> int:
 
 
 @routine
-def _read_tables(header: Header, data: Bytes, offset: int, end: int, marker: int) -> int:
+def _read_tables(header: JpegHeader, data: Bytes, offset: int, end: int, marker: int) -> int:
     """Note where the tables of a DQT or DHT segment are. Returns whether they fill the segment exactly."""
     while offset < end:
         kind = data[offset] >> 4  # in a DQT, 1 means two bytes to a value; in a DHT, it means AC
@@ -99,7 +99,7 @@ def _read_tables(header: Header, data: Bytes, offset: int, end: int, marker: int
 
 
 @routine
-def _read_frame(header: Header, body: Bytes, length: int) -> int:
+def _read_frame(header: JpegHeader, body: Bytes, length: int) -> int:
     """Read the image's size and components from a SOF segment. Returns whether it is one that we handle.
 
     The body has the bits per sample, the height, the width, the number of components, and three bytes for each.
@@ -145,7 +145,7 @@ def _read_frame(header: Header, body: Bytes, length: int) -> int:
 
 
 @routine
-def _read_scan(header: Header, body: Bytes, length: int) -> int:
+def _read_scan(header: JpegHeader, body: Bytes, length: int) -> int:
     """Read each component's tables from a SOS segment. Returns whether the scan holds the whole image.
 
     The body has the number of components, two bytes for each, the first and the last coefficient in the scan, and a
@@ -179,7 +179,7 @@ def _read_scan(header: Header, body: Bytes, length: int) -> int:
 
 
 @routine
-def parse_header(headers: Pointer[Header], data: Bytes, size: int) -> int:
+def parse_header(headers: Pointer[JpegHeader], data: Bytes, size: int) -> int:
     """Fill `headers[0]` from the first `size` bytes of a file. Returns DONE, NEEDS_MORE or FOREIGN."""
     clear(headers, 1)
     header = headers[0]

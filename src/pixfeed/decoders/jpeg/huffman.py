@@ -18,7 +18,7 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.decoders.jpeg.header import FIRST_AC_TABLE, Header
+from pixfeed.decoders.jpeg.header import FIRST_AC_TABLE, JpegHeader
 from pixfeed.native.bits import bit_field
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct
@@ -209,7 +209,7 @@ def _build_pairs(huffman: Huffman, table: int, counts: Bytes) -> int:
 
 
 @routine
-def build_tables(huffman: Huffman, header: Header, data: Bytes, size: int) -> int:
+def build_tables(huffman: Huffman, header: JpegHeader, data: Bytes, size: int) -> int:
     """Build all the tables for a file. Returns false if they are irregular.
 
     `size` is the file's, and only decides whether pairs are worth building.

@@ -9,7 +9,7 @@ Wherever a function takes `scratch`, that is the 64 bytes that `checksum` needs.
 
 import numpy as np
 
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Bytes, cast
@@ -35,29 +35,29 @@ _DC2_SHIFT = _DC1_SHIFT + DC_BITS
 
 
 @helper
-def entry_count(header: Header) -> int:
+def entry_count(header: JpegHeader) -> int:
     return header.mcu_rows * header.index_columns
 
 
 @helper
-def record_size(header: Header) -> int:
+def record_size(header: JpegHeader) -> int:
     """The bytes in a file's record, with the header's spacing of entries."""
     return _STAMP_BYTES + _ENTRY_BYTES * entry_count(header) + _PADDING_BYTES
 
 
 @helper
-def _record_checksum(record: Bytes, header: Header, scratch: Bytes) -> int:
+def _record_checksum(record: Bytes, header: JpegHeader, scratch: Bytes) -> int:
     return checksum(record + _CHECKSUMS_BYTES, record_size(header) - _CHECKSUMS_BYTES, scratch)
 
 
 @helper
-def _set_step(header: Header, step: int) -> None:
+def _set_step(header: JpegHeader, step: int) -> None:
     header.index_columns = (header.mcu_columns + step - 1) // step
     header.index_step = step
 
 
 @helper
-def write_stamp(record: Bytes, header: Header, file_checksum: int, scratch: Bytes) -> None:
+def write_stamp(record: Bytes, header: JpegHeader, file_checksum: int, scratch: Bytes) -> None:
     """Finish a record whose entries have all been written."""
     stamp = cast(record, np.int64)
     stamp[_STEP] = header.index_step
@@ -66,7 +66,7 @@ def write_stamp(record: Bytes, header: Header, file_checksum: int, scratch: Byte
 
 
 @helper
-def adopt(record: Bytes, size: int, header: Header, file_checksum: int, scratch: Bytes) -> bool:
+def adopt(record: Bytes, size: int, header: JpegHeader, file_checksum: int, scratch: Bytes) -> bool:
     """Whether these `size` bytes hold a sound record of the file. If so, the header takes its spacing of entries."""
     stamp = cast(record, np.int64)
     usual_step = header.index_step
@@ -103,7 +103,7 @@ def read_entry(record: Bytes, number: int) -> tuple[int, int, int, int]:
 
 @routine
 def write_thinned(
-    out: Bytes, budget: int, record: Bytes, header: Header, data: Bytes, size: int, scratch: Bytes
+    out: Bytes, budget: int, record: Bytes, header: JpegHeader, data: Bytes, size: int, scratch: Bytes
 ) -> int:
     """Write a record of the file `data` that fits in `budget` bytes, by keeping every so many of `record`'s entries.
 

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.huffman import LANES, PLACE_BITS, RUN_BLOCKS, Huffman
 from pixfeed.decoders.jpeg.index import DC_BITS, DC_OFFSET, write_entry
 from pixfeed.decoders.jpeg.lanes import IDLE, begin_run, block_end, dc_difference, skip_runs
@@ -53,7 +53,7 @@ def _begin_piece(piece: Piece, bit_address: int, stop: int, ends: Ints, capacity
 
 
 @routine
-def _walk(huffman: Huffman, header: Header, stream: Stream, pieces: Pointer[Piece], piece_count: int) -> int:
+def _walk(huffman: Huffman, header: JpegHeader, stream: Stream, pieces: Pointer[Piece], piece_count: int) -> int:
     """Walk each piece to its stop or its capacity, and for at least one run. A lane's task is its piece's number.
 
     Every piece must start within the stream, and must not be full.
@@ -101,7 +101,7 @@ def _walk(huffman: Huffman, header: Header, stream: Stream, pieces: Pointer[Piec
 
 
 @routine
-def _walk_intervals(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, total_blocks: int) -> int:
+def _walk_intervals(scanner: Scanner, huffman: Huffman, header: JpegHeader, stream: Stream, total_blocks: int) -> int:
     """Find the blocks' ends in a file with restart markers, each interval as a piece. Returns a status."""
     interval_blocks = header.restart_interval * header.mcu_blocks
     interval_count = (total_blocks + interval_blocks - 1) // interval_blocks
@@ -129,7 +129,7 @@ def _walk_intervals(scanner: Scanner, huffman: Huffman, header: Header, stream: 
 
 
 @routine
-def _walk_guessing(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, total_blocks: int) -> int:
+def _walk_guessing(scanner: Scanner, huffman: Huffman, header: JpegHeader, stream: Stream, total_blocks: int) -> int:
     """Find the blocks' ends in a file without restart markers. Returns a status."""
     ends = cast(scanner.ends.data, np.int64)
     piece_bits = (stream.end - stream.start) // LANES
@@ -163,7 +163,7 @@ def _walk_guessing(scanner: Scanner, huffman: Huffman, header: Header, stream: S
 
 
 @routine
-def _write_entries(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, record: Bytes) -> int:
+def _write_entries(scanner: Scanner, huffman: Huffman, header: JpegHeader, stream: Stream, record: Bytes) -> int:
     """Add up the DC values along the known block ends, and write the index. Returns false if a block is irregular."""
     ends = cast(scanner.ends.data, np.int64)
     predictors = scanner.predictors
@@ -202,7 +202,7 @@ def _write_entries(scanner: Scanner, huffman: Huffman, header: Header, stream: S
 
 
 @routine
-def scan(scanner: Scanner, huffman: Huffman, header: Header, stream: Stream, record: Bytes) -> int:
+def scan(scanner: Scanner, huffman: Huffman, header: JpegHeader, stream: Stream, record: Bytes) -> int:
     """Check every block, and write the entries of the seek index to `record`. Only the status DONE makes them valid."""
     total_blocks = header.mcu_rows * header.mcu_columns * header.mcu_blocks
     if 2 * total_blocks > stream.end - stream.start:  # no block is shorter than two bits

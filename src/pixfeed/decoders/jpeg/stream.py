@@ -7,7 +7,7 @@ both taken out beforehand, the inner loop can read eight bytes from anywhere wit
 
 import numpy as np
 
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.native.bits import trailing_zeros
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Bytes, Struct, address, cast, clear
@@ -34,7 +34,7 @@ class Stream(Struct):
 
 
 @routine
-def unstuff(stream: Stream, header: Header, data: Bytes, size: int) -> int:
+def unstuff(stream: Stream, header: JpegHeader, data: Bytes, size: int) -> int:
     """Copy a file's scan into `stream` without its stuffed zeros and restart markers. Returns a status.
 
     It stops at the first other marker, which should be the end of the image.

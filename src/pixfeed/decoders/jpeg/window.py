@@ -7,7 +7,7 @@ the next kernel can often turn it for less.
 
 from pixfeed.decoders.jpeg.blocks import Blocks, decode_blocks, prepare_blocks
 from pixfeed.decoders.jpeg.colour import PIXELS_AT_ONCE, convert_row, lines_size
-from pixfeed.decoders.jpeg.header import Header
+from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.huffman import Huffman
 from pixfeed.decoders.jpeg.stream import Stream
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS
@@ -41,7 +41,7 @@ def _reversed_if(condition: int, first: int, end: int, size: int) -> tuple[int, 
 
 
 @helper
-def reversals(header: Header) -> tuple[int, int]:
+def reversals(header: JpegHeader) -> tuple[int, int]:
     """Whether the stored rows, and the stored columns, are in the opposite order to the upright image's."""
     reverse_rows = (_REVERSES_ROWS >> header.orientation) & 1
     reverse_columns = (_REVERSES_COLUMNS >> header.orientation) & 1
@@ -49,7 +49,7 @@ def reversals(header: Header) -> tuple[int, int]:
 
 
 @helper
-def stored_window(header: Header, wanted: Region) -> tuple[int, int, int, int]:
+def stored_window(header: JpegHeader, wanted: Region) -> tuple[int, int, int, int]:
     """The top, bottom, left and right in the stored image of a region of the upright one."""
     top = wanted.top
     bottom = wanted.bottom
@@ -65,7 +65,7 @@ def stored_window(header: Header, wanted: Region) -> tuple[int, int, int, int]:
 
 
 @helper
-def mcus_under(header: Header, top: int, bottom: int, left: int, right: int) -> tuple[int, int, int, int]:
+def mcus_under(header: JpegHeader, top: int, bottom: int, left: int, right: int) -> tuple[int, int, int, int]:
     """The range of MCU rows, and then that of MCU columns, that a window of the stored image needs."""
     reach_y = header.mcu_height // 16  # 1 if the chroma is subsampled, since its filter then reads a pixel further
     reach_x = header.mcu_width // 16
@@ -80,7 +80,7 @@ def mcus_under(header: Header, top: int, bottom: int, left: int, right: int) -> 
 def decode_window(
     window: WindowDecoder,
     huffman: Huffman,
-    header: Header,
+    header: JpegHeader,
     stream: Stream,
     data: Bytes,
     wanted: Region,

@@ -92,6 +92,8 @@ def _as_bytes(masks: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 class InstanceMasks(PerObject):
+    """They take the nearest pixel, and are padded with 0. With no boxes or keypoints, they decide which objects go."""
+
     name = "instance_masks"
     is_costly = True
 

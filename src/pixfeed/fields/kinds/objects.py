@@ -111,6 +111,8 @@ def _shifts(parts: Sequence[Any], corners: NDArray[np.int64]) -> NDArray[np.int6
 
 
 class Boxes(PerObject):
+    """Corners in pixels. After each step, a box is the one round its moved corners, cut to the picture."""
+
     name = "boxes"
     holds_coordinates = True
 
@@ -139,6 +141,8 @@ class Boxes(PerObject):
 
 
 class Keypoints(PerObject):
+    """Points with a visibility. A mirror swaps left and right, and one that leaves the picture is unlabelled."""
+
     name = "keypoints"
     holds_coordinates = True
 

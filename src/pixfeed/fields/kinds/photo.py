@@ -17,6 +17,8 @@ from pixfeed.support.columns import Column
 
 
 class _MovedPhoto(Resampled):
+    """Runs the image's own plan on another picture."""
+
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
         return {self._name: self._backend.output(0, rows, replace(batch_format, for_torch=False))}
 
@@ -29,6 +31,8 @@ class _MovedPhoto(Resampled):
 
 
 class Photo(Raster):
+    """It takes colour changes and `Normalize` too, with the image's draws."""
+
     name = "photo"
 
     def follow(self, name: str, column: Column, movement: Movement) -> Follower:

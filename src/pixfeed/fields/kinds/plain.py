@@ -6,6 +6,8 @@ from pixfeed.support.columns import Column
 
 
 class Plain(FieldKind):
+    """A field that is handed over as it came, whatever it looks like."""
+
     name = "plain"
     can_be_mixed = True
 

@@ -54,6 +54,8 @@ class PixelPoints(Points):
 
 
 class PersonCentre(FieldKind):
+    """The x and y of the person that a pose sample is about."""
+
     name = "person_center"
     is_public = False
     follows_pixels = True
