@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint wheel bench bench-gpu
+.PHONY: demo test sweeps lint wheel bench bench-gpu
 
 demo: .venv/.core
 	$(BIN)/pixfeed demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST) -m "not sweep and not frameworks"
+
+sweeps: .venv/.dev
+	$(PYTEST) -m sweep
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

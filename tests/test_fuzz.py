@@ -15,6 +15,7 @@ OTHERS = ("seek_index", "png", "webp", "records", "pose_records", "idx", "cifar"
 
 
 @pytest.mark.parametrize(("name", "seed"), [*(("jpeg", seed) for seed in range(4)), *((name, 0) for name in OTHERS)])
+@pytest.mark.sweep
 def test_mutated_files(name, seed):
     count = int(os.environ.get("PIXFEED_FUZZ", 1500 if name == "jpeg" else 700))
     command = [sys.executable, Path(__file__).with_name("fuzzers.py"), name, str(seed), str(count)]

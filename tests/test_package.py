@@ -33,6 +33,7 @@ def test_import_is_light_and_offline():
     assert run_python(program) == "[]\n"
 
 
+@pytest.mark.sweep
 def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):
     """Without AVX2 the kernels take the path that Arm takes. A second run finds them all on disk."""
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
@@ -44,6 +45,7 @@ def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):
 
 
 @pytest.mark.skipif(not binding.get_host_cpu_features().get("avx512bw"), reason="the other tests run this form")
+@pytest.mark.sweep
 def test_avx2_gives_what_avx512_gives(folder, tmp_path):
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi2", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert run_python(DIGEST, folder, env=os.environ | older) == run_python(DIGEST, folder)

@@ -87,11 +87,13 @@ def test_jpegs_are_bit_exact(jpegs):
 
 
 @pytest.mark.parametrize("cache", ["index", "decoded"])
+@pytest.mark.sweep
 def test_windows_of_jpegs_are_bit_exact_on_every_pass(cache, jpegs):
     steps = pf.RandomResizedCrop(12, (0.02, 0.5))
     assert difference(jpegs, steps, passes=2, cache=cache, shuffle=True).max() == 0
 
 
+@pytest.mark.sweep
 def test_random_coefficients_and_huffman_tables(rng, tmp_path):
     contents = [
         write_jpeg(rng, 19, 21, sampling, restart=restart)
@@ -101,6 +103,7 @@ def test_random_coefficients_and_huffman_tables(rng, tmp_path):
     assert difference(files_of(tmp_path, contents), []).max() == 0
 
 
+@pytest.mark.sweep
 def test_mutated_files_give_the_cpus_pixels(rng, tmp_path):
     good = save_jpeg(photo_like(rng, 16, 24), quality=60)
     contents = []
@@ -113,6 +116,7 @@ def test_mutated_files_give_the_cpus_pixels(rng, tmp_path):
     assert difference(files_of(tmp_path, contents), []).max() == 0
 
 
+@pytest.mark.sweep
 def test_real_photos(real_data):
     paths = sorted(real_data.glob("photos/*/*"))[:: 1 if torch.cuda.is_available() else 40]
     assert difference(pf.Files(paths), pf.RandomCrop(50)).max() == 0
@@ -178,6 +182,7 @@ CLOSE = [
 
 @pytest.mark.parametrize("steps", EXACT + CLOSE, ids=lambda steps: "+".join(type(step).__name__ for step in steps))
 @pytest.mark.parametrize(("dtype", "level"), [("uint8", 1), ("uint16", 1), ("float32", 1e-4)])
+@pytest.mark.sweep
 def test_each_primitive_is_within_a_level(steps, dtype, level):
     if steps in EXACT and dtype == "uint8":
         allowed = 0
@@ -232,10 +237,12 @@ def test_types_and_layouts(dtype, layout, ragged):
         [pf.Clahe(), pf.Resize(10), pf.Normalize(0, 1)],
     ],
 )
+@pytest.mark.sweep
 def test_whole_recipes(steps):
     assert difference(arrays(count=6), steps, passes=4).mean() < 0.05 / 255
 
 
+@pytest.mark.sweep
 def test_targets_and_maps_are_the_cpus(tmp_path):
     images, annotations = write_coco(tmp_path)
     assert difference(pf.Coco(images, annotations), [pf.RandomCrop(30), pf.RandomHorizontalFlip()]).max() == 0
@@ -272,6 +279,7 @@ def test_decoded_pixels_stay_on_the_device():
     assert "10 hits in 20 reads" in loader.explain()
 
 
+@pytest.mark.sweep
 def test_waves_and_sources_that_are_too_large(jpegs, monkeypatch):
     monkeypatch.setattr("pixfeed.backends.cuda.waves.WORK_BYTES", 20_000)
     steps = [pf.RandomResizedCrop(8, (0.9, 1)), pf.FiveCrop(5), pf.ToDtype("bfloat16")]
@@ -308,6 +316,7 @@ def test_random_crop_draws_as_on_the_cpu(dtype):
         assert torch.equal(out.cpu(), pf.random_crop(x, shape, 5)[0])
 
 
+@pytest.mark.sweep
 def test_every_kernel_compiles_for_ampere_and_hopper(tmp_path):
     program = """
         from pixfeed.backends.cuda.kernels import compiled

@@ -149,9 +149,9 @@ def plan_of(primitive, images):
     return draft.finish()
 
 
-def outputs(primitive, images, device):
+def outputs(primitive, images, device, *later):
     loader = pf.Loader(
-        pf.Arrays(images), Drawing(primitive), batch_size=len(images), layout="NHWC", to="torch", device=device
+        pf.Arrays(images), Drawing(primitive, *later), batch_size=len(images), layout="NHWC", to="torch", device=device
     )
     return loader.peek()["image"].cpu().numpy()
 
@@ -195,6 +195,19 @@ def test_the_gpu_gives_what_the_cpu_gives(operation):
     for example, white, images in cases(operation):
         primitive = example.primitive(white)
         assert_within_a_level(outputs(primitive, images, "cuda"), outputs(primitive, images, "cpu"))
+
+
+@every_operation
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_later_crop_gives_a_part_of_the_same_image(operation, device):
+    """The crop is folded into the operation, which then makes only some of its pixels."""
+    if device == "cuda":
+        pytest.importorskip("triton")
+    for example, white, images in cases(operation):
+        primitive = example.primitive(white)
+        if not isinstance(primitive, p.Measure) and images[0].dtype == example.dtypes[0]:
+            whole = outputs(primitive, images, device)
+            assert_within_a_level(outputs(primitive, images, device, p.Window(2, 3, 4, 5)), whole[:, 2:6, 3:8])
 
 
 def test_every_example_is_of_an_entry():

@@ -61,6 +61,7 @@ def test_ctrl_c_is_one_interrupt_and_the_loader_lives_on(consume):
 
 
 @on_linux
+@pytest.mark.sweep
 def test_a_thousand_endings_leave_nothing_behind(folder):
     program = """
         source = pf.open(sys.argv[1]) + pf.Files(["gone.jpg"], ["a"])

@@ -308,5 +308,5 @@ def test_a_forked_child_does_not_repeat_plans_drawn_ahead():
 def test_the_manual_lists_and_shows_every_step():
     docs = Path(__file__).parents[2] / "docs"
     text = (docs / "steps.md").read_text() + (docs / "extending.md").read_text()
-    assert [name for name in NAMES if f"`{name}" not in text] == []
-    assert [name for name in NAMES if not (docs / f"gallery/{name}.jpg").exists()] == []
+    assert [name for name in NAMES if f"`{name}" not in text] == [], "add a row to docs/steps.md"
+    assert [name for name in NAMES if not (docs / f"gallery/{name}.jpg").exists()] == [], "run make_gallery.py"

@@ -260,6 +260,7 @@ def assert_alike(actual, expected, kind, arguments, given):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in CLASSES if kind.__name__ in SWEEP], ids=identify)
+@pytest.mark.sweep
 def test_every_argument_means_what_it_does_in_torchvision(kind):
     warnings.simplefilter("ignore")
     compared = 0

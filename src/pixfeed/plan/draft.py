@@ -297,7 +297,7 @@ class Draft:
         images = self.images(rows)
         binding = primitive.bind(images)
         opcode = opcode_of(binding.operation)
-        if binding.clips:
+        if binding.needs_unit_range:
             self._expect(*UNIT_RANGE)
         if binding.fill is not None:
             check_fill(binding.fill, self._images)

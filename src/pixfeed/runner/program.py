@@ -63,17 +63,22 @@ class Program:
         self.wanted = tuple(wanted)
         self.available = available
         self.takes_any_field = takes_any_field
-        self.fetches = fetch is not None
         self.makes_costly_fields = False  # for users' code, which has asked for them
         self._later_stages: dict[tuple[tuple[int, ...], ...], list[Stage]] = {}
 
-        all_steps = (PlacedStep(fetch, 0, (-1,)), *self.steps) if fetch else self.steps
-        cut = next((n for n, item in enumerate(all_steps) if barriers_in([item.step])), len(all_steps))
-        self.first = Stage(None, all_steps[:cut], all_steps[cut:])
+        cut = next((n for n, item in enumerate(self.steps) if barriers_in([item.step])), len(steps))
+        self._leading = self.steps[:cut]  # the steps that need no finished pixels before them
+        self._rest = self.steps[cut:]
+        self._fetch = PlacedStep(fetch, 0, (-1,)) if fetch else None
+        if self._fetch:  # the first stage then only gives the indices
+            self.first = Stage(None, (), (self._fetch, *self.steps))
+        else:
+            self.first = Stage(None, self._leading, self._rest)
         self._set_first_fields()
 
     def _set_first_fields(self) -> None:
-        if self.fetches:
+        """Work out what must come out of the first stage, what it needs for that, and whether it reads images."""
+        if self._fetch:
             self.first_wanted: tuple[str, ...] = ("index", "image_id") if "image_id" in self.wanted else ("index",)
             self.first_needs = []
             self.needs_images = False
@@ -114,14 +119,15 @@ class Program:
 
     def later_stages(self, draws: Draws, images: Images) -> list[Stage]:
         """The stages after the first, for a batch. A choice that holds a barrier is made once, by its first sample."""
-        steps = list(_chosen(self.first.later, draws._replace(positions=draws.positions[:1]), images))
+        steps = list(_chosen(self._rest, draws._replace(positions=draws.positions[:1]), images))
         paths = tuple(step.path for step in steps)
         if paths not in self._later_stages:
-            self._later_stages[paths] = stages_of(steps)
+            fetching = [Stage(self._fetch, self._leading, steps)] if self._fetch else []
+            self._later_stages[paths] = fetching + _stages_of(steps)
         return self._later_stages[paths]
 
 
-def stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
+def _stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
     """Cut steps before each barrier."""
     starts = {number for number, item in enumerate(steps) if isinstance(item.step, Barrier)}
     stages = []

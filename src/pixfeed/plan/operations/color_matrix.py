@@ -53,7 +53,9 @@ class ColorMatrix(ValuePrimitive):
         data = np.empty((max(len(matrices), len(offsets)), channels, channels + 1), np.float32)
         data[:, :, :channels] = matrices
         data[:, :, channels] = offsets
-        return Binding(COLOR_MATRIX_OPERATION, {"white": images.full_brightness()}, self.where, data=data, clips=True)
+        return Binding(
+            COLOR_MATRIX_OPERATION, {"white": images.full_brightness()}, self.where, data=data, needs_unit_range=True
+        )
 
     def _checked_matrices(self, images: Images) -> NDArray[np.float32]:
         name = "a ColorMatrix's matrix"

@@ -55,5 +55,5 @@ class Filter(ValuePrimitive):
             self.where,
             mode=self.kind,
             margin=(self.reach_y, self.reach_x),
-            clips=clips,
+            needs_unit_range=clips,
         )

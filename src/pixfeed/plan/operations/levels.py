@@ -59,7 +59,7 @@ class Levels(ValuePrimitive):
             self.where,
             mode=DTYPES.index(stored_dtype),  # on the CPU a stretch ends in a conversion, whose mode is its type
             margin=(WHOLE_IMAGE, WHOLE_IMAGE),
-            clips=equalizes,
+            needs_unit_range=equalizes,
         )
 
 

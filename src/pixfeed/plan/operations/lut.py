@@ -60,4 +60,4 @@ class Lut(ValuePrimitive):
             "scale": (entries - 1) / images.full_brightness(),
             **clipping_range(images, clips_floats=False),
         }
-        return Binding(LUT_OPERATION, parameters, self.where, data=table, clips=True)
+        return Binding(LUT_OPERATION, parameters, self.where, data=table, needs_unit_range=True)

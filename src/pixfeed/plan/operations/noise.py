@@ -53,7 +53,7 @@ class Noise(ValuePrimitive):
     operations = (NOISE_OPERATION,)
 
     def bind(self, images: Images) -> Binding:
-        return Binding(NOISE_OPERATION, _noise_parameters(self, images), clips=self.clip)
+        return Binding(NOISE_OPERATION, _noise_parameters(self, images), needs_unit_range=self.clip)
 
 
 def _noise_parameters(noise: Noise, images: Images) -> dict[str, Amount]:

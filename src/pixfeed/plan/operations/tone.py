@@ -67,6 +67,6 @@ class Tone(ValuePrimitive):
             self.where,
             mode=self.kind,
             margin=(margin, margin),
-            clips=True,
+            needs_unit_range=True,
             keeps_one_channel=self.to_grey,
         )

@@ -25,7 +25,7 @@ class Binding(NamedTuple):
         data: Numbers of which there may be any amount, such as a table or weights. The first axis has a length of 1
             if all rows share them, and otherwise an item for each row. The plan keeps the array, without copying it.
         fill: A value for all channels or one for each, which the kernels find in the plan's constants.
-        clips: Whether it takes floats to go from black to white. A source's floats on another scale are then refused.
+        needs_unit_range: Whether it takes floats to go from 0 to 1. A source's floats on another scale are refused.
         keeps_one_channel: Whether its output is only the first channel.
     """
 
@@ -36,7 +36,7 @@ class Binding(NamedTuple):
     margin: tuple[Any, Any] = (0, 0)
     data: NDArray[np.float32] | None = None
     fill: tuple[float, ...] | None = None
-    clips: bool = False
+    needs_unit_range: bool = False
     keeps_one_channel: bool = False
 
 
