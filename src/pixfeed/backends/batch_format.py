@@ -1,8 +1,7 @@
 """How a batch's arrays are laid out, and where they get their memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 from pixfeed.plan.table import Plan
 
 
-@dataclass(frozen=True)
-class BatchFormat:
+class BatchFormat(NamedTuple):
     """What the consumer of a batch has asked for, as far as whoever makes its arrays needs to know."""
 
     empty: Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]] = np.empty  # gives memory on the host

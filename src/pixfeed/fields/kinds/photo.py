@@ -1,6 +1,5 @@
 """A further image of the same size and type. It runs the image's own plan, so it takes every step."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ class _MovedPhoto(Resampled):
     """Runs the image's own plan on another picture."""
 
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
-        return {self._name: self._backend.output(0, rows, replace(batch_format, for_torch=False))}
+        return {self._name: self._backend.output(0, rows, batch_format._replace(for_torch=False))}
 
     def _run_one(self, number: int, values: NDArray[Any]) -> list[BadSample]:
         self._check_size(number, values.shape[:2], values.shape)
