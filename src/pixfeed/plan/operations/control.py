@@ -19,6 +19,7 @@ class Branch(Primitive):
     >>> from pixfeed.plan.primitives import Branch
     >>> class InvertIfWide(pf.Step):
     ...     inner = (pf.RandomInvert(1),)
+    ...
     ...     def draw(self, rng, images):
     ...         return [Branch(images.width > images.height, range(1))]
     >>> pf.Pipeline(InvertIfWide())(np.uint8([[0, 55]])).ravel().tolist()
