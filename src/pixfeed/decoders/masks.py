@@ -13,27 +13,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.files import cause_of, open_regular_file
+from pixfeed.decoders.mask_values import Numbering, as_stored
 from pixfeed.decoders.pillow import TURNS, header_of, opened, upright
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 from pixfeed.plan.primitives import Images
 
 DRAWN = ("upright", "stored")  # the two forms of its photo on which a mask may have been drawn
-
-
-def _class_numbers(image: Image.Image) -> NDArray[Any]:
-    """The (H, W) values of a mask. Several channels are accepted only if they are all the same."""
-    values = np.asarray(image)
-    if image.mode == "1":
-        return (values.view(np.uint8) > 0).view(np.uint8)
-    if values.ndim == 3:
-        colour_count = 1 if image.mode in ("LA", "PA") else 3
-        colours = values[..., :colour_count]
-        if (colours != colours[..., :1]).any():
-            raise ValueError(
-                "it is coloured, and which colour is which class is unknown; save it as a palette or grey PNG"
-            )
-        values = values[..., 0]
-    return values
+_LOSSY_FORMATS = ("JPEG", "MPO")
 
 
 def photo_headers(images: Images) -> list[Header | None]:
@@ -74,16 +60,20 @@ def _laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None])
 
 
 def read_mask(
-    path: bytes, dtype: str | None = None, photo: Header | None = None, drawn: Callable[[], str | None] = lambda: None
+    path: bytes,
+    dtype: str | None = None,
+    photo: Header | None = None,
+    drawn: Callable[[], str | None] = lambda: None,
+    numbering: Numbering = as_stored,
 ) -> NDArray[Any]:
-    """Read a mask's (H, W) class numbers: a palette image's indices, or a grey one's values.
+    """Read a mask's (H, W) class numbers, which by default are a palette image's indices or a grey one's values.
 
     With no `photo` it is as stored. `drawn` is asked for one of DRAWN only where the two files leave that open.
     Raises ValueError.
     """
     try:
         with open_regular_file(path) as file, opened(file) as image:
-            values = _class_numbers(_laid_on(photo, image, drawn) if photo else image)
+            values = numbering(_laid_on(photo, image, drawn) if photo else image, image.format in _LOSSY_FORMATS)
             if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
             return values

@@ -7,15 +7,17 @@ The two are paired by their names:
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import in_files
+from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
 from pixfeed.decoders.pillow import header_at
 from pixfeed.errors import printable
@@ -35,7 +37,8 @@ _UPRIGHT = 1  # the EXIF orientation of a photo that needs no turning
 class MaskedFiles(Files):
     """Image files, each with the mask file at the same place in `masks`. If that is empty, there is no `mask` field.
 
-    Masks have the type of the first: uint8, unless that file is deeper. `masks_drawn` is as for `MaskFolder`.
+    Masks have the type of the first: uint8, unless that file is deeper. `masks_drawn` and `values` are as for
+    `MaskFolder`.
     """
 
     def __init__(
@@ -43,12 +46,14 @@ class MaskedFiles(Files):
         paths: Iterable[str | os.PathLike[str]],
         masks: Iterable[str | os.PathLike[str]],
         masks_drawn: str | None = None,
+        values: str | Mapping[Any, int] | None = None,
     ) -> None:
         super().__init__(paths)
         self._masks = in_files(masks)
         self._has_masks = len(self._masks.starts) > 0
         self._masks_drawn = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
-        self._mask_dtype = _dtype_of_mask(self._masks.path(0)) if self._has_masks else ""
+        self._numbering = numbering_for(values)
+        self._mask_dtype = _dtype_of_mask(self._masks.path(0), self._numbering) if self._has_masks else ""
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -68,7 +73,7 @@ class MaskedFiles(Files):
         user_chose_upright = bool(images and images.exif)
         how_drawn = partial(self._how_masks_were_drawn, user_chose_upright)
         keys = [
-            (self._masks.path(index), self._mask_dtype, photo, how_drawn)
+            (self._masks.path(index), self._mask_dtype, photo, how_drawn, self._numbering)
             for index, photo in zip(indices.tolist(), photos, strict=True)
         ]
         return Lazy(keys, read_mask, self._mask_dtype)
@@ -116,6 +121,9 @@ class MaskFolder(MaskedFiles):
         suffixes: for other endings, the image's and the mask's, such as `("_leftImg8bit", "_gtFine_labelIds")`.
         masks_drawn: how masks lie on photos that an EXIF tag turns, if nothing shows it: "upright" if they were drawn
             on the turned photo, and "stored" if on its pixels as the file has them.
+        values: "binary" for 1 wherever something is drawn and 0 elsewhere; or a mapping from the files' values or
+            colours to class numbers, such as `{0: 0, 128: 1}` or `{(0, 0, 0): 0, "#ff0000": 1}`. One that the mapping
+            lacks is an error.
 
     >>> source = pf.MaskFolder("roads/images", "roads/masks", classes=["ground", "road"])  # doctest: +SKIP
     >>> source[0]["mask"].shape  # doctest: +SKIP
@@ -129,6 +137,7 @@ class MaskFolder(MaskedFiles):
         classes: Iterable[str] = (),
         suffixes: tuple[str, str] | None = None,
         masks_drawn: str | None = None,
+        values: str | Mapping[Any, int] | None = None,
     ) -> None:
         image_folder = Path(os.path.abspath(os.path.expanduser(images)))
         mask_folder = Path(os.path.abspath(os.path.expanduser(masks)))
@@ -140,7 +149,7 @@ class MaskFolder(MaskedFiles):
             problem = f"{len(unpaired)} of {len(mask_of)} images have no mask of the same name in {mask_folder}"
             remedy = "If the names end differently, give suffixes="
             raise ValueError(printable(f"{problem}, such as {unpaired[0]}. {remedy}"))
-        super().__init__(mask_of.keys(), filter(None, mask_of.values()), masks_drawn)
+        super().__init__(mask_of.keys(), filter(None, mask_of.values()), masks_drawn, values)
         self.classes = list(classes)
 
 
@@ -158,9 +167,11 @@ def find_mask_folders(root: Path) -> tuple[Path, Path] | None:
     return None
 
 
-def _dtype_of_mask(path: bytes) -> str:
+def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
+    if isinstance(numbering, ValueTable | ColourTable):
+        return numbering.dtype
     try:
-        return read_mask(path).dtype.name
+        return read_mask(path, numbering=numbering).dtype.name
     except ValueError:  # it is reported when its turn comes
         return "uint8"
 

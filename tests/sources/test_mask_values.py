@@ -1,0 +1,127 @@
+"""Masks as people save them: black and white, as JPEGs, in colours, by ids, and in alpha."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import JPEG, assert_same, encode, write
+from PIL import Image
+
+import pixfeed as pf
+
+ROWS, COLUMNS = np.indices((40, 80))
+DISC = np.uint8((ROWS - 20) ** 2 + (COLUMNS - 25) ** 2 < 200)
+CLASSES = DISC + np.uint8(COLUMNS > 60) * 2
+COLOURS = np.uint8([(0, 0, 0), (200, 30, 30), (30, 200, 220)])
+BY_COLOUR = {(0, 0, 0): 0, "#c81e1e": 1, (30, 200, 220): 2}
+
+
+def mask_of(root, mask, **options):
+    write(root, {"images/a.jpg": JPEG, "masks/a.png": mask if isinstance(mask, bytes | Image.Image) else png(mask)})
+    source = pf.MaskFolder(root / "images", root / "masks", **options)
+    source[0]
+    assert len(pickle.dumps(source)) < 10_000
+    return pickle.loads(pickle.dumps(source))[0]["mask"]
+
+
+def png(pixels):
+    return Image.fromarray(pixels)
+
+
+def with_palette(indices, colours):
+    image = Image.fromarray(indices).convert("P")
+    image.putpalette(np.uint8(colours).tobytes())
+    return image
+
+
+def with_alpha(colours, alpha):
+    return np.dstack([np.broadcast_to(np.uint8(colours), (40, 80, 3)), alpha])
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        encode(DISC * 255, "JPEG"),
+        encode(np.dstack([DISC * 255] * 3), "JPEG"),
+        with_alpha((0, 0, 0), DISC * 255),
+        with_alpha((255, 255, 255), DISC * 255),
+        with_alpha((255, 0, 0), DISC * 255),
+        with_alpha(255 - DISC[..., None] * 255, DISC * 255),
+        with_alpha(DISC[..., None] * 255, np.full_like(DISC, 255)),
+        np.dstack([DISC * 0, DISC * 255]),
+    ],
+    ids=range(8),
+)
+def test_black_and_white_is_the_same_however_it_was_saved(mask, tmp_path):
+    assert_same(mask_of(tmp_path, mask), DISC * 255)
+    assert_same(mask_of(tmp_path, mask, values="binary"), DISC)
+    assert_same(mask_of(tmp_path, mask, values={0: 0, 255: 7}), DISC * 7)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        DISC,
+        DISC > 0,
+        DISC * np.uint16(1000),
+        DISC * np.uint8(COLUMNS),
+        COLOURS[DISC],
+        with_palette(DISC, COLOURS[::-1]),
+        with_palette(1 - DISC, [(255, 255, 255), (0, 0, 0)]),
+        with_alpha(np.random.default_rng(0).integers(0, 256, (40, 80, 3)), DISC * 255),
+        np.uint8(np.where(DISC, 255 - COLUMNS % 9, COLUMNS % 9)),
+    ],
+    ids=range(9),
+)
+def test_binary_is_whatever_was_drawn(mask, tmp_path):
+    assert_same(mask_of(tmp_path, mask, values="binary"), DISC)
+
+
+@pytest.mark.parametrize(
+    ("mask", "values"),
+    [
+        (CLASSES * 7, {0: 0, 7: 1, 14: 2}),
+        (CLASSES * np.uint16(1000), {0: 0, 1000: 1, 2000: 2}),
+        (with_palette(2 - CLASSES, COLOURS), {2: 0, 1: 1, 0: 2}),
+        (encode(CLASSES * 127, "JPEG"), {0: 0, 127: 1, 254: 2}),
+        (COLOURS[CLASSES], BY_COLOUR),
+        (with_palette(2 - CLASSES, COLOURS[::-1]), BY_COLOUR),
+        (with_alpha(np.where(CLASSES[..., None], COLOURS[CLASSES], 255), np.uint8(CLASSES > 0) * 255), BY_COLOUR),
+    ],
+    ids=range(7),
+)
+def test_a_mapping_gives_class_numbers(mask, values, tmp_path):
+    assert_same(mask_of(tmp_path, mask, values=values), CLASSES)
+
+
+def test_a_coloured_jpeg_gets_the_nearest_colours(tmp_path):
+    mask = mask_of(tmp_path, encode(COLOURS[CLASSES], "JPEG"), values=BY_COLOUR)
+    assert (mask != CLASSES).mean() < 0.01
+
+
+def test_class_numbers_need_not_fit_a_byte(tmp_path):
+    assert_same(mask_of(tmp_path, DISC, values={0: -1, 1: 300}), DISC.astype(np.int32) * 301 - 1)
+
+
+@pytest.mark.parametrize(
+    ("mask", "values", "message"),
+    [
+        (CLASSES, {0: 0, 1: 1}, "the value 2 at row 0, column 61"),
+        (CLASSES * np.uint16(1000), {0: 0, 1000: 1}, "the value 2000"),
+        (COLOURS[CLASSES], {"black": 0, (200, 30, 30): 1}, r"the colour \(30, 200, 220\)"),
+        (encode(COLOURS[CLASSES], "JPEG"), {"black": 0, (200, 30, 30): 1}, "the colour"),
+        (COLOURS[CLASSES], None, "it is coloured.*values="),
+        (encode(CLASSES * 127, "JPEG"), None, "a JPEG with greys.*values="),
+        (encode(CLASSES, "JPEG"), None, "JPEG does not keep class numbers"),
+    ],
+    ids=range(7),
+)
+def test_values_with_no_class_are_refused(mask, values, message, tmp_path):
+    with pytest.raises(pf.SampleError, match=rf"a\.png: .*{message}"):
+        mask_of(tmp_path, mask, values=values)
+
+
+@pytest.mark.parametrize("values", ["Binary", {}, [0, 1], {0: "road"}, {(0, 0): 1}, {(0, 0, 256): 1}, {"road": 1}])
+def test_bad_values_are_refused_at_once(values, tmp_path):
+    with pytest.raises(ValueError, match=r"^values "):
+        mask_of(tmp_path, DISC, values=values)
