@@ -95,6 +95,7 @@ def _report_lines(findings: dict[str, Any]) -> Iterator[str]:
     yield from _section("annotations that disagree with their images", doubtful)
     unreadable = [_describe_sample(entry, has_several_splits) for entry in findings["unreadable"]]
     yield from _section("unreadable", unreadable, most=None)
+    yield from _section("problems with the whole", findings["problems"], most=None)
 
 
 def _open_splits(paths: tuple[str, ...], options: dict[str, Any]) -> dict[str, pf.Source]:
@@ -114,7 +115,7 @@ def _open_splits(paths: tuple[str, ...], options: dict[str, Any]) -> dict[str, p
 @threads_option
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 def check(paths: tuple[str, ...], options: dict[str, Any], threads: int | None, as_json: bool) -> None:
-    """Read every sample of every split at PATHS, and report what is wrong. Exits with 1 if any is unreadable."""
+    """Read every sample of every split at PATHS, and report what is wrong. It exits with 1 if that is serious."""
     from pixfeed.tools.checking.report import report  # not at the top: it loads Numba, which --help does not need
 
     splits = _open_splits(paths, options)
@@ -124,5 +125,5 @@ def check(paths: tuple[str, ...], options: dict[str, Any], threads: int | None, 
         click.echo(json.dumps(findings))
     else:
         click.echo("\n".join(map(printable, _report_lines(findings))))
-    if findings["unreadable"]:
+    if findings["unreadable"] or findings["problems"]:
         raise SystemExit(1)

@@ -9,6 +9,7 @@ from pixfeed import __version__
 from pixfeed.cli.bench import bench
 from pixfeed.cli.check import check
 from pixfeed.cli.demo import demo
+from pixfeed.cli.info import info
 from pixfeed.cli.pack import pack
 from pixfeed.cli.preview import preview
 from pixfeed.cli.stats import stats
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, check, demo, pack, preview, stats],
+    commands=[bench, check, demo, info, pack, preview, stats],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pixfeed")

@@ -128,7 +128,7 @@ def checked_output(
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
         if not is_open:
-            known = dict.fromkeys([*names, "image_id", *PLAN_FIELDS])
+            known = dict.fromkeys([*names, "image_id", "name", *PLAN_FIELDS])
             for name in fields:
                 one_of(f"a field of {source}", name, known)
         names = tuple(fields)

@@ -11,6 +11,8 @@ from pixfeed.runner.stage import Stage
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
 
+_MADE_FIRST = ("image_id", "name", "source_size", "transform")  # from the source, so no later stage can make them
+
 
 def check_order(steps: Sequence[Step]) -> None:
     """Refuse steps that cannot stand in this order."""
@@ -79,7 +81,7 @@ class Program:
     def _set_first_fields(self) -> None:
         """Work out what must come out of the first stage, what it needs for that, and whether it reads images."""
         if self._fetch:
-            self.first_wanted: tuple[str, ...] = ("index", "image_id") if "image_id" in self.wanted else ("index",)
+            self.first_wanted = ("index", *(name for name in ("image_id", "name") if name in self.wanted))
             self.first_needs = []
             self.needs_images = False
             return
@@ -103,7 +105,7 @@ class Program:
         """The fields that must come out of a stage into which the `available` can go."""
         if stage.later:
             names = ["image", "index", *stage.needed_later(self.wanted, available, schema)]
-            names += [name for name in ("image_id", "source_size", "transform", *stage.makes) if name in self.wanted]
+            names += [name for name in (*_MADE_FIRST, *stage.makes) if name in self.wanted]
             if "image_size" in self.wanted and not stage.is_before_user_code:  # this may be the last to write pixels
                 names.append("image_size")
         else:

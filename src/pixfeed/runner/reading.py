@@ -28,6 +28,8 @@ class Readable(Protocol):
     @property
     def fetch_step(self) -> Any: ...
 
+    def name(self, index: int) -> str: ...
+
     def locate(self, indices: NDArray[np.int64]) -> Stored: ...
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]: ...
@@ -37,7 +39,11 @@ def read_columns(
     source: Readable, indices: NDArray[np.int64], program: Program, inputs: Inputs | None
 ) -> dict[str, Column]:
     """The fields that go into a program's first stage. A sample's index is its id, unless it has one of its own."""
-    columns = {name: indices.copy() for name in ("index", "image_id") if name in program.first_wanted}
+    columns: dict[str, Column] = {
+        name: indices.copy() for name in ("index", "image_id") if name in program.first_wanted
+    }
+    if "name" in program.first_wanted and "name" not in program.available:
+        columns["name"] = [source.name(index) for index in indices.tolist()]
     return columns | source.fields(program.first_needs, indices, inputs.images if inputs else None)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import Stored, join_locations
-from pixfeed.errors import BadSample, SampleError
+from pixfeed.errors import BadSample, SampleError, printable
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
@@ -42,6 +42,8 @@ class Source(ABC):
     image_form: str | None = None  # what another library's transforms would have been given: see `translation.forms`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
+    format_name: str | None = None  # of the well-known data set that `pf.open` took it for, if any
+    split_name: str | None = None  # that `pf.open` was asked for
 
     def __init__(self, count: int, columns: Mapping[str, Column], classes: Iterable[str] = ()) -> None:
         for name, column in columns.items():
@@ -204,7 +206,13 @@ class Source(ABC):
         return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self):,} samples, {len(self.classes):,} classes)"
+        facts = [f"{len(self):,} samples", f"{len(self.classes):,} classes"]
+        if self.format_name:
+            facts.append(f"read as {self.format_name}")
+        if self.split_name:
+            facts.append(f"split {self.split_name}")
+        facts.append(f"fields: {' '.join(('image', *self.field_names))}")
+        return printable(f"{type(self).__name__}({', '.join(facts)})")
 
 
 class _Combined(Source):

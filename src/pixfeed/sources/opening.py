@@ -1,4 +1,4 @@
-"""Choose the source for a path, or for whatever else a user gives as a data set."""
+"""Choose the source for a path."""
 
 import os
 from pathlib import Path
@@ -14,12 +14,12 @@ from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.recognising import recognise_shards
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
 from pixfeed.sources.base import Source
+from pixfeed.sources.folders.downloads import recognise_download
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.folder import ImageFolder
+from pixfeed.sources.folders.recognising_classes import open_plain_folder, split_folders
 from pixfeed.sources.folders.recognising_masks import recognise_masks
 from pixfeed.sources.folders.recognising_tables import recognise_table
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.folders.splits import open_with_training_classes, refuse_splits, split_folders
 from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
 from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
 from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
@@ -28,15 +28,16 @@ from pixfeed.sources.options import construct
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.survey import Survey
 
+_RECOGNISERS = (recognise_download, recognise_annotated, recognise_masks, recognise_table, recognise_shards)
 _USUAL_SPLITS = ("train", "val", "valid", "validation", "test")
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
     """The source for a data set's folder or file, chosen by its layout. `Loader` calls this when it is given a path.
 
-    It knows image folders, images beside masks, tables, tar and Parquet shards, LMDB databases, packs, NumPy files,
-    single images, and the layouts of CIFAR, MNIST, COCO, Pascal VOC and YOLO. A folder that holds only splits, such as
-    `train` and `val`, needs `split=`. A `val` or `test` folder gets the class numbers of the `train` folder beside it.
+    It goes by what the folder holds, and takes it for a folder of classes only if nothing suggests otherwise. What it
+    cannot tell is refused, with the call to write. A data set with several splits needs `split=`, and a class has the
+    same number in all of them. `repr(source)` says how it was understood; docs/sources.md lists the layouts.
 
     Args:
         path: the data set's folder or file. For tar and Parquet shards it may also be a glob, or a pattern such as
@@ -49,7 +50,12 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     >>> len(pf.open("digits.npz", split="test"))
     2
     """
-    path = Path(path).expanduser()
+    source = _open(Path(path).expanduser(), **options)
+    source.split_name = options.get("split")
+    return source
+
+
+def _open(path: Path, **options: Any) -> Source:
     name = path.name.lower()
 
     # These need not exist: CIFAR may be downloaded, and the name of shards may be a pattern.
@@ -76,10 +82,10 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
         return construct(CpmLmdb if holds_poses(databases[0]) else Lmdb, path, options)
     if path.is_dir():
         survey = Survey(Path(os.path.abspath(path)))
-        for recognise in (recognise_annotated, recognise_masks, recognise_table, recognise_shards):
+        for recognise in _RECOGNISERS:
             if opener := recognise(survey):
                 return opener(**options)
-        return _open_plain_folder(path, options)
+        return open_plain_folder(survey, options, _open)
     if opener := recognise_annotation_file(path):
         return opener(**options)
     if is_image_name(name):
@@ -96,10 +102,6 @@ def _check_split(path: Path, options: dict[str, Any], splits: tuple[str, ...]) -
         raise NoSuchSplit(printable(f"{path} has no split {options['split']!r}; it has {', '.join(splits) or 'none'}"))
 
 
-def _without_split(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name != "split"}
-
-
 def _open_mnist(path: Path, splits: tuple[str, ...], options: dict[str, Any]) -> Source:
     """Open IDX files. `splits` are those that were found; a single file offers no choice among them."""
     _check_split(path, options, () if path.is_file() else splits)
@@ -107,25 +109,12 @@ def _open_mnist(path: Path, splits: tuple[str, ...], options: dict[str, Any]) ->
     return construct(Mnist, path, {"split": default_split} | options)
 
 
-def _open_plain_folder(folder: Path, options: dict[str, Any]) -> Source:
-    """Open a folder that has no data set's special layout: it holds shards, splits or images."""
-    split = options.get("split")
-    if split and (splits := split_folders(folder)):
-        _check_split(folder, options, tuple(splits))
-        return open(folder / split, **_without_split(options))
-    if "classes" not in options:
-        refuse_splits(folder, "would become its classes. Open one of them, or use pf.ImageFolder if they really are")
-    if options:
-        return construct(ImageFolder, folder, options)
-    return open_with_training_classes(folder)
-
-
 def open_every_split(path: str | os.PathLike[str], **options: Any) -> dict[str, Source]:
     """A source for each split of a data set, by the split's name. One with no splits is given under an empty name."""
     if "split" in options:
         return {options["split"]: open(path, **options)}
     path = Path(path).expanduser()
-    folders = split_folders(path) if path.is_dir() else []
+    folders = split_folders(Survey(Path(os.path.abspath(path)))) if path.is_dir() else []
     sources = {}
     seen = set()
     for split in folders or _USUAL_SPLITS:

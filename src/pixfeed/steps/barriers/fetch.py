@@ -19,7 +19,8 @@ class Fetch(Barrier):
     def run(self, batch: Batch) -> Phases[None]:
         indices = batch.fields["index"].tolist()
         samples = yield from batch.for_each(lambda row: self.function(indices[row]))
-        for sample, index in zip(samples, indices, strict=True):
-            for name in batch.fields:
-                sample.setdefault(name, index)
+        for name, column in batch.fields.items():
+            values = column if isinstance(column, list) else column.tolist()
+            for sample, value in zip(samples, values, strict=True):
+                sample.setdefault(name, value)
         batch.take_samples(samples)

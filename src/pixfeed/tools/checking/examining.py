@@ -36,6 +36,7 @@ class Findings:
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     modes: Counter[str] = field(default_factory=Counter)
     labels: Counter[int] = field(default_factory=Counter)
+    beyond_classes: int = 0  # how many samples have a label or a mask value that is no class
 
 
 def examine(source: Source, span: range) -> Findings:
@@ -87,7 +88,10 @@ def _note(findings: Findings, source: Source, originals: Originals, row: int, in
     labels = np.ravel(sample.get("box_labels", sample.get("label", ())))
     if labels.dtype.kind in "iu":
         findings.labels.update(labels.tolist())
-    doubt = _doubt_about_places(sample, height, width) or _doubt_about_classes(sample, len(source.classes))
+    class_doubt = _doubt_about_classes(sample, len(source.classes))
+    if class_doubt:
+        findings.beyond_classes += 1
+    doubt = _doubt_about_places(sample, height, width) or class_doubt
     if doubt:
         findings.doubtful[index] = doubt
 

@@ -1,7 +1,8 @@
 """Check every split of a data set, and gather the findings into the plain data that `pixfeed check --json` prints."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,6 +56,30 @@ def _class_counts(source: Source, labels: Counter[int]) -> dict[str, int]:
     return counts
 
 
+def _label_problems(splits: Mapping[str, Source], summaries: Mapping[str, Any]) -> list[str]:
+    """Return what is wrong with the labels as a whole: a split with one class, and a name with two numbers."""
+    problems = []
+    for split, summary in summaries.items():
+        used = [name for name, count in summary["classes"].items() if count]
+        if len(used) == 1 and summary["samples"] > 1 and "label" in splits[split].field_names:
+            problems.append(f"every sample of {split} has the one class {used[0]}")
+    for (split, source), (other_split, other) in combinations(splits.items(), 2):
+        other_numbers = {name: number for number, name in enumerate(other.classes)}
+        for number, name in enumerate(source.classes):
+            if other_numbers.get(name, number) != number:
+                problems.append(f"the class {name} is {number} in {split}, and {other_numbers[name]} in {other_split}")
+                break
+    return problems
+
+
+def _overlaps(groups: Iterable[list[Place]]) -> list[str]:
+    """Return how many images each two splits share."""
+    shared: Counter[tuple[str, str]] = Counter()
+    for places in groups:
+        shared.update(combinations(dict.fromkeys(split for split, _ in places), 2))
+    return [f"{first} and {second} share {count:,} of their images" for (first, second), count in shared.items()]
+
+
 def _spans(source: Source) -> list[range]:
     """Divide a source's indices among tasks."""
     length = _ARRAYS_AT_ONCE if source.in_memory else _FILES_AT_ONCE
@@ -66,6 +91,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
 
     `splits` summarises each one. `unreadable` lists the samples that a loader would refuse, and `annotations` those
     that it would mend or pass on. `duplicates` lists groups of samples with the same bytes, within and across splits.
+    `problems` says in words what is wrong with the data set as a whole.
     """
 
     def entry(split: str, index: int) -> dict[str, Any]:
@@ -77,6 +103,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
     summaries = {}
     unreadable = []
     annotations = []
+    problems = []
     duplicates = _Duplicates()
     for split, source in splits.items():
         totals = Findings()
@@ -89,7 +116,10 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
             totals.sizes.update(findings.sizes)
             totals.modes.update(findings.modes)
             totals.labels.update(findings.labels)
+            totals.beyond_classes += findings.beyond_classes
             progress(len(span))
+        if totals.beyond_classes:
+            problems.append(f"{totals.beyond_classes:,} samples of {split} have a label or mask value of no class")
         summaries[split] = {
             "samples": len(source),
             "sizes": _size_summary(totals.sizes),
@@ -98,4 +128,11 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
         }
 
     groups = [[entry(split, index) for split, index in places] for places in duplicates.groups.values()]
-    return {"splits": summaries, "unreadable": unreadable, "annotations": annotations, "duplicates": groups}
+    problems += _label_problems(splits, summaries) + _overlaps(duplicates.groups.values())
+    return {
+        "splits": summaries,
+        "unreadable": unreadable,
+        "annotations": annotations,
+        "duplicates": groups,
+        "problems": problems,
+    }

@@ -1,0 +1,103 @@
+"""What in a folder of images suggests that it is something else than a folder of classes."""
+
+import os
+import re
+from pathlib import Path
+
+from pixfeed.sources.folders.scanning import is_image_name
+from pixfeed.sources.split_names import words_of
+from pixfeed.sources.survey import Survey
+
+MOST_PARTS = 12  # a root with more folders than this holds classes, whatever they are called
+
+_HOLDER_NAMES = {"images", "image", "imgs", "img", "jpegimages", "jpg", "jpeg", "png", "data", "dataset", "photos"}
+_HOUSEKEEPING_NAMES = {
+    "images",
+    "imgs",
+    "jpegimages",
+    "annotations",
+    "annotation",
+    "labels",
+    "masks",
+    "meta",
+    "metadata",
+}
+# Of folders that hold another picture of the same scenes. Alone, any of these could be a class.
+_ROLE_WORDS = {
+    *("mask", "label", "gt", "truth", "groundtruth", "seg", "segmentation", "depth", "flow", "disparity"),
+    *("input", "target", "hr", "lr", "lq", "hq", "blur", "sharp", "noisy", "hazy", "rgb", "thermal"),
+}
+_ANNOTATION_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".txt", ".yaml", ".yml")
+_FILES_READ = 8
+_BYTES_READ = 1 << 18
+_NAMES_AS_PROOF = 10
+_FILE_NAMES = re.compile(r"[^\s\"',;<>/\\|]+")
+
+
+def image_holders(survey: Survey, folder: Path) -> list[str]:
+    """The names of a folder's own folders that have images in them, at any depth that was surveyed."""
+    contents = survey.folders[folder]
+    if len(contents.folders) > MOST_PARTS:
+        return contents.folders
+    with_images = survey.image_folders()
+    return [name for name in contents.folders if any(path.is_relative_to(folder / name) for path in with_images)]
+
+
+def only_wraps(survey: Survey, name: str) -> bool:
+    """Whether the root's one folder with images is no class, but only holds the images or their classes."""
+    if name.lower() in _HOLDER_NAMES or name.lower() == survey.root.name.lower():
+        return True
+    inner = survey.root / name
+    has_own_images = any(map(is_image_name, survey.folders[inner].files))
+    return not has_own_images and len(image_holders(survey, inner)) > 1
+
+
+def why_not_classes(survey: Survey, holders: list[str]) -> str | None:
+    """What speaks against several folders with images being classes, if anything does."""
+    if len(holders) > MOST_PARTS:
+        return None
+    for name in holders:
+        if name.lower() in _HOUSEKEEPING_NAMES:
+            return f"{name} is no name for a class"
+    stems = {name: _image_stems(survey, survey.root / name) for name in holders}
+    for name in holders:
+        if _ROLE_WORDS.isdisjoint(words_of(name)):
+            continue
+        for other in holders:
+            if other != name and stems[other] == stems[name]:
+                return f"{other} and {name} have files of the same names, as pairs of pictures do"
+    return None
+
+
+def _image_stems(survey: Survey, folder: Path) -> set[str]:
+    stems: set[str] = set()
+    for path, contents in survey.folders.items():
+        if path.is_relative_to(folder):
+            stems.update(os.path.splitext(name)[0] for name in contents.files if is_image_name(name))
+    return stems
+
+
+def unread_annotations(survey: Survey) -> Path | None:
+    """A file that seems to describe the images: one that names them, or one of a set with a file for each."""
+    candidates = list(survey.files(*_ANNOTATION_SUFFIXES))
+    image_folders = survey.image_folders()
+    if not (candidates and image_folders):
+        return None
+    names = {name for folder in image_folders for name in survey.folders[folder].files if is_image_name(name)}
+    stems = {os.path.splitext(name)[0] for name in names}
+
+    # Text beside each image is a caption, which loses nothing by being left out.
+    each = [file for file in candidates if file.stem in stems]
+    each = [file for file in each if file.suffix.lower() != ".txt" or file.parent not in image_folders]
+    if len(each) > 1 and 2 * len(each) > len(stems):
+        return each[0]
+
+    others = [file for file in candidates if file.stem not in stems and file.is_file()]
+    for file in others[:_FILES_READ]:
+        with file.open(encoding="utf-8", errors="replace") as text:
+            start = text.read(_BYTES_READ)
+        is_bare_list = all(is_image_name(line.strip()) and "," not in line for line in start.splitlines() if line)
+        named = names.intersection(_FILE_NAMES.findall(start))
+        if not is_bare_list and len(named) >= min(len(names) / 2, _NAMES_AS_PROOF):
+            return file
+    return None

@@ -1,0 +1,132 @@
+"""Open a folder that no format has recognised. It holds splits, classes or bare images; or else it is refused."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.sources.base import Concat, Source
+from pixfeed.sources.folders.evidence import MOST_PARTS, image_holders, only_wraps, unread_annotations, why_not_classes
+from pixfeed.sources.folders.folder import ImageFolder
+from pixfeed.sources.folders.scanning import is_image_name, scan_folder
+from pixfeed.sources.options import construct
+from pixfeed.sources.split_names import in_split, split_of, words_of
+from pixfeed.sources.survey import Survey
+
+
+def split_folders(survey: Survey) -> list[str]:
+    """The names of the root's folders that are splits. One such name among others is a class, as "train" may be."""
+    folders = survey.top.folders
+    named = [name for name in folders if split_of(name)]
+    if len(folders) > MOST_PARTS or not named:
+        return []
+    others_hold_images = not set(image_holders(survey, survey.root)) <= set(named)
+    if others_hold_images and len({split_of(name) for name in named}) == 1:
+        return []
+    if survey.top.image_paths() and len(named) == 1:
+        return []
+    return named
+
+
+def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callable[..., Source]) -> Source:
+    """`open_any` opens a folder inside it, which may be of any format."""
+    root = survey.root
+    splits = split_folders(survey)
+    if splits and ("split" in options or "classes" not in options):
+        return _open_split(survey, splits, options, open_any)
+    if "classes" in options and not set(survey.top.folders).isdisjoint(options["classes"] or ()):
+        return construct(ImageFolder, root, options)
+
+    holders = image_holders(survey, root)
+    if len(holders) > 1:
+        if doubt := why_not_classes(survey, holders):
+            pairs = f"pf.MaskFolder({str(root / holders[0])!r}, {str(root / holders[1])!r})"
+            remedy = f"For images with masks, write {pairs}. If they are classes, write pf.ImageFolder({str(root)!r})"
+            raise ValueError(printable(f"{root} has the folders {', '.join(holders)}, but {doubt}. {remedy}"))
+        return _open_classes(root, options)
+
+    inner = _inner_folder(survey, holders)
+    has_classes_inside = inner is not None and len(image_holders(survey, inner)) > 1
+    if not has_classes_inside and (file := unread_annotations(survey)):
+        remedy = (
+            f"If it is a table, write pf.Table({str(file)!r}). For the images alone, write "
+            f"pf.ImageFolder({str(inner or root)!r})"
+        )
+        raise ValueError(
+            printable(f"{file} seems to describe the images in {root}, in a way that is unknown. {remedy}")
+        )
+    if inner is None:
+        return _open_classes(root, options)
+    return open_any(inner, **options)
+
+
+def _inner_folder(survey: Survey, holders: list[str]) -> Path | None:
+    """The one folder that has all of the root's images, unless that is a class."""
+    if len(holders) == 1 and not any(map(is_image_name, survey.top.files)) and only_wraps(survey, holders[0]):
+        return survey.root / holders[0]
+    return None
+
+
+def _open_split(survey: Survey, splits: list[str], options: dict[str, Any], open_any: Callable[..., Source]) -> Source:
+    root = survey.root
+    split = options.get("split")
+    others = {name: value for name, value in options.items() if name != "split"}
+    if split is None and len(splits) > 1:
+        remedy = "Name one with split=, or use pf.ImageFolder if they really are"
+        raise ValueError(
+            printable(f"{root} holds the splits {', '.join(splits)}, which would become its classes. {remedy}")
+        )
+    if split in splits:
+        return open_any(root / split, **others)
+    try:
+        chosen = in_split(splits, split, root)
+    except NoSuchSplit:
+        raise NoSuchSplit(printable(f"{root} has no split {split!r}; it has {', '.join(splits)}")) from None
+    if split == "all":
+        return Concat([open_any(root / name, **others) for name in chosen])
+    if len(chosen) > 1:
+        raise ValueError(
+            printable(f"in {root}, {' and '.join(chosen)} are all {split!r}. Give split= one of their names")
+        )
+    return open_any(root / chosen[0], **others)
+
+
+def _open_classes(folder: Path, options: dict[str, Any]) -> Source:
+    """Open an image folder. A validation or test folder gets the class numbers of the training folder beside it.
+
+    Otherwise a class that it lacks would shift the labels of those after it.
+    """
+    source = construct(ImageFolder, folder, options)
+    if options or not source.classes:
+        return source
+    training_folder = _training_twin(folder) or _training_twin(folder.parent)  # the split's folder may only wrap it
+    if training_folder is None:
+        return source
+    training = Survey(training_folder)
+    inner = _inner_folder(training, image_holders(training, training_folder))
+    training_classes = training.folders[inner or training_folder].folders
+    if source.classes == training_classes or set(source.classes).isdisjoint(training_classes):
+        return source
+    extra_classes = [name for name in source.classes if name not in training_classes]
+    if extra_classes:
+        problem = f"{folder} has the class {extra_classes[0]!r}, which {training_folder.name} beside it lacks"
+        remedy = "Give both the same classes=, or use pf.ImageFolder to number it alone"
+        raise ValueError(printable(f"{problem}, so their labels would differ. {remedy}"))
+    return ImageFolder(folder, training_classes)
+
+
+def _training_twin(folder: Path) -> Path | None:
+    """The training folder with the same parent, if this is a validation or test folder and there is one.
+
+    Of several, it is the one whose name differs only in its split, as `cats_train` does from `cats_val`.
+    """
+    split = split_of(folder.name)
+    if split not in ("val", "test"):
+        return None
+    try:
+        siblings = [name for name in scan_folder(folder.parent).folders if split_of(name) == "train"]
+    except PermissionError:
+        return None
+    twin_words = ["train" if word == split else word for word in words_of(folder.name)]
+    twins = [name for name in siblings if words_of(name) == twin_words] or siblings
+    return folder.parent / twins[0] if len(twins) == 1 else None
