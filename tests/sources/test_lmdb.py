@@ -43,7 +43,7 @@ def test_each_database_is_a_class(tmp_path, rng):
     values = [
         write_lsun(tmp_path / name, rng, 2) for name in ("bedroom_train_lmdb", "tower_train_lmdb", "tower_val_lmdb")
     ]
-    with pytest.raises(ValueError, match="splits 'train', 'val'"):
+    with pytest.raises(ValueError, match="splits train, val"):
         pf.open(tmp_path)
     source = pf.open(tmp_path, split="train")
     assert source.classes == ["bedroom", "tower"]

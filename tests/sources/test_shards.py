@@ -133,7 +133,7 @@ def test_parquet_as_the_datasets_library_writes_it(budget, folder, tmp_path):
     assert batch["id"].tolist() == batch["index"].tolist()
     assert batch["note"] == list(map(str, batch["index"]))
     assert source.name(27).endswith("train-00001-of-00002.parquet, row 7")
-    with pytest.raises(ValueError, match=r"splits \['test', 'train'\]"):
+    with pytest.raises(ValueError, match="splits test, train"):
         pf.open(tmp_path)
     (tmp_path / "bad.parquet").write_bytes(b"PAR1")
     with pytest.raises(ValueError, match=r"bad\.parquet cannot be read"):

@@ -6,6 +6,7 @@ memory map. That file is `data.mdb` in the database's folder, or stands alone. B
     bedroom_train_lmdb/data.mdb     the category "bedroom" of the split "train"
 """
 
+import re
 import threading
 import weakref
 from pathlib import Path
@@ -13,11 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.errors import NoSuchSplit, extra, printable
+from pixfeed.errors import extra, printable
+from pixfeed.sources.archives.patterns import matching_files
+from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.watching import MappedFile
 
+DATABASE_SUFFIXES = (".mdb", ".lmdb")
+
 _DATA_FILE = "data.mdb"
-_SPLIT_NAMES = ("train", "val", "test")
+_LOCK_FILE = "lock.mdb"
+_ENDING = re.compile(r"[_.-]l?m?db$")
+_SEPARATOR = re.compile(r"([_. -])")
 
 # The library lets a process open a database only once, so sources share its "environments", by device and inode.
 _environments: "weakref.WeakValueDictionary[tuple[int, int], Any]" = weakref.WeakValueDictionary()
@@ -31,7 +38,7 @@ class Database:
         self._environment = _shared_environment(file)
         self.file = file.absolute()
         self.mapped_file = MappedFile(self.file)
-        self.category, _ = _category_and_split(self.file)
+        self.category = category_of(self.file) or _name_of(self.file)
         # LMDB finds a record only by its key. They are kept in one block, since there may be millions.
         keys = bytearray()
         key_starts = [0]
@@ -63,20 +70,32 @@ class Database:
 def find_databases(path: Path) -> list[Path]:
     """The data file of the database at `path`, or else those of the databases in its folders."""
     if path.is_file():
-        return [path] if path.suffix.lower() in (".mdb", ".lmdb") else []
+        return [path] if path.suffix.lower() in DATABASE_SUFFIXES else []
     if (path / _DATA_FILE).is_file():
         return [path / _DATA_FILE]
     return sorted(path.glob(f"[!.]*/{_DATA_FILE}"))
 
 
-def databases_of_split(files: list[Path], split: str | None, folder: object) -> list[Path]:
-    """Those of the data files whose names say `split`. Without one, all must be of the same. `folder` is for errors."""
-    file_splits = [_category_and_split(file)[1] for file in files]
-    is_clear = split in file_splits if split else len(set(file_splits)) == 1
-    if not is_clear:
-        found = ", ".join(sorted({repr(name) for name in file_splits}))
-        raise NoSuchSplit(f"{printable(folder)} has databases of the splits {found}; name one of them with split=")
-    return [file for file, file_split in zip(files, file_splits, strict=True) if split in (None, file_split)]
+def databases_under(path: Path) -> list[Path]:
+    """As `find_databases`; but a folder that has none there may have them at any depth, or as files of their own."""
+    if found := find_databases(path):
+        return found
+    files = map(Path, matching_files(str(path), DATABASE_SUFFIXES) if path.is_dir() else [])
+    return [file for file in files if file.is_file() and file.name != _LOCK_FILE]
+
+
+def databases_of_split(files: list[Path], split: str | None, location: Path) -> list[Path]:
+    """Those of the data files at `location` whose names say `split`. Without one, all must be of the same."""
+    return in_split(files, split, location, lambda file: _name_for_split(file, location))
+
+
+def _name_for_split(file: Path, location: Path) -> str:
+    """The part of a database's path that says its split. Its category is no part: that may be "train_station"."""
+    folders = file.relative_to(location).parent.parts if file != location else ()
+    _, split_word = _category_and_split(file)
+    if file.name == _DATA_FILE:
+        folders = folders[:-1]
+    return "/".join([*folders, split_word or _name_of(file)])
 
 
 def first_value(file: Path) -> memoryview:
@@ -86,14 +105,32 @@ def first_value(file: Path) -> memoryview:
         return memoryview(next(values, b""))
 
 
-def _category_and_split(file: Path) -> tuple[str, str | None]:
-    """What a database's name says that it holds. One that is named only for its split has that as its category too."""
+def category_of(file: Path) -> str:
+    """What a database's name says that it holds. It is empty for one that is named only for its split."""
+    category, _ = _category_and_split(file)
+    return category
+
+
+def _name_of(file: Path) -> str:
     name = file.absolute().parent.name if file.name == _DATA_FILE else file.stem
-    name = name.removesuffix("_lmdb")
-    category, _, last_word = name.rpartition("_")
-    if last_word in _SPLIT_NAMES:
-        return category or last_word, last_word
-    return name, None
+    return _ENDING.sub("", name) if split_of(name) else name.removesuffix("_lmdb")
+
+
+def _category_and_split(file: Path) -> tuple[str, str]:
+    """A database's name without the last of its parts that names a split, and that part."""
+    parts = _SEPARATOR.split(_name_of(file))
+    places = [place for place, part in enumerate(parts) if split_of(part)]
+    if not places:
+        return "".join(parts), ""
+    place = places[-1]
+    others = parts[: place - 1] + parts[place + 1 :] if place else parts[2:]
+    return "".join(others), parts[place]
+
+
+def training_categories(files: list[Path], location: Path) -> list[str]:
+    """The categories of those of the data files at `location` that are for training."""
+    training = [file for file in files if split_of(_name_for_split(file, location)) == "train"]
+    return list(dict.fromkeys(filter(None, map(category_of, training))))
 
 
 def _shared_environment(file: Path) -> Any:

@@ -15,9 +15,16 @@ from pixfeed.decoders.given_images import located
 from pixfeed.decoders.locations import InBytes, Stored
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.databases import Database, databases_of_split, find_databases
+from pixfeed.sources.archives.databases import (
+    Database,
+    category_of,
+    databases_of_split,
+    databases_under,
+    training_categories,
+)
 from pixfeed.sources.archives.datum import Datum, is_datum, parse_datum
 from pixfeed.sources.archives.patterns import Paths, each_path
+from pixfeed.sources.archives.shard_splits import training_first
 from pixfeed.sources.base import Source
 from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
@@ -33,8 +40,11 @@ class LmdbRecords(Source):
 
     def __init__(self, path: Paths, split: str | None = None) -> None:
         files = []
-        for location in each_path(path):
-            found = find_databases(Path(location).expanduser())
+        self._found: dict[Path, list[Path]] = {}  # the databases of all splits, by the path that was given
+        for given in each_path(path):
+            location = Path(given).expanduser()
+            found = databases_under(location)
+            self._found[location] = found
             if not found:
                 raise FileNotFoundError(f"no LMDB database at {printable(location)}: expected a folder with a data.mdb")
             files += databases_of_split(found, split, location)
@@ -90,7 +100,7 @@ class Lmdb(LmdbRecords):
 
     Args:
         path: a database, a list of them, or a folder of them.
-        split: "train", "val" or "test": which databases to take, by their names, where a folder has several splits.
+        split: which databases to take, by their names, where a folder has several splits; "all" joins them.
 
     >>> pf.Lmdb("lsun", split="train").classes  # doctest: +SKIP
     ['bedroom', 'tower']
@@ -103,9 +113,19 @@ class Lmdb(LmdbRecords):
         self.holds_datums = sum(map(is_datum, first_records)) > len(first_records) / 2
         if not self.holds_datums:
             categories = [database.category for database in self._databases]
-            self.classes = list(dict.fromkeys(categories))
+            self.classes = self._classes_of_all_splits(list(dict.fromkeys(categories)))
             database_labels = [self.classes.index(category) for category in categories]
             self._columns["label"] = np.repeat(database_labels, np.diff(self._database_starts))
+
+    def _classes_of_all_splits(self, own: list[str]) -> list[str]:
+        """The classes of a folder's databases, so that a split that lacks one numbers the rest as the others do."""
+        if len(self._found) > 1 or not all(category_of(database.file) for database in self._databases):
+            return own
+        [(location, files)] = self._found.items()
+        training = training_categories(files, location)
+        if own == training or len(files) == len(self._databases):
+            return own
+        return training_first(training, [list(dict.fromkeys(filter(None, map(category_of, files))))])
 
     @property
     def field_names(self) -> tuple[str, ...]:

@@ -23,10 +23,11 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.locations import Stored
-from pixfeed.errors import BadSample, NoSuchSplit, printable
+from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
-from pixfeed.sources.archives.patterns import Paths, files_named
+from pixfeed.sources.archives.patterns import Paths
+from pixfeed.sources.archives.shard_splits import shards_of_split
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
@@ -34,7 +35,7 @@ from pixfeed.support.arguments import whole
 from pixfeed.support.columns import Column, group_by_part, merge_parts, part_numbers, starts_of
 from pixfeed.support.parallel import map_tasks
 
-_USUAL_SPLITS = ("train", "validation", "val", "test")
+_SUFFIXES = (".parquet",)
 _READER_THREADS = 4
 _FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether it has changed
 
@@ -47,8 +48,7 @@ class Parquet(Source):
 
     Args:
         path: a file, a folder, a glob, a pattern such as "train-{0..3}.parquet", or a list of those.
-        split: which files to take, where there are several splits: those whose name, up to its first hyphen, or whose
-            folder's name is this.
+        split: which files to take, by their names or their folders', where there are several splits; "all" joins them.
         image: the name of the column of images, where there is a choice.
         label: the name of the column of labels, where there is a choice.
         cache_bytes: how many bytes of the row groups that were read last are kept in memory, from 0 up.
@@ -68,7 +68,7 @@ class Parquet(Source):
     ) -> None:
         arrow = import_arrow()
         self._cache = _ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
-        paths = _files_of_split(files_named(path, (".parquet",)), split)
+        paths = shards_of_split(path, _SUFFIXES, split)
         files: list[_ParquetFile] = []
         label_chunks = []
         for file_path in paths:
@@ -242,21 +242,3 @@ class _ColumnCache:
             self._entries[key] = (column, column.nbytes)
             while sum(size for _, size in self._entries.values()) > self._budget:
                 self._entries.popitem(last=False)
-
-
-def _files_of_split(files: list[Path], split: str | None) -> list[Path]:
-    """Those of the files that belong to `split`. Without one, all must belong to the same."""
-    file_splits = [_split_of(file, split) for file in files]
-    found = sorted({file_split or "" for file_split in file_splits})
-    is_clear = split in found if split else len(found) == 1
-    if not is_clear:
-        raise NoSuchSplit(printable(f"{files[0].parent} has the splits {found}; name one of them with split="))
-    return [file for file, file_split in zip(files, file_splits, strict=True) if split in (None, file_split)]
-
-
-def _split_of(file: Path, wanted_split: str | None) -> str | None:
-    """The split that a file's name starts with, or else that its folder is named for: a usual one, or the wanted."""
-    for word in (file.stem.split("-")[0], file.parent.name):
-        if word == wanted_split or word in _USUAL_SPLITS:
-            return word
-    return None

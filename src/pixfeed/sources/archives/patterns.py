@@ -24,8 +24,8 @@ def each_path(paths: Paths) -> Iterable[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def files_named(paths: Paths, suffixes: tuple[str, ...]) -> list[Path]:
-    """The absolute paths of the files, in the given order, and sorted within a glob or a folder.
+def files_by_name(paths: Paths, suffixes: tuple[str, ...]) -> list[list[Path]]:
+    """The absolute paths of the files: a sorted list for each file, glob or folder, in the given order.
 
     Of what a glob or a folder holds, only files with one of the `suffixes` count. Every name of a brace pattern must
     exist, so that a missing shard is noticed.
@@ -35,16 +35,16 @@ def files_named(paths: Paths, suffixes: tuple[str, ...]) -> list[Path]:
         pattern = os.path.expanduser(path)
         names = [pattern] if os.path.exists(pattern) else _expand_braces(pattern)
         for name in names:
-            matches = _matching_files(name, suffixes)
+            matches = matching_files(name, suffixes)
             if not matches:
                 raise FileNotFoundError(f"found no {suffixes[0]} file at {printable(name)}")
-            files += [Path(match).absolute() for match in matches]
+            files.append([Path(match).absolute() for match in matches])
     if not files:
         raise ValueError(f"the list of {suffixes[0]} files is empty")
     return files
 
 
-def _matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
+def matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
     """A file itself, whatever its suffix; or else those with the suffixes that a folder holds or a glob matches."""
     if os.path.isfile(name):
         return [name]

@@ -1,17 +1,22 @@
 """Tell whether a folder holds shards or databases."""
 
+from pixfeed.sources.archives.databases import DATABASE_SUFFIXES
+from pixfeed.sources.archives.lmdb import Lmdb
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
 from pixfeed.sources.options import construct
+from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.survey import Opener, Survey
 
 
 def recognise_shards(survey: Survey) -> Opener | None:
-    """A folder that has shards and no images."""
+    """A folder that has shards or databases, and no images."""
     if survey.image_folders():
         return None
     if any(survey.files(".parquet")):
         return lambda **options: construct(Parquet, survey.root, options)
     if any(survey.files(*TAR_SUFFIXES)):
         return lambda **options: construct(Tar, survey.root, options)
+    if database := next(survey.files(*DATABASE_SUFFIXES), None):
+        return lambda **options: construct(CpmLmdb if holds_poses(database) else Lmdb, survey.root, options)
     return None

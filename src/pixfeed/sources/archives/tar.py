@@ -3,10 +3,11 @@
 import io
 import json
 import os
-import posixpath
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
-from pixfeed.errors import BadSample, FileChanged, printable
+from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.patterns import Paths, files_named
-from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_shard
+from pixfeed.sources.archives.member_folders import (
+    class_folders,
+    classes_of_folders,
+    labels_by_split,
+    rows_by_split,
+    rows_of_split,
+)
+from pixfeed.sources.archives.patterns import Paths, each_path, files_by_name
+from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
+from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.split_names import split_of
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
@@ -47,16 +57,21 @@ class Tar(Source):
 
     Args:
         path: a file, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list of those.
-        classes: the class names, in the order of their numbers. Without it, names are numbered in sorted order.
+        classes: the class names, in the order of their numbers. Without it, names are numbered in sorted order,
+            those of the training split first.
         image: the ending of the images to read, such as "jpg", where a sample has several, such as a.jpg and a.seg.png.
+        split: which split to take, by the names of the files or of the folders in them; "all" joins them.
 
     >>> source = pf.Tar("shards/train-{000..146}.tar", image="jpg")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
     ('label', 'json')
     """
 
-    def __init__(self, path: Paths, classes: Iterable[str] | None = None, image: str | None = None) -> None:
-        files = files_named(path, TAR_SUFFIXES)
+    def __init__(
+        self, path: Paths, classes: Iterable[str] | None = None, image: str | None = None, split: str | None = None
+    ) -> None:
+        classes = None if classes is None else list(classes)
+        files, missing_split = _files_to_list(path, image, split)
         self._shards: list[_Shard] = []
         self._decompressed_bytes = 0
         # For "image" and each extension: every sample's offset and size, in turn. Python's tuples would be too large.
@@ -65,10 +80,8 @@ class Tar(Source):
         label_texts: list[str] = []
         counts = []
         for file in files:
-            try:
+            with _reading(file):
                 listing = self._add_shard(file, image)
-            except READ_ERRORS as error:
-                raise ValueError(printable(f"{file} cannot be read as a tar file: {error}")) from error
             member_names += [name for name, _ in listing.samples]
             label_texts += listing.labels
             counts.append(len(listing.samples))
@@ -78,11 +91,27 @@ class Tar(Source):
             raise ValueError(f"{printable(files[0])} has no images; expected members ending in {expected}")
 
         self._shard_starts = starts_of(counts)
+        if split_rows := rows_by_split(member_names):
+            rows, labels, all_classes = _split_in_folders(member_names, label_texts, split_rows, split, files[0])
+            self._keep(rows)
+            member_names = [member_names[row] for row in rows]
+        elif missing_split:
+            raise missing_split
+        else:
+            labels, all_classes = _labels_of_shards(files, member_names, label_texts, image, classes)
         self._shard_paths = in_files(files)
         # The names are held in one block too. The slash keeps `in_files` from putting the current folder before them.
         self._member_names = in_files(f"/{name}" for name in member_names)
-        columns, class_names = _label_column(member_names, label_texts, classes)
-        super().__init__(len(member_names), columns, class_names)
+        if label_texts and _are_numbers(label_texts):
+            super().__init__(len(member_names), {"label": np.array(labels).astype(np.int64)}, classes or ())
+        else:
+            super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
+
+    def _keep(self, rows: list[int]) -> None:
+        """Forget all samples but these, which are in order."""
+        self._shard_starts = np.searchsorted(rows, self._shard_starts)
+        for kind, spans in self._spans.items():
+            self._spans[kind] = array("q", np.frombuffer(spans, np.int64).reshape(-1, 2)[rows].tobytes())
 
     def _add_shard(self, path: Path, image_ending: str | None) -> ShardListing:
         """List a tar file, and note where its samples' members are."""
@@ -205,26 +234,65 @@ class _Shard:
             return False
 
 
-def _label_column(
-    member_names: list[str], label_texts: list[str], classes: Iterable[str] | None
-) -> tuple[dict[str, Column], list[str]]:
-    """The label field and the classes: from the .cls members, which hold numbers or names, or else from folders."""
-    if not label_texts:
-        return label_column(_class_folders(member_names), classes)
-    if all(text.lstrip("-").isdigit() for text in label_texts):
-        return {"label": np.array(label_texts).astype(np.int64)}, list(classes or ())
-    return label_column(label_texts, classes)
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except READ_ERRORS as error:
+        raise ValueError(printable(f"{file} cannot be read as a tar file: {error}")) from error
 
 
-def _class_folders(member_names: list[str]) -> list[str] | None:
-    """Each image's first folder below those that all images share; or None, if some image lies in no such folder."""
-    folders = [posixpath.dirname(name).lstrip("/") for name in member_names]
-    distinct_folders = list(set(folders))
-    shared = posixpath.commonpath(distinct_folders)
-    class_of = {}
-    for folder in distinct_folders:
-        below_shared = folder.removeprefix(shared).lstrip("/")
-        if not below_shared:
-            return None
-        class_of[folder] = below_shared.partition("/")[0]
-    return [class_of[folder] for folder in folders]
+def _files_to_list(path: Paths, image: str | None, split: str | None) -> tuple[list[Path], NoSuchSplit | None]:
+    """The files of a split; or all, if their folders may hold it, with the error to raise if those do not."""
+    paths = list(each_path(path))
+    try:
+        return shards_of_split(paths, TAR_SUFFIXES, split), None
+    except NoSuchSplit as error:
+        files = [file for found in files_by_name(paths, TAR_SUFFIXES) for file in found]
+        if len({split_of(file.name) for file in files}) > 1:
+            raise
+        with _reading(files[0]):
+            folders = {os.path.dirname(name) for name, _ in list_file(files[0], image).samples}
+        if not any(map(split_of, folders)):
+            raise
+        return files, error
+
+
+def _are_numbers(label_texts: list[str]) -> bool:
+    return all(text.lstrip("-").isdigit() for text in label_texts)
+
+
+def _split_in_folders(
+    names: list[str], label_texts: list[str], split_rows: dict[str, list[int]], split: str | None, file: Path
+) -> tuple[list[int], list[str] | None, list[str]]:
+    """The rows and the labels of a split that is a folder in the archive, and the classes of all splits."""
+    labels = labels_by_split(names, split_rows)
+    if label_texts:
+        labels = {folder: [label_texts[row] for row in rows] for folder, rows in split_rows.items()}
+    rows, chosen_labels = rows_of_split(split_rows, labels, split, file)
+    return rows, chosen_labels, classes_of_folders(labels)
+
+
+def _labels_of_shards(
+    files: list[Path], names: list[str], label_texts: list[str], image: str | None, classes: list[str] | None
+) -> tuple[list[str] | None, list[str]]:
+    """The labels, from the .cls members or else from folders, and the classes of all splits."""
+    has_names = not _are_numbers(label_texts) if label_texts else "/" in names[0]
+    if classes is None and has_names:
+        own = sorted(set(label_texts or class_folders(names) or ()))
+        classes = classes_of_all_splits(files, own, TAR_SUFFIXES, partial(_classes_in, image))
+    return label_texts or class_folders(names, classes or ()), classes or []
+
+
+def _classes_in(image: str | None, files: list[Path]) -> list[str]:
+    """The sorted names of the classes in another split's files."""
+    label_texts: set[str] = set()
+    name_in_folder: dict[str, str] = {}
+    for file in files:
+        with _reading(file):
+            listing = list_file(file, image)
+        label_texts.update(listing.labels)
+        name_in_folder |= {os.path.dirname(name): name for name, _ in listing.samples}
+    if label_texts:
+        return [] if _are_numbers(list(label_texts)) else sorted(label_texts)
+    return sorted(set(class_folders(list(name_in_folder.values())) or ())) if name_in_folder else []

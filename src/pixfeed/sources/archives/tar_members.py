@@ -3,11 +3,13 @@
 A tar file is a row of members, each a 512-byte header and then its content, and ends with a block of zeros. It has no
 index, so listing it means reading every header. After that, any member can be read in place by its offset and size.
 
-In WebDataset's shards, the members of one sample have the same name up to its extension:
+In WebDataset's shards, the members of one sample have the same name up to its first dot. That is the sample's key, and
+the rest is the member's ending:
 
     000017.jpg      the image
     000017.cls      its label, as text
-    000017.json     further fields, as may be a .txt member
+    000017.json     a further field
+    000017.seg.png  another
 
 A plain tar of class folders, such as `set/cat/1.jpg`, is listed in the same way.
 """
@@ -19,11 +21,12 @@ import lzma
 import posixpath
 import tarfile
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_visible
+from pixfeed.sources.folders.scanning import is_image_name, is_visible
 
 Span: TypeAlias = tuple[int, int]  # the offset and the size of a member's content, in bytes
 
@@ -33,13 +36,15 @@ _OPENERS_BY_MAGIC: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.o
 _MAGIC_BYTES = 3
 _BLOCK_BYTES = 1 << 22
 _MOST_LABEL_BYTES = 1024
+_MOST_LINKS = 8  # in a chain
+_LONGEST_ROLE = 24  # a longer part of a name is a hash
 
 
 @dataclass(frozen=True)
 class ShardListing:
     """What one tar file holds."""
 
-    # Each image's name, with the spans of its sample's members: its own as "image", and the others by extension.
+    # Each image's name, with the spans of its sample's members: its own as "image", and the others by ending.
     samples: list[tuple[str, dict[str, Span]]]
     labels: list[str]  # the text of the .cls members, for the samples that have one
 
@@ -48,13 +53,23 @@ class ShardListing:
         return hashlib.sha256(ascii((self.samples, self.labels)).encode()).digest()
 
 
+def _opener_of(file: Path) -> Any:
+    with file.open("rb") as stream:
+        return _OPENERS_BY_MAGIC.get(stream.read(_MAGIC_BYTES))
+
+
+def list_file(file: Path, image_ending: str | None) -> ShardListing:
+    """List a tar file that will not be read again. A compressed one is not held in memory."""
+    with (_opener_of(file) or open)(file, "rb") as stream:
+        return list_shard(stream, image_ending)
+
+
 def decompress(file: Path, budget: int) -> bytes | None:
     """The whole of a compressed file, which cannot be read in place; or None if it is not compressed.
 
     One of more than `budget` bytes is refused before it takes much more memory than that.
     """
-    with file.open("rb") as stream:
-        open_compressed = _OPENERS_BY_MAGIC.get(stream.read(_MAGIC_BYTES))
+    open_compressed = _opener_of(file)
     if open_compressed is None:
         return None
     blocks = []
@@ -71,59 +86,103 @@ def decompress(file: Path, budget: int) -> bytes | None:
 
 def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     """List an uncompressed tar file. With an `image_ending`, such as "seg.png", only such images are samples."""
-    images, others_by_stem = _read_headers(stream)
-    if image_ending is None:
-        _refuse_several_images(images)
-        stems = {name: posixpath.splitext(name)[0] for name in images}
-    else:
-        suffix = f".{image_ending.lower()}"
-        stems = {name: name[: -len(suffix)] for name in images if name.lower().endswith(suffix)}
-    samples = [(name, others_by_stem.get(stem, {}) | {"image": images[name]}) for name, stem in stems.items()]
+    spans = _read_headers(stream)
+    groups = _group_by_key(list(spans))
+    wanted = image_ending.lower().lstrip(".") if image_ending else None
+    is_whole_ending = any(wanted in names for names in groups.values())
+    samples = []
+    for key, names in groups.items():
+        endings = [ending for ending in names if is_image_name(f".{ending}")]
+        if wanted:  # "png" stands for "input.png" only where no member has just that ending
+            endings = [one for one in endings if one == wanted or (not is_whole_ending and one.endswith(f".{wanted}"))]
+        if len(endings) > 1:
+            problem = f"the sample {posixpath.basename(key)} has several images, {endings[0]} and {endings[1]}"
+            raise ValueError(f"{problem}; choose one with image={endings[0]!r}")
+        if endings:
+            members = {ending: spans[name] for ending, name in names.items()}
+            samples.append((names[endings[0]], _members_by_role(members, endings[0])))
+    places = {name: place for place, name in enumerate(spans)}
+    samples.sort(key=lambda sample: places[sample[0]])
     labels = [_read_label(stream, members["cls"]) for _, members in samples if "cls" in members]
     return ShardListing(samples, labels)
 
 
-def _read_headers(stream: BinaryIO) -> tuple[dict[str, Span], dict[str, dict[str, Span]]]:
-    """The images by name, and the other members by stem and then by extension. Hidden ones are left out."""
-    images = {}
-    others_by_stem: dict[str, dict[str, Span]] = {}
+def _read_headers(stream: BinaryIO) -> dict[str, Span]:
+    """The members by name, without hidden ones. A link has the span of the member that it leads to."""
+    spans = {}
+    links = {}
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         for member in archive:
-            if not member.isreg() or member.issparse():  # only an ordinary file lies there in one piece
-                continue
             name = posixpath.normpath(member.name)
-            if not all(is_visible(part) or part == ".." for part in name.split("/")):
-                continue
-            span = (member.offset_data, member.size)
-            stem, extension = posixpath.splitext(name)
-            if extension.lower() in IMAGE_EXTENSIONS:
-                images[name] = span
-            else:
-                others_by_stem.setdefault(stem, {})[extension[1:].lower()] = span
+            if member.isreg() and not member.issparse():  # only an ordinary file lies there in one piece
+                spans[name] = (member.offset_data, member.size)
+            elif member.islnk() or member.issym():
+                start = posixpath.dirname(name) if member.issym() else ""
+                links[name] = posixpath.normpath(posixpath.join(start, member.linkname))
+                spans[name] = (0, 0)  # it keeps its place
         # The tarfile module takes any bad header for the end, so make sure that the real end is there.
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise ValueError(f"it is truncated or damaged at byte {archive.offset:,}")
-    return images, others_by_stem
+    visible = {name: span for name, span in spans.items() if is_visible_member(name)}
+    for name, first_target in links.items():
+        target = first_target
+        for _ in range(_MOST_LINKS):
+            target = links.get(target, target)
+        if name in visible and target in spans and target not in links:
+            visible[name] = spans[target]
+        elif visible.pop(name, None) and is_image_name(name):
+            raise ValueError(f"{name} is a link to {target}, which it does not hold; make it with tar --dereference")
+    return visible
 
 
-def _refuse_several_images(images: dict[str, Span]) -> None:
-    """Raise ValueError if two images belong to one sample, as a.jpg and a.seg.png do.
+def is_visible_member(name: str) -> bool:
+    """Whether an archive's member is neither hidden nor in a folder that is."""
+    return all(is_visible(part) or part == ".." for part in name.split("/"))
 
-    WebDataset gives a sample's members one name, its key, up to the first dot. But cat.1.jpg and cat.2.jpg are two
-    samples, so only endings that are made of letters count.
+
+def _group_by_key(names: list[str]) -> dict[str, dict[str, str]]:
+    """The members' names, by their samples' keys and then by their endings in lower case.
+
+    A plain tar has dots in its names too: cat.1.jpg and cat.2.jpg are two samples. So what lies between the first dot
+    and the last is a member's role only if it is a word that recurs, or if the key has a member that vouches for it.
     """
-    first_endings: dict[tuple[str, str], str] = {}
-    for name in images:
-        folder, base_name = posixpath.split(name)
-        key, _, ending = base_name.partition(".")
-        if not ending.replace(".", "").replace("_", "").isalpha():
-            continue
-        first = first_endings.setdefault((folder, key), ending)
-        if first != ending:
-            raise ValueError(
-                f"the sample {key} has several images, {first} and {ending}; choose one with image={first!r}"
-            )
+    parts = [_name_parts(name) for name in names]
+    key_count = len({key for key, _, _ in parts})
+    keys_by_role = Counter(role for _, role in {(key, role) for key, role, _ in parts})
+    bare_keys = {key for key, role, _ in parts if not role}
+    keys_with_image = {key for key, role, extension in parts if not role and is_image_name(f".{extension}")}
+    groups: dict[str, dict[str, str]] = {}
+    for name, (key, role, extension) in zip(names, parts, strict=True):
+        is_word = role[:1].isalpha() and len(role) <= _LONGEST_ROLE
+        recurs = keys_by_role[role] > 1 or key_count == 1
+        if not role:
+            groups.setdefault(key, {})[extension.lower()] = name
+        elif (is_word and (recurs or key in bare_keys)) or (key in bare_keys and key not in keys_with_image):
+            groups.setdefault(key, {})[f"{role}.{extension}".lower()] = name
+        else:
+            groups.setdefault(f"{key}.{role}", {})[extension.lower()] = name
+    return groups
+
+
+def _name_parts(name: str) -> tuple[str, str, str]:
+    """A member's path up to the first dot of its own name, what lies between that and the last dot, and the rest."""
+    folder, slash, own_name = name.rpartition("/")
+    key, _, ending = own_name.partition(".")
+    role, _, extension = ending.rpartition(".")
+    return folder + slash + key, role, extension
+
+
+def _members_by_role(members: dict[str, Span], image_ending: str) -> dict[str, Span]:
+    """A sample's members, with its image as "image" and its label as "cls". Those of the image's role lose that."""
+    image = members.pop(image_ending)
+    prefix = image_ending.removesuffix(image_ending.rpartition(".")[2])
+    for ending in [ending for ending in members if prefix and ending.startswith(prefix)]:
+        members[ending.removeprefix(prefix)] = members.pop(ending)
+    labels = [ending for ending in members if ending.endswith(".cls")]
+    if len(labels) == 1 and "cls" not in members:
+        members["cls"] = members.pop(labels[0])
+    return members | {"image": image}
 
 
 def _read_label(stream: BinaryIO, span: Span) -> str:

@@ -36,15 +36,21 @@ class CpmLmdb(LmdbRecords):
             data set in the first record: 17 for COCO, and 16 for MPII.
         one_based: whether the records count pixels from 1. By default it is False for COCO, and True for others.
         mask_all: whether to add the sixth plane, a mask of all people, as the field `mask_all`.
+        split: which databases to take, by their names, where a folder has several splits; "all" joins them.
 
     >>> source = pf.CpmLmdb("lmdb_trainVal")  # doctest: +SKIP
     >>> loader = pf.Loader(source, pf.recipes.openpose(), batch_size=32)  # doctest: +SKIP
     """
 
     def __init__(
-        self, path: Paths, joints: int | None = None, one_based: bool | None = None, mask_all: bool = False
+        self,
+        path: Paths,
+        joints: int | None = None,
+        one_based: bool | None = None,
+        mask_all: bool = False,
+        split: str | None = None,
     ) -> None:
-        super().__init__(path)
+        super().__init__(path, split)
         try:
             [first_record] = self._read_records(np.array([0]))
             planes, _, _ = parse_pose_planes(first_record)
