@@ -43,7 +43,7 @@ def numbering_for(values: str | Mapping[Any, int] | None) -> Numbering:
         numbers[key] = int(number)
     if all(map(_is_whole, numbers)):
         return ValueTable({int(key): number for key, number in numbers.items()})
-    return ColourTable({_colour_of(key): number for key, number in numbers.items()})
+    return ColourTable({colour_of(key): number for key, number in numbers.items()})
 
 
 def as_stored(image: Image.Image, is_lossy: bool) -> NDArray[Any]:
@@ -148,7 +148,7 @@ def _is_whole(value: Any) -> bool:
     return True
 
 
-def _colour_of(key: Any) -> Colour:
+def colour_of(key: Any) -> Colour:
     """A key of `values` as red, green and blue. It may also be a grey value, or text such as "#ff8000"."""
     with suppress(TypeError, ValueError):
         channels = ImageColor.getrgb(key) if isinstance(key, str) else (key,) * 3 if _is_whole(key) else key

@@ -19,7 +19,7 @@ from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 from pixfeed.plan.primitives import Images
 
 DRAWN = ("upright", "stored")  # the two forms of its photo on which a mask may have been drawn
-_LOSSY_FORMATS = ("JPEG", "MPO")
+LOSSY_FORMATS = ("JPEG", "MPO")
 
 
 def photo_headers(images: Images) -> list[Header | None]:
@@ -73,7 +73,7 @@ def read_mask(
     """
     try:
         with open_regular_file(path) as file, opened(file) as image:
-            values = numbering(_laid_on(photo, image, drawn) if photo else image, image.format in _LOSSY_FORMATS)
+            values = numbering(_laid_on(photo, image, drawn) if photo else image, image.format in LOSSY_FORMATS)
             if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
             return values

@@ -20,16 +20,14 @@ from pixfeed.decoders.locations import in_files
 from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
 from pixfeed.decoders.pillow import header_at
-from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import images_under
+from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
+from pixfeed.sources.folders.mask_pairs import pair_up, spread
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
-_USUAL_MASK_SUFFIXES = ("_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
-_IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img")
-_MASK_FOLDER_NAMES = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
+_MASKS_CONSULTED = 6  # to learn whether a label map fits
 _PAIRS_CONSULTED = 32  # to learn how the masks of turned photos were drawn
 _UPRIGHT = 1  # the EXIF orientation of a photo that needs no turning
 
@@ -112,7 +110,8 @@ class MaskFolder(MaskedFiles):
     """The images under one folder, each with the `mask` of the same relative name under another.
 
     Names match in any case and with any extension, and a mask's may end in "_mask", "_label", "_seg" or "_gt". An image
-    with no mask is an error. Masks are palette or grey images of class numbers, and get the type of the first.
+    with no mask is an error. Masks are palette or grey images of class numbers, and get the type of the first. A
+    label map beside them, such as `labelmap.txt` or `class_dict.csv`, names the classes and numbers coloured masks.
 
     Args:
         images: the folder of images.
@@ -141,30 +140,32 @@ class MaskFolder(MaskedFiles):
     ) -> None:
         image_folder = Path(os.path.abspath(os.path.expanduser(images)))
         mask_folder = Path(os.path.abspath(os.path.expanduser(masks)))
-        mask_of = _pair_up(image_folder, mask_folder, suffixes)
-        if not mask_of:
-            raise ValueError(f"{printable(image_folder)} has no images")
-        unpaired = [image for image, mask in mask_of.items() if mask is None]
-        if unpaired:
-            problem = f"{len(unpaired)} of {len(mask_of)} images have no mask of the same name in {mask_folder}"
-            remedy = "If the names end differently, give suffixes="
-            raise ValueError(printable(f"{problem}, such as {unpaired[0]}. {remedy}"))
-        super().__init__(mask_of.keys(), filter(None, mask_of.values()), masks_drawn, values)
-        self.classes = list(classes)
+        mask_of = pair_up(image_folder, mask_folder, suffixes)
+        self._hold(mask_of, label_maps_near(mask_folder), classes, masks_drawn, values)
 
+    @classmethod
+    def _of_pairs(cls, *arguments: Any) -> "MaskFolder":
+        """A source of images that `pf.open` has paired already. The arguments are those of `_hold`."""
+        source = cls.__new__(cls)
+        source._hold(*arguments)
+        return source
 
-def find_mask_folders(root: Path) -> tuple[Path, Path] | None:
-    """A data set's folder of images and its folder of masks, if it has both under their usual names."""
-    if not root.is_dir():
-        return None
-    folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir()}
-    image_folders = [folders[name] for name in _IMAGE_FOLDER_NAMES if name in folders]
-    if not image_folders:
-        return None
-    for name in _MASK_FOLDER_NAMES:
-        if name in folders and images_under(folders[name]):  # one named "labels" may hold only text
-            return image_folders[0], folders[name]
-    return None
+    def _hold(
+        self,
+        mask_of: Mapping[str, str],
+        label_maps: Iterable[LabelMap],
+        classes: Iterable[str],
+        masks_drawn: str | None,
+        values: str | Mapping[Any, int] | None,
+    ) -> None:
+        """Take these images and masks. Without `values`, the first label map that fits the masks numbers them."""
+        masks = list(mask_of.values())
+        classes = list(classes)
+        if values is None:
+            samples = list(map(os.fsencode, spread(masks, _MASKS_CONSULTED)))
+            classes, values = fit_label_map(label_maps, samples, classes)
+        super().__init__(mask_of.keys(), masks, masks_drawn, values)
+        self.classes = classes
 
 
 def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
@@ -174,38 +175,3 @@ def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
         return read_mask(path, numbering=numbering).dtype.name
     except ValueError:  # it is reported when its turn comes
         return "uint8"
-
-
-def _pair_up(image_folder: Path, mask_folder: Path, suffixes: tuple[str, str] | None) -> dict[str, str | None]:
-    """Each image's path, with its mask's, or None if it has none."""
-    images = _images_by_stem(image_folder)
-    masks = _images_by_stem(mask_folder)
-    if suffixes is not None:
-        image_suffix = suffixes[0].lower()
-        images = {stem.removesuffix(image_suffix): path for stem, path in images.items() if stem.endswith(image_suffix)}
-        candidates = [suffixes[1].lower()]
-    elif image_folder == mask_folder:  # with no suffix, each image would be its own mask
-        candidates = list(_USUAL_MASK_SUFFIXES)
-    else:
-        candidates = ["", *_USUAL_MASK_SUFFIXES]
-
-    def count_pairs(suffix: str) -> int:
-        return sum(stem + suffix in masks for stem in images)
-
-    mask_suffix = max(candidates, key=count_pairs)
-    mask_of = {path: masks.get(stem + mask_suffix) for stem, path in images.items()}
-    # Masks that lie among the images were listed as images too.
-    used_masks = set(mask_of.values())
-    return {image: mask for image, mask in mask_of.items() if image not in used_masks}
-
-
-def _images_by_stem(folder: Path) -> dict[str, str]:
-    """The paths of the images under a folder, by their relative paths in lower case and without their extensions."""
-    prefix_length = len(str(folder))
-    paths: dict[str, str] = {}
-    for path in images_under(folder):
-        stem = os.path.splitext(path)[0][prefix_length:].lower()
-        if stem in paths:
-            raise ValueError(printable(f"{paths[stem]} and {path} have the same name, so they cannot be paired"))
-        paths[stem] = path
-    return paths

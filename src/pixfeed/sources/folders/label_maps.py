@@ -1,0 +1,194 @@
+"""The small files beside masks that name their classes, and say which colour or value each has.
+
+labelmap.txt        road:128,64,128::                           CVAT
+label_colors.txt    128 64 128  Road                            CamVid
+class_dict.csv      name,r,g,b                                  any table with such titles, or a "color" column
+_classes.csv        Pixel Value, Class                          Roboflow; or any table of ids and names
+dataset_meta.json   "label_map" and "segmentation_colors"       Datumaro
+codes.txt           Road                                        fastai
+"""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.decoders.files import open_regular_file
+from pixfeed.decoders.mask_values import Colour, Numbering, as_stored, colour_of, numbering_for
+from pixfeed.decoders.masks import read_mask
+from pixfeed.decoders.pillow import opened
+from pixfeed.errors import printable
+from pixfeed.sources.folders.scanning import is_visible
+from pixfeed.sources.text import read_lines
+
+IGNORED = 255  # the usual number of pixels that belong to no class
+
+_FILE_NAME = re.compile(r".*(label|class|colou?r|palette|objectinfo|dataset_meta|codes).*\.(txt|csv|tsv|json)", re.I)
+_LARGEST_FILE = 1 << 18  # bytes
+_MOST_FILES = 8  # in one folder; more with such names are annotations of single images
+_LEVELS_UP = 2  # as from masks/train, or train/masks, to the root
+_NAME_FIRST = re.compile(r"(?P<name>[^:]+):\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+)\s*(:.*)?")
+_COLOUR_FIRST = re.compile(r"(?P<r>\d+)[\s,]+(?P<g>\d+)[\s,]+(?P<b>\d+)[\s,]+(?P<name>[^\d\s,].*)")
+_NAME_TITLES = ("name", "classname", "classnames", "labelname", "class", "label", "category")
+_ID_TITLES = ("pixelvalue", "value", "id", "idx", "index", "classid", "labelid")
+_IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
+
+
+class LabelMap(NamedTuple):
+    """Class names, each with the value that it has in grey masks, and with its colour if those are known."""
+
+    names: Sequence[str]
+    ids: Sequence[int]
+    colours: Sequence[Colour] = ()
+
+    @classmethod
+    def in_order(cls, names: Sequence[str], colours: Sequence[Colour] = ()) -> "LabelMap":
+        return cls(names, range(len(names)), colours)
+
+    def numbered(self) -> tuple[list[str], list[int]]:
+        """The classes from 0, and each entry's number. Ids with gaps, such as 0, 128 and 255, are closed up."""
+        name_of = dict(sorted(zip(self.ids, self.names, strict=True)))
+        if name_of.get(IGNORED, "").lower() in _IGNORED_NAMES:
+            del name_of[IGNORED]
+        if list(name_of) == list(range(1, len(name_of) + 1)):
+            name_of = {0: "unlabelled"} | name_of
+        number_of = {value: number for number, value in enumerate(name_of)}
+        return list(name_of.values()), [number_of.get(value, IGNORED) for value in self.ids]
+
+
+def label_maps_near(mask_folder: Path) -> Iterator[LabelMap]:
+    """The label maps in a folder of masks and in those just above it, the nearest first."""
+    for folder in [mask_folder, *mask_folder.parents[:_LEVELS_UP]]:
+        files = []
+        with suppress(OSError):
+            files = sorted(name for name in os.listdir(folder) if name[-1] in "tvnTVN" and _FILE_NAME.fullmatch(name))
+        if len(files) <= _MOST_FILES:
+            yield from filter(None, (read_label_map(folder / name) for name in files if is_visible(name)))
+
+
+def read_label_map(file: Path) -> LabelMap | None:
+    """What a file says of classes, or None if it is no label map."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, csv.Error):
+        if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+            label_map = _parse(file)
+            is_whole = len(label_map.colours) in (0, len(label_map.names))
+            if label_map.names and is_whole and len(set(label_map.ids)) == len(label_map.names):
+                return label_map
+    return None
+
+
+def _parse(file: Path) -> LabelMap:
+    if file.suffix.lower() == ".json":
+        content = json.loads(file.read_bytes())
+        colours = list(map(colour_of, content.get("segmentation_colors", ())))
+        return LabelMap(list(content["label_map"].values()), list(map(int, content["label_map"])), colours)
+    lines = [line for _, line in read_lines(file)]
+    if file.name == "codes.txt":
+        return LabelMap.in_order(lines)
+    for pattern in (_NAME_FIRST, _COLOUR_FIRST):
+        matches = [match for line in lines if (match := pattern.fullmatch(line))]
+        if len(matches) == len(lines):
+            names = [match["name"].strip() for match in matches]
+            return LabelMap.in_order(names, [_colour_in(match.group("r", "g", "b")) for match in matches])
+    return _parse_table(lines)
+
+
+def _parse_table(lines: list[str]) -> LabelMap:
+    """A table with a row for each class. Raises LookupError if its titles are of something else."""
+    delimiter = max("\t;,", key=lines[0].count)
+    titles, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    columns = {
+        re.sub("[^a-z]", "", title.lower()): [row[place].strip() for row in rows] for place, title in enumerate(titles)
+    }
+    names = [columns[title] for title in _NAME_TITLES if title in columns][0]  # noqa: RUF015
+    channels = [columns[title] for title in ("r", "g", "b", "red", "green", "blue") if title in columns]
+    channels = channels or [columns[title] for title in ("color", "colour", "rgb", "hex") if title in columns][:1]
+    colours = [_colour_in(cells) for cells in zip(*channels, strict=True)]
+    ids = [columns[title] for title in _ID_TITLES if title in columns]
+    if colours and not ids:
+        return LabelMap.in_order(names, colours)
+    if len(set(names)) < len(names) and not colours:
+        raise LookupError("it gives the classes of images")
+    return LabelMap(names, list(map(int, ids[0])), colours)
+
+
+def _colour_in(cells: Sequence[str]) -> Colour:
+    text = " ".join(cells)
+    return colour_of(text if text.startswith("#") else list(map(int, re.findall(r"\d+", text))))
+
+
+def fit_label_map(
+    label_maps: Iterable[LabelMap], samples: Sequence[bytes], classes: Sequence[str] = ()
+) -> tuple[list[str], dict[Any, int] | None]:
+    """The classes and the `values` that the first map to fit some sample masks gives. `classes` are the user's."""
+    for label_map in label_maps:
+        names, numbers = label_map.numbered()
+        by_colour = dict(zip(label_map.colours, numbers, strict=False))
+        by_value = dict(zip(label_map.ids, numbers, strict=True))
+        stored = [_read(path, as_stored) for path in samples]
+        if by_colour and _go_by_colour(samples, stored, by_colour):
+            _refuse_shared_colours(label_map)
+            return _in_users_order(names, by_colour, classes)
+        found = {value for mask in stored if mask is not None for value in np.unique(mask).tolist()}
+        is_closed_up = numbers != list(label_map.ids)
+        if found and is_closed_up and found <= set(by_value):
+            return _in_users_order(names, by_value, classes)
+        if found and found <= {*range(len(names)), IGNORED} and not is_closed_up:
+            return list(classes or names), None
+    return list(classes), None
+
+
+def _read(path: bytes, numbering: Numbering) -> NDArray[Any] | None:
+    try:
+        return read_mask(path, numbering=numbering)
+    except ValueError:
+        return None
+
+
+def _go_by_colour(samples: Sequence[bytes], stored: list[NDArray[Any] | None], by_colour: dict[Colour, int]) -> bool:
+    """Whether masks hold their classes as these colours, and not as palette indices or grey values."""
+    table = numbering_for(by_colour)
+    mapped = [_read(path, table) for path in samples]
+    modes = [mode for path in samples if (mode := _mode_of(path))]
+    pairs = [pair for pair in zip(stored, mapped, strict=True) if pair[0] is not None]
+    if len(pairs) < len(modes):  # some have no values of their own; any colour that is not listed is reported later
+        return True
+    if any(by_table is None for _, by_table in pairs):
+        return False
+    return "RGB" in modes or "RGBA" in modes or any((own != by_table).any() for own, by_table in pairs)
+
+
+def _mode_of(path: bytes) -> str | None:
+    with suppress(Exception), open_regular_file(path) as file, opened(file) as image:  # Pillow raises many kinds
+        return image.mode
+    return None
+
+
+def _refuse_shared_colours(label_map: LabelMap) -> None:
+    name_of: dict[Colour, str] = {}
+    for name, colour in zip(label_map.names, label_map.colours, strict=True):
+        other = name_of.setdefault(colour, name)
+        if other != name:
+            problem = f"the masks' label map gives both {other!r} and {name!r} the colour {colour}"
+            raise ValueError(printable(f"{problem}. Give values= with one class number for each colour"))
+
+
+def _in_users_order(
+    names: list[str], values: dict[Any, int], classes: Sequence[str]
+) -> tuple[list[str], dict[Any, int]]:
+    """A map's classes and values, numbered by the user's classes if those have the same names in other places."""
+    if all(name not in names or names.index(name) == number for number, name in enumerate(classes)):
+        return list(classes or names), values
+    lacking = [name for name in names if name not in classes]
+    if lacking:
+        problem = f"the masks' label map has the class {lacking[0]!r}, which is not among the given classes"
+        raise ValueError(printable(f"{problem}. Add it, or give values= too"))
+    number_of = {number: classes.index(name) for number, name in enumerate(names)}
+    return list(classes), {key: number_of.get(number, IGNORED) for key, number in values.items()}
