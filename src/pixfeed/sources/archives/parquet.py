@@ -10,11 +10,14 @@ compressed as a whole, so reading one image means reading all those of its group
 """
 
 import hashlib
+import io
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,29 +25,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import located
-from pixfeed.decoders.locations import Stored
+from pixfeed.decoders.locations import Stored, in_files
+from pixfeed.decoders.mask_values import Numbering, numbering_for
+from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, flattened, multi_hot, names_among
+from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
 from pixfeed.sources.archives.patterns import Paths
-from pixfeed.sources.archives.shard_splits import shards_of_split
+from pixfeed.sources.archives.pictures import PictureField, picture_field
+from pixfeed.sources.archives.shard_splits import classes_of_all_splits, other_splits, shards_of_split
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
 from pixfeed.sources.watching import ListedFile
-from pixfeed.support.arguments import whole
-from pixfeed.support.columns import Column, group_by_part, merge_parts, part_numbers, starts_of
+from pixfeed.support.arguments import one_of, whole
+from pixfeed.support.columns import Column, Ragged, group_by_part, merge_parts, part_numbers, starts_of
 from pixfeed.support.parallel import map_tasks
 
 _SUFFIXES = (".parquet",)
 _READER_THREADS = 4
+_SAMPLES_CONSULTED = 100  # to learn the format of boxes
 _FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether it has changed
 
 
 class Parquet(Source):
     """The images in Parquet files, such as Hugging Face's data sets. It needs the `arrow` extra.
 
-    Class names come from the files' metadata, and other columns become fields. A row group is read whole, so a data
-    set that is larger than `cache_bytes` is slow to shuffle until it is packed.
+    Class names come from the files' metadata, and other columns become fields. One of masks, such as `annotation`,
+    follows the image. A column such as `objects` gives `boxes` and `box_labels`. Lists of classes give a `label` with
+    1 for each.
+
+    A row group is read whole, so a data set that is larger than `cache_bytes` is slow to shuffle until it is packed.
 
     Args:
         path: a file, a folder, a glob, a pattern such as "train-{0..3}.parquet", or a list of those.
@@ -52,6 +64,10 @@ class Parquet(Source):
         image: the name of the column of images, where there is a choice.
         label: the name of the column of labels, where there is a choice.
         cache_bytes: how many bytes of the row groups that were read last are kept in memory, from 0 up.
+        classes: the class names, in the order of their numbers. By default they are the training split's.
+        values: how the pixels of masks become class numbers, as for `MaskFolder`.
+        box_format: what the four numbers of the files' boxes are, if they do not show it: "xyxy", "xywh", "cxcywh" or
+            "cxcywhn".
 
     >>> source = pf.Parquet("food101/data", split="train")  # doctest: +SKIP
     >>> source.classes[:2]  # doctest: +SKIP
@@ -65,20 +81,13 @@ class Parquet(Source):
         image: str | None = None,
         label: str | None = None,
         cache_bytes: int = 1 << 30,
+        classes: Iterable[str] | None = None,
+        values: str | Mapping[Any, int] | None = None,
+        box_format: str | None = None,
     ) -> None:
-        arrow = import_arrow()
         self._cache = _ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
         paths = shards_of_split(path, _SUFFIXES, split)
-        files: list[_ParquetFile] = []
-        label_chunks = []
-        for file_path in paths:
-            try:
-                file, file_labels = _list_file(file_path, image, label, first_file=files[0] if files else None)
-            except (arrow.ArrowException, ValueError, OSError) as error:
-                raise ValueError(printable(f"{file_path} cannot be read as images in Parquet: {error}")) from error
-            files.append(file)
-            label_chunks += file_labels
-
+        files, labels = _list_files(paths, image, label)
         self._roles = files[0].roles
         # The row groups of all files, in order: each one's file, and its number in that file.
         self._groups = [(file, number) for file in files for number in range(len(file.group_sizes))]
@@ -87,33 +96,128 @@ class Parquet(Source):
         if sample_count == 0:
             raise ValueError(f"{printable(paths[0])} has no rows")
         self._group_starts = starts_of(group_sizes)
-        labels = arrow.chunked_array(label_chunks).to_pylist() if label_chunks else None
-        columns, names_among_labels = label_column(labels)
-        super().__init__(sample_count, columns, self._roles.classes or names_among_labels)
+
+        own_classes = _own_classes(files, labels)
+        if classes is None and own_classes:
+            classes = classes_of_all_splits(paths, own_classes, _SUFFIXES, partial(_classes_in, image, label))
+        class_names = list(classes or ())
+        columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
+        super().__init__(sample_count, columns, class_names)
+        self._pictures = self._picture_fields(numbering_for(values))
+        self._box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
+        self._box_classes = class_names
+        if objects := self._roles.objects:
+            self._box_format = self._box_format or self._shown_box_format(objects)
+            if labels:  # then the classes are the label's
+                self._box_classes = _box_classes(files)
+
+    def _label_column(self, labels: list[Any], classes: list[str], paths: list[Path], image: str | None) -> Column:
+        declared = self._roles.classes
+        if are_tags(labels, declared):
+            class_count = len(classes) or _class_count(paths, labels, image, self._roles.label)
+            return multi_hot(labels, declared, classes, class_count)
+        if declared or isinstance(labels[0], str):
+            return class_numbers(labels, declared, classes)
+        columns, _ = label_column(labels)
+        return columns["label"]
+
+    def _picture_fields(self, numbering: Numbering) -> dict[str, PictureField]:
+        """Those of the further columns of files that hold masks or pictures, going by the first row."""
+        first = np.zeros(1, np.int64)
+        pictures = {}
+        for name in self._roles.files:
+            with suppress(BadSample):  # it is reported when its turn comes
+                [file] = self._read_files(self._roles.others[name], first)
+                [image_file] = self._read_files(self._roles.image, first)
+                if picture := picture_field(name, file, image_file, numbering):
+                    pictures[name] = picture
+        return pictures
+
+    def _shown_box_format(self, objects: ObjectsColumn) -> str:
+        """The format in which the first samples' boxes fit their images."""
+        indices = np.arange(min(len(self), _SAMPLES_CONSULTED))
+        cells = []
+        sizes = []
+        for cell, file in zip(
+            self._read_values(objects.name, indices), self._read_files(self._roles.image, indices), strict=True
+        ):
+            with suppress(BadSample, ValueError, OSError), opened(io.BytesIO(file)) as image:
+                objects.boxes([cell])
+                header = header_of(image)
+                sizes.append((header.width, header.height))
+                cells.append(cell)
+        box_format = objects.format_shown_by(cells, np.array(sizes).reshape(-1, 2))
+        if box_format is None:
+            problem = f"the boxes in {objects.name} do not show what their four numbers are"
+            remedy = f"Give the source box_format=, one of {', '.join(BOX_FORMATS)}"
+            raise ValueError(printable(f"in {self._groups[0][0].path}, {problem}. {remedy}"))
+        return box_format
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        return (*super().field_names, *self._roles.others)
+        names = [*super().field_names, *self._roles.others]
+        if objects := self._roles.objects:
+            names += ["boxes", "box_labels"] if objects.category_key else ["boxes"]
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        return {**super().field_kinds, **{name: picture.kind for name, picture in self._pictures.items()}}
+
+    def labels(self) -> NDArray[Any] | None:
+        return super().labels() if "label" in self._columns else None
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        cells = self._read_values(self._roles.image, indices)
-        images = []
-        for index, cell in zip(indices.tolist(), cells, strict=True):
+        return located(self._files_or_paths(self._roles.image, indices), exif=None)
+
+    def _files_or_paths(self, column: str, indices: NDArray[np.int64]) -> list[Any]:
+        """The files in a column: each one's bytes, or its path if it is kept outside."""
+        files = []
+        for index, cell in zip(indices.tolist(), self._read_values(column, indices), strict=True):
             if not isinstance(cell, dict):
-                images.append(cell or b"")  # a null cell is reported as an empty file
+                files.append(cell or b"")  # a null cell is reported as an empty file
             elif cell["bytes"] or not cell.get("path"):
-                images.append(cell["bytes"] or b"")
+                files.append(cell["bytes"] or b"")
             else:
                 file, _ = self._groups[part_numbers(self._group_starts, index)]
-                images.append(os.path.join(file.path.parent, cell["path"]))
-        return located(images, exif=None)
+                files.append(os.path.join(file.path.parent, cell["path"]))
+        return files
+
+    def _read_files(self, column: str, indices: NDArray[np.int64]) -> list[bytes]:
+        """The bytes of the files in a column. Raises BadSample."""
+        files = []
+        for row, file in enumerate(self._files_or_paths(column, indices)):
+            try:
+                files.append(in_files([file]).content(0) if isinstance(file, str) else file)
+            except (ValueError, OSError) as error:
+                raise BadSample(row, f"its {column}, {file}, cannot be read: {error}") from error
+        return files
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        columns = super().fields([name for name in names if name == "label"], indices, images)
+        columns = super().fields([name for name in names if name in self._columns], indices, images)
         for name in names:
-            if name != "label":
-                columns[name] = self._read_values(name, indices)
+            if name in self._pictures:
+                columns[name] = self._pictures[name].column(self._read_files(self._roles.others[name], indices), images)
+            elif name in self._roles.others:
+                columns[name] = self._read_values(self._roles.others[name], indices)
+        objects = self._roles.objects
+        if objects and (missing := [name for name in names if name not in columns]):
+            object_fields = self._object_fields(objects, indices, images)
+            columns |= {name: object_fields[name] for name in missing}
         return columns
+
+    def _object_fields(
+        self, objects: ObjectsColumn, indices: NDArray[np.int64], images: Images | None
+    ) -> dict[str, Column]:
+        cells = self._read_values(objects.name, indices)
+        boxes = objects.boxes(cells)
+        categories = [objects.categories(cell) for cell in cells]
+        for row, count in enumerate(boxes.counts.tolist() if objects.category_key else ()):
+            if len(categories[row]) != count or None in categories[row]:
+                raise BadSample(row, f"its {objects.name} do not have a {objects.category_key} for each box")
+        numbers = class_numbers(flattened(categories), objects.classes, self._box_classes)
+        sizes = np.stack([images.width, images.height], axis=1) if images else np.ones((len(indices), 2))
+        return {"boxes": corners_of(boxes, self._box_format, sizes), "box_labels": Ragged(numbers, boxes.starts)}
 
     def _read_values(self, name: str, indices: NDArray[np.int64]) -> Any:
         """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""
@@ -175,6 +279,69 @@ class _ParquetFile:
             return False
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    arrow = import_arrow()
+    try:
+        yield
+    except (arrow.ArrowException, ValueError, OSError) as error:
+        raise ValueError(printable(f"{path} cannot be read as images in Parquet: {error}")) from error
+
+
+def _list_files(paths: list[Path], image: str | None, label: str | None) -> tuple[list[_ParquetFile], list[Any]]:
+    """Some files, and their labels. There are none if every row's is null, as in a test split."""
+    files: list[_ParquetFile] = []
+    labels = []
+    for path in paths:
+        with _reading(path):
+            file, label_chunks = _list_file(path, image, label, first_file=files[0] if files else None)
+            file_labels = [value for chunk in label_chunks for value in chunk.to_pylist()]
+            labels += file_labels
+            if labels and file_labels.count(None) != (len(file_labels) if labels[0] is None else 0):
+                raise ValueError(f"some rows have no {file.roles.label}")
+        files.append(file)
+    return files, labels if labels and labels[0] is not None else []
+
+
+def _own_classes(files: list[_ParquetFile], labels: list[Any]) -> list[str]:
+    """The names that these files give their labels, or else their objects."""
+    if labels:
+        return files[0].roles.classes or names_among(labels)
+    return files[0].roles.classes or _box_classes(files)
+
+
+def _box_classes(files: list[_ParquetFile]) -> list[str]:
+    objects = files[0].roles.objects
+    if objects is None or not objects.has_text_categories:
+        return objects.classes if objects else []
+    names = set()
+    for file in files:
+        with _reading(file.path):
+            for group in range(len(file.group_sizes)):
+                cells = file.read_column(group, objects.name).to_pylist()
+                names.update(names_among([objects.categories(cell) for cell in cells]))
+    return sorted(names)
+
+
+def _classes_in(image: str | None, label: str | None, paths: list[Path]) -> list[str]:
+    """The classes of another split's files. The first one's metadata is enough, if it has them."""
+    with _reading(paths[0]), import_parquet().ParquetFile(paths[0]) as reader:
+        if label and label not in reader.schema_arrow.names:
+            return []
+        declared = find_roles(reader.schema_arrow, image, label).classes
+    return declared or _own_classes(*_list_files(paths, image, label))
+
+
+def _class_count(paths: list[Path], labels: list[Any], image: str | None, label: str | None) -> int:
+    """How many classes there are, for lists of numbers that have no names: the most that any split needs."""
+    largest = max(flattened(labels), default=0)
+    for other_paths in other_splits(paths, _SUFFIXES).values():
+        with suppress(ValueError):  # it has no such column
+            _, other_labels = _list_files(other_paths, image, label)
+            largest = max([largest, *flattened(other_labels)])
+    return int(largest) + 1
+
+
 def _list_file(
     path: Path, image: str | None, label: str | None, first_file: _ParquetFile | None
 ) -> tuple[_ParquetFile, list[Any]]:
@@ -186,13 +353,11 @@ def _list_file(
     with import_parquet().ParquetFile(path) as reader:
         roles = find_roles(reader.schema_arrow, image, label)
         if first_file is not None:
-            if roles.names != first_file.roles.names or roles.classes != first_file.roles.classes:
+            if roles != first_file.roles:
                 raise ValueError(f"its columns or classes differ from those of {first_file.path.name}")
             roles = first_file.roles
         label_chunks = _read_labels(reader, roles)
         group_sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
-    if any(chunk.null_count for chunk in label_chunks):
-        raise ValueError(f"some rows have no {roles.label}")
     return _ParquetFile(listed_file, roles, group_sizes, _digest(path, label_chunks)), label_chunks
 
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixfeed.errors import extra
+from pixfeed.sources.archives.parquet_objects import BOX_KEYS, CATEGORY_KEYS, ObjectsColumn
+from pixfeed.sources.archives.pictures import is_mask_name
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,9 @@ class ColumnRoles:
     names: list[str]  # of all of them
     image: str
     label: str | None
-    others: tuple[str, ...]  # those that become fields of their own names
+    others: dict[str, str]  # the columns that become fields as they are, by the fields' names
+    files: tuple[str, ...]  # those of these fields that hold files
+    objects: ObjectsColumn | None
     classes: list[str]  # the names of the labels' numbers, if the metadata has them
 
 
@@ -37,22 +41,88 @@ def find_roles(schema: Any, image: str | None, label: str | None) -> ColumnRoles
     """The roles of an Arrow schema's columns. `image` and `label` are the user's choices, if any."""
     names = schema.names
     features = _hugging_face_features(schema)
-    image_columns = [field.name for field in schema if _holds_files(field.type)]
-    label_columns = [name for name in names if name == "label" or features.get(name, {}).get("_type") == "ClassLabel"]
-    image = _choose_column("image", image, image_columns, names)
-    label = _choose_column("label", label, label_columns, names)
-    if image is None or image not in image_columns:
+    file_columns = [field.name for field in schema if _holds_files(field.type)]
+    photo_columns = [name for name in file_columns if not is_mask_name(name)]
+    image = _choose_column("image", image, photo_columns or file_columns, names)
+    if image is None or image not in file_columns:
         raise ValueError(f"none of its columns holds image files: it has {', '.join(names)}")
-    others = tuple(name for name in names if name not in (*image_columns, label, "image", "label"))
-    classes = features.get(label, {}).get("names", []) if label is not None else []
-    return ColumnRoles(names, image, label, others, classes)
+    objects = next(filter(None, (_objects_in(field, features.get(field.name)) for field in schema)), None)
+    if "boxes" in names:
+        objects = None
+
+    single = [name for name in names if name == "label" or _as_dict(features.get(name)).get("_type") == "ClassLabel"]
+    has_boxes = objects is not None or not set(BOX_KEYS).isdisjoint(names)  # then a list has a class for each box
+    lists = [field.name for field in schema if not has_boxes and _holds_tags(field, features.get(field.name))]
+    label = _choose_column("label", label, single or (lists if len(lists) == 1 else []), names)
+    others = {name: name for name in names if name not in (image, "image", "label")}
+    if label is not None and label in file_columns and label != image:
+        others.pop(label, None)
+        others["label"] = label
+        label = None
+    elif label is not None and label not in lists:
+        others.pop(label, None)
+    files = tuple(field for field, column in others.items() if column in file_columns)
+    classes = _class_names(features.get(label)) if label is not None else []
+    return ColumnRoles(names, image, label, others, files, objects, classes)
 
 
-def _hugging_face_features(schema: Any) -> dict[str, dict[str, Any]]:
-    """Hugging Face's description of each column that holds single values, by name."""
+def _hugging_face_features(schema: Any) -> dict[str, Any]:
+    """Hugging Face's description of each column, by name."""
     metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = metadata.get("info", {}).get("features", {})
-    return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
+    return _as_dict(metadata.get("info", {}).get("features"))
+
+
+def _as_dict(feature: Any) -> dict[str, Any]:
+    return feature if isinstance(feature, dict) else {}
+
+
+def _item_of(feature: Any) -> dict[str, Any]:
+    """The description of a list's items, which the library has written in two ways; or else the feature itself."""
+    if isinstance(feature, list) and feature:
+        return _item_of(feature[0])
+    feature = _as_dict(feature)
+    return _item_of(feature["feature"]) if "feature" in feature and "_type" in feature else feature
+
+
+def _class_names(feature: Any) -> list[str]:
+    return list(_item_of(feature).get("names") or ())
+
+
+def _is_list(column_type: Any) -> bool:
+    types = import_arrow().types
+    return bool(types.is_list(column_type) or types.is_large_list(column_type) or types.is_fixed_size_list(column_type))
+
+
+def _item_type(column_type: Any) -> Any:
+    return column_type.value_type if _is_list(column_type) else column_type
+
+
+def _is_text(column_type: Any) -> bool:
+    types = import_arrow().types
+    return bool(types.is_string(column_type) or types.is_large_string(column_type))
+
+
+def _holds_tags(field: Any, feature: Any) -> bool:
+    """Whether each of a column's cells is a list of classes."""
+    if not _is_list(field.type):
+        return False
+    return bool(_class_names(feature)) or (field.name == "labels" and _is_text(field.type.value_type))
+
+
+def _objects_in(field: Any, feature: Any) -> ObjectsColumn | None:
+    """What a column holds, if its cells have a list of boxes."""
+    struct = _item_type(field.type)
+    if not import_arrow().types.is_struct(struct):
+        return None
+    types = {key.name: key.type if _is_list(field.type) else _item_type(key.type) for key in struct}
+    box_key = next((key for key in BOX_KEYS if key in types and _is_list(types[key])), None)
+    if box_key is None:
+        return None
+    category_key = next((key for key in CATEGORY_KEYS if key in types), None)
+    if category_key is None:
+        return ObjectsColumn(field.name, box_key, None, False, [])
+    classes = _class_names(_item_of(feature).get(category_key))
+    return ObjectsColumn(field.name, box_key, category_key, _is_text(types[category_key]), classes)
 
 
 def _holds_files(column_type: Any) -> bool:

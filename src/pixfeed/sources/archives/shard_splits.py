@@ -84,8 +84,10 @@ def classes_of_all_splits(
 
     The training split keeps its own, so opening it reads no other.
     """
+    if any(entry and split_of(entry.name) == "train" for entry in map(_entry_of_split, files)):
+        return own
     try:
-        others = {split: classes_in(found) for split, found in _other_splits(files, suffixes).items()}
+        others = {split: classes_in(found) for split, found in other_splits(files, suffixes).items()}
     except ValueError as error:
         reason = "It was read so that classes have the same numbers in every split; with classes= it is not"
         raise ValueError(f"{error}. {reason}") from error
@@ -99,12 +101,12 @@ def training_first(training: list[str], others: list[list[str]]) -> list[str]:
     return training + sorted({name for classes in others for name in classes}.difference(training))
 
 
-def _other_splits(files: list[Path], suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
-    """The shards beside these whose names differ only in their split, unless these are for training or are mixed."""
+def other_splits(files: list[Path], suffixes: tuple[str, ...]) -> dict[str, list[Path]]:
+    """The shards beside these whose names differ only in their split. There are none if these are mixed."""
     entries = {_entry_of_split(file) for file in files}
     own_splits = {entry and split_of(entry.name) for entry in entries}
     entry = _entry_of_split(files[0])
-    if entry is None or len(own_splits) > 1 or "train" in own_splits:
+    if entry is None or len(own_splits) > 1:
         return {}
     try:
         names = sorted(filter(is_visible, os.listdir(entry.parent)))

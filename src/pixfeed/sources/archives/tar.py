@@ -4,7 +4,7 @@ import io
 import json
 import os
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
+from pixfeed.decoders.mask_values import Numbering, numbering_for
 from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.member_folders import (
@@ -25,12 +26,13 @@ from pixfeed.sources.archives.member_folders import (
     rows_of_split,
 )
 from pixfeed.sources.archives.patterns import Paths, each_path, files_by_name
+from pixfeed.sources.archives.pictures import PictureField, picture_field
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
 from pixfeed.sources.base import Source
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_image_name
 from pixfeed.sources.labels import label_column
-from pixfeed.sources.split_names import split_of
+from pixfeed.sources.split_names import split_of, words_of
 from pixfeed.sources.watching import ListedFile
 from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
@@ -39,18 +41,29 @@ TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_DECOMPRESSED_BYTES = 1 << 30  # of all compressed shards together, which are held in memory
 _MISSING_SPAN = (0, -1)  # of a member that a sample lacks
 
-# The members that become fields of the same name, by extension.
+_RESERVED_NAMES = ("label", "index", "name", "target", "transform", "boxes", "keypoints", "mask")
+
+
+def _number_or_text(content: bytes) -> int | str:
+    text = content.decode("utf-8-sig").strip()
+    return int(text) if _are_numbers([text]) else text
+
+
+# How members become fields, by extension. Any other stays bytes, so no pickle is ever loaded.
 _FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "txt": lambda content: content.decode("utf-8-sig"),
-    "json": json.loads,
+    **dict.fromkeys(("txt", "text", "transcript"), lambda content: content.decode("utf-8-sig")),
+    **dict.fromkeys(("json", "jsn"), json.loads),
+    **dict.fromkeys(("cls", "cls2", "index", "inx", "id"), _number_or_text),
+    "npy": lambda content: np.load(io.BytesIO(content), allow_pickle=False),
 }
 
 
 class Tar(Source):
     """The images in tar files, such as WebDataset's shards. They are read in place, and in any order.
 
-    Members with an image's name and the extension .cls, .txt or .json are its `label`, `txt` and `json`. With no .cls
-    members, images in two or more folders have those as their classes.
+    Members whose names agree up to the first dot are one sample. A .cls member is its `label`, and each other is a
+    field named for its ending, such as `txt`, `json` or `seg.png`. With no .cls members, images in two or more folders
+    have those as their classes.
 
     Opening reads every member's header; for millions of samples, a pack opens far sooner. Compressed shards are held in
     memory, up to 1 GiB in all.
@@ -61,6 +74,7 @@ class Tar(Source):
             those of the training split first.
         image: the ending of the images to read, such as "jpg", where a sample has several, such as a.jpg and a.seg.png.
         split: which split to take, by the names of the files or of the folders in them; "all" joins them.
+        values: how the pixels of masks become class numbers, as for `MaskFolder`.
 
     >>> source = pf.Tar("shards/train-{000..146}.tar", image="jpg")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
@@ -68,13 +82,18 @@ class Tar(Source):
     """
 
     def __init__(
-        self, path: Paths, classes: Iterable[str] | None = None, image: str | None = None, split: str | None = None
+        self,
+        path: Paths,
+        classes: Iterable[str] | None = None,
+        image: str | None = None,
+        split: str | None = None,
+        values: str | Mapping[Any, int] | None = None,
     ) -> None:
         classes = None if classes is None else list(classes)
         files, missing_split = _files_to_list(path, image, split)
         self._shards: list[_Shard] = []
         self._decompressed_bytes = 0
-        # For "image" and each extension: every sample's offset and size, in turn. Python's tuples would be too large.
+        # For "image" and each ending: every sample's offset and size, in turn. Python's tuples would be too large.
         self._spans: dict[str, array[int]] = {}
         member_names: list[str] = []
         label_texts: list[str] = []
@@ -106,6 +125,21 @@ class Tar(Source):
             super().__init__(len(member_names), {"label": np.array(labels).astype(np.int64)}, classes or ())
         else:
             super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
+        endings = [ending for ending in self._spans if ending not in ("image", "cls")]
+        self._field_endings = {f".{ending}" if ending in _RESERVED_NAMES else ending: ending for ending in endings}
+        self._pictures = self._picture_fields(numbering_for(values))
+
+    def _picture_fields(self, numbering: Numbering) -> dict[str, PictureField]:
+        """The further images that every sample has, if they are masks or pictures that lie on its own."""
+        first = np.zeros(1, np.int64)
+        pictures = {}
+        for name, ending in self._field_endings.items():
+            if is_image_name(f".{ending}") and min(self._spans[ending][1::2]) >= 0:
+                [file] = self._parse_members(ending, first)
+                [image_file] = self._parse_members("image", first)
+                if picture := picture_field(name, file, image_file, numbering):
+                    pictures[name] = picture
+        return pictures
 
     def _keep(self, rows: list[int]) -> None:
         """Forget all samples but these, which are in order."""
@@ -125,7 +159,7 @@ class Tar(Source):
 
         for name, members in listing.samples:
             if not self._spans:  # the very first sample decides which fields there are
-                self._spans = {kind: array("q") for kind in ("image", "cls", *_FIELD_PARSERS) if kind in members}
+                self._spans = {kind: array("q") for kind in ("txt", "json", *members) if kind in members}
             if ("cls" in members) != ("cls" in self._spans):
                 raise ValueError(f"some images have a .cls member, and some have none: see {name}")
             for kind, spans in self._spans.items():
@@ -134,29 +168,37 @@ class Tar(Source):
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        parsed_fields = [kind for kind in _FIELD_PARSERS if kind in self._spans]
-        return (*super().field_names, *parsed_fields)
+        return (*super().field_names, *self._field_endings)
+
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        masks = {name: "mask" for name in self._field_endings if name.endswith(".npy") and "mask" in words_of(name)}
+        return {**super().field_kinds, **masks, **{name: picture.kind for name, picture in self._pictures.items()}}
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self._locate_members("image", indices)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        columns = super().fields([name for name in names if name not in _FIELD_PARSERS], indices, images)
+        columns = super().fields([name for name in names if name not in self._field_endings], indices, images)
         for name in names:
-            if name in _FIELD_PARSERS:
-                columns[name] = self._parse_members(name, indices)
+            if name in self._pictures:
+                columns[name] = self._pictures[name].column(
+                    self._parse_members(self._field_endings[name], indices), images
+                )
+            elif name in self._field_endings:
+                columns[name] = self._parse_members(self._field_endings[name], indices)
         return columns
 
     def _parse_members(self, kind: str, indices: NDArray[np.int64]) -> list[Any]:
-        """What these samples' members with one extension hold; None for a sample that has none."""
-        parse = _FIELD_PARSERS[kind]
+        """What these samples' members with one ending hold; None for a sample that has none."""
+        parse = _FIELD_PARSERS.get(kind.rpartition(".")[2], bytes)
         members = self._locate_members(kind, indices)
         _, sizes = self._offsets_and_sizes(kind, indices)
         values = []
         for row, size in enumerate(sizes.tolist()):
             try:
                 values.append(parse(members.content(row)) if size >= 0 else None)
-            except (ValueError, OSError, RecursionError) as error:
+            except (ValueError, OSError, EOFError, MemoryError, RecursionError) as error:
                 raise BadSample(row, f"its .{kind} member cannot be read: {error}") from error
         return values
 

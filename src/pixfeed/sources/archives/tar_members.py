@@ -176,6 +176,7 @@ def _name_parts(name: str) -> tuple[str, str, str]:
 def _members_by_role(members: dict[str, Span], image_ending: str) -> dict[str, Span]:
     """A sample's members, with its image as "image" and its label as "cls". Those of the image's role lose that."""
     image = members.pop(image_ending)
+    members.pop("", None)  # one with no dot belongs to no sample
     prefix = image_ending.removesuffix(image_ending.rpartition(".")[2])
     for ending in [ending for ending in members if prefix and ending.startswith(prefix)]:
         members[ending.removeprefix(prefix)] = members.pop(ending)

@@ -1,0 +1,91 @@
+"""Fields that are image files of their own, kept in a shard beside each sample's image: masks and second pictures."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pixfeed.decoders.files import cause_of
+from pixfeed.decoders.mask_values import Numbering
+from pixfeed.decoders.masks import _LOSSY_FORMATS, _laid_on, photo_headers
+from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
+from pixfeed.decoders.protocol import Header
+from pixfeed.errors import BadSample
+from pixfeed.plan.primitives import Images
+from pixfeed.sources.split_names import words_of
+from pixfeed.support.columns import Column, Lazy
+
+_MASK_WORDS = {"mask", "masks", "annotation", "annotations", "label", "labels", "seg", "segmentation", "segmap", "gt"}
+_PHOTO_WORDS = {"image", "img", "rgb", "masked"}  # "gt_image" is no mask
+
+
+def is_mask_name(name: str) -> bool:
+    """Whether a column's name, or a member's ending, says that it is a mask."""
+    words = set(words_of(name))
+    return "mask" in words or (not _MASK_WORDS.isdisjoint(words) and _PHOTO_WORDS.isdisjoint(words))
+
+
+@dataclass(frozen=True)
+class PictureField:
+    """How one field's files become arrays that lie on their images."""
+
+    name: str
+    numbering: Numbering | None  # of a mask
+    keeps_depth: bool
+    dtype: str
+
+    @property
+    def kind(self) -> str:
+        return "mask" if self.numbering else "image"
+
+    def column(self, files: Sequence[bytes | None], images: Images | None) -> Column:
+        """The field of some samples. Masks are left for the workers to decode. Raises BadSample."""
+        photos = photo_headers(images) if images else [None] * len(files)
+        drawn = "upright" if images and images.exif else None
+        keys = [(file, photo, drawn) for file, photo in zip(files, photos, strict=True)]
+        if self.numbering:
+            return Lazy(keys, self._read, self.dtype)
+        pictures = []
+        for row, key in enumerate(keys):
+            try:
+                pictures.append(self._read(*key))
+            except ValueError as error:
+                raise BadSample(row, str(error)) from error
+        return pictures
+
+    def _read(self, file: bytes | None, photo: Header | None, drawn: str | None) -> NDArray[Any]:
+        if not file:
+            raise ValueError(f"it has no {self.name}")
+        try:
+            with opened(io.BytesIO(file)) as image:
+                values = self._pixels(_laid_on(photo, image, lambda: drawn) if photo else image, image.format)
+                if not np.can_cast(values.dtype, self.dtype) and (values.astype(self.dtype) != values).any():
+                    raise ValueError(f"its values do not fit {self.dtype}, which is the type of the first")
+                return values
+        except Exception as error:  # Pillow's readers raise many kinds
+            raise ValueError(f"its {self.name}: {cause_of(error)}") from error
+
+    def _pixels(self, image: Image.Image, file_format: str | None) -> NDArray[Any]:
+        if self.numbering:
+            return self.numbering(image, file_format in _LOSSY_FORMATS)
+        return own_pixels(image) if self.keeps_depth else to_rgb(image)
+
+
+def picture_field(name: str, file: bytes | None, image_file: bytes, numbering: Numbering) -> PictureField | None:
+    """The field that the first sample's files show. It is None unless `file` is a mask, or has the image's size."""
+    try:
+        with opened(io.BytesIO(file or b"")) as picture:
+            keeps_depth = picture.mode.startswith(("I", "F")) or "depth" in words_of(name)
+            if is_mask_name(name):
+                stored_dtype = np.asarray(picture).dtype.name if picture.mode.startswith(("I", "F")) else "uint8"
+                return PictureField(name, numbering, keeps_depth, getattr(numbering, "dtype", stored_dtype))
+            with opened(io.BytesIO(image_file)) as image:
+                if sorted(header_of(image)[:2]) != sorted(header_of(picture)[:2]):
+                    return None
+            return PictureField(name, None, keeps_depth, own_pixels(picture).dtype.name if keeps_depth else "uint8")
+    except (ValueError, OSError):
+        return None
