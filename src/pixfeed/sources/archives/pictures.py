@@ -11,7 +11,7 @@ from PIL import Image
 
 from pixfeed.decoders.files import cause_of
 from pixfeed.decoders.mask_values import Numbering
-from pixfeed.decoders.masks import _LOSSY_FORMATS, _laid_on, photo_headers
+from pixfeed.decoders.masks import LOSSY_FORMATS, _laid_on, photo_headers
 from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
 from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
@@ -71,7 +71,7 @@ class PictureField:
 
     def _pixels(self, image: Image.Image, file_format: str | None) -> NDArray[Any]:
         if self.numbering:
-            return self.numbering(image, file_format in _LOSSY_FORMATS)
+            return self.numbering(image, file_format in LOSSY_FORMATS)
         return own_pixels(image) if self.keeps_depth else to_rgb(image)
 
 
