@@ -35,6 +35,7 @@ def write_pairs(root, image, mask, counts, content=MASK):
         ("set/{}/camera/{}.jpg", "set/{}/drawn/{}.png"),
         ("{}/{}.jpg", "{}/{}_mask.png"),
         ("{}/{}_sat.jpg", "{}/{}_mask.png"),
+        ("images/{}/image_{}.jpg", "masks/{}/mask_{}.png"),
         ("images/{}/{}.jpg", "labels/{}/{}_P.png"),
         ("{0}/tile {1}/images/a.jpg", "{0}/tile {1}/masks/a.png"),
     ],
@@ -85,6 +86,12 @@ def test_splits_may_be_lists(tmp_path):
 def test_classes_of_numbered_files_are_not_masks(contents, tmp_path):
     write(tmp_path, {f"{name}/{number}.png": content for name, content in contents.items() for number in range(3)})
     assert recognise_masks(Survey(tmp_path)) is None
+
+
+def test_depth_is_neither_a_photo_nor_a_mask(tmp_path):
+    write(tmp_path, {"rgb/a.jpg": JPEG, "depth/a.png": MASK})
+    assert recognise_masks(Survey(tmp_path)) is None
+    assert pf.open(write(tmp_path, {"gt/a.png": MASK})).name(0).endswith("a.jpg")
 
 
 def test_two_kinds_of_masks_are_refused_with_the_calls(tmp_path):

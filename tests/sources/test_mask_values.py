@@ -66,12 +66,14 @@ def test_black_and_white_is_the_same_however_it_was_saved(mask, tmp_path):
         DISC * np.uint16(1000),
         DISC * np.uint8(COLUMNS),
         COLOURS[DISC],
+        DISC * np.uint8(np.minimum(COLUMNS // 8 * 40 + ROWS // 8 * 30, 255)),
+        with_alpha(DISC[..., None] * 255, np.uint8(COLUMNS < 70) * 255),
         with_palette(DISC, COLOURS[::-1]),
         with_palette(1 - DISC, [(255, 255, 255), (0, 0, 0)]),
         with_alpha(np.random.default_rng(0).integers(0, 256, (40, 80, 3)), DISC * 255),
         np.uint8(np.where(DISC, 255 - COLUMNS % 9, COLUMNS % 9)),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_binary_is_whatever_was_drawn(mask, tmp_path):
     assert_same(mask_of(tmp_path, mask, values="binary"), DISC)

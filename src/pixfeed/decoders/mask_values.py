@@ -66,7 +66,7 @@ def as_binary(image: Image.Image, is_lossy: bool) -> NDArray[Any]:
         image = _without_grey_palette(image)
     values = _pixels(image)
     if values.ndim == 3:
-        values = _brightest(values) if not _is_cut_out(image, values) else values[..., -1]
+        values = _strength(image, values)
     if is_lossy:
         _refuse_faint(values)
     is_soft = is_lossy or values.dtype.kind == "f" or (image.mode != "P" and _is_blurred(values))
@@ -102,8 +102,8 @@ class ColourTable:
     """Numbers a mask by the colours that it shows. Transparent pixels are black. In a JPEG, the nearest one counts."""
 
     def __init__(self, numbers: Mapping[Colour, int]) -> None:
-        self._colours = np.array(list(numbers), np.int32)
-        self._numbers = _narrowest([0, *numbers.values()])  # by a colour's place from 1; 0 is for unlisted colours
+        self._colours: NDArray[Any] = np.array(list(numbers), np.int32)
+        self._numbers: NDArray[Any] = _narrowest([0, *numbers.values()])  # by a colour's place, from 1
         self.dtype = self._numbers.dtype.name
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,18 +126,22 @@ class ColourTable:
 
     def __call__(self, image: Image.Image, is_lossy: bool) -> NDArray[Any]:
         pixels = np.asarray(image.convert("RGBA"))
-        colours = pixels[..., :3]
-        if is_lossy:
-            places, is_far = self._nearest
-            cells = tuple(np.moveaxis(colours >> (8 - _COARSE_BITS), -1, 0))
-            _refuse_unlisted(colours, _regions(is_far[cells]))
-            return self._numbers.take(places[cells])
-        codes = pixels.view("<u4")[..., 0] & 0xFFFFFF
+        places = self._nearest_places(pixels[..., :3]) if is_lossy else self._exact_places(image, pixels)
+        return self._numbers.take(places)
+
+    def _nearest_places(self, colours: NDArray[np.uint8]) -> NDArray[np.intp]:
+        places, is_far = self._nearest
+        cells = tuple(np.moveaxis(colours >> (8 - _COARSE_BITS), -1, 0))
+        _refuse_unlisted(colours, _regions(is_far[cells]))
+        return np.asarray(places[cells])
+
+    def _exact_places(self, image: Image.Image, pixels: NDArray[np.uint8]) -> NDArray[np.intp]:
+        codes: NDArray[np.uint32] = pixels.view("<u4")[..., 0] & 0xFFFFFF
         if image.has_transparency_data and _is_cut_out(image, pixels):
             codes *= pixels[..., 3] > 0
         places = self._places.take(codes)
         _refuse_unlisted(codes[..., None].view(np.uint8)[..., :3], places == 0)
-        return self._numbers.take(places)
+        return places
 
 
 def _is_whole(value: Any) -> bool:
@@ -218,6 +222,17 @@ def _is_cut_out(image: Image.Image, values: NDArray[Any]) -> bool:
     return _is_drawn_in_alpha(image, values) or bool(alpha.min() == 0 and alpha.any())
 
 
+def _strength(image: Image.Image, values: NDArray[Any]) -> NDArray[Any]:
+    """How strongly each pixel of an image with several channels is drawn: its alpha, or else its brightness."""
+    brightest = _brightest(values)
+    if not _is_cut_out(image, values):
+        return brightest
+    alpha = values[..., -1]
+    shown = np.flatnonzero(np.bincount(brightest[alpha > 0]))
+    is_black_and_white = shown.tolist() == [0, _WHITE]  # then only a margin is transparent
+    return brightest * (alpha > 0) if is_black_and_white else alpha
+
+
 def _without_grey_palette(image: Image.Image) -> Image.Image:
     """A palette image as greys, if it shows black and white: programs that shrink files put those in any order."""
     grey = image.convert("RGBA").convert("L")
@@ -248,7 +263,11 @@ def _is_blurred(values: NDArray[Any]) -> bool:
         return False
     between = values[(values > 0) & (values < _WHITE)]
     distinct = np.flatnonzero(np.bincount(between))
-    return len(distinct) >= _FEWEST_BLURRED_VALUES and distinct[-1] > _WHITE // 2
+    if len(distinct) < _FEWEST_BLURRED_VALUES or distinct[-1] <= _WHITE // 2:
+        return False
+    inner = values[1:, 1:]
+    is_flat = (inner == values[:-1, 1:]) & (inner == values[1:, :-1])
+    return not _has_greys(inner * is_flat)  # flat greys are classes
 
 
 def _refuse_faint(values: NDArray[Any]) -> None:

@@ -26,6 +26,7 @@ from pixfeed.decoders.masks import read_mask
 from pixfeed.decoders.pillow import opened
 from pixfeed.errors import printable
 from pixfeed.sources.folders.scanning import is_visible
+from pixfeed.sources.split_names import split_of
 from pixfeed.sources.text import read_lines
 
 IGNORED = 255  # the usual number of pixels that belong to no class
@@ -33,7 +34,6 @@ IGNORED = 255  # the usual number of pixels that belong to no class
 _FILE_NAME = re.compile(r".*(label|class|colou?r|palette|objectinfo|dataset_meta|codes).*\.(txt|csv|tsv|json)", re.I)
 _LARGEST_FILE = 1 << 18  # bytes
 _MOST_FILES = 8  # in one folder; more with such names are annotations of single images
-_LEVELS_UP = 2  # as from masks/train, or train/masks, to the root
 _NAME_FIRST = re.compile(r"(?P<name>[^:]+):\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+)\s*(:.*)?")
 _COLOUR_FIRST = re.compile(r"(?P<r>\d+)[\s,]+(?P<g>\d+)[\s,]+(?P<b>\d+)[\s,]+(?P<name>[^\d\s,].*)")
 _NAME_TITLES = ("name", "classname", "classnames", "labelname", "class", "label", "category")
@@ -63,9 +63,15 @@ class LabelMap(NamedTuple):
         return list(name_of.values()), [number_of.get(value, IGNORED) for value in self.ids]
 
 
-def label_maps_near(mask_folder: Path) -> Iterator[LabelMap]:
-    """The label maps in a folder of masks and in those just above it, the nearest first."""
-    for folder in [mask_folder, *mask_folder.parents[:_LEVELS_UP]]:
+def label_maps_near(mask_folder: Path, root: Path | None = None) -> Iterator[LabelMap]:
+    """The label maps in a folder of masks and above it, the nearest first, as far as the data set's root.
+
+    If that is unknown it is the folder's parent, or the next one up from `masks/train` or `train/masks`.
+    """
+    levels = 2 if split_of("/".join(mask_folder.parts[-2:])) else 1
+    if root:
+        levels = max(levels, len(mask_folder.parts) - len(root.parts))
+    for folder in [mask_folder, *mask_folder.parents[:levels]]:
         files = []
         with suppress(OSError):
             files = sorted(name for name in os.listdir(folder) if name[-1] in "tvnTVN" and _FILE_NAME.fullmatch(name))
@@ -107,7 +113,7 @@ def _parse_table(lines: list[str]) -> LabelMap:
     columns = {
         re.sub("[^a-z]", "", title.lower()): [row[place].strip() for row in rows] for place, title in enumerate(titles)
     }
-    names = [columns[title] for title in _NAME_TITLES if title in columns][0]  # noqa: RUF015
+    names = columns[next((title for title in _NAME_TITLES if title in columns), "name")]
     channels = [columns[title] for title in ("r", "g", "b", "red", "green", "blue") if title in columns]
     channels = channels or [columns[title] for title in ("color", "colour", "rgb", "hex") if title in columns][:1]
     colours = [_colour_in(cells) for cells in zip(*channels, strict=True)]
@@ -162,7 +168,7 @@ def _go_by_colour(samples: Sequence[bytes], stored: list[NDArray[Any] | None], b
         return True
     if any(by_table is None for _, by_table in pairs):
         return False
-    return "RGB" in modes or "RGBA" in modes or any((own != by_table).any() for own, by_table in pairs)
+    return "RGB" in modes or "RGBA" in modes or any(np.any(own != by_table) for own, by_table in pairs)
 
 
 def _mode_of(path: bytes) -> str | None:

@@ -16,6 +16,7 @@ Suffixes: TypeAlias = tuple[str, str]  # how the names of images end, and those 
 
 USUAL_MASK_SUFFIXES = ("_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
 _LAST_WORD = re.compile(r"[-_.][A-Za-z][A-Za-z0-9]*$")
+_KIND_OF_FILE = re.compile(r"(?<=/)(image|img|mask|label|seg|gt)s?[-_ ]?(?=[^/]+$)")
 _NAMES_TRIED = 16
 _MOST_MASKS_OF_AN_IMAGE = 8
 
@@ -55,11 +56,20 @@ def _masks_found(image_folder: Path, mask_folder: Path, suffixes: Suffixes | Non
     def count_pairs(suffix: str) -> int:
         return sum(stem + suffix in masks for stem in images)
 
+    if image_folder != mask_folder and not any(map(count_pairs, candidates)):
+        images = _without_first_word(images)
+        masks = _without_first_word(masks)
     mask_suffix = max(candidates, key=count_pairs)
     mask_of = {path: masks.get(stem + mask_suffix, "") for stem, path in images.items()}
     # Masks that lie among the images were listed as images too.
     used_masks = set(mask_of.values())
     return {image: mask for image, mask in mask_of.items() if image not in used_masks}
+
+
+def _without_first_word(paths: dict[str, str]) -> dict[str, str]:
+    """Paths by their stems, less a first word that only says what the file is, as in "image_7" and "mask_7"."""
+    shortened = {_KIND_OF_FILE.sub("", stem): path for stem, path in paths.items()}
+    return shortened if len(shortened) == len(paths) else paths
 
 
 def _images_by_stem(folder: Path) -> dict[str, str]:

@@ -18,7 +18,10 @@ from pixfeed.sources.survey import Survey
 
 _IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img")
 _MASK_FOLDER_NAMES = ("masks", "mask", "annotations", "labels", "segmentations", "gt")
-_MASK_WORD = re.compile(r"(mask|label|annot|segment|semantic|groundtruth|trimap).*|(ann|gt|seg|truth|manual|lbl)s?")
+_MASK_WORD = re.compile(
+    r"(mask|label|annot|segment|semantic|groundtruth|trimap).*|(ann|gt|seg|truth|manual|lbl|instance|panoptic)s?"
+)
+_DISTANCE_WORDS = {"depth", "depths", "disparity", "flow"}  # such images are neither photos nor masks
 _JOINED_MASK_WORD = re.compile("(annot|mask|label)")  # as in "trainannot"
 _FILES_LOOKED_AT = 3
 _MOST_RIVALS = 2  # more folders with the same stems, and no telling names, are classes of numbered files
@@ -48,7 +51,7 @@ def usual_trees(survey: Survey) -> Trees | None:
 def evident_trees(survey: Survey) -> list[Trees]:
     """Every pair of folders whose files show that they are images and their masks."""
     names = {folder: sample_names(contents.files) for folder, contents in survey.folders.items()}
-    names = {folder: found for folder, found in names.items() if found}
+    names = {folder: found for folder, found in names.items() if found and not _holds_distances(survey, folder)}
     splits = {folder: _split_of_folder(survey, folder) for folder in names}
     pairs = []
     for masks in names:
@@ -63,6 +66,10 @@ def evident_trees(survey: Survey) -> list[Trees]:
 
 def has_mask_word(name: str) -> bool:
     return any(map(_MASK_WORD.fullmatch, words_of(_JOINED_MASK_WORD.sub(r"_\1", name))))
+
+
+def _holds_distances(survey: Survey, folder: Path) -> bool:
+    return not _DISTANCE_WORDS.isdisjoint(words_of(survey.relative(folder)))
 
 
 def _split_of_folder(survey: Survey, folder: Path) -> str | None:

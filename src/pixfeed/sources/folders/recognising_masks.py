@@ -103,7 +103,7 @@ def _open(
         lists = SplitLists(survey, mask_of)
         labels = lists.class_numbers() if download and download.lists_classes else {}
         mask_of = {image: mask_of[image] for image in lists.images_in(split)}
-    label_maps = chain(label_maps_near(parts[0].masks), known_label_maps(next(iter(mask_of.values()))))
+    label_maps = chain(label_maps_near(parts[0].masks, survey.root), known_label_maps(next(iter(mask_of.values()))))
     source = MaskFolder._of_pairs(mask_of, label_maps, classes, masks_drawn, values)
     if labels:
         _add_labels(source, list(mask_of), labels)
