@@ -13,6 +13,7 @@ from pixfeed.sources.archives.lmdb import Lmdb
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.tar import Tar
+from pixfeed.sources.archives.zip import Zip
 from pixfeed.sources.base import Concat, Source, Subset
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
@@ -134,6 +135,7 @@ __all__ = [
     "Views",
     "Voc",
     "Yolo",
+    "Zip",
     "decode",
     "make_grid",
     "open",

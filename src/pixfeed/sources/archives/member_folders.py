@@ -14,22 +14,26 @@ from pixfeed.sources.archives.shard_splits import training_first
 from pixfeed.sources.split_names import in_split, split_of
 
 
+def shared_folder(names: list[str]) -> str:
+    """The deepest folder that holds all of these members."""
+    return posixpath.commonpath(list({name.rpartition("/")[0].lstrip("/") for name in names}))
+
+
 def top_folders(names: list[str]) -> list[str]:
     """Each member's first folder below those that all share. It is empty for one that lies in no such folder."""
     folders = [name.rpartition("/")[0].lstrip("/") for name in names]
-    distinct_folders = list(set(folders))
-    shared = posixpath.commonpath(distinct_folders)
-    top_of = {folder: folder.removeprefix(shared).lstrip("/").partition("/")[0] for folder in distinct_folders}
+    shared = shared_folder(names)
+    top_of = {folder: folder.removeprefix(shared).lstrip("/").partition("/")[0] for folder in set(folders)}
     return [top_of[folder] for folder in folders]
 
 
 def class_folders(names: list[str], known: Collection[str] = ()) -> list[str] | None:
     """Each image's class, or None if some image has none. A lone folder is a class only if it is a `known` one."""
-    shared = posixpath.commonpath(list({name.rpartition("/")[0].lstrip("/") for name in names}))
     folders = top_folders(names)
     if all(folders) and not set(folders).isdisjoint(known):
         return folders
-    if lone := next((part for part in reversed(shared.split("/")) if part in known and not split_of(part)), None):
+    above = reversed(shared_folder(names).split("/"))
+    if lone := next((part for part in above if part in known and not split_of(part)), None):
         return [lone] * len(names)
     return folders if all(folders) else None
 
@@ -50,11 +54,16 @@ def rows_by_split(names: list[str]) -> dict[str, list[int]]:
     return {}
 
 
+def folders_of_split(rows: dict[str, list[int]], split: str | None, where: object) -> list[str]:
+    """Those of the splits' folders that belong to `split`."""
+    return [split] if split in rows else in_split(rows, split, where)
+
+
 def rows_of_split(
     rows: dict[str, list[int]], labels: dict[str, list[str] | None], split: str | None, where: object
 ) -> tuple[list[int], list[str] | None]:
     """The images of `split`, in order, and their labels if they have some. The dicts are by the splits' folders."""
-    folders = [split] if split in rows else in_split(rows, split, where)
+    folders = folders_of_split(rows, split, where)
     chosen = sorted(row for folder in folders for row in rows[folder])
     unlabelled = [folder for folder in folders if labels[folder] is None]
     if unlabelled == folders:

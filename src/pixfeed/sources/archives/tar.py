@@ -18,6 +18,7 @@ from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_fil
 from pixfeed.decoders.mask_values import Numbering, numbering_for
 from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.archives.member_evidence import doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
     classes_of_folders,
@@ -118,6 +119,9 @@ class Tar(Source):
             raise missing_split
         else:
             labels, all_classes = _labels_of_shards(files, member_names, label_texts, image, classes)
+        if labels and not label_texts and classes is None and (doubt := doubt_about_classes(member_names)):
+            remedy = "Unpack it and open the folder; or, if they are classes, give classes= their names"
+            raise ValueError(printable(f"{files[0]} is not just images in classes: {doubt}. {remedy}"))
         self._shard_paths = in_files(files)
         # The names are held in one block too. The slash keeps `in_files` from putting the current folder before them.
         self._member_names = in_files(f"/{name}" for name in member_names)
