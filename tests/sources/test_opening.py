@@ -167,3 +167,14 @@ def test_check_finds_what_is_wrong_with_the_whole(tmp_path):
         "the class dog is 1 in a, and 0 in b",
         "a and b share 1 of their images",
     ]
+
+
+@pytest.mark.parametrize("line", ["{}.jpg", "{}", "Images/{}.jpg 7", "/data/Images/{}.jpg\r"])
+def test_lists_divide_a_folder_of_classes_into_splits(line, tmp_path):
+    images(tmp_path, "Images/bar/a b.jpg", "Images/gym/2.jpg", "Images/gym/3.jpg")
+    lists = {"TrainImages.txt": ["gym/2", "bar/a b"], "TestImages.txt": ["gym/3"]}
+    write(tmp_path, {name: "\n".join(map(line.format, paths)) + "\n\n" for name, paths in lists.items()})
+    assert labelled(pf.open(tmp_path, split="train")) == [("2.jpg", "gym"), ("a b.jpg", "bar")]
+    assert pf.open(tmp_path, split="test").labels().tolist() == [1]
+    with pytest.raises(ValueError, match="holds the splits test, train"):
+        pf.open(tmp_path)

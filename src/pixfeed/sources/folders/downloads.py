@@ -34,10 +34,10 @@ class Download(NamedTuple):
     read: Callable[[Found, str], Source]
 
 
-def _rows(file: Path, least: int = 2) -> list[list[str]]:
-    """A list's lines that have so many cells, split at spaces and commas."""
+def _rows(file: Path) -> list[list[str]]:
+    """A list's lines that have several cells, split at spaces and commas."""
     rows = [_CELLS.split(line.strip()) for line in file.read_text(encoding="utf-8-sig").splitlines()]
-    return [row for row in rows if len(row) >= least and row[0]]
+    return [row for row in rows if len(row) > 1]
 
 
 def _in_class_folders(images: Path, paths: Iterable[str]) -> Source:
@@ -83,11 +83,6 @@ def _cub(found: Found, split: str) -> Source:
     return _in_class_folders(found["images"].parent / "images", paths)
 
 
-def _food101(found: Found, split: str) -> Source:
-    paths = [f"{row[0]}.jpg" for row in _rows(found[split], least=1)]
-    return _in_class_folders(found[split].parents[1] / "images", paths)
-
-
 def _stanford_dogs(found: Found, split: str) -> Source:
     listed = found[f"{split}_list"]
     cells = extra("scipy.io", "scipy", "reading Stanford Dogs' lists").loadmat(listed, squeeze_me=True)["file_list"]
@@ -112,7 +107,6 @@ DOWNLOADS = (
     Download("Tiny-ImageNet", ("val/val_annotations",), ("train", "val", "test"), _tiny_imagenet),
     Download("ImageNet", ("loc_val_solution",), ("train", "val", "test"), _kaggle_imagenet),
     Download("CUB-200", ("images", "image_class_labels", "train_test_split"), ("train", "test"), _cub),
-    Download("Food-101", ("meta/train", "meta/test", "meta/classes"), ("train", "test"), _food101),
     Download("Stanford Dogs", ("train_list", "test_list", "file_list"), ("train", "test"), _stanford_dogs),
     Download("CelebA", ("list_eval_partition", "list_attr_celeba"), ("train", "val", "test"), _celeba),
 )

@@ -9,6 +9,7 @@ from pixfeed.sources.base import Concat, Source
 from pixfeed.sources.folders.evidence import MOST_PARTS, image_holders, only_wraps, unread_annotations, why_not_classes
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import is_image_name, scan_folder
+from pixfeed.sources.folders.split_lists import open_listed_split, split_lists
 from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.survey import Survey
@@ -38,14 +39,17 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
         return construct(ImageFolder, root, options)
 
     holders = image_holders(survey, root)
+    inner = _inner_folder(survey, holders)
+    lists = split_lists(survey, inner or root)
+    if lists and options.keys() <= {"split"}:
+        return open_listed_split(survey, inner or root, lists, options.get("split"))
     if len(holders) > 1:
         if doubt := why_not_classes(survey, holders):
-            pairs = f"pf.MaskFolder({str(root / holders[0])!r}, {str(root / holders[1])!r})"
+            pairs = f"pf.MaskFolder({str(root / holders[0])!r}, {str(root / holders[-1])!r})"
             remedy = f"For images with masks, write {pairs}. If they are classes, write pf.ImageFolder({str(root)!r})"
             raise ValueError(printable(f"{root} has the folders {', '.join(holders)}, but {doubt}. {remedy}"))
         return _open_classes(root, options)
 
-    inner = _inner_folder(survey, holders)
     has_classes_inside = inner is not None and len(image_holders(survey, inner)) > 1
     if not has_classes_inside and (file := unread_annotations(survey)):
         remedy = (

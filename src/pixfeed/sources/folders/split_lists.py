@@ -1,0 +1,61 @@
+"""Folders of classes whose splits are lists of paths, such as `meta/train.txt` and `meta/test.txt`."""
+
+import os
+from pathlib import Path
+
+from pixfeed.errors import printable
+from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.folder import ImageFolder
+from pixfeed.sources.folders.scanning import is_image_name
+from pixfeed.sources.split_names import in_split, split_of
+from pixfeed.sources.survey import Survey
+
+
+def split_lists(survey: Survey, class_root: Path) -> list[Path]:
+    """The lists that divide the images under `class_root` into splits, if there are several splits."""
+    classes = set(survey.folders[class_root].folders)
+    image_folders = survey.image_folders()
+    lists = []
+    for file in survey.files(".txt"):
+        if file.parent not in image_folders and split_of(file.name) and file.is_file():
+            with file.open(encoding="utf-8-sig", errors="replace") as text:
+                first = next(filter(None, map(str.strip, text)), "")
+            if _key(first, classes):
+                lists.append(file)
+    return lists if len({split_of(file.name) for file in lists}) > 1 else []
+
+
+def _key(line: str, classes: set[str]) -> str | None:
+    """The path in a line, from its class's folder on and without an extension. A number after it is left out."""
+    path, _, last = line.rpartition(" ")
+    parts = (path.strip() if last.isdecimal() and path else line).replace("\\", "/").split("/")
+    for start, part in enumerate(parts[:-1]):
+        if part in classes:
+            key = "/".join(parts[start:])
+            return os.path.splitext(key)[0] if is_image_name(key) else key
+    return None
+
+
+def open_listed_split(survey: Survey, class_root: Path, lists: list[Path], split: str | None) -> Files:
+    """The images in one split's list, with the class numbers of the whole folder."""
+    whole = ImageFolder(class_root)
+    if split == "all":
+        return whole
+    chosen = [file for file in lists if file.stem == split] or in_split(
+        lists, split, survey.root, lambda file: file.name
+    )
+    if len(chosen) > 1:
+        names = ", ".join(file.stem for file in chosen)
+        raise ValueError(printable(f"{survey.root} has several lists for {split!r}: {names}. Give split= one of those"))
+
+    paths = [whole.name(index) for index in range(len(whole))]
+    path_of = {os.path.splitext(os.path.relpath(path, whole.root))[0]: path for path in paths}
+    classes = set(whole.classes)
+    keys = []
+    for number, line in enumerate(chosen[0].read_text(encoding="utf-8-sig").splitlines(), 1):
+        if line.strip():
+            key = _key(line.strip(), classes)
+            if key is None or key not in path_of:
+                raise ValueError(printable(f"{chosen[0]}, line {number}: there is no {line.strip()} in {class_root}"))
+            keys.append(key)
+    return Files([path_of[key] for key in keys], [key.partition("/")[0] for key in keys], whole.classes)
