@@ -111,3 +111,9 @@ def test_a_zip_may_be_touched_but_not_replaced(tmp_path):
     write_zip(file, "b.jpg", "a.jpg")
     with pytest.raises(pf.SampleError, match="has changed"):
         source[0]
+
+
+def test_open_takes_a_zip_and_its_split(tmp_path):
+    file = write_zip(tmp_path / "Archive.ZIP", "train/cat/a.jpg", "train/dog/b.jpg", "val/dog/c.jpg")
+    validation = pf.open(file, split="val")
+    assert (len(validation), validation.classes, validation[0]["label"]) == (1, ["cat", "dog"], 1)

@@ -13,6 +13,7 @@ from pixfeed.sources.archives.pack_format import MANIFEST
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.recognising import recognise_shards
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
+from pixfeed.sources.archives.zip import Zip
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.downloads import recognise_download
 from pixfeed.sources.folders.files import Files
@@ -72,6 +73,8 @@ def _open(path: Path, **options: Any) -> Source:
     # The first layout that fits is taken. A plain folder comes last, since nearly any data set could pass for one.
     if (path / MANIFEST).is_file():
         return construct(Pack, path, options)
+    if path.is_file() and name.endswith(".zip"):
+        return construct(Zip, path, options)
     if path.is_file() and name.endswith(TABLE_SUFFIXES):
         return construct(Table, path, options)
     if path.is_file() and name.endswith((".npy", ".npz")):
@@ -92,8 +95,8 @@ def _open(path: Path, **options: Any) -> Source:
         return construct(Files, [path], options)
 
     found = f"a {path.suffix} file" if path.suffix else "a file with no extension"
-    expected = "a data set's folder, an image, or a .tar, .parquet, .csv, .jsonl, .npy, .npz, COCO .json or YOLO .yaml"
-    raise ValueError(printable(f"{path} is {found}; expected {expected}"))
+    files = ".zip, .tar, .parquet, .csv, .jsonl, .npy, .npz, COCO .json or YOLO .yaml"
+    raise ValueError(printable(f"{path} is {found}; expected a data set's folder, an image, or a {files}"))
 
 
 def _check_split(path: Path, options: dict[str, Any], splits: tuple[str, ...]) -> None:
