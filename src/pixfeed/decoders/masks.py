@@ -41,7 +41,7 @@ def drawn_by_sizes(photo: Header, mask: Header) -> str | None:
     return None
 
 
-def _laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None]) -> Image.Image:
+def laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None]) -> Image.Image:
     """A mask's image, turned so that it lies on the upright photo."""
     mask = header_of(image)
     if mask.orientation != 1:
@@ -73,7 +73,7 @@ def read_mask(
     """
     try:
         with open_regular_file(path) as file, opened(file) as image:
-            values = numbering(_laid_on(photo, image, drawn) if photo else image, image.format in LOSSY_FORMATS)
+            values = numbering(laid_on(photo, image, drawn) if photo else image, image.format in LOSSY_FORMATS)
             if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")
             return values

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pixfeed.fields.kind import FieldKind
-from pixfeed.fields.kinds import instance_masks, objects, photo, plain, points, rasters
+from pixfeed.fields.kinds import instance_masks, object_tables, objects, photo, plain, points, rasters
 from pixfeed.fields.mask_fill import IGNORE
 from pixfeed.fields.names import KIND_BY_NAME, OBJECT_SHAPES, PLAN_FIELDS
 from pixfeed.fields.objects import Objects
@@ -25,6 +25,8 @@ KINDS: dict[str, FieldKind] = {
         objects.Keypoints(),
         instance_masks.InstanceMasks(),
         objects.PerObject(),
+        object_tables.ObjectTable("xywh"),
+        object_tables.ObjectTable("xyxy"),
         points.Points(),
         points.PixelPoints(),
         points.PersonCentre(),

@@ -97,6 +97,7 @@ class Parquet(Source):
             raise ValueError(f"{printable(paths[0])} has no rows")
         self._group_starts = starts_of(group_sizes)
 
+        self._has_tags = bool(labels) and are_tags(labels, self._roles.classes)
         own_classes = _own_classes(files, labels)
         if classes is None and own_classes:
             classes = classes_of_all_splits(paths, own_classes, _SUFFIXES, partial(_classes_in, image, label))
@@ -113,7 +114,7 @@ class Parquet(Source):
 
     def _label_column(self, labels: list[Any], classes: list[str], paths: list[Path], image: str | None) -> Column:
         declared = self._roles.classes
-        if are_tags(labels, declared):
+        if self._has_tags:
             class_count = len(classes) or _class_count(paths, labels, image, self._roles.label)
             return multi_hot(labels, declared, classes, class_count)
         if declared or isinstance(labels[0], str):
@@ -162,10 +163,18 @@ class Parquet(Source):
 
     @property
     def field_kinds(self) -> Mapping[str, str]:
-        return {**super().field_kinds, **{name: picture.kind for name, picture in self._pictures.items()}}
+        kinds = {name: picture.kind for name, picture in self._pictures.items()}
+        objects = self._roles.objects
+        if objects and objects.has_only_boxes and self._box_format in ("xywh", "xyxy"):
+            kinds[objects.name] = f"{self._box_format}_objects"
+        return {**super().field_kinds, **kinds}
 
     def labels(self) -> NDArray[Any] | None:
         return super().labels() if "label" in self._columns else None
+
+    def listing(self) -> Iterator[bytes]:
+        if not self._has_tags:  # states of version 1 took lists of classes for a plain field
+            yield from super().listing()
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return located(self._files_or_paths(self._roles.image, indices), exif=None)

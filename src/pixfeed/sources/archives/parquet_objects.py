@@ -34,6 +34,7 @@ class ObjectsColumn:
     category_key: str | None
     has_text_categories: bool
     classes: list[str]  # the names of the categories' numbers, if the metadata has them
+    has_only_boxes: bool  # whether "bbox" is all of its geometry, so that it can follow the image
 
     def categories(self, cell: Any) -> list[Any]:
         return _values(cell, self.category_key)

@@ -118,11 +118,13 @@ def _objects_in(field: Any, feature: Any) -> ObjectsColumn | None:
     box_key = next((key for key in BOX_KEYS if key in types and _is_list(types[key])), None)
     if box_key is None:
         return None
+    nested = [key for key, kind in types.items() if import_arrow().types.is_nested(kind) or key.startswith("segment")]
+    has_only_boxes = nested == ["bbox"]
     category_key = next((key for key in CATEGORY_KEYS if key in types), None)
     if category_key is None:
-        return ObjectsColumn(field.name, box_key, None, False, [])
+        return ObjectsColumn(field.name, box_key, None, False, [], has_only_boxes)
     classes = _class_names(_item_of(feature).get(category_key))
-    return ObjectsColumn(field.name, box_key, category_key, _is_text(types[category_key]), classes)
+    return ObjectsColumn(field.name, box_key, category_key, _is_text(types[category_key]), classes, has_only_boxes)
 
 
 def _holds_files(column_type: Any) -> bool:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from pixfeed.decoders.files import cause_of
 from pixfeed.decoders.mask_values import Numbering
-from pixfeed.decoders.masks import LOSSY_FORMATS, _laid_on, photo_headers
+from pixfeed.decoders.masks import LOSSY_FORMATS, laid_on, photo_headers
 from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
 from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
@@ -62,7 +62,7 @@ class PictureField:
             raise ValueError(f"it has no {self.name}")
         try:
             with opened(io.BytesIO(file)) as image:
-                values = self._pixels(_laid_on(photo, image, lambda: drawn) if photo else image, image.format)
+                values = self._pixels(laid_on(photo, image, lambda: drawn) if photo else image, image.format)
                 if not np.can_cast(values.dtype, self.dtype) and (values.astype(self.dtype) != values).any():
                     raise ValueError(f"its values do not fit {self.dtype}, which is the type of the first")
                 return values
