@@ -1,14 +1,10 @@
 """COCO's objects, by image.
 
-`coco_file` describes the annotation file. COCO's own layout is:
-
-    annotations/instances_val2017.json
-    val2017/000000000139.jpg
+`coco_file` describes the annotation file, and `coco_layout` where it and its images lie.
 """
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +16,6 @@ from pixfeed.sources.folders.files import Files
 from pixfeed.support.arguments import flag
 from pixfeed.support.columns import Column, Ragged
 
-_ANNOTATION_PATTERNS = ("annotations/instances*.json", "annotations/person_keypoints*.json", "*_annotations.coco.json")
-
 
 class Coco(Files):
     """Every image of a COCO annotation file, with `image_id`, `boxes`, `box_labels` and `iscrowd`.
@@ -32,9 +26,11 @@ class Coco(Files):
     is an error. Panoptic and caption files are refused.
 
     Args:
-        images: the folder from which the file's image names start.
+        images: the folder from which the file's image names start. With None, it is looked for near the file.
         annotations: the JSON file.
         crowds: whether crowd regions are kept among the objects.
+        classes: the class names, in the order of their numbers. By default they are the categories in the order of
+            their ids: those of the training split's file, and then any that only other splits have.
 
     >>> source = pf.Coco("coco/val2017", "coco/annotations/instances_val2017.json")  # doctest: +SKIP
     >>> source.classes[0], source.category_ids[0]  # doctest: +SKIP
@@ -42,9 +38,14 @@ class Coco(Files):
     """
 
     def __init__(
-        self, images: str | os.PathLike[str], annotations: str | os.PathLike[str], crowds: bool = True
+        self,
+        images: str | os.PathLike[str] | None,
+        annotations: str | os.PathLike[str],
+        crowds: bool = True,
+        classes: Iterable[str] | None = None,
     ) -> None:
         file = CocoFile(images, annotations)
+        file.share_classes(classes)
         super().__init__(file.image_paths)
         file.image_paths.clear()
         self._file = file
@@ -93,22 +94,3 @@ class Coco(Files):
             "keypoints": Ragged(keypoints, objects.starts),
             "instance_masks": file.outlines.lazy_masks(objects, images),
         }
-
-
-def find_annotations(root: Path) -> list[Path]:
-    """The annotation files of a data set in COCO's own layout, or as labelling tools export it; all of one kind."""
-    for pattern in _ANNOTATION_PATTERNS:
-        if files := sorted(root.glob(pattern)):
-            return files
-    return []
-
-
-def find_images(annotations: Path) -> Path:
-    """An annotation file's folder of images: one that is named after its split, or "images", or else its own."""
-    own_folder = annotations.absolute().parent
-    roots = [own_folder]
-    if own_folder.name.lower().startswith("annotation"):
-        roots.append(own_folder.parent)
-    split = annotations.stem.rsplit("_", 1)[-1]  # "val2017", for instances_val2017.json
-    candidates = [root / name for name in (split, f"images/{split}", "images") for root in roots]
-    return next(filter(Path.is_dir, candidates), own_folder)

@@ -8,6 +8,7 @@ The file is one JSON object with three lists, which refer to each other by ids:
                       "segmentation": ..., "keypoints": [x, y, visibility, ...]}, ...]
 
 Each annotation is one object. `outlines` describes its segmentation, which, like the keypoints, may be missing.
+LVIS's images have a "coco_url" in place of a file name, which ends with their folder and name.
 
 As Python's dicts and lists, a large file's annotations would take gigabytes. So each is moved into arrays as soon as
 the JSON parser has made it, and then dropped.
@@ -16,6 +17,7 @@ the JSON parser has made it, and then dropped.
 import json
 import os
 from array import array
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,10 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.fields.skeleton import COCO, Skeleton
+from pixfeed.sources.annotated.coco_classes import Category, class_numbers, shared_categories
+from pixfeed.sources.annotated.coco_layout import find_images
 from pixfeed.sources.annotated.outlines import Outlines
+from pixfeed.sources.annotated.relocating import relocated
 from pixfeed.support.columns import Ragged, starts_of
 
 _NUMBERS_PER_OBJECT = 6  # x, y, width, height, whether it is a crowd, and its area
@@ -101,11 +106,11 @@ class CocoFile:
     keypoints: NDArray[np.float32]  # (objects, keypoints, 3), with zeros for an object that has none
     outlines: Outlines
 
-    def __init__(self, images: str | os.PathLike[str], annotations: str | os.PathLike[str]) -> None:
-        self.folder = Path(images).expanduser().absolute()
+    def __init__(self, images: str | os.PathLike[str] | None, annotations: str | os.PathLike[str]) -> None:
+        folder = None if images is None else Path(images).expanduser().absolute()
         self.path = Path(annotations).expanduser().absolute()
-        if not self.folder.is_dir():
-            raise NotADirectoryError(f"{printable(self.folder)} is not a folder; give the images first, then the JSON")
+        if folder and not folder.is_dir():
+            raise NotADirectoryError(f"{printable(folder)} is not a folder; give the images first, then the JSON")
         collected = _ObjectCollector()
         try:
             content = json.loads(self.path.read_bytes(), object_hook=collected.take)
@@ -114,12 +119,37 @@ class CocoFile:
             listed_image_ids = [image["id"] for image in content["images"]]
             self.category_ids = [category["id"] for category in categories]
             self.classes = [str(category["name"]) for category in categories]
+            names = [_file_name(image) for image in content["images"]]
             self._set_images(content["images"], listed_image_ids)
             self._set_objects(collected, listed_image_ids)
             self._set_keypoints(collected, categories)
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
             cause = f"an image or a category has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(printable(f"{self.path} cannot be read as COCO annotations: {cause}")) from error
+        self.folder = folder or find_images(Path(os.path.abspath(self.path)), names)
+        self.image_paths = relocated(names, [self.folder])
+
+    def share_classes(self, names: Iterable[str] | None) -> None:
+        """Number the classes by these names, or else as the data set's other splits do."""
+        own = list(map(Category, self.category_ids, self.classes))
+        if names is None:
+            classes = shared_categories(Path(os.path.abspath(self.path)), own)
+        else:
+            classes = [Category(None, name) for name in names]
+        numbers = np.array(class_numbers(own, classes), np.int64)
+        unknown = self.labels[numbers[self.labels] < 0]
+        if len(unknown) > 0:
+            problem = f"{self.path} has the class {self.classes[unknown[0]]!r}, which is not among the given classes"
+            raise ValueError(printable(problem))
+        # A class that this file lacks keeps the id of another split, unless that means something else here.
+        taken_ids = set(self.category_ids)
+        id_of = dict(zip(numbers.tolist(), self.category_ids, strict=True))
+        self.category_ids = [
+            id_of.get(number, None if category.id in taken_ids else category.id)
+            for number, category in enumerate(classes)
+        ]
+        self.classes = [category.name for category in classes]
+        self.labels = numbers[self.labels]
 
     @property
     def has_keypoints(self) -> bool:
@@ -127,7 +157,6 @@ class CocoFile:
 
     def _set_images(self, images: list[dict[str, Any]], image_ids: list[Any]) -> None:
         self.image_ids = np.array(image_ids)
-        self.image_paths = [os.path.join(self.folder, image["file_name"].replace("\\", "/")) for image in images]
         sizes = [(image.get("height") or 0, image.get("width") or 0) for image in images]
         self.image_sizes = np.array(sizes, np.int64)
 
@@ -160,6 +189,13 @@ class CocoFile:
         # Some exports of COCO's people leave out the keypoints' names.
         if self.skeleton is None and keypoint_count == len(COCO.names) and self.classes == ["person"]:
             self.skeleton = COCO
+
+
+def _file_name(image: dict[str, Any]) -> str:
+    if "file_name" not in image and "coco_url" in image:
+        return "/".join(image["coco_url"].split("/")[-2:])
+    name: str = image["file_name"].replace("\\", "/")
+    return name
 
 
 def _check_holds_objects(content: Any) -> None:

@@ -1,40 +1,137 @@
 """Tell whether a folder or a file is a data set with objects, and in which format."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pixfeed.errors import NoSuchSplit, printable
-from pixfeed.sources.annotated.coco import Coco, find_annotations, find_images
-from pixfeed.sources.annotated.voc import Voc, find_voc
-from pixfeed.sources.annotated.yolo import Yolo, is_yolo
-from pixfeed.sources.base import Source
+from pixfeed.errors import printable
+from pixfeed.sources.annotated.coco import Coco
+from pixfeed.sources.annotated.coco_layout import names_surveyed_images, surveyed_annotations, usual_annotations
+from pixfeed.sources.annotated.dota import Dota, is_dota_file
+from pixfeed.sources.annotated.sidecars import Sidecars
+from pixfeed.sources.annotated.voc import Voc
+from pixfeed.sources.annotated.voc_annotation import is_voc_file
+from pixfeed.sources.annotated.voc_layout import find_voc
+from pixfeed.sources.annotated.yolo import Yolo
+from pixfeed.sources.annotated.yolo_configuration import find_yaml_files
+from pixfeed.sources.annotated.yolo_labels import is_yolo_file
+from pixfeed.sources.base import Concat, Source
+from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.options import construct
+from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.survey import Opener, Survey
+
+_FILES_CONSULTED = 50
+_IMAGES_CONSULTED = 2000  # of each folder's
 
 
 def recognise_annotated(survey: Survey) -> Opener | None:
-    return recognise_annotation_file(survey.root)
-
-
-def recognise_annotation_file(path: Path) -> Opener | None:
-    if path.suffix.lower() == ".json" or find_annotations(path):
-        return partial(_open_coco, path)
-    if find_voc(path):
-        return lambda **options: construct(Voc, path, options)
-    if is_yolo(path):
-        return lambda **options: construct(Yolo, path, options)
+    """The opener for a folder whose images have objects. A format's own layout goes before one that content shows."""
+    root = survey.root
+    if files := usual_annotations(root):
+        return partial(_open_coco, root, files)
+    if find_voc(root):
+        return _opener(Voc, root)
+    text_files = _surveyed_sidecars(survey, ".txt")
+    if _any_is(is_dota_file, text_files):
+        return _opener(Dota, root)
+    has_yolo_rows = _any_is(is_yolo_file, text_files)
+    if _has_yolo_folders(root) and (has_yolo_rows or not _labels_are_of_another_kind(survey)):
+        return _opener(Yolo, _yolo_root(survey, text_files))
+    if {"masks", "mask"} & {name.lower() for name in survey.top.folders}:
+        return None
+    files = surveyed_annotations(survey)
+    if files and (not _may_be_classes(survey) or any(names_surveyed_images(file, survey) for file in files)):
+        return partial(_open_coco, root, files)
+    if _any_is(is_voc_file, _surveyed_sidecars(survey, ".xml")):
+        return _opener(Voc, root)
+    if has_yolo_rows:
+        return _opener(Yolo, _yolo_root(survey, text_files))
     return None
 
 
-def _open_coco(path: Path, split: str = "", images: str | os.PathLike[str] | None = None, **options: Any) -> Source:
-    """Open a COCO annotation file, or the one in a data set's folder that has `split` in its name."""
-    files = find_annotations(path) or [path]
-    matching = [file for file in files if split in file.stem]
-    if len(matching) != 1:
-        error_type = ValueError if matching else NoSuchSplit
-        names = ", ".join(file.name for file in files)
-        raise error_type(printable(f"{path} has {names}; open one, or name it with split="))
-    annotations = matching[0]
-    return construct(Coco, images or find_images(annotations), options | {"annotations": annotations})
+def recognise_annotation_file(path: Path) -> Opener | None:
+    """The opener for a COCO file or for YOLO's YAML file."""
+    if path.suffix.lower() == ".json":
+        file = path.absolute()
+        return partial(_open_coco, file.parent if split_of(file.name) else file.parent.parent, [file])
+    return _opener(Yolo, path) if find_yaml_files(path) else None
+
+
+def _opener(make_source: Callable[..., Source], path: Path) -> Opener:
+    return lambda **options: construct(make_source, path, options)
+
+
+def _any_is(is_of_format: Callable[[Path], bool], files: list[Path]) -> bool:
+    """Whether any of a few files, from all over a list, is of a format."""
+    return any(map(is_of_format, files[:: max(1, len(files) // _FILES_CONSULTED)]))
+
+
+def _may_be_classes(survey: Survey) -> bool:
+    """Whether folders of images stand side by side that are not splits."""
+    parents = [folder.parent for folder in survey.image_folders() if not split_of(folder.name)]
+    return len(set(parents)) < len(parents)
+
+
+def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
+    """Some of the files that have the stems of surveyed images. A few among folders of classes are only strays."""
+    if not any(survey.files(suffix)):
+        return []
+    sidecars = Sidecars(survey.root, suffix)
+    sidecars.know(survey.folders)
+    files: list[Path] = []
+    image_count = 0
+    image_folders = survey.image_folders()
+    for folder in image_folders:
+        images = survey.folders[folder].image_paths()
+        images = images[:: max(1, len(images) // _IMAGES_CONSULTED)]
+        image_count += len(images)
+        files += sidecars.in_folder(folder, images).values()
+    files = [file for file in files if file.is_relative_to(survey.root)]
+    are_among_images = {file.parent for file in files} <= set(image_folders)
+    if are_among_images and 2 * len(files) <= image_count and _may_be_classes(survey):
+        return []
+    return files
+
+
+def _has_yolo_folders(root: Path) -> bool:
+    """Whether `images` and text `labels` are side by side, in a folder or one level down."""
+    label_folders = [*root.glob("labels"), *root.glob("*/labels")]
+    return any((folder.parent / "images").is_dir() and any(folder.rglob("*.[tT][xX][tT]")) for folder in label_folders)
+
+
+def _labels_are_of_another_kind(survey: Survey) -> bool:
+    """Whether a folder named `labels` holds masks, XML or JSON, so that its text may be only a list of classes."""
+    for folder, contents in survey.folders.items():
+        is_for_labels = "labels" in survey.relative(folder).split("/")
+        if is_for_labels and any(is_image_name(name) or name.endswith((".xml", ".json")) for name in contents.files):
+            return True
+    return False
+
+
+def _yolo_root(survey: Survey, label_files: list[Path]) -> Path:
+    """The folder with the data set's YAML file, which an archive may have wrapped in others; or else the root."""
+    for file in survey.files(".yaml", ".yml"):
+        holds_all = all(label_file.is_relative_to(file.parent) for label_file in label_files)
+        if holds_all and not split_of(survey.relative(file.parent)) and find_yaml_files(file.parent):
+            return file.parent
+    return survey.root
+
+
+def _open_coco(
+    root: Path,
+    files: list[Path],
+    split: str | None = None,
+    images: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Source:
+    """Open the one of a data set's COCO files that belongs to `split`."""
+    names = [file.relative_to(root).as_posix() for file in files]
+    chosen = in_split(names, split or None, root)
+    is_one_for_each_split = split == "all" and len(set(map(split_of, chosen))) == len(chosen)
+    if len(chosen) > 1 and not is_one_for_each_split:
+        raise ValueError(printable(f"{root} has {', '.join(chosen)}; open one, or name it with split="))
+    sources = [construct(Coco, images, options | {"annotations": root / name}) for name in chosen]
+    return sources[0] if len(sources) == 1 else Concat(sources)

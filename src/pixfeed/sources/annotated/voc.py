@@ -7,22 +7,25 @@ The files of one image share a stem:
     SegmentationClass/2007_000027.png       its mask of class numbers
     ImageSets/Main/train.txt                the stems of a split for detection, one a line
     ImageSets/Segmentation/train.txt        and those for segmentation
+
+`voc_layout` finds them, there or as labelling tools export them.
 """
 
 import os
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
-from pixfeed.sources.annotated.voc_annotation import VocObject, read_annotation
+from pixfeed.sources.annotated.voc_annotation import VocAnnotation, read_annotation
+from pixfeed.sources.annotated.voc_layout import LIST_FOLDERS, all_xml_files, find_split
+from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
 from pixfeed.sources.folders.masks import MaskedFiles
-from pixfeed.sources.folders.scanning import images_under
-from pixfeed.sources.text import read_lines
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Ragged, starts_of
 
@@ -30,8 +33,8 @@ _VOC_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
 )
-_LIST_FOLDERS = {"segmentation": "ImageSets/Segmentation", "detection": "ImageSets/Main"}  # by task
-_USUAL_SPLITS = ("train", "trainval", "val", "test")
+_MASKS_CONSULTED = 8
+_NO_OBJECTS = VocAnnotation((0, 0), [])
 
 
 class Voc(MaskedFiles):
@@ -40,13 +43,15 @@ class Voc(MaskedFiles):
     Class 0 is "background", so that boxes and masks agree.
 
     Args:
-        path: the folder that has JPEGImages, its parent, or the folder that has VOCdevkit.
-        split: the name of a list in ImageSets. By default it is "train", or else the first there is; with no lists,
-            every image is taken.
+        path: the folder that has JPEGImages, its parent, or the folder that has VOCdevkit. Or any folder whose
+            images have XML files beside them, or in a folder such as `annotations`.
+        split: the name of a list in ImageSets, or else of a split's folder. By default it is "train", or else the first
+            list there is; with no splits, every image is taken.
         task: "detection" or "segmentation". It must choose where their lists differ. "detection" gives no masks.
         classes: the class names, in the order of their numbers. By default they are VOC's own; if the files have other
-            names, those are numbered in sorted order, over all splits.
+            names, those are numbered in sorted order, over all splits. A label map beside masks goes before both.
         masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
+        values: "binary", or a mapping from the masks' values or colours to class numbers, as for `MaskFolder`.
 
     >>> source = pf.Voc("VOCdevkit/VOC2012", split="val", task="segmentation")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
@@ -60,33 +65,45 @@ class Voc(MaskedFiles):
         task: str | None = None,
         classes: Iterable[str] | None = None,
         masks_drawn: str | None = None,
+        values: str | Mapping[Any, int] | None = None,
     ) -> None:
-        root = _only_root(path)
-        one_of("task", task, (None, *_LIST_FOLDERS))
-        image_paths = {Path(image).stem: image for image in images_under(root / "JPEGImages")}
-        lists = _read_split_lists(root, split, task, image_paths)
-        stems = _listed_stems(root, lists, image_paths)
-        mask_files = [root / "SegmentationClass" / f"{stem}.png" for stem in stems]
-        xml_files = [root / "Annotations" / f"{stem}.xml" for stem in stems]
-
+        one_of("task", task, (None, *LIST_FOLDERS))
+        found = find_split(Path(os.path.abspath(os.path.expanduser(path))), split, task)
+        mask_files = [sample.mask for sample in found.samples if sample.mask]
+        xml_files = [sample.xml for sample in found.samples]
         if task is not None:
             has_masks = task == "segmentation"
         else:
-            has_masks = "segmentation" in lists or all(map(Path.is_file, mask_files))
-        super().__init__((image_paths[stem] for stem in stems), mask_files if has_masks else (), masks_drawn)
-        self.classes = list(_VOC_CLASSES if classes is None else classes)
-        self._declared_sizes = np.zeros((len(stems), 2))
-        if not has_masks or any(map(Path.is_file, xml_files)):  # masks alone will do
-            self._add_objects(xml_files, may_find_classes=classes is None)
+            has_masks = bool(mask_files) and (found.is_listed_for_segmentation or all(map(Path.is_file, mask_files)))
+        if has_masks and not mask_files:
+            raise ValueError(f"{printable(found.root)} has no SegmentationClass beside JPEGImages")
 
-    def _add_objects(self, xml_files: list[Path], may_find_classes: bool) -> None:
-        """Read each sample's XML file, and make the columns of their objects."""
-        annotations = [read_annotation(file) for file in xml_files]
+        given_classes = [] if classes is None else list(classes)
+        known_classes, mapped_values = (
+            _by_label_map(found.root, given_classes) if values is None else (given_classes, None)
+        )
+        images = (sample.image for sample in found.samples)
+        super().__init__(images, mask_files if has_masks else (), masks_drawn, values or mapped_values)
+        self.classes = known_classes or list(_VOC_CLASSES)
+        self._declared_sizes = np.zeros((len(xml_files), 2))
+        if not has_masks or any(file and file.is_file() for file in xml_files):  # masks alone will do
+            annotations = {file: read_annotation(file) for file in xml_files if file}
+            if not known_classes:
+                self.classes = _find_classes(found.root, annotations)
+            self._add_objects(xml_files, annotations)
+
+    def _add_objects(self, xml_files: list[Path | None], by_file: dict[Path, VocAnnotation]) -> None:
+        """Make the columns of the samples' objects. A sample with no file has none, unless most have no file."""
+        lacking_count = xml_files.count(None)
+        if 2 * lacking_count > len(self):
+            example = self.name(xml_files.index(None))
+            problem = f"{lacking_count} of {len(self)} images have no XML file, such as {example}"
+            remedy = "List the labelled ones in train.txt, or use pf.ImageFolder for the images alone"
+            raise ValueError(printable(f"{problem}. {remedy}"))
+        annotations = [by_file[file] if file else _NO_OBJECTS for file in xml_files]
         self._declared_sizes[:] = [annotation.size for annotation in annotations]
         self._set_broken({index: annotation.fault for index, annotation in enumerate(annotations) if annotation.fault})
         objects = [entry for annotation in annotations for entry in annotation.objects]
-        if may_find_classes and any(entry.name.lower() not in _VOC_CLASSES for entry in objects):
-            self.classes = _find_classes(objects, xml_files)
 
         number_of = {name.lower(): number for number, name in enumerate(self.classes)}
         labels = []
@@ -109,79 +126,29 @@ class Voc(MaskedFiles):
         return super().fields(names, indices, images)
 
 
-def find_voc(path: Path) -> list[Path]:
-    """The folders, at or just under `path`, that have VOC's JPEGImages beside annotations or masks."""
-    roots = []
-    for pattern in ("JPEGImages", "*/JPEGImages", "VOCdevkit/*/JPEGImages"):
-        for images in sorted(path.glob(pattern)):
-            root = images.parent
-            if (root / "Annotations").is_dir() or (root / "SegmentationClass").is_dir():
-                roots.append(root)
-    return roots
+def _by_label_map(root: Path, classes: list[str]) -> tuple[list[str], dict[Any, int] | None]:
+    """The classes and the masks' values that a label map gives, or else just the user's `classes`.
 
-
-def _only_root(path: str | os.PathLike[str]) -> Path:
-    """The one VOC folder that the user's path leads to."""
-    roots = find_voc(Path(path).expanduser().absolute())
-    if len(roots) != 1:
-        expected = "a folder with JPEGImages beside Annotations or SegmentationClass"
-        found = f"several: open one of {', '.join(map(str, roots))}" if roots else "none"
-        raise ValueError(printable(f"{path}: expected {expected}, and found {found}"))
-    return roots[0]
-
-
-def _read_split_lists(root: Path, split: str | None, task: str | None, stems: Container[str]) -> dict[str, list[str]]:
-    """The lines of a split's list for each task that has one, or for the given task alone.
-
-    There are none only if no split was asked for and the data set has no lists. `stems` are those of all its images.
+    The masks that are consulted are the same for every split and task, so that all get the same numbers.
     """
-    folders = {name: root / folder for name, folder in _LIST_FOLDERS.items() if task in (None, name)}
-    listed_splits = [
-        name for name in _USUAL_SPLITS if any((folder / f"{name}.txt").is_file() for folder in folders.values())
-    ]
-    if split is None and not listed_splits:
-        return {}
-    lists = {}
-    for name, folder in folders.items():
-        file = folder / f"{split or listed_splits[0]}.txt"
-        if file.is_file():
-            lists[name] = [line for _, line in read_lines(file, is_entry=lambda line: line in stems)]
-    if not lists:
-        found = ", ".join(listed_splits) or "none"
-        raise NoSuchSplit(printable(f"{root} has no list for the split {split!r}; it has {found}"))
-    if len(lists) == 2 and set(lists["segmentation"]) != set(lists["detection"]):
-        counts = " and ".join(f"{len(lines):,} images for {name}" for name, lines in lists.items())
-        raise ValueError(f'{printable(root)} lists {counts}; choose with task="segmentation" or task="detection"')
-    return lists
+    folder = root / "SegmentationClass"
+    masks = sorted(folder.rglob("[!.]*.png"))[:_MASKS_CONSULTED]
+    if not masks:
+        return classes, None
+    return fit_label_map(label_maps_near(folder), list(map(os.fsencode, masks)), classes)
 
 
-def _listed_stems(root: Path, lists: dict[str, list[str]], image_paths: dict[str, str]) -> list[str]:
-    """The stems of the samples: those in the lists, which agree, or all if there is no list."""
-    if lists:
-        lines = next(iter(lists.values()))
-        # A list that was made by hand may have paths, extensions or a spreadsheet's quotes.
-        stems = [line if line in image_paths else Path(line.strip('",;')).stem for line in lines]
-    else:
-        stems = list(image_paths)
-    if not stems:
-        raise ValueError(printable(f"{root} lists no images"))
-    for stem in stems:
-        if stem not in image_paths:
-            raise ValueError(printable(f"{root} has no image named {stem!r}"))
-    return stems
+def _find_classes(root: Path, already_read: dict[Path, VocAnnotation]) -> list[str]:
+    """VOC's classes if the data set has no others; or else the background, and then its sorted class names.
 
-
-def _find_classes(objects: list[VocObject], xml_files: list[Path]) -> list[str]:
-    """The background, and then the sorted class names of the whole data set, so that every split has the same numbers.
-
-    `objects` are those of this split's `xml_files`. Names that differ only in case are one class.
+    All splits are read, so that they have the same numbers. Names that differ only in case are one class.
     """
     spellings: dict[str, str] = {}
-    for entry in objects:
-        spellings.setdefault(entry.name.lower(), entry.name)
-    other_files = set(xml_files[0].parent.glob("*.xml")) - set(xml_files)
-    for file in sorted(other_files):
-        for entry in read_annotation(file).objects:
+    for file in dict.fromkeys([*all_xml_files(root), *already_read]):
+        annotation = already_read.get(file) or read_annotation(file)
+        for entry in annotation.objects:
             spellings.setdefault(entry.name.lower(), entry.name)
+    if spellings.keys() <= set(_VOC_CLASSES):
+        return list(_VOC_CLASSES)
     spellings.pop("background", None)
     return ["background", *(spellings[name] for name in sorted(spellings))]

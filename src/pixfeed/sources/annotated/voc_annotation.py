@@ -43,6 +43,14 @@ def read_annotation(path: Path) -> VocAnnotation:
     return VocAnnotation((height, width), objects)
 
 
+def is_voc_file(path: Path) -> bool:
+    """Whether an XML file has an object with a box, as VOC's do."""
+    try:
+        return b"<bndbox" in path.read_bytes().replace(b"\0", b"")  # it may be UTF-16
+    except OSError:
+        return False
+
+
 def _parse_object(element: ElementTree.Element, number: int) -> VocObject:
     texts = [element.findtext(tag) or "" for tag in _REQUIRED_TAGS]
     if not all(texts):

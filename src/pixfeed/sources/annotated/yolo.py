@@ -1,6 +1,7 @@
 """Data sets in YOLO's layout.
 
-Each image's label file is at the same place under `labels` as the image is under `images`:
+Each image's label file is at the same place under `labels` as the image is under `images`, or wherever else
+`sidecars` finds it:
 
     data.yaml               which `yolo_configuration` describes; it may be missing
     images/train/a.jpg      or train/images/a.jpg
@@ -14,21 +15,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.annotated.yolo_configuration import (
-    SPLIT_SYNONYMS,
-    KeypointShape,
-    find_configuration,
-    find_yaml_files,
-)
+from pixfeed.sources.annotated.sidecars import Sidecars
+from pixfeed.sources.annotated.yolo_configuration import find_configuration, keypoint_shape_of
 from pixfeed.sources.annotated.yolo_labels import YoloLabels
+from pixfeed.sources.annotated.yolo_layout import (
+    find_class_names,
+    images_by_convention,
+    read_class_names,
+    shared_class_names,
+)
+from pixfeed.sources.annotated.yolo_poses import infer_keypoint_shape
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import images_under
-from pixfeed.sources.text import read_lines
+from pixfeed.sources.labels import renumbered, renumbering
 from pixfeed.support.columns import Column, Ragged
-
-_CLASS_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names")
 
 
 class Yolo(Files):
@@ -38,11 +39,14 @@ class Yolo(Files):
     has both.
 
     Args:
-        path: the data set's YAML file, or its folder. With no YAML file, it reads `images` and `labels` there.
-        split: the split's name in the YAML file, or its folder's. By default it is "train". "val" and "valid" stand for
-            each other.
+        path: the data set's YAML file, or its folder. With no YAML file, it reads the images there that have label
+            files beside them, or in a folder such as `labels`.
+        split: the split's name in the YAML file, or in the name of its folder or list. By default it is "train", or the
+            only one.
         classes: the class names, in the order of their numbers. By default they come from the YAML file, or else from
             `classes.txt`; without either, the numbers are the names.
+        kpt_shape: the number of keypoints in a row, and 2 or 3 values for each; or `()` if long rows are polygons. By
+            default it comes from the YAML file, or else from the rows.
 
     >>> source = pf.Yolo("pets/data.yaml", split="val")  # doctest: +SKIP
     >>> source.classes, source.field_names  # doctest: +SKIP
@@ -50,28 +54,43 @@ class Yolo(Files):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], split: str | None = None, classes: Iterable[str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        split: str | None = None,
+        classes: Iterable[str] | None = None,
+        kpt_shape: Sequence[int] | None = None,
     ) -> None:
-        location = Path(path).expanduser().absolute()
+        location = Path(os.path.abspath(os.path.expanduser(path)))
+        if not location.exists():
+            raise FileNotFoundError(f"{printable(location)} does not exist")
+        root = location if location.is_dir() else location.parent
+        sidecars = Sidecars(root, ".txt")
         configuration = find_configuration(location)
-        if configuration is None:
-            images = _images_by_convention(location, split)
-            class_names = []
-            keypoint_shape = KeypointShape()
+        if configuration and (configuration.splits or split in configuration.settings):
+            images = configuration.list_images(split)
         else:
-            images = configuration.list_images(split or "train")
-            class_names = configuration.class_names
-            keypoint_shape = configuration.keypoint_shape
-            self.skeleton = configuration.skeleton
-        label_files = _find_label_files(images)
-        if not any(label_files):
+            images = images_by_convention(root, split, sidecars)
+        label_files = sidecars.of_images(images)
+        found_files = list(filter(None, label_files))
+        if not found_files:
             problem = f"found {len(images)} images, and no .txt label file for any of them"
             raise ValueError(printable(f"{location}: {problem}"))
         super().__init__(images)
 
-        class_names = class_names or _read_class_names(location)
+        if kpt_shape is not None:
+            keypoint_shape = keypoint_shape_of(kpt_shape)
+        elif configuration and configuration.keypoint_shape.points > 0:
+            keypoint_shape = configuration.keypoint_shape
+        else:
+            keypoint_shape = infer_keypoint_shape(found_files)
+        self.skeleton = configuration.skeleton if configuration else None
+
+        class_names = configuration.class_names if configuration else []
         if classes is not None:
             class_names = list(classes)
+        names_file = None if class_names else find_class_names(root, found_files[0])
+        if names_file:
+            class_names = read_class_names(names_file)
         labels = YoloLabels(keypoint_shape, len(class_names) or None)
         for file in label_files:
             labels.add_image(file)
@@ -79,6 +98,13 @@ class Yolo(Files):
         self.classes = class_names or [str(number) for number in range(labels.count_classes())]
         self._columns = labels.columns()
         self._outlines = labels.outlines
+        if names_file and class_names:
+            self._renumber(shared_class_names(names_file))
+
+    def _renumber(self, classes: list[str]) -> None:
+        numbers = renumbering(self.classes, classes)
+        self._columns["box_labels"] = renumbered("box_labels", self._columns["box_labels"], numbers)
+        self.classes = classes
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields(names, indices, images)
@@ -96,62 +122,3 @@ class Yolo(Files):
         if isinstance(objects, Ragged):
             columns["instance_masks"] = self._outlines.lazy_masks(objects, images)
         return columns
-
-
-def is_yolo(path: Path) -> bool:
-    """Whether it is a YAML file, or a folder with `images` and text `labels` side by side, in it or one level down."""
-    if not path.is_dir():
-        return bool(find_yaml_files(path))
-    label_folders = [*path.glob("labels"), *path.glob("*/labels")]
-    return any((folder.parent / "images").is_dir() and any(folder.rglob("*.[tT][xX][tT]")) for folder in label_folders)
-
-
-def _images_by_convention(root: Path, split: str | None) -> list[str]:
-    """A split's images in a data set with no YAML file. If no split is named, one with no splits gives all."""
-    names = [split, SPLIT_SYNONYMS.get(split, split)] if split else ["train"]
-    candidates = []
-    for name in names:
-        candidates += [root / "images" / name, root / name / "images"]
-    if not split:
-        candidates += [root / "images", root]
-    for folder in candidates:
-        if folder.is_dir():
-            return images_under(folder)
-    raise NoSuchSplit(printable(f"{root}: expected a YAML file, or a folder such as {candidates[0]}"))
-
-
-def _find_label_files(images: list[str]) -> list[Path | None]:
-    """Each image's label file, in any case, or None. It is under "labels", or if there is no such folder, beside it."""
-    # Each folder is listed once, which is far quicker than asking for each file.
-    listings: dict[str, tuple[str, dict[str, str]]] = {}
-    label_files = []
-    for image in images:
-        image_folder, name = os.path.split(os.path.splitext(image)[0] + ".txt")
-        if image_folder not in listings:
-            listings[image_folder] = _list_label_folder(image_folder)
-        label_folder, real_names = listings[image_folder]
-        real_name = real_names.get(name.lower())
-        label_files.append(Path(label_folder, real_name) if real_name else None)
-    return label_files
-
-
-def _list_label_folder(image_folder: str) -> tuple[str, dict[str, str]]:
-    """The folder with the labels of a folder's images, and the names of its files by their lower case."""
-    parallel_folder = "/labels/".join(f"{image_folder}/".rsplit("/images/", 1))  # the last "images" is replaced
-    for folder in (parallel_folder, image_folder):
-        if os.path.isdir(folder):
-            return folder, {name.lower(): name for name in os.listdir(folder)}
-    return image_folder, {}
-
-
-def _read_class_names(root: Path) -> list[str]:
-    """The lines of the data set's text file of class names, or none if it has no such file."""
-    for name in _CLASS_NAME_FILES:
-        if (root / name).is_file():
-            return [line for _, line in read_lines(root / name, is_entry=_is_class_name)]
-    return []
-
-
-def _is_class_name(line: str) -> bool:
-    """Whether a line that starts with # is a name, as "#", "#2" and "#10 screw" are. A comment has no digit there."""
-    return line == "#" or line[1].isdigit()

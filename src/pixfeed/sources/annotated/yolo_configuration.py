@@ -11,18 +11,24 @@ These are its settings:
 """
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pixfeed.errors import NoSuchSplit, extra, printable
+from pixfeed.errors import extra, printable
 from pixfeed.fields.skeleton import Skeleton, checked_skeleton
-from pixfeed.sources.folders.scanning import images_under
+from pixfeed.sources.annotated.other_splits import default_split
+from pixfeed.sources.annotated.relocating import relocated, tails_of
+from pixfeed.sources.folders.scanning import images_under, scan_folder
+from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
 
-SPLIT_SYNONYMS = {"val": "valid", "valid": "val"}
 MOST_CLASSES = 1 << 20
 _MOST_KEYPOINTS = 10_000
+_NOTHING = ("null", "Null", "NULL", "None", "~")  # how YAML and Python write a setting that has no value
+_USUAL_STEMS = ("data", "dataset")
+_OWN_SETTINGS = re.compile(rb"^\W*(names|nc|train|val|kpt_shape)\W?\s*:", re.IGNORECASE | re.MULTILINE)
 
 
 class KeypointShape(NamedTuple):
@@ -42,48 +48,83 @@ class YoloConfiguration:
     keypoint_shape: KeypointShape
     skeleton: Skeleton | None
 
-    def list_images(self, split: str) -> list[str]:
-        """The paths of a split's images."""
-        entries = self.settings.get(split) or self.settings.get(SPLIT_SYNONYMS.get(split, ""))
-        if not entries:
-            raise NoSuchSplit(printable(f"{self.file} has no split named {split!r}"))
+    @property
+    def splits(self) -> list[str]:
+        """The settings that give a split's images."""
+        return [key for key in self.settings if split_of(key) and len(words_of(key)) == 1]
+
+    def list_images(self, split: str | None) -> list[str]:
+        """The paths of a split's images. By default it is the training split, or the only one."""
+        split = split or default_split(self.splits)
+        if split in self.settings:
+            return self._images_of(str(split))
+        keys = in_split(self.splits, split, self.file)
+        return list(dict.fromkeys(image for key in keys for image in self._images_of(key)))
+
+    def _images_of(self, key: str) -> list[str]:
+        entries = self.settings[key]
         if not isinstance(entries, list):
             entries = [entries]
         images = []
         for entry in entries:
-            location = self._resolve(str(entry).replace("\\", "/"), split)
-            images += images_under(location) if location.is_dir() else _read_image_list(location)
+            location = self._resolve(str(entry).replace("\\", "/"), key)
+            images += images_under(location) if location.is_dir() else read_image_list(location, *self._roots)
         return images
+
+    @property
+    def _roots(self) -> tuple[Path, Path]:
+        """The folders from which paths may start: the one that the file names, and its own."""
+        return self.file.parent / str(self.settings.get("path", "")), self.file.parent
 
     def _resolve(self, entry: str, split: str) -> Path:
         """The folder or text file that one of a split's entries means."""
-        folder = self.file.parent
-        root = folder / str(self.settings.get("path", ""))
-        # Exports name the root as it was on their own machine, or start with a "../" too many.
-        for candidate in (root / entry, folder / entry, folder / entry.removeprefix("../")):
-            if candidate.exists():
-                return candidate
-        problem = f"{self.file} names {entry} for the split {split!r}, and {root / entry} does not exist"
+        # Exports name the root as it was on their own machine, or start with a folder too many.
+        tails = [tail for tail in tails_of(entry.rstrip("/")) if split_of(tail) == split_of(entry)]
+        for tail in tails:
+            for root in self._roots:
+                if (root / tail).exists():
+                    return root / tail
+        for tail in tails:
+            if renamed := _respelt(self.file.parent, tail):
+                return renamed
+        problem = f"{self.file} names {entry} for the split {split!r}, and {self._roots[0] / entry} does not exist"
         raise FileNotFoundError(printable(problem))
 
 
-def _read_image_list(file: Path) -> list[str]:
-    """The images that a text file names, one a line, from its own folder."""
+def _respelt(folder: Path, entry: str) -> Path | None:
+    """What is at a relative path but for its spelling, as val/Images is for valid/images."""
+    for part in entry.split("/"):
+        names = scan_folder(folder).folders
+        matching = [name for name in names if words_of(part) and words_of(name) == words_of(part)]
+        if not matching:
+            return None
+        folder = folder / matching[0]
+    return folder
+
+
+def read_image_list(file: Path, *roots: Path) -> list[str]:
+    """The images that a text file names, one a line, from its own folder or from one of `roots`."""
     lines = read_lines(file, is_entry=lambda line: os.path.isfile(file.parent / line))
-    return [os.path.abspath(file.parent / line) for _, line in lines]
+    names = [line.replace("\\", "/") for _, line in lines]
+    return [os.path.abspath(path) for path in relocated(names, [file.parent, *roots])]
 
 
 def find_yaml_files(path: Path) -> list[Path]:
-    """The YAML files in a folder, or the file itself if it is one."""
+    """The file itself if it is YAML, or those of a folder's YAML files that may describe a data set."""
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    return [file for file in files if file.suffix.lower() in (".yaml", ".yml")]
+    files = [file for file in files if file.suffix.lower() in (".yaml", ".yml")]
+    return [
+        file
+        for file in files
+        if file == path or file.stem.lower() in _USUAL_STEMS or _OWN_SETTINGS.search(file.read_bytes())
+    ]
 
 
 def find_configuration(path: Path) -> YoloConfiguration | None:
     """The configuration in a YAML file, or in a folder's. Of several, one with a usual name is taken."""
     files = find_yaml_files(path)
     for file in files:
-        if file.stem.lower() in ("data", "dataset"):
+        if file.stem.lower() in _USUAL_STEMS:
             return _read_configuration(file)
     if len(files) > 1:
         names = ", ".join(file.name for file in files)
@@ -98,8 +139,10 @@ def _read_configuration(file: Path) -> YoloConfiguration:
             settings = yaml.load(stream, yaml.BaseLoader)  # plain text only, so that a class named "no" stays that
         if not isinstance(settings, dict):
             raise ValueError("it has no settings, such as train and names")
-        settings = {key.lower(): value for key, value in settings.items()}
-        return YoloConfiguration(file, settings, _class_names(settings), _keypoint_shape(settings), _skeleton(settings))
+        settings = {key.lower(): value for key, value in settings.items() if value and value not in _NOTHING}
+        return YoloConfiguration(
+            file, settings, _class_names(settings), keypoint_shape_of(settings.get("kpt_shape")), _skeleton(settings)
+        )
     except (yaml.YAMLError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(printable(f"{file} cannot be read as a YOLO configuration: {error}")) from error
 
@@ -115,10 +158,11 @@ def _class_names(settings: dict[str, Any]) -> list[str]:
     return [str(name_of.get(number, number)) for number in range(count)]
 
 
-def _keypoint_shape(settings: dict[str, Any]) -> KeypointShape:
-    if not settings.get("kpt_shape"):
+def keypoint_shape_of(kpt_shape: Any) -> KeypointShape:
+    """The shape that a pair of numbers gives, or no keypoints for an empty one."""
+    if not kpt_shape:
         return KeypointShape()
-    points, values_per_point = map(int, settings["kpt_shape"])
+    points, values_per_point = map(int, kpt_shape)
     if values_per_point not in (2, 3) or not 0 <= points <= _MOST_KEYPOINTS:
         raise ValueError(f"kpt_shape must be up to {_MOST_KEYPOINTS:,} points, and then 2 or 3")
     return KeypointShape(points, values_per_point)

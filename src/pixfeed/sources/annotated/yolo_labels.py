@@ -9,6 +9,7 @@ The class is a number from 0. Coordinates are shares of the image's width and he
 
 import re
 from array import array
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,7 +25,7 @@ _Object: TypeAlias = tuple[int, list[float], bool]  # its class, the numbers aft
 
 _SEPARATORS = re.compile(r",?[\s;|]+")
 _NUMBER_START = re.compile(r"[-+]?[.\d]")
-_BOX_VALUES = 4
+BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
 _LARGEST_SHARE = 2  # a coordinate beyond this was meant as pixels
 _VISIBLE = 2.0
@@ -70,7 +71,7 @@ class YoloLabels:
         """
         starts = starts_of(self._object_counts)
         columns: dict[str, Column] = {
-            "boxes": Ragged(np.reshape(self._boxes, (-1, _BOX_VALUES)), starts),
+            "boxes": Ragged(np.reshape(self._boxes, (-1, BOX_VALUES)), starts),
             "box_labels": Ragged(np.array(self._labels, np.int64), starts),
         }
         if self.outlines:
@@ -109,13 +110,16 @@ class YoloLabels:
 
         points, values_per_point = self._keypoint_shape
         is_polygon = points == 0 and len(values) >= _FEWEST_POLYGON_VALUES and len(values) % 2 == 0
-        if not is_polygon and len(values) != _BOX_VALUES + points * values_per_point:
+        if not is_polygon and len(values) != BOX_VALUES + points * values_per_point:
             expected = f"4 and then {points} x {values_per_point}" if points else "4 for a box, or a polygon's pairs"
             raise ValueError(f"it has {len(values)} numbers after the class; expected {expected}")
 
+        if is_polygon and has_visibilities(values) and _VISIBLE in values[BOX_VALUES + 2 :: 3]:
+            raise ValueError("it is a box with keypoints, among rows that are not; give kpt_shape= if all should be")
+
         coordinates = list(values)
         if points > 0 and values_per_point == 3:
-            del coordinates[_BOX_VALUES + 2 :: 3]  # the visibilities
+            del coordinates[BOX_VALUES + 2 :: 3]  # the visibilities
         for value in coordinates:
             if not abs(value) <= _LARGEST_SHARE:  # which refuses NaN too
                 raise ValueError(f"it has the value {value:g}, but YOLO's are shares of the image's size, from 0 to 1")
@@ -124,17 +128,48 @@ class YoloLabels:
     def _add_object(self, label: int, values: list[float], is_polygon: bool) -> None:
         self._labels.append(label)
         if is_polygon:
+            if not self.outlines:  # boxes get outlines only in a data set that has polygons
+                for box in np.reshape(self._boxes, (-1, BOX_VALUES)).tolist():
+                    self._add_rectangle(*box)
             xs = values[0::2]
             ys = values[1::2]
             self._boxes.extend((min(xs), min(ys), max(xs), max(ys)))
             self.outlines.add([values])
         else:
-            x, y, width, height = values[:_BOX_VALUES]
+            x, y, width, height = values[:BOX_VALUES]
             half_width = max(width, 0) / 2
             half_height = max(height, 0) / 2
             self._boxes.extend((x - half_width, y - half_height, x + half_width, y + half_height))
-            self._keypoint_values.extend(values[_BOX_VALUES:])
-            self.outlines.add(None)
+            self._keypoint_values.extend(values[BOX_VALUES:])
+            if self.outlines:
+                self._add_rectangle(*self._boxes[-BOX_VALUES:])
+
+    def _add_rectangle(self, left: float, top: float, right: float, bottom: float) -> None:
+        self.outlines.add([[left, top, right, top, right, bottom, left, bottom]])
+
+
+def has_visibilities(values: list[float]) -> bool:
+    """Whether the numbers after a class could be a box, and then keypoints with their visibilities."""
+    after_box = values[BOX_VALUES:]
+    return bool(after_box) and len(after_box) % 3 == 0 and set(after_box[2::3]) <= {0, 1, 2}
+
+
+def read_rows(file: Path) -> list[list[float]]:
+    """The numbers after the class, for each line that is a whole number and then numbers. Faults are passed over."""
+    rows = []
+    with suppress(ValueError, OSError):
+        for _, line in read_lines(file):
+            with suppress(ValueError):
+                label, *values = map(float, _split_words(line))
+                if label.is_integer():
+                    rows.append(values)
+    return rows
+
+
+def is_yolo_file(file: Path) -> bool:
+    """Whether a text file has a line that starts with a class and the shares of a box."""
+    boxes = [row[:BOX_VALUES] for row in read_rows(file) if len(row) >= BOX_VALUES]
+    return any(all(abs(value) <= _LARGEST_SHARE for value in box) for box in boxes)
 
 
 def _split_words(line: str) -> list[str]:
@@ -150,4 +185,4 @@ def _is_title(words: list[str]) -> bool:
     """Whether a line is a title or a header. One with a box's worth of numbers is an object with a mistake in it."""
     if _NUMBER_START.match(words[0]):
         return False
-    return sum(1 for word in words if _NUMBER_START.match(word)) < _BOX_VALUES
+    return sum(1 for word in words if _NUMBER_START.match(word)) < BOX_VALUES

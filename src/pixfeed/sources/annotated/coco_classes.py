@@ -1,0 +1,67 @@
+"""Number a COCO file's categories so that a name has the same number in every split."""
+
+import json
+import mmap
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pixfeed.sources.annotated.other_splits import in_every_split
+
+_LIST_START = re.compile(rb'"categories"\s*:\s*(?=\[)')
+_NEAR_AN_END = 1 << 20
+_LONGEST_LIST = 1 << 24
+
+
+class Category(NamedTuple):
+    id: Any
+    name: str
+
+
+def categories_of(entries: list[dict[str, Any]]) -> list[Category]:
+    """A file's categories, in the order of their ids."""
+    categories = [Category(entry["id"], str(entry["name"])) for entry in entries]
+    return sorted(categories, key=lambda category: category.id)
+
+
+def shared_categories(file: Path, own: list[Category]) -> list[Category]:
+    """The categories of the training split, and then those that only other splits have. `own` are this file's."""
+    united: list[Category] = []
+    for other in in_every_split(file):
+        names = {category.name for category in united}
+        listed = own if other == file else _read_categories(other)
+        united += [category for category in listed if category.name not in names]
+    return united
+
+
+def class_numbers(own: list[Category], classes: list[Category]) -> list[int]:
+    """Where each of a file's categories stands among the classes, or -1. The id decides between equal names."""
+    by_category = {category: number for number, category in enumerate(classes)}
+    by_name = {category.name: number for number, category in enumerate(classes)}
+    return [by_category.get(category, by_name.get(category.name, -1)) for category in own]
+
+
+def _read_categories(file: Path) -> list[Category]:
+    """Another file's categories. Parsing all of it could take many seconds, so only their list is parsed."""
+    # A file that cannot be read is reported when it is opened itself.
+    with (
+        suppress(OSError, ValueError),
+        file.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        for start in (max(len(content) - _NEAR_AN_END, 0), 0):
+            while match := _LIST_START.search(content, start):
+                start = match.end()
+                if categories := _parse_list(content[start : start + _LONGEST_LIST]):
+                    return categories
+    return []
+
+
+def _parse_list(text: bytes) -> list[Category]:
+    """The categories at the start of some JSON, or none if it is a list of something else."""
+    try:
+        entries, _ = json.JSONDecoder().raw_decode(text.decode(errors="replace"))
+        return categories_of(entries)
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return []

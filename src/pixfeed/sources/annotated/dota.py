@@ -1,0 +1,132 @@
+"""Data sets in DOTA's format, which has a text file for each image, wherever `sidecars` finds it:
+
+imagesource:GoogleEarth                             these two lines may be missing
+gsd:0.146
+x1 y1 x2 y2 x3 y3 x4 y4 small-vehicle 0             an object's corners in pixels, its class, and if it is difficult
+"""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import printable
+from pixfeed.plan.primitives import Images
+from pixfeed.sources.annotated.other_splits import default_split, in_every_split
+from pixfeed.sources.annotated.outlines import Outlines
+from pixfeed.sources.annotated.sidecars import Sidecars
+from pixfeed.sources.folders.files import Files
+from pixfeed.sources.split_names import in_split
+from pixfeed.sources.text import read_lines
+from pixfeed.support.columns import Column, Ragged, starts_of
+
+_HEADERS = ("imagesource", "gsd", "acquisition")
+_ROW = re.compile(r"((?:[-+]?[\d.]+(?:[eE][-+]?\d+)?\s+){8})(?![-+]?[\d.]+(?:[eE][-+]?\d+)?(?:\s|$))(.+?)(?:\s+(\d))?")
+
+
+class DotaObject(NamedTuple):
+    corners: list[float]
+    name: str  # of its class
+    is_difficult: bool
+
+
+class Dota(Files):
+    """A DOTA data set's images, with `boxes`, `box_labels`, `difficult`, and `instance_masks` for the turned boxes.
+
+    `boxes` are the upright ones round the corners. An image with no text file has no objects.
+
+    Args:
+        path: the data set's folder.
+        split: the split whose folders are read. By default it is "train", if there are splits.
+        classes: the class names, in the order of their numbers. By default they are those of all splits, sorted.
+
+    >>> pf.open("DOTA", split="val").classes[0]  # doctest: +SKIP
+    'baseball-diamond'
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], split: str | None = None, classes: Iterable[str] | None = None
+    ) -> None:
+        root = Path(os.path.abspath(os.path.expanduser(path)))
+        files = Sidecars(root, ".txt").annotated_images()
+        folder_of = {image: os.path.relpath(os.path.dirname(image), root) for image in files}
+        images = in_split(files, split or default_split(set(folder_of.values())), root, folder_of.__getitem__)
+        super().__init__(images)
+        self.classes = _find_classes(root) if classes is None else list(classes)
+
+        by_image: list[list[DotaObject]] = []
+        faults = {}
+        for index, image in enumerate(images):
+            try:
+                by_image.append(_read_objects(files[image]))
+            except (ValueError, OSError) as error:
+                by_image.append([])
+                faults[index] = str(error)
+        self._set_broken(faults)
+        self._add_objects(by_image, root)
+
+    def _add_objects(self, by_image: list[list[DotaObject]], root: Path) -> None:
+        objects = [entry for entries in by_image for entry in entries]
+        number_of = {name: number for number, name in enumerate(self.classes)}
+        self._outlines = Outlines()
+        for entry in objects:
+            if entry.name not in number_of:
+                raise ValueError(
+                    printable(f"{root} has the class {entry.name!r}, which is not among the given classes")
+                )
+            self._outlines.add([entry.corners])
+        corners = np.reshape([entry.corners for entry in objects], (-1, 4, 2))
+        starts = starts_of([len(entries) for entries in by_image])
+        self._columns["boxes"] = Ragged(np.hstack([corners.min(axis=1), corners.max(axis=1)]), starts)
+        self._columns["box_labels"] = Ragged(np.array([number_of[entry.name] for entry in objects], np.int64), starts)
+        self._columns["difficult"] = Ragged(np.array([entry.is_difficult for entry in objects], bool), starts)
+        self._columns["instance_masks"] = Ragged(np.arange(len(objects)), starts)
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        columns = super().fields(names, indices, images)
+        objects = columns.get("instance_masks")
+        if images and isinstance(objects, Ragged):
+            columns["instance_masks"] = self._outlines.lazy_masks(objects, images)
+        return columns
+
+
+def is_dota_file(file: Path) -> bool:
+    """Whether a text file has objects in DOTA's format."""
+    try:
+        return any(_ROW.fullmatch(line) for _, line in read_lines(file))
+    except (ValueError, OSError):
+        return False
+
+
+def _read_objects(file: Path | None) -> list[DotaObject]:
+    objects = []
+    for number, line in read_lines(file) if file else ():
+        if line.lower().startswith(_HEADERS):
+            continue
+        try:
+            objects.append(_parse_object(line))
+        except ValueError as error:
+            raise ValueError(f"{file}, line {number}: {error}") from None
+    return objects
+
+
+def _parse_object(line: str) -> DotaObject:
+    match = _ROW.fullmatch(line)
+    if not match:
+        raise ValueError("expected eight coordinates, a class's name and a difficulty")
+    return DotaObject([float(word) for word in match[1].split()], match[2], match[3] not in (None, "0"))
+
+
+def _find_classes(root: Path) -> list[str]:
+    """The sorted class names of every split, with those of the splits beside `root` if it is one itself."""
+    names = set()
+    for folder in filter(Path.is_dir, in_every_split(root)):
+        for file in Sidecars(folder, ".txt").annotated_images().values():
+            with suppress(ValueError, OSError):  # it is reported in its sample's turn
+                names |= {entry.name for entry in _read_objects(file)}
+    return sorted(names)
