@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 from helpers import JPEG, write
+from PIL import Image
 
 import pixfeed as pf
 from pixfeed.sources.opening import open_every_split
@@ -151,3 +152,18 @@ def test_previews_are_not_samples(annotation, tmp_path):
     (tmp_path / "images").rename(tmp_path / "photos")
     with pytest.raises(ValueError, match="fits an image in drawn and one in photos"):
         pf.open(tmp_path)
+
+
+def test_an_lvis_split_has_images_of_both_of_cocos(tmp_path):
+    content = json.loads(coco("coco/val2017/a.jpg", key="coco_url"))
+    content["images"].append({"id": 2, "coco_url": "coco/train2017/b.jpg"})
+    write(tmp_path, {"val2017/a.jpg": JPEG, "train2017/b.jpg": JPEG, "lvis_v1_val.json": json.dumps(content)})
+    assert [len(sample["boxes"]) for sample in pf.open(tmp_path, split="val")] == [1, 0]
+
+
+def test_voc_masks_go_by_a_label_map_or_by_values(tmp_path):
+    files = {"JPEGImages/a.jpg": JPEG, "SegmentationClass/a.png": Image.new("RGB", (80, 40), (9, 0, 0))}
+    files |= {"Annotations/a.xml": xml("ant"), "labelmap.txt": "background:0,0,0::\nbee:0,9,0::\nant:9,0,0::"}
+    sample = pf.open(write(tmp_path, files))[0]
+    assert sample["box_labels"].tolist() == [sample["mask"].max()] == [2]
+    assert pf.open(tmp_path, values={(9, 0, 0): 1})[0]["mask"].max() == 1

@@ -1,7 +1,6 @@
 """Number a COCO file's categories so that a name has the same number in every split."""
 
 import json
-import mmap
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any, NamedTuple
 from pixfeed.sources.annotated.other_splits import in_every_split
 
 _LIST_START = re.compile(rb'"categories"\s*:\s*(?=\[)')
-_NEAR_AN_END = 1 << 20
+_BLOCK_BYTES = 1 << 20
+_OVERLAP_BYTES = 256  # so that a key is found where two blocks meet
 _LONGEST_LIST = 1 << 24
 
 
@@ -45,15 +45,13 @@ def class_numbers(own: list[Category], classes: list[Category]) -> list[int]:
 def _read_categories(file: Path) -> list[Category]:
     """Another file's categories. Parsing all of it could take many seconds, so only their list is parsed."""
     # A file that cannot be read is reported when it is opened itself.
-    with (
-        suppress(OSError, ValueError),
-        file.open("rb") as stream,
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        for start in (max(len(content) - _NEAR_AN_END, 0), 0):
-            while match := _LIST_START.search(content, start):
-                start = match.end()
-                if categories := _parse_list(content[start : start + _LONGEST_LIST]):
+    with suppress(OSError), file.open("rb") as stream:
+        starts = range(0, file.stat().st_size, _BLOCK_BYTES)
+        for start in (*starts[-2:], *starts[:-2]):  # the list is usually at one end
+            stream.seek(start)
+            for match in _LIST_START.finditer(stream.read(_BLOCK_BYTES + _OVERLAP_BYTES)):
+                stream.seek(start + match.end())
+                if categories := _parse_list(stream.read(_LONGEST_LIST)):
                     return categories
     return []
 

@@ -125,7 +125,7 @@ def _best_folders(survey: Survey, annotations: Path, names: Sequence[str]) -> li
         if holds_any(folder, names):
             fits_as_written = any(os.path.isfile(folder / name) for name in (names[0], names[-1]))
             has_usual_name = folder == annotations.parent or is_named_for_images(relative)
-            ranks[folder] = (split_of(relative) == split, fits_as_written, has_usual_name, -len(folder.parts))
+            ranks[folder] = (fits_as_written, split_of(relative) == split, has_usual_name, -len(folder.parts))
     best = max(ranks.values(), default=None)
     found = [folder for folder, rank in ranks.items() if rank == best]
     return found[:1] if os.path.isabs(names[0]) and os.path.isfile(names[0]) else found
