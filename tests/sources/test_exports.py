@@ -167,3 +167,10 @@ def test_voc_masks_go_by_a_label_map_or_by_values(tmp_path):
     sample = pf.open(write(tmp_path, files))[0]
     assert sample["box_labels"].tolist() == [sample["mask"].max()] == [2]
     assert pf.open(tmp_path, values={(9, 0, 0): 1})[0]["mask"].max() == 1
+
+
+def test_data_sets_side_by_side_are_not_merged(tmp_path):
+    for name in ("ants", "bees"):
+        write(tmp_path / name, {"images/a.jpg": JPEG, "labels/a.txt": ROW, "classes.txt": name})
+    with pytest.raises(ValueError, match="the data sets ants, bees"):
+        pf.open(tmp_path)

@@ -9,6 +9,7 @@ labels.json                             data/a.jpg              FiftyOne
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from pixfeed.sources.annotated.sidecars import LABEL_WORDS, is_named_for_images
 from pixfeed.sources.split_names import split_of, words_of
 from pixfeed.sources.survey import Survey
 
-_USUAL_PATTERNS = ("annotations/instances*.json", "annotations/person_keypoints*.json", "*_annotations.coco.json")
+_USUAL_PATTERNS = ("annotations/instances*.json", "annotations/person_keypoints*.json")
 _MOST_FILES = 40  # a folder with more JSON files than this has one for each image
 _EXCERPT_BYTES = 1 << 15
 _EXCERPTS = 5
@@ -26,21 +27,19 @@ _LISTS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 _FILE_NAMES = re.compile(rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?([^"]+)"')
 
 
-def usual_annotations(root: Path) -> list[Path]:
+def usual_annotations(survey: Survey) -> list[Path]:
     """The annotation files that have COCO's or Roboflow's names; all of one kind."""
     for pattern in _USUAL_PATTERNS:
-        if files := sorted(root.glob(pattern)):
+        if files := sorted(survey.root.glob(pattern)):
             return files
-    return []
+    return [survey.root / name for name in survey.top.files if name.endswith("_annotations.coco.json")]
 
 
 def surveyed_annotations(survey: Survey) -> list[Path]:
     """The JSON files of any name that are in COCO's format; all of one kind. There are none unless one has boxes."""
-    excerpts: dict[Path, bytes] = {}
-    for folder, contents in survey.folders.items():
-        names = [name for name in contents.files if name.lower().endswith(".json")]
-        if len(names) <= _MOST_FILES:
-            excerpts |= {folder / name: _excerpt(folder / name) for name in names}
+    candidates = list(survey.files(".json"))
+    counts = Counter(file.parent for file in candidates)
+    excerpts = {file: _excerpt(file) for file in candidates if counts[file.parent] <= _MOST_FILES}
     with_boxes = [file for file, text in excerpts.items() if _has_boxes(text)]
     if not with_boxes:
         return []

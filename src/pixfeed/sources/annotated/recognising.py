@@ -30,15 +30,15 @@ _IMAGES_CONSULTED = 2000  # of each folder's
 def recognise_annotated(survey: Survey) -> Opener | None:
     """The opener for a folder whose images have objects. A format's own layout goes before one that content shows."""
     root = survey.root
-    if files := usual_annotations(root):
+    if files := usual_annotations(survey):
         return partial(_open_coco, root, files)
-    if find_voc(root):
+    if find_voc(root, survey.top.folders):
         return _opener(Voc, root)
     text_files = _surveyed_sidecars(survey, ".txt")
     if _any_is(is_dota_file, text_files):
         return _opener(Dota, root)
     has_yolo_rows = _any_is(is_yolo_file, text_files)
-    if _has_yolo_folders(root) and (has_yolo_rows or not _labels_are_of_another_kind(survey)):
+    if _has_yolo_folders(survey) and (has_yolo_rows or not _labels_are_of_another_kind(survey)):
         return _opener(Yolo, _yolo_root(survey, text_files))
     if {"masks", "mask"} & {name.lower() for name in survey.top.folders}:
         return None
@@ -96,10 +96,12 @@ def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
     return files
 
 
-def _has_yolo_folders(root: Path) -> bool:
+def _has_yolo_folders(survey: Survey) -> bool:
     """Whether `images` and text `labels` are side by side, in a folder or one level down."""
-    label_folders = [*root.glob("labels"), *root.glob("*/labels")]
-    return any((folder.parent / "images").is_dir() and any(folder.rglob("*.[tT][xX][tT]")) for folder in label_folders)
+    label_folders = [survey.root / name / "labels" for name in ("", *survey.top.folders)]
+    return any(
+        os.path.isdir(folder.parent / "images") and any(folder.rglob("*.[tT][xX][tT]")) for folder in label_folders
+    )
 
 
 def _labels_are_of_another_kind(survey: Survey) -> bool:

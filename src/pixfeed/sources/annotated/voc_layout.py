@@ -13,7 +13,7 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.relocating import tails_of
 from pixfeed.sources.annotated.sidecars import Sidecars
-from pixfeed.sources.folders.scanning import images_under
+from pixfeed.sources.folders.scanning import images_under, scan_folder
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
 
@@ -33,17 +33,16 @@ class VocSplit(NamedTuple):
     is_listed_for_segmentation: bool
 
 
-def find_voc(path: Path) -> list[Path]:
-    """The folders, at or just under `path`, that have VOC's JPEGImages beside annotations or masks."""
-    roots = []
-    for pattern in ("JPEGImages", "*/JPEGImages", "VOCdevkit/*/JPEGImages"):
-        roots += [images.parent for images in sorted(path.glob(pattern)) if _has_own_layout(images.parent)]
-    return roots
+def find_voc(path: Path, folders: list[str]) -> list[Path]:
+    """The folders, at or just under `path`, that have VOC's layout. `folders` are the names of those in `path`."""
+    candidates = [path, *(path / name for name in folders), *sorted(path.glob("VOCdevkit/*"))]
+    return list(filter(_has_own_layout, candidates))
 
 
 def _has_own_layout(root: Path) -> bool:
-    has_annotations = (root / "Annotations").is_dir() or (root / "SegmentationClass").is_dir()
-    return has_annotations and (root / "JPEGImages").is_dir()
+    if not os.path.isdir(root / "JPEGImages"):
+        return False
+    return (root / "Annotations").is_dir() or (root / "SegmentationClass").is_dir()
 
 
 def find_split(path: Path, split: str | None, task: str | None) -> VocSplit:
@@ -83,7 +82,7 @@ def all_xml_files(root: Path) -> list[Path]:
 
 def _only_root(path: Path, split: str | None) -> Path:
     """The one data set that the user's path leads to. Each split may be one."""
-    roots = {root.relative_to(path).as_posix(): root for root in find_voc(path)}
+    roots = {root.relative_to(path).as_posix(): root for root in find_voc(path, scan_folder(path).folders)}
     names = list(roots)
     if len(names) > 1 and all(map(split_of, names)):
         names = in_split(names, split or default_split(names), path)
@@ -115,7 +114,7 @@ def _at_same_place(folder: Path, name: str) -> Path:
 
 
 def _samples_by_sidecars(root: Path) -> dict[str, VocSample]:
-    files = Sidecars(root, ".xml").annotated_images() if root.is_dir() else {}
+    files = Sidecars(root, ".xml").annotated_images()
     return {_name_below(root, image): VocSample(image, xml, None) for image, xml in files.items()}
 
 

@@ -1,10 +1,12 @@
 """Find the images and the class names of a YOLO data set where no YAML file gives them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+from pixfeed.errors import printable
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.sidecars import Sidecars
-from pixfeed.sources.annotated.yolo_configuration import read_image_list
+from pixfeed.sources.annotated.yolo_configuration import find_yaml_files, read_image_list
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
 from pixfeed.sources.labels import united_classes
 from pixfeed.sources.split_names import in_split, split_of
@@ -21,12 +23,31 @@ def images_by_convention(root: Path, split: str | None, sidecars: Sidecars) -> l
     folders = sidecars.image_folders()
     annotated = sidecars.annotated_folders(folders)
     folders = {name: images for name, images in folders.items() if name in annotated or "images" in name.split("/")}
+    _refuse_several(root, folders)
     lists = [] if any(map(split_of, folders)) else _split_lists(root)
     if lists:
         chosen = in_split(lists, split or default_split(lists), root)
         return list(dict.fromkeys(image for name in chosen for image in read_image_list(root / name, root)))
     chosen = in_split(folders, split or default_split(folders), root)
     return [image for name in chosen for image in folders[name]]
+
+
+def _refuse_several(root: Path, image_folders: Iterable[str]) -> None:
+    """Raise ValueError if a folder holds data sets that each name their own classes, whose numbers would clash."""
+    names = sorted({name.partition("/")[0] for name in image_folders})
+    names = [name for name in names if not split_of(name)]
+    if len(names) < 2:
+        return
+    with_yaml = [name for name in names if find_yaml_files(root / name)]
+    lists = {name: tuple(read_class_names(file)) for name in names for file in _class_name_files(root / name)[:1]}
+    described = sorted({*with_yaml, *lists})
+    if len(described) > 1 and (with_yaml or len(set(lists.values())) > 1):
+        problem = f"{root} holds the data sets {', '.join(described)}, each with its own classes"
+        raise ValueError(printable(f"{problem}. Open each, and join them with +"))
+
+
+def _class_name_files(folder: Path) -> list[Path]:
+    return [file for pattern in _CLASS_NAME_FILES for file in sorted(folder.glob(pattern))]
 
 
 def _split_lists(root: Path) -> list[str]:
@@ -39,9 +60,8 @@ def find_class_names(root: Path, label_file: Path) -> Path | None:
     """The text file of class names: the root's, or else one on the way from there to a label file."""
     between = [folder for folder in label_file.parents if folder.is_relative_to(root)]
     for folder in (root, *between):
-        for pattern in _CLASS_NAME_FILES:
-            for file in sorted(folder.glob(pattern)):
-                return file
+        if files := _class_name_files(folder):
+            return files[0]
     return None
 
 
