@@ -158,10 +158,28 @@ def encoded_path(path: str | os.PathLike[str]) -> bytes:
 
 def in_files(paths: Iterable[str | os.PathLike[str]]) -> InFiles:
     """Locate whole files. Their paths go in one block: strings take twice the memory, and kernels cannot read them."""
-    here = os.path.join(os.getcwdb(), b"")  # so that a later chdir changes nothing
-    encoded = [path if os.path.isabs(path) else here + path for path in map(encoded_path, paths)]
-    lengths = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
-    return InFiles(b"\0".join([*encoded, b""]), np.cumsum(lengths) - lengths)
+    here = os.getcwd()  # so that a later chdir changes nothing
+    texts = [path if isinstance(path, str) else os.fsdecode(path) for path in paths]
+    block = os.fsencode("\0".join([*(text if text[:1] == "/" else os.path.join(here, text) for text in texts), ""]))
+    files = _in_block(block)
+    if len(files.starts) > len(texts):
+        encoded_path(next(text for text in texts if "\0" in text))  # raises
+    return files
+
+
+def in_folders(folders: Iterable[tuple[str, list[str]]]) -> InFiles:
+    """Locate the files of folders, each given as its absolute path and their names."""
+    pieces = []
+    for folder, names in folders:
+        if names:
+            prefix = os.path.join(folder, "")
+            pieces.append(os.fsencode(prefix + f"\0{prefix}".join(names)))
+    return _in_block(b"\0".join([*pieces, b""]))
+
+
+def _in_block(paths: bytes) -> InFiles:
+    ends = np.flatnonzero(np.frombuffer(paths, np.uint8) == 0)
+    return InFiles(paths, np.concatenate(([0], ends + 1))[:-1])
 
 
 def is_dense(images: NDArray[Any]) -> bool:

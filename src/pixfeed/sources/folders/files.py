@@ -30,11 +30,14 @@ class Files(Source):
     """
 
     def __init__(
-        self, paths: Iterable[str | os.PathLike[str]], labels: Any = None, classes: Iterable[str] | None = None
+        self,
+        paths: Iterable[str | os.PathLike[str]] | InFiles,
+        labels: Any = None,
+        classes: Iterable[str] | None = None,
     ) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
-        self._files = in_files(paths)  # one block of bytes, in which each path ends with a zero
+        self._files = paths if isinstance(paths, InFiles) else in_files(paths)
         file_count = len(self._files.starts)
         if file_count == 0:
             raise ValueError("Files needs at least one path")

@@ -16,9 +16,10 @@ from typing import NoReturn
 
 import numpy as np
 
+from pixfeed.decoders.locations import in_folders
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, images_in, scan_folder, scan_tree
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, scan_folder, scan_tree
 
 _EXTENSIONS_SHOWN = 5
 _FOLDERS_SHOWN = 10
@@ -45,25 +46,26 @@ class ImageFolder(Files):
         top = scan_folder(self.root)
         ancestors = frozenset([os.path.realpath(self.root)])
         class_trees = {name: scan_tree(os.path.join(self.root, name), ancestors) for name in top.folders}
-        class_images = {name: paths for name, tree in class_trees.items() if (paths := images_in(tree))}
-        counts = [len(paths) for paths in class_images.values()]
-        loose_images = top.image_paths()
+        images = {contents.path: contents.image_names() for tree in class_trees.values() for contents in tree}
+        all_counts = {name: sum(len(images[contents.path]) for contents in tree) for name, tree in class_trees.items()}
+        counts = {name: count for name, count in all_counts.items() if count}
+        loose_images = top.image_names()
 
-        if not class_images:
+        if not counts:
             if not loose_images:
                 self._refuse_as_empty(chain([top], *class_trees.values()))
             if classes:
                 raise ValueError(f"{printable(self.root)} has no class folders, so its images cannot be given classes")
-            super().__init__(loose_images)
+            super().__init__(in_folders([(self.root, loose_images)]))
             return
 
         if loose_images:
-            self._report_loose_images(loose_images, sum(counts))
+            self._report_loose_images(loose_images, sum(counts.values()))
         class_names = top.folders if classes is None else list(classes)
         if isinstance(classes, str) or len(set(class_names)) < len(class_names):
             raise ValueError("classes must be a list of different folder names")
-        labels = np.repeat(self._class_numbers(list(class_images), class_names), counts)
-        super().__init__(chain.from_iterable(class_images.values()), labels)
+        labels = np.repeat(self._class_numbers(list(counts), class_names), list(counts.values()))
+        super().__init__(in_folders(images.items()), labels)
         self.classes = class_names
 
     def _refuse_as_empty(self, folders: Iterable[FolderContents]) -> NoReturn:
@@ -76,7 +78,7 @@ class ImageFolder(Files):
 
     def _report_loose_images(self, loose_images: list[str], count_in_classes: int) -> None:
         """Warn of images that lie beside the class folders. If they are half or more, the layout is unclear: refuse."""
-        outside = f"{len(loose_images)} outside them, such as {loose_images[0]}"
+        outside = f"{len(loose_images)} outside them, such as {os.path.join(self.root, loose_images[0])}"
         problem = printable(f"{self.root} has {count_in_classes} images in class folders and {outside}")
         if len(loose_images) >= count_in_classes:
             raise ValueError(f"{problem}. Move one group away, or list the files that you want with pf.Files")

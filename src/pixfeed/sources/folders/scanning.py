@@ -8,6 +8,7 @@ IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
 )
+_LONGEST_EXTENSION = max(map(len, IMAGE_EXTENSIONS))
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -18,11 +19,15 @@ class FolderContents(NamedTuple):
     folders: list[str]
     files: list[str]
 
+    def image_names(self) -> list[str]:
+        """Those of its files that have an image's extension."""
+        # There may be millions, but few different endings, and most often all are images.
+        endings = {name[-_LONGEST_EXTENSION:] for name in self.files}
+        return self.files if all(map(is_image_name, endings)) else list(filter(is_image_name, self.files))
+
     def image_paths(self) -> list[str]:
-        """The paths of those of its files that have an image's extension."""
-        # A folder may have millions of files, so no function of ours is called for each.
         prefix = os.path.join(self.path, "")
-        return [prefix + name for name in self.files if name.lower().endswith(IMAGE_EXTENSIONS)]
+        return [prefix + name for name in self.image_names()]
 
 
 def is_image_name(name: str) -> bool:
@@ -41,13 +46,11 @@ def scan_folder(folder: str | os.PathLike[str]) -> FolderContents:
     files = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if not is_visible(entry.name):
-                continue
             if entry.is_dir():
                 folders.append(entry.name)
-            else:
+            elif entry.name[0] != ".":
                 files.append(entry.name)
-    return FolderContents(os.fspath(folder), sorted(folders), sorted(files))
+    return FolderContents(os.fspath(folder), sorted(filter(is_visible, folders)), sorted(files))
 
 
 def scan_tree(folder: str, ancestors: frozenset[str] = frozenset()) -> list[FolderContents]:
