@@ -178,3 +178,15 @@ def test_lists_divide_a_folder_of_classes_into_splits(line, tmp_path):
     assert pf.open(tmp_path, split="test").labels().tolist() == [1]
     with pytest.raises(ValueError, match="holds the splits test, train"):
         pf.open(tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("captions", "seems to describe"), ("panoptic", "panoptic segments")])
+def test_coco_files_without_objects_are_refused(kind, cause, tmp_path):
+    texts = {}
+    for split in ("train", "val"):
+        images(tmp_path, f"images/{split}/{split}.jpg")
+        annotation = {"image_id": 1, "segments_info": []} if kind == "panoptic" else {"image_id": 1, "caption": "A cat"}
+        content = {"images": [{"id": 1, "file_name": f"{split}.jpg"}], "annotations": [annotation], "categories": []}
+        texts[f"annotations/{kind}_{split}.json"] = json.dumps(content)
+    with pytest.raises(ValueError, match=cause):
+        pf.open(write(tmp_path, texts), split="val")

@@ -17,6 +17,7 @@ from pixfeed.sources.archives.zip import Zip
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.downloads import recognise_download
 from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.recognising_classes import open_plain_folder, split_folders
 from pixfeed.sources.folders.recognising_masks import recognise_masks
 from pixfeed.sources.folders.recognising_tables import recognise_table
@@ -58,6 +59,9 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
 
 def _open(path: Path, **options: Any) -> Source:
     name = path.name.lower()
+    survey = Survey(Path(os.path.abspath(path))) if path.is_dir() else None
+    if survey and survey.has_only_images() and not options:  # each search below would list them all again
+        return ImageFolder(path)
 
     # These need not exist: CIFAR may be downloaded, and the name of shards may be a pattern.
     if options.get("download") or find_cifar(path):
@@ -83,8 +87,7 @@ def _open(path: Path, **options: Any) -> Source:
         return _open_mnist(path, tuple(mnist_files), options)
     if databases := find_databases(path):
         return construct(CpmLmdb if holds_poses(databases[0]) else Lmdb, path, options)
-    if path.is_dir():
-        survey = Survey(Path(os.path.abspath(path)))
+    if survey:
         for recognise in _RECOGNISERS:
             if opener := recognise(survey):
                 return opener(**options)

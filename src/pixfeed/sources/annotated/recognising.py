@@ -49,6 +49,8 @@ def recognise_annotated(survey: Survey) -> Opener | None:
         return _opener(Voc, root)
     if has_yolo_rows:
         return _opener(Yolo, _yolo_root(survey, text_files))
+    if files := sorted(root.glob("annotations/panoptic*.json")):  # Coco refuses them; their PNGs would pass for masks
+        return partial(_open_coco, root, files)
     return None
 
 

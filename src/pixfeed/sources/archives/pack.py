@@ -38,7 +38,7 @@ class Pack(Source):
 
     >>> _ = pf.pack(pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), ["a", "b", "a", "b"]), "letters-pack")
     >>> pf.Pack("letters-pack")
-    Pack(4 samples, 2 classes)
+    Pack(4 samples, 2 classes, fields: image label)
     """
 
     has_index = True

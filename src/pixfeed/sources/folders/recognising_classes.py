@@ -50,8 +50,7 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
             raise ValueError(printable(f"{root} has the folders {', '.join(holders)}, but {doubt}. {remedy}"))
         return _open_classes(root, options)
 
-    has_classes_inside = inner is not None and len(image_holders(survey, inner)) > 1
-    if not has_classes_inside and (file := unread_annotations(survey)):
+    if not (inner and _holds_classes(survey, inner)) and (file := unread_annotations(survey)):
         remedy = (
             f"If it is a table, write pf.Table({str(file)!r}). For the images alone, write "
             f"pf.ImageFolder({str(inner or root)!r})"
@@ -62,6 +61,14 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
     if inner is None:
         return _open_classes(root, options)
     return open_any(inner, **options)
+
+
+def _holds_classes(survey: Survey, folder: Path) -> bool:
+    """Whether a folder, or one of its splits, has several folders of images."""
+    holders = image_holders(survey, folder) if folder in survey.folders else []
+    if all(map(split_of, holders)):
+        return any(_holds_classes(survey, folder / name) for name in holders)
+    return len(holders) > 1
 
 
 def _inner_folder(survey: Survey, holders: list[str]) -> Path | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 IMAGE_EXTENSIONS = (
@@ -21,9 +22,13 @@ class FolderContents(NamedTuple):
 
     def image_names(self) -> list[str]:
         """Those of its files that have an image's extension."""
-        # There may be millions, but few different endings, and most often all are images.
+        return list(filter(is_image_name, self.files)) if self.other_names() else self.files
+
+    def other_names(self) -> list[str]:
+        """Its other files. There may be millions of images, but they have few different endings."""
         endings = {name[-_LONGEST_EXTENSION:] for name in self.files}
-        return self.files if all(map(is_image_name, endings)) else list(filter(is_image_name, self.files))
+        others = set(filterfalse(is_image_name, endings))
+        return [name for name in self.files if name[-_LONGEST_EXTENSION:] in others] if others else []
 
     def image_paths(self) -> list[str]:
         prefix = os.path.join(self.path, "")

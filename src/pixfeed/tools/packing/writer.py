@@ -70,7 +70,7 @@ def pack(
         progress: a function that is called with each finished shard's number of samples.
 
     >>> pf.pack(pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), ["ant", "bee", "ant", "bee"]), "insects-pack")
-    Pack(4 samples, 2 classes)
+    Pack(4 samples, 2 classes, fields: image label)
     """
     engine = checked_engine(engine)
     folder = Path(out).expanduser().absolute()
