@@ -4,98 +4,125 @@
     a1,beagle                                           {"file": "a2.jpg", "label": "pug"}
     a2,pug
 
-`table_rows` reads the text, `table_layout` finds the columns, and `table_labels` makes labels of the cells.
+`table_rows` reads the text, `table_samples` finds each row's image, and `table_fields` makes fields of the other cells.
 """
 
 import csv
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from pixfeed.errors import printable
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.plan.primitives import Images
+from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.table_labels import parse_labels
-from pixfeed.sources.folders.table_layout import Layout, find_label_column, find_layout
-from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, read_rows
+from pixfeed.sources.folders.table_boxes import BOX_FORMATS
+from pixfeed.sources.folders.table_columns import LabelChoice
+from pixfeed.sources.folders.table_fields import Choices, TableFields
+from pixfeed.sources.folders.table_masks import RUN_ORDERS, draw_mask
+from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, frame_rows, read_rows
+from pixfeed.sources.folders.table_samples import locate_layout, read_samples
+from pixfeed.support.columns import Column, Lazy, Ragged
 
 TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES_SUFFIXES)
 
 
 class Table(Files):
-    """The images and labels that a UTF-8 CSV, TSV or JSON Lines file lists.
+    """The images that a DataFrame, or a UTF-8 CSV, TSV, JSON Lines or text file lists, with their annotations.
 
-    Labels are numbers, or class names. Commas, semicolons, tabs, bars, title rows, empty rows and decimal commas are
-    understood. A row that starts with # is a comment, unless it names an image. A missing image or label, a word among
-    numbers, or a class spelt in two ways is an error that gives the line.
+    Labels are numbers, class names or tags. Rows of boxes are grouped by image, and give `boxes` and `box_labels`. Run
+    lengths give a `mask`. Captions and folds are never taken for labels. A name has the same number in the tables of all
+    splits, such as `train.csv` and `val.csv`.
+
+    Commas, semicolons, tabs, bars, spaces, title rows, empty rows, decimal commas and thousands marks are understood. A
+    row that starts with # is a comment, unless it names an image. A missing image or label, a word among numbers, or a
+    class spelt in two ways is an error that gives the line.
 
     Args:
-        path: the table's file.
+        path: the table's file, or a DataFrame.
         images: the folder from which its paths start; they may lack their extension. By default it is a folder named
-            like the table (`train` or `train_images` for `train.csv`), or `images`, `train`, or the table's own.
+            like the table (`train` or `train_images` for `train.csv`), or `images`, `train`, or the table's own. For a
+            DataFrame it is the current folder.
         image: the name of the column of paths, where several columns name images.
-        label: the name of the column of labels, or False to read none. By default it is the column with a usual name,
-            such as "label", "class" or "target", or else the only other one.
+        label: the column of labels, by its name or its position from 0; a list of columns, for a vector of their
+            numbers; or False to read none. By default it is the column with a usual name, such as "label", "class" or
+            "target", or else the only one that could be, or all of them if they hold only 0, 1 and -1.
         classes: the class names, in the order of their numbers. Without it, names are numbered in sorted order.
+        separator: what splits a cell into tags, for multi-hot labels; "" never splits. By default cells are split
+            where they plainly hold tags.
+        keep: columns to deliver as fields. By default those of a table with no labels are, and those of Hugging Face's
+            `metadata` files.
+        split: the rows to take, where a column or the images' folders put them in several splits; "all" takes all.
+        box_format: "xyxy", "xywh" or "cxcywh", where the columns' names do not tell.
+        run_order: whether run lengths go down "columns" or along "rows", where the masks do not show it.
 
-    >>> source = pf.Table("dogs/train.csv", images="dogs/photos", label="breed")  # doctest: +SKIP
+    >>> source = pf.Table("dogs/train.csv", images="dogs/photos", label="breed", keep=["fold"])  # doctest: +SKIP
     >>> source.classes  # doctest: +SKIP
     ['beagle', 'pug']
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Any,
         images: str | os.PathLike[str] | None = None,
         image: str | None = None,
-        label: str | bool | None = None,
+        label: LabelChoice = None,
         classes: Iterable[str] | None = None,
+        separator: str | None = None,
+        keep: Iterable[str] = (),
+        split: str | None = None,
+        box_format: str | None = None,
+        run_order: str | None = None,
     ) -> None:
-        file = Path(os.path.abspath(os.path.expanduser(path)))
-        folders = _likely_image_folders(file) if images is None else [Path(os.path.abspath(images))]
+        file = _absolute(path) if isinstance(path, str | os.PathLike) else None
+        if file is None and not hasattr(path, "columns"):
+            raise TypeError(f"Table takes a file's path or a DataFrame, not a {type(path).__name__}")
+        _check_choice("box_format", box_format, BOX_FORMATS)
+        _check_choice("run_order", run_order, RUN_ORDERS)
+        folder = None if images is None else _absolute(images)
+        class_names = None if classes is None else list(classes)
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        choices = Choices(label, class_names, separator, kept, box_format, run_order)
         try:
-            rows = read_rows(file)
-            if not rows:
-                raise ValueError("it is empty")
-            layout = find_layout(rows, folders, image)
-            paths, label_cells = _read_samples(layout, find_label_column(layout, label))
-            labels = parse_labels(label_cells, has_classes=classes is not None) if label_cells else None
-            super().__init__(paths, labels, classes)
+            layout = locate_layout(read_rows(file) if file else frame_rows(path), file, folder, image)
+            samples = read_samples(layout, file, split, folder or (file.parent if file else None))
+            found = TableFields(samples, file, choices)
         except (ValueError, TypeError, AttributeError, csv.Error) as error:
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
-            raise ValueError(printable(f"{file}: {cause}")) from error
+            error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
+            raise error_type(printable(f"{file or 'the DataFrame'}: {cause}")) from error
+        super().__init__(found.paths)
+        self.classes = found.classes
+        self._columns = found.columns
+        self._boxes_are_shares = found.boxes_are_shares
+        self._declared_sizes = found.declared_sizes
+        self._run_order = found.run_order
+
+    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        columns = super().fields(names, indices, images)
+        if not images:
+            return columns
+        boxes = columns.get("boxes")
+        if boxes is not None and self._declared_sizes is not None:
+            check_sizes(self._declared_sizes[indices], images, "the table")
+        if isinstance(boxes, Ragged) and self._boxes_are_shares:  # the column is a copy
+            image_sizes = np.stack([images.width, images.height], axis=1)
+            boxes.values[...] *= np.tile(image_sizes[boxes.owners], 2)
+        objects = columns.get("mask")
+        if isinstance(objects, list):
+            masks = zip(objects, images.height.tolist(), images.width.tolist(), strict=True)
+            columns["mask"] = Lazy([(*mask, self._run_order) for mask in masks], draw_mask)
+        return columns
 
 
-def _likely_image_folders(table: Path) -> list[Path]:
-    """The folders in which a table's images may be, the likeliest first."""
-    first_word = re.split("[-_]", table.stem)[0]  # "train", for train_labels.csv
-    names = (table.stem, f"{table.stem}_images", first_word, f"{first_word}_images", "images", "train")
-    folders = dict.fromkeys(table.parent / name for name in names)
-    return [*filter(Path.is_dir, folders), table.parent]
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def _read_samples(layout: Layout, label_column: int | None) -> tuple[list[str], list[tuple[int, str]]]:
-    """The path of each sample's image; and, if there is a `label_column`, each one's line number and cell in it."""
-    width = layout.width
-    # A value under no name means that the row has slipped, as when a decimal comma cuts a number in two. The first
-    # column is excepted: pandas writes its row numbers there, with no name.
-    unnamed_columns = [
-        column for column, name in enumerate(layout.header) if not name and column not in (0, layout.image_column)
-    ]
-    paths = []
-    label_cells = []
-    for line, cells in layout.rows:
-        if len(cells) < width:
-            cells = cells + [""] * (width - len(cells))
-        if any(cells[width:]) or any(cells[column] for column in unnamed_columns):
-            raise ValueError(f"line {line} has more cells than there are columns")
-        if cells == layout.header:  # tables that were joined end to end repeat it
-            continue
-        name = cells[layout.image_column]
-        path = layout.finder.find(name)
-        if not path:
-            raise ValueError(f"line {line} names the image {name!r}, which is not there, or not just once")
-        paths.append(path)
-        if label_column is not None:
-            label_cells.append((line, cells[label_column]))
-    return paths, label_cells
+def _check_choice(name: str, value: str | None, allowed: tuple[str, ...]) -> None:
+    if value is not None and value not in allowed:
+        raise ValueError(printable(f"{name} must be one of {', '.join(allowed)}, not {value!r}"))

@@ -1,49 +1,22 @@
-"""Work out how a table is laid out: which rows are samples, and which columns hold the images and the labels.
+"""Work out how a table is laid out: which rows are samples, and which column holds the images.
 
 People's tables have titles, comments, unnamed columns, or no header at all. So the layout is not taken from the first
 row. It is found from the first cell that names an image file that exists: that is the column of images, and its row is
 the first sample. The header, if there is one, is above it.
 """
 
-import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from pixfeed.sources.folders.scanning import images_under, is_image_name
-from pixfeed.sources.folders.table_rows import Row
+from pixfeed.sources.folders.scanning import is_image_name
+from pixfeed.sources.folders.table_columns import Columns
+from pixfeed.sources.folders.table_images import ImageFinder
+from pixfeed.sources.folders.table_numbers import Cells, is_number
+from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row
 
-_USUAL_LABEL_NAMES = (
-    *("label", "labels", "class", "class_name", "class_id"),
-    *("target", "category", "diagnosis", "species", "breed"),
-)
 _ROWS_SEARCHED = 50  # for the first sample
-
-
-class ImageFinder:
-    """Finds the file that a cell names by its path under a folder, in any case, with or without the extension."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        prefix_length = len(str(folder)) + 1
-        self._by_exact_name = {path[prefix_length:]: path for path in images_under(folder)}
-        self._by_loose_name: dict[str, str | None] = {}  # None where a name fits several files
-        for name, path in self._by_exact_name.items():
-            for loose_name in (name.lower(), os.path.splitext(name)[0].lower()):
-                self._by_loose_name[loose_name] = None if loose_name in self._by_loose_name else path
-
-    def find(self, cell: str) -> str | None:
-        """The file's path, or None if the cell names none, or several."""
-        name = os.path.normpath(cell.replace("\\", "/"))
-        if path := self._by_exact_name.get(name) or self._by_loose_name.get(name.lower()):
-            return path
-        # An absolute path, or one with "..", may lead out of the folder that was listed.
-        if is_image_name(name) and os.path.isfile(self._folder / name):
-            return str(self._folder / name)
-        return None
-
-    def finds_any(self, cells: list[str]) -> bool:
-        return any(map(self.find, cells))
+_IMAGE_NAME = re.compile(r"id$|im(age|g)|file|name|path|photo|pic", re.IGNORECASE)
+_CLASS_NAME = re.compile(r"class|label|category", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,20 +30,20 @@ class Layout:
     finder: ImageFinder
 
 
-def find_layout(all_rows: list[Row], folders: list[Path], image: str | None) -> Layout:
-    """The layout, with the first of the `folders` in which a row's image is found. `image` may name their column."""
-    for folder in folders:
-        finder = ImageFinder(folder)
-        rows = _without_comments(all_rows, finder)
-        cells_above: list[str] = []
-        for position, (_, cells) in enumerate(rows[:_ROWS_SEARCHED]):
-            image_column = _find_image_column(cells, cells_above, finder, image)
-            if image_column is not None:
-                header = _find_header(rows[:position], cells, image_column)
-                return Layout(header, rows[position:], len(cells), image_column, finder)
-            cells_above = cells
-    searched = ", ".join(map(str, folders))
-    raise ValueError(f"none of its rows names an image in {searched}; give their folder with images=")
+def find_layout(all_rows: list[Row], finder: ImageFinder, image: str | None) -> Layout | None:
+    """The layout, or None if none of the first rows names an image. `image` may name their column."""
+    has_known_header = all_rows[0][0] == KNOWN_HEADER
+    rows = all_rows if has_known_header else _without_comments(all_rows, finder)
+    cells_above: list[str] = []
+    for position, (line, cells) in enumerate(rows[:_ROWS_SEARCHED]):
+        image_column = None if line == KNOWN_HEADER else _find_image_column(cells, cells_above, finder, image)
+        if image_column is not None and has_known_header:
+            return Layout(rows[0][1], rows[1:], len(cells), image_column, finder)
+        if image_column is not None:
+            header = _find_header(rows[:position], cells, image_column)
+            return Layout(header, rows[position:], len(cells), image_column, finder)
+        cells_above = cells
+    return None
 
 
 def _without_comments(rows: list[Row], finder: ImageFinder) -> list[Row]:
@@ -95,7 +68,13 @@ def _find_image_column(cells: list[str], cells_above: list[str], finder: ImageFi
         columns = [column for column in columns if column in named]
     # A label such as "1" may match a file by chance, so cells with an extension come first.
     columns = [column for column in columns if is_image_name(cells[column])] or columns
-    if len(columns) > 1:
+    if len(columns) > 1 and len(cells_above) == len(cells):  # and then those that are not named as numbers are
+        columns = [
+            column for column in columns if not is_number(cells[column]) or names_images(cells_above[column])
+        ] or columns
+    if len({finder.find(cells[column]) for column in columns}) > 1 or (
+        len(columns) > 1 and is_number(cells[columns[0]])
+    ):
         raise ValueError("several of its columns name images; choose one with image=")
     return columns[0] if columns else None
 
@@ -118,7 +97,17 @@ def _find_header(rows_above: list[Row], first_sample: list[str], image_column: i
         if header or is_image_name(cell) or _with_numbers_alike(cell) == name_pattern:
             raise ValueError(f"line {line} names the image {cell!r}, which is not there")
         header = cells
+    # CelebA's lists and R's tables have no name above their first column.
+    last_above = rows_above[-1][1] if rows_above else []
+    if not header and image_column == 0 and len(last_above) == width - 1 > 1 and all(last_above):
+        if not is_image_name(last_above[0]) and all(map(is_number, first_sample[1:])):
+            return ["", *last_above]
     return header
+
+
+def names_images(name: str) -> bool:
+    """Whether a column is named as those of images are."""
+    return _IMAGE_NAME.search(name) is not None and _CLASS_NAME.search(name) is None
 
 
 def _with_numbers_alike(name: str) -> str:
@@ -126,27 +115,28 @@ def _with_numbers_alike(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def find_label_column(layout: Layout, label: str | bool | None) -> int | None:
-    """The column of labels, if there is one. `label` is as for `Table`."""
-    if label is False:
-        return None
+def read_columns(layout: Layout) -> tuple[Cells, Columns]:
+    """The column of images, and the others that have a name or, with no header, a value."""
     header = layout.header
-    if header:
-        candidates = [column for column, name in enumerate(header) if name and column != layout.image_column]
-        wanted_names = (label.lower(),) if isinstance(label, str) else _USUAL_LABEL_NAMES
-        chosen = [column for column in candidates if header[column].lower() in wanted_names]
-    else:
-        candidates = [column for column in range(_used_width(layout)) if column != layout.image_column]
-        chosen = []
-    if label is None and not chosen:
-        chosen = candidates
-    if len(chosen) > 1 or (label and not chosen):
-        found = ", ".join(header[column] for column in candidates) if header else f"{len(candidates)} with no names"
-        raise ValueError(f"it has the further columns {found}; choose one with label=, or none with label=False")
-    return chosen[0] if chosen else None
-
-
-def _used_width(layout: Layout) -> int:
-    """The number of columns, without those at the end that are empty in every row."""
-    last_filled = max(column for _, cells in layout.rows for column, cell in enumerate(cells) if cell)
-    return min(last_filled + 1, layout.width)
+    width = layout.width
+    # A value under no name means that the row has slipped, as when a decimal comma cuts a number in two. The first
+    # column is excepted: pandas writes its row numbers there, with no name.
+    unnamed = [
+        position for position, name in enumerate(header) if not name and position not in (0, layout.image_column)
+    ]
+    lines = []
+    rows = []
+    for line, cells in layout.rows:
+        if len(cells) < width:
+            cells = cells + [""] * (width - len(cells))
+        if any(cells[width:]) or (unnamed and any(cells[position] for position in unnamed)):
+            raise ValueError(f"line {line} has more cells than there are columns")
+        if cells != header:  # tables that were joined end to end repeat it
+            lines.append(line)
+            rows.append(cells)
+    names = header or [""] * width
+    columns = {position: Cells(name, lines, [cells[position] for cells in rows]) for position, name in enumerate(names)}
+    images = columns.pop(layout.image_column)
+    return images, {
+        position: cells for position, cells in columns.items() if cells.name or (not header and any(cells.texts))
+    }

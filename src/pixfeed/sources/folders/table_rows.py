@@ -1,4 +1,4 @@
-"""Read the rows of a CSV, TSV or JSON Lines file as text, without asking what they mean."""
+"""Read the rows of a CSV, TSV or JSON Lines file, a list or a DataFrame as text, without asking what they mean."""
 
 import csv
 import io
@@ -8,22 +8,61 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from pixfeed.sources.folders.scanning import is_image_name
+
 Row: TypeAlias = tuple[int, list[str]]  # the line's number, for messages, and its cells
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+KNOWN_HEADER = 0  # the line number of a first row that is certainly the header
+_LONGEST_CELL = 2**31 - 1  # run lengths go beyond the csv module's own limit
 _SEPARATORS = "\t;|,"  # where several fit equally well, the first wins: commas are the likeliest inside a cell
 _CHARACTERS_SAMPLED = 1 << 16  # to choose the separator
 _CHARACTERS_SHOWN = 40  # of a bad line
 
 
-def read_rows(file: Path) -> list[Row]:
+def read_rows(file: Path, only_first: bool = False) -> list[Row]:
     """The rows that are not empty, with their cells stripped. JSON Lines get a first row that names their keys."""
-    text = file.read_text("utf-8-sig")
+    with file.open(encoding="utf-8-sig") as stream:
+        text = stream.read(_CHARACTERS_SAMPLED) + stream.readline() if only_first else stream.read()
     if file.suffix.lower() in JSON_LINES_SUFFIXES:
         return _json_rows(text)
     sample = text[:_CHARACTERS_SAMPLED]
     separator = max(_SEPARATORS, key=lambda candidate: _count_regular_rows(sample, candidate))
-    return list(_csv_rows(text, separator))
+    old_limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        return list(_csv_rows(text, separator))
+    finally:
+        csv.field_size_limit(old_limit)
+
+
+def read_spaced_rows(file: Path) -> list[Row]:
+    """The rows of a list whose cells have only spaces between them. An image's name at the start may have some too."""
+    lines = enumerate(file.read_text("utf-8-sig").splitlines(), start=1)
+    rows = [(number, line.split()) for number, line in lines if line.strip()]
+    for _, cells in rows:
+        name_end = next((position for position, cell in enumerate(cells) if is_image_name(cell)), 0) + 1
+        if name_end > 1 and not cells[0].isdecimal() and not cells[0].startswith("#"):
+            cells[:name_end] = [" ".join(cells[:name_end])]
+    return rows
+
+
+def frame_rows(frame: Any) -> list[Row]:
+    """The header and the rows of a DataFrame, pandas's or Polars's. The rows are numbered from 1."""
+    if getattr(getattr(frame, "index", None), "name", None) not in (None, *frame.columns):
+        frame = frame.reset_index()
+    columns = [map(_cell_text, frame[name].to_list()) for name in frame.columns]
+    rows = enumerate(map(list, zip(*columns, strict=True)), start=1)
+    return [(KNOWN_HEADER, [str(name) for name in frame.columns]), *rows]
+
+
+def _cell_text(value: Any) -> str:
+    """A value as a CSV file would hold it. A missing one is an empty cell, and lists and dicts are JSON."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0):
+        return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
+    text = str(value)
+    return "" if text in ("None", "nan", "<NA>", "NaT") else text
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[Row]:
@@ -47,10 +86,9 @@ def _json_rows(text: str) -> list[Row]:
     lines = enumerate(text.split("\n"), start=1)
     records = [(number, _parse_record(number, line)) for number, line in lines if line.strip()]
     keys = list(dict.fromkeys(key for _, record in records for key in record))
-    rows = [(0, keys)]
+    rows = [(KNOWN_HEADER, keys)]
     for number, record in records:
-        values = map(record.get, keys)
-        rows.append((number, ["" if value is None else str(value).strip() for value in values]))
+        rows.append((number, [_cell_text(record.get(key)) for key in keys]))
     return rows
 
 

@@ -1,0 +1,75 @@
+"""Find the image files that a table's cells name."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
+from pixfeed.sources.split_names import is_in_split, split_of
+
+
+class ImageFinder:
+    """Finds the file that a cell names by its path under a folder, in any case, with or without the extension.
+
+    `names` gives the path for each name. Without any, only exact paths are found.
+    """
+
+    def __init__(self, folder: Path, names: list[tuple[str, str]]) -> None:
+        self.folder = folder
+        self._by_exact_name: dict[str, str | None] = {}  # None where a name fits several files
+        self._by_loose_name: dict[str, str | None] = {}
+        for name, path in names:
+            self._by_exact_name[name] = None if name in self._by_exact_name else path
+            for loose_name in (name.lower(), name.rpartition(".")[0].lower()):
+                self._by_loose_name[loose_name] = None if loose_name in self._by_loose_name else path
+
+    def find(self, cell: str) -> str | None:
+        """The file's path, or None if the cell names none, or several."""
+        if path := self._by_exact_name.get(cell):
+            return path
+        name = os.path.normpath(cell.replace("\\", "/"))
+        if path := self._by_exact_name.get(name) or self._by_loose_name.get(name.lower()):
+            return path
+        # An absolute path, or one with "..", may lead out of the folder that was listed.
+        if is_image_name(name) and os.path.isfile(self.folder / name):
+            return str(self.folder / name)
+        return None
+
+    def finds_any(self, cells: list[str]) -> bool:
+        return any(map(self.find, cells))
+
+
+def finder_by_path(folder: Path) -> ImageFinder:
+    """A finder for paths that start from this folder."""
+    prefix_length = len(os.path.join(folder, ""))
+    return ImageFinder(folder, [(path[prefix_length:], path) for path in images_under(folder)])
+
+
+def finder_by_file_name(folder: Path, split: str | None) -> ImageFinder:
+    """A finder for the names of files at any depth under this folder, except in the folders of other splits."""
+    paths = images_under(folder)
+    folders = {os.path.dirname(path) for path in paths}
+    allowed = {name for name in folders if not split or split_of(os.path.relpath(name, folder)) in (None, split)}
+    return ImageFinder(folder, [(os.path.basename(path), path) for path in paths if os.path.dirname(path) in allowed])
+
+
+def likely_folders(table: Path) -> list[Path]:
+    """The folders in which a table's images may be, the likeliest first."""
+    home = table.parent
+    first_word = re.split("[-_]", table.stem)[0]  # "train", for train_labels.csv
+    names = (table.stem, f"{table.stem}_images", first_word, f"{first_word}_images")
+    split = split_of(table.name)
+    folders = [*(home / name for name in names), *split_folders(home, split), home / "images", home / "train", home]
+    if home.name.lower() in ("annotations", "labels", "data", "meta", "csv"):
+        folders += [*split_folders(home.parent, split), home.parent / "images"]
+    return [*filter(Path.is_dir, dict.fromkeys(folders))]
+
+
+def split_folders(root: Path, split: str | None) -> Iterator[Path]:
+    """The folders of a split's images, in the root or in its folder "images"."""
+    for parent in (root, root / "images") if split else ():
+        with suppress(OSError):
+            names = [name for name in scan_folder(parent).folders if split and is_in_split(name, split)]
+            yield from (parent / name for name in names if not re.search("mask|label|annot", name, re.IGNORECASE))
