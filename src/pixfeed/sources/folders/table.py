@@ -35,8 +35,8 @@ class Table(Files):
     """The images that a DataFrame, or a UTF-8 CSV, TSV, JSON Lines or text file lists, with their annotations.
 
     Labels are numbers, class names or tags. Rows of boxes are grouped by image, and give `boxes` and `box_labels`. Run
-    lengths give a `mask`. Captions and folds are never taken for labels. A name has the same number in the tables of all
-    splits, such as `train.csv` and `val.csv`.
+    lengths give a `mask`. Captions and folds are never taken for labels. A name has the same number in the tables of
+    all splits, such as `train.csv` and `val.csv`.
 
     Commas, semicolons, tabs, bars, spaces, title rows, empty rows, decimal commas and thousands marks are understood. A
     row that starts with # is a comment, unless it names an image. A missing image or label, a word among numbers, or a

@@ -122,7 +122,7 @@ def _objects(text: str) -> tuple[list[Any], list[str]]:
     )
     if isinstance(value, list) and value and all(isinstance(record, dict) for record in value):
         value = {key: [record.get(key) for record in value] for key in value[0]}
-    classes = []
+    classes: list[Any] = []
     if isinstance(value, dict):
         classes = next((value[key] for key in _CLASS_KEYS if isinstance(value.get(key), list)), [])
         value = next((value[key] for key in _CELL_NAMES if key in value), None)

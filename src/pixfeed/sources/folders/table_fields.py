@@ -38,7 +38,7 @@ class Choices(NamedTuple):
 
 
 class TableFields:
-    """The samples' paths, columns and classes. A sample is a row, or all the rows of an image's boxes, masks or tags."""
+    """The samples' paths, columns and classes. A sample is a row, or an image's rows of boxes, masks or tags."""
 
     def __init__(self, samples: Samples, table: Path | None, choices: Choices) -> None:
         self.paths = samples.paths

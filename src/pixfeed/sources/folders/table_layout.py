@@ -68,13 +68,10 @@ def _find_image_column(cells: list[str], cells_above: list[str], finder: ImageFi
         columns = [column for column in columns if column in named]
     # A label such as "1" may match a file by chance, so cells with an extension come first.
     columns = [column for column in columns if is_image_name(cells[column])] or columns
-    if len(columns) > 1 and len(cells_above) == len(cells):  # and then those that are not named as numbers are
-        columns = [
-            column for column in columns if not is_number(cells[column]) or names_images(cells_above[column])
-        ] or columns
-    if len({finder.find(cells[column]) for column in columns}) > 1 or (
-        len(columns) > 1 and is_number(cells[columns[0]])
-    ):
+    if len(columns) > 1 and len(cells_above) == len(cells):  # and then numbers only under a fitting name
+        plain = [column for column in columns if not is_number(cells[column]) or names_images(cells_above[column])]
+        columns = plain or columns
+    if len(columns) > 1:
         raise ValueError("several of its columns name images; choose one with image=")
     return columns[0] if columns else None
 
@@ -99,9 +96,9 @@ def _find_header(rows_above: list[Row], first_sample: list[str], image_column: i
         header = cells
     # CelebA's lists and R's tables have no name above their first column.
     last_above = rows_above[-1][1] if rows_above else []
-    if not header and image_column == 0 and len(last_above) == width - 1 > 1 and all(last_above):
-        if not is_image_name(last_above[0]) and all(map(is_number, first_sample[1:])):
-            return ["", *last_above]
+    lacks_first_name = image_column == 0 and len(last_above) == width - 1 > 1 and all(last_above)
+    if not header and lacks_first_name and not is_image_name(last_above[0]) and all(map(is_number, first_sample[1:])):
+        return ["", *last_above]
     return header
 
 

@@ -54,8 +54,8 @@ def find_run_order(cells: Cells, paths: list[str]) -> str:
             pixels = _paint([(text, 1)], height * width)
         except (OSError, ValueError, Image.DecompressionBombError):  # it is reported when its turn comes
             continue
-        column_edges += np.count_nonzero(pixels[height:] != pixels[:-height])
-        row_edges += np.count_nonzero(pixels[width:] != pixels[:-width])
+        column_edges += int(np.count_nonzero(pixels[height:] != pixels[:-height]))
+        row_edges += int(np.count_nonzero(pixels[width:] != pixels[:-width]))
     if 2 * row_edges < column_edges:
         return "rows"
     if 2 * column_edges < row_edges or _has_kaggles_name(cells):

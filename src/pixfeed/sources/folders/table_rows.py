@@ -59,7 +59,7 @@ def _cell_text(value: Any) -> str:
     """A value as a CSV file would hold it. A missing one is an empty cell, and lists and dicts are JSON."""
     if isinstance(value, str):
         return value.strip()
-    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0) > 0:
         return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())
     text = str(value)
     return "" if text in ("None", "nan", "<NA>", "NaT") else text
