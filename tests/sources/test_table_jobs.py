@@ -34,6 +34,8 @@ def test_tags_and_columns_give_vectors(table):
 
 def test_text_and_folds_are_no_labels(table):
     assert table("id,text\na,007")[0]["text"] == "007"
+    assert table("id,text\na,007").classes == ["007"]
+    assert table("id,text\na,A dog").field_names == ("text",)
     assert table("id,fold\na,1").field_names == ("fold",)
     assert table("id,label\na,007\nb,12").classes == ["007", "12"]
     assert table("id,y,age\na,1,30", keep=["age"]).field_names == ("label", "age")

@@ -73,6 +73,8 @@ def find_label_columns(columns: Columns, has_classes: bool, is_needed: bool) -> 
         return usual
 
     candidates = [position for position, cells in columns.items() if has_classes or _may_be_label(cells)]
+    if not candidates and len(columns) == 1:
+        return [position for position, cells in columns.items() if _holds_written_digits(cells)]
     if len(candidates) <= 1:
         return candidates
     if all({text.lower() for text in columns[position].distinct()} <= _FLAGS for position in candidates):
@@ -117,6 +119,11 @@ def parse_json(text: str) -> Any:
         except (ValueError, RecursionError):
             continue
     return None
+
+
+def _holds_written_digits(cells: Cells) -> bool:
+    """Whether a column of text has only digits, as house numbers do. They serve as labels, and as text too."""
+    return is_text_name(cells.name) and all(text.isdecimal() for text in cells.texts)
 
 
 def _may_be_label(cells: Cells) -> bool:

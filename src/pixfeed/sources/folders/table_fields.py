@@ -13,6 +13,7 @@ from pixfeed.sources.folders.table_columns import (
     field_values,
     find_column,
     find_label_columns,
+    is_text_name,
     named_column,
     usual_label_columns,
 )
@@ -133,6 +134,8 @@ class TableFields:
             )
         self.classes = labels.classes
         self.columns["label"] = labels.values
+        if named is None and not choices.separator and is_text_name(columns[0].name):
+            self.columns[field_name(columns[0].name)] = columns[0].texts
         if choices.separator and labels.values.ndim == 2:
             self._group_by_image()
             merged = np.zeros((len(self.paths), labels.values.shape[1]), np.float32)

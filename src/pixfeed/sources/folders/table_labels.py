@@ -173,7 +173,8 @@ def _tags(cells: Cells, classes: list[str] | None, separator: str, splits: list[
     found = _class_names(split_tags)
     names = found if classes is None else classes
     are_numbers = all(tag.isdecimal() and is_number(tag) and int(tag) < _MOST_NUMBERED_TAGS for tag in found)
-    if are_numbers and not set(found) & set(classes or ()):
+    are_unnamed = are_numbers and not set(found) & set(classes or ())
+    if are_unnamed:
         count = len(classes) if classes else max(map(int, found), default=-1) + 1
         names = [str(number) for number in range(count)]
     number_of = _numbering(cells, tags_in, names, classes is None)
@@ -181,4 +182,4 @@ def _tags(cells: Cells, classes: list[str] | None, separator: str, splits: list[
     for row, text in enumerate(cells.texts):
         for tag in tags_in.get(text, ()):
             values[row, number_of[tag]] = 1
-    return Labels(values, classes or names)
+    return Labels(values, classes or ([] if are_unnamed else names))
