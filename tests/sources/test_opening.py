@@ -190,3 +190,10 @@ def test_coco_files_without_objects_are_refused(kind, cause, tmp_path):
         texts[f"annotations/{kind}_{split}.json"] = json.dumps(content)
     with pytest.raises(ValueError, match=cause):
         pf.open(write(tmp_path, texts), split="val")
+
+
+def test_a_sum_refuses_vectors_of_other_classes():
+    first = pf.Files(["a.jpg"], [[1, 0]], ["cat", "dog"])
+    assert (first + first).labels().tolist() == [[1, 0], [1, 0]]
+    with pytest.raises(ValueError, match="same classes="):
+        first + pf.Files(["b.jpg"], [[1, 0]], ["dog", "cat"])

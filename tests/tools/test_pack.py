@@ -28,7 +28,7 @@ def assert_same_samples(pack, source):
 
 def test_a_pack_gives_its_sources_batches_and_plain_arrow(folder, tmp_path):
     result = CliRunner().invoke(main, ["pack", str(folder), str(tmp_path / "out")], catch_exceptions=False)
-    assert "Pack(30 samples, 3 classes)" in result.output
+    assert "Pack(30 samples, 3 classes, fields: image label)" in result.output
     assert_same_batches(pf.open(tmp_path / "out"), files := pf.open(folder))
     table = pa.ipc.open_file(tmp_path / "out/00000.arrow").read_all()
     assert (table["image"][4].as_py(), table["label"].to_pylist()) == (

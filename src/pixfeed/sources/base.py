@@ -352,7 +352,8 @@ class Concat(_Combined):
             )
         numbers = renumbering(part.classes, self.classes)
         lacks_names = self.classes and not part.classes
-        if lacks_names or (numbers is not None and "mask" in part.field_names):
+        columns_differ = part.classes != self.classes and _has_column_for_each_class(part)
+        if lacks_names or columns_differ or (numbers is not None and "mask" in part.field_names):
             raise ValueError(
                 f"the class numbers of {part} cannot be matched with the others'; give all the same classes="
             )
@@ -397,6 +398,11 @@ class Concat(_Combined):
     def listing(self) -> Iterator[bytes]:
         for source in self.sources:
             yield from source.listing()
+
+
+def _has_column_for_each_class(source: Source) -> bool:
+    labels = source.labels() if source.fetch_step is None else None
+    return labels is not None and labels.shape[1:] == (len(source.classes),)
 
 
 @contextmanager
