@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import contenders
@@ -63,6 +64,11 @@ def containers(threads):
                 writing.put(path.encode(), Path(path).read_bytes())
         pack = pf.pack("images", f"{root}/pack")
         places = {"folder": "images", "tar": f"{root}/photos.tar", "LMDB": f"{root}/photos_lmdb", "pack": pack}
+        for name, method in {"stored zip": zipfile.ZIP_STORED, "deflated zip": zipfile.ZIP_DEFLATED}.items():
+            places[name] = f"{root}/{name}.zip"
+            with zipfile.ZipFile(places[name], "w", method) as archive:
+                for path in contenders.files():
+                    archive.write(path)
         rates = side_by_side({name: _passes(place, threads) for name, place in places.items()})
         first = statistics.median(rate(_passes(pack.path, threads)) for _ in range(3))
         size = sum(file.stat().st_size for file in pack.path.iterdir()) / sum(map(os.path.getsize, contenders.files()))
@@ -136,7 +142,7 @@ def million_files(_):
         pf.pack(pf.Arrays(np.zeros((count, 2, 2, 3), np.uint8), np.arange(count)), f"{root}/pack")
         start = time.perf_counter()
         pack, opening = pf.open(f"{root}/pack"), time.perf_counter() - start
-    listing = f"{count:,} listed in {seconds:.1f} s, in {held:.0f} bytes each"
+    listing = f"{count:,} listed in {seconds:.2f} s, in {held:.0f} bytes each"
     return f"{listing}; a pack of {len(pack):,} opens in {1000 * opening:.1f} ms"
 
 

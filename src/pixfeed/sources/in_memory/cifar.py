@@ -36,7 +36,7 @@ class Cifar(Arrays):
             CIFAR-10, unless the folder's name says 100.
 
     >>> pf.Cifar("data", split="test", download=True)  # doctest: +SKIP
-    Cifar(10,000 samples, 10 classes)
+    Cifar(10,000 samples, 10 classes, fields: image label)
     """
 
     def __init__(

@@ -41,7 +41,7 @@ class Mnist(Arrays):
         split: "train" or "test". It is not used when `path` is a file.
 
     >>> pf.Mnist("data/MNIST/raw", split="test")  # doctest: +SKIP
-    Mnist(10,000 samples, 10 classes)
+    Mnist(10,000 samples, 10 classes, fields: image label)
     """
 
     def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
