@@ -197,3 +197,9 @@ def test_a_sum_refuses_vectors_of_other_classes():
     assert (first + first).labels().tolist() == [[1, 0], [1, 0]]
     with pytest.raises(ValueError, match="same classes="):
         first + pf.Files(["b.jpg"], [[1, 0]], ["dog", "cat"])
+
+
+@pytest.mark.parametrize("classes", [["with_mask", "without_mask"], ["mask", "no_mask"], ["blur", "not_blur"]])
+def test_classes_that_share_a_word_for_pairs_are_classes(classes, tmp_path):
+    images(tmp_path, *(f"{name}/{number}.jpg" for name in classes for number in range(3)))
+    assert pf.open(tmp_path).classes == classes

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import permutations
 from pathlib import Path
 
 from pixfeed.sources.folders.scanning import is_image_name
@@ -60,12 +61,10 @@ def why_not_classes(survey: Survey, holders: list[str]) -> str | None:
         if name.lower() in _HOUSEKEEPING_NAMES:
             return f"{name} is no name for a class"
     stems = {name: _image_stems(survey, survey.root / name) for name in holders}
-    for name in holders:
-        if _ROLE_WORDS.isdisjoint(words_of(name)):
-            continue
-        for other in holders:
-            if other != name and stems[other] == stems[name]:
-                return f"{other} and {name} have files of the same names, as pairs of pictures do"
+    for name, other in permutations(holders, 2):
+        own_words = set(words_of(name)) - set(words_of(other))  # with_mask and without_mask are classes
+        if own_words & _ROLE_WORDS and stems[other] == stems[name]:
+            return f"{other} and {name} have files of the same names, as pairs of pictures do"
     return None
 
 
