@@ -25,5 +25,5 @@ def step_by_step(steps, image, seed):
 
 
 def plan_for(steps, height=300, width=400):
-    images = Inputs(InArrays([np.zeros((height, width, 3), np.uint8)]), True).images
+    images = Inputs(InArrays([np.zeros((height, width, 3), np.uint8)])).images
     return draw(placed(steps), images, Draws(0, 0, np.arange(1))).finish()

@@ -49,7 +49,8 @@ from pixfeed.tools.meter import AverageMeter
 
 if TYPE_CHECKING:
     from pixfeed.loader.loader import Loader
-    from pixfeed.pipeline.pipeline import Pipeline, decode
+    from pixfeed.pipeline.decode import decode
+    from pixfeed.pipeline.pipeline import Pipeline
     from pixfeed.tools.cropping import random_crop
     from pixfeed.tools.packing.writer import pack
     from pixfeed.tools.showing import show
@@ -150,7 +151,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "Loader": "loader.loader",
     "Pipeline": "pipeline.pipeline",
-    "decode": "pipeline.pipeline",
+    "decode": "pipeline.decode",
     "random_crop": "tools.cropping",
     "pack": "tools.packing.writer",
     "show": "tools.showing",

@@ -175,7 +175,7 @@ def test_fusing_with_crops_and_flips_changes_no_pixel(rng):
 
 
 def draft_for(images):
-    inputs = Inputs(InArrays(images), True)
+    inputs = Inputs(InArrays(images))
     return Draft(inputs.images), inputs
 
 

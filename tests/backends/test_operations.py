@@ -144,7 +144,7 @@ def cases(operation):
 
 
 def plan_of(primitive, images):
-    draft = Draft(Inputs(InArrays(images), True).images)
+    draft = Draft(Inputs(InArrays(images)).images)
     draft.add(primitive)
     return draft.finish()
 

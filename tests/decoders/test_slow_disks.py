@@ -38,7 +38,7 @@ import pixfeed as pf
 from pixfeed.decoders.inputs import Inputs
 
 source = pf.open(sys.argv[1])
-table = Inputs(source.locate(np.arange(len(source))), True).table
+table = Inputs(source.locate(np.arange(len(source)))).table
 print(json.dumps([sum(reached.values()), int(table["ahead"]["size"].sum())]))
 """
 
@@ -86,5 +86,5 @@ def test_the_memory_for_reading_ahead_goes_once_files_need_not_be_held(folder, m
     source = pf.open(folder)
     for verdict in (DISTANT, None, DISTANT, COLD):
         make_reads_seem(verdict, monkeypatch)
-        inputs.Inputs(source.locate(np.arange(9)), True)
+        inputs.Inputs(source.locate(np.arange(9)))
         assert bool(ahead._pool._free) == (verdict == DISTANT)

@@ -46,5 +46,5 @@ def test_pillow_reads_what_its_libraries_cannot_be_borrowed_for(rng, monkeypatch
     entries["read_header"] = dispatch.ENTRIES["read_header"]
     monkeypatch.setattr("pixfeed.decoders.probing.ENTRIES_ADDRESS", entries.ctypes.data)
     data = random_webp(rng)
-    assert not Inputs(InBytes([data]), True).is_decoded_natively().any()
+    assert not Inputs(InBytes([data])).is_decoded_natively().any()
     assert_same(pf.decode(data), pillow_pixels(data))

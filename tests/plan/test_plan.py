@@ -118,7 +118,7 @@ def run(draft, inputs):
 
 def test_rows_with_different_operations(rng):
     images = [photo_like(rng, 20, 30) for _ in range(4)]
-    inputs = Inputs(InArrays(images), True)
+    inputs = Inputs(InArrays(images))
     draft = Draft(inputs.images)
     draft.add(Rescale(11, 13), np.array([1, 3]))
     draft.add(Window(-2, -2, np.array([24, 15]), np.array([34, 17]), "edge"), np.array([2, 3]))
@@ -135,7 +135,7 @@ def test_rows_with_different_operations(rng):
 @pytest.mark.parametrize("progressive", [False, True])
 def test_two_rows_from_one_source_share_one_decode(progressive, rng):
     files = [save_jpeg(photo_like(rng, 90, 120), progressive=progressive) for _ in range(2)]
-    inputs = Inputs(InBytes(files), True)
+    inputs = Inputs(InBytes(files))
     draft = Draft(inputs.images)
     draft.add(Repeat(2))
     draft.add(Window(np.array([5, 60, 0, 0]), np.array([70, 10, 0, 0]), 20, 30))

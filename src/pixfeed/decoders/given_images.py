@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders import pillow
+from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.locations import (
     InArrays,
@@ -80,14 +81,14 @@ def sample_of(item: Any) -> dict[str, Any]:
     return {"image": sample.pop(key)} | sample
 
 
-def _pixels(sample: int, image: PlainImage, exif: bool | None) -> NDArray[Any]:
+def _pixels(sample: int, image: PlainImage, decoding: Decoding) -> NDArray[Any]:
     """A plain image as an array. Pillow decodes a file at once, since that needs no kernel."""
     if isinstance(image, np.ndarray):
         return image
     path = encoded_path(image) if isinstance(image, str) else None
     try:
         with open_regular_file(path) if path is not None else io.BytesIO(image) as file:  # type: ignore[arg-type]
-            return pillow.decode_whole(file, exif is not False)
+            return pillow.decode_whole(file, decoding.applies_exif)
     except Exception as error:
         raise sample_error(sample, error) from error
 
@@ -96,7 +97,7 @@ def _type_in_words(pixels: NDArray[Any]) -> str:
     return f"{pixels.shape[2]} channels of {pixels.dtype.name}"
 
 
-def located(images: Sequence[Any], exif: bool | None, samples: Sequence[int] | None = None) -> Stored:
+def located(images: Sequence[Any], decoding: Decoding = DEFAULT, samples: Sequence[int] | None = None) -> Stored:
     """The location of some plain images. If they are a mix of forms, those that are files are decoded here.
 
     Raises BadSample, with one of `samples`, if their types or channels differ.
@@ -107,7 +108,7 @@ def located(images: Sequence[Any], exif: bool | None, samples: Sequence[int] | N
         return InBytes(images)
     if samples is None:
         samples = range(len(images))
-    arrays = [_pixels(sample, image, exif) for sample, image in zip(samples, images, strict=True)]
+    arrays = [_pixels(sample, image, decoding) for sample, image in zip(samples, images, strict=True)]
     first = arrays[0]
     for sample, array in zip(samples, arrays, strict=True):
         if array.shape[2] != first.shape[2] or array.dtype.type != first.dtype.type:

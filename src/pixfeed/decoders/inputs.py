@@ -5,12 +5,13 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders import input_tables
+from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
 from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
@@ -39,9 +40,6 @@ from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.support.addresses import address_of
 from pixfeed.support.dtypes import dtype_name
 
-PixelType: TypeAlias = tuple[int, str]  # the number of channels, and the name of their type
-
-_RGB: PixelType = (3, "uint8")
 _CAUSES = {
     DAMAGED: "the pack is damaged: these bytes or their seek index do not match their checksum",
     NO_MEMORY: "there is not enough memory to work on this image",
@@ -65,7 +63,7 @@ class Inputs:
 
     Args:
         stored: where the images are.
-        exif: False to ignore orientation tags.
+        decoding: how those that are files become pixels.
         lists_failures: whether to carry on past files that are not images, and put their errors in `failures`.
         samples: for each row, the number that its errors carry. By default it is the row.
 
@@ -81,12 +79,12 @@ class Inputs:
     def __init__(
         self,
         stored: Stored | Pending | OnDevice,
-        exif: bool | None,
+        decoding: Decoding = DEFAULT,
         lists_failures: bool = False,
         samples: NDArray[np.int64] | None = None,
     ) -> None:
         self._stored = stored
-        self._exif = exif
+        self._decoding = decoding
         self._lists_failures = lists_failures
         self._samples = samples
         self._kept_alive: list[object] = []  # whatever else the table has addresses in
@@ -150,7 +148,7 @@ class Inputs:
         self.table = np.zeros(sum(len(rows) for rows, _ in stored.parts), Input.dtype)
         parts = []
         for rows, location in stored.parts:
-            parts.append(Inputs(location, self._exif, self._lists_failures, self.samples[rows]))
+            parts.append(Inputs(location, self._decoding, self._lists_failures, self.samples[rows]))
             self._copy_rows_from(parts[-1], rows)
         return self._common_type_of_parts(parts, [int(rows[0]) for rows, _ in stored.parts])
 
@@ -178,7 +176,7 @@ class Inputs:
             if len(part.failures) < len(part):
                 pixel_types.append((part.images.channels, part.images.dtype))
                 rows.append(row)
-        return self._common_type(pixel_types, rows) if rows else _RGB
+        return self._common_type(pixel_types, rows) if rows else RGB
 
     def _describe(self, pixel_type: PixelType) -> None:
         channels, dtype = pixel_type
@@ -191,7 +189,7 @@ class Inputs:
             LARGEST.get(dtype),
             self.samples,
             orientation=headers["orientation"],
-            exif=self._exif,
+            exif=self._decoding.exif,
         )
 
     def substitute(self, rows: NDArray[np.int64], others: "Inputs") -> None:
@@ -208,17 +206,17 @@ class Inputs:
     def _read_headers(self) -> PixelType:
         """Find each file's decoder and header: natively where that can be done, and otherwise in Python."""
         self.encoded = True
-        bits, read_ahead_memory = probe_files(self.table, self._exif is not False, most_pixels())
+        bits, read_ahead_memory = probe_files(self.table, self._decoding.applies_exif, most_pixels())
         self._kept_alive.append(read_ahead_memory)
         self._native_decoders = bits & ~(SOME_ARE_LEFT | SOME_ARE_NOT_RGB)
         are_all_rgb = not bits & SOME_ARE_NOT_RGB
         if bits & SOME_ARE_LEFT:
             for row in np.flatnonzero(self.statuses == FOREIGN).tolist():
                 header = self._read_header_in_python(row)
-                if header and (header.channels, header.dtype) != _RGB:
+                if header and (header.channels, header.dtype) != RGB:
                     are_all_rgb = False
         if are_all_rgb:
-            return _RGB
+            return RGB
         rows = np.flatnonzero(self.decoder_numbers != NO_DECODER)
         pairs = self.table["header"][["channels", "value_type"]][rows].tolist()
         return self._common_type([(channels, PIXEL_TYPES[number]) for channels, number in pairs], rows.tolist())
@@ -245,7 +243,7 @@ class Inputs:
         for number, decoder in candidates.items():
             if isinstance(decoder, PythonDecoder):
                 with self._open(row, record) as file:
-                    header = decoder.read_header(file, self._exif is not False)
+                    header = decoder.read_header(file, self._decoding.applies_exif)
                 if header and header.height * header.width <= most_pixels():
                     return number, header
         raise ValueError("no decoder accepts it")
@@ -320,7 +318,7 @@ class Inputs:
         try:
             with self._open(row, record) as file:
                 window = (slice(top, bottom), slice(left, right))
-                pixels, size_now = decoder.decode(file, window, self._exif is not False)
+                pixels, size_now = decoder.decode(file, window, self._decoding.applies_exif)
         except Exception as error:
             raise sample_error(self._sample_in(row), error) from error
         if size_now != size:

@@ -30,7 +30,7 @@ class Resampled(Follower):
         self._images = images
         self._plan = plan
         pending = Pending(images.height, images.width, channels, dtype)
-        self._backend = CpuBackend([plan], Inputs(pending, False, samples=images.samples))
+        self._backend = CpuBackend([plan], Inputs(pending, samples=images.samples))
 
     def run(self, first: int, end: int) -> list[BadSample]:
         errors = []

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from pixfeed.backends.cuda.device import Device, checked_device
+from pixfeed.decoders.decoding import WHITE, Background
 from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import BadSampleLog
 from pixfeed.loader.caches.caches import Caches
@@ -54,6 +55,10 @@ class Loader:
         ragged: What becomes of images that end up with different sizes: an "error", a "pad" or a "list".
         label_dtype: The type of class numbers. Real-valued labels keep theirs.
         exif: Whether orientation tags turn photos. By default they do, except in torchvision's own data sets.
+        mode: What files give: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for their own bands and type. By default
+            they have their full depth and all their bands, and grey is repeated three times.
+        background: The colour that files' transparent pixels are laid on, or None to drop alpha.
+        truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
         mask_fill: The value that masks are padded with. By default it is 0 for binary masks, and otherwise 255.
         field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
@@ -88,6 +93,9 @@ class Loader:
         ragged: str = "error",
         label_dtype: Any = "int64",
         exif: bool | None = None,
+        mode: str | None = None,
+        background: Background = WHITE,
+        truncated: str = "error",
         skeleton: Any = None,
         mask_fill: int | None = None,
         field_kinds: Mapping[str, str] | None = None,
@@ -115,6 +123,9 @@ class Loader:
             ragged=ragged,
             label_dtype=label_dtype,
             exif=exif,
+            mode=mode,
+            background=background,
+            truncated=truncated,
             skeleton=skeleton,
             mask_fill=mask_fill,
             field_kinds=field_kinds,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import BadSample
 from pixfeed.fields.mask_fill import fill_for
 from pixfeed.fields.schema import Schema
@@ -26,11 +27,11 @@ class MaskSurvey:
     A `Map` may turn class numbers into a binary mask, or the reverse, so the masks after each one are surveyed anew.
     """
 
-    def __init__(self, source: Source, steps: Sequence[Step], schema: Schema, exif: bool | None) -> None:
+    def __init__(self, source: Source, steps: Sequence[Step], schema: Schema, decoding: Decoding) -> None:
         self._source = source
         self._steps = [step for step in steps if not any(barrier.mixes_samples for barrier in barriers_in([step]))]
         self._schema = replace(schema, mask_fill=0, class_count=0)
-        self._exif = exif
+        self._decoding = decoding
         self._fills: dict[tuple[str, int], int] = {}
 
     def fill(self, name: str, maps_passed: int) -> int:
@@ -47,4 +48,4 @@ class MaskSurvey:
         program.make_costly_fields()
         for index in np.unique(np.linspace(0, len(source) - 1, _LOOKED_AT).astype(np.int64)).tolist():
             with suppress(BadSample, KeyError):  # a bad sample is reported when its turn comes
-                yield run_on_source(source, index, program, self._exif)[name]
+                yield run_on_source(source, index, program, self._decoding)[name]

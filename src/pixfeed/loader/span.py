@@ -74,7 +74,7 @@ class Span:
         spec = self.spec
         program = spec.program
         draws = Draws(spec.order.seed, self.batches.pass_number, self._positions)
-        options = JobOptions(spec.exif, self.runtime.device, self.runtime.threads, finds_all_errors=spec.replaces)
+        options = JobOptions(spec.decoding, self.runtime.device, self.runtime.threads, finds_all_errors=spec.replaces)
         try:
             inputs = self._read_headers() if program.needs_images else None
             columns = read_columns(spec.source, self.indices, program, inputs)
@@ -91,7 +91,7 @@ class Span:
     def _read_headers(self) -> Inputs:
         """Files that are no images get their stand-ins here, so that the rest are read only once."""
         source = self.spec.source
-        inputs = Inputs(source.locate(self.indices), self.spec.exif, lists_failures=self.spec.replaces)
+        inputs = Inputs(source.locate(self.indices), self.spec.decoding, lists_failures=self.spec.replaces)
         while inputs.failures:
             samples = np.array([error.sample for error in inputs.failures])
             self._replace(self._as_replaced(inputs.failures))
@@ -99,7 +99,7 @@ class Span:
                 stand_ins = source.locate(self.indices[samples])
             except BadSample:  # asking for all of them raises it again, with the sample's number among those
                 return self._read_headers()
-            inputs.substitute(samples, Inputs(stand_ins, self.spec.exif, lists_failures=True, samples=samples))
+            inputs.substitute(samples, Inputs(stand_ins, self.spec.decoding, lists_failures=True, samples=samples))
         return inputs
 
     def make(self, bounds: Sequence[int]) -> Phases[list[Finished | BadSample]]:

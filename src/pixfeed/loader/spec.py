@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.decoders.deciding import decided
+from pixfeed.decoders.decoding import Background, Decoding
 from pixfeed.fields.schema import Schema, checked_schema
 from pixfeed.loader.mask_survey import MaskSurvey
 from pixfeed.loader.order import Order, cumulative_weights
@@ -27,7 +29,7 @@ class LoaderSpec:
     program: Program
     order: Order
     output: Output
-    exif: bool | None
+    decoding: Decoding
     replaces: bool  # whether bad samples get stand-ins
 
 
@@ -53,6 +55,9 @@ class Options:
     ragged: str
     label_dtype: Any
     exif: bool | None
+    mode: str | None
+    background: Background
+    truncated: str
     skeleton: Any
     mask_fill: int | None
     field_kinds: Mapping[str, str] | None
@@ -73,21 +78,21 @@ class Options:
 
     def spec(self, source: Source, steps: Sequence[Step], order: Order) -> LoaderSpec:
         output = checked_output(source, steps, self.fields, self.to, self.layout, self.ragged, self.label_dtype)
-        exif = source.exif if self.exif is None else flag("exif", self.exif)
-        schema = self._schema(source, steps, exif)
+        decoding = decided(source, source.decoding.with_options(self.exif, self.mode, self.background, self.truncated))
+        schema = self._schema(source, steps, decoding)
         if not output.is_open:
             for name in schema.declared:
                 one_of("a name in field_kinds", name, source.field_names)
         takes_any_field = output.is_open and not output.as_tuple
         program = Program(steps, schema, output.names, source.field_names, takes_any_field, source.fetch_step)
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
-        return LoaderSpec(source, program, order, output, exif, replaces)
+        return LoaderSpec(source, program, order, output, decoding, replaces)
 
-    def _schema(self, source: Source, steps: Sequence[Step], exif: bool | None) -> Schema:
+    def _schema(self, source: Source, steps: Sequence[Step], decoding: Decoding) -> Schema:
         skeleton = source.skeleton if self.skeleton is None else self.skeleton
         schema = checked_schema(skeleton, self.mask_fill, self.field_kinds).with_inferred(source.field_kinds)
         schema = adjusted(replace(schema, mask_weights_loss="person_center" in source.field_names), steps)
-        survey = MaskSurvey(source, steps, schema, exif)
+        survey = MaskSurvey(source, steps, schema, decoding)
         if schema.label_mixer and not schema.class_count:
             schema = replace(schema, class_count=_count_classes(source, schema.label_mixer))
         return replace(schema, survey_mask_fill=survey.fill)

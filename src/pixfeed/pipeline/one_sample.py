@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.given_images import PlainImage, located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import encoded_path
@@ -33,13 +34,13 @@ _MOST_PROGRAMS = 16
 class SampleRunner:
     """Steps for images of one form, and their programs for the sets of fields that have come lately."""
 
-    def __init__(self, steps: tuple[Step, ...], schema: Schema, exif: bool | None) -> None:
+    def __init__(self, steps: tuple[Step, ...], schema: Schema, decoding: Decoding) -> None:
         for barrier in barriers_in(steps):
             if barrier.mixes_samples:
                 raise ValueError(f"{barrier} mixes the samples of a batch, so it needs a Loader")
         self.steps = steps
         self._schema = schema
-        self._options = JobOptions(exif, is_single=True)
+        self._options = JobOptions(decoding, is_single=True)
         self._program_for = functools.lru_cache(_MOST_PROGRAMS)(
             functools.partial(_compile, steps, adjusted(schema, steps))
         )
@@ -49,13 +50,13 @@ class SampleRunner:
         self.is_simple = not (bare.first.later or bare.first.has_views or bare.first.makes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SampleRunner, (self.steps, self._schema, self._options.exif)
+        return SampleRunner, (self.steps, self._schema, self._options.decoding)
 
     def run(self, image: PlainImage, sample: Mapping[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any]:
         """The sample after the steps, with `image` in place of its own. It adds the objects that go to `dropped`."""
         try:
             program, columns = self._program_and_columns(image, sample)
-            inputs = Inputs(located([image], self._options.exif), self._options.exif)
+            inputs = Inputs(located([image], self._options.decoding), self._options.decoding)
             if isinstance(sample.get("mask"), str | os.PathLike) and program.schema.kind("mask").name == "mask":
                 columns["mask"] = [self._read_mask(sample["mask"], inputs)]
             batch = Job(program, inputs, columns, draws, self._options).run()
@@ -94,7 +95,7 @@ class SampleRunner:
 
     def _read_mask(self, path: str | os.PathLike[str], inputs: Inputs) -> NDArray[Any]:
         [photo] = photo_headers(inputs.images)
-        drawn = "upright" if self._options.exif else None
+        drawn = "upright" if self._options.decoding.exif else None
         try:
             return read_mask(encoded_path(path), photo=photo, drawn=lambda: drawn)
         except ValueError as error:

@@ -1,9 +1,7 @@
 """Steps on one image at a time."""
 
 import copy
-import functools
 import inspect
-import os
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TypeAlias, overload
@@ -12,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pixfeed.decoders.decoding import DEFAULT, WHITE, Background
 from pixfeed.decoders.given_images import Encoded, plain_image, sample_of
 from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
@@ -20,7 +19,7 @@ from pixfeed.pipeline.plans_ahead import PlansAhead
 from pixfeed.runner.drawing import Draws
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import listed
-from pixfeed.support.arguments import flag, seed_bits
+from pixfeed.support.arguments import seed_bits
 from pixfeed.support.columns import stack_values
 from pixfeed.translation.forms import FORMS, form_of
 from pixfeed.translation.translate import as_steps, has_transforms
@@ -38,6 +37,10 @@ class Pipeline:
         seed: Of all its calls' draws. With none, one comes from torch's or NumPy's global generator, and is drawn again
             whenever torch is seeded.
         exif: Whether orientation tags turn photos that are given as files. By default they do.
+        mode: What files give: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for their own bands and type. By default
+            they have their full depth and all their bands, and grey is repeated three times.
+        background: The colour that files' transparent pixels are laid on, or None to drop alpha.
+        truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
         mask_fill: The value that masks are padded with. By default it is 0 for a binary mask, and otherwise 255.
         field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
@@ -52,11 +55,14 @@ class Pipeline:
         *,
         seed: int | None = None,
         exif: bool | None = None,
+        mode: str | None = None,
+        background: Background = WHITE,
+        truncated: str = "error",
         skeleton: Any = None,
         mask_fill: int | None = None,
         field_kinds: Mapping[str, str] | None = None,
     ) -> None:
-        self._exif = None if exif is None else flag("exif", exif)
+        self._decoding = DEFAULT.with_options(exif, mode, background, truncated)
         self._schema = checked_schema(skeleton, mask_fill, field_kinds)
         self._draws = CallDraws(seed)
         self.steps = steps
@@ -72,7 +78,7 @@ class Pipeline:
         items = list(listed(steps))
         is_translated = has_transforms(items)
         forms = (None, *FORMS) if is_translated else (None,)  # a transform treats each form of image in its own way
-        self._runners = {form: SampleRunner(as_steps(items, form), self._schema, self._exif) for form in forms}
+        self._runners = {form: SampleRunner(as_steps(items, form), self._schema, self._decoding) for form in forms}
         self._is_translated = is_translated
         self._draws.plans_ahead = {}
 
@@ -83,7 +89,7 @@ class Pipeline:
 
     @property
     def exif(self) -> bool | None:
-        return self._exif
+        return self._decoding.exif
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED:
@@ -177,25 +183,3 @@ class Pipeline:
 
 
 _FIXED = {*inspect.signature(Pipeline).parameters, "transforms"} - {"steps"}
-
-
-def decode(path_or_bytes: Encoded, *, exif: bool = True) -> NDArray[np.uint8]:
-    """An image file as (H, W, 3) uint8 RGB, turned upright. Its format is read from its content, not its name.
-
-    Args:
-        path_or_bytes: The file's path, or its content.
-        exif: Whether its orientation tag turns it.
-
-    >>> from PIL import Image
-    >>> Image.new("L", (3, 2), 7).save("grey.png")
-    >>> pf.decode("grey.png").shape
-    (2, 3, 3)
-    """
-    if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
-        raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
-    return _decoder(flag("exif", exif))(path_or_bytes, seed=0)
-
-
-@functools.cache
-def _decoder(exif: bool) -> Pipeline:
-    return Pipeline(seed=0, exif=exif)

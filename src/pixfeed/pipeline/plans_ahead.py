@@ -103,7 +103,7 @@ class PlansAhead:
     def _draw(self, image: NDArray[Any], first_call: int, count: int) -> _Plans:
         height, width, channels = checked_pixels("the image", image, "HWC").shape
         heights, widths = np.array([[height], [width]]).repeat(count, axis=1)
-        inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__), False)
+        inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__))
         draws = Draws(self._seed, self._stream, first_call + np.arange(count))
         failed = _Plans(first_call, [((), False)])
         try:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.backends.cuda.device import Device
+from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InStack, OnDevice, Stored
@@ -32,9 +33,9 @@ _LISTS = BatchFormat(ragged="list")
 
 
 class JobOptions(NamedTuple):
-    """How a job runs. None of these changes a pixel, but for `exif`."""
+    """How a job runs. None of these changes a pixel, but for `decoding`."""
 
-    exif: bool | None = None  # for files that users' code gives
+    decoding: Decoding = DEFAULT  # for files that users' code gives
     device: Device | None = None
     threads: int = 1
     finds_all_errors: bool = False  # or else users' code stops at its first
@@ -161,7 +162,9 @@ class LaterStages:
         columns = {name: fields[name] for name in stage.needs(wanted, fields, self._schema) if name not in remade}
 
         samples = rows + self._samples.start
-        inputs = Inputs(_stored(fields["image"], self._options.exif, samples), self._options.exif, samples=samples)
+        inputs = Inputs(
+            _stored(fields["image"], self._options.decoding, samples), self._options.decoding, samples=samples
+        )
         if self._last:
             inputs.images = _as_left_by(self._last.views[0].plan, inputs.images)
         draws = self._draws._replace(positions=self._draws.positions[rows])
@@ -171,12 +174,12 @@ class LaterStages:
 
 
 def _stored(
-    images: NDArray[np.generic] | list[object], exif: bool | None, samples: NDArray[np.int64]
+    images: NDArray[np.generic] | list[object], decoding: Decoding, samples: NDArray[np.int64]
 ) -> Stored | OnDevice:
     if is_tensor(images[0]):
         return OnDevice(images)
     if isinstance(images, list):
-        return located(images, exif, samples.tolist())
+        return located(images, decoding, samples.tolist())
     return InStack(images, np.arange(len(images)))
 
 

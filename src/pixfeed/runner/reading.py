@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.deciding import HasImages, decided
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InParts, Stored
@@ -19,18 +21,16 @@ from pixfeed.support.columns import Column
 from pixfeed.support.phases import for_each, run_here
 
 
-class Readable(Protocol):
+class Readable(HasImages, Protocol):
     """All that the runner asks of a source. Sources stand above it, since `source[i]` runs a job."""
 
     @property
     def field_names(self) -> tuple[str, ...]: ...
 
     @property
-    def fetch_step(self) -> Any: ...
+    def decoding(self) -> Decoding: ...
 
     def name(self, index: int) -> str: ...
-
-    def locate(self, indices: NDArray[np.int64]) -> Stored: ...
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]: ...
 
@@ -59,22 +59,23 @@ def read_originals(source: Readable, indices: NDArray[np.int64]) -> Originals:
     """These samples' images, not yet decoded, and all their fields. Raises BadSample."""
     names = source.field_names
     fetch = source.fetch_step
+    decoding = decided(source, source.decoding)
     if fetch is None:
         stored = source.locate(indices)
-        inputs = Inputs(stored, None)
+        inputs = Inputs(stored, decoding)
         return Originals(stored, inputs, source.fields(names, indices, inputs.images))
     samples = run_here(for_each(lambda row: fetch.function(int(indices[row])), range(len(indices)), 1, "", False))
     # Each by itself, so that a file among arrays stays a file.
-    stored = InParts([(np.array([row]), located([sample["image"]], None)) for row, sample in enumerate(samples)])
-    return Originals(stored, Inputs(stored, None), {name: [sample[name] for sample in samples] for name in names})
+    stored = InParts([(np.array([row]), located([sample["image"]], decoding)) for row, sample in enumerate(samples)])
+    return Originals(stored, Inputs(stored, decoding), {name: [sample[name] for sample in samples] for name in names})
 
 
-def run_on_source(source: Readable, index: int, program: Program, exif: bool | None) -> dict[str, Any]:
+def run_on_source(source: Readable, index: int, program: Program, decoding: Decoding) -> dict[str, Any]:
     """The wanted fields of one of a source's samples, with the draws of seed 0. Raises BadSample."""
     indices = np.array([index])
-    inputs = Inputs(source.locate(indices), exif) if program.needs_images else None
+    inputs = Inputs(source.locate(indices), decoding) if program.needs_images else None
     columns = read_columns(source, indices, program, inputs)
-    job = Job(program, inputs, columns, Draws(0, 0, np.zeros(1, np.int64)), JobOptions(exif, is_single=True))
+    job = Job(program, inputs, columns, Draws(0, 0, np.zeros(1, np.int64)), JobOptions(decoding, is_single=True))
     return only_sample(job.run())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.locations import Stored, join_locations
 from pixfeed.errors import BadSample, SampleError, printable
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
@@ -38,7 +39,7 @@ class Source(ABC):
     is_mapped = False  # whether it reads files through memory maps
     is_borrowed = False  # whether it reads the user's own arrays, which a script may edit between passes
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
-    exif: bool | None = None  # what a loader's `exif=None` stands for
+    decoding: Decoding = DEFAULT  # how its files become pixels, where a loader's keywords do not say
     image_form: str | None = None  # what another library's transforms would have been given: see `translation.forms`
     samples_per_job = 256  # how many are worth locating at once
     skeleton: Skeleton | None = None  # of its keypoints
@@ -189,6 +190,7 @@ class Source(ABC):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         # Not at the top: these load Numba.
+        from pixfeed.decoders.deciding import decided
         from pixfeed.fields.schema import Schema
         from pixfeed.runner.program import Program
         from pixfeed.runner.reading import run_on_source
@@ -199,7 +201,7 @@ class Source(ABC):
         names = ("image", *self.field_names, *self.made_by_default)
         program = Program((), Schema(inferred=self.field_kinds), names, self.field_names, fetch=self.fetch_step)
         try:
-            sample = run_on_source(self, index, program, self.exif)
+            sample = run_on_source(self, index, program, decided(self, self.decoding))
         except BadSample as error:
             raise SampleError(self.name(index), index, str(error)) from error.__cause__
         values = {name: sample[name] for name in names if name in sample}
@@ -223,7 +225,7 @@ class _Combined(Source):
         self._names = parts[0].field_names
         self._kinds = {name: kind for part in parts for name, kind in part.field_kinds.items()}
         self.skeleton = parts[0].skeleton
-        self.exif = parts[0].exif
+        self.decoding = parts[0].decoding
         self.image_form = parts[0].image_form
         self.in_memory = all(part.in_memory for part in parts)
         self.has_index = all(part.has_index for part in parts)

@@ -53,7 +53,7 @@ class MovedRaster(Resampled):
         elements = self._elements(stack.reshape(*stack.shape[:3], self._channels))
         if not is_dense(elements):
             return False
-        inputs = Inputs(InStack(elements, column.rows), False, samples=self._images.samples)
+        inputs = Inputs(InStack(elements, column.rows), samples=self._images.samples)
         self._backend = CpuBackend([self._plan], inputs)
         return True
 

@@ -135,7 +135,7 @@ class Lmdb(LmdbRecords):
         if not self.holds_datums:
             return InBytes(self._read_records(indices))
         datums = self._parse_records(parse_datum, indices)
-        return located([_image_of(datum) for datum in datums], exif=True)
+        return located([_image_of(datum) for datum in datums])
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         if self.holds_datums and names:

@@ -177,7 +177,7 @@ class Parquet(Source):
             yield from super().listing()
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return located(self._files_or_paths(self._roles.image, indices), exif=None)
+        return located(self._files_or_paths(self._roles.image, indices))
 
     def _files_or_paths(self, column: str, indices: NDArray[np.int64]) -> list[Any]:
         """The files in a column: each one's bytes, or its path if it is kept outside."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pixfeed.decoders.decoding import AS_PILLOW
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.items import Items, is_torch
 from pixfeed.sources.folders.files import Files
@@ -59,7 +60,7 @@ class Dataset:
         else:
             source = Files(*zip(*(inner.samples[index] for index in indices.tolist()), strict=True))
         source.classes = [name if isinstance(name, str) else name[0] for name in inner.classes]
-        source.exif = False  # torchvision does not turn photos
+        source.decoding = AS_PILLOW
         source.image_form = "pil"
         return source
 

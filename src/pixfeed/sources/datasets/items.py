@@ -120,7 +120,7 @@ class Items(Source):
         return self._plain(sample_of(self._dataset[index]))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return located([self._fetch(index)["image"] for index in indices.tolist()], None)
+        return located([self._fetch(index)["image"] for index in indices.tolist()], self.decoding)
 
     def _label(self, index: int) -> Any:
         try:

@@ -34,7 +34,7 @@ def seek_index(file: bytes, budget: int) -> bytes:
 
     Raises ValueError if the file turns out to be damaged.
     """
-    inputs = Inputs(InBytes([file]), exif=True)
+    inputs = Inputs(InBytes([file]))
     if inputs.decoder_numbers[0] != number_of(JPEG):
         return b""
     out = np.empty(max(budget, 0), np.uint8)
