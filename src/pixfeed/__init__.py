@@ -46,6 +46,7 @@ from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.tools.grid import make_grid
 from pixfeed.tools.meter import AverageMeter
+from pixfeed.translation.registry import register
 
 if TYPE_CHECKING:
     from pixfeed.loader.loader import Loader
@@ -143,6 +144,7 @@ __all__ = [
     "pack",
     "random_crop",
     "recipes",
+    "register",
     "show",
     "stats",
 ]

@@ -186,13 +186,6 @@ def test_a_fill_for_masks_is_translated():
         pf.Pipeline(pad, mask_fill=0)
 
 
-@pytest.mark.parametrize("transform", [v2.ElasticTransform(), v1.Lambda(abs), abs, v2.Resize(8, Image.LANCZOS)])
-def test_a_transform_with_no_equivalent_is_named(transform):
-    name = getattr(transform, "__name__", type(transform).__name__)
-    with pytest.raises((TypeError, ValueError), match=rf"steps\[1\].*{name}.*(pf\.Map|lanczos|interpolation)"):
-        pf.Pipeline(v2.Compose([v2.ToImage(), transform]))
-
-
 def test_torchvisions_image_folder_takes_the_fast_path(folder):
     compose = v1.Compose([v1.Resize((20, 20)), v1.ToTensor()])
     dataset = torchvision.datasets.ImageFolder(folder, compose)

@@ -274,7 +274,7 @@ def test_half_floats_round_as_torchs_do(dtype, rng):
         (lambda: pf.Normalize(pf.IMAGENET_MEAN, pf.IMAGENET_STD[:2]), ValueError, "3 values and std has 2"),
         (lambda: pf.ToDtype("int64"), ValueError, "dtype"),
         (lambda: pf.Pipeline([pf.RandomHorizontalFlip]), TypeError, "call it"),
-        (lambda: pf.Pipeline([v2.JPEG(8)]), TypeError, "torchvision.*not a pixfeed step"),
+        (lambda: pf.Pipeline([8]), TypeError, "int, and not a step"),
     ],
 )
 def test_a_bad_argument_raises_at_once(make, error, message):

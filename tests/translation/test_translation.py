@@ -2,7 +2,6 @@
 
 import inspect
 import warnings
-from enum import Enum
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import pixfeed as pf
+from pixfeed.translation.registry import is_registered
 
 NEAREST, EXACT, BILINEAR, BICUBIC = (
     InterpolationMode(name) for name in ("nearest", "nearest-exact", "bilinear", "bicubic")
@@ -142,20 +142,11 @@ WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective")
 DRAWS = 120
 
 
-def is_translated(kind):
-    """Whether pixfeed knows the class, whatever it then makes of an instance with no attributes."""
-    try:
-        pf.Pipeline(object.__new__(kind))
-    except (AttributeError, TypeError, ValueError) as error:
-        return "not a pixfeed step" not in str(error)
-    return True
-
-
 CLASSES = [
     kind
     for library in (v1, v2)
     for kind in vars(library).values()
-    if inspect.isclass(kind) and not issubclass(kind, Enum) and is_translated(kind)
+    if inspect.isclass(kind) and is_registered(kind) and kind.__name__ not in ("Compose", "Lambda")
 ]
 
 
@@ -303,37 +294,45 @@ def test_mixing_has_torchvisions_shares(kind, alpha):
     ("transform", "message"),
     [
         (v2.MixUp(num_classes=3, labels_getter=lambda batch: batch["target"]), "labels_getter"),
-        (v2.RandomRotation(30, expand=True, center=(0, 0)), "center"),
-        (v2.ToPILImage("HSV"), "HSV"),
         (v2.ClampBoundingBoxes(None), "clamping_mode"),
-        (v2.ToDtype(torch.float64), "float64"),
     ],
 )
-def test_an_argument_that_cannot_be_used_is_refused(transform, message):
-    with pytest.raises(ValueError, match=f"torchvision's {type(transform).__name__}.*{message}"):
+def test_an_argument_about_targets_that_cannot_be_used_is_refused(transform, message):
+    with pytest.raises(TypeError, match=f"{type(transform).__name__}.*{message}"):
         pf.Loader(pf.Arrays([PIXELS]), transform)
 
 
-def test_an_argument_of_a_later_torchvision_is_refused_unless_it_is_at_its_default():
-    class CenterCrop(v2.CenterCrop):
-        __module__ = v2.CenterCrop.__module__
+@pytest.mark.parametrize(
+    ("transform", "reason"),
+    [
+        (v2.RandomRotation(30, expand=True, center=(0, 0)), "center"),
+        (v2.ToPILImage("HSV"), "HSV"),
+        (v2.ToDtype(torch.float64), "float64"),
+    ],
+)
+def test_a_transform_with_an_argument_that_cannot_be_used_is_not_translated(transform, reason):
+    [step] = pf.Pipeline(transform).steps
+    assert step.transforms == (transform,)
+    assert reason in step.reasons[0]
 
-        def __init__(self, size, anchor="middle"):
-            super().__init__(size)
-            self.anchor = anchor
 
-    assert pf.Pipeline(CenterCrop(8)).steps == (pf.CenterCrop(8),)
-    with pytest.raises(ValueError, match="does not know its argument anchor"):
-        pf.Pipeline(CenterCrop(8, "top"))
+def test_an_argument_of_a_later_torchvision_is_harmless_only_at_its_default(monkeypatch):
+    def with_anchor(self, size, anchor="middle"):
+        v2.Transform.__init__(self)
+        self.size = (size, size)
+        self.anchor = anchor
+
+    monkeypatch.setattr(v2.CenterCrop, "__init__", with_anchor)
+    assert pf.Pipeline(v2.CenterCrop(8)).steps == (pf.CenterCrop(8),)
+    assert pf.Pipeline(v2.CenterCrop(8, "top")).steps[0].reasons == ("pixfeed does not know its argument anchor",)
 
 
-def test_a_sequential_with_its_own_forward_is_refused():
+def test_a_sequential_with_its_own_forward_runs_it():
     class Twice(torch.nn.Sequential):
         def forward(self, image):
             return super().forward(super().forward(image))
 
-    with pytest.raises(TypeError, match="Twice"):
-        pf.Pipeline(Twice(v2.Pad(1)))
+    assert pf.Pipeline(Twice(v2.Pad(1)))(torch.zeros(3, 20, 20)).shape == (24, 24, 3)
 
 
 @pytest.mark.parametrize(

@@ -7,40 +7,32 @@ from pixfeed.steps.base import Step
 
 
 class Listed(NamedTuple):
-    """A step, or one of torchvision's transforms, and where the user put it."""
+    """A step or a transform, and where the user put it."""
 
     item: Any
     place: str
 
 
-def no_equivalent(place: str, step: Any) -> TypeError:
-    kind = getattr(step, "__name__", None) or f"a {type(step).__module__}.{type(step).__qualname__}"
-    remedy = 'pf.Map(lambda sample, rng: sample | {"image": my_function(sample["image"])})'
-    return TypeError(
-        f"{place} is {kind}, not a pixfeed step or a transform that has an equivalent. Run your own code as {remedy}"
-    )
-
-
-def listed(steps: Any, place: str = "steps") -> Iterator[Listed]:
-    """The steps and transforms in any nest of lists and `Compose`s."""
+def listed(steps: Any, place: str = "steps", also: type = Step) -> Iterator[Listed]:
+    """Yield the steps and transforms in any nest of lists and `Compose`s. Instances of `also` count as steps."""
     kind = type(steps)
-    is_torchvisions = kind.__module__.startswith("torchvision.transforms")
-    if is_torchvisions and kind.__name__ == "Compose":
-        yield from listed(steps.transforms, place)
-    elif is_torchvisions or isinstance(steps, Step):
-        yield Listed(steps, place)
-    elif isinstance(steps, type) and issubclass(steps, Step):
+    if kind.__module__.startswith("torchvision.transforms") and kind.__name__ == "Compose":
+        yield from listed(steps.transforms, place, also)
+    elif isinstance(steps, type):
         raise TypeError(f"{place} is the class {steps.__name__}; call it to make a step: {steps.__name__}(...)")
-    elif isinstance(steps, str) or not isinstance(steps, Iterable) or _has_own_forward(kind):
-        raise no_equivalent(place, steps)
+    elif isinstance(steps, Step | also) or (callable(steps) and not _only_holds_modules(steps)):
+        yield Listed(steps, place)
+    elif isinstance(steps, str) or not isinstance(steps, Iterable):
+        raise TypeError(f"{place} is a {kind.__name__}, and not a step, a transform or a function of an image")
     else:
         for number, item in enumerate(steps):
-            yield from listed(item, f"{place}[{number}]")
+            yield from listed(item, f"{place}[{number}]", also)
 
 
-def _has_own_forward(kind: type) -> bool:
-    """Whether it is a subclass of `nn.Sequential` that does something else than call its parts."""
-    return not getattr(kind, "forward", iter).__module__.startswith(("torch.", "builtins"))
+def _only_holds_modules(steps: Any) -> bool:
+    """Tell whether it is a container of torch's, such as `nn.Sequential`, that does no more than call its parts."""
+    forward = getattr(type(steps), "forward", None)
+    return isinstance(steps, Iterable) and getattr(forward, "__module__", "").startswith("torch.")
 
 
 def flattened(steps: Any, place: str) -> tuple[Any, ...]:

@@ -1,22 +1,32 @@
-"""The form in which torchvision would have had an image: a PIL image, a plain tensor or a `tv_tensors.Image`.
+"""Which form another library would have had an image in. Its transforms treat each form a little differently."""
 
-Its transforms treat each form a little differently, so a translation must know which one it stands in for.
-"""
+from typing import Any, NamedTuple
 
-from typing import Any
+from pixfeed.fields.forms import FORMS, form_of
 
-from PIL import Image
+__all__ = ["FORMS", "Becomes", "Guessed", "form_of", "guessed_form"]
 
-from pixfeed.fields.typed import tv_tensor_type
-from pixfeed.support.tensors import is_tensor
-
-FORMS = ("pil", "tensor", "tv_image")
+# torchvision's transforms that show what form they expect.
+_FOR_TENSORS = ("ToPILImage", "Normalize", "ToDtype", "ConvertImageDtype", "RandomErasing", "GaussianNoise")
+_FOR_PIL_IMAGES = ("ToTensor", "PILToTensor", "ToImage", "MaybeToTensor", "MaybePILToTensor", "ToNumpy")
 
 
-def form_of(image: Any) -> str | None:
-    """Return which of FORMS an image is in, or None for an array or a file, which torchvision does not take."""
-    if isinstance(image, Image.Image):
-        return "pil"
-    if is_tensor(image):
-        return "tv_image" if tv_tensor_type(image) else "tensor"
+class Becomes(NamedTuple):
+    """Among the steps of a translation, this says that the image has another of the FORMS from there on."""
+
+    form: str
+
+
+class Guessed(str):
+    """A form that the image does not really have, since it is a file or an array, but that its transforms expect."""
+
+
+def guessed_form(transforms: list[Any]) -> Guessed | None:
+    """Return the form that these transforms would have worked on, if one of them shows it."""
+    for transform in transforms:
+        name = type(transform).__name__
+        if name in _FOR_TENSORS:
+            return Guessed("tensor")
+        if name in _FOR_PIL_IMAGES:
+            return Guessed("pil")
     return None

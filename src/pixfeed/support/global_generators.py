@@ -1,0 +1,63 @@
+"""The global random generators that users' code draws from: those of `random`, NumPy and torch."""
+
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_in_use = threading.RLock()
+
+
+class GlobalGenerator(NamedTuple):
+    """One library's generator. Its states can be compared."""
+
+    seed: Callable[[int], Any]
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], Any]
+    draw: Callable[[], Any]
+
+
+def _numpy_state() -> tuple[Any, ...]:
+    name, key, *rest = np.random.get_state()
+    return name, np.asarray(key).tobytes(), *rest
+
+
+def _set_numpy_state(state: tuple[Any, ...]) -> None:
+    name, key, position, has_gauss, gauss = state
+    np.random.set_state((name, np.frombuffer(key, np.uint32), position, has_gauss, gauss))
+
+
+# The three are all Mersenne Twisters, so each gets another seed, lest they draw the same numbers.
+_PYTHON = GlobalGenerator(random.seed, random.getstate, random.setstate, random.random)
+_NUMPY = GlobalGenerator(lambda seed: np.random.seed(~seed % 2**32), _numpy_state, _set_numpy_state, np.random.random)
+
+
+def global_generators() -> list[GlobalGenerator]:
+    """Return them all. torch's is among them only if torch is loaded."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return [_PYTHON, _NUMPY]
+    generator = torch.default_generator
+    of_torch = GlobalGenerator(
+        seed=generator.manual_seed,
+        get_state=lambda: generator.get_state().numpy().tobytes(),
+        set_state=lambda state: generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),
+        draw=lambda: torch.rand((), device="cpu"),
+    )
+    return [_PYTHON, _NUMPY, of_torch]
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Let one thread at a time seed the generators and draw from them, and then put them back as they were."""
+    with _in_use:
+        states = [(generator, generator.get_state()) for generator in global_generators()]
+        try:
+            yield
+        finally:
+            for generator, state in states:
+                generator.set_state(state)
