@@ -158,7 +158,7 @@ EXACT = [
     ),
     *(
         [pf.RandomHorizontalFlip(), pf.RandomResizedCrop((9, 70), interpolation=kind), pf.RandomVerticalFlip()]
-        for kind in ("nearest", "bilinear", "bicubic")
+        for kind in ("nearest", "bilinear", "bicubic", "lanczos", "box", "hamming")
     ),
     [pf.RandomAffine(90, (0.2, 0.2), (0.5, 2), 10)],
     [pf.RandomPosterize(3), pf.RandomInvert(), pf.RandomEqualize(0.8), pf.RandomCrop(9)],

@@ -13,14 +13,14 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InArrays, InBytes
 from pixfeed.decoders.records import INDEX_WRITTEN
 from pixfeed.plan.draft import Draft
-from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, Flip, Repeat, Rescale, Window
+from pixfeed.plan.primitives import BORDERS, RESIZE_FILTERS, Flip, Repeat, Rescale, Window
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 
 
 def random_step(rng):
     size = rng.integers(1, 70, 2).tolist()
     mode = str(rng.choice(BORDERS))
-    resampling = {"interpolation": str(rng.choice(INTERPOLATIONS)), "antialias": bool(rng.integers(4))}
+    resampling = {"interpolation": str(rng.choice(RESIZE_FILTERS)), "antialias": bool(rng.integers(4))}
     steps = [
         pf.Resize(size, **resampling),
         pf.Resize(size[0], max_size=90, **resampling),

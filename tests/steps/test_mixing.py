@@ -66,6 +66,18 @@ def test_shares_have_torchvisions_distribution(name, rng):
     assert_same_distribution(np.round([batch["label"][0, 0] for batch in loader], 3), np.round(np.float32(expected), 3))
 
 
+@pytest.mark.parametrize("kind", [pf.MixUp, pf.CutMix])
+def test_label_smoothing_is_timms(kind, rng):
+    mixup_target = pytest.importorskip("timm.data.mixup").mixup_target
+    source = source_of(rng, 2)
+    plain = pf.Loader(source, kind(num_classes=7), batch_size=2, seed=3).peek()["label"]
+    smooth = pf.Loader(source, kind(num_classes=7, label_smoothing=0.1), batch_size=2, seed=3).peek()["label"]
+    assert smooth.dtype == np.float32
+    np.testing.assert_allclose(smooth, mixup_target(torch.arange(2), 7, float(plain[0, 0]), 0.1), atol=1e-6)
+    with pytest.raises(pf.SampleError, match="label_smoothing needs class numbers"):
+        pf.Loader(pf.Arrays(np.zeros((2, 4, 4), np.uint8), [0.5, 2.5]), kind(label_smoothing=0.1)).peek()
+
+
 def test_a_choice_that_mixes_draws_once_per_batch(rng):
     source, kinds = pf.Arrays(np.full((600, 4, 4), 10, np.uint8), np.arange(600) % 3), []
     choice = pf.RandomChoice([pf.MixUp(), [pf.RandomInvert(1), pf.CutMix()], pf.ColorJitter((2, 2))])

@@ -8,10 +8,10 @@ import pytest
 import torch
 from helpers import assert_same, assert_same_distribution, photo_like
 from PIL import Image
-from torchvision.transforms import InterpolationMode, v2
+from torchvision.transforms import InterpolationMode, functional, v2
 
 import pixfeed as pf
-from pixfeed.plan.primitives import BORDERS, Images
+from pixfeed.plan.primitives import BORDERS, Conventions, Images
 from pixfeed.steps.randomness import Rng
 
 
@@ -47,7 +47,7 @@ def assert_resized_alike(actual, expected):
         assert abs(actual.astype(int) - expected).mean() < 1
 
 
-@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"])
 def test_resize_gives_pillows_pixels(interpolation, rng):
     for _ in range(150):
         image = rng.integers(0, 256, (*rng.integers(1, rng.choice([9, 60, 200]), 2), 3), np.uint8)
@@ -80,6 +80,46 @@ def test_resize_of_floats_matches_the_tensor_path(interpolation, antialias, chan
         expected = on_tensor(v2.Resize(size, InterpolationMode(interpolation), antialias=antialias), image)
         actual = ours(pf.Resize(size, interpolation, antialias=antialias), image)
         np.testing.assert_allclose(actual, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("interpolation", "antialias"),
+    [("bilinear", True), ("bilinear", False), ("bicubic", True), ("bicubic", False), ("lanczos", True)],
+)
+def test_a_resize_can_round_as_torch_does(interpolation, antialias, rng):
+    for _ in range(40):
+        image = rng.integers(0, 256, (*rng.integers(1, rng.choice([9, 200]), 2), 3), np.uint8)
+        size = rng.integers(2, rng.choice([9, 200]), 2).tolist()
+        step = pf.Resize(size, interpolation, antialias=antialias)
+        step._set(conventions=Conventions(resize_rounding="torch"))
+        batch = torch.from_numpy(image).permute(2, 0, 1)[None]
+        expected = torch.nn.functional.interpolate(batch, size, mode=interpolation, antialias=antialias)
+        expected = expected[0].permute(1, 2, 0).numpy()
+        assert_same(ours(step, image), expected)
+        crop = pf.CenterCrop(2)
+        assert_same(pf.Pipeline([step, crop])(image), ours(crop, expected))
+
+
+def test_a_resize_can_round_once(rng):
+    image = rng.integers(0, 2, (41, 67, 3), np.uint8) * 255
+    step = pf.Resize((90, 50), "bicubic")
+    step._set(conventions=Conventions(resize_rounding="once"))
+    expected = on_tensor(lambda tensor: functional.resize(tensor, [90, 50], InterpolationMode.BICUBIC), image)
+    actual = ours(step, image)
+    assert actual.dtype == np.uint8
+    assert abs(actual.astype(int) - expected.numpy()).max() <= 1
+
+
+@pytest.mark.parametrize("interpolation", ["lanczos", "box", "hamming"])
+def test_the_filters_that_no_warp_has(interpolation, rng):
+    image = rng.normal(size=(41, 67)).astype(np.float32)
+    resize = pf.Resize((17, 90), interpolation)
+    expected = Image.fromarray(image).resize((90, 17), Image.Resampling[interpolation.upper()])
+    resized = ours(resize, image)
+    np.testing.assert_allclose(resized[..., 0], expected, atol=1e-5)
+    turn = pf.RandomRotation((20, 20), "bilinear")
+    assert_same(pf.Pipeline([resize, turn])(image), ours(turn, resized))
+    assert_same(pf.Pipeline([turn, resize])(image), ours(resize, ours(turn, image)))
 
 
 def test_resize_of_uint16_keeps_its_depth(rng):
@@ -261,7 +301,8 @@ def test_half_floats_round_as_torchs_do(dtype, rng):
         (lambda: pf.Resize(None), TypeError, "max_size"),
         (lambda: pf.Resize(9, max_size=9), ValueError, "max_size must be from 10"),
         (lambda: pf.Resize((9, 9), max_size=20), ValueError, "one number"),
-        (lambda: pf.Resize(9, "lanczos"), ValueError, "'nearest', 'bilinear', 'bicubic'"),
+        (lambda: pf.Resize(9, "sinc"), ValueError, "'nearest', 'bilinear', 'bicubic', 'lanczos'"),
+        (lambda: pf.RandomRotation(9, "lanczos"), ValueError, "'nearest', 'bilinear', 'bicubic'"),
         (lambda: pf.CenterCrop("big"), TypeError, "whole number"),
         (lambda: pf.RandomCrop(8, padding=-1), ValueError, "padding"),
         (lambda: pf.RandomCrop(8, padding=(1, 2, 3)), ValueError, "1 or 2 or 4"),

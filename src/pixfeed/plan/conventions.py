@@ -1,6 +1,7 @@
 """The ways of other libraries that their translated steps keep."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Conventions:
             the one at its centre.
         floors_masks: The same for masks.
         resamples_alone: Whether the step's resize or warp must not be merged with another.
+        resize_rounding: How integers are rounded in a resize. "pillow" and "torch" round after the pass along each
+            axis, as those libraries do for uint8. "once" works in floats, and rounds at the end.
 
     >>> from pixfeed.plan.primitives import Conventions
     >>> Conventions(mask_fill=255).floors_masks
@@ -23,3 +26,4 @@ class Conventions:
     floors_images: bool = False
     floors_masks: bool = False
     resamples_alone: bool = False
+    resize_rounding: Literal["pillow", "torch", "once"] = "pillow"

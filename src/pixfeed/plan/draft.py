@@ -11,6 +11,7 @@ from pixfeed.plan.checks import MOST_PIXELS, Rows, check_fill, check_inside, che
 from pixfeed.plan.conversions import compose, keeps_values, rearrange
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.operation_table import opcode_of
+from pixfeed.plan.operations.geometry import RESIZE_MODES
 from pixfeed.plan.operations.values import ValuePrimitive
 from pixfeed.plan.planner import fuse_requests
 from pixfeed.plan.primitives import (
@@ -247,14 +248,21 @@ class Draft:
 
     def _add_rescale(self, rescale: Rescale, rows: Rows, conventions: Conventions) -> None:
         self._flush()
+        nearest = rescale.interpolation == "nearest"
+        dtype = self._stored_dtype
+        rounding = conventions.resize_rounding if dtype in LARGEST and not nearest else "pillow"
+        if rounding == "torch" and dtype != "uint8":
+            rounding = "once"
+        mode = f"PyTorch's {rescale.interpolation}" if rounding == "torch" else rescale.interpolation
+        if rounding == "once":
+            self._store_as("float32")
         self._kernels.add((RESAMPLE, self._stored_dtype))
         self._set_size(rows, rescale.height, rescale.width)
-        nearest = rescale.interpolation == "nearest"
         requests = self._request(
             rows,
             RESCALE,
             conventions,
-            mode=INTERPOLATIONS.index(rescale.interpolation),
+            mode=RESIZE_MODES.index(mode),
             antialias=rescale.antialias and not nearest,
             height=rescale.height,
             width=rescale.width,
@@ -263,6 +271,15 @@ class Draft:
             requests["floors_images"] = conventions.floors_images and nearest
             requests["floors_masks"] = conventions.floors_masks
             requests["resamples_alone"] = conventions.resamples_alone
+        if rounding == "once":
+            self._store_as(dtype)
+
+    def _store_as(self, dtype: str) -> None:
+        """Change the type in which every row is held, rounding to the nearest. Steps see no change."""
+        channels = self._images.channels
+        half = 0.5 if dtype in LARGEST else 0
+        self._pending = Convert(dtype, (1,) * channels, (half,) * channels)
+        self._request_conversion()
 
     def _add_warp(self, warp: Warp, rows: Rows, conventions: Conventions) -> None:
         check_fill(warp.fill, self._images)

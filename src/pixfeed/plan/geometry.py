@@ -10,11 +10,13 @@ from math import floor
 import numpy as np
 
 from pixfeed.native.compiler import helper
-from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS
+from pixfeed.plan.primitives import BORDERS, RESIZE_FILTERS
 from pixfeed.plan.table import Axis, Operation
 
 CONSTANT, EDGE, REFLECT, SYMMETRIC = range(len(BORDERS))
-NEAREST, BILINEAR, BICUBIC = range(len(INTERPOLATIONS))
+_FILTER_COUNT = len(RESIZE_FILTERS)
+NEAREST, BILINEAR, BICUBIC, LANCZOS, BOX, HAMMING = range(_FILTER_COUNT)
+_RADII = np.array([1.0, 1.0, 2.0, 3.0, 0.5, 1.0])  # from each filter's centre to its end, in its own units
 
 
 @helper
@@ -36,6 +38,18 @@ def fold(place: int, length: int, border: int) -> int:
 
 
 @helper
+def filter_of(operation: Operation) -> int:
+    """The filter of a resize, whichever library's rounding it has."""
+    return operation.mode - _FILTER_COUNT * rounds_as_torch(operation)
+
+
+@helper
+def rounds_as_torch(operation: Operation) -> bool:
+    """Whether a resize has PyTorch's order of passes and precision of weights, and not Pillow's."""
+    return operation.mode >= _FILTER_COUNT
+
+
+@helper
 def stretch(operation: Operation, axis: Axis) -> float:
     """How many input pixels one unit of the filter spans. It is more than 1 where an antialiased resize shrinks."""
     return max(axis.length / axis.scaled, 1.0) if operation.antialias else 1.0
@@ -45,8 +59,7 @@ def stretch(operation: Operation, axis: Axis) -> float:
 def scale_and_radius(operation: Operation, axis: Axis) -> tuple[float, float]:
     """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
     scale = axis.length / axis.scaled
-    radius_in_units = 2.0 if operation.mode == BICUBIC else 1.0
-    return scale, radius_in_units * stretch(operation, axis)
+    return scale, _RADII[filter_of(operation)] * stretch(operation, axis)
 
 
 @helper

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Ints, Pointer, address, copy
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, corner_pixel, fold, scale_and_radius, taps
+from pixfeed.plan.geometry import BICUBIC, CONSTANT, EDGE, NEAREST, corner_pixel, fold, scale_and_radius, taps
 from pixfeed.plan.images import Images
 from pixfeed.plan.operation_table import OPERATIONS
 from pixfeed.plan.operations.base import MOST_PARAMETERS
@@ -139,7 +139,8 @@ def _merges(operation: Operation, request: Request) -> bool:
         is_pair = operation.opcode == WARP and not operation.projection.resizes
     else:
         is_pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
-    return is_pair and min(operation.mode, request.mode) != NEAREST and not request.resamples_alone
+    suits_a_warp = min(operation.mode, request.mode) != NEAREST and max(operation.mode, request.mode) <= BICUBIC
+    return is_pair and suits_a_warp and not request.resamples_alone
 
 
 @helper

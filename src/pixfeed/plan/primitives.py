@@ -13,7 +13,7 @@ from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
 from pixfeed.plan.operations.convolve import Convolve
 from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
-from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, Flip, Rescale, Warp, Window
+from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Flip, Rescale, Warp, Window
 from pixfeed.plan.operations.levels import EqualizeTiles, Levels
 from pixfeed.plan.operations.lut import Lut
 from pixfeed.plan.operations.noise import Erase, Noise
@@ -58,6 +58,7 @@ __all__ = [
     "LARGEST",
     "POSTERIZE",
     "PRIMITIVES",
+    "RESIZE_FILTERS",
     "SHARPEN",
     "SOLARIZE",
     "TONES",

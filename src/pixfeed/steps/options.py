@@ -15,7 +15,8 @@ Fill: TypeAlias = float | Sequence[float]  # in the pixels' own scale: one value
 Range: TypeAlias = float | Sequence[float]  # (low, high), or one number that stands for a range
 Value = TypeVar("Value")
 
-_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # by their numbers in PIL.Image.Resampling
+# By their numbers in PIL.Image.Resampling.
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
 def probability(name: str, value: Any) -> float:
@@ -90,21 +91,21 @@ def check_border(fill: Fill, padding_mode: str) -> dict[str, Any]:
     return check_fill(fill)
 
 
-def interpolation_name(interpolation: Any) -> str:
+def interpolation_name(interpolation: Any, choices: Sequence[str] = INTERPOLATIONS) -> str:
     """Return our name for an interpolation, which may also be one of Pillow's or torchvision's constants."""
     value = getattr(interpolation, "value", interpolation)
     name = _PILLOW_FILTERS.get(value, interpolation)
     if isinstance(value, str):
         name = value.lower().removesuffix("-exact")  # our "nearest" is PyTorch's "nearest-exact"
-    return str(one_of("interpolation", name, INTERPOLATIONS))
+    return str(one_of("interpolation", name, choices))
 
 
-def check_filter(interpolation: Any, antialias: bool | None) -> dict[str, Any]:
+def check_filter(interpolation: Any, antialias: bool | None, choices: Sequence[str] = INTERPOLATIONS) -> dict[str, Any]:
     """Check the `interpolation` and `antialias` of a step that resamples.
 
     torchvision's `antialias=None` counts as True, since it antialiases Pillow's images.
     """
     return {
-        "interpolation": interpolation_name(interpolation),
+        "interpolation": interpolation_name(interpolation, choices),
         "antialias": antialias is None or flag("antialias", antialias),
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
+from pixfeed.plan.primitives import RESIZE_FILTERS, Images, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Size, check_filter, height_and_width
 from pixfeed.steps.rectangles import draw_rectangles
@@ -26,7 +26,8 @@ class Resize(Step):
     Args:
         size: The new (height, width) in pixels; or one number for the short side, with the long side in proportion
             and rounded down; or None, for `max_size` to set the long side.
-        interpolation: "nearest", "bilinear" or "bicubic", or Pillow's or torchvision's constant for one of those.
+        interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming", or Pillow's or torchvision's
+            constant for one of those.
         max_size: The most pixels that the long side may have. An image that would pass it shrinks further, in
             proportion. It needs `size` to be None, or one number that is smaller.
         antialias: Whether the filter widens when the image shrinks, as Pillow's does. False gives PyTorch's and
@@ -45,7 +46,7 @@ class Resize(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
         if self.size is None:
             self._set(max_size=whole("max_size", self.max_size))
             return
@@ -87,7 +88,7 @@ class RandomResizedCrop(Step):
         size: The result's size in pixels: (height, width), or one number for a square.
         scale: (low, high) of the crop's area, as a share of the image's, drawn uniformly. Low may be 0.
         ratio: (low, high) of the crop's width over its height, both above 0, drawn log-uniformly.
-        interpolation: "nearest", "bilinear" or "bicubic".
+        interpolation: The filter, as for `Resize`.
         antialias: Whether the filter widens when the crop shrinks, as for `Resize`.
 
     >>> image = np.zeros((300, 400, 3), np.uint8)
@@ -103,7 +104,7 @@ class RandomResizedCrop(Step):
 
     def __post_init__(self) -> None:
         self._set(size=height_and_width(self.size))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
         self._set(scale=reals("scale", self.scale, (2,)))
         self._set(ratio=reals("ratio", self.ratio, (2,)))
         if not (0 <= self.scale[0] <= self.scale[1] and self.scale[1] > 0):

@@ -34,6 +34,7 @@ from pixfeed.native.vector import (
     zip_high,
     zip_low,
 )
+from pixfeed.plan.geometry import rounds_as_torch
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -50,10 +51,13 @@ def whole_strips(count: int) -> int:
 
 @helper
 def goes_down_first(operation: Operation) -> bool:
-    """Whether the pass down comes before the pass across. The order changes the rounding, so this is Pillow's rule."""
+    """Whether the pass down comes before the pass across. The order changes the rounding, so this is Pillow's rule.
+
+    PyTorch always goes across first.
+    """
     rows_lost = operation.y.length - operation.y.scaled
     columns_lost = operation.x.length - operation.x.scaled
-    return rows_lost > max(2 * columns_lost, 0)
+    return rows_lost > max(2 * columns_lost, 0) and not rounds_as_torch(operation)
 
 
 @helper

@@ -1,20 +1,37 @@
 """The weights with which a resize sums input pixels, along one axis.
 
 Each output pixel is a weighted sum of a few neighbouring input pixels, its *taps*. A tap's weight is the value of the
-interpolation's filter (a triangle for bilinear, a cubic for bicubic) at its distance from the output pixel's centre.
+interpolation's filter (such as a triangle, for bilinear) at its distance from the output pixel's centre.
 The weights are computed in Pillow's order of operations, so that they round as Pillow's do.
 
 For uint8 pixels, Pillow's weights are *fixed-point* numbers with 22 bits of fraction. Vector units multiply 16-bit
 numbers twice as quickly as 32-bit ones, so we split each weight into a *low* and a *high part*, sum with each, and join
 the two sums at the end. Other pixel types have float32 weights.
+
+PyTorch's weights for uint8 are int16, with as many bits of fraction as the largest along the axis leaves room for. To
+give its pixels, we round the weights to those bits first.
 """
+
+from math import cos, floor, pi, sin
 
 import numpy as np
 
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
+from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast
 from pixfeed.native.vector import Vector
-from pixfeed.plan.geometry import BICUBIC, NEAREST, corner_pixel, scale_and_radius, stretch, taps
+from pixfeed.plan.geometry import (
+    BICUBIC,
+    BOX,
+    HAMMING,
+    LANCZOS,
+    NEAREST,
+    corner_pixel,
+    filter_of,
+    rounds_as_torch,
+    scale_and_radius,
+    stretch,
+    taps,
+)
 from pixfeed.plan.table import Axis, Operation
 
 WEIGHT_BITS = 22  # of fraction, in a fixed-point weight
@@ -24,6 +41,9 @@ FIXED_HALF = 1 << (WEIGHT_BITS - 1)
 
 PILLOW_SHARPNESS = -0.5  # the parameter of the cubic filter
 PYTORCH_SHARPNESS = -0.75  # which is OpenCV's too
+_HAMMING_FLOOR = float(np.float32(0.54))  # Pillow has these two as float32
+_HAMMING_SWING = float(np.float32(0.46))
+_INT16_LIMIT = 1 << 15
 
 
 class Weights(Struct):
@@ -46,8 +66,9 @@ class Weights(Struct):
 
 @helper
 def _most_taps(operation: Operation, axis: Axis) -> int:
-    """An even number that no output's count of taps can pass. The widest filter spans four units."""
-    return (min(int(4 * stretch(operation, axis)) + 2, axis.length) + 1) & -2
+    """An even number that no output's count of taps can pass."""
+    _, radius = scale_and_radius(operation, axis)
+    return (min(int(2 * radius) + 2, axis.length) + 1) & -2
 
 
 @helper
@@ -68,8 +89,8 @@ def cubic_sharpness(operation: Operation) -> float:
 
 @helper
 def filter_weight(operation: Operation, distance: float) -> float:
-    """The value of the operation's filter at a distance from its centre, which must not be negative."""
-    if operation.mode != BICUBIC:
+    """The value of a bilinear or bicubic filter at a distance from its centre, which must not be negative."""
+    if filter_of(operation) != BICUBIC:
         return max(1.0 - distance, 0.0)
     sharpness = cubic_sharpness(operation)
     if distance < 1.0:
@@ -77,6 +98,76 @@ def filter_weight(operation: Operation, distance: float) -> float:
     if distance < 2.0:
         return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * sharpness
     return 0.0
+
+
+@helper
+def _sinc(x: float) -> float:
+    angle = x * pi
+    return sin(angle) / angle if angle else 1.0
+
+
+@helper
+def _resize_weight(operation: Operation, offset: float) -> float:
+    """The value of any filter but the nearest, at an offset to either side of its centre."""
+    kind = filter_of(operation)
+    distance = abs(offset)
+    if kind == LANCZOS:
+        return _sinc(distance) * _sinc(distance / 3) if distance < 3.0 else 0.0
+    if kind == BOX:
+        return 1.0 if -0.5 < offset <= 0.5 else 0.0
+    if kind == HAMMING:
+        window = _HAMMING_FLOOR + _HAMMING_SWING * cos(distance * pi) if distance else 1.0
+        return _sinc(distance) * window if distance < 1.0 else 0.0
+    return filter_weight(operation, distance)
+
+
+@helper
+def _weigh_taps(exact: Doubles, most: int, operation: Operation, axis: Axis, place: int) -> float:
+    """Write the `most` weights of resized pixel `place`, from its first tap on the image. Returns their sum."""
+    scale, radius = scale_and_radius(operation, axis)
+    units_per_pixel = 1.0 / stretch(operation, axis)
+    centre, start, stop = taps(scale, radius, place)
+    first = max(start, 0)
+    end = min(stop, axis.length)
+    total = 0.0
+    for tap in range(most):
+        weight = _resize_weight(operation, (first + tap - centre + 0.5) * units_per_pixel)
+        weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
+        exact[tap] = weight
+        total += weight
+    # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
+    if stop - start > end - first and not operation.antialias:
+        for pixel in range(start, stop):
+            if pixel < first or pixel >= end:
+                weight = _resize_weight(operation, pixel - centre + 0.5)
+                edge_tap = 0 if pixel < first else end - 1 - first
+                exact[edge_tap] += weight
+                total += weight
+    return total if total else 1.0  # rounding can leave a box with no tap inside it
+
+
+@routine
+def _torch_bits(exact: Doubles, pitch: int, operation: Operation, axis: Axis) -> int:
+    """The bits of fraction in PyTorch's weights. Outputs that are cropped away count too."""
+    largest = 0.0
+    for place in range(axis.scaled):
+        total = _weigh_taps(exact, pitch, operation, axis, place)
+        heaviest = 0.0
+        for tap in range(pitch):
+            heaviest = max(heaviest, exact[tap])
+        largest = max(largest, heaviest / total)
+    bits = 0
+    while bits < WEIGHT_BITS and int(0.5 + largest * (2 << bits)) < _INT16_LIMIT:
+        bits += 1
+    return bits
+
+
+@helper
+def _round_weights(exact: Doubles, count: int, total: float, bits: int) -> None:
+    """Divide weights by their `total`, and round them to so many bits of fraction, with halves away from zero."""
+    for tap in range(count):
+        size = floor(abs(exact[tap] / total) * (1 << bits) + 0.5) / (1 << bits)
+        exact[tap] = -size if exact[tap] < 0 else size
 
 
 @helper
@@ -115,7 +206,7 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     exact = cast(counts + size, np.float64)  # one output's weights, before they are made to add up to 1
     weights = cast(exact + pitch, np.int32)
     scale, radius = scale_and_radius(operation, axis)
-    units_per_pixel = 1.0 / stretch(operation, axis)
+    torch_bits = _torch_bits(exact, pitch, operation, axis) if is_fixed_point and rounds_as_torch(operation) else 0
 
     # Every output gets as many taps as the widest: loops of varying length cost more than a few sums with zero.
     widest = 0
@@ -131,10 +222,9 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     for ascending in range(size):
         output = ascending if axis.step > 0 else size - 1 - ascending
         place = axis.offset + axis.step * output
-        centre, start, stop = taps(scale, radius, place)
+        _, start, stop = taps(scale, radius, place)
         first = max(start, 0)
         end = min(stop, length)
-        total = 0.0
         if operation.mode == NEAREST:
             while nearest_place < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
                 nearest_place += 1
@@ -145,19 +235,10 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
             exact[1] = 0.0
             total = 1.0
         else:
-            for tap in range(most):
-                weight = filter_weight(operation, abs((first + tap - centre + 0.5) * units_per_pixel))
-                weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
-                exact[tap] = weight
-                total += weight
-            # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
-            if stop - start > end - first and not operation.antialias:
-                for pixel in range(start, stop):
-                    if pixel < first or pixel >= end:
-                        weight = filter_weight(operation, abs(pixel - centre + 0.5))
-                        edge_tap = 0 if pixel < first else end - 1 - first
-                        exact[edge_tap] += weight
-                        total += weight
+            total = _weigh_taps(exact, most, operation, axis, place)
+        if torch_bits:
+            _round_weights(exact, most, total, torch_bits)
+            total = 1.0
         for tap in range(0, most, 2):
             put_weights(weights + (output * pitch + tap), exact[tap] / total, exact[tap + 1] / total, is_fixed_point)
         firsts[output] = axis.direction * first

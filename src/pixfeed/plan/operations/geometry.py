@@ -9,6 +9,9 @@ from pixfeed.plan.operations.base import Choice, GpuLowering, OperationType, Per
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+RESIZE_FILTERS = (*INTERPOLATIONS, "lanczos", "box", "hamming")  # a warp has only the first three
+# PyTorch resizes uint8 with the same filters as Pillow, but rounds in its own way.
+RESIZE_MODES = (*RESIZE_FILTERS, *(f"PyTorch's {name}" for name in RESIZE_FILTERS))
 
 
 def _describe_copy(operations: NDArray[np.void]) -> str:
@@ -19,7 +22,7 @@ def _describe_copy(operations: NDArray[np.void]) -> str:
 
 def _describe_resample(operations: NDArray[np.void]) -> str:
     [operation] = operations
-    return f"{INTERPOLATIONS[operation['mode']]} to {operation['y']['scaled']} x {operation['x']['scaled']}"
+    return f"{RESIZE_MODES[operation['mode']]} to {operation['y']['scaled']} x {operation['x']['scaled']}"
 
 
 def _describe_warp(operations: NDArray[np.void]) -> str:
@@ -43,7 +46,7 @@ COPY_OPERATION = OperationType(
 # Crops, resizes and flips.
 RESAMPLE_OPERATION = OperationType(
     name="resample",
-    modes=INTERPOLATIONS,
+    modes=RESIZE_MODES,
     cpu_kernel="pixfeed.backends.cpu.resample.resample",
     gpu=GpuLowering(schedule="resample"),
     describe=_describe_resample,
@@ -130,7 +133,7 @@ class Rescale(Primitive):
     Args:
         height: The new height in pixels, at least 1, per row.
         width: The new width in pixels, at least 1, per row.
-        interpolation: "nearest", "bilinear" or "bicubic".
+        interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming".
         antialias: Whether to widen the filter when shrinking. "nearest" ignores it.
 
     >>> from pixfeed.plan.primitives import Rescale

@@ -14,6 +14,7 @@ from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.undeclared import refuse_geometry
 from pixfeed.steps.barriers.base import Barrier, Batch
+from pixfeed.steps.options import probability
 from pixfeed.support.arguments import positive, whole
 from pixfeed.support.phases import Phases, together
 
@@ -29,12 +30,14 @@ class _Mixing(Barrier):
 
     alpha: float = 1.0
     num_classes: int | None = None
+    label_smoothing: float = 0.0
 
     works_in_place = True
     mixes_samples = True
 
     def __post_init__(self) -> None:
         self._set(alpha=positive("alpha", self.alpha))
+        self._set(label_smoothing=probability("label_smoothing", self.label_smoothing))
         if self.num_classes is not None:
             self._set(num_classes=whole("num_classes", self.num_classes))
 
@@ -74,11 +77,18 @@ def _refuse_unmixable(batch: Batch, mixed: Collection[str]) -> None:
         refuse_geometry(name, column, samples, heights, widths)
 
 
-def _mix_labels(batch: Batch, share: float) -> None:
+def _mix_labels(batch: Batch, share: float, smoothing: float) -> None:
     """Each label keeps `share` of itself."""
-    if "label" in batch.fields and not batch.schema.kind("label").follows_pixels:
-        labels = soft_labels(batch.fields["label"], batch.schema.class_count, batch.samples)
-        batch.fields["label"] = labels * share + np.roll(labels, 1, axis=0) * (1 - share)
+    if "label" not in batch.fields or batch.schema.kind("label").follows_pixels:
+        return
+    given = np.asarray(batch.fields["label"])
+    labels = soft_labels(given, batch.schema.class_count, batch.samples)
+    if smoothing and labels.ndim == given.ndim:
+        cause = "label_smoothing needs class numbers, and these labels are real numbers, vectors or already mixed"
+        raise BadSample(batch.samples[0], f"{batch.place}: {cause}. Give it to the first mixing step only, or to none")
+    if smoothing:
+        labels = labels * (1 - smoothing) + smoothing / labels.shape[1]
+    batch.fields["label"] = labels * share + np.roll(labels, 1, axis=0) * (1 - share)
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,7 @@ class MixUp(_Mixing):
     Args:
         alpha: The share that each image keeps of itself is drawn from Beta(alpha, alpha), once for a batch.
         num_classes: The length of the labels. By default it is the source's number of classes.
+        label_smoothing: The share of each label that is spread evenly over all the classes, from 0 to 1.
 
     >>> source = pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), [0, 1, 2, 0])
     >>> pf.Loader(source, pf.MixUp(), batch_size=4).peek()["label"].shape
@@ -100,7 +111,7 @@ class MixUp(_Mixing):
         _refuse_unmixable(batch, ["image"])
         share = self._draw_share(batch)
         yield from together(blending_tasks(batch.fields["image"], share, batch.device))
-        _mix_labels(batch, share)
+        _mix_labels(batch, share, self.label_smoothing)
 
 
 @dataclass(frozen=True)
@@ -112,6 +123,7 @@ class CutMix(_Mixing):
     Args:
         alpha: The share that the rectangle leaves is drawn from Beta(alpha, alpha), once for a batch, as its place is.
         num_classes: The length of the labels. By default it is the source's number of classes.
+        label_smoothing: The share of each label that is spread evenly over all the classes, from 0 to 1.
 
     >>> source = pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), [0, 1, 2, 0])
     >>> pf.Loader(source, pf.CutMix(), batch_size=4).peek()["label"].sum(axis=1).round(3)
@@ -138,4 +150,5 @@ class CutMix(_Mixing):
             leading_axes = (slice(None), slice(None)) if has_channels_first else (slice(None),)
             tasks.append(pasting_task(array, (*leading_axes, *spans), batch.device))
         yield from together(tasks)
-        _mix_labels(batch, 1 - math.prod(span.stop - span.start for span in spans) / math.prod(size))
+        pasted_share = math.prod(span.stop - span.start for span in spans) / math.prod(size)
+        _mix_labels(batch, 1 - pasted_share, self.label_smoothing)
