@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
@@ -112,8 +113,12 @@ class Span:
             self.job.first.inputs.add_to_totals(self.runtime.totals, bounds[0], bounds[-1])
         return results
 
-    def _lend_caches(self, inputs: Inputs, samples: slice) -> AbstractContextManager[None]:
-        return self.runtime.caches.lent_to(inputs, samples, self.indices[samples])
+    def _lend_caches(
+        self, inputs: Inputs, rows: slice, files: NDArray[np.int64] | None = None
+    ) -> AbstractContextManager[None]:
+        """The caches know an image by its sample's index. The source's numbered files come after those."""
+        keys = self.indices[rows] if files is None else len(self.spec.source) + files
+        return self.runtime.caches.lent_to(inputs, rows, keys)
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
         return [one for one in self.replaced if self._positions[first] <= one.position <= self._positions[end - 1]]

@@ -64,9 +64,15 @@ def rng_for(step: PlacedStep, draws: Draws, copies: int = 1, rows: Rows = None) 
     return Rng(draws.seed, draws.pass_number, step.stream, draws.positions, copies, rows)
 
 
-def draw(steps: Sequence[PlacedStep], images: Images, draws: Draws, objects: Objects | None = None) -> Draft:
-    """Raises BadSample, with the step that could not handle it."""
-    draft = Draft(images)
+def draw(
+    steps: Sequence[PlacedStep],
+    images: Images,
+    draws: Draws,
+    objects: Objects | None = None,
+    begun: Draft | None = None,
+) -> Draft:
+    """A new draft, or the one that is `begun`. Raises BadSample, with the step that could not handle it."""
+    draft = begun or Draft(images)
     for step in steps:
         _draw_step(draft, step, draws, objects, None)
     return draft

@@ -24,6 +24,8 @@ from pixfeed.support.phases import for_each, run_here
 class Readable(HasImages, Protocol):
     """All that the runner asks of a source. Sources stand above it, since `source[i]` runs a job."""
 
+    hidden_fields: tuple[str, ...]
+
     @property
     def field_names(self) -> tuple[str, ...]: ...
 
@@ -44,7 +46,9 @@ def read_columns(
     }
     if "name" in program.first_wanted and "name" not in program.available:
         columns["name"] = [source.name(index) for index in indices.tolist()]
-    return columns | source.fields(program.first_needs, indices, inputs.images if inputs else None)
+    if not inputs:
+        return columns | source.fields(program.first_needs, indices, None)
+    return columns | source.fields([*program.first_needs, *source.hidden_fields], indices, inputs.images)
 
 
 class Originals(NamedTuple):

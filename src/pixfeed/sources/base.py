@@ -42,6 +42,8 @@ class Source(ABC):
     decoding: Decoding = DEFAULT  # how its files become pixels, where a loader's keywords do not say
     image_form: str | None = None  # what another library's transforms would have been given: see `translation.forms`
     samples_per_job = 256  # how many are worth locating at once
+    hidden_fields: tuple[str, ...] = ()  # read with every image, and never delivered: see `fields.names.HIDDEN_FIELDS`
+    numbered_files = 0  # how many files its columns give numbers to, by which the caches know them
     skeleton: Skeleton | None = None  # of its keypoints
     format_name: str | None = None  # of the well-known data set that `pf.open` took it for, if any
     split_name: str | None = None  # that `pf.open` was asked for
@@ -233,6 +235,8 @@ class _Combined(Source):
         self.is_borrowed = any(part.is_borrowed for part in parts)
         self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
         self.samples_per_job = min(part.samples_per_job for part in parts)
+        self.hidden_fields = parts[0].hidden_fields
+        self.numbered_files = sum(part.numbered_files for part in parts)
         self._needs_fetching = any(part.fetch_step for part in parts)
 
     @property
@@ -352,6 +356,8 @@ class Concat(_Combined):
                 f"{first} has the fields {first.field_names}, and {part} {part.field_names}; "
                 "those and their skeletons must agree"
             )
+        if part.hidden_fields != first.hidden_fields:
+            raise ValueError(f"{first} and {part} cannot be joined: clips go only with clips, and tiles with tiles")
         numbers = renumbering(part.classes, self.classes)
         lacks_names = self.classes and not part.classes
         columns_differ = part.classes != self.classes and _has_column_for_each_class(part)
