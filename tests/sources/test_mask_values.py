@@ -3,9 +3,12 @@
 import pickle
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import JPEG, assert_same, encode, write
 from PIL import Image
+from sources.test_shards import write_tar
 
 import pixfeed as pf
 
@@ -127,3 +130,43 @@ def test_values_with_no_class_are_refused(mask, values, message, tmp_path):
 def test_bad_values_are_refused_at_once(values, tmp_path):
     with pytest.raises(ValueError, match=r"^values "):
         mask_of(tmp_path, DISC, values=values)
+
+
+def open_masks(root, container, masks, photo=JPEG, **options):
+    """A source of these masks, and the name of their field."""
+    files = [encode(mask, "PNG") for mask in masks]
+    if container == "folder":
+        for number, file in enumerate(files):
+            write(root, {f"images/{number}.jpg": photo, f"masks/{number}.png": file})
+        return pf.open(root, **options), "mask"
+    if container == "tar":
+        members = {}
+        for number, file in enumerate(files):
+            members |= {f"{number}.jpg": photo, f"{number}.seg.png": file}
+        return pf.open(write_tar(root / "a.tar", members.items()), image="jpg", **options), "seg.png"
+    pq.write_table(pa.table({"image": [photo] * len(files), "mask": files}), root / "a.parquet")
+    return pf.open(root / "a.parquet", **options), "mask"
+
+
+@pytest.mark.parametrize("container", ["folder", "tar", "parquet"])
+@pytest.mark.parametrize(("values", "drawn"), [(None, 255), ("binary", 1), ({0: 0, 255: 7}, 7)])
+def test_an_opaque_black_mask_is_full_only_in_a_set_that_is_drawn_in_alpha(container, values, drawn, tmp_path):
+    opaque = np.full_like(DISC, 255)
+    black = with_alpha((0, 0, 0), opaque)
+    for other, is_full in (
+        (with_alpha((0, 0, 0), DISC * 255), True),
+        (with_alpha((0, 0, 0), DISC * 0), True),
+        (with_alpha(DISC[..., None] * 255, opaque), False),
+    ):
+        source, field = open_masks(tmp_path, container, [black, DISC * 0, other], values=values)
+        source = pickle.loads(pickle.dumps(source))
+        assert_same(source[0][field], np.full_like(DISC, drawn if is_full else 0))
+        assert not source[1][field].any()
+
+
+@pytest.mark.parametrize("container", ["folder", "tar", "parquet"])
+def test_every_source_can_be_told_how_masks_were_drawn(container, tmp_path):
+    upside_down = encode(COLOURS[DISC], "JPEG", orientation=3)
+    for way, expected in (("upright", CLASSES), ("stored", CLASSES[::-1, ::-1])):
+        source, field = open_masks(tmp_path, container, [CLASSES], upside_down, masks_drawn=way)
+        assert_same(source[0][field], expected)

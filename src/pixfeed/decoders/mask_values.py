@@ -4,7 +4,7 @@ The loader's workers run this, so every pass over the pixels is a call of NumPy 
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -20,6 +20,7 @@ Numbering: TypeAlias = Callable[[Image.Image, bool], NDArray[Any]]
 Colour: TypeAlias = tuple[int, int, int]
 
 _WHITE = 255
+_WITH_ALPHA = ("LA", "RGBA")
 _NOISE = 32  # JPEG moves single values further than this, but never all those of a patch
 _COLOUR_NOISE = 64  # it keeps colours less well
 _PATCH = 4  # the side of the smallest square that counts as a region, and not as a blurred edge
@@ -144,6 +145,39 @@ class ColourTable:
         return places
 
 
+class InAlpha:
+    """Numbers the masks of a set that is drawn in alpha. There, one that is opaque all over is drawn all over."""
+
+    def __init__(self, numbering: Numbering) -> None:
+        self._numbering = numbering
+
+    def __call__(self, image: Image.Image, is_lossy: bool) -> NDArray[Any]:
+        is_plain = image.mode in _WITH_ALPHA and image.getcolors(1) is not None
+        return self._numbering(image.getchannel("A") if is_plain else image, is_lossy)
+
+
+def numbering_of_set(numbering: Numbering, masks: Iterable[Image.Image]) -> Numbering:
+    """The numbering for a whole set, given its first masks. They are read until one shows how the set is drawn.
+
+    A mask of one opaque colour cannot show that itself: a black one is empty if the set is drawn in its colours, and
+    full if it is drawn in alpha.
+    """
+    if isinstance(numbering, ColourTable):
+        return numbering
+
+    has_clear_mask = False
+    for image in masks:
+        if image.mode not in _WITH_ALPHA:
+            if image.getbbox():
+                return numbering
+            continue  # empty masks are often made apart from the others
+        values = _pixels(image)
+        if image.getcolors(1) is None:
+            return InAlpha(numbering) if _is_drawn_in_alpha(image, values) else numbering
+        has_clear_mask = has_clear_mask or values[0, 0, -1] < _WHITE
+    return InAlpha(numbering) if has_clear_mask else numbering
+
+
 def _is_whole(value: Any) -> bool:
     try:
         operator.index(value)
@@ -204,7 +238,7 @@ def _one_plane(image: Image.Image, is_lossy: bool) -> NDArray[Any]:
 
 def _is_drawn_in_alpha(image: Image.Image, values: NDArray[Any]) -> bool:
     """Whether only its alpha can hold a mask's classes: it has one colour throughout, or all that shows is black."""
-    if image.mode not in ("LA", "RGBA"):
+    if image.mode not in _WITH_ALPHA:
         return False
     alpha = values[..., -1]
     if alpha.min() == _WHITE:

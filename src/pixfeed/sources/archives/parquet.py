@@ -26,7 +26,6 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.locations import Stored, in_files
-from pixfeed.decoders.mask_values import Numbering, numbering_for
 from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
@@ -34,7 +33,7 @@ from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, fla
 from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
 from pixfeed.sources.archives.patterns import Paths
-from pixfeed.sources.archives.pictures import PictureField, picture_field
+from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, other_splits, shards_of_split
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
@@ -68,6 +67,7 @@ class Parquet(Source):
         values: how the pixels of masks become class numbers, as for `MaskFolder`.
         box_format: what the four numbers of the files' boxes are, if they do not show it: "xyxy", "xywh", "cxcywh" or
             "cxcywhn".
+        masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
 
     >>> source = pf.Parquet("food101/data", split="train")  # doctest: +SKIP
     >>> source.classes[:2]  # doctest: +SKIP
@@ -84,6 +84,7 @@ class Parquet(Source):
         classes: Iterable[str] | None = None,
         values: str | Mapping[Any, int] | None = None,
         box_format: str | None = None,
+        masks_drawn: str | None = None,
     ) -> None:
         self._cache = _ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
         paths = shards_of_split(path, _SUFFIXES, split)
@@ -104,7 +105,7 @@ class Parquet(Source):
         class_names = list(classes or ())
         columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
         super().__init__(sample_count, columns, class_names)
-        self._pictures = self._picture_fields(numbering_for(values))
+        self._pictures = self._picture_fields(MaskOptions.checked(values, masks_drawn))
         self._box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
         self._box_classes = class_names
         if objects := self._roles.objects:
@@ -122,17 +123,18 @@ class Parquet(Source):
         columns, _ = label_column(labels)
         return columns["label"]
 
-    def _picture_fields(self, numbering: Numbering) -> dict[str, PictureField]:
+    def _picture_fields(self, options: MaskOptions) -> dict[str, PictureField]:
         """Those of the further columns of files that hold masks or pictures, going by the first row."""
-        first = np.zeros(1, np.int64)
         pictures = {}
         for name in self._roles.files:
             with suppress(BadSample):  # it is reported when its turn comes
-                [file] = self._read_files(self._roles.others[name], first)
-                [image_file] = self._read_files(self._roles.image, first)
-                if picture := picture_field(name, file, image_file, numbering):
+                read = partial(self._read_file, self._roles.others[name])
+                if picture := picture_field(name, len(self), read, self._read_file(self._roles.image, 0), options):
                     pictures[name] = picture
         return pictures
+
+    def _read_file(self, column: str, index: int) -> bytes:
+        return self._read_files(column, np.array([index]))[0]
 
     def _shown_box_format(self, objects: ObjectsColumn) -> str:
         """The format in which the first samples' boxes fit their images."""

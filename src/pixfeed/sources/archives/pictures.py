@@ -1,22 +1,24 @@
 """Fields that are image files of their own, kept in a shard beside each sample's image: masks and second pictures."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.files import cause_of
-from pixfeed.decoders.mask_values import Numbering
-from pixfeed.decoders.masks import LOSSY_FORMATS, laid_on, photo_headers
+from pixfeed.decoders.mask_values import Numbering, numbering_for
+from pixfeed.decoders.masks import DRAWN, LOSSY_FORMATS, laid_on, photo_headers
 from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
 from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.mask_sets import fitted_numbering
 from pixfeed.sources.split_names import words_of
+from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
 _MASK_WORDS = {"mask", "masks", "annotation", "annotations", "label", "labels", "seg", "segmentation", "segmap", "gt"}
@@ -37,6 +39,7 @@ class PictureField:
     numbering: Numbering | None  # of a mask
     keeps_depth: bool
     dtype: str
+    drawn: str | None  # as the user's `masks_drawn` says
 
     @property
     def kind(self) -> str:
@@ -45,7 +48,7 @@ class PictureField:
     def column(self, files: Sequence[bytes | None], images: Images | None) -> Column:
         """The field of some samples. Masks are left for the workers to decode. Raises BadSample."""
         photos = photo_headers(images) if images else [None] * len(files)
-        drawn = "upright" if images and images.exif else None
+        drawn = self.drawn or ("upright" if images and images.exif else None)
         keys = [(file, photo, drawn) for file, photo in zip(files, photos, strict=True)]
         if self.numbering:
             return Lazy(keys, self._read, self.dtype)
@@ -75,17 +78,36 @@ class PictureField:
         return own_pixels(image) if self.keeps_depth else to_rgb(image)
 
 
-def picture_field(name: str, file: bytes | None, image_file: bytes, numbering: Numbering) -> PictureField | None:
-    """The field that the first sample's files show. It is None unless `file` is a mask, or has the image's size."""
+class MaskOptions(NamedTuple):
+    """What the user says of a source's masks."""
+
+    numbering: Numbering
+    drawn: str | None
+
+    @classmethod
+    def checked(cls, values: str | Mapping[Any, int] | None, masks_drawn: str | None) -> "MaskOptions":
+        return cls(numbering_for(values), one_of("masks_drawn", masks_drawn, (None, *DRAWN)))
+
+
+def picture_field(
+    name: str, count: int, read: Callable[[int], bytes | None], image_file: bytes, options: MaskOptions
+) -> PictureField | None:
+    """The field that the first files show. It is None unless they are masks, or have their images' sizes.
+
+    `read` gives the file of one of the `count` samples, and `image_file` is the first one's image.
+    """
     try:
-        with opened(io.BytesIO(file or b"")) as picture:
+        with opened(io.BytesIO(read(0) or b"")) as picture:
             keeps_depth = picture.mode.startswith(("I", "F")) or "depth" in words_of(name)
             if is_mask_name(name):
                 stored_dtype = np.asarray(picture).dtype.name if picture.mode.startswith(("I", "F")) else "uint8"
-                return PictureField(name, numbering, keeps_depth, getattr(numbering, "dtype", stored_dtype))
+                dtype = getattr(options.numbering, "dtype", stored_dtype)
+                numbering = fitted_numbering(options.numbering, count, read)
+                return PictureField(name, numbering, keeps_depth, dtype, options.drawn)
             with opened(io.BytesIO(image_file)) as image:
                 if sorted(header_of(image)[:2]) != sorted(header_of(picture)[:2]):
                     return None
-            return PictureField(name, None, keeps_depth, own_pixels(picture).dtype.name if keeps_depth else "uint8")
+            dtype = own_pixels(picture).dtype.name if keeps_depth else "uint8"
+            return PictureField(name, None, keeps_depth, dtype, options.drawn)
     except (ValueError, OSError):
         return None

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
-from pixfeed.decoders.mask_values import Numbering, numbering_for
 from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.member_evidence import doubt_about_classes
@@ -27,7 +26,7 @@ from pixfeed.sources.archives.member_folders import (
     rows_of_split,
 )
 from pixfeed.sources.archives.patterns import Paths, each_path, files_by_name
-from pixfeed.sources.archives.pictures import PictureField, picture_field
+from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
 from pixfeed.sources.base import Source
@@ -76,6 +75,7 @@ class Tar(Source):
         image: the ending of the images to read, such as "jpg", where a sample has several, such as a.jpg and a.seg.png.
         split: which split to take, by the names of the files or of the folders in them; "all" joins them.
         values: how the pixels of masks become class numbers, as for `MaskFolder`.
+        masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
 
     >>> source = pf.Tar("shards/train-{000..146}.tar", image="jpg")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
@@ -89,6 +89,7 @@ class Tar(Source):
         image: str | None = None,
         split: str | None = None,
         values: str | Mapping[Any, int] | None = None,
+        masks_drawn: str | None = None,
     ) -> None:
         classes = None if classes is None else list(classes)
         files, missing_split = _files_to_list(path, image, split)
@@ -131,19 +132,20 @@ class Tar(Source):
             super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
         endings = [ending for ending in self._spans if ending not in ("image", "cls")]
         self._field_endings = {f".{ending}" if ending in _RESERVED_NAMES else ending: ending for ending in endings}
-        self._pictures = self._picture_fields(numbering_for(values))
+        self._pictures = self._picture_fields(MaskOptions.checked(values, masks_drawn))
 
-    def _picture_fields(self, numbering: Numbering) -> dict[str, PictureField]:
+    def _picture_fields(self, options: MaskOptions) -> dict[str, PictureField]:
         """The further images that every sample has, if they are masks or pictures that lie on its own."""
-        first = np.zeros(1, np.int64)
         pictures = {}
         for name, ending in self._field_endings.items():
             if is_image_name(f".{ending}") and min(self._spans[ending][1::2]) >= 0:
-                [file] = self._parse_members(ending, first)
-                [image_file] = self._parse_members("image", first)
-                if picture := picture_field(name, file, image_file, numbering):
+                read = partial(self._parse_member, ending)
+                if picture := picture_field(name, len(self), read, self._parse_member("image", 0), options):
                     pictures[name] = picture
         return pictures
+
+    def _parse_member(self, kind: str, index: int) -> Any:
+        return self._parse_members(kind, np.array([index]))[0]
 
     def _keep(self, rows: list[int]) -> None:
         """Forget all samples but these, which are in order."""

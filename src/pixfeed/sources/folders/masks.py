@@ -24,6 +24,7 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
 from pixfeed.sources.folders.mask_pairs import pair_up, spread
+from pixfeed.sources.mask_sets import fitted_numbering
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
@@ -50,8 +51,9 @@ class MaskedFiles(Files):
         self._masks = in_files(masks)
         self._has_masks = len(self._masks.starts) > 0
         self._masks_drawn = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
-        self._numbering = numbering_for(values)
-        self._mask_dtype = _dtype_of_mask(self._masks.path(0), self._numbering) if self._has_masks else ""
+        numbering = numbering_for(values)
+        self._numbering = fitted_numbering(numbering, len(self._masks.starts), self._masks.content)
+        self._mask_dtype = _dtype_of_mask(self._masks.path(0), numbering) if self._has_masks else ""
 
     @property
     def field_names(self) -> tuple[str, ...]:
