@@ -13,10 +13,16 @@ from pixfeed.errors import BadSample
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.position import Progress
 from pixfeed.sources.base import Source
+from pixfeed.sources.released_listings import released_digests
 from pixfeed.support.arguments import seed_bits, whole
 
 VERSION = 2
 _PROBES = 8
+_READ_OTHERWISE = (
+    "It was saved by pixfeed 0.1, which merged splits, took layouts that it did not know for folders of classes, and "
+    'made a sample of each row of boxes or masks. If the files are the same, split="all" or pf.ImageFolder(path) may '
+    "give the samples that it had"
+)
 
 
 def _digest(data: Any) -> str:
@@ -37,6 +43,10 @@ class Identity:
         self._source = source
         self._order = order
         self._probed: tuple[tuple[int, int], list[str]] | None = None
+
+    def had_listing(self, digest: str) -> bool:
+        """Whether a state of version 1 has this digest for these samples, by the labels that they had then."""
+        return any(released[:16] == digest for released in released_digests(self._source))
 
     def probes(self, seed: int, pass_number: int) -> list[str]:
         """Digests of the pass's last images: those are still to be read, wherever in the pass a state was saved."""
@@ -81,27 +91,39 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
     needed = dict.fromkeys(("seed", "epoch", pass_key, "position", "passes_done", "probes", *identity.facts))
     if missing := [key for key in needed if key not in state]:
         raise ValueError(f"the state is damaged: it has no {', '.join(missing)}")
-    _check_facts(state, identity.facts)
 
     seed = seed_bits(state["seed"])
     pass_number = whole(pass_key, state[pass_key], 0, 2**63 - 1)
-    place = Place(pass_number, whole("position", state["position"], 0, state["samples"] - 1))
-    _check_probes(state, identity.probes(seed, pass_number))
 
     passes_done = whole("passes_done", state["passes_done"], 0, pass_number)
     first_pass = pass_number - (passes_done if repeat is None else min(passes_done, repeat - 1))
-    if state["version"] == 1:
-        return Progress(first_pass // (repeat or 1), first_pass, place, other_epochs=(first_pass, pass_number)), seed
-    return Progress(whole("epoch", state["epoch"], 0), first_pass, place), seed
+    is_released = state["version"] == 1
+    epoch = first_pass // (repeat or 1) if is_released else whole("epoch", state["epoch"], 0)
+
+    if difference := _other_data(state, identity):
+        restart = f"To start its epoch again on this data, give the loader seed={seed}, and call set_epoch({epoch})"
+        history = f"{_READ_OTHERWISE}. " if is_released else ""
+        raise ValueError(f"the state is from other data: {difference}. {history}{restart}")
+    _check_order(state, identity.facts)
+    place = Place(pass_number, whole("position", state["position"], 0, state["samples"] - 1))
+    _check_probes(state, identity.probes(seed, pass_number))
+
+    if is_released:
+        return Progress(epoch, first_pass, place, other_epochs=(first_pass, pass_number)), seed
+    return Progress(epoch, first_pass, place), seed
 
 
-def _check_facts(state: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+def _other_data(state: Mapping[str, Any], identity: Identity) -> str | None:
+    """How the state's samples differ from these, if they do."""
+    facts = identity.facts
     if state["samples"] != facts["samples"]:
-        raise ValueError(
-            f"the state is from other data: it had {state['samples']} samples, and this has {facts['samples']}"
-        )
-    if state["listing"] != facts["listing"]:
-        raise ValueError("the state is from other data: the names or labels of its samples differ")
+        return f"it had {state['samples']} samples, and this has {facts['samples']}"
+    if state["listing"] == facts["listing"] or (state["version"] == 1 and identity.had_listing(state["listing"])):
+        return None
+    return "the names or labels of its samples differ, or their order does"
+
+
+def _check_order(state: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
     if state["order"] != facts["order"]:
         raise ValueError(f"the state is for another order ({state['order']}) than this loader's ({facts['order']})")
 

@@ -101,6 +101,15 @@ class Table(Files):
         self._boxes_are_shares = found.boxes_are_shares
         self._declared_sizes = found.declared_sizes
         self._run_order = found.run_order
+        self._origin = (file, folder, image, split)
+
+    def _written_columns(self) -> list[list[str]]:
+        """The cells of each column but the images', read again from the file. A DataFrame's are not kept."""
+        file, folder, image, split = self._origin
+        if file is None:
+            return []
+        layout = locate_layout(read_rows(file), file, folder, image)
+        return [cells.texts for cells in read_samples(layout, file, split, folder or file.parent).columns.values()]
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields(names, indices, images)
