@@ -21,7 +21,7 @@ from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.recognising_classes import open_plain_folder, split_folders
 from pixfeed.sources.folders.recognising_masks import recognise_masks
 from pixfeed.sources.folders.recognising_tables import recognise_table
-from pixfeed.sources.folders.scanning import is_image_name
+from pixfeed.sources.folders.scanning import is_image_name, listing_once
 from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
 from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
 from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
@@ -52,7 +52,9 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     >>> len(pf.open("digits.npz", split="test"))
     2
     """
-    source = _open(Path(path).expanduser(), **options)
+    path = Path(path).expanduser()
+    with listing_once(path):
+        source = _open(path, **options)
     source.split_name = options.get("split")
     return source
 
@@ -60,7 +62,7 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
 def _open(path: Path, **options: Any) -> Source:
     name = path.name.lower()
     survey = Survey(Path(os.path.abspath(path))) if path.is_dir() else None
-    if survey and survey.has_only_images() and not options:  # each search below would list them all again
+    if survey and survey.has_only_images() and not options:
         return ImageFolder(path)
 
     # These need not exist: CIFAR may be downloaded, and the name of shards may be a pattern.

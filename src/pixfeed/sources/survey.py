@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -52,20 +51,16 @@ class Survey:
         """What lies directly in the root."""
         return self.folders[self.root]
 
-    @cached_property
-    def _other_files(self) -> dict[Path, list[str]]:
-        return {folder: contents.other_names() for folder, contents in self.folders.items()}
-
     def files(self, *suffixes: str) -> Iterator[Path]:
         """The files, other than images, that end with one of these lower-case suffixes, in any case."""
-        for folder, names in self._other_files.items():
-            for name in names:
+        for folder, contents in self.folders.items():
+            for name in contents.other_names():
                 if name.lower().endswith(suffixes):
                     yield folder / name
 
     def has_only_images(self) -> bool:
         """Whether the root has images, and nothing else."""
-        return bool(self.top.files) and not self.top.folders and not self._other_files[self.root]
+        return bool(self.top.files) and not self.top.folders and not self.top.other_names()
 
     def image_folders(self) -> list[Path]:
         """The folders that have images directly in them."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pixfeed.errors import printable
+from pixfeed.sources.file_access import read_text
 
 BLANKS = " \t,;"  # a spreadsheet saves an empty cell as a bare comma or semicolon
 
@@ -14,7 +15,7 @@ def read_lines(path: Path, is_entry: Callable[[str], bool] = lambda line: False)
     A line that starts with # is a comment, unless `is_entry` knows it, as it might a file named "#1.jpg".
     """
     try:
-        text = path.read_text("utf-8-sig")
+        text = read_text(path)
     except UnicodeError as error:
         raise ValueError(f"{printable(path)} is not UTF-8 text; save it as that") from error
     lines = []

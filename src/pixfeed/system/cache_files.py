@@ -3,7 +3,9 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -54,3 +56,27 @@ def locked(descriptor: int) -> Iterator[None]:
         yield
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def read_own_file(path: Path) -> bytes:
+    """Read a cache file, and mark it as just used. Raises OSError, also if another user could have written it."""
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        status = os.fstat(file.fileno())
+        is_private = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        if not is_private or not stat.S_ISREG(status.st_mode):
+            raise PermissionError(f"{path} is not a file of this user's alone")
+        with suppress(OSError):  # the folder may be read-only
+            os.utime(file.fileno())
+        return file.read()
+
+
+def replace_file(path: Path, pieces: Iterable[bytes]) -> None:
+    """Write a file that only its owner can read. Others see the old one or the new one, whole. Raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, unfinished = tempfile.mkstemp(prefix=path.name, dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(pieces)
+        os.replace(unfinished, path)
+    finally:
+        Path(unfinished).unlink(missing_ok=True)

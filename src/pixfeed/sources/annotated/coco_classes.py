@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pixfeed.sources.annotated.other_splits import in_every_split
+from pixfeed.sources.file_access import open_file, size_of
 
 _LIST_START = re.compile(rb'"categories"\s*:\s*(?=\[)')
 _BLOCK_BYTES = 1 << 20
@@ -45,8 +46,8 @@ def class_numbers(own: list[Category], classes: list[Category]) -> list[int]:
 def _read_categories(file: Path) -> list[Category]:
     """Another file's categories. Parsing all of it could take many seconds, so only their list is parsed."""
     # A file that cannot be read is reported when it is opened itself.
-    with suppress(OSError), file.open("rb") as stream:
-        starts = range(0, file.stat().st_size, _BLOCK_BYTES)
+    with suppress(OSError, ValueError), open_file(file) as stream:
+        starts = range(0, size_of(stream), _BLOCK_BYTES)
         for start in (*starts[-2:], *starts[:-2]):  # the list is usually at one end
             stream.seek(start)
             for match in _LIST_START.finditer(stream.read(_BLOCK_BYTES + _OVERLAP_BYTES)):

@@ -30,6 +30,7 @@ from pixfeed.sources.annotated.coco_classes import Category, class_numbers, shar
 from pixfeed.sources.annotated.coco_layout import find_images
 from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.sources.annotated.relocating import relocated
+from pixfeed.sources.file_access import is_folder, read_bytes
 from pixfeed.support.columns import Ragged, starts_of
 
 _NUMBERS_PER_OBJECT = 6  # x, y, width, height, whether it is a crowd, and its area
@@ -109,11 +110,11 @@ class CocoFile:
     def __init__(self, images: str | os.PathLike[str] | None, annotations: str | os.PathLike[str]) -> None:
         folder = None if images is None else Path(images).expanduser().absolute()
         self.path = Path(annotations).expanduser().absolute()
-        if folder and not folder.is_dir():
+        if folder and not is_folder(folder):
             raise NotADirectoryError(f"{printable(folder)} is not a folder; give the images first, then the JSON")
         collected = _ObjectCollector()
         try:
-            content = json.loads(self.path.read_bytes(), object_hook=collected.take)
+            content = json.loads(read_bytes(self.path), object_hook=collected.take)
             _check_holds_objects(content)
             categories = sorted(content.get("categories") or (), key=lambda category: category["id"])
             listed_image_ids = [image["id"] for image in content["images"]]

@@ -16,6 +16,8 @@ from pathlib import Path
 from pixfeed.errors import printable
 from pixfeed.sources.annotated.relocating import holds_any
 from pixfeed.sources.annotated.sidecars import LABEL_WORDS, is_named_for_images
+from pixfeed.sources.file_access import is_file, is_folder, open_file, size_of
+from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.split_names import split_of, words_of
 from pixfeed.sources.survey import Survey
 
@@ -30,9 +32,9 @@ _FILE_NAMES = re.compile(rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?([^"]+)"')
 def usual_annotations(survey: Survey) -> list[Path]:
     """The annotation files that have COCO's or Roboflow's names; all of one kind."""
     for pattern in _USUAL_PATTERNS:
-        if files := sorted(survey.root.glob(pattern)):
+        if files := glob(survey.root, pattern):
             return files
-    return [survey.root / name for name in survey.top.files if name.endswith("_annotations.coco.json")]
+    return [survey.root / name for name in survey.top.other_names() if name.endswith("_annotations.coco.json")]
 
 
 def surveyed_annotations(survey: Survey) -> list[Path]:
@@ -61,14 +63,14 @@ def names_surveyed_images(file: Path, survey: Survey) -> bool:
 def _excerpt(file: Path) -> bytes:
     """A small file whole, or pieces from the start to the end of a large one. It is empty for no JSON object."""
     try:
-        with file.open("rb") as stream:
-            size = file.stat().st_size
+        with open_file(file) as stream:
+            size = size_of(stream)
             pieces = [stream.read(_EXCERPT_BYTES if size > _EXCERPTS * _EXCERPT_BYTES else size)]
             if len(pieces[0]) < size:
                 for number in range(1, _EXCERPTS):
                     stream.seek((size - _EXCERPT_BYTES) * number // (_EXCERPTS - 1))
                     pieces.append(stream.read(_EXCERPT_BYTES))
-    except OSError:
+    except (OSError, ValueError):
         return b""
     text = b"".join(pieces).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # it may be UTF-16
     return text if text.startswith(b"{") and _LISTS.search(text) else b""
@@ -92,7 +94,7 @@ def find_images(annotations: Path, names: Sequence[str]) -> Path:
     last_word = annotations.stem.rsplit("_", 1)[-1]  # "val2017", for instances_val2017.json
     usual = [root / name for name in (last_word, f"images/{last_word}") for root in roots]
     for folder in usual:
-        if folder.is_dir() and holds_any(folder, names):
+        if is_folder(folder) and holds_any(folder, names):
             return folder
     # The search widens from the file's own folder, but only out of folders that are parts of a data set.
     for root in (own_folder, *own_folder.parents[:2]):
@@ -122,9 +124,9 @@ def _best_folders(survey: Survey, annotations: Path, names: Sequence[str]) -> li
         if split and split_of(relative) not in (None, split):
             continue
         if holds_any(folder, names):
-            fits_as_written = any(os.path.isfile(folder / name) for name in (names[0], names[-1]))
+            fits_as_written = any(is_file(folder / name) for name in (names[0], names[-1]))
             has_usual_name = folder == annotations.parent or is_named_for_images(relative)
             ranks[folder] = (fits_as_written, split_of(relative) == split, has_usual_name, -len(folder.parts))
     best = max(ranks.values(), default=None)
     found = [folder for folder, rank in ranks.items() if rank == best]
-    return found[:1] if os.path.isabs(names[0]) and os.path.isfile(names[0]) else found
+    return found[:1] if os.path.isabs(names[0]) and is_file(names[0]) else found

@@ -20,6 +20,7 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.sources.annotated.sidecars import Sidecars
+from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.split_names import in_split
 from pixfeed.sources.text import read_lines
@@ -125,7 +126,7 @@ def _parse_object(line: str) -> DotaObject:
 def _find_classes(root: Path) -> list[str]:
     """The sorted class names of every split, with those of the splits beside `root` if it is one itself."""
     names = set()
-    for folder in filter(Path.is_dir, in_every_split(root)):
+    for folder in filter(is_folder, in_every_split(root)):
         for file in Sidecars(folder, ".txt").annotated_images().values():
             with suppress(ValueError, OSError):  # it is reported in its sample's turn
                 names |= {entry.name for entry in _read_objects(file)}

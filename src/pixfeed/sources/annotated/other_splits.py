@@ -1,9 +1,10 @@
 """Find what stands for a file or a folder in a data set's other splits, so that all can share class numbers."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from pixfeed.sources.file_access import exists
+from pixfeed.sources.folders.scanning import names_in
 from pixfeed.sources.split_names import split_of, words_of
 
 _LEVELS = 3  # how many of a path's last parts may name its split, as in train/annotations/instances.json
@@ -21,13 +22,10 @@ def in_every_split(path: Path) -> list[Path]:
 def _namesakes(folder: Path, name: str) -> list[Path]:
     """A folder's entries that have this name, but for the split's word."""
     if split_of(name) is None:
-        return [folder / name] if os.path.exists(folder / name) else []
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        names = [name]
+        return [folder / name] if exists(folder / name) else []
+    names = names_in(folder) or [name]
     pattern = _without_split(name)
-    return [folder / other for other in names if not other.startswith(".") and _without_split(other) == pattern]
+    return [folder / other for other in names if _without_split(other) == pattern]
 
 
 def _without_split(name: str) -> list[str]:

@@ -18,7 +18,8 @@ from pixfeed.sources.annotated.yolo import Yolo
 from pixfeed.sources.annotated.yolo_configuration import find_yaml_files
 from pixfeed.sources.annotated.yolo_labels import is_yolo_file
 from pixfeed.sources.base import Concat, Source
-from pixfeed.sources.folders.scanning import is_image_name
+from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.scanning import files_under, glob, is_image_name
 from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.survey import Opener, Survey
@@ -49,7 +50,7 @@ def recognise_annotated(survey: Survey) -> Opener | None:
         return _opener(Voc, root)
     if has_yolo_rows:
         return _opener(Yolo, _yolo_root(survey, text_files))
-    if files := sorted(root.glob("annotations/panoptic*.json")):  # Coco refuses them; their PNGs would pass for masks
+    if files := glob(root, "annotations/panoptic*.json"):  # Coco refuses them; their PNGs would pass for masks
         return partial(_open_coco, root, files)
     return None
 
@@ -101,9 +102,7 @@ def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
 def _has_yolo_folders(survey: Survey) -> bool:
     """Whether `images` and text `labels` are side by side, in a folder or one level down."""
     label_folders = [survey.root / name / "labels" for name in ("", *survey.top.folders)]
-    return any(
-        os.path.isdir(folder.parent / "images") and any(folder.rglob("*.[tT][xX][tT]")) for folder in label_folders
-    )
+    return any(is_folder(folder.parent / "images") and any(files_under(folder, ".txt")) for folder in label_folders)
 
 
 def _labels_are_of_another_kind(survey: Survey) -> bool:

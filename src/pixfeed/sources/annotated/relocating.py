@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from pixfeed.sources.file_access import is_file
+
 _NAMES_TRIED = 8  # of each folder's, since some files may be missing
 
 
@@ -19,7 +21,7 @@ def tails_of(name: str) -> list[str]:
 def holds_any(folder: Path, names: Sequence[str]) -> bool:
     """Whether some of these files are found from a folder. Only a few are tried, from all over the list."""
     tried = names[:: max(1, len(names) // _NAMES_TRIED)]
-    return any(os.path.isfile(os.path.join(folder, tail)) for name in tried for tail in tails_of(name))
+    return any(is_file(os.path.join(folder, tail)) for name in tried for tail in tails_of(name))
 
 
 def relocated(names: Sequence[str], folders: Sequence[Path]) -> list[str]:
@@ -45,6 +47,6 @@ def _real_folder(written: str, file_names: list[str], folders: Sequence[Path]) -
     for tail in tails_of(written):
         for folder in folders:
             candidate = os.path.join(folder, tail)
-            if any(os.path.isfile(candidate + name) for name in file_names):
+            if any(is_file(candidate + name) for name in file_names):
                 return candidate
     return os.path.join(folders[0], written)

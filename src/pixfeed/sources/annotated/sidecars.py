@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pixfeed.errors import printable
+from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.scanning import FolderContents, scan_folder, scan_tree
 from pixfeed.sources.split_names import split_of, words_of
 
@@ -134,5 +135,5 @@ class Sidecars:
 
     def _list(self, folder: Path) -> FolderContents:
         if folder not in self._listings:
-            self._listings[folder] = scan_folder(folder) if folder.is_dir() else FolderContents(str(folder), [], [])
+            self._listings[folder] = scan_folder(folder) if is_folder(folder) else FolderContents(str(folder), [], [])
         return self._listings[folder]

@@ -24,8 +24,10 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.annotated.voc_annotation import VocAnnotation, read_annotation
 from pixfeed.sources.annotated.voc_layout import LIST_FOLDERS, all_xml_files, find_split
+from pixfeed.sources.file_access import is_file
 from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
 from pixfeed.sources.folders.masks import MaskedFiles
+from pixfeed.sources.folders.scanning import files_under
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Ragged, starts_of
 
@@ -74,7 +76,7 @@ class Voc(MaskedFiles):
         if task is not None:
             has_masks = task == "segmentation"
         else:
-            has_masks = bool(mask_files) and (found.is_listed_for_segmentation or all(map(Path.is_file, mask_files)))
+            has_masks = bool(mask_files) and (found.is_listed_for_segmentation or all(map(is_file, mask_files)))
         if has_masks and not mask_files:
             raise ValueError(f"{printable(found.root)} has no SegmentationClass beside JPEGImages")
 
@@ -86,7 +88,7 @@ class Voc(MaskedFiles):
         super().__init__(images, mask_files if has_masks else (), masks_drawn, values or mapped_values)
         self.classes = known_classes or list(_VOC_CLASSES)
         self._declared_sizes = np.zeros((len(xml_files), 2))
-        if not has_masks or any(file and file.is_file() for file in xml_files):  # masks alone will do
+        if not has_masks or any(file and is_file(file) for file in xml_files):  # masks alone will do
             annotations = {file: read_annotation(file) for file in xml_files if file}
             if not known_classes:
                 self.classes = _find_classes(found.root, annotations)
@@ -132,7 +134,7 @@ def _by_label_map(root: Path, classes: list[str]) -> tuple[list[str], dict[Any, 
     The masks that are consulted are the same for every split and task, so that all get the same numbers.
     """
     folder = root / "SegmentationClass"
-    masks = sorted(folder.rglob("[!.]*.png"))[:_MASKS_CONSULTED]
+    masks = sorted(files_under(folder, ".png"))[:_MASKS_CONSULTED]
     if not masks:
         return classes, None
     return fit_label_map(label_maps_near(folder), list(map(os.fsencode, masks)), classes)

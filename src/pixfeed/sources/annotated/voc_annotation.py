@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from pixfeed.sources.file_access import read_bytes
+
 _REQUIRED_TAGS = ("name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
 
 
@@ -34,7 +36,7 @@ class VocAnnotation(NamedTuple):
 def read_annotation(path: Path) -> VocAnnotation:
     """What a file says. A fault in it is returned and not raised, since it should stop only its own sample."""
     try:
-        root = ElementTree.parse(path).getroot()
+        root = ElementTree.fromstring(read_bytes(path))
         objects = [_parse_object(element, number) for number, element in enumerate(root.iterfind("object"), start=1)]
         height = float(root.findtext("size/height") or 0)
         width = float(root.findtext("size/width") or 0)
@@ -46,8 +48,8 @@ def read_annotation(path: Path) -> VocAnnotation:
 def is_voc_file(path: Path) -> bool:
     """Whether an XML file has an object with a box, as VOC's do."""
     try:
-        return b"<bndbox" in path.read_bytes().replace(b"\0", b"")  # it may be UTF-16
-    except OSError:
+        return b"<bndbox" in read_bytes(path).replace(b"\0", b"")  # it may be UTF-16
+    except (OSError, ValueError):
         return False
 
 

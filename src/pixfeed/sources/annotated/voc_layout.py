@@ -13,7 +13,8 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.relocating import tails_of
 from pixfeed.sources.annotated.sidecars import Sidecars
-from pixfeed.sources.folders.scanning import images_under, scan_folder
+from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.scanning import files_under, glob, images_under, scan_folder
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
 
@@ -35,20 +36,20 @@ class VocSplit(NamedTuple):
 
 def find_voc(path: Path, folders: list[str]) -> list[Path]:
     """The folders, at or just under `path`, that have VOC's layout. `folders` are the names of those in `path`."""
-    candidates = [path, *(path / name for name in folders), *sorted(path.glob("VOCdevkit/*"))]
+    candidates = [path, *(path / name for name in folders), *glob(path, "VOCdevkit/*")]
     return list(filter(_has_own_layout, candidates))
 
 
 def _has_own_layout(root: Path) -> bool:
-    if not os.path.isdir(root / "JPEGImages"):
+    if not is_folder(root / "JPEGImages"):
         return False
-    return (root / "Annotations").is_dir() or (root / "SegmentationClass").is_dir()
+    return is_folder(root / "Annotations") or is_folder(root / "SegmentationClass")
 
 
 def find_split(path: Path, split: str | None, task: str | None) -> VocSplit:
     """The samples of a split, or of the usual one if none is named."""
     root = _only_root(path, split)
-    if split and split_of(root.relative_to(path)) and not (root / "ImageSets").is_dir():
+    if split and split_of(root.relative_to(path)) and not is_folder(root / "ImageSets"):
         split = None  # the folder is the split
     samples = _samples_in_own_layout(root) if _has_own_layout(root) else _samples_by_sidecars(root)
     if not samples:
@@ -72,9 +73,9 @@ def find_split(path: Path, split: str | None, task: str | None) -> VocSplit:
 def all_xml_files(root: Path) -> list[Path]:
     """The XML files of every split, with those of the splits beside `root` if it is one itself."""
     files: list[Path] = []
-    for folder in filter(Path.is_dir, in_every_split(root)):
+    for folder in filter(is_folder, in_every_split(root)):
         if _has_own_layout(folder):
-            files += sorted((folder / "Annotations").rglob("[!.]*.xml"))
+            files += sorted(files_under(folder / "Annotations", ".xml"))
         else:
             files += filter(None, Sidecars(folder, ".xml").annotated_images().values())
     return files
@@ -108,7 +109,7 @@ def _samples_in_own_layout(root: Path) -> dict[str, VocSample]:
 
 def _at_same_place(folder: Path, name: str) -> Path:
     """A file in the same sub-folder as its image, or directly in `folder` if there is no such sub-folder."""
-    if "/" in name and not (folder / name).parent.is_dir():
+    if "/" in name and not is_folder((folder / name).parent):
         return folder / os.path.basename(name)
     return folder / name
 
@@ -140,10 +141,10 @@ def _listed_sample(line: str, by_name: dict[str, VocSample | None], root: Path) 
 
 def _list_files(root: Path, task: str | None) -> dict[str, list[Path]]:
     """The text files that may list splits, for each task. With no folders for tasks, they serve for any."""
-    files = {name: sorted((root / folder).glob("[!.]*.txt")) for name, folder in LIST_FOLDERS.items()}
+    files = {name: glob(root / folder, "*.txt") for name, folder in LIST_FOLDERS.items()}
     if any(files.values()):
         return {name: found for name, found in files.items() if task in (None, name)}
-    return {task or "detection": [*sorted(root.glob("ImageSets/[!.]*.txt")), *sorted(root.glob("[!.]*.txt"))]}
+    return {task or "detection": [*glob(root, "ImageSets/*.txt"), *glob(root, "*.txt")]}
 
 
 def _list_of(split: str, files: list[Path]) -> Path | None:

@@ -27,6 +27,7 @@ from pixfeed.sources.annotated.yolo_layout import (
     shared_class_names,
 )
 from pixfeed.sources.annotated.yolo_poses import infer_keypoint_shape
+from pixfeed.sources.file_access import exists, is_folder
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.labels import renumbered, renumbering
 from pixfeed.support.columns import Column, Ragged
@@ -61,9 +62,9 @@ class Yolo(Files):
         kpt_shape: Sequence[int] | None = None,
     ) -> None:
         location = Path(os.path.abspath(os.path.expanduser(path)))
-        if not location.exists():
+        if not exists(location):
             raise FileNotFoundError(f"{printable(location)} does not exist")
-        root = location if location.is_dir() else location.parent
+        root = location if is_folder(location) else location.parent
         sidecars = Sidecars(root, ".txt")
         configuration = find_configuration(location)
         if configuration and (configuration.splits or split in configuration.settings):

@@ -20,7 +20,8 @@ from pixfeed.errors import extra, printable
 from pixfeed.fields.skeleton import Skeleton, checked_skeleton
 from pixfeed.sources.annotated.other_splits import default_split
 from pixfeed.sources.annotated.relocating import relocated, tails_of
-from pixfeed.sources.folders.scanning import images_under, scan_folder
+from pixfeed.sources.file_access import exists, is_file, is_folder, open_file, read_bytes
+from pixfeed.sources.folders.scanning import glob, images_under, scan_folder
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
 
@@ -68,7 +69,7 @@ class YoloConfiguration:
         images = []
         for entry in entries:
             location = self._resolve(str(entry).replace("\\", "/"), key)
-            images += images_under(location) if location.is_dir() else read_image_list(location, *self._roots)
+            images += images_under(location) if is_folder(location) else read_image_list(location, *self._roots)
         return images
 
     @property
@@ -82,7 +83,7 @@ class YoloConfiguration:
         tails = [tail for tail in tails_of(entry.rstrip("/")) if split_of(tail) == split_of(entry)]
         for tail in tails:
             for root in self._roots:
-                if (root / tail).exists():
+                if exists(root / tail):
                     return root / tail
         for tail in tails:
             if renamed := _respelt(self.file.parent, tail):
@@ -104,19 +105,19 @@ def _respelt(folder: Path, entry: str) -> Path | None:
 
 def read_image_list(file: Path, *roots: Path) -> list[str]:
     """The images that a text file names, one a line, from its own folder or from one of `roots`."""
-    lines = read_lines(file, is_entry=lambda line: os.path.isfile(file.parent / line))
+    lines = read_lines(file, is_entry=lambda line: is_file(file.parent / line))
     names = [line.replace("\\", "/") for _, line in lines]
     return [os.path.abspath(path) for path in relocated(names, [file.parent, *roots])]
 
 
 def find_yaml_files(path: Path) -> list[Path]:
     """The file itself if it is YAML, or those of a folder's YAML files that may describe a data set."""
-    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    files = glob(path, "*.[yY]*") if is_folder(path) else [path]
     files = [file for file in files if file.suffix.lower() in (".yaml", ".yml")]
     return [
         file
         for file in files
-        if file == path or file.stem.lower() in _USUAL_STEMS or _OWN_SETTINGS.search(file.read_bytes())
+        if file == path or file.stem.lower() in _USUAL_STEMS or _OWN_SETTINGS.search(read_bytes(file))
     ]
 
 
@@ -135,7 +136,7 @@ def find_configuration(path: Path) -> YoloConfiguration | None:
 def _read_configuration(file: Path) -> YoloConfiguration:
     yaml = extra("yaml", "pyyaml", "reading YOLO's configuration")
     try:
-        with file.open("rb") as stream:
+        with open_file(file) as stream:
             settings = yaml.load(stream, yaml.BaseLoader)  # plain text only, so that a class named "no" stays that
         if not isinstance(settings, dict):
             raise ValueError("it has no settings, such as train and names")

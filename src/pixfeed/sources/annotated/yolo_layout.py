@@ -7,18 +7,19 @@ from pixfeed.errors import printable
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.sidecars import Sidecars
 from pixfeed.sources.annotated.yolo_configuration import find_yaml_files, read_image_list
-from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
+from pixfeed.sources.file_access import is_folder, read_text
+from pixfeed.sources.folders.scanning import glob, images_under, is_image_name, scan_folder
 from pixfeed.sources.labels import united_classes
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.text import read_lines
 
-_CLASS_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "_darknet.labels", "[!.]*.names")
+_CLASS_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "_darknet.labels", "*.names")
 
 
 def images_by_convention(root: Path, split: str | None, sidecars: Sidecars) -> list[str]:
     """A split's images. Splits are folders, or else lists such as train.txt. With no splits, it is all the images."""
     for folder in (root / "images" / (split or "train"), root / (split or "train") / "images"):
-        if folder.is_dir():
+        if is_folder(folder):
             return images_under(folder)
     folders = sidecars.image_folders()
     annotated = sidecars.annotated_folders(folders)
@@ -47,7 +48,7 @@ def _refuse_several(root: Path, image_folders: Iterable[str]) -> None:
 
 
 def _class_name_files(folder: Path) -> list[Path]:
-    return [file for pattern in _CLASS_NAME_FILES for file in sorted(folder.glob(pattern))]
+    return [file for pattern in _CLASS_NAME_FILES for file in glob(folder, pattern)]
 
 
 def _split_lists(root: Path) -> list[str]:
@@ -75,7 +76,7 @@ def read_class_names(file: Path) -> list[str]:
     names = [line for _, line in read_lines(file, is_entry=_is_class_name)]
     if not any(len(name) == 1 for name in names):
         return names
-    lines = [line.strip() for line in file.read_text("utf-8-sig").splitlines()]
+    lines = [line.strip() for line in read_text(file).splitlines()]
     known = {*names, *(mark for mark in ",;" if lines.count(mark) == 1)}
     return [line for line in lines if line in known]
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from pixfeed.errors import extra, printable
 from pixfeed.sources.archives.patterns import matching_files
+from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.watching import MappedFile
 
@@ -73,7 +74,7 @@ def find_databases(path: Path) -> list[Path]:
         return [path] if path.suffix.lower() in DATABASE_SUFFIXES else []
     if (path / _DATA_FILE).is_file():
         return [path / _DATA_FILE]
-    return sorted(path.glob(f"[!.]*/{_DATA_FILE}"))
+    return glob(path, f"*/{_DATA_FILE}")
 
 
 def databases_under(path: Path) -> list[Path]:

@@ -1,19 +1,16 @@
 """A zip file of images, read in place as a folder is. `zip_members` describes the format."""
 
-import hashlib
 import os
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import InBytes, InFiles, Stored, in_files
-from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
+from pixfeed.decoders.locations import Stored, in_files
+from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.archives.member_evidence import annotation_among, doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -26,16 +23,14 @@ from pixfeed.sources.archives.member_folders import (
     top_folders,
 )
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits
-from pixfeed.sources.archives.zip_members import READ_ERRORS, content_start, member_table, read_member, visible_members
+from pixfeed.sources.archives.tar_members import is_visible_member
+from pixfeed.sources.archives.zip_directory import ZipDirectory, directory_of
+from pixfeed.sources.archives.zip_reader import ZipReader
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_image_name
 from pixfeed.sources.labels import label_column
 from pixfeed.sources.split_names import is_in_split, split_of
-from pixfeed.sources.watching import ListedFile
-from pixfeed.support.parallel import map_tasks
 
-_INFLATING_THREADS = 4
-_MEMBERS_PER_TASK = 32
 _BYTES_READ = 1 << 18  # of a member that may hold annotations
 
 
@@ -61,96 +56,33 @@ class Zip(Source):
         self, path: str | os.PathLike[str], classes: Iterable[str] | None = None, split: str | None = None
     ) -> None:
         file = Path(path).expanduser().absolute()
-        self._file = ListedFile(file)
-        self._path = in_files([file])
+        self._file = file
         given = None if classes is None else list(classes)
-        with _opened(file) as archive:
-            members = visible_members(archive)
-            self._directory_digest = _digest(archive)
-            names, labels, all_classes = _samples_of_split(file, list(members), split, given)
-            if given is None:
-                _refuse_annotated(file, names, labels is not None, archive, members)
-        self._members = member_table(file, [members[name] for name in names])
+
+        directory = directory_of(str(file), file.stat())
+        members = _visible_members(directory)
+        names, labels, all_classes = _samples_of_split(file, members, split, given)
+        if given is None:
+            _refuse_annotated(directory, names, labels is not None, members)
+        self._reader = ZipReader(directory, names)
+
         # The slash keeps `in_files` from putting the current folder before the names.
         self._names = in_files(f"/{name}" for name in names)
         super().__init__(len(names), *label_column(labels, all_classes))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        try:
-            with self._file.path.open("rb", buffering=0) as stream:
-                self._file.check(self._still_matches)  # after opening, so that no replacement slips by
-                members = self._members_with_starts(stream.fileno(), indices)
-                if members["method"].any():
-                    return InBytes(_read_members(stream.fileno(), members))
-        except (FileChanged, OSError) as error:
-            raise BadSample(0, str(error)) from error
-        modified = np.full(len(indices), self._file.modified)
-        path_starts = np.zeros(len(indices), np.int64)
-        return InFiles(self._path.paths, path_starts, members["start"].copy(), members["size"].copy(), modified)
-
-    def _members_with_starts(self, descriptor: int, indices: NDArray[np.int64]) -> NDArray[np.void]:
-        """A member's header is read when it is first needed, so that opening need not seek through the whole file."""
-        members = self._members[indices]
-        rows = np.flatnonzero(members["start"] == 0)
-        starts = []
-        for row, header in zip(rows.tolist(), members["header"][rows].tolist(), strict=True):
-            try:
-                starts.append(content_start(descriptor, header))
-            except ValueError as error:
-                raise BadSample(row, str(error)) from None
-        members["start"][rows] = starts
-        self._members["start"][indices[rows]] = starts
-        return members
-
-    def _still_matches(self) -> bool:
-        try:
-            with zipfile.ZipFile(self._file.path) as archive:
-                return _digest(archive) == self._directory_digest
-        except READ_ERRORS:
-            return False
+        return self._reader.locate(indices)
 
     def name(self, index: int) -> str:
-        return f"{self._file.path}, member {os.fsdecode(self._names.path(index)[1:])}"
+        return f"{self._file}, member {os.fsdecode(self._names.path(index)[1:])}"
 
     def listing(self) -> Iterator[bytes]:
         yield self._names.paths
         yield from super().listing()
 
 
-@contextmanager
-def _opened(file: Path) -> Iterator[zipfile.ZipFile]:
-    try:
-        archive = zipfile.ZipFile(file)
-    except READ_ERRORS as error:
-        raise ValueError(printable(f"{file} cannot be read as a zip file: {error}")) from error
-    with archive:
-        yield archive
-
-
-def _digest(archive: zipfile.ZipFile) -> bytes:
-    """A few bytes by which to tell later whether the file still has the same members in the same places."""
-    places = [(member.header_offset, member.compress_size, member.CRC) for member in archive.infolist()]
-    return hashlib.sha256(np.array(places, np.int64).tobytes()).digest()
-
-
-def _read_members(descriptor: int, members: NDArray[np.void]) -> list[bytes]:
-    """The members' contents. Several threads inflate many. Raises BadSample."""
-    rows = list(enumerate(members.tolist()))
-    tasks = [rows[first : first + _MEMBERS_PER_TASK] for first in range(0, len(rows), _MEMBERS_PER_TASK)]
-    if len(tasks) == 1:
-        return _read_rows(descriptor, rows)
-    parts = map_tasks("threads", _INFLATING_THREADS, _read_rows, descriptor, tasks)
-    return [content for contents in parts for content in contents]
-
-
-def _read_rows(descriptor: int, rows: list[tuple[int, tuple[int, ...]]]) -> list[bytes]:
-    contents = []
-    for row, member in rows:
-        try:
-            contents.append(read_member(descriptor, member))
-        except ValueError as error:
-            raise BadSample(row, str(error)) from None
-    return contents
+def _visible_members(directory: ZipDirectory) -> list[str]:
+    return list(filter(is_visible_member, directory.rows))
 
 
 def _samples_of_split(
@@ -240,31 +172,27 @@ def _classes_in(files: list[Path]) -> list[str]:
     """The classes of another split's files."""
     classes: set[str] = set()
     for file in files:
-        with _opened(file) as archive:
-            members = list(visible_members(archive))
+        members = _visible_members(ZipDirectory(file))
         if any(map(is_image_name, members)):
             images = _without_loose_images(file, _images_among(file, members), is_reported=False)
             classes.update(_class_names(members, images))
     return sorted(classes)
 
 
-def _refuse_annotated(
-    file: Path, images: list[str], has_classes: bool, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]
-) -> None:
+def _refuse_annotated(directory: ZipDirectory, images: list[str], has_classes: bool, members: list[str]) -> None:
     """Raise ValueError if the images' folders seem not to be classes, or other members seem to describe the images."""
     others = [name for name in members if not is_image_name(name)]
     doubt = doubt_about_classes(images) if has_classes else None
-    if not doubt and (name := annotation_among(images, others, has_classes, partial(_text_of, archive, members))):
+    if not doubt and (name := annotation_among(images, others, has_classes, partial(_text_of, directory))):
         doubt = f"{name} seems to describe its images"
     if doubt:
         remedy = "Unzip it and open the folder. Or give classes= the folders' names, or () for the images alone"
-        raise ValueError(printable(f"{file} is not just images in classes: {doubt}. {remedy}"))
+        raise ValueError(printable(f"{directory.file.path} is not just images in classes: {doubt}. {remedy}"))
 
 
-def _text_of(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], name: str) -> str:
+def _text_of(directory: ZipDirectory, name: str) -> str:
     """The start of a member; empty if it cannot be read."""
     try:
-        with archive.open(members[name]) as stream:
-            return stream.read(_BYTES_READ).decode(errors="replace")
-    except (*READ_ERRORS, RuntimeError):
+        return directory.read(name)[:_BYTES_READ].decode(errors="replace")
+    except (ValueError, OSError):
         return ""

@@ -10,13 +10,9 @@ import struct
 import zipfile
 import zlib
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-
-from pixfeed.errors import printable
-from pixfeed.sources.archives.tar_members import is_visible_member
 
 # `start` is that of the content, or 0 until the header has been read.
 MEMBER = np.dtype([(name, np.int64) for name in ("header", "start", "stored_size", "size", "checksum", "method")])
@@ -29,13 +25,7 @@ _HAS_UTF8_NAME = 1 << 11
 _MOST_INFLATED_BYTES = 1 << 30
 
 
-def visible_members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """The members by name, without hidden ones. A folder's name ends with a slash."""
-    members = {_name_of(member): member for member in archive.infolist()}
-    return {name: member for name, member in members.items() if is_visible_member(name)}
-
-
-def _name_of(member: zipfile.ZipInfo) -> str:
+def name_of(member: zipfile.ZipInfo) -> str:
     """Some programs write UTF-8 names without saying so, and some write backslashes."""
     name = member.filename
     if not name.isascii() and not member.flag_bits & _HAS_UTF8_NAME:
@@ -45,16 +35,19 @@ def _name_of(member: zipfile.ZipInfo) -> str:
     return posixpath.normpath(name).lstrip("/") + "/" * name.endswith("/")
 
 
-def member_table(file: Path, members: list[zipfile.ZipInfo]) -> NDArray[np.void]:
-    """A `MEMBER` for each. Raises ValueError for one that cannot be read in place."""
-    for member in members:
-        if member.flag_bits & _IS_ENCRYPTED:
-            raise ValueError(printable(f"in {file}, {member.filename} is encrypted. Unzip it, and open the folder"))
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            names = zipfile.compressor_names  # type: ignore[attr-defined]
-            method = names.get(member.compress_type, f"method {member.compress_type}")
-            problem = f"in {file}, {member.filename} is compressed with {method}, and only deflate is read in place"
-            raise ValueError(printable(f"{problem}. Unzip it, and open the folder"))
+def why_unreadable(member: zipfile.ZipInfo) -> str | None:
+    """What keeps a member from being read in place, if anything does."""
+    if member.flag_bits & _IS_ENCRYPTED:
+        return "is encrypted"
+    if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return None
+    names = zipfile.compressor_names  # type: ignore[attr-defined]
+    method = names.get(member.compress_type, f"method {member.compress_type}")
+    return f"is compressed with {method}, and only deflate is read in place"
+
+
+def member_table(members: list[zipfile.ZipInfo]) -> NDArray[np.void]:
+    """A `MEMBER` for each."""
     rows = [(one.header_offset, 0, one.compress_size, one.file_size, one.CRC, one.compress_type) for one in members]
     return np.array(rows, MEMBER)
 

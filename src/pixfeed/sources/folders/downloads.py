@@ -13,6 +13,7 @@ import numpy as np
 
 from pixfeed.errors import extra, printable
 from pixfeed.sources.base import Concat, Source
+from pixfeed.sources.file_access import is_folder, open_file, read_text
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import scan_folder
@@ -36,7 +37,7 @@ class Download(NamedTuple):
 
 def _rows(file: Path) -> list[list[str]]:
     """A list's lines that have several cells, split at spaces and commas."""
-    rows = [_CELLS.split(line.strip()) for line in file.read_text(encoding="utf-8-sig").splitlines()]
+    rows = [_CELLS.split(line.strip()) for line in read_text(file).splitlines()]
     return [row for row in rows if len(row) > 1]
 
 
@@ -52,10 +53,10 @@ def _with_listed_validation(folders: Path, split: str, validation: Callable[[], 
     if split == "train":
         return ImageFolder(folders / "train")
     if split == "test":
-        return ImageFolder(folders / "test/images" if (folders / "test/images").is_dir() else folders / "test")
+        return ImageFolder(folders / "test/images" if is_folder(folders / "test/images") else folders / "test")
     paths, labels = zip(*sorted(validation()), strict=True)
     training = folders / "train"
-    return Files(paths, labels, scan_folder(training).folders if training.is_dir() else None)
+    return Files(paths, labels, scan_folder(training).folders if is_folder(training) else None)
 
 
 def _tiny_imagenet(found: Found, split: str) -> Source:
@@ -85,8 +86,10 @@ def _cub(found: Found, split: str) -> Source:
 
 def _stanford_dogs(found: Found, split: str) -> Source:
     listed = found[f"{split}_list"]
-    cells = extra("scipy.io", "scipy", "reading Stanford Dogs' lists").loadmat(listed, squeeze_me=True)["file_list"]
-    images = next(folder / "Images" for folder in listed.parents if (folder / "Images").is_dir())
+    matlab_files = extra("scipy.io", "scipy", "reading Stanford Dogs' lists")
+    with open_file(listed) as file:
+        cells = matlab_files.loadmat(file, squeeze_me=True)["file_list"]
+    images = next(folder / "Images" for folder in listed.parents if is_folder(folder / "Images"))
     return _in_class_folders(images, np.atleast_1d(cells).tolist())
 
 
@@ -99,7 +102,7 @@ def _celeba(found: Found, split: str) -> Source:
     attributes = {name: values for name, *values in rows}
     labels = np.array([attributes[name] for name in names]) == "1"
     places = ("img_align_celeba/img_align_celeba", "img_align_celeba", "../Img/img_align_celeba")
-    images = next(partition.parent / place for place in places if (partition.parent / place).is_dir())
+    images = next(partition.parent / place for place in places if is_folder(partition.parent / place))
     return Files([images / name for name in names], labels.astype(np.int64), header[-labels.shape[1] :])
 
 

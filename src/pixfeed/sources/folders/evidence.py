@@ -5,6 +5,7 @@ import re
 from itertools import permutations
 from pathlib import Path
 
+from pixfeed.sources.file_access import is_file, open_text
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.split_names import words_of
 from pixfeed.sources.survey import Survey
@@ -91,9 +92,9 @@ def unread_annotations(survey: Survey) -> Path | None:
     if len(each) > 1 and 2 * len(each) > len(stems):
         return each[0]
 
-    others = [file for file in candidates if file.stem not in stems and file.is_file()]
+    others = [file for file in candidates if file.stem not in stems and is_file(file)]
     for file in others[:_FILES_READ]:
-        with file.open(encoding="utf-8", errors="replace") as text:
+        with open_text(file, errors="replace") as text:
             start = text.read(_BYTES_READ)
         is_bare_list = all(is_image_name(line.strip()) and "," not in line for line in start.splitlines() if line)
         named = names.intersection(_FILE_NAMES.findall(start))

@@ -19,7 +19,7 @@ import numpy as np
 from pixfeed.decoders.locations import in_folders
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, scan_folder, scan_tree
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, listing_once, scan_folder, scan_tree
 
 _EXTENSIONS_SHOWN = 5
 _FOLDERS_SHOWN = 10
@@ -43,9 +43,10 @@ class ImageFolder(Files):
 
     def __init__(self, root: str | os.PathLike[str], classes: Iterable[str] | None = None) -> None:
         self.root = os.path.abspath(os.path.expanduser(root))
-        top = scan_folder(self.root)
         ancestors = frozenset([os.path.realpath(self.root)])
-        class_trees = {name: scan_tree(os.path.join(self.root, name), ancestors) for name in top.folders}
+        with listing_once(self.root):
+            top = scan_folder(self.root)
+            class_trees = {name: scan_tree(os.path.join(self.root, name), ancestors) for name in top.folders}
         images = {contents.path: contents.image_names() for tree in class_trees.values() for contents in tree}
         all_counts = {name: sum(len(images[contents.path]) for contents in tree) for name, tree in class_trees.items()}
         counts = {name: count for name, count in all_counts.items() if count}

@@ -10,7 +10,6 @@ codes.txt           Road                                        fastai
 
 import csv
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,12 +19,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.files import open_regular_file
 from pixfeed.decoders.mask_values import Colour, Numbering, as_stored, colour_of, numbering_for
 from pixfeed.decoders.masks import read_mask
 from pixfeed.decoders.pillow import opened
 from pixfeed.errors import printable
-from pixfeed.sources.folders.scanning import is_visible
+from pixfeed.sources.file_access import open_file, read_bytes, size_of
+from pixfeed.sources.folders.scanning import names_in
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.text import read_lines
 
@@ -72,17 +71,17 @@ def label_maps_near(mask_folder: Path, root: Path | None = None) -> Iterator[Lab
     if root:
         levels = max(levels, len(mask_folder.parts) - len(root.parts))
     for folder in [mask_folder, *mask_folder.parents[:levels]]:
-        files = []
-        with suppress(OSError):
-            files = sorted(name for name in os.listdir(folder) if name[-1] in "tvnTVN" and _FILE_NAME.fullmatch(name))
+        files = [name for name in names_in(folder) if name[-1] in "tvnTVN" and _FILE_NAME.fullmatch(name)]
         if len(files) <= _MOST_FILES:
-            yield from filter(None, (read_label_map(folder / name) for name in files if is_visible(name)))
+            yield from filter(None, (read_label_map(folder / name) for name in files))
 
 
 def read_label_map(file: Path) -> LabelMap | None:
     """What a file says of classes, or None if it is no label map."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, csv.Error):
-        if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+        with open_file(file) as stream:
+            size = size_of(stream)
+        if size <= _LARGEST_FILE:
             label_map = _parse(file)
             is_whole = len(label_map.colours) in (0, len(label_map.names))
             if label_map.names and is_whole and len(set(label_map.ids)) == len(label_map.names):
@@ -92,7 +91,7 @@ def read_label_map(file: Path) -> LabelMap | None:
 
 def _parse(file: Path) -> LabelMap:
     if file.suffix.lower() == ".json":
-        content = json.loads(file.read_bytes())
+        content = json.loads(read_bytes(file))
         colours = list(map(colour_of, content.get("segmentation_colors", ())))
         return LabelMap(list(content["label_map"].values()), list(map(int, content["label_map"])), colours)
     lines = [line for _, line in read_lines(file)]
@@ -172,7 +171,7 @@ def _go_by_colour(samples: Sequence[bytes], stored: list[NDArray[Any] | None], b
 
 
 def _mode_of(path: bytes) -> str | None:
-    with suppress(Exception), open_regular_file(path) as file, opened(file) as image:  # Pillow raises many kinds
+    with suppress(Exception), open_file(path) as file, opened(file) as image:  # Pillow raises many kinds
         return image.mode
     return None
 

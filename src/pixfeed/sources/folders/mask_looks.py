@@ -1,15 +1,14 @@
 """Tell from its pixels whether a file is a mask or a photo. Many files are plainly neither."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from pixfeed.decoders.files import open_regular_file
 from pixfeed.decoders.masks import LOSSY_FORMATS
 from pixfeed.decoders.pillow import opened
+from pixfeed.sources.file_access import open_file
 
 _SIDE = 256  # larger images are thinned to this
 _FEW_VALUES = 16
@@ -28,7 +27,7 @@ class Look(NamedTuple):
 def look_at(path: Path) -> Look | None:
     """How a file looks, or None if it cannot be read."""
     try:
-        with open_regular_file(os.fsencode(path)) as file, opened(file) as image:
+        with open_file(path) as file, opened(file) as image:
             sides = tuple(sorted(image.size))
             is_lossy = image.format in LOSSY_FORMATS
             thinned = image.resize((min(image.width, _SIDE), min(image.height, _SIDE)), Image.Resampling.NEAREST)

@@ -15,6 +15,7 @@ import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.sources.base import Source
+from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import label_maps_near
 from pixfeed.sources.folders.mask_downloads import Download, find_download, known_label_maps
@@ -63,8 +64,8 @@ def _with_siblings(survey: Survey, trees: list[Trees]) -> list[Trees]:
         images, masks, suffixes = shape
         if parent in survey.folders and images != masks:
             for name in survey.folders[parent].folders:
-                is_unlabelled = split_of(name) == "test" and not (parent / name / masks).is_dir()
-                if (parent / name / images).is_dir() and not is_unlabelled:
+                is_unlabelled = split_of(name) == "test" and not is_folder(parent / name / masks)
+                if is_folder(parent / name / images) and not is_unlabelled:
                     found[Trees(parent / name / images, parent / name / masks, suffixes)] = None
     return sorted(found, key=str)
 
@@ -122,7 +123,7 @@ def _by_split(pair: Trees, split: str | None) -> list[Trees]:
     are_splits = split_count > 1 or (split_count == 1 and len(contents.folders) <= 2 and not contents.image_paths())
     if not are_splits and split not in contents.folders:
         return [pair]
-    mask_folders = scan_folder(pair.masks).folders if pair.masks.is_dir() else []
+    mask_folders = scan_folder(pair.masks).folders if is_folder(pair.masks) else []
     parts = []
     for name in contents.folders:
         synonyms = [other for other in mask_folders if words_of(other) == words_of(name)]
@@ -136,7 +137,7 @@ def _unlabelled_test_images(survey: Survey, parts: list[Trees], split: str) -> l
     if split_of(split) != "test":
         return []
     asked = [part for part in parts if is_in_split(survey.relative(part.images), split)]
-    if any(part.masks.is_dir() and part.masks != part.images for part in asked):
+    if any(is_folder(part.masks) and part.masks != part.images for part in asked):
         return []
     folders = [folder for folder in survey.folders if is_in_split(survey.relative(folder), split)]
     images = [image for folder in folders if folder.parent not in folders for image in images_under(folder)]

@@ -1,19 +1,30 @@
 """List the image files in folders, without the hidden files that systems and editors leave there."""
 
+import errno
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from fnmatch import filter as matching
+from functools import cached_property
 from itertools import filterfalse
-from typing import NamedTuple
+from pathlib import Path
+
+from pixfeed.sources.archives.zip_directory import inside_zip
+from pixfeed.sources.file_access import exists
+from pixfeed.sources.folders.remembered import Entries, RememberedTree, list_folder
 
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
 )
-_LONGEST_EXTENSION = max(map(len, IMAGE_EXTENSIONS))
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
-class FolderContents(NamedTuple):
+@dataclass(frozen=True)
+class FolderContents:
     """What lies directly in a folder, without hidden entries. The names are sorted."""
 
     path: str
@@ -22,13 +33,23 @@ class FolderContents(NamedTuple):
 
     def image_names(self) -> list[str]:
         """Those of its files that have an image's extension."""
-        return list(filter(is_image_name, self.files)) if self.other_names() else self.files
+        others = set(self._others)
+        return list(filterfalse(others.__contains__, self.files)) if others else self.files
 
     def other_names(self) -> list[str]:
-        """Its other files. There may be millions of images, but they have few different endings."""
-        endings = {name[-_LONGEST_EXTENSION:] for name in self.files}
-        others = set(filterfalse(is_image_name, endings))
-        return [name for name in self.files if name[-_LONGEST_EXTENSION:] in others] if others else []
+        """Its other files."""
+        return self._others
+
+    @cached_property
+    def _others(self) -> list[str]:
+        # There may be millions of images, but nearly all have the same extension, which one search can count.
+        names = self.files
+        usual = os.path.splitext(names[len(names) // 2])[1] if names else ""
+        if is_image_name(usual):
+            if "\0".join(names).count(f"{usual}\0") + names[-1].endswith(usual) == len(names):
+                return []
+            names = [name for name in names if not name.endswith(usual)]
+        return list(filterfalse(is_image_name, names))
 
     def image_paths(self) -> list[str]:
         prefix = os.path.join(self.path, "")
@@ -45,17 +66,79 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in _SYSTEM_FOLDERS
 
 
+# While a data set is opened: the folders that have been listed so far, and what earlier runs have left of its tree.
+_opening: ContextVar[tuple[dict[str, FolderContents], RememberedTree] | None] = ContextVar("opening", default=None)
+
+
+@contextmanager
+def listing_once(root: str | os.PathLike[str]) -> Iterator[None]:
+    """Inside this, no folder is listed twice. A large tree is remembered for the next time that `root` is opened."""
+    if _opening.get() is not None:
+        yield
+        return
+    remembered = RememberedTree(os.path.abspath(root))
+    token = _opening.set(({}, remembered))
+    try:
+        yield
+    finally:
+        _opening.reset(token)
+    remembered.save()
+
+
 def scan_folder(folder: str | os.PathLike[str]) -> FolderContents:
-    """List one folder. A link to a folder counts as a folder."""
-    folders = []
-    files = []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir():
-                folders.append(entry.name)
-            elif entry.name[0] != ".":
-                files.append(entry.name)
-    return FolderContents(os.fspath(folder), sorted(filter(is_visible, folders)), sorted(files))
+    """List one folder, which may be a zip file or lie in one. A link to a folder counts as a folder."""
+    path = os.fspath(folder)
+    listed, remembered = _opening.get() or ({}, None)
+    if path not in listed:
+        folders, files = _entries(path, remembered)
+        first_hidden = bisect_left(files, ".")
+        past_hidden = bisect_left(files, "/")  # which is the character after the dot
+        if first_hidden < past_hidden:
+            files = files[:first_hidden] + files[past_hidden:]
+        listed[path] = FolderContents(path, list(filter(is_visible, folders)), files)
+    return listed[path]
+
+
+def _entries(folder: str, remembered: RememberedTree | None) -> Entries:
+    try:
+        return remembered.entries(str(Path(folder).absolute())) if remembered else list_folder(folder)[0]
+    except NotADirectoryError:
+        place = inside_zip(folder)
+        if place is None:
+            raise
+    directory, name = place
+    if name not in directory.folders:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
+    return directory.folders[name]
+
+
+def names_in(folder: str | os.PathLike[str]) -> list[str]:
+    """The names of a folder's folders and files; none if it cannot be listed."""
+    with suppress(OSError, ValueError):
+        contents = scan_folder(folder)
+        return contents.folders + contents.files
+    return []
+
+
+def glob(folder: Path, pattern: str) -> list[Path]:
+    """The sorted paths below a folder that match a pattern with *, ? and [], but for hidden ones and images."""
+    part, _, rest = pattern.partition("/")
+    names = []
+    if set(part).isdisjoint("*?["):
+        names = [part] if rest or exists(folder / part) else []
+    else:
+        with suppress(OSError, ValueError):
+            contents = scan_folder(folder)
+            names = matching(contents.folders if rest else contents.folders + contents.other_names(), part)
+    paths = [folder / name for name in sorted(names)]
+    return [match for path in paths for match in glob(path, rest)] if rest else paths
+
+
+def files_under(folder: Path, suffix: str) -> Iterator[Path]:
+    """The files at any depth under a folder, if it exists, that end with a lower-case suffix in any case."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for contents in _walk(str(folder), frozenset()):
+            yield from (Path(contents.path, name) for name in contents.files if name.lower().endswith(suffix))
 
 
 def scan_tree(folder: str, ancestors: frozenset[str] = frozenset()) -> list[FolderContents]:

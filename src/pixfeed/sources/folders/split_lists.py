@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from pixfeed.errors import printable
+from pixfeed.sources.file_access import is_file, open_text, read_text
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import is_image_name
@@ -17,8 +18,8 @@ def split_lists(survey: Survey, class_root: Path) -> list[Path]:
     image_folders = survey.image_folders()
     lists = []
     for file in survey.files(".txt"):
-        if file.parent not in image_folders and split_of(file.name) and file.is_file():
-            with file.open(encoding="utf-8-sig", errors="replace") as text:
+        if file.parent not in image_folders and split_of(file.name) and is_file(file):
+            with open_text(file, errors="replace") as text:
                 first = next(filter(None, map(str.strip, text)), "")
             if _key(first, classes):
                 lists.append(file)
@@ -52,7 +53,7 @@ def open_listed_split(survey: Survey, class_root: Path, lists: list[Path], split
     path_of = {os.path.splitext(os.path.relpath(path, whole.root))[0]: path for path in paths}
     classes = set(whole.classes)
     keys = []
-    for number, line in enumerate(chosen[0].read_text(encoding="utf-8-sig").splitlines(), 1):
+    for number, line in enumerate(read_text(chosen[0]).splitlines(), 1):
         if line.strip():
             key = _key(line.strip(), classes)
             if key is None or key not in path_of:

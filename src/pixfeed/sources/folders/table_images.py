@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
 from pixfeed.sources.split_names import is_in_split, split_of
 
@@ -33,7 +34,7 @@ class ImageFinder:
         if path := self._by_exact_name.get(name) or self._by_loose_name.get(name.lower()):
             return path
         # An absolute path, or one with "..", may lead out of the folder that was listed.
-        if is_image_name(name) and os.path.isfile(self.folder / name):
+        if is_image_name(name) and is_file(self.folder / name):
             return str(self.folder / name)
         return None
 
@@ -64,7 +65,7 @@ def likely_folders(table: Path) -> list[Path]:
     folders = [*(home / name for name in names), *split_folders(home, split), home / "images", home / "train", home]
     if home.name.lower() in ("annotations", "labels", "data", "meta", "csv"):
         folders += [*split_folders(home.parent, split), home.parent / "images"]
-    return [*filter(Path.is_dir, dict.fromkeys(folders))]
+    return [*filter(is_folder, dict.fromkeys(folders))]
 
 
 def split_folders(root: Path, split: str | None) -> Iterator[Path]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pixfeed.sources.file_access import open_file
 from pixfeed.sources.folders.table_columns import Columns, key_of
 from pixfeed.sources.folders.table_numbers import Cells, is_missing
 from pixfeed.sources.split_names import words_of
@@ -49,7 +50,7 @@ def find_run_order(cells: Cells, paths: list[str]) -> str:
     filled = ((text, path) for text, path in zip(cells.texts, paths, strict=True) if has_runs(text))
     for text, path in islice(filled, _MASKS_CONSULTED):
         try:
-            with Image.open(path) as image:
+            with open_file(path) as file, Image.open(file) as image:
                 width, height = image.size
             pixels = _paint([(text, 1)], height * width)
         except (OSError, ValueError, Image.DecompressionBombError):  # it is reported when its turn comes

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from pixfeed.sources.file_access import open_text, read_text
 from pixfeed.sources.folders.scanning import is_image_name
 
 Row: TypeAlias = tuple[int, list[str]]  # the line's number, for messages, and its cells
@@ -22,7 +23,7 @@ _CHARACTERS_SHOWN = 40  # of a bad line
 
 def read_rows(file: Path, only_first: bool = False) -> list[Row]:
     """The rows that are not empty, with their cells stripped. JSON Lines get a first row that names their keys."""
-    with file.open(encoding="utf-8-sig") as stream:
+    with open_text(file) as stream:
         text = stream.read(_CHARACTERS_SAMPLED) + stream.readline() if only_first else stream.read()
     if file.suffix.lower() in JSON_LINES_SUFFIXES:
         return _json_rows(text)
@@ -37,7 +38,7 @@ def read_rows(file: Path, only_first: bool = False) -> list[Row]:
 
 def read_spaced_rows(file: Path) -> list[Row]:
     """The rows of a list whose cells have only spaces between them. An image's name at the start may have some too."""
-    lines = enumerate(file.read_text("utf-8-sig").splitlines(), start=1)
+    lines = enumerate(read_text(file).splitlines(), start=1)
     rows = [(number, line.split()) for number, line in lines if line.strip()]
     for _, cells in rows:
         name_end = next((position for position, cell in enumerate(cells) if is_image_name(cell)), 0) + 1

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from pixfeed.sources.folders.scanning import scan_folder
+from pixfeed.sources.folders.scanning import glob, scan_folder
 from pixfeed.sources.folders.table_columns import Columns, key_of, usual_label_columns
 from pixfeed.sources.folders.table_numbers import Cells, is_missing
 from pixfeed.sources.folders.table_rows import read_rows, read_spaced_rows
@@ -74,7 +74,7 @@ def _tables_of_other_splits(table: Path) -> list[Path]:
             return [
                 path
                 for folder in folders
-                for path in folder.glob(f"*{table.suffix}")
+                for path in glob(folder, f"*{table.suffix}")
                 if _are_alike(path.name, table.name)
             ]
     return []

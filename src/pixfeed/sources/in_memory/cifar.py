@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.sources.in_memory.cifar_format import FORMATS, KNOWN_FILES, CifarFormat, as_images, format_of
 from pixfeed.support.arguments import flag, one_of
@@ -109,9 +110,7 @@ def find_cifar(path: Path) -> dict[int, Path]:
     """For each variant at or just under `path`, the folder or archive to read. An archive is taken at its name."""
     if form := _format_of_folder(path):
         return {form.variant: path}
-    children = []
-    if path.is_dir():
-        children = sorted(child for child in path.iterdir() if _mentions_cifar(child) and child.name[0] != ".")
+    children = glob(path, "*[cC][iI][fF][aA][rR]*") if path.is_dir() else []
     found = {}
     for candidate in (path, *children):
         if _is_archive(candidate) and _mentions_cifar(candidate):

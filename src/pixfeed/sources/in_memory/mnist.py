@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import printable
+from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.support.arguments import one_of
 
@@ -67,7 +68,7 @@ def find_mnist(path: Path) -> dict[str, list[Path]]:
     if path.is_file():
         candidates = [path]
     else:
-        candidates = [file for folder in _FOLDERS_SEARCHED for file in path.glob(f"{folder}*[iI][dD][xX]3*")]
+        candidates = [file for folder in _FOLDERS_SEARCHED for file in glob(path, f"{folder}*[iI][dD][xX]3*")]
     files_by_split: dict[str, dict[tuple[Path, str], Path]] = {}
     for file in sorted(candidates, reverse=True):  # so that a plain file comes after its gzipped copy, and replaces it
         match = _IMAGES_FILE.fullmatch(file.name)
