@@ -77,6 +77,11 @@ def test_a_remembered_tree_is_not_listed(tree, listed):
     assert_current(tree)
 
 
+def test_a_long_folder_is_sorted_in_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(remembered, "_NAMES_PER_RUN", 7)
+    assert_current(write(tmp_path, {f"cat/{number}.jpg": b"" for number in range(30)}))
+
+
 def test_a_small_tree_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     settle(write(tmp_path / "set", TREE))

@@ -31,6 +31,7 @@ _BUDGET = 1 << 29  # bytes, for all trees together
 _SHARE_OF_FREE_DISK = 0.1
 _SHARE_WORTH_WRITING = 0.01  # of a tree's files; fewer are listed again sooner than the whole file is written
 _CHECKSUM_BYTES = 4
+_NAMES_PER_RUN = 1 << 15
 
 
 class _Folder(NamedTuple):
@@ -113,9 +114,19 @@ def list_folder(folder: str) -> tuple[Entries, bool]:
                 continue
             has_links = has_links or entry.is_symlink()
             (folders if entry.is_dir() else files).append(entry.name)
-    folders.sort()
-    files.sort()
-    return (folders, files), has_links
+    return (sorted(folders), _sorted_names(files)), has_links
+
+
+def _sorted_names(names: list[str]) -> list[str]:
+    """Very many names are sorted in runs, and copied, since every pass over scattered strings waits on memory."""
+    if len(names) <= _NAMES_PER_RUN:
+        return sorted(names)
+    runs = []
+    for first in range(0, len(names), _NAMES_PER_RUN):
+        run = sorted(names[first : first + _NAMES_PER_RUN])
+        runs += "\0".join(run).split("\0")  # new strings, side by side
+    runs.sort()
+    return runs
 
 
 def _serialise(folders: dict[str, _Folder]) -> list[bytes]:
