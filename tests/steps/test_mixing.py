@@ -74,6 +74,9 @@ def test_label_smoothing_is_timms(kind, rng):
     smooth = pf.Loader(source, kind(num_classes=7, label_smoothing=0.1), batch_size=2, seed=3).peek()["label"]
     assert smooth.dtype == np.float32
     np.testing.assert_allclose(smooth, mixup_target(torch.arange(2), 7, float(plain[0, 0]), 0.1), atol=1e-6)
+    never = pf.RandomApply([kind(num_classes=7, label_smoothing=0.1)], p=0)
+    unmixed = pf.Loader(source, never, batch_size=2).peek()["label"]
+    np.testing.assert_allclose(unmixed, mixup_target(torch.arange(2), 7, 1.0, 0.1), atol=1e-6)
     with pytest.raises(pf.SampleError, match="label_smoothing needs class numbers"):
         pf.Loader(pf.Arrays(np.zeros((2, 4, 4), np.uint8), [0.5, 2.5]), kind(label_smoothing=0.1)).peek()
 

@@ -58,6 +58,7 @@ class Schema:
 
     label_mixer: str | None = None  # a step that mixes labels, in words; then every batch's are probabilities
     class_count: int = 0  # the length of those
+    label_smoothing: float = 0  # for the batches that no mixing step is chosen for
 
     def kind(self, name: str) -> FieldKind:
         return KINDS[self.declared.get(name) or self.inferred.get(name) or KIND_BY_NAME.get(name, "undeclared")]

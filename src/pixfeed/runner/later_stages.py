@@ -84,7 +84,8 @@ class LaterStages:
             self._schema = self._schema.with_finished_maps(stage.makes)
 
         if self._schema.class_count and "label" in fields:  # whether or not this batch was chosen for mixing
-            fields["label"] = soft_labels(fields["label"], self._schema.class_count, self._samples)
+            smoothing = self._schema.label_smoothing
+            fields["label"] = soft_labels(fields["label"], self._schema.class_count, self._samples, smoothing)
         return Finished(fields, self._dropped or None, self._last)
 
     def _prepare(self, planned: PlannedStage, bounds: Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Rescale, Window
+from pixfeed.plan.primitives import RESIZE_FILTERS, Images, KeepObjects, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
     Fill,
@@ -85,7 +85,7 @@ class ScaleJitter(Step):
     Args:
         target_size: The size to fit, in pixels. As in torchvision, it acts as (width, height). One number is a square.
         scale_range: (low, high) of the factor on the size that fits, both above 0.
-        interpolation: "nearest", "bilinear" or "bicubic".
+        interpolation: The filter, as for `Resize`.
         antialias: Whether the filter widens when the image shrinks, as for `Resize`.
 
     >>> image = np.zeros((300, 400, 3), np.uint8)
@@ -100,7 +100,7 @@ class ScaleJitter(Step):
 
     def __post_init__(self) -> None:
         self._set(target_size=height_and_width(self.target_size))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
         self._set(scale_range=low_and_high("scale_range", self.scale_range, above=0))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
@@ -120,7 +120,7 @@ class Letterbox(Step):
         size: The result's size in pixels: (height, width), or one number for a square.
         fill: The padding's value, in the pixels' own scale: one number, or one for each channel. The default is
             YOLO's grey, in whatever type and scale the pixels have.
-        interpolation: "nearest", "bilinear" or "bicubic".
+        interpolation: The filter, as for `Resize`.
         antialias: Whether the filter widens when the image shrinks, as for `Resize`.
         center: Whether the image goes in the middle. Otherwise it goes at the top left.
         scale_up: Whether a smaller image is enlarged. Otherwise it is only padded.
@@ -140,7 +140,7 @@ class Letterbox(Step):
     def __post_init__(self) -> None:
         self._set(size=height_and_width(self.size))
         self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
         self._set(center=flag("center", self.center))
         self._set(scale_up=flag("scale_up", self.scale_up))
 

@@ -28,7 +28,8 @@ def _apply_to_rgb(operation: Operation, source: Picture, corner: Pointer[Sample]
     """Three channels stay in registers, in either layout. The image must be at least a vector wide."""
     width = operation.x.size
     weights = operation.data
-    white = operation.values[_COLOR_MATRIX.white]
+    low = operation.values[_COLOR_MATRIX.low]
+    high = operation.values[_COLOR_MATRIX.high]
     pixel_pitch = source.pixel_pitch
     source_pitch = source.plane_pitch
     target_pitch = target.plane_pitch
@@ -38,23 +39,24 @@ def _apply_to_rgb(operation: Operation, source: Picture, corner: Pointer[Sample]
         for first in range(0, width, LANES):
             at = min(first, width - LANES) * pixel_pitch  # the last vector overlaps its neighbour
             red, green, blue = load_rgb(source_row + at, pixel_pitch == 3, source_pitch)
-            new_red = clip_and_round(_mix_rgb(weights, red, green, blue), corner, 0, white)
-            new_green = clip_and_round(_mix_rgb(weights + _RGB_WEIGHTS, red, green, blue), corner, 0, white)
-            new_blue = clip_and_round(_mix_rgb(weights + 2 * _RGB_WEIGHTS, red, green, blue), corner, 0, white)
+            new_red = clip_and_round(_mix_rgb(weights, red, green, blue), corner, low, high)
+            new_green = clip_and_round(_mix_rgb(weights + _RGB_WEIGHTS, red, green, blue), corner, low, high)
+            new_blue = clip_and_round(_mix_rgb(weights + 2 * _RGB_WEIGHTS, red, green, blue), corner, low, high)
             store_rgb(target_row + at, pixel_pitch == 3, target_pitch, new_red, new_green, new_blue)
 
 
 @helper
 def _mix_lines(out: Pointer[Sample], lines: Pointer[Sample], pitch: int, channels: int, operation: Operation) -> None:
     """Make a line for each output channel from a line for each input channel. `pitch` is whole vectors."""
-    white = operation.values[_COLOR_MATRIX.white]
+    low = operation.values[_COLOR_MATRIX.low]
+    high = operation.values[_COLOR_MATRIX.high]
     for out_channel in range(channels):
         weights = operation.data + out_channel * (channels + 1)
         for at in range(0, pitch, LANES):
             total = splat(weights[channels], np.float32, LANES)
             for channel in range(channels):
                 total += load_floats(lines + (channel * pitch + at)) * weights[channel]
-            store(out + (out_channel * pitch + at), convert(clip_and_round(total, out, 0, white), out))
+            store(out + (out_channel * pitch + at), convert(clip_and_round(total, out, low, high), out))
 
 
 @routine

@@ -20,6 +20,7 @@ class Scratch(Struct):
     windows: Buffer
     lines: Buffer  # for a few rows of pixels
     summary: Buffer  # for what `summarize` finds
+    mixture: Buffer  # for Mix, and left alone by every other kernel: the sum so far, and the image that it began with
     # For warps:
     places: Places
     tile: Tile

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from pixfeed.plan.images import Images
 from pixfeed.plan.operations.base import Choice, GpuLowering, OperationType
-from pixfeed.plan.operations.values import Binding, ValuePrimitive, finite_floats, with_row_axis
+from pixfeed.plan.operations.values import Binding, ValuePrimitive, clipping_range, finite_floats, with_row_axis
 
 # For each output channel in turn, its data has a weight for each input channel and then the offset.
 COLOR_MATRIX_OPERATION = OperationType(
     name="color_matrix",
-    parameters=("white",),
+    parameters=("low", "high"),
     cpu_kernel="pixfeed.backends.cpu.color_matrix.apply_color_matrix",
     gpu=GpuLowering("pixfeed.backends.cuda.value_kernels.color_matrix.apply_color_matrix"),
 )
@@ -29,6 +29,7 @@ class ColorMatrix(ValuePrimitive):
         matrix: An array of (C, C) for an image with C channels, or (rows, C, C) for one per row.
         offset: What is added, in the image's own units: a number, an array of (C,), or (rows, C) for one per row.
         where: Whether it applies, per row.
+        clip: Whether floats are clipped. Without that they may be on any scale, and it may follow `Normalize`.
 
     >>> from pixfeed.plan.primitives import ColorMatrix
     >>> class SwapRedAndGreen(pf.Step):
@@ -41,6 +42,7 @@ class ColorMatrix(ValuePrimitive):
     matrix: ArrayLike
     offset: ArrayLike = 0
     where: Choice = True
+    clip: bool = True
 
     operations = (COLOR_MATRIX_OPERATION,)
 
@@ -53,9 +55,8 @@ class ColorMatrix(ValuePrimitive):
         data = np.empty((max(len(matrices), len(offsets)), channels, channels + 1), np.float32)
         data[:, :, :channels] = matrices
         data[:, :, channels] = offsets
-        return Binding(
-            COLOR_MATRIX_OPERATION, {"white": images.full_brightness()}, self.where, data=data, needs_unit_range=True
-        )
+        parameters = clipping_range(images, self.clip)
+        return Binding(COLOR_MATRIX_OPERATION, parameters, self.where, data=data, needs_unit_range=self.clip)
 
     def _checked_matrices(self, images: Images) -> NDArray[np.float32]:
         name = "a ColorMatrix's matrix"

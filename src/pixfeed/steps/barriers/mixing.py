@@ -47,6 +47,7 @@ class _Mixing(Barrier):
         counts = {schema.class_count, self.num_classes or 0} - {0}
         if len(counts) > 1:
             raise ValueError(f"the mixing steps must agree on num_classes, and have {sorted(counts)}")
+        schema = replace(schema, label_smoothing=max(schema.label_smoothing, self.label_smoothing))
         return replace(schema, label_mixer=schema.label_mixer or str(self), class_count=max(counts, default=0))
 
     def _draw_share(self, batch: Batch) -> float:
@@ -82,12 +83,10 @@ def _mix_labels(batch: Batch, share: float, smoothing: float) -> None:
     if "label" not in batch.fields or batch.schema.kind("label").follows_pixels:
         return
     given = np.asarray(batch.fields["label"])
-    labels = soft_labels(given, batch.schema.class_count, batch.samples)
+    labels = soft_labels(given, batch.schema.class_count, batch.samples, smoothing)
     if smoothing and labels.ndim == given.ndim:
         cause = "label_smoothing needs class numbers, and these labels are real numbers, vectors or already mixed"
         raise BadSample(batch.samples[0], f"{batch.place}: {cause}. Give it to the first mixing step only, or to none")
-    if smoothing:
-        labels = labels * (1 - smoothing) + smoothing / labels.shape[1]
     batch.fields["label"] = labels * share + np.roll(labels, 1, axis=0) * (1 - share)
 
 

@@ -16,7 +16,8 @@ from pixfeed.backends.cuda.kernel_support import (
 from pixfeed.backends.cuda.value_kernels.support import data_of, parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.color_matrix import COLOR_MATRIX_OPERATION
 
-WHITE = parameter(COLOR_MATRIX_OPERATION, "white")
+LOW = parameter(COLOR_MATRIX_OPERATION, "low")
+HIGH = parameter(COLOR_MATRIX_OPERATION, "high")
 
 
 @triton.jit
@@ -26,7 +27,8 @@ def apply_color_matrix(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BL
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, OUT)
     channels = int32_field(task, SOURCE + CHANNELS)
-    white = tl.load(parameters_of(task) + WHITE)
+    low = tl.load(parameters_of(task) + LOW)
+    high = tl.load(parameters_of(task) + HIGH)
     matrix = data_of(task)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, _, _, live = pixel_block(task, start, IN, BLOCK)
@@ -35,4 +37,4 @@ def apply_color_matrix(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BL
             total = tl.zeros([BLOCK], tl.float32) + tl.load(weights + channels)
             for channel in range(channels):
                 total += tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32) * tl.load(weights + channel)
-            put(out + out_channel * out_plane_pitch, clip_and_round(total, 0.0, white, OUT), live, OUT)
+            put(out + out_channel * out_plane_pitch, clip_and_round(total, low, high, OUT), live, OUT)
