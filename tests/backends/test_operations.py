@@ -112,6 +112,18 @@ EXAMPLES = {
         ),
         Example(lambda white: p.Filter(p.SHARPEN, 2, 1, 1)),
     ],
+    "box_blur": [
+        Example(
+            lambda white: p.BoxBlur(1.5),
+            lambda image, white: correlate(image, np.array([[1, 2, 2, 2, 1]]) / 8, "edge"),
+            dtypes=("uint8",),
+        ),
+        Example(
+            lambda white: p.BoxBlur(HEIGHT + 1, vertical=True),
+            lambda image, white: correlate(image, np.full((2 * HEIGHT + 3, 1), 1 / (2 * HEIGHT + 3)), "edge"),
+            dtypes=("uint8",),
+        ),
+    ],
     "noise": [Example(lambda white: p.Noise(0, white / 50, 0.3))],
     "erase": [Example(lambda white: p.Erase(2, 3, 7, 17, (white,)), erased)],
     "lut": [

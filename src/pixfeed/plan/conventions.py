@@ -16,6 +16,8 @@ class Conventions:
         resamples_alone: Whether the step's resize or warp must not be merged with another.
         resize_rounding: How integers are rounded in a resize. "pillow" and "torch" round after the pass along each
             axis, as those libraries do for uint8. "once" works in floats, and rounds at the end.
+        as_pillow: Whether uint8 images get Pillow's arithmetic. Its warps have a hard edge and a cubic filter of their
+            own, its hue has 8 bits, its warps and autocontrast round down, and its enhancers blend two uint8 images.
 
     >>> from pixfeed.plan.primitives import Conventions
     >>> Conventions(mask_fill=255).floors_masks
@@ -27,3 +29,4 @@ class Conventions:
     floors_masks: bool = False
     resamples_alone: bool = False
     resize_rounding: Literal["pillow", "torch", "once"] = "pillow"
+    as_pillow: bool = False

@@ -126,7 +126,7 @@ class Draft:
             case Convert():
                 self._add_convert(primitive)
             case ValuePrimitive():
-                self._add_value_change(primitive, rows)
+                self._add_value_change(primitive, rows, conventions)
             case Warp():
                 self._add_warp(primitive, rows, conventions)
             case KeepObjects():
@@ -302,6 +302,11 @@ class Draft:
         )
         if conventions.resamples_alone:
             requests["resamples_alone"] = True
+        self._note_pillow(requests, conventions)
+
+    def _note_pillow(self, requests: NDArray[np.void], conventions: Conventions) -> None:
+        if conventions.as_pillow and self._stored_dtype == "uint8":
+            requests["as_pillow"] = True
 
     def _set_size(self, rows: Rows, height: PerRow, width: PerRow) -> None:
         self._images.height[rows] = height
@@ -310,7 +315,7 @@ class Draft:
         if not (is_one_size and height > 0 and width > 0 and height * width <= MOST_PIXELS):
             check_sizes(self._images)
 
-    def _add_value_change(self, primitive: ValuePrimitive, rows: Rows) -> None:
+    def _add_value_change(self, primitive: ValuePrimitive, rows: Rows, conventions: Conventions) -> None:
         images = self.images(rows)
         binding = primitive.bind(images)
         opcode = opcode_of(binding.operation)
@@ -333,6 +338,7 @@ class Draft:
             left=binding.margin[1],
             values=row_addresses(parameters),
         )
+        self._note_pillow(requests, conventions)
         if binding.where is not True:
             requests["kind"][rows] = VALUES * binding.where  # or NOTHING, which is 0
         if binding.data is not None:

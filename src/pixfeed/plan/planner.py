@@ -51,6 +51,7 @@ def _open(operation: Operation, height: int, width: int) -> int:
     operation.mode = 0
     operation.antialias = False
     operation.floors = False
+    operation.as_pillow = False
     operation.constants = NO_CONSTANTS
     operation.channels = 0
     operation.run = 1
@@ -140,7 +141,8 @@ def _merges(operation: Operation, request: Request) -> bool:
     else:
         is_pair = request.kind == PROJECTION and operation.opcode == RESAMPLE
     suits_a_warp = min(operation.mode, request.mode) != NEAREST and max(operation.mode, request.mode) <= BICUBIC
-    return is_pair and suits_a_warp and not request.resamples_alone
+    stands_alone = request.resamples_alone or request.as_pillow or operation.as_pillow
+    return is_pair and suits_a_warp and not stands_alone
 
 
 @helper
@@ -175,7 +177,7 @@ def _apply_warp(operation: Operation, request: Request, merges: bool, nearest: i
     operation.constants = request.constants
     projection.resizes = merges
     invert(projection.matrix, request.matrix)
-    if nearest or request.mode == NEAREST:
+    if nearest or request.mode == NEAREST or request.as_pillow:
         for element in range(6):  # the rows for x and y each gain a little of the row for depth
             projection.matrix[element] += _NUDGE * projection.matrix[6 + element % 3]
     _fold_input(projection, X, operation.x, request.width)
@@ -232,6 +234,7 @@ def _add(operations: Pointer[Operation], last: int, request: Request, nearest: i
         _rebase(operation.x)
         operation.mode = request.mode
         operation.antialias = request.antialias
+        operation.as_pillow = request.as_pillow
         operation.constants = request.constants
 
     if request.kind == WINDOW:

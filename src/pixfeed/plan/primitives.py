@@ -11,7 +11,7 @@ from pixfeed.plan.operations.base import Amount, Choice, PerRow, Primitive
 from pixfeed.plan.operations.color_matrix import ColorMatrix
 from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
 from pixfeed.plan.operations.convolve import Convolve
-from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, Filter
+from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, BoxBlur, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
 from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Flip, Rescale, Warp, Window
 from pixfeed.plan.operations.levels import EqualizeTiles, Levels
@@ -33,6 +33,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     Levels,
     EqualizeTiles,
     Filter,
+    BoxBlur,
     Noise,
     Erase,
     Lut,
@@ -64,6 +65,7 @@ __all__ = [
     "TONES",
     "UNIT_RANGE",
     "Amount",
+    "BoxBlur",
     "Branch",
     "Channels",
     "Choice",

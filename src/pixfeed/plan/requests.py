@@ -34,9 +34,10 @@ class Request(Struct):
     matrix: Doubles
     values: Floats
     by_centres: int
-    floors_images: int  # these three are as in Conventions
+    floors_images: int  # these four are as in Conventions
     floors_masks: int
     resamples_alone: int
+    as_pillow: int
 
 
 def join_requests(requests: Sequence[NDArray[np.void]], row_count: int) -> NDArray[np.void]:

@@ -58,6 +58,7 @@ class Operation(Struct):
     mode: int  # a position in its entry's modes
     antialias: int
     floors: int  # for a nearest resize: see Conventions
+    as_pillow: int  # see Conventions
     constants: int  # where its fill, or its gains and then biases, start in the plan's constants; or NO_CONSTANTS
     channels: int  # of its output, or 0 for as many as its input's
     run: int  # how many operations, from this one on, its kernel does in one pass

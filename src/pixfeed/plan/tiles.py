@@ -16,6 +16,9 @@ from pixfeed.plan.table import Axis, Operation, Projection
 
 LARGEST_TILE = 512  # pixels along a side
 ALMOST_ONE = 0.999  # a place in a tile's grid may pass the window's last pixel by this much
+PILLOW_WARP_SHARPNESS = -1.0  # the parameter of the cubic filter in Pillow's warps, which is not that of its resizes
+PILLOW_WARP_ROUNDING = 2e-4  # they round down, so this only makes up for the errors of float32
+_HARD_EDGE = 1e-9  # input pixels
 _PERSPECTIVE_TILES = 6  # along a side of 512 or more: enough for one width of blur to suit all of a tile
 _MOST_BLUR = 4.001  # beyond this stretch, the window is first resized to twice the output's resolution
 _BLUR_AFTER_RESIZE = 0.866  # of the full stretch, so that the two filters' variances add up to one's
@@ -81,6 +84,8 @@ def plan_tile(tile: Tile, operation: Operation, row: int, column: int) -> int:
     middle_x = (column + area.right) / 2
     middle_y = (row + area.bottom) / 2
     most_stretch = MOST_STRETCH if operation.antialias else 1.0
+    if operation.as_pillow:  # nothing is blurred, and a pixel is either on the image or off it
+        most_stretch = _HARD_EDGE
     tile.soft_x = min(stretch_at(operation.projection.matrix, X, middle_x, middle_y), most_stretch)
     tile.soft_y = min(stretch_at(operation.projection.matrix, Y, middle_x, middle_y), most_stretch)
 

@@ -15,7 +15,9 @@ from pixfeed.backends.cpu.lines import (
     write_line,
 )
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.tone_formulas import enhance
 from pixfeed.native.compiler import helper, routine
+from pixfeed.native.functions import rounded
 from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import load, store
@@ -76,10 +78,16 @@ def _sharpen(means: Floats, originals: Floats, operation: Operation, row: int, p
     x = operation.x
     count = x.size * pixel_pitch
     is_inner_row = 0 < row < operation.y.length - 1
-    gain = (operation.values[_FILTER.amount] - 1) * 9 / 13 if is_inner_row else 0.0
+    factor = operation.values[_FILTER.amount]
+    gain = (factor - 1) * 9 / 13 if is_inner_row else 0.0
+    as_pillow = operation.as_pillow and is_inner_row
     for at in range(0, count, LANES):
         original = load(originals + at, LANES)
-        store(means + at, original + (original - load(means + at, LANES)) * gain)
+        detail = original - load(means + at, LANES)
+        if as_pillow:  # which rounds the smoothed value too
+            store(means + at, enhance(original, rounded(original - detail * (9 / 13)), factor))
+        else:
+            store(means + at, original + detail * gain)
     if x.offset == 0:
         copy(means, originals, pixel_pitch)
     if x.offset + x.size == x.length:

@@ -35,10 +35,12 @@ def stretch(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
         return NO_MEMORY
     gains = cast(scratch.texture.data, np.float32)
     biases = gains + channels
-    rounding = 0.0 if itemsize(pixels) == FLOAT_BYTES else 0.5
     for channel in range(channels):
         low = statistics_of(scratch, channel)[LOWEST]
         high = statistics_of(scratch, channel)[HIGHEST]
+        rounding = 0.0 if itemsize(pixels) == FLOAT_BYTES else 0.5
+        if operation.as_pillow:  # it rounds down, and this is half of the least fraction that a result can have
+            rounding /= max(high - low, 1.0)
         gains[channel] = white / (high - low) if high > low else 1.0
         biases[channel] = (-low * gains[channel] if high > low else 0.0) + rounding
 

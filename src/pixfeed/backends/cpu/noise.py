@@ -102,8 +102,9 @@ def erase(operation: Operation, source: Picture, pixels: Pointer[Sample], target
     line = cast(scratch.lines.data, np.float32)
     fill_line = cast(line, pixels)  # only one of the two is used
     corner = corner_of(operation, source, pixels, cropped=False) + left * pixel_pitch
+    fill = operation.data if operation.data_size else scratch.constants + operation.constants
     for plane in range(source.channels // pixel_pitch):
-        write_fill(fill_line, count, scratch.constants + (operation.constants + plane), pixel_pitch)
+        write_fill(fill_line, count, fill + plane, pixel_pitch)
         for row in range(top, bottom):
             out = row_of(source, corner, plane, row)
             if parameters[_ERASE.sigma] == 0:

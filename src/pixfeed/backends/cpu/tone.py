@@ -15,14 +15,16 @@ from pixfeed.backends.cpu.tone_formulas import (
     BLUE_SHARE,
     GREEN_SHARE,
     RED_SHARE,
+    enhance,
     grey_of,
     grey_of_bytes,
     posterize,
     solarize,
     turn_hue,
+    turn_hue_as_pillow,
 )
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.functions import rounded, rounded_bits
+from pixfeed.native.functions import rounded, rounded_bits, truncated
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import clamp, convert, load, splat, store, where_less
@@ -130,7 +132,10 @@ def _change_blocks(
             first = parameters[_TONE.first]
             second = parameters[_TONE.second]
             white = parameters[_TONE.white]
-            if kind == HUE:
+            as_pillow = operations[position].as_pillow
+            if kind == HUE and as_pillow:
+                red, green, blue = turn_hue_as_pillow(red, green, blue, first)
+            elif kind == HUE:
                 red, green, blue = turn_hue(red, green, blue, first)
             elif kind == SOLARIZE:
                 red = solarize(red, first, white)
@@ -140,6 +145,13 @@ def _change_blocks(
                 red = posterize(red, first, second)
                 green = posterize(green, first, second)
                 blue = posterize(blue, first, second)
+            elif as_pillow:
+                plain = splat(parameters[_TONE.offset], np.float32, LANES)
+                if second != 0:
+                    plain = truncated(grey_of(red, green, blue) + 0.5)
+                red = enhance(red, plain, first)
+                green = enhance(green, plain, first)
+                blue = enhance(blue, plain, first)
             else:
                 offset = splat(parameters[_TONE.offset], np.float32, LANES)
                 if second != 0:
@@ -227,8 +239,9 @@ def tone(
     if operation.mode == CONTRAST:
         if not summarize(operation, source, pixels, scratch):
             return NO_MEMORY
+        mean = _mean_grey(source.channels, scratch)
         mean_share = 1.0 - operation.values[_TONE.first]
-        operation.values[_TONE.offset] = mean_share * _mean_grey(source.channels, scratch)
+        operation.values[_TONE.offset] = int(mean + 0.5) if operation.as_pillow else mean_share * mean
     if not reserve(scratch.lines, 2 * RGB_LANES * FLOAT_BYTES):
         return NO_MEMORY
 

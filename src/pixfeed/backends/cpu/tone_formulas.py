@@ -65,6 +65,48 @@ def turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Ve
 
 
 @helper
+def _as_byte(shares: Vector) -> Vector:
+    """Shares from 0 to 1 as whole numbers to 255. They are rounded down, so the product must be exact."""
+    return convert(convert(convert(shares, np.float64) * 255, np.int32), np.float32)
+
+
+@helper
+def _pillow_hue(red: Vector, green: Vector, blue: Vector, highest: Vector, chroma: Vector) -> Vector:
+    """The hue from 0 to 255. Many colours lie on the line between two, so each rounding is where Pillow has it."""
+    zeros = splat(0, np.float32, LANES)
+    # In sixths of a turn: the highest channel's own hue, and then towards the higher of the other two.
+    own_hue = where_less(red, highest, where_less(green, highest, zeros + 4, zeros + 2), zeros)
+    ahead = where_less(red, highest, where_less(green, highest, red, blue), green)
+    behind = where_less(red, highest, where_less(green, highest, green, red), blue)
+    shortfall = (highest - maximum(ahead, behind)) / maximum(chroma, zeros + LEAST_CHROMA)
+    sixths = where_less(ahead, behind, (own_hue - 1) + shortfall, (own_hue + 1) - shortfall)
+    turns = convert(sixths, np.float64) * (1 / 6)
+    return _as_byte(convert(where_less(turns, 0, turns + 1, turns), np.float32))
+
+
+@helper
+def turn_hue_as_pillow(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """Turn the hue of bytes by way of Pillow's HSV, in which hue and saturation are bytes too."""
+    highest = maximum(maximum(red, green), blue)
+    chroma = highest - minimum(minimum(red, green), blue)
+    saturation = _as_byte(chroma / maximum(highest, splat(1, chroma, LANES)))
+    hue = _pillow_hue(red, green, blue, highest, chroma) + (int(turns * 255) & 255)
+    hue = where_less(hue, 256, hue, hue - 256) * (6 / 255)
+    chroma = highest * saturation * (1 / 255)
+    return (
+        _channel_from_hue(hue, 5, highest, chroma),
+        _channel_from_hue(hue, 3, highest, chroma),
+        _channel_from_hue(hue, 1, highest, chroma),
+    )
+
+
+@helper
+def enhance(values: Vector, plain: Vector, factor: float) -> Vector:
+    """Scale the distance of bytes from their `plain` values, as Pillow's enhancers do. Ties round up."""
+    return truncated(clamp(plain + (values - plain) * factor + 0.5, 0, 255))
+
+
+@helper
 def solarize(values: Vector, threshold: float, white: float) -> Vector:
     return where_less(values, threshold, values, values * -1 + white)
 

@@ -20,7 +20,14 @@ from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat,
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.projection import DEPTH, apply, clamped
 from pixfeed.plan.table import Operation, Projection
-from pixfeed.plan.tiles import ALMOST_ONE, LARGEST_TILE, plan_tile, tile_side
+from pixfeed.plan.tiles import (
+    ALMOST_ONE,
+    LARGEST_TILE,
+    PILLOW_WARP_ROUNDING,
+    PILLOW_WARP_SHARPNESS,
+    plan_tile,
+    tile_side,
+)
 from pixfeed.system.buffer import reserve
 
 _LINE = LARGEST_TILE + 2 * LANES  # pixels: a row of a tile, and room for whole vectors after it
@@ -126,8 +133,11 @@ def _fade(
 
 
 @routine
-def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int) -> int:
-    """Round `count` texels of the line, and write their first `channels` in the target's layout, in whole vectors."""
+def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int, rounding: float) -> int:
+    """Write the first `channels` of `count` texels in the target's layout, in whole vectors.
+
+    Integers lose their fraction once `rounding` is added.
+    """
     plane_pitch = target.plane_pitch
     group = target.pixel_pitch
     rounded = cast(line, out)  # scratch, in the part of the line that has been read
@@ -137,7 +147,7 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
             texels = convert(values, out)
         else:
             largest = 255 if itemsize(out) == 1 else 65535
-            texels = convert(clamp(values + 0.5, 0, largest), out)
+            texels = convert(clamp(values + rounding, 0, largest), out)
         if group == 3:
             store(out + 3 * x, _triples(texels))
         elif group == 1 and channels < TEXEL:
@@ -166,6 +176,8 @@ def _warp_tile(
     height = area.bottom - area.top
     soft_x = tile.soft_x
     soft_y = tile.soft_y
+    sharpness = PILLOW_WARP_SHARPNESS if operation.as_pillow else cubic_sharpness(operation)
+    rounding = PILLOW_WARP_ROUNDING if operation.as_pillow else 0.5
 
     if tile.is_coarse:  # it shrinks too far for a blur, so sample a smaller copy of the window
         small = scratch.small
@@ -207,7 +219,7 @@ def _warp_tile(
             first, end = span_on_image(tile.inner, row, width, soft_x / 2, soft_y / 2)
             locate(places, tile.grid.matrix, row, first, end)
             if operation.mode == BICUBIC:
-                _bicubic(line, texture, places, first, end, cubic_sharpness(operation))
+                _bicubic(line, texture, places, first, end, sharpness)
             else:
                 _bilinear(line, texture, places, first, end)
 
@@ -220,7 +232,7 @@ def _warp_tile(
                 store(line + TEXEL * x, load(fill, TEXEL))
             for x in range(end, width):
                 store(line + TEXEL * x, load(fill, TEXEL))
-            _write(out + (area.top + row) * target.row_pitch, target, line, channels, width)
+            _write(out + (area.top + row) * target.row_pitch, target, line, channels, width, rounding)
     return DONE
 
 

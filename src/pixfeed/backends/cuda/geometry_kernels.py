@@ -21,6 +21,7 @@ from pixfeed.backends.cuda.kernel_support import (
     CONSTANTS,
     COUNT,
     DIRECTION,
+    FLOAT32,
     LENGTH,
     MODE,
     OFFSET,
@@ -62,6 +63,8 @@ FIXED_HALF = tl.constexpr(cpu_weights.FIXED_HALF)
 PILLOW_SHARPNESS = tl.constexpr(cpu_weights.PILLOW_SHARPNESS)
 PYTORCH_SHARPNESS = tl.constexpr(cpu_weights.PYTORCH_SHARPNESS)
 ALMOST_ONE = tl.constexpr(tiles.ALMOST_ONE)
+PILLOW_WARP_SHARPNESS = tl.constexpr(tiles.PILLOW_WARP_SHARPNESS)
+PILLOW_WARP_ROUNDING = tl.constexpr(tiles.PILLOW_WARP_ROUNDING)
 
 # Where the fields of these structs are, in words.
 SOFT_X, SOFT_Y, INNER, GRID, _ = words(tiles.Tile, "soft_x", "soft_y", "inner", "grid")
@@ -267,6 +270,7 @@ def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.cons
         y, x: their lengths are the window's
         count: the pixels that the source has round the window
         variant: whether the warp antialiases, which decides the cubic filter
+        taps: whether it is made as Pillow's is
     """
     task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
@@ -282,6 +286,9 @@ def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.cons
     grid_start = tl.where(is_nearest, 0, border - 1)  # the tile's grid counts from the pixel before the window's first
     overshoot = tl.where(is_nearest, -0.5, ALMOST_ONE)  # how far a place may pass the window's length
     sharpness = tl.where(int32_field(task, VARIANT) != 0, PILLOW_SHARPNESS, PYTORCH_SHARPNESS)
+    as_pillow = int32_field(task, TAPS) != 0
+    sharpness = tl.where(as_pillow, PILLOW_WARP_SHARPNESS, sharpness)
+    rounding = 0.0 if OUT == FLOAT32 else tl.where(as_pillow, PILLOW_WARP_ROUNDING, 0.5)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
 
@@ -316,4 +323,4 @@ def sample(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.cons
                     total += weight * tl.load(line + tap_column * pixel_pitch, cover > 0, 0).to(tl.float32)
             fill = tl.load(floats_at(task, CONSTANTS) + channel)
             total = tl.where(cover == 1, total, (total - fill) * cover + fill)
-            put(out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch, total, live, OUT, 0.5)
+            put(out + y * out_row_pitch + x * out_pixel_pitch + channel * out_plane_pitch, total + rounding, live, OUT)

@@ -191,6 +191,7 @@ def _add_sample(
     task.mode = operation.mode
     task.count = border
     task.variant = operation.antialias
+    task.taps = operation.as_pillow
     return 0
 
 

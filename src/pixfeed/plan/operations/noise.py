@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.plan.images import Images
 from pixfeed.plan.operations.base import Amount, Choice, GpuLowering, OperationType, PerRow
-from pixfeed.plan.operations.values import Binding, ValuePrimitive, clipping_range
+from pixfeed.plan.operations.formats import LARGEST
+from pixfeed.plan.operations.values import Binding, ValuePrimitive, clipping_range, finite_floats, with_row_axis
 
 _GPU_KERNEL = "pixfeed.backends.cuda.value_kernels.noise.noise"
 _KEY_HALF = 2**24  # a key is passed in two halves, since a float32 holds whole numbers only up to this
@@ -18,6 +20,7 @@ NOISE_OPERATION = OperationType(
     gpu=GpuLowering(_GPU_KERNEL),
 )
 
+# If each row has a fill of its own, that is its data.
 ERASE_OPERATION = OperationType(
     name="erase",
     parameters=(*NOISE_OPERATION.parameters, "top", "left", "bottom", "right"),  # so that the two can share code
@@ -79,7 +82,8 @@ class Erase(ValuePrimitive):
         left: Its first column, in pixels, per row.
         height: Its height in pixels, per row.
         width: Its width in pixels, per row.
-        fill: What replaces it, in the image's own units: a tuple of one number or one for each channel, or a `Noise`.
+        fill: What replaces it, in the image's own units: a tuple of one number or one for each channel, an array of
+            (rows, channels), or a `Noise`.
         where: Whether it applies, per row.
 
     >>> from pixfeed.plan.primitives import Erase
@@ -94,14 +98,13 @@ class Erase(ValuePrimitive):
     left: PerRow
     height: PerRow
     width: PerRow
-    fill: tuple[float, ...] | Noise
+    fill: tuple[float, ...] | NDArray[np.float64] | Noise
     where: Choice = True
 
     operations = (ERASE_OPERATION,)
 
     def bind(self, images: Images) -> Binding:
         noise = self.fill if isinstance(self.fill, Noise) else _NO_NOISE
-        fill = (0,) if isinstance(self.fill, Noise) else self.fill
         parameters = {
             **_noise_parameters(noise, images),
             "top": self.top,
@@ -109,4 +112,17 @@ class Erase(ValuePrimitive):
             "bottom": self.top + self.height,
             "right": self.left + self.width,
         }
+        if isinstance(self.fill, np.ndarray):
+            return Binding(ERASE_OPERATION, parameters, self.where, data=_row_fills(self.fill, images))
+        fill = (0,) if isinstance(self.fill, Noise) else self.fill
         return Binding(ERASE_OPERATION, parameters, self.where, fill=fill)
+
+
+def _row_fills(fill: NDArray[np.float64], images: Images) -> NDArray[np.float32]:
+    """Check an array of fills, and make them values that the image's type can hold."""
+    name = "an Erase's fill"
+    if fill.ndim not in (1, 2) or fill.shape[-1] != images.channels:
+        raise ValueError(f"{name} must have the shape (rows, {images.channels}), not {fill.shape}")
+    if images.dtype in LARGEST:
+        fill = np.rint(fill).clip(0, LARGEST[images.dtype])
+    return with_row_axis(name, finite_floats(name, fill), 1, images)

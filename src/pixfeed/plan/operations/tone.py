@@ -15,7 +15,7 @@ _GPU_KERNEL = "pixfeed.backends.cuda.value_kernels.tone.tone"
 
 TONE_OPERATION = OperationType(
     name="tone",
-    parameters=("first", "second", "offset", "white"),  # the CPU kernel sets `offset` to CONTRAST's share of the mean
+    parameters=("first", "second", "offset", "white"),  # the CPU kernel works out `offset` from CONTRAST's mean
     modes=TONES,
     chains=True,
     cpu_kernel="pixfeed.backends.cpu.tone.tone",
@@ -31,6 +31,9 @@ class Tone(ValuePrimitive):
     BLEND gives `value * first + grey * second`. CONTRAST keeps `first` of the value's distance from the image's mean
     grey. HUE turns the colour by `first` turns. SOLARIZE inverts the values from `first` up. POSTERIZE gives
     `min(floor(value * first), second) / first`.
+
+    Under Pillow's `Conventions`, BLEND keeps `first` of the value's distance from black if `second` is 0, and otherwise
+    from the pixel's grey.
 
     Args:
         kind: BLEND, CONTRAST, HUE, SOLARIZE or POSTERIZE, per row.

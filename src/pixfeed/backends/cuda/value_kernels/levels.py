@@ -26,6 +26,7 @@ from pixfeed.backends.cuda.kernel_support import (
     put,
 )
 from pixfeed.backends.cuda.value_kernels.support import (
+    is_as_pillow,
     parameter,
     parameters_of,
     pixel_block,
@@ -107,7 +108,8 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             gain = tl.where(varies, white / tl.where(varies, high - low, 1.0), 1.0).to(tl.float32)
             tl.store(out + channel, gain)
             bias_at = out + channels + channel
-            rounding = 0.5 if IN < FLOAT32 else 0.0
+            least_fraction = tl.where(is_as_pillow(task), 1 / tl.maximum(high - low, 1.0), 1.0)  # it rounds down
+            rounding = (0.5 if IN < FLOAT32 else 0.0) * least_fraction
             tl.store(bias_at, (tl.where(varies, -low * gain, 0.0) + rounding).to(tl.float32))
         rgb_share = tl.where(channel == 0, RED_SHARE, tl.where(channel == 1, GREEN_SHARE, BLUE_SHARE))
         grey += tl.sum(totals) / count * tl.where(channels == 3, rgb_share, 1.0 / channels)

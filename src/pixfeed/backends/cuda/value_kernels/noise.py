@@ -22,7 +22,7 @@ from pixfeed.backends.cuda.kernel_support import (
     pixel_count,
     put,
 )
-from pixfeed.backends.cuda.value_kernels.support import parameter, parameters_of, pixel_block, plane_pitch_of
+from pixfeed.backends.cuda.value_kernels.support import data_of, parameter, parameters_of, pixel_block, plane_pitch_of
 from pixfeed.plan.operations.noise import ERASE_OPERATION, NOISE_OPERATION
 
 MEAN = parameter(NOISE_OPERATION, "mean")
@@ -59,13 +59,16 @@ def _normal(bits: tl.tensor) -> Any:
 
 @triton.jit
 def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
-    """Add noise; or with `variant`, erase a rectangle to the fill at `constants` plus noise."""
+    """Add noise; or with `variant`, erase a rectangle to the fill at `constants`, or in its data, plus noise."""
     task = own_task(table)
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, IN)
     parameters = parameters_of(task)
     channels = int32_field(task, TARGET + CHANNELS)
     erases = int32_field(task, VARIANT) != 0
+    fill = data_of(task)
+    if tl.load(task + CONSTANTS) != 0:
+        fill = floats_at(task, CONSTANTS)
     upper_key = tl.load(parameters + UPPER_KEY).to(tl.uint32) << KEY_SHIFT
     lower_key = tl.load(parameters + LOWER_KEY).to(tl.uint32)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
@@ -79,7 +82,7 @@ def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             pixel_number = (y * int32_field(task, X + LENGTH) + x).to(tl.uint32)
             # In the interpreter `channel` is a Python int, which has no `to` until a tensor is added to it.
             place = pixel_number * channels.to(tl.uint32) + (channel + 0 * channels).to(tl.uint32)
-            changed = tl.where(erases, tl.load(floats_at(task, CONSTANTS) + channel, erases, 0.0), values)
+            changed = tl.where(erases, tl.load(fill + channel, erases, 0.0), values)
             normal = _normal(_hash(_hash(place + upper_key) ^ lower_key))
             changed = changed + normal * tl.load(parameters + SIGMA) + tl.load(parameters + MEAN)
             changed = clip_and_round(changed, tl.load(parameters + LOW), tl.load(parameters + HIGH), IN)

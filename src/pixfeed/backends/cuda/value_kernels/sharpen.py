@@ -17,7 +17,14 @@ from pixfeed.backends.cuda.kernel_support import (
     pixel_count,
     put,
 )
-from pixfeed.backends.cuda.value_kernels.support import parameter, parameters_of, pixel_block, plane_pitch_of
+from pixfeed.backends.cuda.value_kernels.support import (
+    is_as_pillow,
+    parameter,
+    parameters_of,
+    pixel_block,
+    plane_pitch_of,
+)
+from pixfeed.backends.cuda.value_kernels.tone import enhance
 from pixfeed.plan.operations.filters import FILTER_OPERATION
 
 AMOUNT = parameter(FILTER_OPERATION, "amount")
@@ -43,7 +50,12 @@ def sharpen(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.con
             for tap in tl.static_range(9):
                 neighbours = pixels + channel * plane_pitch + (tap // 3 - 1) * row_pitch + (tap % 3 - 1) * pixel_pitch
                 total += tl.load(neighbours, is_inner, 0).to(tl.float32)
-            values += tl.where(is_inner, (values * 9 - total) * ((tl.load(parameters + AMOUNT) - 1) / 13), 0.0)
+            factor = tl.load(parameters + AMOUNT)
+            if is_as_pillow(task):
+                smoothed = tl.floor((total + values * 4) / 13 + 0.5)
+                values = tl.where(is_inner, enhance(values, smoothed, factor), values)
+            else:
+                values += tl.where(is_inner, (values * 9 - total) * ((factor - 1) / 13), 0.0)
             out_plane = out + channel * out_plane_pitch
             values = clip_and_round(values, tl.load(parameters + LOW), tl.load(parameters + HIGH), IN)
             put(out_plane, values, live, OUT)

@@ -24,7 +24,7 @@ from pixfeed.backends.cuda.kernel_support import (
 from pixfeed.plan.operations.base import OperationType
 from pixfeed.plan.table import Operation
 
-OPERATION_MODE, OPERATION_WORDS = words(Operation, "mode")
+OPERATION_MODE, OPERATION_AS_PILLOW, OPERATION_WORDS = words(Operation, "mode", "as_pillow")
 OPERATION_VALUES, OPERATION_FLOATS = words(Operation, "values", size=4)
 
 
@@ -42,6 +42,12 @@ def parameters_of(task: tl.tensor) -> Any:
 @triton.jit
 def mode_of(task: tl.tensor) -> Any:
     return int32_field(words_at(tl.load(task + TABLE)), OPERATION_MODE)
+
+
+@triton.jit
+def is_as_pillow(task: tl.tensor) -> Any:
+    """Whether the operation has Pillow's arithmetic."""
+    return int32_field(words_at(tl.load(task + TABLE)), OPERATION_AS_PILLOW) != 0
 
 
 @triton.jit

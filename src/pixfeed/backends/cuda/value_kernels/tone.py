@@ -24,6 +24,7 @@ from pixfeed.backends.cuda.kernel_support import (
     words_at,
 )
 from pixfeed.backends.cuda.value_kernels.support import (
+    OPERATION_AS_PILLOW,
     OPERATION_FLOATS,
     OPERATION_MODE,
     OPERATION_VALUES,
@@ -39,6 +40,7 @@ FIRST = parameter(TONE_OPERATION, "first")
 SECOND = parameter(TONE_OPERATION, "second")
 WHITE = parameter(TONE_OPERATION, "white")
 
+BLEND = tl.constexpr(primitives.BLEND)
 CONTRAST = tl.constexpr(primitives.CONTRAST)
 HUE = tl.constexpr(primitives.HUE)
 SOLARIZE = tl.constexpr(primitives.SOLARIZE)
@@ -70,6 +72,46 @@ def _turn_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tenso
         _channel_from_hue(hue, 3, highest, chroma),
         _channel_from_hue(hue, 1, highest, chroma),
     )
+
+
+@triton.jit
+def _as_byte(shares: tl.tensor) -> Any:
+    """Shares from 0 to 1 as whole numbers to 255. They are rounded down, so the product must be exact."""
+    return (shares.to(tl.float64) * 255).to(tl.int32).to(tl.float32)
+
+
+@triton.jit
+def _pillow_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, highest: tl.tensor, chroma: tl.tensor) -> Any:
+    """The hue from 0 to 255, with each rounding where Pillow has it."""
+    own_hue = tl.where(red < highest, tl.where(green < highest, 4.0, 2.0), 0.0)
+    ahead = tl.where(red < highest, tl.where(green < highest, red, blue), green)
+    behind = tl.where(red < highest, tl.where(green < highest, green, red), blue)
+    shortfall = tl.div_rn(highest - tl.maximum(ahead, behind), tl.maximum(chroma, LEAST_CHROMA))
+    sixths = tl.where(ahead < behind, (own_hue - 1) + shortfall, (own_hue + 1) - shortfall)
+    turns = sixths.to(tl.float64) / 6
+    return _as_byte(tl.where(turns < 0, turns + 1, turns).to(tl.float32))
+
+
+@triton.jit
+def _turn_hue_as_pillow(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tensor) -> Any:
+    """Turn the hue of bytes by way of Pillow's HSV, in which hue and saturation are bytes too."""
+    highest = tl.maximum(tl.maximum(red, green), blue)
+    chroma = highest - tl.minimum(tl.minimum(red, green), blue)
+    saturation = _as_byte(tl.div_rn(chroma, tl.maximum(highest, 1.0)))
+    hue = _pillow_hue(red, green, blue, highest, chroma) + ((turns.to(tl.float64) * 255).to(tl.int32) & 255)
+    hue = tl.where(hue < 256, hue, hue - 256) * (6 / 255)
+    chroma = highest * saturation * (1 / 255)
+    return (
+        _channel_from_hue(hue, 5, highest, chroma),
+        _channel_from_hue(hue, 3, highest, chroma),
+        _channel_from_hue(hue, 1, highest, chroma),
+    )
+
+
+@triton.jit
+def enhance(values: tl.tensor, plain: tl.tensor, factor: tl.tensor) -> Any:
+    """Scale the distance of bytes from their `plain` values, as Pillow's enhancers do. Ties round up."""
+    return tl.floor(plain + (values - plain) * factor + 0.5)
 
 
 @triton.jit
@@ -107,10 +149,18 @@ def tone(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
                 first = tl.load(parameters + FIRST)
                 second = tl.load(parameters + SECOND)
                 white = tl.load(parameters + WHITE)
-                if kind == HUE:
+                as_pillow = int32_field(operations, position * OPERATION_WORDS + OPERATION_AS_PILLOW) != 0
+                grey = red * RED_SHARE + green * GREEN_SHARE + blue * BLUE_SHARE
+                if (kind == HUE) & as_pillow:
+                    red, green, blue = _turn_hue_as_pillow(red, green, blue, first)
+                elif kind == HUE:
                     red, green, blue = _turn_hue(red, green, blue, first)
+                elif ((kind == BLEND) | (kind == CONTRAST)) & as_pillow:
+                    plain = tl.floor(tl.where(second != 0, grey, tl.where(kind == CONTRAST, mean, 0.0)) + 0.5)
+                    red = enhance(red, plain, first)
+                    green = enhance(green, plain, first)
+                    blue = enhance(blue, plain, first)
                 else:
-                    grey = red * RED_SHARE + green * GREEN_SHARE + blue * BLUE_SHARE
                     offset = grey * second + tl.where(kind == CONTRAST, 1 - first, 0.0) * mean
                     red = _change_channel(red, offset, kind, first, second, white)
                     green = _change_channel(green, offset, kind, first, second, white)
