@@ -6,7 +6,7 @@ upright photo or on its stored pixels, since labelling tools differ. Something h
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,7 @@ def read_mask(
     photo: Header | None = None,
     drawn: Callable[[], str | None] = lambda: None,
     numbering: Numbering = as_stored,
+    open_file: Callable[[bytes], BinaryIO] = open_regular_file,
 ) -> NDArray[Any]:
     """Read a mask's (H, W) class numbers, which by default are a palette image's indices or a grey one's values.
 
@@ -72,7 +73,7 @@ def read_mask(
     Raises ValueError.
     """
     try:
-        with open_regular_file(path) as file, opened(file) as image:
+        with open_file(path) as file, opened(file) as image:
             values = numbering(laid_on(photo, image, drawn) if photo else image, image.format in LOSSY_FORMATS)
             if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
                 raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import InFiles, in_files
+from pixfeed.decoders.locations import InFiles, Stored, in_files
+from pixfeed.sources.archives.zip_reader import zipped_among
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
 
@@ -41,10 +42,13 @@ class Files(Source):
         file_count = len(self._files.starts)
         if file_count == 0:
             raise ValueError("Files needs at least one path")
+        self._zipped = zipped_among(self._files)
         columns, class_names = label_column(labels, classes)
         super().__init__(file_count, columns, class_names)
 
-    def locate(self, indices: NDArray[np.int64]) -> InFiles:
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        if self._zipped:
+            return self._zipped.locate(indices)
         return InFiles(self._files.paths, self._files.starts[indices])
 
     def name(self, index: int) -> str:
