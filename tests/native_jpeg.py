@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 
+from pixfeed.decoders.decoding import DEFAULT
 from pixfeed.decoders.dispatch import ENTRIES_ADDRESS, link_decoders, number_of
 from pixfeed.decoders.jpeg.decoder import JPEG
 from pixfeed.decoders.probing import probe_files
@@ -21,7 +22,7 @@ class NativeJpeg:
         self.data = data
         self.table = np.zeros(1, Input.dtype)
         self._place()
-        probe_files(self.table, True, MOST_PIXELS)
+        probe_files(self.table, DEFAULT, MOST_PIXELS)
         self.height = self.table["header"]["height"].item()
         self.width = self.table["header"]["width"].item()
         self.record = np.zeros(self.table["index"]["size"].item(), np.uint8)

@@ -2,12 +2,16 @@ import os
 import pickle
 import warnings
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
+from decoders.references import libpng_shows, pillow_shows
 from helpers import assert_same, encode, photo_like, pillow_pixels, save_jpeg
 from PIL import Image
 
 import pixfeed as pf
+from pixfeed.decoders.decoding import AS_PILLOW
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -42,16 +46,20 @@ def test_other_jpegs_are_rgb(mode, options, rng):
     assert_same(pf.decode(data), pillow_pixels(data))
 
 
-@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
-def test_16_bit_values_are_scaled(format):
-    data = encode(np.array([[0, 255, 32768, 65535]], np.uint16), format)
-    assert pf.decode(data).tolist() == [[[0] * 3, [0] * 3, [128] * 3, [255] * 3]]
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM", "JPEG2000"])
+def test_16_bit_values_are_kept_or_on_request_scaled(format):
+    values = np.array([[0, 255, 32768, 65535]], np.uint16)
+    data = encode(values, format)
+    assert_same(pf.decode(data), np.dstack([values] * 3))
+    assert pf.decode(data, mode="RGB").tolist() == [[[0] * 3, [0] * 3, [128] * 3, [255] * 3]]
 
 
-def test_float_files_are_scaled_or_refused():
-    assert pf.decode(encode(np.array([[0, 0.5, 1]], np.float32), "TIFF"))[0, :, 0].tolist() == [0, 128, 255]
+def test_float_files_have_8_bits_only_if_their_scale_is_known():
+    assert pf.decode(encode(np.array([[0, 0.5, 1]], np.float32), "TIFF"), mode="L").ravel().tolist() == [0, 128, 255]
+    data = encode(np.array([[-3, 900]], np.float32), "TIFF")
+    assert pf.decode(data)[0, :, 0].tolist() == [-3, 900]
     with pytest.raises(pf.SampleError, match="scale is unknown"):
-        pf.decode(encode(np.array([[-3, 900]], np.float32), "TIFF"))
+        pf.decode(data, mode="RGB")
 
 
 @pytest.mark.parametrize(
@@ -101,13 +109,37 @@ def test_awkward_files(real_data):
     paths = [path for path in sorted((real_data / "awkward").rglob("*.*")) if path.is_file()]
     assert len(paths) > 170
     for path in paths:
-        with Image.open(path) as image, warnings.catch_warnings(action="ignore"):
-            deep_grey = np.asarray(image)[..., None] / 257 if image.mode.startswith("I") else None
-            expected = pillow_pixels(path.read_bytes())
-        if deep_grey is None:
-            assert_same(pf.decode(path), expected)
+        data = path.read_bytes()
+        pixels = pf.decode(path)
+        if path.suffix == ".png":
+            assert_same(pixels, libpng_shows(data))
+        elif "16bit" in path.name and path.parent.name == "tiff":
+            assert_same(pixels, np.broadcast_to(np.atleast_3d(tifffile.imread(path)), pixels.shape))
         else:
-            assert abs(pf.decode(path) - deep_grey).max() < 1, path
+            assert_same(pixels, pillow_shows(data))
+        if pixels.dtype == np.uint16:
+            assert_same(pf.decode(path, mode="RGB"), (pixels >> 8).astype(np.uint8))
+        elif path.name != "tbbn0g04.png":  # Pillow misses its clear colour
+            for mode in ("L", "RGBA"):
+                assert_same(pf.decode(path, mode=mode), pillow_shows(data, mode))
+        with warnings.catch_warnings(action="ignore"):
+            expected = pillow_pixels(data, exif=False)
+        source = pf.Files([path])
+        source.decoding = AS_PILLOW
+        assert_same(source[0]["image"], expected)
+
+
+def test_deep_files(real_data):
+    paths = sorted((real_data / "deep").rglob("*.*"))
+    assert len(paths) == 6
+    for path in paths:
+        values = np.atleast_3d(imagecodecs.imread(path) if path.suffix == ".png" else tifffile.imread(path))
+        if "S2Hand" in path.name:
+            values = np.moveaxis(values, 0, -1)
+        if values.dtype.kind == "i":
+            values = values.astype(np.float32)
+        assert_same(pf.decode(path, mode="unchanged"), values)
+        assert_same(pf.Files([path])[0]["image"], values.repeat(3, 2) if values.shape[2] == 1 else values)
 
 
 @pytest.mark.parametrize("shape", [(601, 700), (4, 70000), (70001, 4)])

@@ -1,28 +1,34 @@
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
+from decoders.references import laid_on, libpng_shows, pillow_shows
 from helpers import assert_same, pillow_pixels
+from PIL import Image
 
 import pixfeed as pf
+from pixfeed.decoders.decoding import AS_MASK
 
 
-def random_png(rng, change=bytes):
+def chunk(name_and_body):
+    return (len(name_and_body) - 4).to_bytes(4) + name_and_body + zlib.crc32(name_and_body).to_bytes(4)
+
+
+def random_png(rng, change=bytes, depth=8):
     """Any colour type, with random bytes under random filters, in several chunks. `change` may damage its parts."""
-    colour, depth = [(0, 1), (2, 3), (3, 1), (4, 2), (6, 4)][rng.integers(5)]
+    colour, bands = [(0, 1), (2, 3), (4, 2), (6, 4), (3, 1)][rng.integers(5 if depth == 8 else 4)]
     height, width = rng.integers(1, 40, 2)
-    rows = rng.integers(0, rng.choice([3, 256]), (height, 1 + width * depth), np.uint8)
+    rows = rng.integers(0, rng.choice([3, 256]), (height, 1 + width * bands * depth // 8), np.uint8)
     rows[:, 0] = rng.integers(0, 5, height)
     packed = zlib.compress(change(rows.tobytes()))
-    chunks = [(b"IHDR", struct.pack(">2I5B", width, height, 8, colour, 0, 0, 0)), (b"tEXt", b"Title\0x")]
+    chunks = [(b"IHDR", struct.pack(">2I5B", width, height, depth, colour, 0, 0, 0)), (b"tEXt", b"Title\0x")]
     if colour == 3:
-        chunks += [(b"PLTE", rng.bytes(768)), (b"tRNS", b"\0\7")]
+        chunks += [(b"PLTE", rng.bytes(768)), (b"tRNS", b"\0\7")][: rng.integers(1, 3)]
     chunks += [(b"IDAT", packed[:9]), (b"IDAT", packed[9:]), (b"IEND", b"")]
     named = [name + change(body) for name, body in chunks]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        (len(one) - 4).to_bytes(4) + one + zlib.crc32(one).to_bytes(4) for one in named
-    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, named))
 
 
 @pytest.mark.filterwarnings("ignore:Palette images")
@@ -31,9 +37,44 @@ def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(300):
         data = random_png(rng)
-        expected = pillow_pixels(data)
+        expected = pillow_shows(data)
         assert_same(pf.decode(data), expected)
         assert_same(steps(data, seed), steps(expected, seed))
+        assert_same(pf.decode(data, background=None), pillow_pixels(data))
+        for mode in ("L", "RGB", "RGBA"):
+            assert_same(pf.decode(data, mode=mode, background=(9, 90, 200)), pillow_shows(data, mode, (9, 90, 200)))
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+def test_any_window_of_16_bits_is_libpngs(is_native, rng, monkeypatch):
+    if is_native:
+        monkeypatch.delattr("pixfeed.decoders.pillow.opened")
+    steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
+    for seed in range(100):
+        data = random_png(rng, depth=16)
+        values = np.atleast_3d(imagecodecs.png_decode(data))
+        expected = libpng_shows(data)
+        if not is_native:
+            data = data[:-12] + chunk(b"tEXtexif\0") + data[-12:]
+        assert_same(pf.decode(data), expected)
+        assert_same(pf.decode(data, mode="unchanged"), values)
+        assert_same(steps(data, seed), steps(expected.copy(), seed))
+        if values.shape[2] in (2, 4):
+            assert_same(pf.decode(data, background=(1, 2, 250)), laid_on(values, (1, 2, 250)))
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4, 8])
+def test_masks_get_a_palettes_indices(bits, rng, tmp_path):
+    indices = rng.integers(0, 2**bits, (9, 13, 1), np.uint8)
+    image = Image.fromarray(indices[..., 0]).convert("P")
+    image.putpalette(rng.bytes(3 * 2**bits))
+    image.save(tmp_path / "mask.png", bits=bits, transparency=0)
+    source = pf.Files([tmp_path / "mask.png"])
+    assert_same(
+        pf.decode(tmp_path / "mask.png", mode="unchanged"), np.asarray(Image.open(source.name(0)).convert("RGBA"))
+    )
+    source.decoding = AS_MASK
+    assert_same(source[0]["image"], indices)
 
 
 def test_damage_that_pillow_would_not_notice_is_an_error(rng):

@@ -68,14 +68,14 @@ TINY = NativeDecoder(
 '''
 
 IN_PYTHON = '''
-"""NumPy's files of (H, W, C) arrays."""
+"""NumPy's files of (H, W, C) arrays. It is listed before pixfeed's own decoder for those."""
 
 import numpy as np
 
 from pixfeed.decoders.protocol import Header, PythonDecoder
 
 
-def read_header(file, exif):
+def read_header(file, decoding):
     np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     if len(shape) != 3:
@@ -83,7 +83,7 @@ def read_header(file, exif):
     return Header(shape[0], shape[1], channels=shape[2], dtype=dtype.name)
 
 
-def decode(file, window, exif):
+def decode(file, window, decoding):
     pixels = np.load(file)
     return pixels[window].copy(), pixels.shape[:2]
 
@@ -167,14 +167,14 @@ def test_a_decoder_may_give_other_channels_and_types(run_with_new_decoders):
 expected = images(pf.Arrays([np.load("deep.npy")] * 2))
 assert np.array_equal(images(pf.Files(["deep.npy"] * 2)), expected)
 assert np.array_equal(images(pf.Files(["deep.npy"] * 2), cache="decoded"), expected)
-assert error("photo.tiny", "deep.npy") == (1, "it has 5 channels of uint16, but another image has 3 of uint8")
+assert error("photo.tiny", "deep.npy")[1].startswith("it has 5 channels of uint16, but its source's other files have 3")
 """)
 
 
-def test_their_errors_name_the_sample_and_what_they_decline_goes_to_pillow(run_with_new_decoders):
+def test_their_errors_name_the_sample_and_what_they_decline_goes_to_the_next(run_with_new_decoders):
     run_with_new_decoders("""
 assert error("photo.tiny", "cut.tiny") == (1, "the tiny file is cut short")
 assert error("photo.npy", "photo.npy", "cut.npy")[0] == 2
-for declined in ("empty.tiny", "flat.npy"):
-    assert error("photo.tiny", declined)[1].startswith("not an image that can be read")
+assert error("photo.tiny", "empty.tiny")[1].startswith("not an image that can be read")
+assert error("photo.tiny", "flat.npy")[1].startswith("it is an array of shape (9,)")
 """)

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from helpers import assert_same, encode, photo_like, pillow_pixels
+from decoders.references import pillow_shows
+from helpers import assert_same, encode, photo_like
 
 import pixfeed as pf
 from pixfeed.decoders import dispatch
@@ -23,7 +24,7 @@ def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(200):
         data = random_webp(rng)
-        expected = pillow_pixels(data)
+        expected = pillow_shows(data)
         assert_same(pf.decode(data), expected)
         assert_same(steps(data, seed), steps(expected, seed))
 
@@ -47,4 +48,4 @@ def test_pillow_reads_what_its_libraries_cannot_be_borrowed_for(rng, monkeypatch
     monkeypatch.setattr("pixfeed.decoders.probing.ENTRIES_ADDRESS", entries.ctypes.data)
     data = random_webp(rng)
     assert not Inputs(InBytes([data])).is_decoded_natively().any()
-    assert_same(pf.decode(data), pillow_pixels(data))
+    assert_same(pf.decode(data), pillow_shows(data))

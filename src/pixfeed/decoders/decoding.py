@@ -11,7 +11,8 @@ PixelType: TypeAlias = tuple[int, str]  # the number of channels, and the name o
 Colour: TypeAlias = tuple[int, int, int]
 Background: TypeAlias = str | int | Colour | None
 
-MODES = ("RGB", "L", "RGBA", "unchanged")
+EIGHT_BIT_MODES = {"RGB": 3, "L": 1, "RGBA": 4}  # with their channels
+MODES = (*EIGHT_BIT_MODES, "unchanged")
 RGB: PixelType = (3, "uint8")
 
 
@@ -32,6 +33,8 @@ class Decoding:
         background: What transparent pixels are laid on, from 0 to 255; or None to drop alpha.
         truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         clips_deep_values: Whether deep grey is clipped at 255 to make 8 bits, as Pillow does it, and not scaled.
+        keeps_indices: Whether "unchanged" gives a palette's indices and not its colours, and 1 for a set bit and not
+            255. Masks want that.
         pixel_type: What all files must come as, once their source has decided. Until then each gives its own.
     """
 
@@ -40,11 +43,20 @@ class Decoding:
     background: Colour | None = (255, 255, 255)
     truncated: str = "error"
     clips_deep_values: bool = False
+    keeps_indices: bool = False
     pixel_type: PixelType | None = None
 
     @property
     def applies_exif(self) -> bool:
         return self.exif is not False
+
+    @property
+    def is_eight_bit(self) -> bool:
+        return self.mode in EIGHT_BIT_MODES
+
+    @property
+    def keeps_truncated(self) -> bool:
+        return self.truncated == "keep"
 
     def with_options(self, exif: Any, mode: Any, background: Any, truncated: Any) -> "Decoding":
         """This, changed by those of a user's keywords that are not at their defaults. Raises for a bad one."""
@@ -61,6 +73,7 @@ class Decoding:
 
 
 DEFAULT = Decoding()
+AS_MASK = Decoding(mode="unchanged", keeps_indices=True)
 AS_PILLOW = Decoding(exif=False, mode="RGB", background=None, clips_deep_values=True)  # `open(f).convert("RGB")`
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 from pixfeed.decoders import pillow
 from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.files import open_regular_file, sample_error
+from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.locations import (
     InArrays,
     InBytes,
@@ -88,7 +89,7 @@ def _pixels(sample: int, image: PlainImage, decoding: Decoding) -> NDArray[Any]:
     path = encoded_path(image) if isinstance(image, str) else None
     try:
         with open_regular_file(path) if path is not None else io.BytesIO(image) as file:  # type: ignore[arg-type]
-            return pillow.decode_whole(file, decoding.applies_exif)
+            return decode_whole(file, decoding)
     except Exception as error:
         raise sample_error(sample, error) from error
 

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders import input_tables
-from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
-from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders
+from pixfeed.decoders.decoding import DEFAULT, EIGHT_BIT_MODES, RGB, Decoding, PixelType
+from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders, number_of
 from pixfeed.decoders.files import open_regular_file, sample_error
+from pixfeed.decoders.in_python import decode_window, first_to_accept
 from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
+from pixfeed.decoders.limits import most_pixels, most_pixels_of
 from pixfeed.decoders.locations import (
     PIXEL_TYPES,
     InArrays,
@@ -28,8 +30,9 @@ from pixfeed.decoders.locations import (
     Stored,
     is_dense,
 )
-from pixfeed.decoders.pillow import most_pixels
-from pixfeed.decoders.probing import SOME_ARE_LEFT, SOME_ARE_NOT_RGB, probe_files
+from pixfeed.decoders.modes import check_joins
+from pixfeed.decoders.native_modes import convert_bands
+from pixfeed.decoders.probing import DECODER_BITS, SOME_ARE_LEFT, SOME_ARE_NOT_RGB, SOME_NEED_CONVERTING, probe_files
 from pixfeed.decoders.protocol import Header, NativeDecoder, PythonDecoder
 from pixfeed.decoders.reader import load_image
 from pixfeed.decoders.records import NO_DECODER, WHOLE_FILE, Input
@@ -56,6 +59,10 @@ def _dense(image: NDArray[Any]) -> NDArray[Any]:
     return image if is_dense(image) else np.array(image, image.dtype.name, order="C")
 
 
+def _differs(pixel_type: PixelType, other: PixelType) -> str:
+    return "it has {} channels of {}, but another image has {} of {}".format(*pixel_type, *other)
+
+
 class Inputs:
     """Some images, one to a row, with one number of channels and one type.
 
@@ -68,6 +75,7 @@ class Inputs:
         samples: for each row, the number that its errors carry. By default it is the row.
 
     Attributes:
+        decoding: as it was given.
         images: what the steps need to know about them.
         encoded: whether any of them is a file, and not plain pixels.
         keeps_pixels: whether a cache has asked for the pixels of any of them.
@@ -84,17 +92,36 @@ class Inputs:
         samples: NDArray[np.int64] | None = None,
     ) -> None:
         self._stored = stored
-        self._decoding = decoding
+        self.decoding = decoding
         self._lists_failures = lists_failures
         self._samples = samples
         self._kept_alive: list[object] = []  # whatever else the table has addresses in
         self._native_decoders = 0  # a bit for the number of each that is in use
+        self._needs_converter = False  # whether any of their files' bands must be converted to the mode's
         self.failures: list[BadSample] = []
         self.encoded = False
         self.keeps_pixels = False
         pixel_type = self._make_table(stored)
         self.address = address_of(self.table)
         self._describe(pixel_type)
+
+    @staticmethod
+    def own_types(stored: Stored, decoding: Decoding) -> list[PixelType]:
+        """The type that each image would have by itself, leaving out the files that are not images."""
+        if isinstance(stored, InParts):
+            return [pixel_type for _, part in stored.parts for pixel_type in Inputs.own_types(part, decoding)]
+        inputs = _Surveyed(stored, decoding, lists_failures=True)
+        if not inputs.encoded:
+            return [(inputs.images.channels, inputs.images.dtype)] * len(inputs)
+        return [inputs._own_type(row) for row in np.flatnonzero(inputs.decoder_numbers != NO_DECODER).tolist()]
+
+    def check_mode_of_arrays(self) -> None:
+        """Raise ValueError if these are plain pixels, and not those that the mode asks for. Modes are for files."""
+        mode = self.decoding.mode
+        found = (self.images.channels, self.images.dtype)
+        if not self.encoded and mode in EIGHT_BIT_MODES and found != (EIGHT_BIT_MODES[mode], "uint8"):
+            cause = 'mode="{}" converts files, but these images are arrays with {} channels of {}'.format(mode, *found)
+            raise ValueError(f"{cause}. Use steps such as Grayscale and ToDtype")
 
     def __len__(self) -> int:
         return len(self.table)
@@ -148,7 +175,7 @@ class Inputs:
         self.table = np.zeros(sum(len(rows) for rows, _ in stored.parts), Input.dtype)
         parts = []
         for rows, location in stored.parts:
-            parts.append(Inputs(location, self._decoding, self._lists_failures, self.samples[rows]))
+            parts.append(Inputs(location, self.decoding, self._lists_failures, self.samples[rows]))
             self._copy_rows_from(parts[-1], rows)
         return self._common_type_of_parts(parts, [int(rows[0]) for rows, _ in stored.parts])
 
@@ -156,6 +183,7 @@ class Inputs:
         self.table[rows] = part.table
         self._kept_alive.append(part)
         self._native_decoders |= part._native_decoders
+        self._needs_converter |= part._needs_converter
         self.encoded |= part.encoded
         self.failures += part.failures
 
@@ -164,8 +192,7 @@ class Inputs:
         first = pixel_types[0]
         for row, pixel_type in zip(rows, pixel_types, strict=True):
             if pixel_type != first:
-                cause = "it has {} channels of {}, but another image has {} of {}".format(*pixel_type, *first)
-                raise BadSample(self._sample_in(row), cause)
+                raise BadSample(self._sample_in(row), _differs(pixel_type, first))
         return first
 
     def _common_type_of_parts(self, parts: Sequence["Inputs"], first_rows: Sequence[int]) -> PixelType:
@@ -176,7 +203,7 @@ class Inputs:
             if len(part.failures) < len(part):
                 pixel_types.append((part.images.channels, part.images.dtype))
                 rows.append(row)
-        return self._common_type(pixel_types, rows) if rows else RGB
+        return self._common_type(pixel_types, rows) if rows else self.decoding.pixel_type or RGB
 
     def _describe(self, pixel_type: PixelType) -> None:
         channels, dtype = pixel_type
@@ -189,7 +216,7 @@ class Inputs:
             LARGEST.get(dtype),
             self.samples,
             orientation=headers["orientation"],
-            exif=self._decoding.exif,
+            exif=self.decoding.exif,
         )
 
     def substitute(self, rows: NDArray[np.int64], others: "Inputs") -> None:
@@ -204,49 +231,78 @@ class Inputs:
     # Reading headers.
 
     def _read_headers(self) -> PixelType:
-        """Find each file's decoder and header: natively where that can be done, and otherwise in Python."""
+        """Find each file's decoder and header, and return the type that all will be decoded to."""
+        decided = self.decoding.pixel_type
+        are_all_rgb = self._read_own_headers()
+        if are_all_rgb and decided in (None, RGB):
+            return RGB
+        rows = np.flatnonzero(self.decoder_numbers != NO_DECODER)
+        if not len(rows):
+            return decided or RGB
+        headers = self.table["header"]
+        channels, dtype = decided or self._own_type(int(rows[0]))
+        is_other = (headers["channels"] != channels) | (headers["value_type"] != PIXEL_TYPES.index(dtype))
+        for row in rows[is_other[rows]].tolist():
+            self._leave_for_joining(row, (channels, dtype))
+        return channels, dtype
+
+    def _read_own_headers(self) -> bool:
+        """Read them natively where that can be done, and otherwise in Python. Returns whether all give 8-bit RGB."""
         self.encoded = True
-        bits, read_ahead_memory = probe_files(self.table, self._decoding.applies_exif, most_pixels())
+        bits, read_ahead_memory = probe_files(self.table, self.decoding, most_pixels())
         self._kept_alive.append(read_ahead_memory)
-        self._native_decoders = bits & ~(SOME_ARE_LEFT | SOME_ARE_NOT_RGB)
+        self._native_decoders = bits & DECODER_BITS
+        self._needs_converter = bool(bits & SOME_NEED_CONVERTING)
         are_all_rgb = not bits & SOME_ARE_NOT_RGB
         if bits & SOME_ARE_LEFT:
             for row in np.flatnonzero(self.statuses == FOREIGN).tolist():
                 header = self._read_header_in_python(row)
                 if header and (header.channels, header.dtype) != RGB:
                     are_all_rgb = False
-        if are_all_rgb:
-            return RGB
-        rows = np.flatnonzero(self.decoder_numbers != NO_DECODER)
-        pairs = self.table["header"][["channels", "value_type"]][rows].tolist()
-        return self._common_type([(channels, PIXEL_TYPES[number]) for channels, number in pairs], rows.tolist())
+        return are_all_rgb
+
+    def _own_type(self, row: int) -> PixelType:
+        return self._header_in(row)[-2:]
+
+    def _header_in(self, row: int) -> Header:
+        height, width, orientation, channels, value_type, *_ = self.table["header"].item(row)
+        return Header(height, width, orientation, channels, PIXEL_TYPES[value_type])
+
+    def _leave_for_joining(self, row: int, common: PixelType) -> None:
+        """Leave a file of another type to Python, which converts it; or fail it, if it cannot be converted."""
+        own = self._own_type(row)
+        try:
+            if self.decoding.pixel_type is None:
+                raise ValueError(_differs(own, common) + '. mode="RGB" makes all files 8-bit colour')
+            check_joins(own, self.decoding)
+        except ValueError as error:
+            self.table["recognition"]["decoder"][row] = NO_DECODER
+            self._fail(row, error)
+        self.table["result"]["status"][row] = FOREIGN
+        self.table["result"]["is_native"][row] = False
+
+    def _fail(self, row: int, error: Exception) -> None:
+        """Raise a row's error, or list it."""
+        failure = sample_error(self._sample_in(row), error)
+        if failure.transient or not self._lists_failures:
+            raise failure from error
+        self.failures.append(failure)
 
     def _read_header_in_python(self, row: int) -> Header | None:
         """Note and return a row's header. If it has none, raise its error, or list that and return None."""
         record = self.table[row]
+        candidates = decoders_among(int(record["recognition"]["candidates"])).values()
         try:
-            number, header = self._first_to_accept(row, record)
+            with self._open(row, record) as file:
+                in_python = [decoder for decoder in candidates if isinstance(decoder, PythonDecoder)]
+                decoder, header = first_to_accept(file, self.decoding, in_python)
         except Exception as error:
-            failure = sample_error(self._sample_in(row), error)
-            if failure.transient or not self._lists_failures:
-                raise failure from error
-            self.failures.append(failure)
+            self._fail(row, error)
             return None
-        record["recognition"]["decoder"] = number
+        record["recognition"]["decoder"] = number_of(decoder)
         value_type = PIXEL_TYPES.index(header.dtype)
-        record["header"] = (header.height, header.width, header.orientation, header.channels, value_type, 0, False)
+        record["header"] = (header.height, header.width, header.orientation, header.channels, value_type, 0, 0, False)
         return header
-
-    def _first_to_accept(self, row: int, record: np.void) -> tuple[int, Header]:
-        """The number of the first decoder in Python that has the file's signature and accepts it, and the header."""
-        candidates = decoders_among(int(record["recognition"]["candidates"]))
-        for number, decoder in candidates.items():
-            if isinstance(decoder, PythonDecoder):
-                with self._open(row, record) as file:
-                    header = decoder.read_header(file, self._decoding.applies_exif)
-                if header and header.height * header.width <= most_pixels():
-                    return number, header
-        raise ValueError("no decoder accepts it")
 
     def _open(self, row: int, record: np.void) -> BinaryIO:
         """The bytes of a row, whose record in the table is given too, as an open file."""
@@ -300,7 +356,9 @@ class Inputs:
         if not self._native_decoders:
             return 0
         address = load_image.address()  # first, since another process may still be compiling a decoder
-        link_decoders(self._native_decoders, has_gpu)
+        link_decoders(self._native_decoders, has_gpu and self.images.channels == 3)  # a GPU makes only RGB
+        if self._needs_converter:
+            self.table["recognition"]["converter"] = convert_bands.address(np.dtype(self.images.dtype))
         return address
 
     def decode_in_python(self, row: int, wanted: tuple[int, int, int, int]) -> NDArray[Any]:
@@ -310,19 +368,16 @@ class Inputs:
         """
         start = time.perf_counter_ns()
         record = self.table[row]
-        size = (self.images.height.item(row), self.images.width.item(row))
-        top, left, bottom, right = (0, 0, *size) if record["cache"]["keep_at"] else wanted
+        header = self._header_in(row)
+        top, left, bottom, right = (0, 0, header.height, header.width) if record["cache"]["keep_at"] else wanted
         decoder = BY_NUMBER.get(int(record["recognition"]["decoder"]))
         if not isinstance(decoder, PythonDecoder):  # a native decoder has given it up
             decoder = CATCH_ALL
         try:
             with self._open(row, record) as file:
-                window = (slice(top, bottom), slice(left, right))
-                pixels, size_now = decoder.decode(file, window, self._decoding.applies_exif)
+                pixels = decode_window(file, decoder, header, (slice(top, bottom), slice(left, right)), self.decoding)
         except Exception as error:
             raise sample_error(self._sample_in(row), error) from error
-        if size_now != size:
-            raise ChangedError(self._sample_in(row))
         self._check_window(row, pixels, (bottom - top, right - left, self.images.channels))
 
         pixels = _dense(pixels)
@@ -367,9 +422,11 @@ class Inputs:
         self.keeps_pixels = True
 
     def decoded_bytes(self, rows: slice) -> NDArray[np.int64]:
-        """The memory that each of these images takes when it is whole."""
+        """The memory that each of these images takes when it is whole, or 0 if it may not be decoded whole."""
         images = self.images
-        return images.height[rows] * images.width[rows] * (images.channels * np.dtype(images.dtype).itemsize)
+        pixels = images.height[rows] * images.width[rows]
+        pixels[pixels > most_pixels_of(images.channels)] = 0
+        return pixels * (images.channels * np.dtype(images.dtype).itemsize)
 
     # For reports.
 
@@ -388,4 +445,12 @@ class Inputs:
 
     def is_decoded_on_device(self) -> NDArray[np.bool_]:
         """For each file, whether a GPU would decode it."""
-        return np.asarray(self.is_decoded_natively() & _IS_ON_GPU[self.decoder_numbers])
+        return np.asarray(self.is_decoded_natively() & _IS_ON_GPU[self.decoder_numbers] & (self.images.channels == 3))
+
+
+class _Surveyed(Inputs):
+    """Files whose headers are read, and whose types need not agree. They cannot be run."""
+
+    def _read_headers(self) -> PixelType:
+        self._read_own_headers()
+        return RGB

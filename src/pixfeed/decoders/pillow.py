@@ -1,4 +1,4 @@
-"""The decoder of last resort: Pillow reads every file that no other decoder does, or says what is wrong with it.
+"""Open files with Pillow, turn them upright, and put its errors into plain words.
 
 These functions work on one file, and raise whatever Pillow raises. Their callers know which sample that is.
 """
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from pixfeed.decoders.files import cause_of, open_regular_file
-from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Decoded, Header, PythonDecoder, Slices
+from pixfeed.decoders.modes import to_bytes
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 
 OWN_MODES = ("1", "L", "LA", "RGBA", "I", "I;16", "I;16B", "F")  # those that `own_pixels` does not make RGB
 TURNS = {  # by EXIF orientation
@@ -39,11 +40,6 @@ _WHAT_ELSE_IT_IS = {  # by what stands among those bytes, in lower case
     b"pk\x03\x04": "a ZIP archive",
     b"version https://git-lfs": "a Git LFS pointer",
 }
-
-
-def most_pixels() -> int:
-    """The size of the largest image that any decoder takes. It is Pillow's limit: twice `Image.MAX_IMAGE_PIXELS`."""
-    return int(2 * Image.MAX_IMAGE_PIXELS) if Image.MAX_IMAGE_PIXELS else 2**62
 
 
 def _refuse_reads_at_the_end(file: BinaryIO) -> None:
@@ -126,7 +122,7 @@ def upright(image: Image.Image) -> Image.Image:
     return image.transpose(TURNS[orientation]) if orientation > 1 else image
 
 
-def _rgb_array(image: Image.Image) -> NDArray[np.uint8]:
+def rgb_array(image: Image.Image) -> NDArray[np.uint8]:
     """An RGB image's pixels. A large one goes in strips, since Pillow would make two whole copies in fresh memory."""
     image.load()
     if image.width * image.height <= 4 * _STRIP_PIXELS:
@@ -139,25 +135,13 @@ def _rgb_array(image: Image.Image) -> NDArray[np.uint8]:
     return pixels
 
 
-def _scaled_to_bytes(image: Image.Image) -> Image.Image:
-    """An 8-bit form of a grey image of floats from 0 to 1, or of 16-bit integers."""
-    values = np.asarray(image)
-    is_float = image.mode == "F"
-    white = 1 if is_float else 65535
-    if not 0 <= values.min() <= values.max() <= white:
-        found = f"its values go from {values.min()} to {values.max()}, outside 0 to {white}"
-        raise ValueError(f"{found}, so their scale is unknown; load them yourself and use pf.Arrays")
-    scaled = np.rint(values * 255) if is_float else values >> 8
-    return Image.fromarray(scaled.astype(np.uint8))
-
-
 def to_rgb(image: Image.Image) -> NDArray[np.uint8]:
     """An image as (H, W, 3) uint8. Alpha is dropped, and deep grey is scaled where Pillow would clip it."""
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _scaled_to_bytes(image)
+        image = Image.fromarray(to_bytes(np.asarray(image)))
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # the direct way warns
-    return _rgb_array(image if image.mode == "RGB" else image.convert("RGB"))
+    return rgb_array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def own_pixels(image: Image.Image) -> NDArray[Any]:
@@ -178,36 +162,7 @@ def format_and_mode(data: bytes) -> str:
 def header_at(path: bytes) -> Header:
     """The header of a file, with its orientation tag applied. Raises ValueError."""
     try:
-        with open_regular_file(path) as file:
-            return read_file_header(file, exif=True)
+        with open_regular_file(path) as file, opened(file) as image:
+            return header_of(image)
     except Exception as error:  # Pillow's readers raise many kinds
         raise ValueError(cause_of(error)) from error
-
-
-def read_file_header(file: BinaryIO, exif: bool) -> Header:
-    """The header of an open file."""
-    with opened(file) as image:
-        return header_of(image, exif)
-
-
-def decode_whole(file: BinaryIO, exif: bool) -> NDArray[np.uint8]:
-    """All the pixels of an open file, as (H, W, 3) uint8."""
-    with opened(file) as image:
-        return to_rgb(upright(image) if exif else image)
-
-
-def _decode_window(file: BinaryIO, window: Slices, exif: bool) -> Decoded:
-    """Pillow can only decode everything, so the window is a view of that."""
-    pixels = decode_whole(file, exif)
-    height, width, _ = pixels.shape
-    return pixels[window], (height, width)
-
-
-PILLOW = PythonDecoder(
-    name="pillow",
-    signatures=(b"",),  # every file starts with this
-    read_header=read_file_header,
-    decode=_decode_window,
-    nanoseconds_per_pixel=15,
-    nanoseconds_per_used_pixel=0,
-)

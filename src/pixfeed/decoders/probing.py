@@ -1,9 +1,12 @@
 """Recognise many files and read their headers in one native call, and notice when their disk is slow."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders import read_ahead
+from pixfeed.decoders.decoding import MODES, Decoding
 from pixfeed.decoders.dispatch import (
     ENTRIES_ADDRESS,
     ENTRY_COUNT,
@@ -12,8 +15,9 @@ from pixfeed.decoders.dispatch import (
     recognises,
     start_compiling,
 )
+from pixfeed.decoders.native_modes import needs_converting
 from pixfeed.decoders.reader import LARGEST_READ, Reader, digest, parse_with, read_bytes, thread_reader
-from pixfeed.decoders.records import NO_DECODER, Input
+from pixfeed.decoders.records import DROPS_ALPHA, NO_DECODER, Choices, Input
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, address, assign
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, NEEDS_MORE
@@ -23,6 +27,8 @@ from pixfeed.system.libc import nanoseconds, times_asleep
 # `probe` returns a set of bits: one for the number of each native decoder that took a file, and these.
 SOME_ARE_LEFT = 1 << NO_DECODER  # for the decoders in Python
 SOME_ARE_NOT_RGB = 1 << ENTRY_COUNT  # with eight bits a channel
+SOME_NEED_CONVERTING = 2 << ENTRY_COUNT  # from their own bands to the mode's
+DECODER_BITS = SOME_ARE_NOT_RGB - 1 - SOME_ARE_LEFT
 
 # Or it gives up with one of these.
 COLD = -1  # the files are slow to read once, and then the system has them in its cache
@@ -83,6 +89,8 @@ def _note_header(reader: Reader, image: Input) -> int:
     bits = 1 << image.recognition.decoder
     if header.channels != 3 or header.value_type != 0:
         bits |= SOME_ARE_NOT_RGB
+    if needs_converting(header):
+        bits |= SOME_NEED_CONVERTING
     return bits
 
 
@@ -92,7 +100,7 @@ def probe(
     decoders: Pointer[DecoderEntry],
     inputs: Pointer[Input],
     count: int,
-    applies_exif: int,
+    choices: Choices,
     most_pixels: int,
     is_patient: int,
 ) -> int:
@@ -105,7 +113,7 @@ def probe(
     sleeps = times_asleep()
     for number in range(count):
         image = inputs[number]
-        image.recognition.applies_exif = applies_exif
+        assign(image.recognition.choices, choices)
         start = nanoseconds()
         status = read_bytes(reader, image, _FIRST_READ)
 
@@ -132,13 +140,23 @@ def probe(
     return bits
 
 
-def probe_files(table: NDArray[np.void], applies_exif: bool, most_pixels: int) -> tuple[int, NDArray[np.uint8] | None]:
+@lru_cache(64)
+def _choices_of(decoding: Decoding) -> NDArray[np.void]:
+    mode = (None, *MODES).index(decoding.mode)
+    background = DROPS_ALPHA if decoding.background is None else int.from_bytes(bytes(decoding.background))
+    values = (decoding.applies_exif, mode, decoding.keeps_truncated, decoding.keeps_indices, background)
+    return np.array([values], Choices.dtype)
+
+
+def probe_files(table: NDArray[np.void], decoding: Decoding, most_pixels: int) -> tuple[int, NDArray[np.uint8] | None]:
     """Run `probe` on a table of Inputs, first reading all their files at once if the disk is slow.
 
     Returns its bits, and the memory that holds files that were read ahead, which must live as long as the table.
     """
     link_header_readers()
-    arguments = (thread_reader.address, ENTRIES_ADDRESS, address_of(table), len(table), applies_exif, most_pixels)
+    choices = _choices_of(decoding)
+    inputs = (address_of(table), len(table))
+    arguments = (thread_reader.address, ENTRIES_ADDRESS, *inputs, address_of(choices), most_pixels)
     is_alone = len(table) == 1  # then there is nothing to read beside it
     bits = probe.entry(*arguments, is_alone)
     memory = None

@@ -12,12 +12,19 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import Decoding
+
 if TYPE_CHECKING:
     from pixfeed.native.compiler import Routine
     from pixfeed.native.memory import Struct
 
 ANY_BYTE = ord("?")  # in a signature
+KEEPING_TRUNCATED = 'truncated="keep" loads what there is'  # the way out that such errors name
 FIRST_SIDEWAYS = 5  # EXIF orientations from this one up swap the height and the width
+
+# Bit n is set if EXIF orientation n reverses that axis of the stored image.
+REVERSES_ROWS = (1 << 3) | (1 << 4) | (1 << 6) | (1 << 7)
+REVERSES_COLUMNS = (1 << 2) | (1 << 3) | (1 << 7) | (1 << 8)
 
 Slices: TypeAlias = tuple[slice, slice]  # a window: its rows and its columns in the upright image
 Decoded: TypeAlias = tuple[NDArray[Any], tuple[int, int]]  # a window's pixels, and the whole image's height and width
@@ -31,6 +38,10 @@ class Header(NamedTuple):
     orientation: int = 1  # the EXIF tag by which it is turned; 1 for none
     channels: int = 3
     dtype: str = "uint8"  # one of `locations.PIXEL_TYPES`
+
+    @property
+    def whole(self) -> Slices:
+        return slice(0, self.height), slice(0, self.width)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,8 +72,9 @@ class NativeDecoder(Decoder):
     Attributes:
         state: a struct for it to work in. Each thread has one, zeroed at first, whose Buffers are freed for it.
         read_header: `(state, file: EncodedFile, header: ImageHeader)`. The file has one of the signatures, but only
-            its start may be at hand. The header arrives set for unturned 8-bit RGB. Returns DONE, or NEEDS_MORE to be
-            called again with more of the file, or FOREIGN to leave the file to the next decoder.
+            its start may be at hand. The header arrives set for unturned 8-bit RGB. Its `channels` are to be the
+            file's own: 1 for grey, 2 with alpha, 3 for RGB and 4 with alpha; the mode is applied afterwards. Returns
+            DONE, or NEEDS_MORE to be called again with more of the file, or FOREIGN to leave it to the next decoder.
         decode: `(state, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture)`. It is
             called right after `read_header` has accepted the whole file, and makes `picture` hold at least `wanted`.
             The pixels may lie in `memory`, in the state or in the file. Returns DONE, or FOREIGN to leave the file to
@@ -84,14 +96,14 @@ class NativeDecoder(Decoder):
 class PythonDecoder(Decoder):
     """A decoder made of two Python functions, usually over a library.
 
-    Each gets an open binary file, and `exif`, which says whether to apply orientation tags. Any exception that they
-    raise becomes the sample's error. Many threads call them at once.
+    Each gets an open binary file, and the `Decoding`, whose mode they apply with `modes.Bands.pixel_type` and
+    `modes.in_mode`. Any exception that they raise becomes the sample's error. Many threads call them at once.
 
     Attributes:
-        read_header: `(file, exif)`. Returns None to leave the file to the next decoder.
-        decode: `(file, window, exif)`. Returns the window's (H, W, C) pixels, and the height and width of the whole
-            image, which show whether the file has changed since its header was read.
+        read_header: `(file, decoding)`. Returns None to leave the file to the next decoder.
+        decode: `(file, window, decoding)`. Returns the window's (H, W, C) pixels, and the height and width of the
+            whole image, which show whether the file has changed since its header was read.
     """
 
-    read_header: Callable[[BinaryIO, bool], Header | None]
-    decode: Callable[[BinaryIO, Slices, bool], Decoded]
+    read_header: Callable[[BinaryIO, Decoding], Header | None]
+    decode: Callable[[BinaryIO, Slices, Decoding], Decoded]

@@ -3,10 +3,11 @@
 import numpy as np
 
 from pixfeed.decoders.dispatch import DecoderEntry, DecoderStates, recognises
+from pixfeed.decoders.native_modes import apply_mode, needs_converting
 from pixfeed.decoders.records import WHOLE_FILE, EncodedFile, ImageHeader, Input, Location
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.hashing import checksum
-from pixfeed.native.memory import Bytes, Pointer, Struct, address, cast, local_words
+from pixfeed.native.memory import Bytes, Pointer, Struct, address, assign, cast, local_words
 from pixfeed.native.picture import CHANGED, DONE, FOREIGN, Region
 from pixfeed.system.buffer import Buffer, reserve
 from pixfeed.system.libc import close_file, file_size, modification_time, nanoseconds, open_file, read_file
@@ -24,6 +25,7 @@ class Reader(Struct):
     header: ImageHeader  # what a decoder made of them
     file_memory: Buffer
     pixel_memory: Buffer
+    converted_memory: Buffer
     whole_image: Region
 
 
@@ -99,7 +101,7 @@ def read_bytes(reader: Reader, image: Input, limit: int) -> int:
     file = reader.file
     location = image.location
     ahead = image.ahead
-    file.applies_exif = image.recognition.applies_exif
+    assign(file.choices, image.recognition.choices)
     reader.modified = 0
     if address(ahead.data) and ahead.size >= min(limit, ahead.length):
         file.data = ahead.data
@@ -134,13 +136,20 @@ def parse_with(reader: Reader, entry: DecoderEntry) -> int:
     header.value_type = 0
     header.index_size = 0
     header.is_only_checked = False
-    return int(call_at(entry.read_header, _state_for(reader, entry), reader.file, header))
+    status = int(call_at(entry.read_header, _state_for(reader, entry), reader.file, header))
+    return FOREIGN if status == DONE and not apply_mode(header, int(reader.file.choices.mode)) else status
 
 
 @helper
 def _have_same_layout(one: ImageHeader, other: ImageHeader) -> bool:
     same_size = one.height == other.height and one.width == other.width
-    return same_size and one.channels == other.channels and one.value_type == other.value_type
+    same_type = one.channels == other.channels and one.value_type == other.value_type
+    return same_size and same_type
+
+
+@helper
+def _are_stored_alike(one: ImageHeader, other: ImageHeader) -> bool:
+    return one.bands == other.bands and needs_converting(one) == needs_converting(other)
 
 
 @routine
@@ -153,6 +162,8 @@ def read_whole_file(reader: Reader, decoders: Pointer[DecoderEntry], image: Inpu
     image.result.reading = nanoseconds() - start
     if status == DONE and not _have_same_layout(reader.header, image.header):
         return CHANGED
+    if status == DONE and not _are_stored_alike(reader.header, image.header):
+        return FOREIGN  # the kernels for its new form may not be linked
     return status
 
 
@@ -166,5 +177,10 @@ def load_image(reader: Reader, decoders: Pointer[DecoderEntry], image: Input, wa
     entry = decoders[image.recognition.decoder]
     state = _state_for(reader, entry)
     status = call_at(entry.decode, state, reader.file, image.index, wanted, reader.pixel_memory, image.picture)
+    if status == DONE and needs_converting(image.header):
+        status = call_at(image.recognition.converter, image, image.picture.data, wanted, reader.converted_memory)
+    elif status == DONE and image.header.bands == 1:  # one plane stands for every channel
+        image.picture.channels = image.header.channels
+        image.picture.plane_pitch = 0
     image.result.decoding = nanoseconds() - start
     return int(status)

@@ -1,5 +1,7 @@
 """The structs in which kernels see an input image. Each part of an `Input` says which code fills it."""
 
+import numpy as np
+
 from pixfeed.native.memory import Bytes, Struct
 from pixfeed.native.picture import Picture
 
@@ -11,6 +13,20 @@ INDEX_UNUSED = 0
 INDEX_HIT = 1  # it used the known record
 INDEX_WRITTEN = 2  # it wrote a fresh one
 INDEX_STALE = 3  # the known record is not this file's
+
+# The modes, as kernels know them: their positions in `(None, *decoding.MODES)`.
+DEFAULT_MODE, RGB_MODE, L_MODE, RGBA_MODE, UNCHANGED_MODE = range(5)
+DROPS_ALPHA = -1
+
+
+class Choices(Struct):
+    """A `Decoding`, as far as kernels need it."""
+
+    applies_exif: np.uint8  # whether to turn the image by its orientation tag
+    mode: np.uint8
+    keeps_truncated: np.uint8
+    keeps_indices: np.uint8
+    background: np.int32  # a byte each for red, green and blue, the last lowest; or DROPS_ALPHA
 
 
 class Location(Struct):
@@ -39,7 +55,8 @@ class Recognition(Struct):
 
     decoder: int  # the number of the one that accepted its header
     candidates: int  # a bit for the number of each decoder that has its signature
-    applies_exif: int  # whether orientation tags count
+    choices: Choices
+    converter: int  # the address of `convert_bands` for its type, once that is linked, if it needs it
     fingerprint: int  # of its modification time, its length and its first bytes
 
 
@@ -51,6 +68,7 @@ class ImageHeader(Struct):
     orientation: int  # the EXIF tag by which it is turned; 1 for none
     channels: int
     value_type: int  # a position in `locations.PIXEL_TYPES`
+    bands: int  # that its native decoder gives, before the mode makes `channels` of them
     index_size: int  # the bytes that its seek index would take, or 0 for none
     is_only_checked: int  # the decoder will look for damage, and then leave the pixels to Pillow
 
@@ -99,4 +117,4 @@ class EncodedFile(Struct):
     data: Bytes
     size: int  # how many bytes are at `data`
     length: int  # of the whole file
-    applies_exif: int  # whether to turn the image by its orientation tag
+    choices: Choices

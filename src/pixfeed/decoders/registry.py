@@ -1,7 +1,11 @@
-"""The list of decoders. A new type of file needs its own module and a line here; `protocol` says what goes in it."""
+"""The list of decoders. A new type of file needs its own module and a line here, or in `in_python` if it is in Python.
 
+`protocol` says what goes in it.
+"""
+
+from pixfeed.decoders.in_python import PYTHON_DECODERS
 from pixfeed.decoders.jpeg.decoder import JPEG
-from pixfeed.decoders.pillow import PILLOW
+from pixfeed.decoders.pillow_decoder import PILLOW
 from pixfeed.decoders.png.decoder import PNG
 from pixfeed.decoders.protocol import Decoder
 from pixfeed.decoders.webp import WEBP
@@ -10,7 +14,7 @@ DECODERS: tuple[Decoder, ...] = (
     JPEG,
     PNG,
     WEBP,
-    PILLOW,  # last, because it takes any file
+    *PYTHON_DECODERS,
 )
 
 CATCH_ALL = PILLOW

@@ -13,8 +13,9 @@ from pixfeed.system.buffer import Buffer, reserve
 from pixfeed.system.libc import external
 from pixfeed.system.libraries import borrow
 
-_HAS_LIBWEBP = borrow("PIL._webp", "WebPDecodeRGBInto")
-_decode_into = external("PIL._webp.WebPDecodeRGBInto", I64)
+_HAS_LIBWEBP = borrow("PIL._webp", "WebPDecodeRGBInto", "WebPDecodeRGBAInto")
+_decode_rgb = external("PIL._webp.WebPDecodeRGBInto", I64)
+_decode_rgba = external("PIL._webp.WebPDecodeRGBAInto", I64)
 
 # Offsets in the file. It starts with "RIFF", its length after that field, and "WEBP"; then comes the first chunk.
 _RIFF_LENGTH = 4
@@ -37,6 +38,7 @@ class WebpState(Struct):
 
     height: int
     width: int
+    channels: int
     end: int  # of the chunk of pixels
 
 
@@ -53,6 +55,7 @@ def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -
         return FOREIGN
     name = _little_endian(file.data + _CHUNK_NAME)
     body = file.data + _CHUNK_BODY
+    state.channels = 3
     if name == _LOSSY and (_little_endian(body + 2) >> 8) == _LOSSY_START_CODE:
         sides = _little_endian(body + 6)
         state.width = sides & _SIDE_MASK
@@ -61,6 +64,7 @@ def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -
         sides = _little_endian(body + 1)
         state.width = (sides & _SIDE_MASK) + 1
         state.height = ((sides >> _SIDE_BITS) & _SIDE_MASK) + 1
+        state.channels += (sides >> (2 * _SIDE_BITS)) & 1  # the bit that says whether alpha is used
     else:
         return FOREIGN
     padded_length = (_little_endian(file.data + _CHUNK_LENGTH) + 1) & -2  # chunks end at even offsets
@@ -70,6 +74,7 @@ def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -
         return FOREIGN
     header.height = state.height
     header.width = state.width
+    header.channels = state.channels
     return DONE
 
 
@@ -77,17 +82,21 @@ def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -
 def decode_webp(
     state: WebpState, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture
 ) -> int:
-    """Make `picture` hold the whole image, whichever region is wanted. Alpha is dropped."""
-    pitch = 3 * state.width
+    """Make `picture` hold the whole image, whichever region is wanted."""
+    pitch = state.channels * state.width
     size = state.height * pitch
     if not reserve(memory, size):
         return NO_MEMORY
-    if not _decode_into(file.data, min(file.size, state.end), memory.data, size, pitch):
+    if state.channels == 4:
+        is_decoded = _decode_rgba(file.data, min(file.size, state.end), memory.data, size, pitch)
+    else:
+        is_decoded = _decode_rgb(file.data, min(file.size, state.end), memory.data, size, pitch)
+    if not is_decoded:
         return FOREIGN
     picture.data = memory.data
-    picture.channels = 3
+    picture.channels = state.channels
     picture.row_pitch = pitch
-    picture.pixel_pitch = 3
+    picture.pixel_pitch = state.channels
     picture.plane_pitch = 1
     picture.transposed = False
     return DONE

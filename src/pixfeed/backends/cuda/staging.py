@@ -34,8 +34,8 @@ _swap_words = shuffler(np.arange(_VECTOR_BYTES).reshape(-1, 4)[:, ::-1].ravel().
 
 @helper
 def is_staged_as_jpeg(image: Input) -> bool:
-    """Whether this is a file for `stage_jpeg`."""
-    return image.recognition.decoder == _JPEG_NUMBER
+    """Whether this is a file for `stage_jpeg`, which makes only RGB."""
+    return image.recognition.decoder == _JPEG_NUMBER and image.header.channels == 3
 
 
 @helper

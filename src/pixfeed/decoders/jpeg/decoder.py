@@ -9,8 +9,16 @@ from pixfeed.decoders.jpeg.index import adopt, record_size, write_stamp
 from pixfeed.decoders.jpeg.scan import Scanner, scan
 from pixfeed.decoders.jpeg.stream import Stream, unstuff
 from pixfeed.decoders.jpeg.window import WindowDecoder, decode_window
-from pixfeed.decoders.protocol import FIRST_SIDEWAYS, NativeDecoder
-from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN, EncodedFile, ImageHeader, IndexSlot
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS, KEEPING_TRUNCATED, NativeDecoder
+from pixfeed.decoders.records import (
+    INDEX_HIT,
+    INDEX_STALE,
+    INDEX_WRITTEN,
+    UNCHANGED_MODE,
+    EncodedFile,
+    ImageHeader,
+    IndexSlot,
+)
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Bytes, Pointer, Struct, address, copy
@@ -41,12 +49,15 @@ def read_jpeg_header(state: JpegState, file: EncodedFile, header: ImageHeader) -
     if status != DONE:
         return status
     stored = state.headers[0]
-    if not file.applies_exif:
+    if not file.choices.applies_exif:
         stored.orientation = 1
     is_sideways = stored.orientation >= FIRST_SIDEWAYS
     header.height = stored.width if is_sideways else stored.height
     header.width = stored.height if is_sideways else stored.width
     header.orientation = stored.orientation
+    header.channels = 1 if stored.component_count == 1 else 3
+    if stored.component_count == 4 and file.choices.mode == UNCHANGED_MODE:
+        header.channels = 4  # CMYK, which Pillow decodes
     if stored.decodable:
         header.index_size = record_size(stored)
     else:
@@ -104,6 +115,8 @@ def find_index(state: JpegState, file: EncodedFile, slot: IndexSlot, decodes_on_
         return FOREIGN
     if not has_index:
         status = _make_index(state, slot, file_checksum)
+        if status == TRUNCATED and file.choices.keeps_truncated:
+            return FOREIGN
         if status != DONE:
             return status
     state.window.blocks.record = slot.known if has_index else state.record.data
@@ -127,7 +140,7 @@ JPEG = NativeDecoder(
     state=JpegState,
     read_header=read_jpeg_header,
     decode=decode_jpeg,
-    causes={TRUNCATED: "the JPEG is truncated or damaged: its data ends before its last block"},
+    causes={TRUNCATED: f"the JPEG is truncated or damaged: its data ends before its last block; {KEEPING_TRUNCATED}"},
     nanoseconds_per_pixel=0,
     nanoseconds_per_used_pixel=4.5,
     is_on_gpu=True,

@@ -53,7 +53,7 @@ def unstuff(stream: Stream, header: JpegHeader, data: Bytes, size: int) -> int:
     restarts = cast(stream.restarts.data, np.int64)
     restart_count = 0
     is_regular = True
-    marker = 0
+    has_ended_well = True  # some writers leave out the end marker; the scan shows whether all the blocks are there
     while offset < size:
         # Copy up to the next 0xFF.
         if offset + _CHUNK <= size:
@@ -89,11 +89,12 @@ def unstuff(stream: Stream, header: JpegHeader, data: Bytes, size: int) -> int:
             restarts[restart_count] = 8 * address(out)
             restart_count += 1
         else:
+            has_ended_well = marker == _EOI
             break
 
     clear(out, 16)  # what a look-up near the end reads must not depend on the file before
     stream.start = 8 * address(stream.bits.data)
     stream.end = 8 * address(out)
-    stream.is_regular = is_regular and marker == _EOI
+    stream.is_regular = is_regular and has_ended_well
     stream.restart_count = restart_count
     return DONE

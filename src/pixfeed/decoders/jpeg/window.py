@@ -10,7 +10,7 @@ from pixfeed.decoders.jpeg.colour import PIXELS_AT_ONCE, convert_row, lines_size
 from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.huffman import Huffman
 from pixfeed.decoders.jpeg.stream import Stream
-from pixfeed.decoders.protocol import FIRST_SIDEWAYS
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS, REVERSES_COLUMNS, REVERSES_ROWS
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Struct
 from pixfeed.native.moves import copy_reversed
@@ -18,10 +18,6 @@ from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
 from pixfeed.system.buffer import Buffer, reserve
 
 _BAND_BLOCKS = 2048  # blocks decoded together: enough to keep the lanes busy, few enough to stay in cache
-
-# Bit n is set if EXIF orientation n reverses that axis of the stored image.
-_REVERSES_ROWS = (1 << 3) | (1 << 4) | (1 << 6) | (1 << 7)
-_REVERSES_COLUMNS = (1 << 2) | (1 << 3) | (1 << 7) | (1 << 8)
 
 
 class WindowDecoder(Struct):
@@ -43,8 +39,8 @@ def _reversed_if(condition: int, first: int, end: int, size: int) -> tuple[int, 
 @helper
 def reversals(header: JpegHeader) -> tuple[int, int]:
     """Whether the stored rows, and the stored columns, are in the opposite order to the upright image's."""
-    reverse_rows = (_REVERSES_ROWS >> header.orientation) & 1
-    reverse_columns = (_REVERSES_COLUMNS >> header.orientation) & 1
+    reverse_rows = (REVERSES_ROWS >> header.orientation) & 1
+    reverse_columns = (REVERSES_COLUMNS >> header.orientation) & 1
     return reverse_rows, reverse_columns
 
 

@@ -24,6 +24,7 @@ IDAT = int.from_bytes(b"IDAT")
 _IHDR = int.from_bytes(b"IHDR")
 _PLTE = int.from_bytes(b"PLTE")
 _IEND = int.from_bytes(b"IEND")
+_TRANSPARENCY = int.from_bytes(b"tRNS")
 _EXIF = int.from_bytes(b"eXIf")
 _ANIMATION = int.from_bytes(b"acTL")
 ANCILLARY = 1 << 29  # this bit of a name makes its first letter small, which means that the pixels do not depend on it
@@ -42,9 +43,13 @@ class Png(Struct):
     height: int
     width: int
     colour_type: int
+    bands: int  # values in a pixel, which is one for a palette's index
+    value_bytes: int
     pixel_bytes: int
     palette_at: int  # an offset in the file
     palette_size: int  # in colours
+    alphas_at: int  # the offset of the opacities of the palette's first colours
+    alpha_count: int
     end: int  # of the last chunk
     compressed_size: int  # of all the IDAT chunks' bodies
 
@@ -56,8 +61,8 @@ def big_endian(at: Bytes) -> int:
 
 
 @helper
-def _pixel_bytes(colour_type: int) -> int:
-    """The bytes in a pixel of this type at a depth of eight bits, or 0 if there is no such type."""
+def _bands_of(colour_type: int) -> int:
+    """The values in a pixel of this type, or 0 if there is no such type."""
     if colour_type == GREY or colour_type == PALETTE:
         return 1
     if colour_type == GREY_ALPHA:
@@ -71,7 +76,7 @@ def _pixel_bytes(colour_type: int) -> int:
 
 @helper
 def _read_ihdr(png: Png, chunk: Bytes) -> bool:
-    """Read the first chunk. Returns whether the image is plain: eight bits deep, and not interlaced."""
+    """Read the first chunk. Returns whether the image is plain: 8 or 16 bits deep, and not interlaced."""
     if big_endian(chunk) != _IHDR_LENGTH or big_endian(chunk + NAME_OFFSET) != _IHDR:
         return False
     body = chunk + BODY_OFFSET
@@ -79,10 +84,13 @@ def _read_ihdr(png: Png, chunk: Bytes) -> bool:
     png.height = big_endian(body + 4)
     depth = body[8]
     png.colour_type = body[9]
-    png.pixel_bytes = _pixel_bytes(png.colour_type)
+    png.bands = _bands_of(png.colour_type)
+    png.value_bytes = depth // 8
+    png.pixel_bytes = png.bands * png.value_bytes
+    has_plain_depth = depth == 8 or (depth == 16 and png.colour_type != PALETTE)
     methods = body[10] | body[11] | body[12]  # of compressing, filtering and interlacing
     has_sound_size = min(png.width, png.height) > 0 and max(png.width, png.height) < _SIDE_LIMIT
-    return depth == 8 and methods == 0 and png.pixel_bytes > 0 and has_sound_size
+    return has_plain_depth and methods == 0 and png.pixel_bytes > 0 and has_sound_size
 
 
 @helper
@@ -93,9 +101,16 @@ def _is_first_palette(png: Png, length: int) -> bool:
 
 
 @helper
+def _are_first_alphas(png: Png, length: int) -> bool:
+    """The same for the opacities of its colours. In files with no palette, that chunk names one clear colour."""
+    is_first = png.alpha_count == 0 and png.compressed_size == 0
+    return is_first and png.colour_type == PALETTE and 0 < length <= png.palette_size
+
+
+@helper
 def _can_be_skipped(name: int, body: Bytes, length: int) -> bool:
     """Whether a chunk surely changes nothing in the pixels that Pillow would give."""
-    if name == _EXIF or name == _ANIMATION or not (name & ANCILLARY):
+    if name == _EXIF or name == _ANIMATION or name == _TRANSPARENCY or not (name & ANCILLARY):
         return False
     keyword_length = min(length, _KEYWORD_BYTES)
     return bool(find(body, keyword_length, "exif") < 0 and find(body, keyword_length, "adobe.xmp") < 0)
@@ -107,6 +122,7 @@ def parse_chunks(png: Png, data: Bytes, size: int) -> int:
     if size < _SECOND_CHUNK or not _read_ihdr(png, data + FIRST_CHUNK):
         return FOREIGN
     png.palette_size = 0
+    png.alpha_count = 0
     png.compressed_size = 0
     at = _SECOND_CHUNK
     name = _IHDR
@@ -123,6 +139,9 @@ def parse_chunks(png: Png, data: Bytes, size: int) -> int:
         elif name == _PLTE and _is_first_palette(png, length):
             png.palette_at = at + BODY_OFFSET
             png.palette_size = length // 3
+        elif name == _TRANSPARENCY and _are_first_alphas(png, length):
+            png.alphas_at = at + BODY_OFFSET
+            png.alpha_count = length
         elif name != _IEND and not _can_be_skipped(name, data + (at + BODY_OFFSET), length):
             return FOREIGN
         at += CHUNK_OVERHEAD + length

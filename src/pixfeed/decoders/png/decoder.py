@@ -1,4 +1,4 @@
-"""The PNG decoder: inflate the whole file, unfilter as much of it as is needed, and make that RGB. Alpha is dropped."""
+"""The PNG decoder: inflate the whole file, unfilter as much of it as is needed, and give that part's own values."""
 
 from typing import Annotated
 
@@ -7,12 +7,9 @@ from pixfeed.decoders.png.chunks import (
     BODY_OFFSET,
     CHUNK_OVERHEAD,
     FIRST_CHUNK,
-    GREY,
-    GREY_ALPHA,
     IDAT,
     NAME_OFFSET,
     PALETTE,
-    RGB,
     SIGNATURE,
     Png,
     big_endian,
@@ -34,10 +31,13 @@ from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, clear, local_words
 from pixfeed.native.picture import BAD_CRC, DONE, FOREIGN, NO_MEMORY, Picture, Region
+from pixfeed.native.vector import load, shuffler, store
 from pixfeed.system.buffer import Buffer, reserve
 
 _STREAM_BYTES = ZStream.dtype.itemsize
 _ZLIB_LIMIT = 1 << 32  # bytes that it can be asked for at once
+
+_swap_bytes = shuffler([at ^ 1 for at in range(VECTOR_BYTES)])
 
 
 class PngState(Struct):
@@ -47,12 +47,26 @@ class PngState(Struct):
     streams: Annotated[Pointer[ZStream], 1]
 
 
+@helper
+def _looks_up_colours(png: Png, file: EncodedFile) -> bool:
+    return png.colour_type == PALETTE and not file.choices.keeps_indices
+
+
+@helper
+def _channels_given(png: Png, file: EncodedFile) -> int:
+    if _looks_up_colours(png, file):
+        return 4 if png.alpha_count else 3
+    return png.bands
+
+
 @routine
 def read_png_header(state: PngState, file: EncodedFile, header: ImageHeader) -> int:
     """Walk all the chunks, since tags may follow the pixels. Returns DONE, NEEDS_MORE or FOREIGN."""
     status = parse_chunks(state.png, file.data, file.size)
     header.height = state.png.height
     header.width = state.png.width
+    header.channels = _channels_given(state.png, file)
+    header.value_type = state.png.value_bytes - 1
     return status
 
 
@@ -89,34 +103,44 @@ def _inflate_rows(state: PngState, data: Bytes, out: Bytes, size: int) -> int:
 
 
 @routine
-def _row_to_rgb(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int) -> int:
-    """Look some columns up in the palette, or drop their alpha. Returns False if a pixel is beyond the palette."""
-    pixel_bytes = png.pixel_bytes
-    has_palette = png.colour_type == PALETTE
+def _look_up_colours(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int) -> int:
+    """Look some columns up in the palette. Returns False if a pixel is beyond it."""
     palette = data + png.palette_at
     palette_size = png.palette_size
-    channel_step = 0 if png.colour_type == GREY_ALPHA else 1
+    alphas = data + png.alphas_at
+    alpha_count = png.alpha_count
+    channels = 4 if alpha_count else 3
     for x in range(left, right):
-        if has_palette and row[x] >= palette_size:
+        index = row[x]
+        if index >= palette_size:
             return False
-        colour = palette + 3 * row[x] if has_palette else row + pixel_bytes * x
-        red = colour[0]
-        green = colour[channel_step]
-        blue = colour[2 * channel_step]
-        out[3 * x] = red
-        out[3 * x + 1] = green
-        out[3 * x + 2] = blue
+        pixel = out + channels * x
+        red = palette[3 * index]
+        green = palette[3 * index + 1]
+        blue = palette[3 * index + 2]
+        pixel[0] = red
+        pixel[1] = green
+        pixel[2] = blue
+        if alpha_count:
+            pixel[3] = alphas[index] if index < alpha_count else 255
     return True
 
 
 @helper
-def _describe(picture: Picture, data: Bytes, row_pitch: int, is_grey: bool) -> None:
-    """Make `picture` interleaved RGB, or else one grey plane that stands for all three."""
+def _to_native_words(out: Bytes, row: Bytes, first: int, end: int) -> None:
+    """Copy some bytes of big-endian words. It may read and write a vector more."""
+    for at in range(first, end, VECTOR_BYTES):
+        store(out + at, _swap_bytes(load(row + at, VECTOR_BYTES)))
+
+
+@helper
+def _describe(picture: Picture, data: Bytes, row_pitch: int, channels: int) -> None:
+    """Make `picture` interleaved."""
     picture.data = data
-    picture.channels = 3
+    picture.channels = channels
     picture.row_pitch = row_pitch
-    picture.pixel_pitch = 1 if is_grey else 3
-    picture.plane_pitch = 0 if is_grey else 1
+    picture.pixel_pitch = channels
+    picture.plane_pitch = 1
     picture.transposed = False
 
 
@@ -127,19 +151,21 @@ def decode_png(
     """Make `picture` hold the wanted region. A filter needs every pixel above and to the left, and no others."""
     png = state.png
     stride = 1 + png.width * png.pixel_bytes  # a filtered row starts with the type of its filter
-    needs_converting = png.colour_type != RGB and png.colour_type != GREY
+    channels = _channels_given(png, file)
+    looks_up_colours = _looks_up_colours(png, file)
+    is_deep = png.value_bytes == 2
 
-    # The memory holds a row of zeros, then the rows, and then their RGB form if that is another. Each row is unfiltered
-    # to a place one vector earlier, so that whole vectors overwrite nothing that is still unread.
-    rows_end = (1 + png.height) * stride + 2 * VECTOR_BYTES
-    rgb_pitch = 3 * wanted.right
-    rgb_size = wanted.bottom * rgb_pitch if needs_converting else 0
-    if not reserve(memory, rows_end + rgb_size):
+    # The memory holds the rows' final form if that is another, a row of zeros, and then the rows. Each row is
+    # unfiltered to a place one vector earlier, so that whole vectors overwrite nothing that is still unread.
+    final_pitch = channels * wanted.right
+    final_stride = final_pitch * png.value_bytes
+    final_size = wanted.bottom * final_stride + VECTOR_BYTES if looks_up_colours or is_deep else 0
+    if not reserve(memory, final_size + (1 + png.height) * stride + 2 * VECTOR_BYTES):
         return NO_MEMORY
-    clear(memory.data, stride)
-    plain = memory.data + stride
+    final = memory.data
+    clear(final + final_size, stride)
+    plain = final + (final_size + stride)
     filtered = plain + VECTOR_BYTES
-    rgb = memory.data + rows_end
 
     status = _inflate_rows(state, file.data, filtered, png.height * stride)
     if status != DONE:
@@ -152,15 +178,17 @@ def decode_png(
         above = plain + (y - 1) * stride
         filtered_row = filtered + y * stride
         unfilter(row, above, filtered_row + 1, filtered_row[0], wanted.right * png.pixel_bytes, png.pixel_bytes)
-        if needs_converting and y >= wanted.top:
-            is_in_palette = _row_to_rgb(png, file.data, rgb + y * rgb_pitch, row, wanted.left, wanted.right)
-            if not is_in_palette:
+        if y >= wanted.top:
+            out = final + y * final_stride
+            if is_deep:
+                _to_native_words(out, row, wanted.left * png.pixel_bytes, final_stride)
+            elif looks_up_colours and not _look_up_colours(png, file.data, out, row, wanted.left, wanted.right):
                 return FOREIGN
 
-    if needs_converting:
-        _describe(picture, rgb, rgb_pitch, False)
+    if final_size:
+        _describe(picture, final, final_pitch, channels)
     else:
-        _describe(picture, plain, stride, png.colour_type == GREY)
+        _describe(picture, plain, stride, channels)
     return DONE
 
 

@@ -8,6 +8,7 @@ from pixfeed.native.vector import Vector, absolute, convert, load, splat, store,
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 LAST_FILTER = _PAETH
+_LANES = 8  # the most bytes in a pixel
 VECTOR_BYTES = 32  # `unfilter` may read and write so many bytes past a row's end
 
 
@@ -32,18 +33,18 @@ def unfilter(out: Bytes, previous: Bytes, row: Bytes, filter_type: int, size: in
         for x in range(0, size, VECTOR_BYTES):
             store(out + x, load(row + x, VECTOR_BYTES) + load(previous + x, VECTOR_BYTES))
     else:
-        # A pixel goes in four lanes. Those past its own bytes make values that the next pixel overwrites.
-        left = splat(0, np.int16, 4)
-        corner = splat(0, np.int16, 4)
+        # A pixel goes in eight lanes. Those past its own bytes make values that the next pixel overwrites.
+        left = splat(0, np.int16, _LANES)
+        corner = splat(0, np.int16, _LANES)
         for x in range(0, size, pixel_bytes):
-            above = convert(load(previous + x, 4), np.int16)
+            above = convert(load(previous + x, _LANES), np.int16)
             if filter_type == _SUB:
                 prediction = left
             elif filter_type == _AVERAGE:
                 prediction = (left + above) >> 1
             else:
                 prediction = _paeth(left, above, corner)
-            left = (convert(load(row + x, 4), np.int16) + prediction) & 255
+            left = (convert(load(row + x, _LANES), np.int16) + prediction) & 255
             corner = above
             store(out + x, convert(left, np.uint8))
     return 0
