@@ -9,14 +9,10 @@ compressed as a whole, so reading one image means reading all those of its group
 `parquet_schema` describes the columns.
 """
 
-import hashlib
 import io
 import os
-import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,23 +25,29 @@ from pixfeed.decoders.locations import Stored, in_files
 from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, flattened, multi_hot, names_among
+from pixfeed.sources.archives.column_cache import ColumnCache
+from pixfeed.sources.archives.parquet_files import (
+    SUFFIXES,
+    classes_in,
+    classes_of_boxes,
+    classes_of_files,
+    count_classes,
+    list_files,
+)
+from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, flattened, multi_hot
 from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
-from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
+from pixfeed.sources.archives.parquet_schema import import_arrow
 from pixfeed.sources.archives.patterns import Paths
 from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
-from pixfeed.sources.archives.shard_splits import classes_of_all_splits, other_splits, shards_of_split
+from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
-from pixfeed.sources.watching import ListedFile
 from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.columns import Column, Ragged, group_by_part, merge_parts, part_numbers, starts_of
 from pixfeed.support.parallel import map_tasks
 
-_SUFFIXES = (".parquet",)
 _READER_THREADS = 4
 _SAMPLES_CONSULTED = 100  # to learn the format of boxes
-_FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether it has changed
 
 
 class Parquet(Source):
@@ -86,9 +88,9 @@ class Parquet(Source):
         box_format: str | None = None,
         masks_drawn: str | None = None,
     ) -> None:
-        self._cache = _ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
-        paths = shards_of_split(path, _SUFFIXES, split)
-        files, labels = _list_files(paths, image, label)
+        self._cache = ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
+        paths = shards_of_split(path, SUFFIXES, split)
+        files, labels = list_files(paths, image, label)
         self._roles = files[0].roles
         # The row groups of all files, in order: each one's file, and its number in that file.
         self._groups = [(file, number) for file in files for number in range(len(file.group_sizes))]
@@ -99,9 +101,9 @@ class Parquet(Source):
         self._group_starts = starts_of(group_sizes)
 
         self._has_tags = bool(labels) and are_tags(labels, self._roles.classes)
-        own_classes = _own_classes(files, labels)
+        own_classes = classes_of_files(files, labels)
         if classes is None and own_classes:
-            classes = classes_of_all_splits(paths, own_classes, _SUFFIXES, partial(_classes_in, image, label))
+            classes = classes_of_all_splits(paths, own_classes, SUFFIXES, partial(classes_in, image, label))
         class_names = list(classes or ())
         columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
         super().__init__(sample_count, columns, class_names)
@@ -111,12 +113,12 @@ class Parquet(Source):
         if objects := self._roles.objects:
             self._box_format = self._box_format or self._shown_box_format(objects)
             if labels:  # then the classes are the label's
-                self._box_classes = _box_classes(files)
+                self._box_classes = classes_of_boxes(files)
 
     def _label_column(self, labels: list[Any], classes: list[str], paths: list[Path], image: str | None) -> Column:
         declared = self._roles.classes
         if self._has_tags:
-            class_count = len(classes) or _class_count(paths, labels, image, self._roles.label)
+            class_count = len(classes) or count_classes(paths, labels, image, self._roles.label)
             return multi_hot(labels, declared, classes, class_count)
         if declared or isinstance(labels[0], str):
             return class_numbers(labels, declared, classes)
@@ -261,160 +263,3 @@ class Parquet(Source):
         file, number = self._groups[group]
         file_start = self._group_starts[group - number]
         return f"{file.path}, row {index - file_start}"
-
-
-@dataclass(frozen=True)
-class _ParquetFile:
-    """One file of a data set. It is opened anew for each read, so that it can be pickled and threads can share it."""
-
-    listed_file: ListedFile
-    roles: ColumnRoles
-    group_sizes: list[int]  # in rows
-    digest: bytes  # by which to tell later whether it is still the same table
-
-    @property
-    def path(self) -> Path:
-        return self.listed_file.path
-
-    def read_column(self, group: int, name: str) -> Any:
-        """One column of one row group, as an Arrow array. Raises FileChanged if this is no longer the same table."""
-        with import_parquet().ParquetFile(self.path) as reader:
-            self.listed_file.check(self._still_matches)  # after opening, so that no replacement slips by
-            return reader.read_row_group(group, [name], use_threads=False).column(0)
-
-    def _still_matches(self) -> bool:
-        try:
-            with import_parquet().ParquetFile(self.path) as reader:
-                return _digest(self.path, _read_labels(reader, self.roles)) == self.digest
-        except (import_arrow().ArrowException, OSError, IndexError):
-            return False
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    arrow = import_arrow()
-    try:
-        yield
-    except (arrow.ArrowException, ValueError, OSError) as error:
-        raise ValueError(printable(f"{path} cannot be read as images in Parquet: {error}")) from error
-
-
-def _list_files(paths: list[Path], image: str | None, label: str | None) -> tuple[list[_ParquetFile], list[Any]]:
-    """Some files, and their labels. There are none if every row's is null, as in a test split."""
-    files: list[_ParquetFile] = []
-    labels = []
-    for path in paths:
-        with _reading(path):
-            file, label_chunks = _list_file(path, image, label, first_file=files[0] if files else None)
-            file_labels = [value for chunk in label_chunks for value in chunk.to_pylist()]
-            labels += file_labels
-            if labels and file_labels.count(None) != (len(file_labels) if labels[0] is None else 0):
-                raise ValueError(f"some rows have no {file.roles.label}")
-        files.append(file)
-    return files, labels if labels and labels[0] is not None else []
-
-
-def _own_classes(files: list[_ParquetFile], labels: list[Any]) -> list[str]:
-    """The names that these files give their labels, or else their objects."""
-    if labels:
-        return files[0].roles.classes or names_among(labels)
-    return files[0].roles.classes or _box_classes(files)
-
-
-def _box_classes(files: list[_ParquetFile]) -> list[str]:
-    objects = files[0].roles.objects
-    if objects is None or not objects.has_text_categories:
-        return objects.classes if objects else []
-    names = set()
-    for file in files:
-        with _reading(file.path):
-            for group in range(len(file.group_sizes)):
-                cells = file.read_column(group, objects.name).to_pylist()
-                names.update(names_among([objects.categories(cell) for cell in cells]))
-    return sorted(names)
-
-
-def _classes_in(image: str | None, label: str | None, paths: list[Path]) -> list[str]:
-    """The classes of another split's files. The first one's metadata is enough, if it has them."""
-    with _reading(paths[0]), import_parquet().ParquetFile(paths[0]) as reader:
-        if label and label not in reader.schema_arrow.names:
-            return []
-        declared = find_roles(reader.schema_arrow, image, label).classes
-    return declared or _own_classes(*_list_files(paths, image, label))
-
-
-def _class_count(paths: list[Path], labels: list[Any], image: str | None, label: str | None) -> int:
-    """How many classes there are, for lists of numbers that have no names: the most that any split needs."""
-    largest = max(flattened(labels), default=0)
-    for other_paths in other_splits(paths, _SUFFIXES).values():
-        with suppress(ValueError):  # it has no such column
-            _, other_labels = _list_files(other_paths, image, label)
-            largest = max([largest, *flattened(other_labels)])
-    return int(largest) + 1
-
-
-def _list_file(
-    path: Path, image: str | None, label: str | None, first_file: _ParquetFile | None
-) -> tuple[_ParquetFile, list[Any]]:
-    """Read a file's layout and its labels. Its columns must be those of the data set's `first_file`.
-
-    `image` and `label` are the user's choices of columns, if any.
-    """
-    listed_file = ListedFile(path)
-    with import_parquet().ParquetFile(path) as reader:
-        roles = find_roles(reader.schema_arrow, image, label)
-        if first_file is not None:
-            if roles != first_file.roles:
-                raise ValueError(f"its columns or classes differ from those of {first_file.path.name}")
-            roles = first_file.roles
-        label_chunks = _read_labels(reader, roles)
-        group_sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
-    return _ParquetFile(listed_file, roles, group_sizes, _digest(path, label_chunks)), label_chunks
-
-
-def _read_labels(reader: Any, roles: ColumnRoles) -> list[Any]:
-    """An open file's labels, as Arrow's chunks; none if it has no such column."""
-    if not roles.label:
-        return []
-    return list(reader.read([roles.label]).column(0).chunks)
-
-
-def _digest(path: Path, label_chunks: list[Any]) -> bytes:
-    """A digest of a file's labels, and of its end, which says where its row groups are."""
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - _FOOTER_BYTES, 0))
-        footer = stream.read()
-    labels = ascii([chunk.to_pylist() for chunk in label_chunks]).encode()
-    return hashlib.sha256(footer + labels).digest()
-
-
-class _ColumnCache:
-    """The columns of row groups that were used last, by group and name, up to `budget` bytes. Threads share it."""
-
-    def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._lock = threading.Lock()
-        # Each column with its size, which Arrow is slow to tell. The one that was used longest ago comes first.
-        self._entries: OrderedDict[tuple[int, str], tuple[Any, int]] = OrderedDict()
-
-    def __reduce__(self) -> tuple[type["_ColumnCache"], tuple[int]]:
-        """It is pickled empty."""
-        return type(self), (self._budget,)
-
-    def __contains__(self, key: tuple[int, str]) -> bool:
-        return key in self._entries
-
-    def get(self, key: tuple[int, str]) -> Any:
-        """The column, or None if it is not kept."""
-        with self._lock:
-            if key not in self._entries:
-                return None
-            self._entries.move_to_end(key)
-            column, _ = self._entries[key]
-            return column
-
-    def put(self, key: tuple[int, str], column: Any) -> None:
-        with self._lock:
-            self._entries[key] = (column, column.nbytes)
-            while sum(size for _, size in self._entries.values()) > self._budget:
-                self._entries.popitem(last=False)
