@@ -108,10 +108,10 @@ def test_links_are_followed_but_not_round_in_circles(tmp_path):
 
 
 def test_open_says_what_it_found(tmp_path):
-    tree(tmp_path, "docs/a.txt", "docs/b/c.txt", "splits/train/cat/1.png", "splits/val/cat/1.png")
+    tree(tmp_path, "docs/a.pdf", "docs/b/c.txt", "splits/train/cat/1.png", "splits/val/cat/1.png")
     for name, message in (
-        ("docs", r"found 2 \.txt; expected \.jpg"),
-        ("docs/a.txt", r"a \.txt file"),
+        ("docs", r"found 1 \.pdf, 1 \.txt; expected \.jpg"),
+        ("docs/a.pdf", r"a \.pdf file"),
         ("splits", "splits train, val"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -34,5 +34,8 @@ def _lines(split: str, source: pf.Source) -> Iterator[str]:
 @source_options
 def info(path: str, options: dict[str, Any]) -> None:
     """Say how the data set at PATH is understood: its format, splits, samples, classes and fields."""
-    for split, source in open_every_split(path, **options).items():
+    missing: dict[str, str] = {}
+    for split, source in open_every_split(path, missing.__setitem__, **options).items():
         click.echo("\n".join(map(printable, _lines(split, source))))
+    for split, cause in missing.items():
+        click.echo(printable(f"{split}: missing, since {cause}"))

@@ -1,11 +1,13 @@
 """Choose the source for a path."""
 
 import os
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.recognising import recognise_annotated, recognise_annotation_file
+from pixfeed.sources.annotated.yolo_configuration import MissingSplit
 from pixfeed.sources.archives.databases import find_databases
 from pixfeed.sources.archives.lmdb import Lmdb
 from pixfeed.sources.archives.pack import Pack
@@ -19,7 +21,7 @@ from pixfeed.sources.folders.downloads import recognise_download
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.recognising_classes import open_plain_folder, split_folders
-from pixfeed.sources.folders.recognising_masks import recognise_masks
+from pixfeed.sources.folders.recognising_masks import recognise_mask_download, recognise_masks
 from pixfeed.sources.folders.recognising_tables import recognise_table
 from pixfeed.sources.folders.scanning import is_image_name, listing_once
 from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
@@ -28,10 +30,17 @@ from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.options import construct
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
+from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Survey
 
-_RECOGNISERS = (recognise_download, recognise_annotated, recognise_masks, recognise_table, recognise_shards)
-_USUAL_SPLITS = ("train", "val", "valid", "validation", "test")
+_RECOGNISERS = (
+    recognise_download,
+    recognise_mask_download,
+    recognise_annotated,
+    recognise_masks,
+    recognise_table,
+    recognise_shards,
+)
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
@@ -83,6 +92,8 @@ def _open(path: Path, **options: Any) -> Source:
         return construct(Zip, path, options)
     if path.is_file() and name.endswith(TABLE_SUFFIXES):
         return construct(Table, path, options)
+    if path.is_file() and name.endswith(".txt"):
+        return _open_list(path, options)
     if path.is_file() and name.endswith((".npy", ".npz")):
         return construct(open_arrays, path, options)
     if mnist_files := find_mnist(path):
@@ -100,8 +111,23 @@ def _open(path: Path, **options: Any) -> Source:
         return construct(Files, [path], options)
 
     found = f"a {path.suffix} file" if path.suffix else "a file with no extension"
-    files = ".zip, .tar, .parquet, .csv, .jsonl, .npy, .npz, COCO .json or YOLO .yaml"
+    files = ".zip, .tar, .parquet, .csv, .jsonl, .txt, .npy, .npz, COCO .json or YOLO .yaml"
     raise ValueError(printable(f"{path} is {found}; expected a data set's folder, an image, or a {files}"))
+
+
+def _open_list(file: Path, options: dict[str, Any]) -> Source:
+    """Open a text file as a table. One of bare names must not lose the annotations that lie with its images."""
+    table = construct(Table, file, options)
+    if table.field_names or options.get("label") is False:
+        return table
+
+    root = Path(os.path.commonpath([file.absolute().parent, table.name(0), table.name(len(table) - 1)]))
+    survey = Survey(root)
+    if any(recognise(survey) for recognise in _RECOGNISERS) or survey.may_be_classes():
+        call = f"pf.open({str(root)!r}, split={file.stem!r})"
+        remedy = f"To read its images' labels too, write {call}. For the images alone, give label=False"
+        raise ValueError(printable(f"{file} has only the names of images. {remedy}"))
+    return table
 
 
 def _check_split(path: Path, options: dict[str, Any], splits: tuple[str, ...]) -> None:
@@ -117,22 +143,49 @@ def _open_mnist(path: Path, splits: tuple[str, ...], options: dict[str, Any]) ->
     return construct(Mnist, path, {"split": default_split} | options)
 
 
-def open_every_split(path: str | os.PathLike[str], **options: Any) -> dict[str, Source]:
-    """A source for each split of a data set, by the split's name. One with no splits is given under an empty name."""
+def open_every_split(
+    path: str | os.PathLike[str], on_missing: Callable[[str, str], None] | None = None, **options: Any
+) -> dict[str, Source]:
+    """A source for each split of a data set, by the split's name. One with no splits is given under an empty name.
+
+    `on_missing` is told the name of a split that is declared and is not there, and why. Without it that is an error,
+    unless it is the test split, which exports declare whether they have one or not.
+    """
     if "split" in options:
         return {options["split"]: open(path, **options)}
     path = Path(path).expanduser()
-    folders = split_folders(Survey(Path(os.path.abspath(path)))) if path.is_dir() else []
-    sources = {}
+    sources: dict[str, Source] = {}
     seen = set()
-    for split in folders or _USUAL_SPLITS:
-        try:
-            source = open(path, split=split, **options)
-        except NoSuchSplit:
-            continue
-        # Some names are synonyms, as "val" and "valid" are for YOLO, and open the same samples.
-        identity = (len(source), source.name(0), source.digest())
-        if identity not in seen:
-            seen.add(identity)
-            sources[split] = source
+    missing: dict[str, str] = {}  # the split, by the cause
+    with listing_once(path):
+        folders = split_folders(Survey(Path(os.path.abspath(path)))) if path.is_dir() else []
+        for split in _splits_to_try(folders, sources):
+            try:
+                source = open(path, split=split, **options)
+            except NoSuchSplit:
+                continue
+            except MissingSplit as error:
+                if on_missing is None and split_of(split) != "test":
+                    raise
+                missing.setdefault(str(error), split)
+                continue
+            # Some names are synonyms, as "val" and "valid" are for YOLO, and open the same samples.
+            identity = (len(source), source.name(0), source.digest())
+            if identity not in seen:
+                seen.add(identity)
+                sources[split] = source
+
+    if on_missing and sources:
+        for cause, split in missing.items():
+            on_missing(split, cause)
     return sources or {"": open(path, **options)}
+
+
+def _splits_to_try(folders: list[str], opened: Collection[str]) -> Iterator[str]:
+    """The names of the splits' folders, and then the usual splits that have not been `opened` by then."""
+    yield from folders
+    for split in ("train", "val", "test"):
+        if split not in map(split_of, opened):
+            yield split
+    if {"train", "trainval"}.isdisjoint(map(split_of, opened)):  # otherwise it only repeats the others
+        yield "trainval"

@@ -66,6 +66,11 @@ class Survey:
         """The folders that have images directly in them."""
         return [folder for folder, contents in self.folders.items() if any(map(is_image_name, contents.files))]
 
+    def may_be_classes(self) -> bool:
+        """Whether folders of images stand side by side that are not splits."""
+        parents = [folder.parent for folder in self.image_folders() if not split_of(folder.name)]
+        return len(set(parents)) < len(parents)
+
     def relative(self, path: Path) -> str:
         """A path below the root, as the rule for splits takes it."""
         return path.relative_to(self.root).as_posix()

@@ -29,7 +29,7 @@ from pixfeed.fields.skeleton import COCO, Skeleton
 from pixfeed.sources.annotated.coco_classes import Category, class_numbers, shared_categories
 from pixfeed.sources.annotated.coco_layout import find_images
 from pixfeed.sources.annotated.outlines import Outlines
-from pixfeed.sources.annotated.relocating import relocated
+from pixfeed.sources.annotated.relocating import holds_any, relocated
 from pixfeed.sources.file_access import is_folder, read_bytes
 from pixfeed.support.columns import Ragged, starts_of
 
@@ -121,13 +121,21 @@ class CocoFile:
             self.category_ids = [category["id"] for category in categories]
             self.classes = [str(category["name"]) for category in categories]
             names = [_file_name(image) for image in content["images"]]
+            url_names = _names_in_urls(content["images"])
             self._set_images(content["images"], listed_image_ids)
             self._set_objects(collected, listed_image_ids)
             self._set_keypoints(collected, categories)
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
             cause = f"an image or a category has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(printable(f"{self.path} cannot be read as COCO annotations: {cause}")) from error
-        self.folder = folder or find_images(Path(os.path.abspath(self.path)), names)
+        try:
+            self.folder = folder or find_images(Path(os.path.abspath(self.path)), names)
+        except FileNotFoundError:
+            if not url_names:
+                raise
+            self.folder = find_images(Path(os.path.abspath(self.path)), url_names)
+        if url_names and not holds_any(self.folder, names) and holds_any(self.folder, url_names):
+            names = url_names
         self.image_paths = relocated(names, [self.folder])
 
     def share_classes(self, names: Iterable[str] | None) -> None:
@@ -194,9 +202,19 @@ class CocoFile:
 
 def _file_name(image: dict[str, Any]) -> str:
     if "file_name" not in image and "coco_url" in image:
-        return "/".join(image["coco_url"].split("/")[-2:])
+        return _name_in_url(image)
     name: str = image["file_name"].replace("\\", "/")
     return name
+
+
+def _name_in_url(image: dict[str, Any]) -> str:
+    return "/".join(image["coco_url"].split("/")[-2:])
+
+
+def _names_in_urls(images: list[dict[str, Any]]) -> list[str]:
+    """The images' other names, in LVIS 0.5: its file names are those of COCO 2014, and its addresses those of 2017."""
+    is_lvis = all("neg_category_ids" in image and "coco_url" in image for image in images)
+    return list(map(_name_in_url, images)) if is_lvis else []
 
 
 def _check_holds_objects(content: Any) -> None:

@@ -44,7 +44,7 @@ def recognise_annotated(survey: Survey) -> Opener | None:
     if {"masks", "mask"} & {name.lower() for name in survey.top.folders}:
         return None
     files = surveyed_annotations(survey)
-    if files and (not _may_be_classes(survey) or any(names_surveyed_images(file, survey) for file in files)):
+    if files and (not survey.may_be_classes() or any(names_surveyed_images(file, survey) for file in files)):
         return partial(_open_coco, root, files)
     if _any_is(is_voc_file, _surveyed_sidecars(survey, ".xml")):
         return _opener(Voc, root)
@@ -72,12 +72,6 @@ def _any_is(is_of_format: Callable[[Path], bool], files: list[Path]) -> bool:
     return any(map(is_of_format, files[:: max(1, len(files) // _FILES_CONSULTED)]))
 
 
-def _may_be_classes(survey: Survey) -> bool:
-    """Whether folders of images stand side by side that are not splits."""
-    parents = [folder.parent for folder in survey.image_folders() if not split_of(folder.name)]
-    return len(set(parents)) < len(parents)
-
-
 def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
     """Some of the files that have the stems of surveyed images. A few among folders of classes are only strays."""
     if not any(survey.files(suffix)):
@@ -94,7 +88,7 @@ def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
         files += sidecars.in_folder(folder, images).values()
     files = [file for file in files if file.is_relative_to(survey.root)]
     are_among_images = {file.parent for file in files} <= set(image_folders)
-    if are_among_images and 2 * len(files) <= image_count and _may_be_classes(survey):
+    if are_among_images and 2 * len(files) <= image_count and survey.may_be_classes():
         return []
     return files
 

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
-from pixfeed.sources.annotated.voc_annotation import VocAnnotation, read_annotation
+from pixfeed.sources.annotated.voc_annotation import VocAnnotation, read_annotation, written_names
 from pixfeed.sources.annotated.voc_layout import LIST_FOLDERS, all_xml_files, find_split
 from pixfeed.sources.file_access import is_file
 from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
@@ -137,7 +137,7 @@ def _by_label_map(root: Path, classes: list[str]) -> tuple[list[str], dict[Any, 
     masks = sorted(files_under(folder, ".png"))[:_MASKS_CONSULTED]
     if not masks:
         return classes, None
-    return fit_label_map(label_maps_near(folder), list(map(os.fsencode, masks)), classes)
+    return fit_label_map(label_maps_near(folder), masks, classes)
 
 
 def _find_classes(root: Path, already_read: dict[Path, VocAnnotation]) -> list[str]:
@@ -146,8 +146,16 @@ def _find_classes(root: Path, already_read: dict[Path, VocAnnotation]) -> list[s
     All splits are read, so that they have the same numbers. Names that differ only in case are one class.
     """
     spellings: dict[str, str] = {}
+    met_names: set[bytes] = set()
     for file in dict.fromkeys([*all_xml_files(root), *already_read]):
-        annotation = already_read.get(file) or read_annotation(file)
+        annotation = already_read.get(file)
+        if annotation is None:
+            names = written_names(file)
+            if names is not None and met_names.issuperset(names):  # so only a few files of other splits are parsed
+                continue
+            annotation = read_annotation(file)
+            if names and len(names) == len(annotation.objects):
+                met_names.update(names)
         for entry in annotation.objects:
             spellings.setdefault(entry.name.lower(), entry.name)
     if spellings.keys() <= set(_VOC_CLASSES):

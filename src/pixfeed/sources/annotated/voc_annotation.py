@@ -12,12 +12,14 @@
 A box names its first and last pixels, counted from 1.
 """
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from pixfeed.sources.file_access import read_bytes
 
+_NAME_OF_OBJECT = re.compile(rb"<object>\s*<name>([^<]*)</name>")
 _REQUIRED_TAGS = ("name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
 
 
@@ -43,6 +45,16 @@ def read_annotation(path: Path) -> VocAnnotation:
     except (ElementTree.ParseError, ValueError, OSError, LookupError) as error:
         return VocAnnotation((0, 0), [], f"{path} cannot be read as a VOC annotation: {error}")
     return VocAnnotation((height, width), objects)
+
+
+def written_names(path: Path) -> list[bytes] | None:
+    """The names of a file's objects as they are written, far sooner than by parsing it; None unless that is plain."""
+    try:
+        content = read_bytes(path)
+    except (OSError, ValueError):
+        return None
+    names = _NAME_OF_OBJECT.findall(content)
+    return names if len(names) == content.count(b"<object") and b"\0" not in content else None
 
 
 def is_voc_file(path: Path) -> bool:

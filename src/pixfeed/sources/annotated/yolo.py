@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sidecars import Sidecars
-from pixfeed.sources.annotated.yolo_configuration import find_configuration, keypoint_shape_of
+from pixfeed.sources.annotated.yolo_configuration import configuration_above, find_configuration, keypoint_shape_of
 from pixfeed.sources.annotated.yolo_labels import YoloLabels
 from pixfeed.sources.annotated.yolo_layout import (
     find_class_names,
@@ -77,6 +77,8 @@ class Yolo(Files):
             problem = f"found {len(images)} images, and no .txt label file for any of them"
             raise ValueError(printable(f"{location}: {problem}"))
         super().__init__(images)
+        if configuration is None and find_class_names(root, found_files[0]) is None:
+            configuration = configuration_above(root)
 
         if kpt_shape is not None:
             keypoint_shape = keypoint_shape_of(kpt_shape)

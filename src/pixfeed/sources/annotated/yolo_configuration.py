@@ -12,6 +12,7 @@ These are its settings:
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +31,10 @@ _MOST_KEYPOINTS = 10_000
 _NOTHING = ("null", "Null", "NULL", "None", "~")  # how YAML and Python write a setting that has no value
 _USUAL_STEMS = ("data", "dataset")
 _OWN_SETTINGS = re.compile(rb"^\W*(names|nc|train|val|kpt_shape)\W?\s*:", re.IGNORECASE | re.MULTILINE)
+
+
+class MissingSplit(FileNotFoundError):
+    """A YAML file names a split whose images are not there."""
 
 
 class KeypointShape(NamedTuple):
@@ -62,13 +67,23 @@ class YoloConfiguration:
         keys = in_split(self.splits, split, self.file)
         return list(dict.fromkeys(image for key in keys for image in self._images_of(key)))
 
-    def _images_of(self, key: str) -> list[str]:
+    def has_split_in(self, folder: Path) -> bool:
+        """Whether the images of one of its splits are in a folder."""
+        for key in self.splits:
+            with suppress(MissingSplit):
+                if any(location.resolve().is_relative_to(folder.resolve()) for location in self._locations(key)):
+                    return True
+        return False
+
+    def _locations(self, key: str) -> list[Path]:
         entries = self.settings[key]
         if not isinstance(entries, list):
             entries = [entries]
+        return [self._resolve(str(entry).replace("\\", "/"), key) for entry in entries]
+
+    def _images_of(self, key: str) -> list[str]:
         images = []
-        for entry in entries:
-            location = self._resolve(str(entry).replace("\\", "/"), key)
+        for location in self._locations(key):
             images += images_under(location) if is_folder(location) else read_image_list(location, *self._roots)
         return images
 
@@ -89,7 +104,7 @@ class YoloConfiguration:
             if renamed := _respelt(self.file.parent, tail):
                 return renamed
         problem = f"{self.file} names {entry} for the split {split!r}, and {self._roots[0] / entry} does not exist"
-        raise FileNotFoundError(printable(problem))
+        raise MissingSplit(printable(problem))
 
 
 def _respelt(folder: Path, entry: str) -> Path | None:
@@ -131,6 +146,17 @@ def find_configuration(path: Path) -> YoloConfiguration | None:
         names = ", ".join(file.name for file in files)
         raise ValueError(printable(f"{path} has several YAML files; open one of {names}"))
     return _read_configuration(files[0]) if files else None
+
+
+def configuration_above(folder: Path) -> YoloConfiguration | None:
+    """The configuration of the data set of which a folder, such as `train` or `images/train`, is one split."""
+    for root in folder.parents[:2]:
+        if split_of(folder.relative_to(root)):
+            with suppress(ValueError, OSError, ImportError):  # it may be anything, since it was not asked for
+                configuration = find_configuration(root)
+                if configuration and configuration.has_split_in(folder):
+                    return configuration
+    return None
 
 
 def _read_configuration(file: Path) -> YoloConfiguration:

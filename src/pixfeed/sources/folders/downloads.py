@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixfeed.errors import extra, printable
+from pixfeed.errors import NoSuchSplit, extra, printable
 from pixfeed.sources.base import Concat, Source
 from pixfeed.sources.file_access import is_folder, open_file, read_text
 from pixfeed.sources.folders.files import Files
@@ -44,6 +44,8 @@ def _rows(file: Path) -> list[list[str]]:
 def _in_class_folders(images: Path, paths: Iterable[str]) -> Source:
     """Some of the images under a folder of classes."""
     paths = list(paths)
+    if not paths:
+        raise NoSuchSplit(printable(f"the lists put none of the images in {images} in that split"))
     classes = [path.partition("/")[0] for path in paths]
     return Files([images / path for path in paths], classes, scan_folder(images).folders)
 
@@ -101,7 +103,7 @@ def _celeba(found: Found, split: str) -> Source:
     header, *rows = _rows(found["list_attr_celeba"])
     attributes = {name: values for name, *values in rows}
     labels = np.array([attributes[name] for name in names]) == "1"
-    places = ("img_align_celeba/img_align_celeba", "img_align_celeba", "../Img/img_align_celeba")
+    places = ("img_align_celeba/img_align_celeba", "img_align_celeba", "../Img/img_align_celeba", "../Img/img_celeba")
     images = next(partition.parent / place for place in places if is_folder(partition.parent / place))
     return Files([images / name for name in names], labels.astype(np.int64), header[-labels.shape[1] :])
 

@@ -33,6 +33,7 @@ _ANNOTATION_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".txt", ".yam
 _FILES_READ = 8
 _BYTES_READ = 1 << 18
 _NAMES_AS_PROOF = 10
+_JSON_KEYS = re.compile(r'"([^"\d][^"]*|\d{4}[^"]*)"\s*:')  # but for short numbers, which may be those of classes
 _FILE_NAMES = re.compile(r"[^\s\"',;<>/\\|]+")
 
 
@@ -98,6 +99,7 @@ def unread_annotations(survey: Survey) -> Path | None:
             start = text.read(_BYTES_READ)
         is_bare_list = all(is_image_name(line.strip()) and "," not in line for line in start.splitlines() if line)
         named = names.intersection(_FILE_NAMES.findall(start))
+        named |= stems.intersection(_JSON_KEYS.findall(start))  # as FiftyOne's own formats name images
         if not is_bare_list and len(named) >= min(len(names) / 2, _NAMES_AS_PROOF):
             return file
     return None

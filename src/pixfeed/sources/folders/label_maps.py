@@ -10,6 +10,7 @@ codes.txt           Road                                        fastai
 
 import csv
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from pixfeed.decoders.masks import read_mask
 from pixfeed.decoders.pillow import opened
 from pixfeed.errors import printable
 from pixfeed.sources.file_access import open_file, read_bytes, size_of
+from pixfeed.sources.folders.mask_pairs import spread
 from pixfeed.sources.folders.scanning import names_in
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.text import read_lines
@@ -31,6 +33,7 @@ from pixfeed.sources.text import read_lines
 IGNORED = 255  # the usual number of pixels that belong to no class
 
 _FILE_NAME = re.compile(r".*(label|class|colou?r|palette|objectinfo|dataset_meta|codes).*\.(txt|csv|tsv|json)", re.I)
+_MASKS_CONSULTED = 8
 _LARGEST_FILE = 1 << 18  # bytes
 _MOST_FILES = 8  # in one folder; more with such names are annotations of single images
 _NAME_FIRST = re.compile(r"(?P<name>[^:]+):\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+)\s*(:.*)?")
@@ -130,9 +133,10 @@ def _colour_in(cells: Sequence[str]) -> Colour:
 
 
 def fit_label_map(
-    label_maps: Iterable[LabelMap], samples: Sequence[bytes], classes: Sequence[str] = ()
+    label_maps: Iterable[LabelMap], masks: Sequence[str | Path], classes: Sequence[str] = ()
 ) -> tuple[list[str], dict[Any, int] | None]:
-    """The classes and the `values` that the first map to fit some sample masks gives. `classes` are the user's."""
+    """The classes and the `values` that the first map to fit a few of the masks gives. `classes` are the user's."""
+    samples = list(map(os.fsencode, spread(masks, _MASKS_CONSULTED)))
     for label_map in label_maps:
         names, numbers = label_map.numbered()
         by_colour = dict(zip(label_map.colours, numbers, strict=False))

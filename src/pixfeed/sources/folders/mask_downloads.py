@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pixfeed.errors import printable
 from pixfeed.sources.folders.label_maps import IGNORED, LabelMap
 from pixfeed.sources.folders.mask_pairs import Suffixes
 from pixfeed.sources.folders.mask_trees import Trees
@@ -54,6 +55,8 @@ _DOWNLOADS = (
     Download("leftImg8bit", "gtCoarse", ("_leftImg8bit", "_gtCoarse_labelIds"), _CITYSCAPES_CLASSES, _TRAINING_IDS),
     Download("images", "trimaps", lists_classes=True),  # Oxford-IIIT Pets
 )
+
+_NAMES_CONSULTED = 100  # of each folder's
 
 _CAMVID_VIDEOS = ("0001TP_", "0006R0_", "0016E5_", "Seq05VD_")
 _CAMVID_COLOURS = {
@@ -116,6 +119,15 @@ def _folder_named(survey: Survey, name: str) -> Path | None:
 def _has_ending(survey: Survey, masks: Path, suffix: str) -> bool:
     folders = [contents for folder, contents in survey.folders.items() if folder.is_relative_to(masks)]
     return any(name.endswith(f"{suffix}.png") for contents in folders for name in contents.files)
+
+
+def refuse_full_ade20k(survey: Survey) -> None:
+    """Raise ValueError if the masks are those of ADE20K's full releases, which have further ones for objects' parts."""
+    names = (name for contents in survey.folders.values() for name in contents.files[:_NAMES_CONSULTED])
+    if any(name.endswith("_parts_1.png") for name in names):
+        problem = f"{survey.root} is a full release of ADE20K, whose masks code classes and instances in their colours"
+        remedy = "Use its 150-class form, ADEChallengeData2016; or save masks of class numbers, for pf.MaskFolder"
+        raise ValueError(printable(f"{problem}. {remedy}"))
 
 
 def known_label_maps(mask: str) -> Iterator[LabelMap]:

@@ -36,6 +36,8 @@ def pair_up(image_folder: Path, mask_folder: Path, suffixes: Suffixes | None) ->
     if unpaired:
         problem = f"{len(unpaired)} of {len(mask_of)} images have no mask of the same name in {mask_folder}"
         remedy = "If the names end differently, give suffixes="
+        if len(unpaired) < len(mask_of):
+            remedy = "Add their masks, or move them away. If they are other kinds of file, choose with suffixes="
         raise ValueError(printable(f"{problem}, such as {unpaired[0]}. {remedy}"))
     return mask_of
 

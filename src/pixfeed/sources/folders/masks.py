@@ -23,12 +23,11 @@ from pixfeed.decoders.pillow import header_at
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
-from pixfeed.sources.folders.mask_pairs import pair_up, spread
+from pixfeed.sources.folders.mask_pairs import pair_up
 from pixfeed.sources.mask_sets import fitted_numbering
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
-_MASKS_CONSULTED = 6  # to learn whether a label map fits
 _PAIRS_CONSULTED = 32  # to learn how the masks of turned photos were drawn
 _UPRIGHT = 1  # the EXIF orientation of a photo that needs no turning
 
@@ -62,10 +61,10 @@ class MaskedFiles(Files):
         return super().field_names
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
+        if not self._has_masks or "mask" not in names:
+            return super().fields(names, indices, images)
         columns = super().fields([name for name in names if name != "mask"], indices, images)
-        if "mask" in names:
-            columns["mask"] = self._lazy_masks(indices, images)
-        return columns
+        return columns | {"mask": self._lazy_masks(indices, images)}
 
     def _lazy_masks(self, indices: NDArray[np.int64], images: Images | None) -> Lazy:
         """These samples' masks, which the workers will read, and turn so that they lie on their photos."""
@@ -164,8 +163,7 @@ class MaskFolder(MaskedFiles):
         masks = list(mask_of.values())
         classes = list(classes)
         if values is None:
-            samples = list(map(os.fsencode, spread(masks, _MASKS_CONSULTED)))
-            classes, values = fit_label_map(label_maps, samples, classes)
+            classes, values = fit_label_map(label_maps, masks, classes)
         super().__init__(mask_of.keys(), masks, masks_drawn, values)
         self.classes = classes
 

@@ -1,8 +1,9 @@
 """Open a folder that no format has recognised. It holds splits, classes or bare images; or else it is refused."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.base import Concat, Source
@@ -34,7 +35,11 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
     root = survey.root
     splits = split_folders(survey)
     if splits and ("split" in options or "classes" not in options):
-        return _open_split(survey, splits, options, open_any)
+        source = _open_split(survey, splits, options, open_any)
+        is_bare = not source.field_names and split_of(options.get("split") or "") != "test"
+        if is_bare and (file := unread_annotations(survey)) and file.parent == root and _is_for(file, source):
+            _refuse_unread(file, root, Path(source.name(0)).parent)
+        return source
     if "classes" in options and not set(survey.top.folders).isdisjoint(options["classes"] or ()):
         return construct(ImageFolder, root, options)
 
@@ -51,16 +56,22 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
         return _open_classes(root, options)
 
     if not (inner and _holds_classes(survey, inner)) and (file := unread_annotations(survey)):
-        remedy = (
-            f"If it is a table, write pf.Table({str(file)!r}). For the images alone, write "
-            f"pf.ImageFolder({str(inner or root)!r})"
-        )
-        raise ValueError(
-            printable(f"{file} seems to describe the images in {root}, in a way that is unknown. {remedy}")
-        )
+        _refuse_unread(file, root, inner or root)
     if inner is None:
         return _open_classes(root, options)
     return open_any(inner, **options)
+
+
+def _is_for(file: Path, source: Source) -> bool:
+    """Whether a file's name allows that it describes a split's images."""
+    split = split_of(os.path.dirname(source.name(0)))
+    return "submission" not in words_of(file.stem) and split_of(file.name) in (None, split)
+
+
+def _refuse_unread(file: Path, root: Path, images: Path) -> NoReturn:
+    problem = f"{file} seems to describe the images in {root}, in a way that is unknown"
+    calls = f"write pf.Table({str(file)!r}). For the images alone, write pf.ImageFolder({str(images)!r})"
+    raise ValueError(printable(f"{problem}. If it is a table, {calls}"))
 
 
 def _holds_classes(survey: Survey, folder: Path) -> bool:

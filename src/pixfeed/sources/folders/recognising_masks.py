@@ -16,9 +16,10 @@ import numpy as np
 from pixfeed.errors import printable
 from pixfeed.sources.base import Source
 from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.evidence import MOST_PARTS
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import label_maps_near
-from pixfeed.sources.folders.mask_downloads import Download, find_download, known_label_maps
+from pixfeed.sources.folders.mask_downloads import Download, find_download, known_label_maps, refuse_full_ade20k
 from pixfeed.sources.folders.mask_lists import SplitLists
 from pixfeed.sources.folders.mask_pairs import Suffixes, pair_up
 from pixfeed.sources.folders.mask_trees import Trees, evident_trees, has_mask_word, usual_trees
@@ -30,10 +31,15 @@ from pixfeed.sources.survey import Opener, Survey
 _CALLS_SHOWN = 4
 
 
-def recognise_masks(survey: Survey) -> Opener | None:
+def recognise_mask_download(survey: Survey) -> Opener | None:
+    """A well-known download. It may have other annotations too, as Oxford Pets has boxes of some of its heads."""
     if found := find_download(survey):
         download, pair = found
         return partial(_open, survey, [pair], download)
+    return None
+
+
+def recognise_masks(survey: Survey) -> Opener | None:
     trees = evident_trees(survey)
     if usual := usual_trees(survey):
         # The evidence may add how names end, or that the masks lie a folder deeper.
@@ -97,8 +103,14 @@ def _open(
         named = [part for part in parts if _is_named(survey, part, split)]
         parts = named or in_split(parts, split, survey.root, name=lambda part: survey.relative(part.images))
     _refuse_rivals(survey, parts)
+    refuse_full_ade20k(survey)
 
-    mask_of = {image: mask for part in parts for image, mask in pair_up(*part).items()}
+    mask_of: dict[str, str] = {}
+    folder_of: dict[str, str] = {}  # the name of the folder that holds each image's pair of folders
+    for part in parts:
+        pairs = pair_up(*part)
+        mask_of |= pairs
+        folder_of |= dict.fromkeys(pairs, _shared_folder(part).name)
     labels = {}
     if not has_split_folders:
         lists = SplitLists(survey, mask_of)
@@ -108,6 +120,9 @@ def _open(
     source = MaskFolder._of_pairs(mask_of, label_maps, classes, masks_drawn, values)
     if labels:
         _add_labels(source, list(mask_of), labels)
+    elif not source.classes and (class_names := _classes_of_pairs(survey, trees)):
+        source.classes = class_names
+        source._columns["label"] = np.array([class_names.index(folder_of[image]) for image in mask_of])
     return source
 
 
@@ -154,6 +169,21 @@ def _refuse_rivals(survey: Survey, parts: list[Trees]) -> None:
             suffixes = f", suffixes={part.suffixes}" if part.suffixes else ""
             calls.append(f"pf.MaskFolder({str(part.images)!r}, {str(part.masks)!r}{suffixes})")
         raise ValueError(printable(f"{survey.root} has several kinds of pairs. Write {' or '.join(calls)}"))
+
+
+def _classes_of_pairs(survey: Survey, trees: list[Trees]) -> list[str]:
+    """The classes, if each pair lies in a folder for one, as `benign/images` and `benign/masks` do.
+
+    Numbered folders, and a great many, are cases or folds.
+    """
+    folders = [_shared_folder(pair) for pair in trees]
+    names = {folder.name for folder in folders}
+    kinds = {name.strip("0123456789") for name in names}
+    are_numbered = len(kinds) < len(names) or any(sum(map(str.isdigit, name)) > 2 for name in names)
+    if not 1 < len(names) <= MOST_PARTS or are_numbered or survey.root in folders or any(map(split_of, names)):
+        return []
+    training = {folder.name for folder in folders if split_of(survey.relative(folder)) == "train"}
+    return sorted(training) + sorted(names - training)
 
 
 def _add_labels(source: MaskFolder, images: list[str], labels: dict[str, int]) -> None:

@@ -3,6 +3,7 @@
 import csv
 import os
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,10 @@ def recognise_table(survey: Survey) -> Opener | None:
     if len(candidates) > _MOST_TABLES:
         return None
     tables = [table for table in candidates if _describes_images(survey, table)]
+    if not tables:
+        texts = list(islice((file for file in survey.files(".txt") if _may_describe(survey, file)), _MOST_TABLES + 1))
+        if len(texts) <= _MOST_TABLES:
+            tables = [file for file in texts if _lists_images(file) and _describes_images(survey, file)]
     return partial(_open_tables, survey, tables) if tables else None
 
 
@@ -48,11 +53,11 @@ def _describes_images(survey: Survey, table: Path) -> bool:
         layout = locate_layout(read_rows(table, only_first=True), table, None, None)
         names, columns = read_columns(layout)
     except (ValueError, OSError, csv.Error):
-        return table.stem.lower() in _USUAL_STEMS and not _has_class_folders(survey) and _mentions_images(table)
+        return table.stem.lower() in _USUAL_STEMS and not survey.may_be_classes() and _mentions_images(table)
     has_only_ids = names.texts[0].isdecimal() and not names_images(names.name)
     if not columns or has_only_ids:
         return False
-    if not _has_class_folders(survey):
+    if not survey.may_be_classes():
         return True
     is_hugging_faces = table.stem == "metadata" and names.name == "file_name"
     if is_hugging_faces and find_column(columns, "text", "caption", "objects") is not None:
@@ -60,6 +65,15 @@ def _describes_images(survey: Survey, table: Path) -> bool:
     folders = [os.path.dirname(layout.finder.find(name) or "") for name in names.texts]
     labels = (columns[position].texts for position in usual_label_columns(columns))
     return any(len(set(zip(folders, texts, strict=True))) > len(set(folders)) for texts in labels)
+
+
+def _lists_images(file: Path) -> bool:
+    """Whether most of a text file's first lines have an image's name. A README may mention a few."""
+    try:
+        rows = [" ".join(cells).split() for _, cells in read_rows(file, only_first=True)]
+    except (ValueError, OSError, csv.Error):
+        return False
+    return len(rows) > 1 and 2 * sum(any(map(is_image_name, words)) for words in rows) >= len(rows)
 
 
 def _mentions_images(table: Path) -> bool:
@@ -70,14 +84,10 @@ def _mentions_images(table: Path) -> bool:
         return False
 
 
-def _has_class_folders(survey: Survey) -> bool:
-    """Whether some folder has several folders of images that are not named as splits are."""
-    parents = [folder.parent for folder in survey.image_folders() if not split_of(folder.name)]
-    return len(set(parents)) < len(parents)
-
-
 def _open_tables(survey: Survey, tables: list[Path], **options: Any) -> Source:
     split = options.get("split")
+    if split and words_of(split)[1:] == ["images"]:  # the name of the split's folder, as Kaggle has it
+        return _open_tables(survey, tables, **options | {"split": words_of(split)[0]})
     named = [table for table in tables if split_of(survey.relative(table))]
     if split is None:
         return construct(

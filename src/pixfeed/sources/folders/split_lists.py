@@ -1,6 +1,7 @@
 """Folders of classes whose splits are lists of paths, such as `meta/train.txt` and `meta/test.txt`."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from pixfeed.errors import printable
@@ -20,8 +21,8 @@ def split_lists(survey: Survey, class_root: Path) -> list[Path]:
     for file in survey.files(".txt"):
         if file.parent not in image_folders and split_of(file.name) and is_file(file):
             with open_text(file, errors="replace") as text:
-                first = next(filter(None, map(str.strip, text)), "")
-            if _key(first, classes):
+                first_lines = list(islice(filter(None, map(str.strip, text)), 2))  # the first may be a title
+            if any(_key(line, classes) for line in first_lines):
                 lists.append(file)
     return lists if len({split_of(file.name) for file in lists}) > 1 else []
 
@@ -56,6 +57,8 @@ def open_listed_split(survey: Survey, class_root: Path, lists: list[Path], split
     for number, line in enumerate(read_text(chosen[0]).splitlines(), 1):
         if line.strip():
             key = _key(line.strip(), classes)
+            if key is None and number == 1 and "/" not in line:
+                continue
             if key is None or key not in path_of:
                 raise ValueError(printable(f"{chosen[0]}, line {number}: there is no {line.strip()} in {class_root}"))
             keys.append(key)

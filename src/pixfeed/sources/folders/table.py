@@ -9,7 +9,7 @@
 
 import csv
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
-from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
+from pixfeed.sources.folders.masks import MaskedFiles
 from pixfeed.sources.folders.table_boxes import BOX_FORMATS
 from pixfeed.sources.folders.table_columns import LabelChoice
 from pixfeed.sources.folders.table_fields import Choices, TableFields
@@ -31,12 +32,12 @@ from pixfeed.support.columns import Column, Lazy, Ragged
 TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES_SUFFIXES)
 
 
-class Table(Files):
+class Table(MaskedFiles):
     """The images that a DataFrame, or a UTF-8 CSV, TSV, JSON Lines or text file lists, with their annotations.
 
     Labels are numbers, class names or tags. Rows of boxes are grouped by image, and give `boxes` and `box_labels`. Run
-    lengths give a `mask`. Captions and folds are never taken for labels. A name has the same number in the tables of
-    all splits, such as `train.csv` and `val.csv`.
+    lengths, or a column of masks' paths, give a `mask`. Captions and folds are never taken for labels. A name has the
+    same number in the tables of all splits, such as `train.csv` and `val.csv`.
 
     Commas, semicolons, tabs, bars, spaces, title rows, empty rows, decimal commas and thousands marks are understood. A
     row that starts with # is a comment, unless it names an image. A missing image or label, a word among numbers, or a
@@ -59,6 +60,8 @@ class Table(Files):
         split: the rows to take, where a column or the images' folders put them in several splits; "all" takes all.
         box_format: "xyxy", "xywh" or "cxcywh", where the columns' names do not tell.
         run_order: whether run lengths go down "columns" or along "rows", where the masks do not show it.
+        masks_drawn: "upright" or "stored": how mask files lie on photos that an EXIF tag turns, as for `MaskFolder`.
+        values: how the pixels of mask files become class numbers, as for `MaskFolder`.
 
     >>> source = pf.Table("dogs/train.csv", images="dogs/photos", label="breed", keep=["fold"])  # doctest: +SKIP
     >>> source.classes  # doctest: +SKIP
@@ -77,6 +80,8 @@ class Table(Files):
         split: str | None = None,
         box_format: str | None = None,
         run_order: str | None = None,
+        masks_drawn: str | None = None,
+        values: str | Mapping[Any, int] | None = None,
     ) -> None:
         file = _absolute(path) if isinstance(path, str | os.PathLike) else None
         if file is None and not hasattr(path, "columns"):
@@ -95,8 +100,12 @@ class Table(Files):
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
             error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
             raise error_type(printable(f"{file or 'the DataFrame'}: {cause}")) from error
-        super().__init__(found.paths)
-        self.classes = found.classes
+        mask_classes: list[str] = []
+        if found.mask_paths and values is None:
+            label_maps = label_maps_near(Path(found.mask_paths[0]).parent)
+            mask_classes, values = fit_label_map(label_maps, found.mask_paths, class_names or ())
+        super().__init__(found.paths, found.mask_paths, masks_drawn, values)
+        self.classes = found.classes or mask_classes
         self._columns = found.columns
         self._boxes_are_shares = found.boxes_are_shares
         self._declared_sizes = found.declared_sizes

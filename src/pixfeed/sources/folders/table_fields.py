@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.folders.table_boxes import class_texts, declared_sizes, find_box_columns, read_boxes
 from pixfeed.sources.folders.table_columns import (
     LabelChoice,
@@ -18,6 +19,7 @@ from pixfeed.sources.folders.table_columns import (
     usual_label_columns,
 )
 from pixfeed.sources.folders.table_labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
+from pixfeed.sources.folders.table_mask_files import find_mask_column, mask_paths
 from pixfeed.sources.folders.table_masks import find_run_column, find_run_order, has_runs
 from pixfeed.sources.folders.table_numbers import Cells, is_number
 from pixfeed.sources.folders.table_samples import Samples
@@ -45,6 +47,7 @@ class TableFields:
         self.paths = samples.paths
         self.columns: dict[str, Column] = {}
         self.classes: list[str] = []
+        self.mask_paths: list[str] = []
         self.boxes_are_shares = False
         self.declared_sizes: NDArray[np.float64] | None = None
         self.run_order = choices.run_order
@@ -62,13 +65,15 @@ class TableFields:
             if position != samples.split_column and position not in kept.values()
         }
         self._add_annotations()
-        if not kept and choices.label is not False and (self._is_metadata or not self.columns):
+        if self.mask_paths:
+            self._take_one_mask_each()
+        if not kept and choices.label is not False and (self._is_metadata or not (self.columns or self.mask_paths)):
             kept = {cells.name or _nameless(position): position for position, cells in self._unused.items()}
         for name, position in kept.items():
             self._add_kept(name, samples.columns[position], is_asked_for=bool(choices.keep))
 
     def _add_annotations(self) -> None:
-        named = self._named_label_columns()
+        named = self._add_mask_files(self._named_label_columns())
         for position in named or ():
             self._unused.pop(position, None)
         box_columns, box_format = find_box_columns(self._unused)
@@ -86,6 +91,19 @@ class TableFields:
             self._add_masks(run_column, class_column)
         if box_columns:
             self._add_boxes(box_columns, box_format, class_column)
+
+    def _add_mask_files(self, named: list[int] | None) -> list[int] | None:
+        """Take a column of masks' paths, which the user may have `named` as the label. Returns the other labels."""
+        columns = self._samples.columns
+        position = named[0] if named and all(map(is_image_name, columns[named[0]].texts)) else None
+        if position is None and self._choices.label is not False:
+            position = find_mask_column(self._unused)
+        if position is None:
+            return named
+        self._unused.pop(position, None)
+        home = self._table.parent if self._table else None
+        self.mask_paths = mask_paths(columns[position], self.paths, self._samples.image_folder, home)
+        return named and [other for other in named if other != position]
 
     def _named_label_columns(self) -> list[int] | None:
         """The columns that the user has named as labels, or None if the choice is left open."""
@@ -111,6 +129,17 @@ class TableFields:
         self._first_rows = np.unique(self._owners, return_index=True)[1]
         self.paths = list(number_of)
 
+    def _take_one_mask_each(self) -> None:
+        """Where an image has several rows, they must name the same mask."""
+        if "mask" in self.columns:
+            raise ValueError("it has both run lengths and the paths of masks; name one of those columns in keep=")
+        masks = [self.mask_paths[row] for row in self._first_rows]
+        for row, owner in enumerate(self._owners):
+            if self.mask_paths[row] != masks[owner]:
+                raise ValueError(f"it gives {Path(self.paths[owner]).name} several masks")
+        self.mask_paths = masks
+        self.classes = self.classes or self._choices.classes or []
+
     def _split_texts(self, position: int) -> list[list[str]]:
         return texts_in_splits(self._table, position, self._samples.all_columns[position])
 
@@ -120,7 +149,11 @@ class TableFields:
         if positions is None:
             is_needed = not self._is_metadata and not choices.keep
             are_described = choices.classes is not None or choices.separator is not None
-            positions = find_label_columns(self._unused, are_described, is_needed)
+            if self.mask_paths:  # then `classes` are the masks', and only a usual name makes a label
+                usual = {position: self._unused[position] for position in usual_label_columns(self._unused)}
+                positions = find_label_columns(usual, are_described, is_needed)
+            else:
+                positions = find_label_columns(self._unused, are_described, is_needed)
         columns = [self._samples.columns[position] for position in positions]
         for position in positions:
             self._unused.pop(position, None)

@@ -10,6 +10,8 @@ from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
 from pixfeed.sources.split_names import is_in_split, split_of
 
+_UPLOADED = re.compile(r"/data/upload/\d+/(?P<name>[^/]+)")  # Label Studio's address, with a name that it made unique
+
 
 class ImageFinder:
     """Finds the file that a cell names by its path under a folder, in any case, with or without the extension.
@@ -36,6 +38,8 @@ class ImageFinder:
         # An absolute path, or one with "..", may lead out of the folder that was listed.
         if is_image_name(name) and is_file(self.folder / name):
             return str(self.folder / name)
+        if upload := _UPLOADED.fullmatch(name):
+            return self._by_exact_name.get(upload["name"])
         return None
 
     def finds_any(self, cells: list[str]) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.folders.table_columns import Columns
 from pixfeed.sources.folders.table_images import ImageFinder
+from pixfeed.sources.folders.table_mask_files import names_masks
 from pixfeed.sources.folders.table_numbers import Cells, is_number
 from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row
 
@@ -71,6 +72,9 @@ def _find_image_column(cells: list[str], cells_above: list[str], finder: ImageFi
     if len(columns) > 1 and len(cells_above) == len(cells):  # and then numbers only under a fitting name
         plain = [column for column in columns if not is_number(cells[column]) or names_images(cells_above[column])]
         columns = plain or columns
+    if len(columns) > 1:
+        names = cells_above if len(cells_above) == len(cells) else [""] * len(cells)
+        columns = [column for column in columns if not names_masks(names[column], cells[column])] or columns
     if len(columns) > 1:
         raise ValueError("several of its columns name images; choose one with image=")
     return columns[0] if columns else None

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ Row: TypeAlias = tuple[int, list[str]]  # the line's number, for messages, and i
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 KNOWN_HEADER = 0  # the line number of a first row that is certainly the header
+_IMAGE_AND_CLASS = re.compile(r"(.+\.[A-Za-z]{3,4})_(.+)")
 _LONGEST_CELL = 2**31 - 1  # run lengths go beyond the csv module's own limit
 _SEPARATORS = "\t;|,"  # where several fit equally well, the first wins: commas are the likeliest inside a cell
 _CHARACTERS_SAMPLED = 1 << 16  # to choose the separator
@@ -31,9 +33,21 @@ def read_rows(file: Path, only_first: bool = False) -> list[Row]:
     separator = max(_SEPARATORS, key=lambda candidate: _count_regular_rows(sample, candidate))
     old_limit = csv.field_size_limit(_LONGEST_CELL)
     try:
-        return list(_csv_rows(text, separator))
+        return _with_classes_apart(list(_csv_rows(text, separator)))
     finally:
         csv.field_size_limit(old_limit)
+
+
+def _with_classes_apart(rows: list[Row]) -> list[Row]:
+    """Split a first column that joins an image and a class, as Kaggle's "ImageId_ClassId" has "a.jpg_3"."""
+    if len(rows) < 2 or rows[0][1][0].count("_") != 1 or not _IMAGE_AND_CLASS.fullmatch(rows[1][1][0]):
+        return rows
+    matches = [_IMAGE_AND_CLASS.fullmatch(cells[0]) for _, cells in rows[1:]]
+    parts = [match.groups() for match in matches if match and is_image_name(match[1]) and not is_image_name(match[0])]
+    if len(parts) < len(matches):
+        return rows
+    parts.insert(0, tuple(rows[0][1][0].split("_")))
+    return [(line, [*first, *cells[1:]]) for first, (line, cells) in zip(parts, rows, strict=True)]
 
 
 def read_spaced_rows(file: Path) -> list[Row]:

@@ -28,6 +28,7 @@ class Samples:
     columns: Columns  # without that of the images
     all_columns: Columns  # with the rows of the other splits too
     split_column: int | None
+    image_folder: Path  # from which the table's paths start
 
 
 def locate_layout(rows: list[Row], table: Path | None, images: Path | None, image: str | None) -> Layout:
@@ -58,15 +59,15 @@ def read_samples(layout: Layout, table: Path | None, split: str | None, home: Pa
         rows = _rows_in_split(splits, split)
         finders = _finders_of_splits(names.take(rows), [splits[row] for row in rows], layout.finder, home)
         paths = _find_paths(names.take(rows), finders)
-        return Samples(paths, _take(columns, rows), columns, split_column)
+        return Samples(paths, _take(columns, rows), columns, split_column, layout.finder.folder)
 
     paths = _find_paths(names, [layout.finder] * len(names.texts))
     folders = splits_of_paths(paths, table.parent) if table and not split_of(table.name) else None
     if folders:
         rows = _rows_in_split(folders, split)
-        return Samples([paths[row] for row in rows], _take(columns, rows), columns, None)
+        return Samples([paths[row] for row in rows], _take(columns, rows), columns, None, layout.finder.folder)
     in_split([split_name(table) if table else ""], split, "it")
-    return Samples(paths, columns, columns, None)
+    return Samples(paths, columns, columns, None, layout.finder.folder)
 
 
 def _finders(table: Path | None, images: Path | None) -> Iterator[ImageFinder]:

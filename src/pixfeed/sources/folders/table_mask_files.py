@@ -1,0 +1,69 @@
+"""Masks in a table as a column of paths.
+
+image,mask                          or, with no header:     images/1.jpg masks/1.png
+images/1.jpg,masks/1.png                                    images/2.jpg masks/2.png
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pixfeed.sources.archives.pictures import is_mask_name
+from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.mask_trees import has_mask_word
+from pixfeed.sources.folders.scanning import glob, is_image_name
+from pixfeed.sources.folders.table_columns import Columns
+from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path
+from pixfeed.sources.folders.table_numbers import Cells
+from pixfeed.sources.split_names import split_of
+
+
+def names_masks(title: str, cell: str) -> bool:
+    """Whether a column with this cell has the paths of masks. With no title, the path itself must say so."""
+    return is_image_name(cell) and (is_mask_name(title) if title else has_mask_word(cell))
+
+
+def find_mask_column(columns: Columns) -> int | None:
+    """The position of the column of masks' paths, if there is one. Raises ValueError if there are several."""
+    firsts = {position: cells.distinct()[:1] for position, cells in columns.items()}
+    found = [position for position, first in firsts.items() if first and names_masks(columns[position].name, first[0])]
+    if len(found) > 1:
+        listed = ", ".join(columns[position].name or str(position) for position in found)
+        raise ValueError(f"its columns {listed} all name masks; choose one with label=")
+    return found[0] if found else None
+
+
+def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path | None) -> list[str]:
+    """Each row's mask. `image_folder` is where the paths of the `images` start, and `home` is the table's folder."""
+    first = cells.distinct()[0]
+    image = images[cells.texts.index(first)]
+    home = home or image_folder
+    exact = [ImageFinder(image_folder, []), ImageFinder(home, [])]
+    fitting = _fitting(exact, first, image) or _fitting(_in_mask_folders(image_folder, home, Path(image)), first, image)
+    if len(fitting) > 1:
+        cells.refuse(first, f"names a mask that may be {' or '.join(fitting)}; write its folder too")
+
+    finder = next(iter(fitting.values()), exact[0])
+    paths = []
+    for text, image in zip(cells.texts, images, strict=True):
+        path = finder.find(text)
+        if path is None or path == image:
+            cells.refuse(text, f"names the mask {text!r}, which is not there" if text else "has no mask")
+        paths.append(path)
+    return paths
+
+
+def _fitting(finders: Iterable[ImageFinder], cell: str, image: str) -> dict[str, ImageFinder]:
+    """The files that a cell may name, each with its finder. Its image is none of them, though it may have that name."""
+    found = {finder.find(cell): finder for finder in finders}
+    return {path: finder for path, finder in found.items() if path and path != image}
+
+
+def _in_mask_folders(image_folder: Path, home: Path, image: Path) -> Iterator[ImageFinder]:
+    """Finders for the folders of masks beside the table, or beside the images' own folder."""
+    split = split_of(image.parent.name) or split_of(image.parent.parent.name)
+    for parent in dict.fromkeys([home, home if image_folder == home else image_folder.parent]):
+        for folder in glob(parent, "*"):
+            if has_mask_word(folder.name) and split_of(folder.name) in (None, split) and is_folder(folder):
+                yield finder_by_path(folder)
+                if is_folder(folder / image.parent.name):
+                    yield finder_by_path(folder / image.parent.name)
