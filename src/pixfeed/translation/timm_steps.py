@@ -1,0 +1,149 @@
+"""Steps that stand for timm's resizes, pads and erasing. open_clip has copies of some of those."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.plan.primitives import LARGEST, Erase, Images, Noise, Primitive, Rescale, Window
+from pixfeed.steps.base import Step
+from pixfeed.steps.crop import centre_offset
+from pixfeed.steps.options import Fill, check_border, fill_values, height_and_width
+from pixfeed.steps.rectangles import draw_rectangles
+from pixfeed.translation.pillow_steps import PILLOW
+
+if TYPE_CHECKING:
+    from pixfeed.steps.randomness import Rng
+
+
+def standard_normals(rng: Rng, count: int) -> NDArray[np.float64]:
+    """Return (rows, count) numbers from the standard normal distribution, by Box and Muller's method."""
+    radius: NDArray[np.float64] = np.sqrt(-2 * np.log1p(-rng.uniforms(count)))
+    return radius * np.cos(rng.uniforms(count, 0, 2 * math.pi))
+
+
+@dataclass(frozen=True)
+class ResizeKeepRatio(Step):
+    """Resize to cover `size` if `longest` is 0, or to fit inside it if that is 1. Scale and shape may then be jittered.
+
+    The factor drawn from `scale` is on the sides, or with `scale_is_area` it is the share of the area that `size` then
+    shows. The one from `aspect` is on the width over the height and is log-uniform, or with `aspect_is_on_sides` it
+    both widens and flattens the image and is uniform.
+    """
+
+    size: tuple[int, int]
+    interpolation: str
+    longest: float = 0.0
+    scale_p: float = 0.0
+    scale: tuple[float, float] = (0.85, 1.05)
+    scale_is_area: bool = False
+    aspect_p: float = 0.0
+    aspect: tuple[float, float] = (0.9, 1.11)
+    aspect_is_on_sides: bool = False
+
+    conventions = PILLOW
+
+    def __post_init__(self) -> None:
+        self._set(size=height_and_width(self.size))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        ratios = images.height / self.size[0], images.width / self.size[1]
+        ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
+        scale = self._draw_scale(rng) if self.scale_p > 0 else 1.0
+        stretch = self._draw_stretch(rng) if self.aspect_p > 0 else 1.0
+        height = np.rint(images.height * (scale / stretch) / ratio).clip(1).astype(np.int64)
+        width = np.rint(images.width * (scale * stretch) / ratio).clip(1).astype(np.int64)
+        return [Rescale(height, width, self.interpolation)]
+
+    def _draw_scale(self, rng: Rng) -> NDArray[np.float64]:
+        scale = rng.between(*self.scale)
+        return np.where(rng.chance(self.scale_p), scale**-0.5 if self.scale_is_area else scale, 1)
+
+    def _draw_stretch(self, rng: Rng) -> NDArray[np.float64]:
+        """Return the factor on the width, by which the height is divided too."""
+        low, high = self.aspect
+        if self.aspect_is_on_sides:
+            stretch = rng.between(low, high)
+        else:
+            stretch = np.exp(rng.between(math.log(low), math.log(high)) / 2)
+        return np.where(rng.chance(self.aspect_p), stretch, 1)
+
+
+@dataclass(frozen=True)
+class _ToSize(Step):
+    """A step that may pad the image to a size."""
+
+    size: tuple[int, int]
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def __post_init__(self) -> None:
+        self._set(size=height_and_width(self.size))
+        self._set(**check_border(self.fill, self.padding_mode))
+
+
+@dataclass(frozen=True)
+class CenterCropOrPad(_ToSize):
+    """`CenterCrop`, with a choice of border."""
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        height, width = self.size
+        top = centre_offset(images.height - height)
+        left = centre_offset(images.width - width)
+        return [Window(top, left, height, width, self.padding_mode, fill_values(self.fill))]
+
+
+@dataclass(frozen=True)
+class RandomPad(_ToSize):
+    """Pad each side that is shorter than `size`, with the image at a uniformly drawn place."""
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        height = np.maximum(images.height, self.size[0])
+        width = np.maximum(images.width, self.size[1])
+        top = -rng.up_to(height - images.height)
+        left = -rng.up_to(width - images.width)
+        return [Window(top, left, height, width, self.padding_mode, fill_values(self.fill))]
+
+
+@dataclass(frozen=True)
+class TimmRandomErasing(Step):
+    """Erase some rectangles in some of the images. Their number is drawn from `count`, and they share out `scale`.
+
+    With the `mode` "const" they get zeros, with "rand" a standard normal colour each, and with "pixel" such noise.
+    `log_ratio` is the range of the logarithm of their height over their width.
+    """
+
+    p: float
+    scale: tuple[float, float]
+    log_ratio: tuple[float, float]
+    mode: str
+    count: tuple[int, int]
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        if self.mode != "const" and images.dtype in LARGEST:
+            raise images.error(f"it paints standard normal values, which {images.dtype} cannot hold. Normalize first")
+        fewest, most = self.count
+        is_erased = rng.chance(self.p)
+        counts = fewest + rng.up_to(most - fewest)
+        shares = replace(images, height=images.height / np.maximum(counts, 1))  # type: ignore[arg-type]  # of the area
+        width_over_height = (-self.log_ratio[1], -self.log_ratio[0])
+
+        erasures: list[Primitive] = []
+        for number in range(most):
+            height, width, found = draw_rectangles(
+                rng, shares, self.scale, width_over_height, 0, max_height=images.height - 1, max_width=images.width - 1
+            )
+            top = rng.up_to(images.height - height)
+            left = rng.up_to(images.width - width)
+            where = is_erased & found & (number < counts)
+            erasures.append(Erase(top, left, height, width, self._draw_fill(rng, images), where))
+        return erasures
+
+    def _draw_fill(self, rng: Rng, images: Images) -> tuple[float, ...] | NDArray[np.float64] | Noise:
+        if self.mode == "pixel":
+            return Noise(mean=0, sigma=1, key=rng.uniforms(1)[:, 0], clip=False)
+        return standard_normals(rng, images.channels) if self.mode == "rand" else (0,)
