@@ -96,7 +96,10 @@ EXAMPLES = {
     "convert": [
         Example(lambda white: p.Convert("float32", (1 / white,), (-0.5,)), lambda image, white: image / white - 0.5)
     ],
-    "channels": [Example(lambda white: p.Channels(3), lambda image, white: image[..., ::-1])],
+    "channels": [
+        Example(lambda white: p.Channels(3), lambda image, white: image[..., ::-1]),
+        Example(lambda white: p.Channels(2), lambda image, white: image[..., :2]),
+    ],
     "measure": [Example(lambda white: p.Measure(), moments)],
     "tone": [
         Example(lambda white: p.Tone(p.BLEND, 0.6, 0.3), lambda image, white: image * 0.6 + grey(image) * 0.3),

@@ -358,10 +358,14 @@ class Draft:
             self._expects = (max(low_before, low), min(high_before, high))
 
     def _add_channels(self, count: int, rows: Rows) -> None:
-        if self._images.channels not in (1, count):
-            raise self._images.error(f"it cannot make {count} channels of {self._images.channels}")
+        channels = self._images.channels
+        if count < 1 or 1 < channels < count:
+            raise self._images.error(f"it cannot make {count} channels of {channels}")
         self._kernels |= {(COPY, self._stored_dtype), (CHANNELS, self._stored_dtype)}
-        self._set_channels(rows, range(count)[::-1] if count == self._images.channels else [0] * count)
+        if count > channels:
+            self._set_channels(rows, [0] * count)
+        else:
+            self._set_channels(rows, range(count)[::-1] if count == channels else range(count))
         self._request(rows, VALUES, opcode=CHANNELS, constants=NO_CONSTANTS, channels=count)
 
     def _set_channels(self, rows: Rows, old_channels: Sequence[int]) -> None:

@@ -87,7 +87,7 @@ def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
         mode: the border rule
         constants: the address of the fill, or 0
         aux: the address of each channel's gain and then each one's bias, or 0 to keep the values
-        variant: whether to reverse the channels
+        variant: whether to reverse the channels, unless the target has fewer
     """
     task = own_task(table)
     pixels, row_pitch, pixel_pitch, plane_pitch = picture(task, SOURCE, IN)
@@ -99,6 +99,7 @@ def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
     has_fill = tl.load(task + CONSTANTS) != 0
     has_gains = tl.load(task + AUX) != 0
     last_channel = int32_field(task, SOURCE + CHANNELS) - 1
+    reverses = (int32_field(task, VARIANT) != 0) & (channels > last_channel)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         y, x, live = places(task, start, BLOCK)
         row, has_row = _input_place(task, Y, y, border)
@@ -106,7 +107,7 @@ def move(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.conste
         is_on_image = live & has_row & has_column
         pixel = pixels + row * row_pitch + column * pixel_pitch
         for channel in range(channels):
-            plane = tl.where(int32_field(task, VARIANT) != 0, tl.maximum(last_channel - channel, 0), channel)
+            plane = tl.where(reverses, tl.maximum(last_channel - channel, 0), channel)
             values = tl.load(pixel + plane * plane_pitch, is_on_image, 0).to(tl.float32)
             values = tl.where(is_on_image, values, tl.load(fills + channel, has_fill, 0.0))
             if has_gains:

@@ -67,10 +67,11 @@ class Convert(Primitive):
 
 @dataclass(frozen=True)
 class Channels(Primitive):
-    """Put the image's channels in the opposite order, or repeat its only one. It applies to every row.
+    """Put the image's channels in the opposite order, repeat its only one, or drop its last ones, in every row.
 
     Args:
-        count: The number of channels to make. The image must have either that many or one.
+        count: The number of channels to make. If the image has that many, they are reversed. If it has more, the
+            first ones are kept. Otherwise it must have one.
 
     >>> from pixfeed.plan.primitives import Channels
     >>> class ToBgr(pf.Step):
