@@ -61,7 +61,8 @@ class Normalize(Step):
         elif len(stds) < len(means):
             stds *= len(means)
 
-        expected_range = _check_scale(images, means, stds)
+        is_anything_allowed = self.conventions and images.dtype not in LARGEST  # as in the library that it comes from
+        expected_range = None if is_anything_allowed else _check_scale(images, means, stds)
         divisor = LARGEST.get(images.dtype, 1)
         gain = tuple([1 / (divisor * std) for std in stds])
         bias = tuple([-mean / std for mean, std in zip(means, stds, strict=True)])

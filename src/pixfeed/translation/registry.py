@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 Translate: TypeAlias = Callable[..., Any]
 
 _TRANSLATIONS: dict[type, Translate] = {}
+_FAMILIES: set[type] = set()
 _ONLY_DESCRIBE = ("__init__", "__repr__", "__str__", "extra_repr")  # overriding these changes no behaviour
 
 
@@ -43,6 +44,12 @@ def register(cls: type, translate: Translate) -> None:
     _TRANSLATIONS[cls] = translate
 
 
+def register_family(cls: type, translate: Translate) -> None:
+    """Register a translation for all subclasses, whatever they override. It must look for that itself."""
+    register(cls, translate)
+    _FAMILIES.add(cls)
+
+
 def is_registered(kind: type) -> bool:
     """Tell whether a class, or one that it derives from, has a translation."""
     return _registered_class(kind) is not None
@@ -53,7 +60,7 @@ def translated(transform: Any, form: str | None) -> Any:
     registered = _registered_class(type(transform))
     if registered is None:
         raise ValueError("it has no translation")
-    if name := _overridden_method(transform, registered):
+    if registered not in _FAMILIES and (name := _overridden_method(transform, registered)):
         raise ValueError(f"it overrides {registered.__name__}.{name}")
     if getattr(transform, "_forward_hooks", None) or getattr(transform, "_forward_pre_hooks", None):
         raise ValueError("it has hooks")
