@@ -169,6 +169,13 @@ def test_a_column_of_masks(text, options, tmp_path):
     assert_same(masks, np.stack([np.asarray(mask(value))[::-1] for value in (1, 2)]))
 
 
+def test_transcriptions_of_which_a_few_recur_are_no_classes(tmp_path):
+    words = [f"w{number % 20}" for number in range(24)]
+    lines = "".join(f'{number}.jpg, "{word}"\n' for number, word in enumerate(words))
+    source = pf.open(write(tmp_path, {f"{number}.jpg": JPEG for number in range(24)} | {"gt.txt": lines}))
+    assert (source.field_names, source[21]["text"]) == (("text",), "w1")
+
+
 def test_a_frames_masks_and_labels(tmp_path):
     write(tmp_path, IMAGES | {"m/1.png": mask(3), "m/2.png": mask(5)})
     paths = {"image": [str(tmp_path / name) for name in IMAGES], "mask": [f"{tmp_path}/m/{n}.png" for n in (1, 2)]}

@@ -2,10 +2,14 @@
 
 import json
 import os
+import pickle
+import shutil
 import zipfile
 
+import numpy as np
 import pytest
-from helpers import JPEG
+from helpers import JPEG, write
+from sources.test_real_layouts import YOLO, mask, xml
 from sources.test_shards import assert_same_batches, write_tar
 
 import pixfeed as pf
@@ -76,7 +80,7 @@ def test_images_beside_the_classes(tmp_path):
 )
 def test_annotations_are_never_lost_in_silence(tmp_path, names, texts):
     file = write_zip(tmp_path / "a.zip", *names, **texts)
-    with pytest.raises(ValueError, match="Unzip it"):
+    with pytest.raises(ValueError, match=r"pf\.open"):
         pf.Zip(file)
     assert pf.Zip(file, classes=()).field_names == ()
 
@@ -117,3 +121,71 @@ def test_open_takes_a_zip_and_its_split(tmp_path):
     file = write_zip(tmp_path / "Archive.ZIP", "train/cat/a.jpg", "train/dog/b.jpg", "val/dog/c.jpg")
     validation = pf.open(file, split="val")
     assert (len(validation), validation.classes, validation[0]["label"]) == (1, ["cat", "dog"], 1)
+
+
+def coco(name):
+    annotations = [{"image_id": 1, "category_id": 7, "bbox": [1, 2, 30, 20]}]
+    images = [{"id": 1, "file_name": name}]
+    return json.dumps({"images": images, "annotations": annotations, "categories": [{"id": 7, "name": "cat"}]})
+
+
+KAGGLE = {"train/a.jpg": JPEG, "train/b.jpg": JPEG, "test/c.jpg": JPEG, "train.csv": "id,label\na,dog\nb,cat"}
+MASKS = {"images/a.jpg": JPEG, "masks/a.png": mask(128), "class_dict.csv": "id,name\n0,sky\n128,road"}
+ANNOTATED = {
+    "yolo": (YOLO, "val"),
+    "coco": (
+        {f"{one}/a.jpg": JPEG for one in ("train", "valid")} | {"valid/_annotations.coco.json": coco("a.jpg")},
+        "val",
+    ),
+    "voc": ({"JPEGImages/a.jpg": JPEG, "Annotations/a.xml": xml("yak"), "SegmentationClass/a.png": mask(1)}, None),
+    "masks": (MASKS, None),
+    "table": (KAGGLE, "train"),
+    "untabled": (KAGGLE, "test"),
+    "lists": (
+        {"images/a/1.jpg": JPEG, "images/b/2.jpg": JPEG, "meta/train.txt": "b/2", "meta/test.txt": "a/1"},
+        "train",
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", ANNOTATED)
+@pytest.mark.parametrize("wrapper", [".", "set"])
+def test_an_annotated_zip_gives_its_folders_samples(layout, wrapper, tmp_path):
+    files, split = ANNOTATED[layout]
+    options = {"split": split} if split else {}
+    expected = pf.open(write(tmp_path / "a/set", files), **options)
+    top = tmp_path / ("a/set" if wrapper == "." else "a")
+    file = shutil.make_archive(tmp_path / "b/archive", "zip", top, wrapper)
+
+    source = pickle.loads(pickle.dumps(pf.open(file, **options)))
+    assert (type(source), source.classes, source.digest()) == (type(expected), expected.classes, expected.digest())
+    np.testing.assert_equal(list(source), list(expected))
+    assert os.listdir(tmp_path / "b") == ["archive.zip"]
+
+
+def test_paths_may_lead_into_zips(tmp_path):
+    images = write_zip(tmp_path / "val2017.zip", "val2017/a.jpg", method=zipfile.ZIP_STORED)
+    annotations = write_zip(tmp_path / "annotations.zip", **{"annotations/val.json": coco("a.jpg")})
+    source = pf.open(annotations / "annotations/val.json", images=images / "val2017")
+    assert source[0]["boxes"].tolist() == [[1, 2, 31, 22]]
+
+    other = write_zip(tmp_path / "other.zip", "b.jpg")
+    plain = write(tmp_path, {"c.jpg": JPEG}) / "c.jpg"
+    mixed = pf.Files([images / "val2017/a.jpg", plain, other / "b.jpg", other / "missing.jpg"])
+    assert len(pf.Loader(mixed.subset([2, 1, 0]), batch_size=3).peek()["image"]) == 3
+    with pytest.raises(pf.SampleError, match=r"other\.zip/missing\.jpg"):
+        pf.Loader(mixed, batch_size=4).peek()
+    write_zip(other, "a.jpg", "b.jpg")
+    with pytest.raises(pf.SampleError, match=r"b\.jpg.*has changed"):
+        pf.Loader(mixed.subset([0, 2]), batch_size=2).peek()
+
+
+def test_what_a_zip_cannot_give_is_refused(tmp_path):
+    file = write_zip(tmp_path / "a.zip", "a.jpg", "b.jpg", **{"x.parquet": "", "x.json": '{"a.jpg": 1, "b.jpg": 0}'})
+    with pytest.raises(ValueError, match=r"x\.json seems to describe"):
+        pf.open(file)
+    with pytest.raises(ValueError, match="Unzip it"):
+        pf.open(file / "x.parquet")
+    file.write_bytes(file.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=r"a\.zip cannot be read as a zip file"):
+        pf.open(file)

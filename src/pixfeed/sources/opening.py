@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,15 @@ from pixfeed.sources.archives.pack_format import MANIFEST
 from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.recognising import recognise_shards
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
-from pixfeed.sources.archives.zip import Zip
+from pixfeed.sources.archives.zip import NotJustClasses, Zip
+from pixfeed.sources.archives.zip_directory import inside_zip
 from pixfeed.sources.base import Source
+from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.downloads import recognise_download
+from pixfeed.sources.folders.evidence import unread_annotations
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
-from pixfeed.sources.folders.recognising_classes import open_plain_folder, split_folders
+from pixfeed.sources.folders.recognising_classes import has_split_lists, open_plain_folder, split_folders
 from pixfeed.sources.folders.recognising_masks import recognise_mask_download, recognise_masks
 from pixfeed.sources.folders.recognising_tables import recognise_table
 from pixfeed.sources.folders.scanning import is_image_name, listing_once
@@ -31,16 +35,10 @@ from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.options import construct
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.split_names import split_of
-from pixfeed.sources.survey import Survey
+from pixfeed.sources.survey import Opener, Survey
 
-_RECOGNISERS = (
-    recognise_download,
-    recognise_mask_download,
-    recognise_annotated,
-    recognise_masks,
-    recognise_table,
-    recognise_shards,
-)
+_RECOGNISERS = (recognise_download, recognise_mask_download, recognise_annotated, recognise_masks, recognise_table)
+_MOST_WRAPPERS = 3
 
 
 def open(path: str | os.PathLike[str], **options: Any) -> Source:
@@ -51,8 +49,8 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     same number in all of them. `repr(source)` says how it was understood; docs/sources.md lists the layouts.
 
     Args:
-        path: the data set's folder or file. For tar and Parquet shards it may also be a glob, or a pattern such as
-            "train-{000..146}.tar".
+        path: the data set's folder or file. A zip file is read in place, as a folder. For tar and Parquet shards it may
+            also be a glob, or a pattern such as "train-{000..146}.tar".
         **options: the arguments of the source that is chosen; one that it does not take is an error. `split` chooses
             among a data set's splits. For COCO, `images` names the images' folder. For an .npz file, `image` and
             `label` name its arrays; for a .npy file, `label` is the labels or their own file.
@@ -70,6 +68,8 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
 
 def _open(path: Path, **options: Any) -> Source:
     name = path.name.lower()
+    if not path.is_dir() and inside_zip(str(path)):
+        return _open_zipped(Path(os.path.abspath(path)), options)
     survey = Survey(Path(os.path.abspath(path))) if path.is_dir() else None
     if survey and survey.has_only_images() and not options:
         return ImageFolder(path)
@@ -88,12 +88,6 @@ def _open(path: Path, **options: Any) -> Source:
     # The first layout that fits is taken. A plain folder comes last, since nearly any data set could pass for one.
     if (path / MANIFEST).is_file():
         return construct(Pack, path, options)
-    if path.is_file() and name.endswith(".zip"):
-        return construct(Zip, path, options)
-    if path.is_file() and name.endswith(TABLE_SUFFIXES):
-        return construct(Table, path, options)
-    if path.is_file() and name.endswith(".txt"):
-        return _open_list(path, options)
     if path.is_file() and name.endswith((".npy", ".npz")):
         return construct(open_arrays, path, options)
     if mnist_files := find_mnist(path):
@@ -101,18 +95,57 @@ def _open(path: Path, **options: Any) -> Source:
     if databases := find_databases(path):
         return construct(CpmLmdb if holds_poses(databases[0]) else Lmdb, path, options)
     if survey:
-        for recognise in _RECOGNISERS:
-            if opener := recognise(survey):
-                return opener(**options)
-        return open_plain_folder(survey, options, _open)
-    if opener := recognise_annotation_file(path):
-        return opener(**options)
-    if is_image_name(name):
-        return construct(Files, [path], options)
+        opener = _recognise(survey) or recognise_shards(survey)
+        return opener(**options) if opener else open_plain_folder(survey, options, _open)
+    if source := _open_file(path, options):
+        return source
 
     found = f"a {path.suffix} file" if path.suffix else "a file with no extension"
     files = ".zip, .tar, .parquet, .csv, .jsonl, .txt, .npy, .npz, COCO .json or YOLO .yaml"
     raise ValueError(printable(f"{path} is {found}; expected a data set's folder, an image, or a {files}"))
+
+
+def _recognise(survey: Survey) -> Opener | None:
+    """The opener for a folder of image files with annotations. An archive may have wrapped it in further folders."""
+    for _ in range(_MOST_WRAPPERS + 1):
+        for recognise in _RECOGNISERS:
+            if opener := recognise(survey):
+                return opener
+        top = survey.top
+        if len(top.folders) != 1 or split_of(top.folders[0]) or top.image_names():
+            break
+        survey = Survey(survey.root / top.folders[0])
+    return None
+
+
+def _open_file(path: Path, options: dict[str, Any]) -> Source | None:
+    """Open a file that names images, or is one."""
+    name = path.name.lower()
+    if name.endswith(TABLE_SUFFIXES):
+        return construct(Table, path, options)
+    if name.endswith(".txt"):
+        return _open_list(path, options)
+    if opener := recognise_annotation_file(path):
+        return opener(**options)
+    return construct(Files, [path], options) if is_image_name(name) else None
+
+
+def _open_zipped(path: Path, options: dict[str, Any]) -> Source:
+    """Open a zip file, or a folder or a file in one, as if it had been unzipped."""
+    if not is_folder(path):
+        if not is_file(path):
+            raise FileNotFoundError(f"{printable(path)} does not exist")
+        if source := _open_file(path, options):
+            return source
+        raise ValueError(f"{printable(path)} cannot be read inside a zip file. Unzip it")
+
+    survey = Survey(path)
+    if opener := _recognise(survey):
+        return opener(**options)
+    if path.is_file() and not has_split_lists(survey) and not unread_annotations(survey):
+        with suppress(NotJustClasses):  # then the rules for folders open it, or give the call to write
+            return construct(Zip, path, options)
+    return open_plain_folder(survey, options, _open)
 
 
 def _open_list(file: Path, options: dict[str, Any]) -> Source:
@@ -123,7 +156,7 @@ def _open_list(file: Path, options: dict[str, Any]) -> Source:
 
     root = Path(os.path.commonpath([file.absolute().parent, table.name(0), table.name(len(table) - 1)]))
     survey = Survey(root)
-    if any(recognise(survey) for recognise in _RECOGNISERS) or survey.may_be_classes():
+    if _recognise(survey) or survey.may_be_classes():
         call = f"pf.open({str(root)!r}, split={file.stem!r})"
         remedy = f"To read its images' labels too, write {call}. For the images alone, give label=False"
         raise ValueError(printable(f"{file} has only the names of images. {remedy}"))
@@ -158,7 +191,7 @@ def open_every_split(
     seen = set()
     missing: dict[str, str] = {}  # the split, by the cause
     with listing_once(path):
-        folders = split_folders(Survey(Path(os.path.abspath(path)))) if path.is_dir() else []
+        folders = split_folders(Survey(Path(os.path.abspath(path)))) if is_folder(path) else []
         for split in _splits_to_try(folders, sources):
             try:
                 source = open(path, split=split, **options)

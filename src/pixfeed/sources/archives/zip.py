@@ -34,12 +34,16 @@ from pixfeed.sources.split_names import is_in_split, split_of
 _BYTES_READ = 1 << 18  # of a member that may hold annotations
 
 
+class NotJustClasses(ValueError):
+    """A zip file holds annotations or masks, which `Zip` would lose."""
+
+
 class Zip(Source):
     """The images in a zip file, such as Kaggle's downloads. They are read in place, and in any order.
 
     As in an `ImageFolder`, its folders are the classes, and the order is torchvision's. Folders that only wrap all the
     images are skipped, and folders such as `train` and `val` are splits. A file that holds annotations or masks is
-    refused, since they would be lost: unzip it. Members must be stored or deflated, and not encrypted.
+    refused, since they would be lost: `pf.open` reads it. Members must be stored or deflated, and not encrypted.
 
     Args:
         path: the file.
@@ -180,14 +184,14 @@ def _classes_in(files: list[Path]) -> list[str]:
 
 
 def _refuse_annotated(directory: ZipDirectory, images: list[str], has_classes: bool, members: list[str]) -> None:
-    """Raise ValueError if the images' folders seem not to be classes, or other members seem to describe the images."""
+    """Raise NotJustClasses if the images' folders seem not to be classes, or other members describe the images."""
     others = [name for name in members if not is_image_name(name)]
     doubt = doubt_about_classes(images) if has_classes else None
     if not doubt and (name := annotation_among(images, others, has_classes, partial(_text_of, directory))):
         doubt = f"{name} seems to describe its images"
     if doubt:
-        remedy = "Unzip it and open the folder. Or give classes= the folders' names, or () for the images alone"
-        raise ValueError(printable(f"{directory.file.path} is not just images in classes: {doubt}. {remedy}"))
+        remedy = "Open it with pf.open. Or give classes= the folders' names, or () for the images alone"
+        raise NotJustClasses(printable(f"{directory.file.path} is not just images in classes: {doubt}. {remedy}"))
 
 
 def _text_of(directory: ZipDirectory, name: str) -> str:

@@ -51,8 +51,12 @@ def only_wraps(survey: Survey, name: str) -> bool:
     if name.lower() in _HOLDER_NAMES or name.lower() == survey.root.name.lower():
         return True
     inner = survey.root / name
-    has_own_images = any(map(is_image_name, survey.folders[inner].files))
-    return not has_own_images and len(image_holders(survey, inner)) > 1
+    while not survey.folders[inner].image_names():
+        holders = image_holders(survey, inner)
+        if len(holders) != 1:
+            return len(holders) > 1
+        inner /= holders[0]
+    return False
 
 
 def why_not_classes(survey: Survey, holders: list[str]) -> str | None:

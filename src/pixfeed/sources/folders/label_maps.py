@@ -156,7 +156,7 @@ def fit_label_map(
 
 def _read(path: bytes, numbering: Numbering) -> NDArray[Any] | None:
     try:
-        return read_mask(path, numbering=numbering)
+        return read_mask(path, numbering=numbering, open_file=open_file)
     except ValueError:
         return None
 

@@ -19,8 +19,10 @@ from numpy.typing import NDArray
 from pixfeed.decoders.locations import in_files
 from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
-from pixfeed.decoders.pillow import header_at
+from pixfeed.decoders.pillow import header_of, opened
+from pixfeed.decoders.protocol import Header
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.file_access import open_file, read_bytes
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
 from pixfeed.sources.folders.mask_pairs import pair_up
@@ -51,8 +53,11 @@ class MaskedFiles(Files):
         self._has_masks = len(self._masks.starts) > 0
         self._masks_drawn = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
         numbering = numbering_for(values)
-        self._numbering = fitted_numbering(numbering, len(self._masks.starts), self._masks.content)
+        self._numbering = fitted_numbering(numbering, len(self._masks.starts), self._read_mask_file)
         self._mask_dtype = _dtype_of_mask(self._masks.path(0), numbering) if self._has_masks else ""
+
+    def _read_mask_file(self, index: int) -> bytes:
+        return read_bytes(self._masks.path(index))
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -72,7 +77,7 @@ class MaskedFiles(Files):
         user_chose_upright = bool(images and images.exif)
         how_drawn = partial(self._how_masks_were_drawn, user_chose_upright)
         keys = [
-            (self._masks.path(index), self._mask_dtype, photo, how_drawn, self._numbering)
+            (self._masks.path(index), self._mask_dtype, photo, how_drawn, self._numbering, open_file)
             for index, photo in zip(indices.tolist(), photos, strict=True)
         ]
         return Lazy(keys, read_mask, self._mask_dtype)
@@ -98,11 +103,11 @@ class MaskedFiles(Files):
     def _drawn_by_pair(self, index: int) -> str | None:
         """How one sample's mask was drawn, if its size and its photo's show it."""
         try:
-            photo = header_at(self._files.path(index))
+            photo = _header_at(self._files.path(index))
             if photo.orientation == _UPRIGHT:
                 return None
-            mask = header_at(self._masks.path(index))
-        except ValueError:  # a bad file is reported when its turn comes
+            mask = _header_at(self._masks.path(index))
+        except Exception:  # Pillow's readers raise many kinds; a bad file is reported when its turn comes
             return None
         return drawn_by_sizes(photo, mask)
 
@@ -168,10 +173,15 @@ class MaskFolder(MaskedFiles):
         self.classes = classes
 
 
+def _header_at(path: bytes) -> Header:
+    with open_file(path) as file, opened(file) as image:
+        return header_of(image)
+
+
 def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
     if isinstance(numbering, ValueTable | ColourTable):
         return numbering.dtype
     try:
-        return read_mask(path, numbering=numbering).dtype.name
+        return read_mask(path, numbering=numbering, open_file=open_file).dtype.name
     except ValueError:  # it is reported when its turn comes
         return "uint8"

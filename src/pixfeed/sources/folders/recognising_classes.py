@@ -30,6 +30,12 @@ def split_folders(survey: Survey) -> list[str]:
     return named
 
 
+def has_split_lists(survey: Survey) -> bool:
+    """Whether lists divide the classes' images into splits, in the root or in a folder that only wraps it."""
+    inner = _inner_folder(survey, image_holders(survey, survey.root))
+    return bool(split_lists(survey, inner or survey.root)) or (inner is not None and has_split_lists(Survey(inner)))
+
+
 def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callable[..., Source]) -> Source:
     """`open_any` opens a folder inside it, which may be of any format."""
     root = survey.root

@@ -28,6 +28,7 @@ _FLAGS = {"0", "1", "-1", "0.0", "1.0", "-1.0", "true", "false"}
 _OWN_FIELDS = {"image", "label", "index", "name", "target", "transform", "source_size", "is_padding", *KIND_BY_NAME}
 _MOST_WORDS_IN_A_NAME = 3
 _ROWS_THAT_SHOW_REPEATS = 20
+_MOST_DISTINCT = 2 / 3  # of a column's cells; with more they are transcriptions or ids, of which a few recur
 
 
 def key_of(name: str) -> str:
@@ -132,8 +133,8 @@ def _may_be_label(cells: Cells) -> bool:
     texts = cells.distinct()
     if is_bookkeeping or is_text_name(cells.name) or not texts or _is_content(cells):
         return False
-    never_repeats = len(texts) == len(cells.texts) >= _ROWS_THAT_SHOW_REPEATS
-    return not never_repeats or all(map(is_number, texts))
+    seldom_repeats = len(cells.texts) >= _ROWS_THAT_SHOW_REPEATS and len(texts) > _MOST_DISTINCT * len(cells.texts)
+    return not seldom_repeats or all(map(is_number, texts))
 
 
 def _is_content(cells: Cells) -> bool:
