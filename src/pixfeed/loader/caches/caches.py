@@ -26,10 +26,10 @@ def _index_cache(source: Source, budget: int, ranks: Ranks) -> IndexCache | Shar
     if source.in_memory or source.has_index:
         return None
     machine_budget = budget * ranks.on_this_machine
-    if ranks.world_size > 1 and machine_budget > OFFSET_BYTES * (len(source) + 1):
+    if ranks.world_size > 1 and machine_budget > OFFSET_BYTES * (len(source) + source.numbered_files + 1):
         with suppress(OSError):  # explain() then says that the index is private
             return SharedIndex(source, machine_budget)
-    return IndexCache(len(source), budget)
+    return IndexCache(len(source) + source.numbered_files, budget)
 
 
 def _ask_for_no_index_of_kept_pixels(inputs: Inputs, rows: slice) -> None:
@@ -79,7 +79,8 @@ class Caches:
         else:
             for_indexes = 0 if source.in_memory else rank_budget // _INDEX_SHARE
             for_pixels = rank_budget - for_indexes
-        decoded = DecodedCache(len(source), for_pixels, device.allocate if device else allocate_on_host)
+        allocate = device.allocate if device else allocate_on_host
+        decoded = DecodedCache(len(source) + source.numbered_files, for_pixels, allocate)
         return cls(_index_cache(source, for_indexes, ranks), decoded)
 
     @contextmanager

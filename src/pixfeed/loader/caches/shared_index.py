@@ -77,7 +77,7 @@ class SharedIndex:
         with locked(self._file):  # only to find out whether there are locks here
             pass
         self._thread_lock = threading.Lock()
-        self._table_bytes = OFFSET_BYTES * len(source)
+        self._table_bytes = OFFSET_BYTES * (len(source) + source.numbered_files)
         self.budget = min(budget, self.used + free_disk_bytes(folder) // _DISK_SHARE)
         self.hits = 0
         self.reads = 0
