@@ -66,7 +66,7 @@ class Caches:
             source: the data set.
             device: the GPU on which the first steps run, if any. Decoded pixels are kept there.
         """
-        if kind is None or source.fetch_step or (source.in_memory and not device):
+        if kind is None or (source.in_memory and (source.fetch_step or not device)):
             return cls()
         machine_budget = free_memory() // _MEMORY_SHARE if budget is None else budget
         rank_budget = machine_budget // ranks.on_this_machine
