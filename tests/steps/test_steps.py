@@ -247,8 +247,8 @@ def test_normalize(dtype, channels, rng):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([pf.Normalize(127.5, 127.5)], "Divide mean and std by 255"),
-        ([pf.Normalize(0, 255)], "Divide mean and std by 255"),
+        ([pf.Normalize(1353, 245)], "is for deeper ones"),
+        ([pf.ToDtype("uint16", scale=True), pf.Normalize(127.5, 127.5)], "may be for 8-bit levels"),
         ([pf.ToDtype("float32", scale=True), pf.Normalize(127.5, 127.5)], "0 to 1 scale"),
         ([pf.ToDtype("float32"), pf.Resize(4), pf.Normalize(0.5, 0.5)], "still go from 0 to 255"),
         ([pf.Normalize((0.5, 0.5), 0.5)], "2 values for an image with 3 channels"),

@@ -41,15 +41,12 @@ _decisions: WeakKeyDictionary[HasImages, dict[Decoding, Decoding]] = WeakKeyDict
 def decided(source: HasImages, decoding: Decoding) -> Decoding:
     """The decoding for all of a source's files. A subset has that of its whole, so that training and validation agree.
 
-    Where users' code gives the samples nothing is decided, since looking would call it.
+    Where users' code gives the samples nothing is decided, since looking would call it many times.
     """
-    if source.fetch_step:
-        return decoding
-    if source.in_memory:
-        if decoding.mode != source.decoding.mode:
+    if source.in_memory and decoding.is_eight_bit and decoding.mode != source.decoding.mode:
+        with suppress(BadSample):
             Inputs(source.locate(np.zeros(1, np.int64)), decoding).check_mode_of_arrays()
-        return decoding
-    if decoding.is_eight_bit:
+    if source.fetch_step or source.in_memory or decoding.is_eight_bit or decoding.pixel_type:
         return decoding
     whole = getattr(source, "source", source) if hasattr(source, "indices") else source
     known = _decisions.setdefault(whole, {})

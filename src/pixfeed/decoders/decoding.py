@@ -63,8 +63,8 @@ class Decoding:
         changes: dict[str, Any] = {}
         if exif is not None:
             changes["exif"] = flag("exif", exif)
-        if one_of("mode", mode, (None, *MODES)) is not None:
-            changes["mode"] = mode
+        if one_of("mode", mode, (None, *MODES)) not in (None, self.mode):
+            changes |= {"mode": mode, "pixel_type": None}
         if not isinstance(background, _Default):
             changes["background"] = _checked_colour(background)
         if one_of("truncated", truncated, ("error", "keep")) != "error":

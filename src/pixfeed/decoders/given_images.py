@@ -22,6 +22,7 @@ from pixfeed.decoders.locations import (
     has_channels_first,
     in_files,
 )
+from pixfeed.decoders.pillow_decoder import pixels_of
 from pixfeed.errors import BadSample
 from pixfeed.support.tensors import as_array, is_tensor
 
@@ -39,11 +40,14 @@ def _tensor_pixels(tensor: Any, channels: int | None) -> NDArray[Any]:
     return checked_pixels("the image", np.moveaxis(as_array(tensor), 0, -1), "HWC", shape[0])
 
 
-def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = None) -> PlainImage:
+def plain_image(
+    image: Any, keeps_mode: bool = False, channels: int | None = None, decoding: Decoding | None = None
+) -> PlainImage:
     """Reduce an image to one of three forms: (H, W, C) pixels, a path, or a file's bytes.
 
     A tensor is taken to be (C, H, W), and a dict to be Hugging Face's form. A PIL image becomes RGB, unless it
-    `keeps_mode`. `channels` is a count that is known to be right, whatever the shape looks like.
+    `keeps_mode`, or there is a `decoding` to treat it as its file would be. `channels` is a count that is known to be
+    right, whatever the shape looks like.
     """
     if type(image) is np.ndarray:
         return checked_pixels("the image", image, "HWC", channels)
@@ -54,6 +58,8 @@ def plain_image(image: Any, keeps_mode: bool = False, channels: int | None = Non
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if isinstance(image, Image.Image):
+        if decoding and (decoding.mode or not keeps_mode):
+            return pixels_of(image, decoding)
         image = pillow.own_pixels(image) if keeps_mode else pillow.to_rgb(image)
     elif is_tensor(image) and image.ndim == 3:
         return _tensor_pixels(image, channels)

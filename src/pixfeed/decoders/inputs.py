@@ -3,7 +3,7 @@
 import ctypes
 import io
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -78,11 +78,13 @@ class Inputs:
         decoding: as it was given.
         images: what the steps need to know about them.
         encoded: whether any of them is a file, and not plain pixels.
+        check_decoded: if it is set, it is shown each window that is decoded in Python, and may raise ValueError.
         keeps_pixels: whether a cache has asked for the pixels of any of them.
         table: an `Input` record for each row, which kernels find at `address`. Other packages use the methods.
     """
 
     images: Images
+    check_decoded: Callable[[NDArray[Any]], None] | None = None
 
     def __init__(
         self,
@@ -376,6 +378,8 @@ class Inputs:
         try:
             with self._open(row, record) as file:
                 pixels = decode_window(file, decoder, header, (slice(top, bottom), slice(left, right)), self.decoding)
+            if self.check_decoded:
+                self.check_decoded(pixels[wanted[0] - top : wanted[2] - top, wanted[1] - left : wanted[3] - left])
         except Exception as error:
             raise sample_error(self._sample_in(row), error) from error
         self._check_window(row, pixels, (bottom - top, right - left, self.images.channels))

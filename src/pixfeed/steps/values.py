@@ -25,12 +25,13 @@ _MOST_DEVIATIONS = 100  # under one in ten thousand of any data's values can lie
 class Normalize(Step):
     """Turn each value into `(value - mean) / std`, as float32.
 
-    Integers are first divided by their type's maximum, so no `ToTensor` is needed before it. A mean or std that is
-    plainly for another scale than the pixels' is an error.
+    Integers are first divided by their type's maximum, so no `ToTensor` is needed before it; but not if the mean and
+    std can only be in the pixels' own levels, as those of satellite bands are. Those that are plainly for another scale
+    than the pixels' are an error.
 
     Args:
         mean: What to subtract: one number for every channel, or one for each. For integer images it is on the 0 to 1
-            scale, and for floats on their own.
+            scale or in their levels, and for floats on their own scale.
         std: What to divide by, above 0, in the same forms and on the same scale.
         inplace: Accepted as in torchvision. It changes nothing.
 
@@ -61,12 +62,26 @@ class Normalize(Step):
         elif len(stds) < len(means):
             stds *= len(means)
 
+        are_in_levels = not self.conventions and _are_in_levels(images, means, stds)
         is_anything_allowed = self.conventions and images.dtype not in LARGEST  # as in the library that it comes from
-        expected_range = None if is_anything_allowed else _check_scale(images, means, stds)
-        divisor = LARGEST.get(images.dtype, 1)
+        expected_range = None if are_in_levels or is_anything_allowed else _check_scale(images, means, stds)
+        divisor = 1 if are_in_levels else LARGEST.get(images.dtype, 1)
         gain = tuple([1 / (divisor * std) for std in stds])
         bias = tuple([-mean / std for mean, std in zip(means, stds, strict=True)])
         return [Convert("float32", gain, bias, expects=expected_range)]
+
+
+def _are_in_levels(images: Images, means: PerChannel, stds: PerChannel) -> bool:
+    """Whether statistics are for an integer image's own levels. It is an error if they may be for another type's."""
+    if images.dtype not in LARGEST or (max(map(abs, means)) <= 1 and min(stds) <= _WIDEST_UNIT_STD):
+        return False
+    largest = max(*map(abs, means), *stds)
+    if images.dtype == "uint8" and largest > LARGEST["uint8"] + 1:
+        raise images.error(f"the pixels are uint8, but the mean or std is {largest:g}, which is for deeper ones")
+    if images.dtype == "uint16" and largest <= LARGEST["uint8"] + 1:
+        remedy = 'If they are, divide them by 255. If they are in these pixels\' levels, put ToDtype("float32") first'
+        raise images.error(f"the pixels are uint16, and the mean and std may be for 8-bit levels. {remedy}")
+    return True
 
 
 def _check_scale(images: Images, means: PerChannel, stds: PerChannel) -> tuple[float, float] | None:
@@ -78,7 +93,7 @@ def _check_scale(images: Images, means: PerChannel, stds: PerChannel) -> tuple[f
     white = 1 if images.dtype in LARGEST else images.white
     largest_mean = max(map(abs, means))
     if white == 1 and (largest_mean > 1 or min(stds) > _WIDEST_UNIT_STD):
-        remedy = f"Divide mean and std by {LARGEST.get(images.dtype, 255)}"
+        remedy = "Divide mean and std by 255, or for 16 bits by 65535; or leave out the step that scales the pixels"
         raise images.error(f"the pixels are on the 0 to 1 scale here, but the mean or std is not. {remedy}")
 
     if largest_mean > 1 or max(stds) > 1:

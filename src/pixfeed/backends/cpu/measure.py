@@ -1,7 +1,10 @@
 """The kernel that finds each channel's pixel count, mean, and sum of squared deviations.
 
 Its sums are of differences from the first pixel, in float64. That is exact for integers, and stable for floats.
+NaN stands for no data, and is not counted.
 """
+
+from math import isnan
 
 import numpy as np
 
@@ -47,6 +50,27 @@ def _add_vectors(
         lane = 0 if lane + LANES == period else lane + LANES
 
 
+@helper
+def _sums_without_nan(
+    corner: Pointer[Sample], source: Picture, height: int, width: int
+) -> tuple[int, float, float, float]:
+    """One channel's count, first value, and sums of differences from that and of their squares. It is the slow way."""
+    count = 0
+    first = 0.0
+    total = 0.0
+    total_squares = 0.0
+    for y in range(height):
+        for x in range(width):
+            value = np.float64(corner[y * source.row_pitch + x * source.pixel_pitch])
+            if not isnan(value):
+                if count == 0:
+                    first = value
+                count += 1
+                total += value - first
+                total_squares += (value - first) * (value - first)
+    return count, first, total, total_squares
+
+
 @routine
 def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Write the three numbers as the three pixels of a float64 target, on a scale where white is 1."""
@@ -83,8 +107,13 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
             for lane in range(channel, period, pixel_pitch):
                 total += sums[lane]
                 total_squares += squares[lane]
+            counted = pixel_count
+            first = firsts[channel]
+            if isnan(total):
+                sums_again = _sums_without_nan(corner + channel, source, operation.y.size, operation.x.size)
+                counted, first, total, total_squares = sums_again
             out = cast(target.data, np.float64) + (plane + channel) * target.plane_pitch
-            out[0] = pixel_count
-            out[target.pixel_pitch] = (firsts[channel] + total / pixel_count) / white
-            out[2 * target.pixel_pitch] = (total_squares - total * total / pixel_count) / white / white
+            out[0] = counted
+            out[target.pixel_pitch] = (first + total / max(counted, 1)) / white
+            out[2 * target.pixel_pitch] = (total_squares - total * total / max(counted, 1)) / white / white
     return DONE

@@ -1,8 +1,11 @@
 """Refuse floats that are on another scale than the steps are for, such as 0 to 255 where they clip at 1."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.records import NO_DECODER, Input
@@ -50,10 +53,29 @@ def _first_outside(inputs: Pointer[Input], first: int, end: int, limits: Floats)
 
 
 def check_ranges(plans: Sequence[Plan], inputs: Inputs, first: int, end: int) -> None:
-    """Raise BadSample for the first of these inputs whose values are not where a plan expects them."""
-    for limits in {plan.expects for plan in plans if plan.expects}:
+    """Raise BadSample for the first of these inputs whose values are not where a plan expects them.
+
+    Files have no values yet, so they are checked as they are decoded. Floats always come from a decoder in Python.
+    """
+    all_limits = {plan.expects for plan in plans if plan.expects}
+    if all_limits and inputs.encoded:
+        inputs.check_decoded = partial(_check_pixels, all_limits)
+    for limits in all_limits:
         number = _first_outside(inputs.address, first, end, np.array(limits, np.float32))
         if number >= 0:
-            found = f"its floats reach well outside 0 to 1 (past {limits[0]:g} or {limits[1]:g})"
             remedy = "Scale them first, as by dividing by 255, or convert them to uint8 or uint16"
-            raise inputs.images.error(f"{found}, and the steps take 0 as black and 1 as white. {remedy}", number)
+            raise inputs.images.error(f"{_cause(limits)}. {remedy}", number)
+
+
+def _check_pixels(all_limits: set[tuple[float, float]], pixels: NDArray[Any]) -> None:
+    height, width, _ = pixels.shape
+    values = pixels[:: height // _LOOKED_AT + 1, :: width // _LOOKED_AT + 1]
+    for low, high in all_limits:
+        if np.count_nonzero((values < low) | (values > high)) > _TOLERATED_SHARE * values.size:
+            remedy = "Give Normalize the data's own mean and std, and scale them with a Map before any colour step"
+            raise ValueError(f"{_cause((low, high))}. {remedy}")
+
+
+def _cause(limits: tuple[float, float]) -> str:
+    found = f"its floats reach well outside 0 to 1 (past {limits[0]:g} or {limits[1]:g})"
+    return f"{found}, and the steps take 0 as black and 1 as white"

@@ -1,11 +1,13 @@
-"""Find each channel's lowest, highest and mean value, over all that an operation sees."""
+"""Find each channel's lowest, highest and mean value, over all that an operation sees. NaN is left out."""
+
+from math import inf, isnan
 
 import numpy as np
 
 from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, load_floats, read_line, whole_vectors
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear
+from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import load, maximum, minimum, splat, store
 from pixfeed.plan.table import Operation
@@ -63,6 +65,26 @@ def _add_columns(statistics: Doubles, lows: Floats, highs: Floats, totals: Float
     statistics[MEAN] = total
 
 
+@helper
+def _summarize_without_nan(statistics: Doubles, corner: Pointer[Sample], source: Picture, operation: Operation) -> None:
+    """Work out one channel's statistics again, a value at a time."""
+    lowest = inf
+    highest = -inf
+    total = 0.0
+    count = 0
+    for y in range(operation.y.length):
+        for x in range(operation.x.length):
+            value = np.float64(corner[y * source.row_pitch + x * source.pixel_pitch])
+            if not isnan(value):
+                lowest = min(lowest, value)
+                highest = max(highest, value)
+                total += value
+                count += 1
+    statistics[LOWEST] = lowest
+    statistics[HIGHEST] = highest
+    statistics[MEAN] = total / max(count, 1)
+
+
 @routine
 def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], scratch: Scratch) -> int:
     """Work out what `statistics_of` gives. False if there is no memory."""
@@ -101,5 +123,9 @@ def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], sc
                     statistics, lows + channel, highs + channel, totals + channel, count - channel, pixel_pitch
                 )
     for channel in range(source.channels):
-        statistics_of(scratch, channel)[MEAN] /= height * operation.x.length
+        statistics = statistics_of(scratch, channel)
+        statistics[MEAN] /= height * operation.x.length
+        if itemsize(pixels) == FLOAT_BYTES and isnan(statistics[MEAN]):
+            corner = corner_of(operation, source, pixels, cropped=False) + channel * source.plane_pitch
+            _summarize_without_nan(statistics, corner, source, operation)
     return True
