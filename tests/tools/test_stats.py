@@ -57,10 +57,23 @@ def test_parts_add_up_in_any_order(rng):
     check(a + b + c, images, 255)
 
 
-def test_a_nan_is_named():
+@pytest.mark.parametrize("is_planar", [False, True])
+def test_nan_is_left_out(is_planar, rng):
+    images = rng.normal(50, 9, (300, 9, 21, 3)).astype(np.float32)
+    images[rng.random(images.shape) < 0.01] = np.nan
+    images[7, ..., 1] = np.nan
+    found = pf.stats(pf.Arrays(np.moveaxis(np.moveaxis(images, -1, 1).copy(), 1, -1) if is_planar else images))
+    values = images.astype(float)
+    np.testing.assert_allclose(found.mean, np.nanmean(values, (0, 1, 2)), 1e-12)
+    np.testing.assert_allclose(found.std, np.nanstd(values, (0, 1, 2)), 1e-12)
+    assert found.mean_image_std[1] == pytest.approx(np.nanstd(np.delete(values, 7, 0)[..., 1], (1, 2), ddof=1).mean())
+    assert np.isnan(pf.stats(pf.Arrays(images[7:8])).std).tolist() == [False, True, False]
+
+
+def test_an_infinity_is_named():
     images = np.zeros((5, 2, 2), np.float32)
-    images[3, 1, 1] = np.nan
-    with pytest.raises(pf.SampleError, match=r"sample 3\).*NaN"):
+    images[3, 1, 1] = np.inf
+    with pytest.raises(pf.SampleError, match=r"sample 3\).*infinite"):
         pf.stats(pf.Arrays(images))
 
 

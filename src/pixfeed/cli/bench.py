@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import pixfeed as pf
-from pixfeed.cli.options import open_source, source_options, threads_option
+from pixfeed.cli.options import decoding_options, open_source, source_options, threads_option, with_decoding
 from pixfeed.cli.peer import torchvision_loader
 from pixfeed.cli.timing import peer_rate, print_rate, report_rates
 from pixfeed.errors import printable
@@ -41,11 +41,20 @@ def _report_torchvision(source: pf.Source, steps: list[pf.Step], batch_size: int
 @click.option("--batch-size", type=click.IntRange(1), default=64, show_default=True)
 @threads_option
 @source_options
+@decoding_options
 @click.option("--size", type=click.IntRange(1), default=224, show_default=True, help="Of the crops from image files.")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3.0, show_default=True, help="Per figure.")
-def bench(path: str, batch_size: int, threads: int | None, options: dict[str, Any], size: int, seconds: float) -> None:
+def bench(
+    path: str,
+    batch_size: int,
+    threads: int | None,
+    options: dict[str, Any],
+    decoding: dict[str, Any],
+    size: int,
+    seconds: float,
+) -> None:
     """Measure images/s on the data set at PATH with a standard training recipe, beside torchvision if it is there."""
-    source = open_source(path, options)
+    source = with_decoding(open_source(path, options), decoding)
     steps = _training_steps(source, size)
     with report_rates(source, steps, seconds, batch_size=batch_size, threads=threads) as loader:
         explanation = loader.explain()

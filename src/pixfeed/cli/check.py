@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import pixfeed as pf
-from pixfeed.cli.options import source_options, threads_option
+from pixfeed.cli.options import decoding_options, source_options, threads_option, with_decoding
 from pixfeed.cli.progress import progress_bar
 from pixfeed.errors import printable
 from pixfeed.sources.opening import open_every_split
@@ -41,6 +41,8 @@ def _split_summary(split: str, summary: dict[str, Any]) -> Iterator[str]:
             sizes.append(f"{name} {height} x {width}")
         yield f"  sizes    {', '.join(sizes)}"
         yield f"  modes    {_joined_counts(summary['modes'].items())}"
+    if summary["range"]:
+        yield "  values   from {:g} to {:g}".format(*summary["range"])
     if summary["classes"]:
         yield f"  classes  {_class_summary(summary['classes'])}"
 
@@ -93,6 +95,9 @@ def _report_lines(findings: dict[str, Any]) -> Iterator[str]:
 
     doubtful = [_describe_sample(entry, has_several_splits) for entry in findings["annotations"]]
     yield from _section("annotations that disagree with their images", doubtful)
+    if findings["pixels"]:
+        odd = [_describe_sample(entry, has_several_splits) for entry in findings["pixels"]]
+        yield from _section("images that use little of their range, or differ from their source", odd)
     unreadable = [_describe_sample(entry, has_several_splits) for entry in findings["unreadable"]]
     yield from _section("unreadable", unreadable, most=None)
     yield from _section("problems with the whole", findings["problems"], most=None)
@@ -112,13 +117,16 @@ def _open_splits(paths: tuple[str, ...], options: dict[str, Any]) -> dict[str, p
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path())
 @source_options
+@decoding_options
 @threads_option
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
-def check(paths: tuple[str, ...], options: dict[str, Any], threads: int | None, as_json: bool) -> None:
+def check(
+    paths: tuple[str, ...], options: dict[str, Any], decoding: dict[str, Any], threads: int | None, as_json: bool
+) -> None:
     """Read every sample of every split at PATHS, and report what is wrong. It exits with 1 if that is serious."""
     from pixfeed.tools.checking.report import report  # not at the top: it loads Numba, which --help does not need
 
-    splits = _open_splits(paths, options)
+    splits = {name: with_decoding(source, decoding) for name, source in _open_splits(paths, options).items()}
     with progress_bar(total=sum(map(len, splits.values()))) as bar:
         findings = report(splits, threads or usable_cores(), bar.update)
     if as_json:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import pixfeed as pf
+from pixfeed.decoders.decoding import MODES, WHITE
 from pixfeed.errors import extra
 
 RECIPES = {
@@ -56,6 +57,26 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
         command(options=options, **others)
 
     return with_options
+
+
+def decoding_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--mode`, `--background` and `--truncated`. It gets them as `decoding`, for `with_decoding`."""
+
+    @click.option("--mode", type=click.Choice(MODES), help="What files give. Default: their full depth and all bands.")
+    @click.option("--background", help='The colour under transparent pixels, or "none" to drop alpha. Default: white.')
+    @click.option("--truncated", type=click.Choice(["error", "keep"]), default="error", help="For files cut short.")
+    @functools.wraps(command)
+    def with_options(mode: str | None, background: str | None, truncated: str, **others: Any) -> None:
+        colour = None if background == "none" else background or WHITE
+        command(decoding={"mode": mode, "background": colour, "truncated": truncated}, **others)
+
+    return with_options
+
+
+def with_decoding(source: pf.Source, decoding: dict[str, Any]) -> pf.Source:
+    from pixfeed.tools.decoding_options import decoded_as  # not at the top: it loads Numba
+
+    return decoded_as(source, **decoding)
 
 
 def start_engine(ray_address: str | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import WHITE, Background
 from pixfeed.errors import SampleError
 from pixfeed.loader.loader import Loader
 from pixfeed.plan.primitives import Images, Measure, Primitive
@@ -21,6 +22,7 @@ from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.base import Source
 from pixfeed.steps.base import Step
 from pixfeed.support.parallel import checked_engine, map_tasks
+from pixfeed.tools.decoding_options import decoded_as
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -31,7 +33,9 @@ _TASK = 64 * _BATCH  # whole batches, so that every engine sums the same ones
 
 @dataclass(frozen=True, repr=False)
 class Stats:
-    """Statistics per channel, on the 0 to 1 scale. Add two to get those of both data sets.
+    """Statistics per channel, on the 0 to 1 scale for integers and on their own for floats. NaN is left out.
+
+    Add two to get those of both data sets.
 
     `std` pools all pixels, and is the one to normalise with. `mean_image_std` averages each image's own standard
     deviation, as the code behind some published constants did. `count` is the number of images.
@@ -43,6 +47,8 @@ class Stats:
 
     count: int
     pixels: int
+    _values: tuple[int, ...]  # for each channel, how many are not NaN
+    _images: tuple[int, ...]  # and how many images have any such
     # Rational numbers, so that the order in which parts are added changes nothing.
     _sums: tuple[Fraction, ...]
     _squares: tuple[Fraction, ...]
@@ -50,16 +56,17 @@ class Stats:
 
     @property
     def mean(self) -> tuple[float, ...]:
-        return tuple(float(total / self.pixels) for total in self._sums)
+        return _averages(self._sums, self._values)
 
     @property
     def std(self) -> tuple[float, ...]:
-        pairs = zip(self._sums, self._squares, strict=True)
-        return tuple(math.sqrt(squares / self.pixels - (total / self.pixels) ** 2) for total, squares in pairs)
+        channels = zip(self._sums, self._squares, self._values, strict=True)
+        spreads = [squares - total**2 / max(count, 1) for total, squares, count in channels]
+        return tuple(map(math.sqrt, _averages(spreads, self._values)))
 
     @property
     def mean_image_std(self) -> tuple[float, ...]:
-        return tuple(float(total / self.count) for total in self._image_stds)
+        return _averages(self._image_stds, self._images)
 
     def __add__(self, other: Stats) -> Stats:
         if len(self._sums) != len(other._sums):
@@ -67,6 +74,8 @@ class Stats:
         return Stats(
             self.count + other.count,
             self.pixels + other.pixels,
+            tuple(map(add, self._values, other._values)),
+            tuple(map(add, self._images, other._images)),
             tuple(map(add, self._sums, other._sums)),
             tuple(map(add, self._squares, other._squares)),
             tuple(map(add, self._image_stds, other._image_stds)),
@@ -74,6 +83,10 @@ class Stats:
 
     def __repr__(self) -> str:
         return f"Stats(mean={self.mean}, std={self.std}, mean_image_std={self.mean_image_std}, count={self.count})"
+
+
+def _averages(totals: Sequence[Fraction], counts: Sequence[int]) -> tuple[float, ...]:
+    return tuple(float(total / count) if count else math.nan for total, count in zip(totals, counts, strict=True))
 
 
 @dataclass(frozen=True)
@@ -89,13 +102,24 @@ def _pooled(measured: NDArray[np.float64]) -> Stats:
     counts = measured[..., 0]
     means = measured[..., 1]
     deviations = np.maximum(measured[..., 2], 0)
-    pixels = int(counts[:, 0].sum())
-    mean = (counts * means).sum(axis=0) / pixels
+    values = counts.sum(axis=0).astype(np.int64).tolist()
+    mean = (counts * means).sum(axis=0) / np.maximum(values, 1)
     spread = (deviations + counts * (means - mean) ** 2).sum(axis=0)
-    sums = tuple(Fraction(value) * pixels for value in mean.tolist())
-    squares = tuple(Fraction(value) + total**2 / pixels for value, total in zip(spread.tolist(), sums, strict=True))
+    sums = []
+    squares = []
+    for channel, count in enumerate(values):
+        sums.append(Fraction(mean[channel]) * count)
+        squares.append(Fraction(spread[channel]) + Fraction(mean[channel]) ** 2 * count)
     image_stds = np.sqrt(deviations / np.maximum(counts - 1, 1)).sum(axis=0)
-    return Stats(len(measured), pixels, sums, squares, tuple(map(Fraction, image_stds.tolist())))
+    return Stats(
+        count=len(measured),
+        pixels=int(counts.max(axis=1).sum()),
+        _values=tuple(values),
+        _images=tuple(np.count_nonzero(counts, axis=0).tolist()),
+        _sums=tuple(sums),
+        _squares=tuple(squares),
+        _image_stds=tuple(map(Fraction, image_stds.tolist())),
+    )
 
 
 def stats(
@@ -103,6 +127,9 @@ def stats(
     steps: Any = (),
     threads: int | None = None,
     *,
+    mode: str | None = None,
+    background: Background = WHITE,
+    truncated: str = "error",
     engine: str = "threads",
     progress: Callable[[int], object] | None = None,
 ) -> Stats:
@@ -112,6 +139,9 @@ def stats(
         source: A source, a path for `pf.open`, or another library's data set.
         steps: A step or a list of them, such as the resize and crop that a model will see.
         threads: How many read images. By default, all the cores; or on Ray, one for each task.
+        mode: What files give, as for `Loader`.
+        background: What their transparent pixels are laid on, likewise.
+        truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         engine: "threads"; or "ray", which shares the work out on a Ray cluster, with the same result.
         progress: A function that is told each batch's number of samples.
 
@@ -119,6 +149,7 @@ def stats(
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
     source, steps = with_steps(source, steps)
+    source = decoded_as(source, mode, background, truncated)
     everything = range(len(source))
     if checked_engine(engine) == "threads":
         return _measured(_Settings(source, steps, threads, progress), everything)
@@ -166,7 +197,7 @@ def _measured(settings: _Settings, span: range) -> Stats:
             is_finite = np.isfinite(measured).all(axis=(1, 2))
             if not is_finite.all():
                 index = first + int(is_finite.argmin()) * count // len(measured)  # a sample may have several crops
-                raise SampleError(source.name(index), index, "it has pixels that are NaN or infinite")
+                raise SampleError(source.name(index), index, "it has pixels that are infinite")
             total = _pooled(measured) if total is None else total + _pooled(measured)
             if settings.progress:
                 settings.progress(count)

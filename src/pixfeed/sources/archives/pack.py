@@ -54,6 +54,7 @@ class Pack(Source):
         super().__init__(int(self._shard_starts[-1]), {}, manifest["classes"])
         self.skeleton = Skeleton(**manifest["skeleton"]) if manifest["skeleton"] else None
         self.category_ids = manifest["category_ids"]
+        self.decoding = pack_format.decoding_in(manifest)
         self.in_memory = manifest["pixels"] is not None
         self.samples_per_job = _SAMPLES_PER_JOB_OF_PIXELS if self.in_memory else _SAMPLES_PER_JOB_OF_FILES
         self._shards = _MappedShards(self.path, manifest, self._shard_starts)

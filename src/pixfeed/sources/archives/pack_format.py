@@ -17,12 +17,14 @@ import hashlib
 import io
 import json
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import extra, printable
 
 VERSION = 1
@@ -60,6 +62,18 @@ def number_columns(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     if manifest["pixels"] is not None:
         columns[SHAPE_COLUMN] = {"form": NUMBERS, "dtype": "int64", "shape": [3]}
     return columns
+
+
+def encode_decoding(decoding: Decoding) -> dict[str, Any]:
+    """How its source decoded its files, as the manifest has it."""
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(decoding).items()}
+
+
+def decoding_in(manifest: dict[str, Any]) -> Decoding:
+    """The same the other way. What a manifest does not say has its default."""
+    stored: dict[str, Any] = manifest.get("decoding", {})
+    options: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+    return Decoding(**options)
 
 
 def _manifest_digest(manifest: dict[str, Any]) -> str:

@@ -1,40 +1,55 @@
 """Image files, by path. Every source whose images are whole files builds on this one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from pixfeed.decoders.locations import InFiles, Stored, in_files
+from pixfeed.decoders.given_images import located, plain_image
+from pixfeed.decoders.locations import InFiles, Stored, checked_pixels, in_files
+from pixfeed.decoders.modes import as_pixels
 from pixfeed.sources.archives.zip_reader import zipped_among
 from pixfeed.sources.base import Source
+from pixfeed.sources.in_memory.arrays import _field_column as field_column
 from pixfeed.sources.labels import label_column
+from pixfeed.steps.barriers.fetch import Fetch
+from pixfeed.support.columns import slice_rows
+from pixfeed.support.tensors import is_tensor
 
 _PATHS_PER_CHUNK = 4096
 
 
 class Files(Source):
-    """The image files in a list, in its order. No file is opened until its sample is read.
+    """The image files in a list, in its order. No file is opened until samples are asked for.
 
     Args:
         paths: the files. Relative paths start from the folder that is current now.
         labels: a number for each file, or a class name. None gives no labels.
         classes: the class names, in the order of their numbers. Without it, the names among `labels` are numbered in
             sorted order.
+        read: a function from a path to its (H, W) or (H, W, C) array, for formats such as DICOM and NIfTI. Signed and
+            64-bit values become float32, and are not scaled.
+        **fields: further fields, such as `age` or `boxes`. Each has a value for each file.
 
     >>> source = pf.Files(["rex.jpg", "tom.jpg"], ["dog", "cat"])
     >>> source.classes, source.labels().tolist()
     (['cat', 'dog'], [1, 0])
     """
 
+    _read_image: Callable[[str], Any] | None = None
+
     def __init__(
         self,
         paths: Iterable[str | os.PathLike[str]] | InFiles,
         labels: Any = None,
         classes: Iterable[str] | None = None,
+        *,
+        read: Callable[[str], Any] | None = None,
+        **fields: Any,
     ) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
@@ -44,9 +59,34 @@ class Files(Source):
             raise ValueError("Files needs at least one path")
         self._zipped = zipped_among(self._files)
         columns, class_names = label_column(labels, classes)
+        if columns.keys() & fields.keys() or "image" in fields:
+            raise TypeError("Files takes its images as paths, and its labels once")
+        columns |= {name: field_column(name, values) for name, values in fields.items()}
         super().__init__(file_count, columns, class_names)
+        if read is not None:
+            if not callable(read):
+                raise TypeError(f"read must be a function from a path to an array, not {read!r}")
+            self._read_image = read
+            self.in_memory = True
+
+    @property
+    def fetch_step(self) -> Fetch | None:
+        return Fetch(self._fetch) if self._read_image else None
+
+    def _fetch(self, index: int) -> dict[str, Any]:
+        """One sample, whose image the user's function reads."""
+        assert self._read_image
+        values = self._read_image(self.name(index))
+        if isinstance(values, Image.Image) or is_tensor(values):
+            image = plain_image(values, keeps_mode=True)
+        else:
+            image = checked_pixels("what read gave", as_pixels(np.asarray(values)), "HWC")
+        columns = self.fields(self.field_names, np.array([index]), None)
+        return {"image": image} | {name: slice_rows(column, 0, 1)[0] for name, column in columns.items()}
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
+        if self._read_image:
+            return located([self._fetch(index)["image"] for index in indices.tolist()])
         if self._zipped:
             return self._zipped.locate(indices)
         return InFiles(self._files.paths, self._files.starts[indices])

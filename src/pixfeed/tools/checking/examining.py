@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders import pillow
+from pixfeed.decoders.files import cause_of
 from pixfeed.errors import BadSample
 from pixfeed.fields.mask_fill import IGNORE
 from pixfeed.fields.schema import Schema
@@ -19,8 +19,9 @@ from pixfeed.runner.program import Program
 from pixfeed.runner.reading import Originals, read_originals
 from pixfeed.sources.base import Source
 from pixfeed.steps.crop import CenterCrop
+from pixfeed.tools.checking.pixels import pixels_in
 
-_ONE_PIXEL = [CenterCrop(1)]  # every file is still read to its end
+_ONE_PIXEL = [CenterCrop(1)]  # every file that is not read by the window is still read to its end
 _SLACK = 1.0  # pixels by which rounding may put a box or a point outside
 _VISIBLE = 2
 _DIGEST_BYTES = 16
@@ -32,11 +33,18 @@ class Findings:
 
     unreadable: dict[int, str] = field(default_factory=dict)
     doubtful: dict[int, str] = field(default_factory=dict)
+    odd_pixels: dict[int, str] = field(default_factory=dict)
     digests: dict[int, bytes] = field(default_factory=dict)
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     modes: Counter[str] = field(default_factory=Counter)
     labels: Counter[int] = field(default_factory=Counter)
     beyond_classes: int = 0  # how many samples have a label or a mask value that is no class
+    lowest: float = np.inf  # of the values of deep images
+    highest: float = -np.inf
+
+    def widen_range(self, lowest: float, highest: float) -> None:
+        self.lowest = min(self.lowest, lowest)
+        self.highest = max(self.highest, highest)
 
 
 def examine(source: Source, span: range) -> Findings:
@@ -70,10 +78,16 @@ def _loaded(source: Source, indices: NDArray[np.int64]) -> Originals:
 
 def _note(findings: Findings, source: Source, originals: Originals, row: int, index: int) -> None:
     content = originals.stored.content(row)
-    if isinstance(content, bytes):
-        findings.modes[pillow.format_and_mode(content)] += 1
-    else:
-        findings.modes[f"{content.shape[2]} x {content.dtype}"] += 1
+    try:
+        pixels = pixels_in(content, originals.inputs.decoding)
+    except Exception as error:  # libraries raise many kinds
+        findings.unreadable[index] = cause_of(error)
+        return
+    findings.modes[pixels.encoding] += 1
+    findings.widen_range(pixels.lowest, pixels.highest)
+    if pixels.doubt:
+        findings.odd_pixels[index] = pixels.doubt
+    if not isinstance(content, bytes):
         content = repr(content.shape).encode() + content.tobytes()
     findings.digests[index] = hashlib.sha256(content).digest()[:_DIGEST_BYTES]
 

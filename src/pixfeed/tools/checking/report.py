@@ -91,6 +91,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
 
     `splits` summarises each one. `unreadable` lists the samples that a loader would refuse, and `annotations` those
     that it would mend or pass on. `duplicates` lists groups of samples with the same bytes, within and across splits.
+    `pixels` lists images that use little of their range, or whose type is not their source's.
     `problems` says in words what is wrong with the data set as a whole.
     """
 
@@ -103,6 +104,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
     summaries = {}
     unreadable = []
     annotations = []
+    pixels = []
     problems = []
     duplicates = _Duplicates()
     for split, source in splits.items():
@@ -111,6 +113,8 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
         for span, findings in zip(spans, map_tasks("threads", threads, examine, source, spans), strict=True):
             unreadable += entries_with_causes(split, findings.unreadable)
             annotations += entries_with_causes(split, findings.doubtful)
+            pixels += entries_with_causes(split, findings.odd_pixels)
+            totals.widen_range(findings.lowest, findings.highest)
             for index, digest in findings.digests.items():
                 duplicates.add(digest, (split, index))
             totals.sizes.update(findings.sizes)
@@ -124,6 +128,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
             "samples": len(source),
             "sizes": _size_summary(totals.sizes),
             "modes": dict(totals.modes.most_common()),
+            "range": [totals.lowest, totals.highest] if totals.lowest <= totals.highest else None,
             "classes": _class_counts(source, totals.labels),
         }
 
@@ -133,6 +138,7 @@ def report(splits: Mapping[str, Source], threads: int, progress: Callable[[int],
         "splits": summaries,
         "unreadable": unreadable,
         "annotations": annotations,
+        "pixels": pixels,
         "duplicates": groups,
         "problems": problems,
     }

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.dispatch import ENTRIES_ADDRESS, DecoderEntry, number_of
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.jpeg.decoder import JPEG, find_index
@@ -29,12 +30,14 @@ def _write_jpeg_index(reader: Reader, decoders: Pointer[DecoderEntry], image: In
     return write_thinned(out, budget, record, state.headers[0], file.data, file.size, state.checksum_scratch)
 
 
-def seek_index(file: bytes, budget: int) -> bytes:
+def seek_index(file: bytes, budget: int, decoding: Decoding) -> bytes:
     """A file's index, with its entries as far apart as it takes to fit `budget` bytes; empty if it can have none.
 
     Raises ValueError if the file turns out to be damaged.
     """
-    inputs = Inputs(InBytes([file]))
+    if not file.startswith(JPEG.signatures):
+        return b""
+    inputs = Inputs(InBytes([file]), Decoding(truncated=decoding.truncated))
     if inputs.decoder_numbers[0] != number_of(JPEG):
         return b""
     out = np.empty(max(budget, 0), np.uint8)

@@ -1,6 +1,7 @@
 """A source's samples, as they go into a pack."""
 
 import io
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pixfeed.errors import BadSample, SampleError
-from pixfeed.fields.schema import Schema
-from pixfeed.pipeline.pipeline import Pipeline
+from pixfeed.decoders.decoding import Decoding
+from pixfeed.errors import BadSample, SampleError, extra
+from pixfeed.fields.schema import Schema, checked_schema
+from pixfeed.pipeline.one_sample import SampleRunner
+from pixfeed.runner.drawing import Draws
 from pixfeed.runner.reading import Originals, read_originals
 from pixfeed.sources.base import Source
 from pixfeed.steps.resize import Resize
@@ -19,6 +22,7 @@ from pixfeed.support.threads import stop_if_cancelled
 
 _JPEG_START = b"\xff\xd8"
 _JPEG_OPTIONS = {"quality": 92, "subsampling": "4:4:4"}
+_MOST_BANDS_IN_NPY = 7  # with more, the shape of a small array may not show which axis they are
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Contents:
     source: Source
     max_side: int | None
     schema: Schema
+    decoding: Decoding
 
 
 def read_samples(contents: Contents, indices: NDArray[np.int64]) -> tuple[list[dict[str, Any]], dict[str, Column]]:
@@ -57,15 +62,30 @@ def _sample(contents: Contents, originals: Originals, row: int) -> dict[str, Any
 
 
 def _shrunk(contents: Contents, sample: dict[str, Any]) -> dict[str, Any]:
-    """A file is encoded again: a JPEG as a JPEG, and any other as a PNG."""
-    pipeline = Pipeline(Resize(None, "bicubic", contents.max_side), seed=0, field_kinds=contents.schema.declared)
-    shrunk = pipeline(sample)
-    if isinstance(sample["image"], bytes):
-        image = Image.fromarray(shrunk["image"])
-        file = io.BytesIO()
-        if sample["image"].startswith(_JPEG_START):
+    """The sample at its largest size. An image that is a file stays one."""
+    resize = Resize(None, "bicubic", contents.max_side)
+    runner = SampleRunner((resize,), checked_schema(None, None, contents.schema.declared), contents.decoding)
+    image = sample["image"]
+    shrunk = runner.run(image, sample, Draws(0, 0, np.zeros(1, np.int64)), Counter())
+    if isinstance(image, bytes):
+        shrunk["image"] = _encoded(shrunk["image"], was_jpeg=image.startswith(_JPEG_START))
+    return shrunk
+
+
+def _encoded(pixels: NDArray[Any], was_jpeg: bool) -> bytes:
+    """A JPEG again, or else a PNG; or, for the types that Pillow cannot write, a .npy file or a TIFF."""
+    file = io.BytesIO()
+    channels = pixels.shape[2]
+    if pixels.dtype == np.uint8 and channels in (1, 3):
+        image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+        if was_jpeg:
             image.save(file, "JPEG", **_JPEG_OPTIONS)
         else:
             image.save(file, "PNG")
-        shrunk["image"] = file.getvalue()
-    return shrunk
+    elif channels <= _MOST_BANDS_IN_NPY:
+        is_grey = channels == 3 and np.array_equal(pixels[..., 1:], pixels[..., :2], equal_nan=True)
+        np.save(file, pixels[..., 0] if is_grey else pixels)
+    else:
+        tifffile = extra("tifffile", "tifffile", f"max_side for images of {channels} bands")
+        tifffile.imwrite(file, pixels, photometric="minisblack", planarconfig="contig")
+    return file.getvalue()

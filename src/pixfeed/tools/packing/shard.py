@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
@@ -78,13 +79,13 @@ def _encode_samples(contents: Contents, manifest: dict[str, Any], first: int, en
             # Only the last part of a path: a pack may be given away, and its owner's folders are private.
             stored_name = printable(name.rsplit("/", 1)[-1])
             try:
-                rows.append(_encode_sample(sample, stored_name, manifest))
+                rows.append(_encode_sample(sample, stored_name, manifest, contents.decoding))
             except (ValueError, TypeError, AttributeError) as error:
                 raise SampleError(name, index, str(error)) from error
     return rows
 
 
-def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any]) -> dict[str, Any]:
+def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any], decoding: Decoding) -> dict[str, Any]:
     """One sample's row: its value for each of the shard's columns."""
     image = sample["image"]
     pixel_type = pixel_type_of(image)
@@ -94,7 +95,7 @@ def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any]) 
     if pixel_type is None:
         image_bytes = image
         index_budget = int(_OVERHEAD_SHARE * len(image)) - _OTHER_ROW_BYTES - len(name)
-        index = seek_index(image, index_budget)
+        index = seek_index(image, index_budget, decoding)
     else:
         image_bytes = image.astype(pixel_type).tobytes()  # in this machine's byte order
         index = b""

@@ -15,6 +15,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from pixfeed.decoders.deciding import decided
+from pixfeed.decoders.decoding import WHITE, Background
 from pixfeed.errors import printable
 from pixfeed.fields.schema import checked_schema
 from pixfeed.sources.adopting import with_steps
@@ -23,6 +25,7 @@ from pixfeed.sources.archives.pack import Pack
 from pixfeed.support.arguments import whole
 from pixfeed.support.parallel import checked_engine, map_tasks
 from pixfeed.system.machine import usable_cores
+from pixfeed.tools.decoding_options import decoded_as
 from pixfeed.tools.packing.reading import Contents, read_samples
 from pixfeed.tools.packing.shard import describe_field, make_record_batch, pixel_type_of
 
@@ -30,7 +33,7 @@ _UNFINISHED_SUFFIX = ".pixfeed-unfinished"
 _DEFAULT_SHARD_BYTES = 128 << 20
 _MOST_SAMPLES_PER_SHARD = 1 << 16
 _SAMPLES_INSPECTED = 16  # to choose the fields' forms and the number of samples in a shard
-_KEYS_THAT_MUST_MATCH = ("source", "max_side", "fields", "classes")  # of the manifest, for a run to finish another's
+_KEYS_THAT_MUST_MATCH = ("source", "max_side", "decoding", "fields", "classes")  # for a run to finish another's
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ def pack(
     out: str | os.PathLike[str],
     *,
     max_side: int | None = None,
+    mode: str | None = None,
+    background: Background = WHITE,
+    truncated: str = "error",
     engine: str = "threads",
     threads: int | None = None,
     field_kinds: Mapping[str, str] | None = None,
@@ -62,7 +68,10 @@ def pack(
         source: a source, a path, or another library's data set with no transform.
         out: the new folder.
         max_side: in pixels. Images with a longer side are shrunk to it, with their targets, and encoded again: JPEGs
-            at quality 92, and other files as PNG. None keeps every image as it is.
+            at quality 92, and other files without loss. None keeps every image as it is.
+        mode: what its files give, as for `Loader`. This and the next two become the pack's defaults.
+        background: what their transparent pixels are laid on.
+        truncated: whether a file that ends early is an "error", or is to "keep" what there is.
         engine: "threads", or "ray" to write the shards on a Ray cluster. Every node must see the source and `out`.
         threads: how many shards the "threads" engine writes at once. By default, one for each usable core.
         field_kinds: the kinds of the fields that `max_side` must resize, by name, as for `Loader`.
@@ -77,6 +86,7 @@ def pack(
     source, steps = with_steps(source, ())
     if steps:
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
+    source = decoded_as(source, mode, background, truncated)
     threads = usable_cores() if threads is None else whole("threads", threads)
     pack_format.import_arrow()  # so that its lack is reported before anything is written
     schema = checked_schema(None, None, field_kinds).with_inferred(source.field_kinds)
@@ -84,7 +94,7 @@ def pack(
         max_side = whole("max_side", max_side)
     shard_bytes = whole("shard_bytes", shard_bytes, most=2**62)
 
-    contents = Contents(source, max_side, schema)
+    contents = Contents(source, max_side, schema, decided(source, source.decoding))
     manifest = _claim_folder(folder, _plan_manifest(contents, shard_bytes))
     if "shards" not in manifest:
         shards = _write_shards(_Packing(contents, manifest, folder), engine, threads, progress)
@@ -117,6 +127,7 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
         "max_side": contents.max_side,
         "samples_per_shard": min(max(samples_per_shard, 1), _MOST_SAMPLES_PER_SHARD),
         "pixels": pixel_type_of(images[0]),
+        "decoding": pack_format.encode_decoding(contents.decoding),
         "fields": fields,
         "classes": source.classes,
         "category_ids": getattr(source, "category_ids", None),
@@ -135,7 +146,7 @@ def _claim_folder(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
             raise FileExistsError(f"{printable(folder)} is not empty and is not a pack; name a new folder")
         _write_manifest(folder, planned)
     manifest = pack_format.read_manifest(folder)
-    if any(manifest[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH):
+    if any(manifest.get(key, planned[key]) != planned[key] for key in _KEYS_THAT_MUST_MATCH):
         raise FileExistsError(
             f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
         )
