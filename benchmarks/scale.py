@@ -127,22 +127,35 @@ def four_ranks(_):
 def million_files(_):
     import pixfeed as pf
 
+    def first_and_remembered(folder):
+        time.sleep(0.2)  # a folder that has only just changed is not remembered
+        seconds = []
+        for _ in range(2):
+            start = time.perf_counter()
+            count = len(pf.open(folder))
+            seconds.append(time.perf_counter() - start)
+        return count, f"listed in {seconds[0]:.2f} s, and remembered in {seconds[1]:.2f} s"
+
     with tempfile.TemporaryDirectory() as root:
         for folder in (Path(root, f"imagenet/train/n{number:08}") for number in range(1000)):
             folder.mkdir(parents=True)
             (first := folder / f"{folder.name}_0.JPEG").touch()
             for number in range(1, 1000):
                 os.link(first, f"{folder}/{folder.name}_{number}.JPEG")
-        start = time.perf_counter()
-        count, seconds = len(pf.open(f"{root}/imagenet/train")), time.perf_counter() - start
+        os.environ["XDG_CACHE_HOME"] = f"{root}/cache"
+        count, nested = first_and_remembered(f"{root}/imagenet/train")
         tracemalloc.start()
         source = pf.open(f"{root}/imagenet/train")
         held = tracemalloc.get_traced_memory()[0] / len(source)
         tracemalloc.stop()
+        Path(root, "flat").mkdir()
+        for file in Path(root, "imagenet/train").glob("*/*"):
+            os.link(file, f"{root}/flat/{file.name}")
+        _, flat = first_and_remembered(f"{root}/flat")
         pf.pack(pf.Arrays(np.zeros((count, 2, 2, 3), np.uint8), np.arange(count)), f"{root}/pack")
         start = time.perf_counter()
         pack, opening = pf.open(f"{root}/pack"), time.perf_counter() - start
-    listing = f"{count:,} listed in {seconds:.2f} s, in {held:.0f} bytes each"
+    listing = f"{count:,} in 1,000 folders: {nested}; in one: {flat}; held in {held:.0f} bytes each"
     return f"{listing}; a pack of {len(pack):,} opens in {1000 * opening:.1f} ms"
 
 
