@@ -139,6 +139,11 @@ def test_arithmetic_joins_the_conversion_of_its_neighbours():
     torch.testing.assert_close(loader.peek()["image"][0], transform(image))
 
 
+def test_colour_steps_may_follow_arithmetic_that_stays_from_0_to_1():
+    transform = v1.Compose([v1.ToTensor(), lambda x: 1 - x * 0.8, v1.ColorJitter(brightness=(1.5, 1.5))])
+    torch.testing.assert_close(piped(transform, picture(9, 21)), transform(picture(9, 21)))
+
+
 @pytest.mark.parametrize("choose", [v1.RandomApply])
 def test_arithmetic_may_apply_to_only_some_images(choose):
     pipeline = pf.Pipeline([v1.ToTensor(), choose([lambda x: x * 0 + 2], 0.5)], seed=0)

@@ -103,9 +103,16 @@ class Arithmetic(Step):
     takes_stream = False
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        if self.dtype or images.dtype not in LARGEST:
-            return [Convert(self.dtype or images.dtype, (self.gain,), (self.bias,))]
-        if isinstance(self.gain, int) and isinstance(self.bias, int):
+        is_integer = images.dtype in LARGEST
+        if is_integer and not self.dtype and isinstance(self.gain, int) and isinstance(self.bias, int):
             levels = LARGEST[images.dtype] + 1
             return [Lut((np.arange(levels) * (self.gain % levels) + self.bias % levels) % levels)]
-        return [Convert("float32", (self.gain,), (self.bias,))]
+        dtype = self.dtype or ("float32" if is_integer else images.dtype)
+        return [Convert(dtype, (self.gain,), (self.bias,), white=1 if self._stays_in_unit_range(images) else None)]
+
+    def _stays_in_unit_range(self, images: Images) -> bool:
+        """Tell whether black and white end up from 0 to 1, as after `1 - x`, so that colour steps may follow."""
+        scale = images.from_brightness
+        assert scale is not None
+        ends = np.array([scale.bias, np.add(scale.bias, scale.gain)]) * self.gain + self.bias
+        return bool(np.allclose(ends, ends.clip(0, 1)))
