@@ -70,7 +70,7 @@ def test_threads_share_a_pipeline():
     ("given", "message"),
     [
         (np.zeros((4, 4, 3)), "float64.*astype"),
-        (np.zeros((2, 4, 4, 3), np.uint8), r"must be \(H, W, C\)"),
+        (np.zeros((2, 2, 4, 4, 3), np.uint8), r"must be \(H, W, C\)"),
         (np.zeros((0, 4, 3), np.uint8), "no empty axis"),
         (np.zeros((3, 32, 32), np.uint8), "channels-first"),
         ({"img": IMAGE}, "'image' field"),

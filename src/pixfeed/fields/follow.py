@@ -25,7 +25,7 @@ KEPT, OUTSIDE, EMPTY, FILTERED = FATES
 _LEFT, _TOP, _RIGHT, _BOTTOM = range(4)  # a box's numbers
 _BOX_SIZE = 4
 _POINT_SIZE = 3  # x, y and visibility
-_MATRIX_SIZE = 9
+MATRIX_SIZE = 9
 _FAR = 1e300
 _THINNEST = 1e-6  # of its own coordinates; a thinner box might have no area as float32
 
@@ -47,19 +47,19 @@ class Moving(Struct):
     point_count: int
     point_fates: Bytes
     mirrors_pixels: int  # whether a flip takes x to width - 1 - x, as torchvision's does for keypoints
-    matrix: Annotated[Doubles, _MATRIX_SIZE]  # work memory, for the current primitive's
+    matrix: Annotated[Doubles, MATRIX_SIZE]  # work memory, for the current primitive's
 
 
 @helper
-def _set_identity(matrix: Doubles) -> None:
-    clear(matrix, _MATRIX_SIZE)
+def set_identity(matrix: Doubles) -> None:
+    clear(matrix, MATRIX_SIZE)
     matrix[0] = matrix[4] = matrix[8] = 1.0
 
 
 @helper
-def _set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirrors_pixels: int) -> None:
+def set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirrors_pixels: int) -> None:
     """Write the matrix by which a request moves the points of a picture of this size."""
-    _set_identity(matrix)
+    set_identity(matrix)
     if request.kind == WINDOW:
         matrix[2] = -request.left
         matrix[5] = -request.top
@@ -74,17 +74,17 @@ def _set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirr
             matrix[4] = -1
             matrix[5] = height - mirrors_pixels
     elif request.kind == PROJECTION:
-        copy(matrix, request.matrix, _MATRIX_SIZE)
+        copy(matrix, request.matrix, MATRIX_SIZE)
 
 
 @helper
-def _append(transform: Doubles, matrix: Doubles) -> None:
+def append_matrix(transform: Doubles, matrix: Doubles) -> None:
     """Replace `transform` by `matrix @ transform`."""
     for column in range(3):
         x = transform[column]
         y = transform[3 + column]
         depth = transform[6 + column]
-        for start in range(0, _MATRIX_SIZE, 3):
+        for start in range(0, MATRIX_SIZE, 3):
             transform[start + column] = matrix[start] * x + matrix[start + 1] * y + matrix[start + 2] * depth
 
 
@@ -157,7 +157,7 @@ def _has_box(moving: Moving, number: int) -> bool:
 @helper
 def _cut_to_source(moving: Moving, row: int, height: int, width: int) -> None:
     """Cut a row's targets to its source. What is left of a box then counts as all of it."""
-    _set_identity(moving.matrix)
+    set_identity(moving.matrix)
     for number in range(moving.starts[row], moving.starts[row + 1]):
         box = moving.boxes + _BOX_SIZE * number
         visibility = moving.visibilities + number
@@ -191,15 +191,15 @@ def follow(
     for row in range(rows):
         height = heights[row]
         width = widths[row]
-        transform = moving.transforms + _MATRIX_SIZE * row
-        _set_identity(transform)
+        transform = moving.transforms + MATRIX_SIZE * row
+        set_identity(transform)
         _cut_to_source(moving, row, height, width)
         for position in range(request_count):
             request = requests[position * rows + row]
-            _set_matrix(moving.matrix, request, height, width, moving.mirrors_pixels)
+            set_matrix(moving.matrix, request, height, width, moving.mirrors_pixels)
             if request.height:  # the others keep the size
                 height = request.height
                 width = request.width
-            _append(transform, moving.matrix)
+            append_matrix(transform, moving.matrix)
             _move_objects(moving, row, request, height, width)
     return 0

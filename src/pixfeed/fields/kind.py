@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample
+from pixfeed.fields.layers import Layer
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.names import Fields
 from pixfeed.fields.skeleton import Skeleton
@@ -27,6 +29,7 @@ class Movement(NamedTuple):
     skeleton: Skeleton | None
     mask_fill: int | None  # the user's
     usual_mask_fill: Callable[[str], int | None]  # the source's, for a mask of this name
+    layers: Mapping[str, Layer]  # the fields that cover the image, as their kinds have opened them
 
 
 class Follower:
@@ -84,6 +87,10 @@ class FieldKind:
     is_costly = False  # whether it is worth making only once it is asked for
     can_be_mixed = False  # whether it may stay as it is when its image is mixed with another
     can_be_joined = True  # into a mosaic
+
+    def open(self, name: str, column: Column, inputs: Inputs) -> Layer | None:
+        """For a raster: check it against the images, before any step draws. Raises BadSample."""
+        return None
 
     def follow(self, name: str, column: Column, movement: Movement) -> Follower | None:
         """The field after the steps; or None, if each sample keeps its value. Raises BadSample."""

@@ -91,6 +91,8 @@ class PoseMaps(Follower):
             raise images.error(f"{step} draws from the field 'keypoints', and there is none")
         if self._mask and (self._mask.dtype != np.uint8 or self._mask.pixel_shape):
             raise images.error(f"{step} weights the loss by mask / 255, so the mask must be (H, W) uint8")
+        if self._mask and self._mask.scale != 1:
+            raise images.error(f"{step} weights the loss by the mask, so that must have the image's size")
         is_small = np.minimum(self._plan.height, self._plan.width) < self._options.stride
         if is_small.any():
             raise images.error(

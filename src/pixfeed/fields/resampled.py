@@ -1,5 +1,6 @@
-"""Run a plan on a field's own pixels. The kinds that cover the image share this."""
+"""Run a plan on a field's own arrays. The kinds that cover the image share this."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import Pending
 from pixfeed.errors import BadSample
 from pixfeed.fields.kind import Follower
+from pixfeed.fields.layers import SAME_SIZE, Layer, common_scale, size_mismatch
 from pixfeed.plan.primitives import Images
+from pixfeed.plan.scales import scale_of
 from pixfeed.plan.table import Plan
 from pixfeed.support.columns import Column, Lazy, RowView
 from pixfeed.support.tensors import as_array
@@ -24,13 +27,17 @@ class Resampled(Follower):
 
     has_work = True
 
-    def __init__(self, name: str, column: Column, images: Images, plan: Plan, channels: int, dtype: str) -> None:
+    def __init__(self, name: str, column: Column, images: Images, plan: Plan) -> None:
         self._name = name
         self._column = column
         self._images = images
         self._plan = plan
-        pending = Pending(images.height, images.width, channels, dtype)
-        self._backend = CpuBackend([plan], Inputs(pending, samples=images.samples))
+
+    @cached_property
+    def _backend(self) -> CpuBackend:
+        images = self._images
+        pending = Pending(images.height, images.width, self._plan.channels, self._plan.dtype)
+        return CpuBackend([self._plan], Inputs(pending, samples=images.samples))
 
     def run(self, first: int, end: int) -> list[BadSample]:
         errors = []
@@ -47,14 +54,10 @@ class Resampled(Follower):
         raise NotImplementedError
 
     def _check_size(self, number: int, size: tuple[int, ...], whole_shape: tuple[int, ...]) -> None:
-        height = int(self._images.height[number])
-        width = int(self._images.width[number])
-        if size == (height, width):
-            return
-        cause = f"the image is {height} x {width}, but {self._name} has shape {whole_shape}"
-        if size == (width, height):
-            cause += ". If the image is turned by an EXIF tag and this is not, give exif=False"
-        raise self._images.error(cause, number)
+        planned = (int(self._images.height[number]), int(self._images.width[number]))
+        if size != planned:
+            cause = size_mismatch(size, planned, f"{self._name} has shape {whole_shape}", SAME_SIZE)
+            raise self._images.error(cause, number)
 
     def costs(self) -> NDArray[np.float64]:
         seconds: NDArray[np.float64] = self._backend.costs() + _SECONDS_PER_SAMPLE
@@ -63,16 +66,31 @@ class Resampled(Follower):
         return seconds
 
 
+def layer_of_arrays(name: str, column: Column, images: Images) -> Layer:
+    """Check a column of rasters, and find their scale. Raises BadSample."""
+    if isinstance(column, Lazy):  # its sizes show only once a worker has read it, so they must be the images'
+        return Layer(column, np.dtype(column.dtype), (), images.height, images.width)
+    column = _with_channels_last(column, images)
+    arrays = column if isinstance(column, list) else [column[0]]
+    dtype, pixel_shape = _pixel_form(name, arrays, images)
+    sizes = np.array([array.shape[:2] for array in arrays])
+    heights, widths = sizes.repeat(len(column) // len(arrays), axis=0).T.copy()
+    scale = common_scale(heights, widths, images, lambda row: f"{name} has shape {column[row].shape}")
+    return Layer(column, dtype, pixel_shape, heights, widths, scale)
+
+
 def is_channels_first(shape: tuple[int, ...], images: Images, row: int) -> bool:
-    """Whether a raster is (C, H, W), as tensors are. Its image's size tells."""
-    size = (images.height[row], images.width[row])
-    return len(shape) == 3 and shape[1:] == size and shape[:2] != size
+    """Whether a raster is (C, H, W), as tensors are. Its image's size tells, or else a multiple or fraction of that."""
+    size = (images.height.item(row), images.width.item(row))
+    if len(shape) != 3 or shape[:2] == size:
+        return False
+    if shape[1:] == size:
+        return True
+    return bool(scale_of(shape[1:], size)) and (not scale_of(shape[:2], size) or shape[0] < shape[2])
 
 
-def with_channels_last(column: Column, images: Images) -> Column:
+def _with_channels_last(column: Column, images: Images) -> Column:
     """A column of rasters as (H, W) or (H, W, C) arrays, without copying them."""
-    if isinstance(column, Lazy):
-        return column
     if isinstance(column, RowView):
         is_first = is_channels_first(column.stack.shape[1:], images, 0)
         return RowView(np.moveaxis(column.stack, 1, 3), column.rows) if is_first else column
@@ -83,11 +101,8 @@ def with_channels_last(column: Column, images: Images) -> Column:
     return arrays
 
 
-def pixel_form(name: str, column: Column, images: Images) -> tuple[np.dtype[Any], tuple[int, ...]]:
+def _pixel_form(name: str, arrays: list[NDArray[Any]], images: Images) -> tuple[np.dtype[Any], tuple[int, ...]]:
     """The type that holds the values of all these rasters, and the shape of one pixel: () or (C,)."""
-    if isinstance(column, Lazy):
-        return np.dtype(column.dtype), ()
-    arrays = column if isinstance(column, list) else [column[0]]
     for row, array in enumerate(arrays):
         if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or 0 in array.shape:
             found = f"its {name} is {array.dtype} with shape {array.shape}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pixfeed.fields.kind import FieldKind
-from pixfeed.fields.kinds import instance_masks, object_tables, objects, photo, plain, points, rasters
+from pixfeed.fields.kinds import flow, instance_masks, object_tables, objects, photo, plain, points, rasters
 from pixfeed.fields.mask_fill import IGNORE
 from pixfeed.fields.names import KIND_BY_NAME, OBJECT_SHAPES, PLAN_FIELDS
 from pixfeed.fields.objects import Objects
@@ -19,6 +19,8 @@ KINDS: dict[str, FieldKind] = {
     for kind in (
         rasters.Raster(),
         photo.Photo(),
+        rasters.Depth(),
+        flow.Flow(),
         rasters.Mask(),
         rasters.BinaryMask(),
         objects.Boxes(),
@@ -102,7 +104,7 @@ class Schema:
 def checked_schema(skeleton: Any, mask_fill: int | None, field_kinds: Mapping[str, str] | None) -> Schema:
     """From the options that `Loader` and `Pipeline` share."""
     if not isinstance(field_kinds, Mapping | None):
-        raise TypeError(f"field_kinds must be a dict such as {{'depth': 'image'}}, not {field_kinds!r}")
+        raise TypeError(f"field_kinds must be a dict such as {{'depth': 'depth'}}, not {field_kinds!r}")
     public = [name for name, kind in KINDS.items() if kind.is_public]
     declared = {}
     for name, kind in (field_kinds or {}).items():

@@ -86,7 +86,8 @@ def _remedy(name: str, value: Any, found: str) -> str:
             "leave it as it is, or leave it out of fields"
         )
     if found == "raster":
-        return f"If it has the image's size, give field_kinds={{{name!r}: 'mask'}}, 'photo' or 'image'. {leave}"
+        kinds = f"field_kinds={{{name!r}: 'mask'}}, 'photo', 'depth', 'flow' or 'image'"
+        return f"If it covers the image, at any whole scale, give {kinds}. {leave}"
     return f"Give field_kinds={{{name!r}: 'boxes'}} for x1, y1, x2, y2 in pixels, 'keypoints' or 'points'. {leave}"
 
 

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.errors import SizesDiffer
 from pixfeed.fields.kind import Follower, Movement, RowValues
+from pixfeed.fields.layers import Layer
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.names import Fields
 from pixfeed.fields.objects import Objects
+from pixfeed.fields.picture_files import files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
@@ -36,6 +38,7 @@ class View:
         self,
         draft: Draft,
         columns: Mapping[str, Column],
+        layers: Mapping[str, Layer],
         objects: Objects | None,
         schema: Schema,
         wanted: Collection[str],
@@ -52,7 +55,9 @@ class View:
         self.by_sample: dict[str, Column] = {}  # fields that are the same in all of a sample's rows and views
 
         usual_mask_fill = partial(schema.usual_mask_fill, has_person="person_center" in columns)
-        movement = Movement(draft, plan, wanted, self._objects, self.skeleton, schema.mask_fill, usual_mask_fill)
+        movement = Movement(
+            draft, plan, wanted, self._objects, self.skeleton, schema.mask_fill, usual_mask_fill, layers
+        )
         followers = self._plan_fields(draft, columns)
         for name, column in columns.items():
             if name in followers:
@@ -61,7 +66,7 @@ class View:
             if follower:
                 followers[name] = follower
             elif name in wanted:
-                self.by_sample[name] = column
+                self.by_sample[name] = _paths_or(column)
         made = [make(movement, followers) for make in makers]
         self._followers = [*followers.values(), *filter(None, made)]
         self.working_followers = [follower for follower in self._followers if follower.has_work]
@@ -159,6 +164,12 @@ class View:
         if self._objects is None or not any(self._schema.kind(name).is_per_object for name in self._wanted):
             return None
         return self._objects.dropped(self._rows(first, end))
+
+
+def _paths_or(column: Column) -> Column:
+    """A column of files as their paths, for a field that follows nothing. Any other as it is."""
+    files = files_in(column)
+    return [files.path(row) for row in range(len(column))] if files else column
 
 
 def _in_groups(values: Values, size: int) -> Values:

@@ -7,15 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
-from pixfeed.decoders.given_images import PlainImage, located
+from pixfeed.decoders.given_images import PlainImage, located, plain_image
 from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.locations import encoded_path
-from pixfeed.decoders.masks import photo_headers, read_mask
+from pixfeed.decoders.locations import InBytes, in_files
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
+from pixfeed.fields.clips import are_clips
 from pixfeed.fields.inference import inferred_kinds, is_paired_mask
+from pixfeed.fields.names import FRAMES
+from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.fields.resampled import is_channels_first
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.typed import as_typed
@@ -29,6 +31,7 @@ from pixfeed.steps.base import Step
 from pixfeed.support.columns import Column
 
 _MOST_PROGRAMS = 16
+_FILE = (str, os.PathLike, bytes)  # a path, or the content
 
 
 class SampleRunner:
@@ -56,9 +59,13 @@ class SampleRunner:
         """The sample after the steps, with `image` in place of its own. It adds the objects that go to `dropped`."""
         try:
             program, columns = self._program_and_columns(image, sample)
+            if are_clips([image]):
+                columns[FRAMES] = [image]
+                image = image[0]  # type: ignore[assignment]
             inputs = Inputs(located([image], self._options.decoding), self._options.decoding)
-            if isinstance(sample.get("mask"), str | os.PathLike) and program.schema.kind("mask").name == "mask":
-                columns["mask"] = [self._read_mask(sample["mask"], inputs)]
+            for name, value in sample.items():
+                if isinstance(value, _FILE) and name != "image" and program.schema.kind(name).is_raster:
+                    columns[name] = self._file_column(name, value, inputs)
             batch = Job(program, inputs, columns, draws, self._options).run()
         except SizesDiffer:
             raise SampleError(_name_of(image), None, "its crops end up with different sizes") from None
@@ -70,7 +77,7 @@ class SampleRunner:
         result = only_sample(batch)
         for name in result.keys() & columns.keys():
             kind = program.schema.kind(name)
-            if kind.keeps_layout and is_channels_first(np.shape(columns[name][0]), inputs.images, 0):
+            if kind.keeps_layout and is_channels_first(_shape_of(sample[name]), inputs.images, 0):
                 result[name] = _with_channels_first(result[name])
             # Only users' code can have changed a field that follows nothing. Otherwise it is the very same object.
             if not (kind.follows_pixels or program.first.later or name in ("transform", *program.first.makes)):
@@ -90,16 +97,18 @@ class SampleRunner:
         program = self._program_for(tuple(others), tuple(kinds.items()))
         columns: dict[str, Column] = {}
         for name, value in others.items():
-            columns[name] = [typed[name] if program.schema.kind(name).follows_pixels else value]
+            kind = program.schema.kind(name)
+            if isinstance(value, Image.Image) and kind is program.schema.image_kind:
+                keeps_mode = isinstance(image, np.ndarray) and image.shape[-1] != 3
+                typed[name] = plain_image(value, keeps_mode=keeps_mode or value.mode[0] in "IF")
+            columns[name] = [typed[name] if kind.follows_pixels else value]
         return program, columns
 
-    def _read_mask(self, path: str | os.PathLike[str], inputs: Inputs) -> NDArray[Any]:
-        [photo] = photo_headers(inputs.images)
+    def _file_column(self, name: str, file: str | os.PathLike[str] | bytes, inputs: Inputs) -> Column:
+        stored = InBytes([file]) if isinstance(file, bytes) else in_files([file])
+        path = "" if isinstance(file, bytes) else os.fspath(file)
         drawn = "upright" if self._options.decoding.exif else None
-        try:
-            return read_mask(encoded_path(path), photo=photo, drawn=lambda: drawn)
-        except ValueError as error:
-            raise inputs.images.error(str(error)) from error.__cause__
+        return PictureFiles(name, stored, inputs.images, lambda row: path, drawn=lambda row: drawn).column(1)
 
 
 def _compile(
@@ -113,6 +122,10 @@ def _name_of(image: PlainImage) -> str:
     if isinstance(image, str):
         return image
     return "the given bytes" if isinstance(image, bytes) else "the given image"
+
+
+def _shape_of(value: Any) -> tuple[int, ...]:
+    return () if isinstance(value, (*_FILE, Image.Image)) else tuple(np.shape(value))
 
 
 def _with_channels_first(mask: Any) -> Any:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.decoding import DEFAULT, WHITE, Background
-from pixfeed.decoders.given_images import Encoded, plain_image, sample_of
+from pixfeed.decoders.given_images import Encoded, sample_of
+from pixfeed.fields.given_clips import plain_image_or_clip
+from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
 from pixfeed.pipeline.one_sample import SampleRunner
@@ -43,7 +45,7 @@ class Pipeline:
         truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
         mask_fill: The value that masks are padded with. By default it is 0 for a binary mask, and otherwise 255.
-        field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
+        field_kinds: How fields with other names follow the image, such as `{"after": "photo"}`.
 
     >>> pf.Pipeline([pf.Resize(16), pf.CenterCrop(12)])(np.zeros((48, 64, 3), np.uint8)).shape
     (12, 12, 3)
@@ -112,6 +114,8 @@ class Pipeline:
 
         An image is an (H, W, C) array, a (C, H, W) tensor, a PIL image, a path or a file's bytes. It comes back as a
         new (H, W, C) array. Masks, boxes and keypoints follow it, and the steps are added to any `transform`.
+        A clip is a (T, H, W, C) array or a (T, C, H, W) tensor. All its frames take one draw, and it comes back as
+        (T, H, W, C).
 
         Args:
             sample: The image, dict or pair.
@@ -135,9 +139,14 @@ class Pipeline:
             if isinstance(sample, tuple) and len(sample) == 2:
                 return self._run_pair(sample, draws, call)
             form = form_of(sample) if self._is_translated else None
-            image = plain_image(sample, keeps_mode=self._is_translated)
+            image = plain_image_or_clip(sample, keeps_mode=self._is_translated)
 
-        if isinstance(image, np.ndarray) and (flags := image.flags).c_contiguous and flags.aligned:
+        if (
+            isinstance(image, np.ndarray)
+            and image.ndim < CLIP_AXES
+            and (flags := image.flags).c_contiguous
+            and flags.aligned
+        ):
             plans = draws.plans_ahead.get(form) or self._new_plans_ahead(draws, form)
             out = plans and plans.run(image, call)
             if out is not None:
@@ -175,7 +184,7 @@ class Pipeline:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         runner = self._runners[form_of(fields["image"]) if self._is_translated else None]
-        image = plain_image(fields["image"], keeps_mode=self._is_translated)
+        image = plain_image_or_clip(fields["image"], keeps_mode=self._is_translated)
         return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
 
     def __repr__(self) -> str:

@@ -1,25 +1,28 @@
 """A stage that has been drawn and planned for some samples. Every batch is allocated, run and collected here."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.backends.base import Backend
 from pixfeed.backends.batch_format import BatchFormat
-from pixfeed.backends.cpu.ranges import check_ranges
 from pixfeed.backends.cuda.device import Device
-from pixfeed.backends.placement import backend_for
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, first_of
-from pixfeed.fields.names import Fields
+from pixfeed.fields.clips import layer_of_clips
+from pixfeed.fields.layers import Layer
+from pixfeed.fields.names import FRAMES, HIDDEN_FIELDS, TILE, TILE_FILE, Fields
+from pixfeed.fields.pictures import AroundChunk as AroundChunk
+from pixfeed.fields.pictures import Pictures
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.view import Allocated, View
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.primitives import Images, Window
+from pixfeed.plan.scaling import RecordedDraft
 from pixfeed.runner.drawing import Draws, draw
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
@@ -28,9 +31,6 @@ from pixfeed.support.phases import Phases
 # A chunk lasts many times the 5 ms that it can take to win the GIL back from a busy training loop.
 _CHUNK_SECONDS = 0.02
 _ONE_SIZE_REMEDY = 'End the steps with a fixed size, as Resize((h, w)) does, or set ragged to "pad" or "list"'
-
-# Gives what to enter while these rows of the inputs run. A loader lends its caches this way.
-AroundChunk: TypeAlias = Callable[[Inputs, slice], AbstractContextManager[None]]
 
 
 class Finished(NamedTuple):
@@ -62,29 +62,37 @@ class PlannedStage:
         self.wanted = wanted
         self.has_views = stage.has_views
         images = inputs.images
-        needs_objects = "transform" in wanted or any(schema.kind(name).needs_objects for name in columns)
-        objects = schema.objects_in(columns, images) if needs_objects else None
+        fields = {name: column for name, column in columns.items() if name not in HIDDEN_FIELDS}
+        needs_objects = "transform" in wanted or any(schema.kind(name).needs_objects for name in fields)
+        objects = schema.objects_in(fields, images) if needs_objects else None
+        layers = {name: layer for name in fields if (layer := schema.kind(name).open(name, fields[name], inputs))}
         self.views = []
         for steps in stage.views:
-            draft = draw(steps, images, draws, objects)
-            self.views.append(
-                View(draft, columns, objects, schema, wanted, stage.makers, nests_crops or stage.has_views)
-            )
+            draft = draw(steps, images, draws, objects, _begun_draft(images, layers, columns.get(TILE)))
+            if isinstance(draft, RecordedDraft):
+                draft.check_final_sizes()
+            nests = nests_crops or stage.has_views
+            self.views.append(View(draft, fields, layers, objects, schema, wanted, stage.makers, nests))
 
-        self._backend: Backend | None = None
-        if "image" in wanted:
-            plans = [view.plan for view in self.views]
-            check_ranges(plans, inputs, 0, len(inputs))
-            self._backend = backend_for(plans, inputs, device if device and not stage.needs_host else None)
+        self._images = _image_pictures(inputs, columns) if "image" in wanted else None
+        self._pictures: list[Pictures] = [layer.pictures for layer in layers.values() if layer.pictures]
+        if self._images:
+            self._pictures.insert(0, self._images)
+            for view in self.views:
+                self._images.add(view.plan)
+        for pictures in self._pictures:
+            pictures.start(device if device and not stage.needs_host else None)
         self._followers = [follower for view in self.views for follower in view.working_followers]
-        self.has_work = bool(self._backend or self._followers)
+        self.has_work = bool(self._pictures or self._followers)
 
     @cached_property
     def elapsed(self) -> NDArray[np.float64]:
         """Rough seconds of work before each sample, and after the last."""
-        costs = self._backend.costs() if self._backend else np.zeros(len(self.inputs))
+        costs = np.zeros(len(self.inputs))
+        for pictures in self._pictures:
+            costs += pictures.costs()
         for follower in self._followers:
-            costs = costs + follower.costs()
+            costs += follower.costs()
         return np.concatenate([[0], costs.cumsum()])
 
     def chunks(self, first: int, end: int) -> list[tuple[int, int]]:
@@ -127,18 +135,15 @@ class PlannedStage:
     def _allocate(self, first: int, end: int, batch_format: BatchFormat) -> list[Allocated]:
         allocated = []
         for number, view in enumerate(self.views):
-            new_images = partial(self._backend.output, number) if self._backend else None
+            new_images = partial(self._images.output, number) if self._images else None
             allocated.append(view.allocate(first, end, batch_format, new_images))
         return allocated
 
     def _run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
         """Write these samples' rows. Returns an error for each sample that failed; the others are complete."""
         errors = []
-        if self._backend and around_chunk:
-            with around_chunk(self.inputs, slice(first, end)):
-                errors += self._backend.run(first, end)
-        elif self._backend:
-            errors += self._backend.run(first, end)
+        for pictures in self._pictures:
+            errors += pictures.run(first, end, around_chunk)
         for follower in self._followers:
             errors += follower.run(first, end)
         return errors
@@ -153,3 +158,21 @@ class PlannedStage:
             }
         counts = [count for view in self.views if (count := view.dropped(first, end))]
         return Finished(fields, sum(counts, Counter()) if counts else None, self)
+
+
+def _begun_draft(images: Images, layers: Mapping[str, Layer], tiles: Any) -> Draft:
+    """The draft that the steps draw into. A sample that is a tile has been cut from its image."""
+    scales = {layer.scale for layer in layers.values() if layer.has_own_geometry}
+    draft = RecordedDraft(images, scales) if scales else Draft(images)
+    if tiles is not None:
+        top, left, height, width = tiles[:, :TILE_FILE].T
+        is_padded = ((height > images.height) | (width > images.width)).any()
+        draft.add(Window(top, left, height, width, "constant" if is_padded else None))
+    return draft
+
+
+def _image_pictures(inputs: Inputs, columns: Mapping[str, Any]) -> Pictures | None:
+    """What the field "image" is made from."""
+    if FRAMES in columns:
+        return layer_of_clips("clip", columns[FRAMES], inputs).pictures
+    return Pictures(inputs, columns[TILE][:, TILE_FILE].copy() if TILE in columns else None)

@@ -35,7 +35,7 @@ class _MovedMasks(Resampled):
     def __init__(self, name: str, column: Column, draft: Draft, objects: MovedObjects) -> None:
         most = max(int(objects.counts.max()), 1)
         plan = draft.layer_plan("uint8", most, lambda _: [0] * most, nearest=True, mirrors=False)
-        super().__init__(name, column, draft.original, plan, most, "uint8")
+        super().__init__(name, column, draft.original, plan)
         self._objects = objects
         self._slots: dict[int, _Slot] = {}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import PIXEL_TYPES, InStack, is_dense
 from pixfeed.errors import BadSample
 from pixfeed.fields.kind import FieldKind, Follower, Movement
+from pixfeed.fields.layers import Layer, layer_of_files, opened_files
+from pixfeed.fields.mask_files import layer_of_masks
 from pixfeed.fields.mask_fill import fill_for
-from pixfeed.fields.names import Fields
-from pixfeed.fields.resampled import Resampled, pixel_form, with_channels_last
+from pixfeed.fields.names import CLIP_AXES, Fields, first_frame
+from pixfeed.fields.picture_files import PictureFiles, files_in
+from pixfeed.fields.resampled import Resampled, layer_of_arrays
 from pixfeed.plan.draft import Draft
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Column, RowView
@@ -24,22 +28,35 @@ from pixfeed.support.columns import Column, RowView
 FillRule = Callable[[np.dtype[Any], float | None], float]
 
 
-class MovedRaster(Resampled):
-    """With `nearest`, any type moves as its bytes. Otherwise it is interpolated, as pixels or as float32."""
+def no_fill(dtype: np.dtype[Any], of_step: float | None) -> float:
+    """The rule of a raster that is always padded with 0."""
+    return 0
 
-    def __init__(self, name: str, column: Column, draft: Draft, nearest: bool, fill_rule: FillRule) -> None:
+
+class MovedRaster(Resampled):
+    """With `nearest`, arrays of any type move as their bytes. Otherwise they are interpolated, as pixels or as float32.
+
+    If the layer has `pictures`, the stage runs those, and this only makes room for them.
+    """
+
+    def __init__(self, name: str, layer: Layer, draft: Draft, nearest: bool, fill_rule: FillRule) -> None:
         self._name = name
         self._images = draft.original
-        self._nearest = nearest
+        self._pictures = layer.pictures
+        self._moves_bytes = nearest and not layer.pictures
         self._fill_rule = fill_rule
-        self.dtype, self.pixel_shape = pixel_form(name, column, draft.original)
-        if not nearest and self.dtype.name not in PIXEL_TYPES:
-            self.dtype = np.dtype(np.float32)
+        self.scale = layer.scale
+        self.dtype: np.dtype[Any] = layer.dtype if nearest or layer.dtype.name in PIXEL_TYPES else np.dtype(np.float32)
+        self.pixel_shape = layer.pixel_shape
         self._channels = math.prod(self.pixel_shape)
         elements = self._elements(np.zeros(self._channels, self.dtype))
         plan = draft.layer_plan(elements.dtype.name, len(elements), self._fill_by_element, nearest=nearest)
-        super().__init__(name, column, draft.original, plan, plan.channels, plan.dtype)
-        self._is_stacked = isinstance(column, RowView) and self._read_in_place(column)
+        super().__init__(name, layer.column, draft.original, plan)
+        self._is_stacked = isinstance(layer.column, RowView) and self._read_in_place(layer.column)
+        self._plan_number = 0
+        if self._pictures:
+            self._pictures.may_leave_host = False
+            self._plan_number = self._pictures.add(plan)
         self.addresses = np.zeros(len(plan.rows), np.int64)  # of each row's output, once it is allocated
 
     def _read_in_place(self, column: RowView) -> bool:
@@ -47,9 +64,6 @@ class MovedRaster(Resampled):
         stack = column.stack
         if stack.dtype != self.dtype or not stack.flags.c_contiguous:
             return False
-        _, one_of_each_size = np.unique([self._images.height, self._images.width], axis=1, return_index=True)
-        for number in one_of_each_size.tolist():
-            self._check_size(number, stack.shape[1:3], stack.shape[1:])
         elements = self._elements(stack.reshape(*stack.shape[:3], self._channels))
         if not is_dense(elements):
             return False
@@ -59,7 +73,7 @@ class MovedRaster(Resampled):
 
     def _elements(self, values: NDArray[Any]) -> NDArray[Any]:
         """(..., C) values as the kernels see them."""
-        if not self._nearest:
+        if not self._moves_bytes:
             return values
         if values.itemsize > 1:
             values = np.ascontiguousarray(values)
@@ -80,17 +94,26 @@ class MovedRaster(Resampled):
         out = batch_format.empty((len(rows), height, width, *self.pixel_shape), self.dtype)
         if is_padded:
             out[...] = self._fill()
-        self._backend.aim(rows.start, self._elements(out.reshape(len(rows), height, width, -1)))
+        backend = self._pictures.backend if self._pictures else self._backend
+        assert isinstance(backend, CpuBackend)
+        backend.aim(rows.start, self._elements(out.reshape(len(rows), height, width, -1)), self._plan_number)
         self.addresses[rows.start : rows.stop] = address_of(out) + out.strides[0] * np.arange(len(rows))
         if self.pixel_shape and batch_format.channels_first:
             out = np.moveaxis(out, 3, 1)
         return {self._name: out}
 
     def run(self, first: int, end: int) -> list[BadSample]:
+        if self._pictures:
+            return []
         return self._backend.run(first, end) if self._is_stacked else super().run(first, end)
+
+    def costs(self) -> NDArray[np.float64]:
+        return np.zeros(1) if self._pictures else super().costs()
 
     def _run_one(self, number: int, values: NDArray[Any]) -> list[BadSample]:
         self._check_size(number, values.shape[:2], values.shape)
+        if values.shape[2:] != self.pixel_shape:
+            raise ValueError(f"its {self._name} has shape {values.shape}, but must be (H, W)")
         values = values.astype(self.dtype, copy=False)
         if not self.pixel_shape:
             values = values[..., None]
@@ -107,30 +130,53 @@ class Raster(FieldKind):
 
     _is_nearest = False
 
+    def open(self, name: str, column: Column, inputs: Inputs) -> Layer:
+        files = files_in(column)
+        if files is None:
+            return layer_of_arrays(name, column, inputs.images)
+        return self._layer_of_files(column, files, inputs)
+
+    def _layer_of_files(self, column: Column, files: PictureFiles, inputs: Inputs) -> Layer:
+        """They keep their own bands and type."""
+        if files.numbering:
+            return layer_of_masks(files, inputs)
+        decoding = replace(inputs.decoding, mode="unchanged", pixel_type=files.own_type())
+        return layer_of_files(column, files, opened_files(files, inputs.images, decoding), inputs.images)
+
     def follow(self, name: str, column: Column, movement: Movement) -> Follower:
-        column = with_channels_last(column, movement.draft.original)
-        return MovedRaster(name, column, movement.draft, self._is_nearest, self._fill_rule(name, column, movement))
+        layer = movement.layers[name]
+        draft = layer.draft(movement.draft, takes_all=False)
+        return MovedRaster(name, layer, draft, self._is_nearest, self._fill_rule(name, layer.column, movement))
 
     def _fill_rule(self, name: str, column: Column, movement: Movement) -> FillRule:
-        return lambda dtype, of_step: 0
+        return no_fill
 
     def picture_of(self, value: Any) -> NDArray[Any]:
-        return np.asarray(value)
+        return first_frame(np.asarray(value))
 
     def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        canvas = np.empty((*size, *parts[0].shape[2:]), parts[0].dtype)
-        for part, (top, left) in zip(parts, corners.tolist(), strict=True):
-            canvas[top : top + part.shape[0], left : left + part.shape[1]] = part
-        return canvas
+        """The parts are the four quarters, and their own sizes say where they meet, at whatever scale."""
+        row_axis = 1 if parts[0].ndim == CLIP_AXES else 0
+        halves = [np.concatenate(pair, row_axis + 1) for pair in (parts[:2], parts[2:])]
+        return np.concatenate(halves, row_axis)
 
 
-class BinaryMask(Raster):
-    """It takes the nearest pixel, so no new value appears, and is always padded with 0."""
+class Depth(Raster):
+    """Measurements. It takes the nearest pixel, so no new value appears, and is always padded with 0."""
 
-    name = "binary_mask"
+    name = "depth"
     keeps_layout = True
 
     _is_nearest = True
+
+
+class BinaryMask(Depth):
+    """A mask that is always padded with 0. A file gives its palette's indices, or its grey values."""
+
+    name = "binary_mask"
+
+    def _layer_of_files(self, column: Column, files: PictureFiles, inputs: Inputs) -> Layer:
+        return layer_of_masks(files, inputs)
 
 
 class Mask(BinaryMask):

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.fields.names import first_frame
+from pixfeed.plan.scales import scale_of
+
 if TYPE_CHECKING:
     from pixfeed.fields.kind import FieldKind
 
@@ -19,26 +22,29 @@ class Snapshot:
     """
 
     def __init__(self, sample: Mapping[str, Any], kinds: Mapping[str, FieldKind]) -> None:
-        self._image = sample["image"]
+        self._image = first_frame(sample["image"])
         self._size = self._image.shape[:2]
         self._lines = _middle_lines(self._image)
         self._kinds = kinds
         self._coordinates = {}
         self._raster_lines = {}
+        self._raster_sizes = {}
         for name, value in sample.items():
             if (kinds[name].holds_coordinates or name == "transform") and np.size(value):
                 self._coordinates[name] = np.array(value)
             picture = kinds[name].picture_of(value)
             if picture is not None:
                 self._raster_lines[name] = _middle_lines(picture)
+                self._raster_sizes[name] = picture.shape[:2]
 
     def left_behind(self, result: Mapping[str, Any]) -> tuple[str, list[str]]:
         """How the image has moved, in words, and the targets that have not moved with it."""
-        image = result["image"]
+        image = first_frame(result["image"])
         unchanged = [name for name, before in self._coordinates.items() if np.array_equal(result.get(name, ()), before)]
-        if image.shape[:2] != self._size:  # rasters are refused for their size later
+        if image.shape[:2] != self._size:
             sizes = "from {} x {} to {} x {}".format(*self._size, *image.shape[:2])
-            return sizes, [] if self._is_only_padded(image) else unchanged
+            rasters = [name for name in self._raster_sizes if self._would_pass_for_scaled(name, result)]
+            return sizes, rasters if self._is_only_padded(image) else unchanged + rasters
         for axis, line in enumerate(_middle_lines(image)):
             if _is_mirrored(line, self._lines[axis]):
                 coordinates = [name for name in unchanged if not self._is_symmetric(name, axis)]
@@ -50,6 +56,13 @@ class Snapshot:
         """Whether the old image is in the new one's top left corner. A blank one shows nothing."""
         height, width = self._size
         return np.array_equal(image[:height, :width], self._image) and bool(np.ptp(self._image, axis=(0, 1)).any())
+
+    def _would_pass_for_scaled(self, name: str, result: Mapping[str, Any]) -> bool:
+        """Whether a raster has kept its size, at a whole scale of the new image's. Other sizes are refused later."""
+        picture = self._kinds[name].picture_of(result[name]) if name in result else None
+        if picture is None or not self._kinds[name].is_raster or picture.shape[:2] != self._raster_sizes[name]:
+            return False
+        return scale_of(picture.shape[:2], first_frame(result["image"]).shape[:2]) not in (None, 1)
 
     def _is_symmetric(self, name: str, axis: int) -> bool:
         return self._kinds[name].is_own_mirror_image(self._coordinates[name], axis, self._size[1 - axis])

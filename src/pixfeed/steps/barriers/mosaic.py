@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
-from pixfeed.fields.names import Fields
+from pixfeed.fields.names import Fields, first_frame
 from pixfeed.fields.undeclared import refuse_per_object
 from pixfeed.plan.primitives import Images, Primitive, Window
+from pixfeed.plan.scales import grid_for, scale_of
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
@@ -71,7 +73,7 @@ class Mosaic(Barrier):
         count = len(batch.samples)
         centres = batch.rng.uniforms(2, *low_and_high("center", self.center))
         each_and_next_three = (np.arange(count)[:, None] + np.arange(4)) % count
-        quarters = yield from batch.apply(_Quarters(self, centres), each_and_next_three.ravel())
+        quarters = yield from batch.apply(_Quarters(self, centres, _grid(batch)), each_and_next_three.ravel())
 
         kinds = batch.schema.kinds(batch.fields) | {"image": batch.schema.image_kind}
         joined = {name: kind for name, kind in kinds.items() if kind.is_raster or kind.is_per_object}
@@ -86,10 +88,15 @@ class _Quarters(Step):
 
     mosaic: Mosaic
     centres: NDArray[np.float64]  # (samples, 2), as shares of the canvas's height and width
+    grid: int  # that the windows' sides must be multiples of
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         canvas = self.mosaic.size or (2 * int(images.height.max()), 2 * int(images.width.max()))
         canvas_height, canvas_width = height_and_width(canvas)
+        if canvas_height % self.grid or canvas_width % self.grid or min(canvas_height, canvas_width) < 2 * self.grid:
+            raise images.error(
+                f"a field is at a fraction of the image's size, so size must be a multiple of {self.grid}"
+            )
         top, height = self._span(0, canvas_height, images.height)
         left, width = self._span(1, canvas_width, images.width)
         fill = images.grey(_USUAL_GREY) if self.mosaic.fill == _USUAL_GREY else fill_values(self.mosaic.fill)
@@ -97,12 +104,20 @@ class _Quarters(Step):
 
     def _span(self, axis: int, canvas_side: int, sides: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Where each row's window starts along an axis, and its length."""
-        centres = (self.centres[:, axis] * canvas_side).astype(np.int64).clip(1, canvas_side - 1).repeat(4)
+        cells = canvas_side // self.grid
+        centres = self.grid * (self.centres[:, axis] * cells).astype(np.int64).clip(1, cells - 1).repeat(4)
         is_beyond = np.resize(_QUARTERS[:, axis], len(sides))
         return np.where(is_beyond, 0, sides - centres), np.where(is_beyond, canvas_side - centres, centres)
 
     def __str__(self) -> str:
         return str(self.mosaic)
+
+
+def _grid(batch: Batch) -> int:
+    """The pixels of the image that one pixel of its coarsest raster covers, along a side."""
+    size = first_frame(batch.fields["image"][0]).shape[:2]
+    rasters = [column[0] for name, column in batch.fields.items() if batch.schema.kind(name).is_raster]
+    return grid_for(scale_of(first_frame(raster).shape[:2], size) or Fraction(1) for raster in rasters)
 
 
 def _refuse_unjoinable(batch: Batch) -> None:
@@ -119,7 +134,7 @@ def _refuse_unjoinable(batch: Batch) -> None:
 
 def _join(quarters: Fields, kinds: dict[str, FieldKind], row: int) -> dict[str, Any]:
     """One sample's mosaic of each of these fields."""
-    top_left, _, _, bottom_right = quarters["image"][4 * row : 4 * row + 4]
+    top_left, _, _, bottom_right = map(first_frame, quarters["image"][4 * row : 4 * row + 4])
     centre = np.array(top_left.shape[:2])
     height, width = (centre + bottom_right.shape[:2]).tolist()
     corners = _QUARTERS * centre

@@ -1,0 +1,152 @@
+"""Pictures that a back end reads by itself: the images, a field's files, or the frames of clips."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.backends.base import Backend
+from pixfeed.backends.batch_format import BatchFormat
+from pixfeed.backends.cpu.backend import CpuBackend
+from pixfeed.backends.cpu.ranges import check_ranges
+from pixfeed.backends.cuda.device import Device
+from pixfeed.backends.placement import backend_for
+from pixfeed.decoders.decoding import DEFAULT, Decoding
+from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.locations import InBytes, Stored
+from pixfeed.errors import BadSample
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.table import Plan
+
+# Gives what to enter while these rows of the inputs run, given their files' numbers unless they are the samples' own
+# images. A loader lends its caches this way.
+AroundChunk: TypeAlias = Callable[[Inputs, slice, NDArray[np.int64] | None], AbstractContextManager[None]]
+
+
+class Pictures:
+    """Some samples' pictures, each of which is decoded once for the plans of all the views.
+
+    First `add` the plans, and then `start`. From then on it is used as a back end is, by samples and their rows.
+    """
+
+    backend: Backend
+
+    def __init__(self, inputs: Inputs, numbers: NDArray[np.int64] | None = None, frames: int | None = None) -> None:
+        self.inputs = inputs
+        self.frames = frames  # for clips, how many consecutive inputs each sample has
+        self.plans: list[Plan] = []
+        self.may_leave_host = True  # whether a GPU may make them
+        self._numbers = numbers
+        self._each = frames or 1
+        self._is_cached = True
+
+    def add(self, plan: Plan) -> int:
+        """Take a plan for one picture of each sample, and return its number."""
+        if self.frames:
+            self.may_leave_host &= plan.copies == 1  # a GPU takes a row's number to be its slot
+            plan = _for_every_frame(plan, self.frames)
+        self.plans.append(plan)
+        return len(self.plans) - 1
+
+    def start(self, device: Device | None) -> None:
+        """Make the back end. `device` is the stage's, where its caches are too. Raises BadSample."""
+        check_ranges(self.plans, self.inputs, 0, len(self.inputs))
+        self._is_cached &= self.may_leave_host or not device
+        self.backend = backend_for(self.plans, self.inputs, device if self.may_leave_host else None)
+
+    def output(self, number: int, rows: range, batch_format: BatchFormat) -> Any:
+        """The array or tensor for these rows of the plan with this number. Clips have an axis for their frames."""
+        if not self.frames:
+            return self.backend.output(number, rows, batch_format)
+        frames = self.backend.output(number, range(rows.start * self.frames, rows.stop * self.frames), batch_format)
+        return frames.reshape(len(rows), self.frames, *frames.shape[1:])
+
+    def costs(self) -> NDArray[np.float64]:
+        """Rough seconds for each sample."""
+        costs = self.backend.costs()
+        return costs.reshape(-1, self.frames).sum(axis=1) if self.frames else costs
+
+    def run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
+        """Write these samples' rows. Returns an error for each picture that failed."""
+        rows = slice(first * self._each, end * self._each)
+        numbers = None if self._numbers is None else self._numbers[rows]
+        with around_chunk(self.inputs, rows, numbers) if around_chunk and self._is_cached else nullcontext():
+            return self.backend.run(rows.start, rows.stop)
+
+
+class FieldPictures(Pictures):
+    """Pictures beside the samples' own images. Making this reads their headers, and raises BadSample.
+
+    Args:
+        stored: where they are.
+        decoding: how those that are files become pixels.
+        samples: the number that each sample's errors carry.
+        describe: gives the words for a row's picture, with which its errors start.
+        numbers: those of their files, without which they are not cached.
+        frames: for clips, how many consecutive rows each sample has.
+    """
+
+    def __init__(
+        self,
+        stored: Stored,
+        samples: NDArray[np.int64],
+        describe: Callable[[int], str],
+        decoding: Decoding = DEFAULT,
+        numbers: NDArray[np.int64] | None = None,
+        frames: int | None = None,
+    ) -> None:
+        self._samples = samples.repeat(frames or 1)
+        self._describe = describe
+        try:
+            inputs = Inputs(stored, decoding)
+        except BadSample as error:
+            raise self._named(error) from error.__cause__
+        super().__init__(inputs, numbers, frames)
+        self._is_cached = numbers is not None
+
+    def error(self, cause: str, row: int) -> BadSample:
+        """An error to raise for the picture in this row."""
+        return self._named(BadSample(row, cause))
+
+    def _named(self, error: BadSample) -> BadSample:
+        """Make an error that carries a row into one for that row's sample."""
+        error.args = (f"{self._describe(error.sample)}: {error}",)
+        error.sample = int(self._samples[error.sample])
+        return error
+
+    def start(self, device: Device | None) -> None:
+        try:
+            super().start(device)
+        except BadSample as error:
+            raise self._named(error) from None
+
+    def run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
+        return list(map(self._named, super().run(first, end, around_chunk)))
+
+
+def _for_every_frame(plan: Plan, frames: int) -> Plan:
+    """A plan with a source for each frame. Its slots, and its sizes with them, have a row's frames side by side."""
+    sample, frame, copy = np.indices((len(plan.regions), frames, plan.copies)).reshape(3, -1)
+    old_rows = sample * plan.copies + copy
+    rows = plan.rows[old_rows]
+    rows["source"] = sample * frames + frame
+    rows["slot"] = old_rows * frames + frame
+    return plan._replace(
+        rows=rows,
+        operations=plan.operations.take(old_rows, axis=0),
+        regions=plan.regions.repeat(frames),
+        height=plan.height.repeat(frames),
+        width=plan.width.repeat(frames),
+    )
+
+
+def decoded_whole(content: bytes, decoding: Decoding) -> NDArray[Any]:
+    """A file's (H, W, C) pixels. Raises BadSample."""
+    inputs = Inputs(InBytes([content]), decoding)
+    backend = CpuBackend([Draft(inputs.images).finish()], inputs)
+    [pixels] = backend.output(0, range(1), BatchFormat())
+    for error in backend.run(0, 1):
+        raise error
+    return np.asarray(pixels)

@@ -1,0 +1,144 @@
+"""Turn a field of vectors, such as optical flow, as a row's geometric primitives have turned its picture.
+
+A vector leads from one place to another, and the new one leads between the places that those two have moved to. For
+most rows that is one 2 x 2 matrix. Under perspective, or in padding that mirrors the picture, it differs from pixel to
+pixel: then each pixel is traced back to the source, and the end of its vector forwards again.
+"""
+
+from math import floor
+from typing import Annotated
+
+from pixfeed.fields.follow import MATRIX_SIZE, append_matrix, set_identity, set_matrix
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Doubles, Floats, Pointer, Struct
+from pixfeed.plan.geometry import REFLECT, SYMMETRIC, fold
+from pixfeed.plan.projection import DEPTH, X, Y, apply, clamped, invert, is_perspective
+from pixfeed.plan.requests import WINDOW, Request
+
+_NO_MIRROR = -1
+_FAR = 1e15  # and still a whole number of pixels
+
+
+class VectorField(Struct):
+    """One row's output."""
+
+    vectors: Floats  # x and y for each pixel
+    pitch: int  # in pixels, from one of its rows to the next
+    source_height: int
+    source_width: int
+
+
+class Leg(Struct):
+    """One request, as it moves points."""
+
+    forwards: Annotated[Doubles, MATRIX_SIZE]
+    backwards: Annotated[Doubles, MATRIX_SIZE]
+    border: int  # if it pads with mirror images; otherwise _NO_MIRROR
+    height: int  # of its input
+    width: int
+    # For the pixel that is being traced: its place in the input is `sign * place + shift` in the padded input.
+    sign: Annotated[Doubles, 2]
+    shift: Annotated[Doubles, 2]
+
+
+@helper
+def _moved(matrix: Doubles, x: float, y: float) -> tuple[float, float]:
+    depth = apply(matrix, DEPTH, x, y)
+    if depth == 0:
+        return _FAR, _FAR
+    return apply(matrix, X, x, y) / depth, apply(matrix, Y, x, y) / depth
+
+
+@helper
+def _folded(leg: Leg, axis: int, place: float, length: int) -> float:
+    """The place in the input that a place in the padded input shows. The leg notes the way back."""
+    leg.sign[axis] = 1.0
+    leg.shift[axis] = 0.0
+    if leg.border == _NO_MIRROR or length == 1:
+        return place
+    pixel = floor(clamped(place, -_FAR, _FAR))
+    period = 2 * length if leg.border == SYMMETRIC else 2 * (length - 1)
+    if pixel % period >= length:
+        leg.sign[axis] = -1.0
+    folded = fold(pixel, length, leg.border) + 0.5 + leg.sign[axis] * (place - pixel - 0.5)
+    leg.shift[axis] = place - leg.sign[axis] * folded
+    return float(folded)
+
+
+@routine
+def _trace(vector: Floats, column: int, row: int, legs: Pointer[Leg], count: int) -> int:
+    """Turn the vector of one output pixel."""
+    x = column + 0.5
+    y = row + 0.5
+    for number in range(count - 1, -1, -1):
+        leg = legs[number]
+        x, y = _moved(leg.backwards, x, y)
+        x = _folded(leg, X, x, leg.width)
+        y = _folded(leg, Y, y, leg.height)
+    x += vector[X]
+    y += vector[Y]
+    for number in range(count):
+        leg = legs[number]
+        x, y = _moved(leg.forwards, leg.sign[X] * x + leg.shift[X], leg.sign[Y] * y + leg.shift[Y])
+    vector[X] = x - (column + 0.5)
+    vector[Y] = y - (row + 0.5)
+    return 0
+
+
+@helper
+def _turn_alike(vectors: Floats, count: int, matrix: Doubles) -> None:
+    """Turn some vectors by one affine matrix."""
+    depth = matrix[3 * DEPTH + DEPTH]
+    x_by_x = matrix[3 * X + X] / depth
+    x_by_y = matrix[3 * X + Y] / depth
+    y_by_x = matrix[3 * Y + X] / depth
+    y_by_y = matrix[3 * Y + Y] / depth
+    for at in range(0, 2 * count, 2):
+        x = vectors[at + X]
+        y = vectors[at + Y]
+        vectors[at + X] = x_by_x * x + x_by_y * y
+        vectors[at + Y] = y_by_x * x + y_by_y * y
+
+
+@routine
+def turn_vectors(
+    fields: Pointer[VectorField],
+    first: int,
+    end: int,
+    requests: Pointer[Request],
+    request_count: int,
+    row_count: int,
+    legs: Pointer[Leg],
+) -> int:
+    """Turn the vectors of these rows in place. `requests` is (primitives, rows), and `legs` has room for one more."""
+    whole_way = legs[request_count].forwards
+    for row in range(first, end):
+        field = fields[row]
+        height = field.source_height
+        width = field.source_width
+        has_mirrors = False
+        set_identity(whole_way)
+        for position in range(request_count):
+            request = requests[position * row_count + row]
+            leg = legs[position]
+            set_matrix(leg.forwards, request, height, width, False)
+            invert(leg.backwards, leg.forwards)
+            append_matrix(whole_way, leg.forwards)
+            mirrors = request.kind == WINDOW and (request.mode == REFLECT or request.mode == SYMMETRIC)
+            has_mirrors |= mirrors
+            leg.border = request.mode if mirrors else _NO_MIRROR
+            leg.height = height
+            leg.width = width
+            if request.height:  # the others keep the size
+                height = request.height
+                width = request.width
+
+        for y in range(height):
+            line = field.vectors + 2 * y * field.pitch
+            if not (has_mirrors or is_perspective(whole_way)):
+                _turn_alike(line, width, whole_way)
+                continue
+            for x in range(width):
+                if line[2 * x + X] != 0 or line[2 * x + Y] != 0:  # so that the fill stays exactly 0
+                    _trace(line + 2 * x, x, y, legs, request_count)
+    return 0
