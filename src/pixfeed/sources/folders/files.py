@@ -14,7 +14,7 @@ from pixfeed.decoders.locations import InFiles, Stored, checked_pixels, in_files
 from pixfeed.decoders.modes import as_pixels
 from pixfeed.sources.archives.zip_reader import zipped_among
 from pixfeed.sources.base import Source
-from pixfeed.sources.in_memory.arrays import _field_column as field_column
+from pixfeed.sources.in_memory.arrays import field_column
 from pixfeed.sources.labels import label_column
 from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.support.columns import slice_rows

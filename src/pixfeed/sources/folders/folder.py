@@ -47,10 +47,10 @@ class ImageFolder(Files):
         with listing_once(self.root):
             top = scan_folder(self.root)
             class_trees = {name: scan_tree(os.path.join(self.root, name), ancestors) for name in top.folders}
-        images = {contents.path: contents.image_names() for tree in class_trees.values() for contents in tree}
+            images = {contents.path: contents.image_names() for tree in class_trees.values() for contents in tree}
+            loose_images = top.image_names()
         all_counts = {name: sum(len(images[contents.path]) for contents in tree) for name, tree in class_trees.items()}
         counts = {name: count for name, count in all_counts.items() if count}
-        loose_images = top.image_names()
 
         if not counts:
             if not loose_images:
@@ -74,7 +74,7 @@ class ImageFolder(Files):
         names = [name for contents in folders for name in contents.files]
         extensions = Counter(os.path.splitext(name)[1].lower() or "with no extension" for name in names)
         found = ", ".join(f"{count} {extension}" for extension, count in extensions.most_common(_EXTENSIONS_SHOWN))
-        expected = ", ".join(IMAGE_EXTENSIONS)
+        expected = ", ".join((*IMAGE_EXTENSIONS, ".npy"))
         raise ValueError(printable(f"{self.root} has no images: found {found or 'no files'}; expected {expected}"))
 
     def _report_loose_images(self, loose_images: list[str], count_in_classes: int) -> None:

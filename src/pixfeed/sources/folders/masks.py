@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.decoding import DEFAULT
+from pixfeed.decoders.in_python import first_to_accept
 from pixfeed.decoders.locations import in_files
 from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, photo_headers, read_mask
-from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.decoders.protocol import Header
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.file_access import open_file, read_bytes
@@ -174,8 +175,8 @@ class MaskFolder(MaskedFiles):
 
 
 def _header_at(path: bytes) -> Header:
-    with open_file(path) as file, opened(file) as image:
-        return header_of(image)
+    with open_file(path) as file:
+        return first_to_accept(file, DEFAULT)[1]
 
 
 def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:

@@ -20,6 +20,9 @@ IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
 )
+_ARRAY_EXTENSION = ".npy"  # such files are the images of a data set with no others, and otherwise features or labels
+_extensions: ContextVar[tuple[str, ...]] = ContextVar("extensions", default=IMAGE_EXTENSIONS)
+_MOST_FOLDERS_SEARCHED = 100
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -58,7 +61,7 @@ class FolderContents:
 
 def is_image_name(name: str) -> bool:
     """Whether a file's name or path has an image's extension, in any case."""
-    return name.lower().endswith(IMAGE_EXTENSIONS)
+    return name.lower().endswith(_extensions.get())
 
 
 def is_visible(name: str) -> bool:
@@ -79,10 +82,35 @@ def listing_once(root: str | os.PathLike[str]) -> Iterator[None]:
     remembered = RememberedTree(os.path.abspath(root))
     token = _opening.set(({}, remembered))
     try:
-        yield
+        with _listing_arrays_if_alone(os.fspath(root)):
+            yield
     finally:
         _opening.reset(token)
     remembered.save()
+
+
+@contextmanager
+def _listing_arrays_if_alone(root: str) -> Iterator[None]:
+    token = _extensions.set((*IMAGE_EXTENSIONS, _ARRAY_EXTENSION) if _has_only_arrays(root) else IMAGE_EXTENSIONS)
+    try:
+        yield
+    finally:
+        _extensions.reset(token)
+
+
+def _has_only_arrays(root: str) -> bool:
+    """Whether a good part of a tree's files are .npy files, and it has no other images."""
+    arrays = 0
+    files = 0
+    with suppress(OSError, ValueError):  # the source that is chosen reports it, if it matters
+        for number, contents in enumerate(_walk(os.path.abspath(root), frozenset())):
+            if any(name.lower().endswith(IMAGE_EXTENSIONS) for name in contents.files):
+                return False
+            arrays += sum(name.endswith(_ARRAY_EXTENSION) for name in contents.files)
+            files += len(contents.files)
+            if number == _MOST_FOLDERS_SEARCHED and not arrays:
+                return False
+    return 3 * arrays > files
 
 
 def scan_folder(folder: str | os.PathLike[str]) -> FolderContents:
@@ -166,4 +194,8 @@ def images_in(tree: list[FolderContents]) -> list[str]:
 
 def images_under(folder: str | os.PathLike[str]) -> list[str]:
     """The absolute paths of the images at any depth under a folder, in torchvision's order."""
-    return images_in(scan_tree(os.path.abspath(folder)))
+    tree = scan_tree(os.path.abspath(folder))
+    paths = images_in(tree)
+    if paths or _opening.get():  # while a data set is opened, its whole tree has decided
+        return paths
+    return [os.path.join(one.path, name) for one in tree for name in one.files if name.endswith(_ARRAY_EXTENSION)]

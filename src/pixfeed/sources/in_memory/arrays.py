@@ -54,7 +54,7 @@ class Arrays(Source):
         self.samples_per_job = _samples_per_job(self._images)
         columns, classes = label_column(label)
         for name, values in fields.items():
-            columns[name] = _field_column(name, values)
+            columns[name] = field_column(name, values)
         super().__init__(len(self._images), columns, classes)
         self._watch_mapped_files()
 
@@ -145,7 +145,7 @@ def _samples_per_job(images: NDArray[Any] | list[NDArray[Any]]) -> int:
     return min(_COPIED_BYTES_PER_JOB // largest_copy + 1, _MOST_SAMPLES_PER_JOB)
 
 
-def _field_column(name: str, values: Any) -> Column:
+def field_column(name: str, values: Any) -> Column:
     """A user's field as a column: an array if it is one or holds only numbers, and otherwise a list."""
     if name in ("index", *PLAN_FIELDS):
         raise ValueError(f"pixfeed makes the field {name!r} itself; give this one another name")
