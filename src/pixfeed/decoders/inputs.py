@@ -16,7 +16,7 @@ from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders, 
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.in_python import decode_window, first_to_accept
 from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
-from pixfeed.decoders.limits import most_pixels, most_pixels_of
+from pixfeed.decoders.limits import most_pixels, most_pixels_of, too_much_to_decode
 from pixfeed.decoders.locations import (
     PIXEL_TYPES,
     InArrays,
@@ -100,6 +100,7 @@ class Inputs:
         self._kept_alive: list[object] = []  # whatever else the table has addresses in
         self._native_decoders = 0  # a bit for the number of each that is in use
         self._needs_converter = False  # whether any of their files' bands must be converted to the mode's
+        self._has_python_decoders = False
         self.failures: list[BadSample] = []
         self.encoded = False
         self.keeps_pixels = False
@@ -186,6 +187,7 @@ class Inputs:
         self._kept_alive.append(part)
         self._native_decoders |= part._native_decoders
         self._needs_converter |= part._needs_converter
+        self._has_python_decoders |= part._has_python_decoders
         self.encoded |= part.encoded
         self.failures += part.failures
 
@@ -256,7 +258,8 @@ class Inputs:
         self._native_decoders = bits & DECODER_BITS
         self._needs_converter = bool(bits & SOME_NEED_CONVERTING)
         are_all_rgb = not bits & SOME_ARE_NOT_RGB
-        if bits & SOME_ARE_LEFT:
+        self._has_python_decoders = bool(bits & SOME_ARE_LEFT)
+        if self._has_python_decoders:
             for row in np.flatnonzero(self.statuses == FOREIGN).tolist():
                 header = self._read_header_in_python(row)
                 if header and (header.channels, header.dtype) != RGB:
@@ -352,6 +355,16 @@ class Inputs:
         for_file = _NANOSECONDS_PER_PIXEL[numbers] * self.images.height * self.images.width
         nanoseconds: NDArray[np.float64] = for_file + _NANOSECONDS_PER_USED_PIXEL[numbers] * used_pixels
         return nanoseconds
+
+    def check_regions(self, regions: NDArray[np.void]) -> None:
+        """Raise BadSample for the first file of which too much is wanted, before memory is taken for the result."""
+        if self._has_python_decoders:  # the native ones take no file that is too large to decode whole
+            heights = regions["bottom"] - regions["top"]
+            widths = regions["right"] - regions["left"]
+            is_too_large = (heights * widths > most_pixels_of(self.images.channels)) & (self.statuses == FOREIGN)
+            if is_too_large.any():
+                row = int(is_too_large.argmax())
+                raise self.error_in(row, too_much_to_decode(heights[row], widths[row], self.images.channels))
 
     def link_decoders(self, has_gpu: bool) -> int:
         """Compile or load the native decoders that these files need. Returns the address of `load_image`, or 0."""
