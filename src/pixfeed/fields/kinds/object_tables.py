@@ -11,6 +11,9 @@ from pixfeed.fields.kinds.objects import object_shapes
 from pixfeed.fields.names import Fields
 from pixfeed.support.columns import Column
 
+# A source delivers these as `instance_masks` and `keypoints`. In a table they would stay behind when pixels move.
+_OTHER_GEOMETRY = ("segmentation", "keypoints")
+
 
 class _MovedTables(Follower):
     def __init__(self, name: str, column: Column, movement: Movement, has_extents: bool) -> None:
@@ -19,6 +22,7 @@ class _MovedTables(Follower):
         self._name = name
         self._column = column
         self._copies = movement.draft.copies
+        self._stale_keys = _OTHER_GEOMETRY if movement.draft.moves_pixels else ()
         self._objects = movement.objects
         self._boxes = movement.objects.boxes.copy()
         if has_extents:
@@ -29,7 +33,13 @@ class _MovedTables(Follower):
             _with_boxes(self._column[row // self._copies], self._objects.is_kept(row), boxes.tolist())
             for row, boxes in zip(rows, self._objects.kept(self._boxes, rows), strict=True)
         ]
-        return {self._name: tables}
+        return {self._name: [_without(table, self._stale_keys) for table in tables]}
+
+
+def _without(table: Any, keys: tuple[str, ...]) -> Any:
+    if isinstance(table, list):
+        return [_without(one, keys) for one in table]
+    return table and {key: value for key, value in table.items() if key not in keys}
 
 
 def _with_boxes(table: Any, is_kept: NDArray[np.bool_], boxes: list[list[float]]) -> Any:
