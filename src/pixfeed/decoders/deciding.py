@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import Decoding, PixelType
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InFiles, InMemory, InParts, Stored
-from pixfeed.decoders.modes import widest
+from pixfeed.decoders.modes import check_array_fits, widest
 from pixfeed.errors import BadSample
 
 _LOOKED_AT = 15
@@ -45,7 +45,8 @@ def decided(source: HasImages, decoding: Decoding) -> Decoding:
     """
     if source.in_memory and decoding.is_eight_bit and decoding.mode != source.decoding.mode:
         with suppress(BadSample):
-            Inputs(source.locate(np.zeros(1, np.int64)), decoding).check_mode_of_arrays()
+            first = Inputs(source.locate(np.zeros(1, np.int64)), decoding).images
+            check_array_fits((first.channels, first.dtype), decoding.mode)
     if source.fetch_step or source.in_memory or decoding.is_eight_bit or decoding.pixel_type:
         return decoding
     whole = getattr(source, "source", source) if hasattr(source, "indices") else source

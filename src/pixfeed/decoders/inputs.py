@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders import input_tables
-from pixfeed.decoders.decoding import DEFAULT, EIGHT_BIT_MODES, RGB, Decoding, PixelType
+from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
 from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders, number_of
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.in_python import decode_window, first_to_accept
@@ -117,14 +117,6 @@ class Inputs:
         if not inputs.encoded:
             return [(inputs.images.channels, inputs.images.dtype)] * len(inputs)
         return [inputs._own_type(row) for row in np.flatnonzero(inputs.decoder_numbers != NO_DECODER).tolist()]
-
-    def check_mode_of_arrays(self) -> None:
-        """Raise ValueError if these are plain pixels, and not those that the mode asks for. Modes are for files."""
-        mode = self.decoding.mode
-        found = (self.images.channels, self.images.dtype)
-        if not self.encoded and mode in EIGHT_BIT_MODES and found != (EIGHT_BIT_MODES[mode], "uint8"):
-            cause = 'mode="{}" converts files, but these images are arrays with {} channels of {}'.format(mode, *found)
-            raise ValueError(f"{cause}. Use steps such as Grayscale and ToDtype")
 
     def __len__(self) -> int:
         return len(self.table)

@@ -126,6 +126,13 @@ def to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
     return scaled.astype(np.uint8)
 
 
+def check_array_fits(found: PixelType, mode: str | None) -> None:
+    """Raise ValueError if plain pixels are not those that a mode asks for, since it converts only files."""
+    if mode in EIGHT_BIT_MODES and found != (EIGHT_BIT_MODES[mode], "uint8"):
+        cause = 'mode="{}" converts files, but this is an array with {} channels of {}'.format(mode, *found)
+        raise ValueError(f"{cause}. Use steps such as Grayscale and ToDtype")
+
+
 # Joining a source's type.
 
 
