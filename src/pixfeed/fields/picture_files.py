@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.decoding import DEFAULT, PixelType
+from pixfeed.decoders.decoding import DEFAULT, Decoding, PixelType
 from pixfeed.decoders.files import cause_of
+from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.locations import Stored, join_locations
 from pixfeed.decoders.mask_values import Numbering, as_stored
 from pixfeed.decoders.masks import mask_in, photo_headers
@@ -36,6 +37,7 @@ class PictureFiles:
     # Whether a row's file was drawn on its "upright" image or on the "stored" pixels, where their sizes do not show it.
     drawn: Callable[[int], str | None] = lambda row: None
     own_type: Callable[[], PixelType | None] = lambda: None  # that its source's files have, where they are unchanged
+    decoding: Decoding = DEFAULT  # of one that is asked for by its row
     numbering: Numbering | None = None  # if the source knows that they are masks
     dtype: str = "uint8"  # of those
 
@@ -48,12 +50,11 @@ class PictureFiles:
         return f"its {self.name} {self.path(row)}".rstrip()
 
     def __call__(self, row: int) -> NDArray[Any]:
-        from pixfeed.fields.pictures import decoded_whole  # not at the top: it loads Numba
-
         try:
             content: Any = self.stored.content(row)
             if self.numbering is None:
-                return decoded_whole(content, DEFAULT)
+                pixels = decode_whole(io.BytesIO(content), self.decoding)
+                return pixels[..., 0] if pixels.shape[2] == 1 else pixels
             photo = photo_headers(self.images.take(np.array([row])))[0] if self.images else None
             return mask_in(io.BytesIO(content), self.dtype, photo, lambda: self.drawn(row), self.numbering)
         except Exception as error:  # Pillow's readers raise many kinds

@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.base import Backend
 from pixfeed.backends.batch_format import BatchFormat
-from pixfeed.backends.cpu.backend import CpuBackend
 from pixfeed.backends.cpu.ranges import check_ranges
 from pixfeed.backends.cuda.device import Device
 from pixfeed.backends.placement import backend_for
 from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.locations import InBytes, Stored
+from pixfeed.decoders.locations import Stored
 from pixfeed.errors import BadSample
-from pixfeed.plan.draft import Draft
 from pixfeed.plan.table import Plan
 
 # Gives what to enter while these rows of the inputs run, given their files' numbers unless they are the samples' own
@@ -140,13 +138,3 @@ def _for_every_frame(plan: Plan, frames: int) -> Plan:
         height=plan.height.repeat(frames),
         width=plan.width.repeat(frames),
     )
-
-
-def decoded_whole(content: bytes, decoding: Decoding) -> NDArray[Any]:
-    """A file's (H, W, C) pixels. Raises BadSample."""
-    inputs = Inputs(InBytes([content]), decoding)
-    backend = CpuBackend([Draft(inputs.images).finish()], inputs)
-    [pixels] = backend.output(0, range(1), BatchFormat())
-    for error in backend.run(0, 1):
-        raise error
-    return np.asarray(pixels)

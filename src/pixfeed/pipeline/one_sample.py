@@ -99,8 +99,8 @@ class SampleRunner:
         for name, value in others.items():
             kind = program.schema.kind(name)
             if isinstance(value, Image.Image) and kind is program.schema.image_kind:
-                keeps_mode = isinstance(image, np.ndarray) and image.shape[-1] != 3
-                typed[name] = plain_image(value, keeps_mode=keeps_mode or value.mode[0] in "IF")
+                keeps_mode = isinstance(image, np.ndarray) and image.shape[-1] != 3  # as a translated image does
+                typed[name] = plain_image(value, keeps_mode, decoding=self._options.decoding)
             columns[name] = [typed[name] if kind.follows_pixels else value]
         return program, columns
 

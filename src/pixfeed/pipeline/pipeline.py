@@ -139,7 +139,7 @@ class Pipeline:
             if isinstance(sample, tuple) and len(sample) == 2:
                 return self._run_pair(sample, draws, call)
             form = form_of(sample) if self._is_translated else None
-            image = plain_image_or_clip(sample, keeps_mode=self._is_translated)
+            image = plain_image_or_clip(sample, self._is_translated, decoding=self._decoding)
 
         if (
             isinstance(image, np.ndarray)
@@ -184,7 +184,7 @@ class Pipeline:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         runner = self._runners[form_of(fields["image"]) if self._is_translated else None]
-        image = plain_image_or_clip(fields["image"], keeps_mode=self._is_translated)
+        image = plain_image_or_clip(fields["image"], self._is_translated, decoding=self._decoding)
         return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
 
     def __repr__(self) -> str:

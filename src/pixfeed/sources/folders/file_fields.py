@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.decoding import Decoding, PixelType
+from pixfeed.decoders.decoding import AS_MASK, DEFAULT, Decoding, PixelType
+from pixfeed.decoders.in_python import first_to_accept
 from pixfeed.decoders.locations import InFiles, Stored, in_files
-from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, numbering_for
+from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, as_stored, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, read_mask
-from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
 from pixfeed.fields.picture_files import PictureFiles
@@ -32,6 +32,7 @@ FILE_KINDS = ("photo", "mask", "binary_mask", "depth", "flow", "image")  # those
 _MASK_KINDS = ("mask", "binary_mask")
 _KINDS_BY_NAME = ("mask", "depth", "flow")
 _OTHER_EXTENSIONS = (".npy", ".flo", ".pfm")
+_UNCHANGED = Decoding(mode="unchanged")
 _FILES_CONSULTED = 15  # to learn their type
 _PAIRS_CONSULTED = 32  # to learn how the masks of turned photos were drawn
 _UPRIGHT = 1  # the EXIF orientation of a photo that needs no turning
@@ -42,13 +43,19 @@ def is_picture_name(name: str) -> bool:
     return is_image_name(name) or name.lower().endswith(_OTHER_EXTENSIONS)
 
 
-def are_picture_paths(values: Any) -> bool:
-    """Whether a field's values are the paths of picture files, and not just text. The first must exist."""
-    if not isinstance(values, list | tuple | np.ndarray) or not len(values):
-        return False
-    if not all(isinstance(value, str | os.PathLike) for value in values):
-        return False
-    return is_picture_name(os.fsdecode(values[0])) and is_file(values[0])
+def kind_of_files(name: str) -> str:
+    """The kind that a field of files has by its name."""
+    return name if name in _KINDS_BY_NAME else "photo"
+
+
+def as_paths(values: Any) -> list[str] | None:
+    """A field's values as paths, if they are those of files and not just text. Only the first is looked for."""
+    if isinstance(values, str) or getattr(values, "ndim", 1) != 1 or not hasattr(values, "__len__"):
+        return None
+    if not len(values) or not all(isinstance(value, str | os.PathLike) for value in values):
+        return None
+    paths = list(map(os.fspath, values))
+    return paths if isinstance(next(iter(values)), os.PathLike) or is_file(paths[0]) else None
 
 
 class FileField:
@@ -95,6 +102,7 @@ class FileField:
             numbers=self._first_number + indices,
             drawn=lambda row: drawn or self._drawn_by_other_pairs,
             own_type=lambda: self._own_type,
+            decoding=DEFAULT if self.kind == "photo" else _UNCHANGED,
             numbering=self._numbering,
             dtype=self._dtype,
         )
@@ -111,7 +119,7 @@ class FileField:
 
         indices = np.linspace(0, len(self._files.starts) - 1, _FILES_CONSULTED).astype(np.int64)
         with suppress(BadSample):  # it is reported when its turn comes
-            types = Inputs.own_types(self._locate(np.unique(indices)), Decoding(mode="unchanged"))
+            types = Inputs.own_types(self._locate(np.unique(indices)), _UNCHANGED)
             return common_type(types, "unchanged") if types else None
         return None
 
@@ -135,17 +143,20 @@ class FileField:
 
 
 def _header_at(path: bytes) -> Header:
-    with open_file(path) as file, opened(file) as image:
-        return header_of(image)
+    with open_file(path) as file:
+        return first_to_accept(file, AS_MASK)[1]
 
 
 def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
     if isinstance(numbering, ValueTable | ColourTable):
         return numbering.dtype
-    try:
+    with suppress(ValueError):
         return read_mask(path, numbering=numbering, open_file=open_file).dtype.name
-    except ValueError:  # it is reported when its turn comes
-        return "uint8"
+    with suppress(Exception):  # it may be too large to read whole; a bad one is reported when its turn comes
+        header = _header_at(path)
+        if numbering is as_stored and header.channels == 1:
+            return header.dtype
+    return "uint8"
 
 
 class WithFileFields(Source):
@@ -166,7 +177,7 @@ class WithFileFields(Source):
         files = in_files(paths)
         if len(files.starts) != len(self):
             raise ValueError(f"there are {len(self)} images, but {name} has {len(files.starts)} files")
-        kind = kind or (name if name in _KINDS_BY_NAME else "photo")
+        kind = kind or kind_of_files(name)
         field = FileField(name, kind, files, self._files, self.numbered_files, values, masks_drawn)
         self._file_fields = {**self._file_fields, name: field}
         self.numbered_files += len(self)
