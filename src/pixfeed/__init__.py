@@ -49,6 +49,8 @@ from pixfeed.tools.meter import AverageMeter
 from pixfeed.translation.registry import register
 
 if TYPE_CHECKING:
+    from pixfeed.for_torch.data_loader import DataLoader
+    from pixfeed.for_torch.torch_dataset import TorchDataset
     from pixfeed.loader.loader import Loader
     from pixfeed.pipeline.decode import decode
     from pixfeed.pipeline.pipeline import Pipeline
@@ -78,6 +80,7 @@ __all__ = [
     "Concat",
     "CpmLmdb",
     "CutMix",
+    "DataLoader",
     "Files",
     "FilterObjects",
     "FiveCrop",
@@ -133,6 +136,7 @@ __all__ = [
     "Tar",
     "TenCrop",
     "ToDtype",
+    "TorchDataset",
     "TrivialAugmentWide",
     "Views",
     "Voc",
@@ -149,8 +153,10 @@ __all__ = [
     "stats",
 ]
 
-# These need Numba, which takes half a second to import.
+# These need Numba, which takes half a second to import. The first two need torch too.
 _ON_FIRST_USE = {
+    "DataLoader": "for_torch.data_loader",
+    "TorchDataset": "for_torch.torch_dataset",
     "Loader": "loader.loader",
     "Pipeline": "pipeline.pipeline",
     "decode": "pipeline.decode",

@@ -28,6 +28,8 @@ def _first(images: Any) -> Any:
 
 def remember(images: Any, appearance: Appearance) -> None:
     """Note the look for as long as the images live."""
+    if not hasattr(_first(images), "shape"):  # a transform of the user's has made something else of them
+        return
     key = id(_first(images))
     appearances = _appearances  # at exit, the images may outlive the module's names
     appearances[key] = weakref.ref(_first(images), lambda _: appearances.pop(key, None)), appearance

@@ -7,6 +7,7 @@ import numpy as np
 from pixfeed.errors import SampleError, printable
 from pixfeed.loader.order import Batches, Order
 from pixfeed.loader.runtime import Runtime
+from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.span import Span, planned_span
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.plan.describe import describe_row
@@ -25,16 +26,24 @@ class Text(str):
 
 
 def explain(
-    spec: LoaderSpec, batches: Batches, runtime: Runtime, dropped: Counter[str], errors: list[SampleError]
+    spec: LoaderSpec,
+    batches: Batches,
+    runtime: Runtime,
+    workers: int,
+    why_slow: str,
+    dropped: Counter[str],
+    errors: list[SampleError],
 ) -> Text:
     """The loader's settings, what it has done so far, and the plan for the first sample of `batches`."""
     output = spec.output
     lines = [
         f"source   {spec.source}",
+        *(slow_way(why_slow) if why_slow else []),
         f"order    {_order(spec.order)}",
         f"steps    {', '.join(str(item.step) for item in spec.program.steps) or 'none'}",
         f"batch    {', '.join(output.names)}; {output.layout}, for {output.to}",
         f"threads  {runtime.threads}",
+        *([f"workers  {workers or 'none: your code runs in this process'}"] if spec.user_functions else []),
         *(f"cache    {line}" for line in runtime.caches.describe()),
         *_so_far(runtime.totals),
     ]
@@ -50,7 +59,19 @@ def explain(
     return Text("\n".join(map(printable, lines)))
 
 
+def slow_way(reason: str) -> list[str]:
+    """The lines that say why a data set's own code does all the work, and what would make it fast."""
+    return [
+        f"slow     the data set does all its own work, since {reason}",
+        _INDENT + "It is fast if its __getitem__ has these lines, and only returns what they give:",
+        _INDENT + '    image = Image.open(path).convert("RGB")',
+        _INDENT + "    image = self.transform(image)  # from torchvision, timm, open_clip or lightly",
+    ]
+
+
 def _order(order: Order) -> str:
+    if isinstance(order, SampledOrder):
+        return f"from the sampler, seed {order.seed}"
     if order.cumulative_weights is not None:
         shuffling = "drawn by weight"
     else:
@@ -114,4 +135,5 @@ def _later_steps(spec: LoaderSpec, runtime: Runtime) -> list[str]:
         if is_barrier or lines:
             where = _where(runtime, Stage(None, [item], steps[number + 1 :]))
             lines.append(f"{'barrier ' if is_barrier else 'then    '} {item}{where}")
+            lines += [_INDENT + note for barrier in barriers_in([item.step]) for note in barrier.notes]
     return lines

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixfeed.errors import BadSample
+from pixfeed.errors import BadSample, SampleError
 from pixfeed.loader.appearance import Appearance
 from pixfeed.loader.bad_samples import Replaced
 from pixfeed.loader.order import Batches
@@ -55,7 +55,8 @@ def plan_groups(
         return [Group(span, numbers, _width(span, numbers)) for numbers in _grouped(span)]
     except Exception as error:
         if len(batches.starts) == 1:
-            return [Failure(error)]
+            has_fallback = spec.fallback and isinstance(error, SampleError)
+            return plan_groups(spec.fallen_back(), batches, runtime) if has_fallback else [Failure(error)]
     middle = len(batches.starts) // 2
     groups = plan_groups(spec, Batches(batches.pass_number, batches.starts[:middle]), runtime)
     if isinstance(groups[-1], Failure):
@@ -67,7 +68,7 @@ def _grouped(span: Span) -> list[range]:
     """Runs of batches that are worth starting together."""
     count = len(span.bounds) - 1
     stage = span.job.first
-    if span.spec.program.first.later:
+    if span.spec.program.has_later_stages:
         return [range(number, number + 1) for number in range(count)]
     if stage is None or not stage.has_work:
         return [range(count)]
@@ -107,20 +108,28 @@ def make_group(group: Group) -> Phases[list[Delivery | Failure]]:
         yield [list]  # a worker carries on from here, so that the consumer does not wait for PyTorch to allocate
     results: list[Delivery | Failure] = []
     for number, result in zip(group.numbers, (yield from _attempt(group)), strict=True):
-        while isinstance(result, Setback):
-            result = yield from _attempt_again(span, number, result)
+        if isinstance(result, Setback):
+            result = yield from _mended(span, number, result)
         results.append(result)
     return results
 
 
-def _attempt_again(span: Span, number: int, setback: Setback) -> Phases[Delivery | Failure | Setback]:
-    if setback.replaced is None:
-        return Failure(setback.error, setback.transient)
+def _mended(span: Span, number: int, setback: Setback) -> Phases[Delivery | Failure]:
+    """Make one of a span's batches again: by the fallback, and then with stand-ins, as far as it may have them."""
+    spec = span.spec
     one_batch = Batches(span.batches.pass_number, (span.batches.starts[number],))
-    [group] = plan_groups(span.spec, one_batch, span.runtime, setback.replaced)
-    if isinstance(group, Failure):
-        return group
-    return (yield from _attempt(group))[0]
+    while True:
+        if spec.fallback:
+            spec = spec.fallen_back()
+            [group] = plan_groups(spec, one_batch, span.runtime)
+        elif setback.replaced is None:
+            return Failure(setback.error, setback.transient)
+        else:
+            [group] = plan_groups(spec, one_batch, span.runtime, setback.replaced)
+        result = group if isinstance(group, Failure) else (yield from _attempt(group))[0]
+        if not isinstance(result, Setback):
+            return result
+        setback = result
 
 
 def _attempt(group: Group) -> Phases[list[Delivery | Failure | Setback]]:
@@ -136,6 +145,9 @@ def _attempt(group: Group) -> Phases[list[Delivery | Failure | Setback]]:
             results.append(span.setback(batch, first, end))
             continue
         fields = batch.fields
+        if span.spec.program.finish:
+            results.append(Delivery(fields["batch"], batch.dropped, ()))
+            continue
         if span.spec.program.first.later and "label" in fields:  # a barrier may have made it anew
             fields["label"] = output.labels(fields["label"])
         appearances = appearances or _appearances(span.spec, batch)  # a group's batches all come from one planned stage

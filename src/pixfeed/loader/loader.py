@@ -2,31 +2,32 @@
 
 import inspect
 import os
+import weakref
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, Self
 
-from pixfeed.backends.cuda.device import Device, checked_device
 from pixfeed.decoders.decoding import WHITE, Background
 from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import BadSampleLog
-from pixfeed.loader.caches.caches import Caches
 from pixfeed.loader.explain import explain
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.position import Iteration, Position
 from pixfeed.loader.prefetch import Prefetcher
-from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
-from pixfeed.loader.runtime import Runtime
+from pixfeed.loader.ranks import IN_WORKERS, Agreement, ranks_of_launch, resolve_ranks
+from pixfeed.loader.runtime import Resources, Runtime, first_device
 from pixfeed.loader.spec import LoaderSpec, Options
 from pixfeed.loader.state import Identity, loaded, saved
-from pixfeed.sources.adopting import as_source
+from pixfeed.sources.adopting import as_source, steps_for
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.steps.base import Step, are_same
+from pixfeed.steps.listing import flattened
 from pixfeed.support.arguments import one_of, seed_bits, whole
-from pixfeed.support.seeding import data_loader_worker
-from pixfeed.translation.translate import checked_steps
+from pixfeed.support.seeding import data_loader_worker, fresh_seed
+from pixfeed.workers.base import Workers
+from pixfeed.workers.processes import WorkerOptions, can_have_workers
 
 
 class Loader:
@@ -38,14 +39,20 @@ class Loader:
 
     Args:
         source: A source, a path for `pf.open`, or any data set with `__len__` and `__getitem__`.
-        steps: A step or a list of them. torchvision's transforms are taken too.
+        steps: A step or a list of them. Other libraries' transforms, and any function of an image, are taken too.
         batch_size: Samples in a batch, on each rank.
         shuffle: Whether each pass takes the samples in a new random order.
         seed: Of the order and the steps. With none, one is drawn from torch's or NumPy's global generator.
         weights: A weight for each sample, or "balanced" for classes. Samples are then drawn with replacement.
+        sampler: Any iterable of indices, as in torch. It replaces the order and the sharding.
+        batch_sampler: Any iterable of lists of indices. It replaces `batch_size` too.
         drop_last: Whether to leave out a short last batch.
+        pad_last: Whether samples are repeated so that all ranks' last batches have one size. The field "is_padding"
+            marks the repeats.
         repeat: Passes over the data in one iteration. None is endless.
         threads: How many make pixels. By default, this rank's share of the cores.
+        workers: How many processes run a data set's own `__getitem__`, and transforms that cannot be translated. By
+            default, as many as `threads`. With 0 they run in this process, while the loop waits for a batch.
         distributed: Whether each rank of the job takes its own share. With several ranks, it must be given.
         rank: This process's number, from 0, if it is not to be taken from the launcher.
         world_size: The number of ranks, with `rank`.
@@ -62,7 +69,8 @@ class Loader:
         skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
         mask_fill: The value that masks are padded with. By default it is 0 for binary masks, and otherwise 255.
         field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
-        fields: Names that make each batch a tuple of those fields. The others are not computed.
+        fields: Names that make each batch a tuple of those fields, or a mapping from new names to theirs that makes
+            it a dict. The others are not computed.
         on_error: "raise" for a bad sample; or "replace" it by another, and list it in `errors`.
         cache: What is kept between passes: each JPEG's seek "index", the "decoded" pixels, or None.
         cache_bytes: The cache's budget, for all of a machine's ranks. By default, a quarter of free memory.
@@ -81,9 +89,13 @@ class Loader:
         shuffle: bool = False,
         seed: int | None = None,
         weights: Any = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
         drop_last: bool = False,
+        pad_last: bool = False,
         repeat: int | None = 1,
         threads: int | None = None,
+        workers: int | None = None,
         distributed: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -99,25 +111,34 @@ class Loader:
         skeleton: Any = None,
         mask_fill: int | None = None,
         field_kinds: Mapping[str, str] | None = None,
-        fields: Sequence[str] | None = None,
+        fields: Sequence[str] | Mapping[str, str] | None = None,
         on_error: str = "raise",
         cache: str | None = "index",
         cache_bytes: int | None = None,
     ) -> None:
-        self._ranks = resolve_ranks(distributed, rank, world_size)
-        seed = self._ranks.common_seed() if seed is None else seed_bits(seed)
-        self._threads = self._ranks.cores if threads is None else whole("threads", threads, most=4096)
+        if sampler is None and batch_sampler is None:
+            self._ranks = resolve_ranks(distributed, rank, world_size)
+            seed = self._ranks.common_seed() if seed is None else seed_bits(seed)
+        elif distributed or rank is not None or world_size is not None:
+            raise ValueError("a sampler shares the samples out itself, so leave out distributed, rank and world_size")
+        else:
+            self._ranks = ranks_of_launch()
+            seed = fresh_seed() if seed is None else seed_bits(seed)
+        self._resources = Resources.checked(self._ranks, threads, cache, cache_bytes, device)
+        if workers is None:
+            workers = self.threads if can_have_workers() else 0
+        self._workers = WorkerOptions(whole("workers", workers, 0, 4096))
         self._repeat = None if repeat is None else whole("repeat", repeat)
-        self._cache = one_of("cache", cache, ("index", "decoded", None))
-        self._cache_bytes = None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62)
-        self._device_name = checked_device(device)
-        if self._device_name and one_of("to", to, (None, "torch")) is None:
+        if self._resources.device_name and one_of("to", to, (None, "torch")) is None:
             to = "torch"
         self._options = Options(
             batch_size=batch_size,
             shuffle=shuffle,
             weights=weights,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
             drop_last=drop_last,
+            pad_last=pad_last,
             to=to,
             layout=layout,
             ragged=ragged,
@@ -133,10 +154,11 @@ class Loader:
             on_error=on_error,
         )
 
-        opened, self._dataset = as_source(source)
-        self._given_steps = checked_steps(steps, form=opened.image_form)
-        self._steps = self._steps_with(self._given_steps)
-        self._spec = self._options.spec(opened, self._steps, self._order_for(opened, seed))
+        opened, self._dataset = as_source(source, self._workers)
+        self._given_steps = flattened(steps, "steps")
+        order = self._order_for(opened, seed)
+        self._steps = steps_for(opened, self._dataset, self._given_steps)
+        self._spec = self._options.spec_for_data_set(opened, self._steps, order, self._dataset, self._given_steps)
 
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, "outside", or "filtered"
         self._process = os.getpid()
@@ -146,6 +168,7 @@ class Loader:
         self._identity: Identity | None = None
         self._runtime: Runtime | None = None
         self._parked: Prefetcher | None = None  # already at work on the next epoch
+        self._started_workers: list[weakref.ref[Workers]] = []  # of the iterations that may be running
 
     @property
     def source(self) -> Source:
@@ -158,9 +181,8 @@ class Loader:
 
     @steps.setter
     def steps(self, steps: Any) -> None:
-        given = checked_steps(steps, form=self.source.image_form)
-        self._use(self.source, self._steps_with(given))
-        self._given_steps = given
+        given = flattened(steps, "steps")
+        self._use(self.source, steps_for(self.source, self._dataset, given), given)
 
     @property
     def seed(self) -> int:
@@ -181,7 +203,15 @@ class Loader:
 
     @property
     def threads(self) -> int:
-        return self._threads
+        return self._resources.threads
+
+    @property
+    def sampler(self) -> Any:
+        """The one that was given; or else the loader itself, since scripts and frameworks call `sampler.set_epoch`."""
+        options = self._options
+        if options.is_sampled:
+            return getattr(options.batch_sampler, "sampler", options.sampler)
+        return self
 
     @property
     def errors(self) -> list[SampleError]:
@@ -197,11 +227,12 @@ class Loader:
         """This rank's batches in a whole iteration."""
         if self._repeat is None:
             raise TypeError("a loader with repeat=None is endless, so it has no length")
-        self._follow_dataset()
+        if self._dataset is not None and len(self._dataset) != len(self.source):
+            self._follow_dataset()
         return self._spec.order.batch_count * self._repeat
 
     def __bool__(self) -> bool:
-        return self._spec.order.batch_count > 0
+        return self._options.is_sampled or self._spec.order.batch_count > 0
 
     def __iter__(self) -> Iterator[Any]:
         if data_loader_worker() and self._process != os.getpid():
@@ -215,13 +246,17 @@ class Loader:
         return batches
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next iteration be number `epoch`, keeping a loaded position inside that epoch.
+        """Make the next iteration be number `epoch`, keeping a loaded position inside it. A sampler is told too.
 
         Args:
             epoch: It counts iterations from 0, whatever `repeat` is.
         """
         self._position.set_epoch(whole("epoch", epoch, 0))
         self._agreement.restart()
+        sampler = self._options.sampler if self._options.batch_sampler is None else self._options.batch_sampler
+        for holder in (sampler, getattr(sampler, "sampler", None)):
+            if holder is not None and hasattr(holder, "set_epoch"):
+                holder.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-able dict of where the delivered batches end. It is the same on every rank."""
@@ -245,22 +280,36 @@ class Loader:
         self._follow_dataset()
         if not self:
             raise ValueError(f"{len(self.source)} samples leave this loader no batch of {self.batch_size}")
-        place = self._spec.order.settled(self._position.upcoming().place)
-        prefetcher = Prefetcher(self._spec, self._started_runtime(), place, only_one=True)
+        place = self._position.upcoming().place
+        spec = self._begun(self._spec, place)
+        prefetcher = None
         try:
+            prefetcher = Prefetcher(spec, self._started_runtime(), spec.order.settled(place), only_one=True)
+            spec.order.look_ahead(prefetcher.place, 1)
+            if not spec.order.knows(prefetcher.place, 1):
+                raise ValueError("the sampler gives no batch")
             return prefetcher.next().batch
         finally:
-            prefetcher.stop()
+            if prefetcher:
+                prefetcher.stop()
+            spec.workers.close()
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         self._follow_dataset()
-        batches, _ = self._spec.order.batches(self._position.upcoming().place, 1)
-        return explain(self._spec, batches, self._started_runtime(), self.dropped, self.errors)
+        place = self._position.upcoming().place
+        spec = replace(self._spec, order=self._spec.order.begun())
+        spec.order.look_ahead(place, 1)
+        batches, _ = spec.order.batches(place, 1)
+        why_slow = "" if self._dataset is None else self._dataset.why_slow
+        return explain(spec, batches, self._started_runtime(), self._workers.count, why_slow, self.dropped, self.errors)
 
     def close(self) -> None:
-        """Stop the threads, and free the cache and the prefetched batches. A later iteration starts them again."""
+        """Stop the threads and workers, and free the cache and the batches ahead. A later iteration starts anew."""
         self._park(None)
+        for reference in self._started_workers:
+            if workers := reference():
+                workers.close()
         if self._runtime:
             self._runtime.close()
             self._runtime = None
@@ -275,52 +324,46 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_runtime": None, "_parked": None}
+        return self.__dict__ | {"_runtime": None, "_parked": None, "_started_workers": []}
 
     def __repr__(self) -> str:
         return f"Loader({self.source}, [{', '.join(map(str, self.steps))}], batch_size={self.batch_size})"
 
     def _order_for(self, source: Source, seed: int) -> Order:
         order = self._options.order(source, seed, self._ranks)
-        if self._repeat is None and not order.batch_count:
+        if self._repeat is None and not self._options.is_sampled and not order.batch_count:
             raise ValueError(f"{order.size} samples leave this loader no batch of {order.batch_size} to repeat")
         return order
-
-    def _steps_with(self, given: tuple[Step, ...]) -> tuple[Step, ...]:
-        return self._dataset.steps_or(given) if self._dataset else given
 
     def _follow_dataset(self) -> None:
         """Take up changes to another library's data set, such as a new transform, as a DataLoader would."""
         dataset: Dataset | None = self._dataset
-        if dataset:
+        if dataset is not None:
             dataset.refresh()
-            steps = dataset.steps_or(self._given_steps)
+            steps = dataset.steps_with(self._given_steps)
             if dataset.source is not self.source or not are_same(steps, self._steps):
-                self._use(dataset.source, steps)
+                self._use(dataset.source, steps, self._given_steps)
 
-    def _use(self, source: Source, steps: tuple[Step, ...]) -> None:
+    def _use(self, source: Source, steps: tuple[Step, ...], given: tuple[Any, ...]) -> None:
         """Make later iterations from these. One that is running keeps its own spec and runtime."""
         before = self._spec
         order = before.order if source is before.source else self._order_for(source, self.seed)
-        self._spec = self._options.spec(source, steps, order)
+        self._spec = self._options.spec_for_data_set(source, steps, order, self._dataset, given)
+        self._given_steps = given
         self._steps = steps
         self._park(None)
         device = self._runtime.device if self._runtime else None
         if source is not before.source:
             self._identity = None
             self._runtime = None
-        elif self._runtime and _first_device(self._spec, device) is not _first_device(before, device):
+        elif self._runtime and first_device(self._spec, device) is not first_device(before, device):
             self._runtime = None  # its cache is in the memory of the other device
         elif self._runtime:
             self._runtime.renew_memory(self._spec)
 
     def _started_runtime(self) -> Runtime:
         if self._runtime is None or not self._runtime.is_running:
-            device = Device(self._device_name) if self._device_name else None
-            caches = Caches.of(
-                self._cache, self._cache_bytes, self._ranks, self.source, _first_device(self._spec, device)
-            )
-            self._runtime = Runtime(self.threads, caches, device, self._spec)
+            self._runtime = self._resources.start(self._spec)
         return self._runtime
 
     def _park(self, prefetcher: Prefetcher | None) -> None:
@@ -335,35 +378,52 @@ class Loader:
 
     def _agree(self, moment: str, iteration: Iteration, place: Place) -> None:
         """Check that the other ranks are at the same place. One rank may take a look by itself."""
-        if self._ranks.can_confer and self._position.is_main(iteration):
+        if self._ranks.can_confer and not self._options.is_sampled and self._position.is_main(iteration):
             order = self._spec.order
             identity = self._known_identity()
             settings = {"batch_size": order.batch_size, "drop_last": order.drop_last, "position": place.position}
             drawn = {"seed": order.seed, "pass": place.pass_number} if order.random else {}
             self._agreement.check(moment, settings | drawn | identity.facts | {"images": identity.probes(0, 0)})
 
-    def _prefetcher_at(self, place: Place) -> Prefetcher:
+    def _begun(self, spec: LoaderSpec, place: Place) -> LoaderSpec:
+        """The spec for one iteration. Its workers are new, so that they see users' objects as they are now."""
+        if self._options.is_sampled:
+            spec = replace(spec, order=spec.order.begun())
+            spec.order.look_ahead(place, 1)
+        if spec.user_functions:
+            spec = replace(spec, workers=self._workers.start(spec.user_functions))
+            self._started_workers = [*(one for one in self._started_workers if one()), weakref.ref(spec.workers)]
+        return spec
+
+    def _prefetcher_at(self, spec: LoaderSpec, place: Place) -> Prefetcher:
         runtime = self._started_runtime()
         parked = self._parked
-        if parked and parked.runtime is runtime and parked.place == place and parked.spec is self._spec:
+        if parked and parked.runtime is runtime and parked.place == place and parked.spec is spec:
             self._parked = None
             return parked
         self._park(None)
-        return Prefetcher(self._spec, runtime, place)
+        return Prefetcher(spec, runtime, place)
 
     def _batches(self) -> Iterator[Any]:
         """One iteration."""
         iteration = self._position.begin()
-        spec = self._spec
+        lasting_spec = self._spec
+        spec = lasting_spec
         prefetcher = None
         try:
             place = iteration.start.place
+            spec = self._begun(spec, place)
+            if spec.order.checksum(place) != iteration.start.checksum:
+                raise ValueError(
+                    "the sampler does not repeat the indices that it gave before the state was saved, so this epoch "
+                    "cannot be resumed. Seed it as it was seeded then, or call set_epoch with the next epoch"
+                )
             if not iteration.is_second_try:
                 self._agree("start", iteration, place)
             if spec.order.settled(place) != place:  # this rank has nothing left in that pass
                 self._position.advance(iteration, spec.order.settled(place))
             if self and not iteration.is_finished:
-                prefetcher = self._prefetcher_at(iteration.progress.place)
+                prefetcher = self._prefetcher_at(spec, iteration.progress.place)
             while prefetcher:
                 pass_number = prefetcher.place.pass_number
                 delivery = [prefetcher.next()]  # popped, so that the caller alone decides how long it lives
@@ -371,22 +431,22 @@ class Loader:
                     self._bad_samples.add(delivery[0].replaced, pass_number, spec.order)
                 if delivery[0].dropped:
                     self.dropped += delivery[0].dropped
-                self._position.advance(iteration, prefetcher.place)
+                self._position.advance(iteration, prefetcher.place, spec.order.checksum(prefetcher.place))
                 if prefetcher.place.pass_number > pass_number:
                     self._agree("end", iteration, prefetcher.place)
                 if iteration.is_finished:  # not after the yield: callers that count batches never get there
-                    self._park(prefetcher)
+                    if spec is lasting_spec:
+                        self._park(prefetcher)
+                    else:
+                        prefetcher.stop()
+                        spec.workers.close()
                     prefetcher = None
                 yield delivery.pop().batch
         finally:
             self._position.end(iteration)
             if prefetcher:
                 prefetcher.stop()
-
-
-def _first_device(spec: LoaderSpec, device: Device | None) -> Device | None:
-    """Where the steps before any barrier run."""
-    return device if device and not spec.program.first.needs_host else None
+            spec.workers.close()
 
 
 # Assigning to these would look as if it did something. A DataLoader's users know the last two.

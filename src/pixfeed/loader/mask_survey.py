@@ -15,7 +15,7 @@ from pixfeed.fields.schema import Schema
 from pixfeed.runner.program import Program
 from pixfeed.runner.reading import run_on_source
 from pixfeed.sources.base import Source
-from pixfeed.steps.barriers.base import barriers_in
+from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step
 
 _LOOKED_AT = 64
@@ -42,7 +42,14 @@ class MaskSurvey:
 
     def _masks(self, name: str, maps_passed: int) -> Iterator[NDArray[Any]]:
         source = self._source
-        ends = [0, *(number + 1 for number, step in enumerate(self._steps) if barriers_in([step]))]
+        ends = [
+            0,
+            *(
+                number + 1
+                for number, step in enumerate(self._steps)
+                if isinstance(step, Barrier) and step.runs_user_code
+            ),
+        ]
         steps = self._steps[: ends[maps_passed]]
         program = Program(steps, self._schema, (name,), source.field_names, fetch=source.fetch_step)
         program.make_costly_fields()

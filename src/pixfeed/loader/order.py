@@ -5,6 +5,7 @@ gives each rank a consecutive share, which is its batch. Where a round ends depe
 needs no more.
 """
 
+import hashlib
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ class Order:
     shuffle: bool
     seed: int
     drop_last: bool
+    pad_last: bool = False
     rank: int = 0
     world_size: int = 1
     cumulative_weights: NDArray[np.float64] | None = field(default=None, compare=False)
@@ -46,6 +48,17 @@ class Order:
     @property
     def random(self) -> bool:
         return self.shuffle or self.cumulative_weights is not None
+
+    @property
+    def description(self) -> str:
+        """In a saved state, which only a loader of the same order takes."""
+        if self.cumulative_weights is not None:
+            return f"weights {hashlib.sha256(self.cumulative_weights.data).hexdigest()[:16]}"
+        return "shuffled" if self.shuffle else "in order"
+
+    @property
+    def usual_batch_size(self) -> int:
+        return self.batch_size
 
     @property
     def batch_count(self) -> int:
@@ -60,6 +73,8 @@ class Order:
         left = self.size - start
         if self.drop_last:
             return start + full if left >= full else start
+        if self.pad_last:
+            return start + min(full, max(left + -left % self.world_size, 0))
         if left < self.world_size:
             return start + self.world_size if self.random and left > 0 else max(start, self.size)
         if full < left < full + self.world_size and self.batch_size > 1:
@@ -102,6 +117,25 @@ class Order:
             return shuffled_at(positions % self.size, self.size, self.shuffle, self.seed, pass_number)
         drawn = Rng(self.seed, pass_number, WEIGHTED_ORDER, positions).uniforms(1)[:, 0]
         return self.cumulative_weights.searchsorted(drawn, "right")
+
+    def is_padding(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether each of these positions only repeats a sample, so that the ranks' last batches are even."""
+        return positions >= self.size
+
+    def begun(self) -> "Order":
+        """The order for one iteration to use."""
+        return self
+
+    def look_ahead(self, place: Place, count: int) -> None:
+        """Find out so many batches from the next one to deliver, which is at `place`. The consumer calls this."""
+
+    def checksum(self, place: Place) -> int | None:
+        """For a sampler, which may not repeat itself: that of its indices before this place, if that is in mid-pass."""
+        return None
+
+    def knows(self, place: Place, count: int) -> bool:
+        """Whether it can give so many batches from `place` on, or all that are left of that pass."""
+        return True
 
     def stand_in(self, pass_number: int, position: int, tries: int) -> int:
         """The sample for a position at which so many have turned out bad."""

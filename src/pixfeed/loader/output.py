@@ -1,6 +1,6 @@
 """The shape in which batches are handed over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,9 @@ class Output:
     """Which fields a batch has, and in what types."""
 
     names: tuple[str, ...]
-    as_tuple: bool
+    as_tuple: bool  # whether the user has named the fields
+    new_names: tuple[str, ...] | None  # under which a dict has the named fields, if they are renamed
+    own_names: Mapping[str, str]  # under which a dict has some fields otherwise
     is_open: bool  # whether the user's code may add and remove fields
     to: str
     layout: str
@@ -75,13 +77,18 @@ class Output:
     def batch(self, fields: Fields, appearances: list[Appearance], device: Device | None) -> Any:
         """The dict or tuple that the user gets."""
         names = self._names_among(fields) if self.is_open else self.names
-        values = {name: self._handed_over(fields[name], name == "image") for name in names}
+        values = {name: self._handed_over(fields[name], name == "image" and bool(appearances)) for name in names}
         if device:
             values = device.moved(values)
         if "image" in values:
             for number, appearance in enumerate(appearances):
                 remember(values["image"][number] if appearance.is_view else values["image"], appearance)
-        return tuple(values[name] for name in names) if self.as_tuple else values
+        if self.new_names:
+            return {new_name: values[name] for new_name, name in zip(self.new_names, names, strict=True)}
+        return tuple(values[name] for name in names) if self.as_tuple else self._renamed(values)
+
+    def _renamed(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {self.own_names.get(name, name): value for name, value in values.items()} if self.own_names else values
 
     def _names_among(self, fields: Fields) -> tuple[str, ...]:
         """The names to hand over, of the fields that users' code has left."""
@@ -97,6 +104,8 @@ class Output:
             return value
         if isinstance(value, list):
             return [self._handed_over(one, is_image) for one in value]
+        if isinstance(value, dict):
+            return {key: self._handed_over(one, is_image) for key, one in value.items()}
         if isinstance(value, np.ndarray) and (is_image or value.dtype.kind in _TORCH_KINDS):
             return _tensor(value, is_image) if self.to == "torch" else _jax_array(value)
         return value
@@ -105,11 +114,12 @@ class Output:
 def checked_output(
     source: Source,
     steps: Sequence[Step],
-    fields: Sequence[str] | None,
+    fields: Sequence[str] | Mapping[str, str] | None,
     to: str | None,
     layout: str,
     ragged: str,
     label_dtype: Any,
+    pad_last: bool,
 ) -> Output:
     """From the Loader's arguments of these names."""
     one_of("layout", layout, ("NCHW", "NHWC"))
@@ -122,14 +132,21 @@ def checked_output(
     made = [*source.made_by_default, *(name for step in steps for name in step.makes)]
     if ragged == "pad":
         made.append("image_size")
+    if pad_last:
+        made.append("is_padding")
     names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
     is_open = source.fetch_step is not None or any(barrier.runs_user_code for barrier in barriers_in(steps))
     if fields is not None:
         if isinstance(fields, str) or not fields:
             raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
+        known = dict.fromkeys([*names, "image_id", "name", "is_padding", *PLAN_FIELDS])
+        names = tuple(fields.values() if isinstance(fields, Mapping) else fields)
+        fields_by_own_name = {own: name for name, own in source.own_names.items() if own != "image"}
+        names = tuple(fields_by_own_name.get(name, name) for name in names)
         if not is_open:
-            known = dict.fromkeys([*names, "image_id", "name", *PLAN_FIELDS])
-            for name in fields:
+            for name in names:
                 one_of(f"a field of {source}", name, known)
-        names = tuple(fields)
-    return Output(names, fields is not None, is_open, str(to), layout, ragged, labels)
+    new_names = tuple(fields) if isinstance(fields, Mapping) else None
+    return Output(
+        names, fields is not None, new_names, dict(source.own_names), is_open, str(to), layout, ragged, labels
+    )

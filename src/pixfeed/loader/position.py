@@ -22,6 +22,7 @@ class Progress(NamedTuple):
     first_pass: int  # of the epoch
     place: Place  # of the next batch
     other_epochs: tuple[int, ...] = ()  # by which a state of version 1 may know the same point
+    checksum: int | None = None  # of the indices that a sampler has given in this pass
 
 
 @dataclass(eq=False)
@@ -124,11 +125,12 @@ class Position:
     def is_main(self, iteration: Iteration) -> bool:
         return iteration is self._main
 
-    def advance(self, iteration: Iteration, place: Place) -> None:
+    def advance(self, iteration: Iteration, place: Place, checksum: int | None = None) -> None:
         """A batch is being delivered, and the next is at `place`."""
         start = iteration.start
         is_last = place.pass_number >= start.first_pass + self._passes_per_epoch
-        iteration.progress = self._after(start) if is_last else Progress(start.epoch, start.first_pass, place)
+        within = Progress(start.epoch, start.first_pass, place, checksum=checksum)
+        iteration.progress = self._after(start) if is_last else within
         iteration.batches += 1
         self._streak = self._streak + 1 if iteration is self._latest else 1
         self._latest = iteration

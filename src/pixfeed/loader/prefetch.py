@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import partial
@@ -44,14 +45,20 @@ class Prefetcher:
         self._width = 0.0  # how many threads a group has kept busy lately, on average
         self._stopped = False
         # Between passes, users' code may be told something new, and an array or a mapped file be written anew.
-        may_change = spec.output.is_open or spec.source.is_borrowed or spec.source.is_mapped
+        has_user_code = spec.output.is_open or bool(spec.user_functions)
+        may_change = has_user_code or spec.source.is_borrowed or spec.source.is_mapped
         self._passes_ahead = 0 if may_change else 1
-        batches = spec.source.samples_per_job * (DEVICE_SCALE if runtime.device else 1) // spec.order.batch_size
+        batches = spec.source.samples_per_job * (DEVICE_SCALE if runtime.device else 1) // spec.order.usual_batch_size
         self._span_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_SPAN)
+        self._wanted_width = max(runtime.threads, spec.workers.appetite)
+        self._batches_ahead = 1 if only_one else self._span_batches * (runtime.spans_ahead + 2) + self._wanted_width
 
     def next(self) -> Delivery:
         """The next batch. After an error, the prefetcher must be stopped."""
         self._asked_pass = self.place.pass_number
+        self.spec.order.look_ahead(self.place, self._batches_ahead)
+        if not self.spec.order.knows(self.place, 1):
+            raise ValueError("the sampler gives no batch in a further pass; an iterator can be read only once")
         result = self._take()
         if isinstance(result, Failure) and result.transient:
             with self._lock:
@@ -108,7 +115,7 @@ class Prefetcher:
             if planning:
                 awaited(planning)
             return
-        results = [oldest] if isinstance(oldest, Failure) else awaited(oldest.done)
+        results = [oldest] if isinstance(oldest, Failure) else self.spec.workers.wait_for(oldest.done)
         with self._lock:
             self._running.popleft()
             self._ready.extend(results)
@@ -133,9 +140,11 @@ class Prefetcher:
         """
         if self.runtime.device and len(self._running) > _MOST_AHEAD_ON_DEVICE:
             return False
-        return (len(self._running) - 1) * max(int(self._width + 0.25), 1) < self.runtime.threads
+        return (len(self._running) - 1) * max(int(self._width + 0.25), 1) < self._wanted_width
 
     def _may_plan(self) -> bool:
+        if not self.spec.order.knows(self._unplanned, self._span_batches):
+            return False
         if self._only_one:
             return self._unplanned == self.place
         return self._unplanned.pass_number <= self._asked_pass + self._passes_ahead
@@ -156,6 +165,20 @@ class Prefetcher:
         self._planning.append(future)
         resume = weakref.WeakMethod(self._start_more)
         future.add_done_callback(lambda done: _resume(resume, done))
+
+
+def sampled_batches(spec: LoaderSpec, runtime: Runtime, pass_number: int) -> Iterator[Any]:
+    """Yield the batches of one pass through a sampler, for a caller that keeps no position."""
+    place = Place(pass_number, 0)
+    spec.order.look_ahead(place, 1)
+    if spec.order.settled(place) != place:
+        return
+    prefetcher = Prefetcher(spec, runtime, place)
+    try:
+        while prefetcher.place.pass_number == pass_number:
+            yield prefetcher.next().batch
+    finally:
+        prefetcher.stop()
 
 
 def _resume(method: weakref.WeakMethod[Any], done: Future[Any]) -> None:

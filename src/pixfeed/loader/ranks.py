@@ -97,6 +97,12 @@ class Ranks:
         return int(store.get(key))
 
 
+def ranks_of_launch() -> Ranks:
+    """For a loader whose samples somebody else shares out."""
+    rank, world_size = rank_and_world_size()
+    return Ranks(rank or 0, world_size, detected=False)
+
+
 def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | None) -> Ranks:
     """From the Loader's arguments of these names, and from the launcher."""
     if rank is not None or world_size is not None:

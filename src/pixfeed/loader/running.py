@@ -8,6 +8,7 @@ from typing import Generic
 from pixfeed.errors import BadSample
 from pixfeed.loader.runtime import Runtime, timed
 from pixfeed.support.phases import Phases, Result, Task
+from pixfeed.workers.base import Errand
 
 
 class RunningPhases(Generic[Result]):
@@ -53,7 +54,10 @@ class RunningPhases(Generic[Result]):
     def _start(self, tasks: list[Task]) -> None:
         self._unfinished = len(tasks) + 1  # one more, so that the phase cannot end while it is being started
         for task in tasks:
-            future = self._workers.submit(partial(timed, self._totals, "working", task), self._cancelled)
+            if isinstance(task, Errand):
+                future = task.submit(task.task, self._cancelled)
+            else:
+                future = self._workers.submit(partial(timed, self._totals, "working", task), self._cancelled)
             self._tasks.append(future)
             future.add_done_callback(self._count_off)
         self._count_off(None)

@@ -4,11 +4,14 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
-from pixfeed.backends.cuda.device import Device
+from pixfeed.backends.cuda.device import Device, checked_device
 from pixfeed.loader.caches.caches import Caches
+from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.spec import LoaderSpec, arrays_per_batch
+from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.threads import ThreadPool
 from pixfeed.system.heap import trim_heaps
 from pixfeed.system.pool import Pool
@@ -60,6 +63,41 @@ class Runtime:
             self.workers.close(wait=False)  # first, so that they do not work on while the planners are waited for
             self.planners.close(wait)
             self.workers.close(wait)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a loader may use to make its batches. None of it changes them."""
+
+    ranks: Ranks
+    threads: int
+    cache: str | None
+    cache_bytes: int | None
+    device_name: str | None
+
+    @classmethod
+    def checked(
+        cls, ranks: Ranks, threads: int | None, cache: str | None, cache_bytes: int | None, device: Any
+    ) -> Self:
+        """From the Loader's arguments of these names."""
+        return cls(
+            ranks=ranks,
+            threads=ranks.cores if threads is None else whole("threads", threads, most=4096),
+            cache=one_of("cache", cache, ("index", "decoded", None)),
+            cache_bytes=None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62),
+            device_name=checked_device(device),
+        )
+
+    def start(self, spec: LoaderSpec) -> Runtime:
+        """Start the threads and caches for a spec."""
+        device = Device(self.device_name) if self.device_name else None
+        caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, first_device(spec, device))
+        return Runtime(self.threads, caches, device, spec)
+
+
+def first_device(spec: LoaderSpec, device: Device | None) -> Device | None:
+    """Where the steps before any barrier run."""
+    return device if device and not spec.program.first.needs_host else None
 
 
 def timed(totals: dict[str, float], name: str, task: Callable[[], Result]) -> Result:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from pixfeed.runner.job import Job
 from pixfeed.runner.later_stages import JobOptions
 from pixfeed.runner.planned_stage import Finished
 from pixfeed.runner.reading import read_columns
+from pixfeed.sources.base import Source
 from pixfeed.support.phases import Phases
 
 _PIECE_SAMPLES = 64
@@ -55,6 +57,7 @@ class Span:
         positions, self.bounds = spec.order.positions(batches)
         self._positions = positions[piece or slice(None)]
         self.indices = spec.order.indices(batches.pass_number, self._positions)
+        self._named = partial(_named, spec.source, self.indices)  # no method, or its job would refer back to it
         self.replaced: list[Replaced] = []
         self._replace([one for one in replaced if self._positions[0] <= one.position <= self._positions[-1]])
 
@@ -75,10 +78,19 @@ class Span:
         spec = self.spec
         program = spec.program
         draws = Draws(spec.order.seed, self.batches.pass_number, self._positions)
-        options = JobOptions(spec.decoding, self.runtime.device, self.runtime.threads, finds_all_errors=spec.replaces)
+        options = JobOptions(
+            decoding=spec.decoding,
+            device=self.runtime.device,
+            threads=self.runtime.threads,
+            finds_all_errors=spec.replaces,
+            workers=spec.workers,
+            named=self._named,
+        )
         try:
             inputs = self._read_headers() if program.needs_images else None
             columns = read_columns(spec.source, self.indices, program, inputs)
+            if "is_padding" in program.first_wanted:
+                columns["is_padding"] = spec.order.is_padding(self._positions)
             if "label" in columns:
                 columns["label"] = spec.output.labels(columns["label"])
             self.job = Job(program, inputs, columns, draws, options)
@@ -117,7 +129,7 @@ class Span:
         self, inputs: Inputs, rows: slice, files: NDArray[np.int64] | None = None
     ) -> AbstractContextManager[None]:
         """The caches know an image by its sample's index. The source's numbered files come after those."""
-        keys = self.indices[rows] if files is None else len(self.spec.source) + files
+        keys = self.indices[inputs.samples[rows]] if files is None else len(self.spec.source) + files
         return self.runtime.caches.lent_to(inputs, rows, keys)
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
@@ -142,15 +154,15 @@ class Span:
             replaced.append(Replaced(int(self._positions[error.sample]), named))
         return replaced
 
-    def _named(self, error: BadSample) -> SampleError:
-        source = self.spec.source
-        index = int(self.indices[error.sample])
-        cause = str(error)
-        if isinstance(error, SizesDiffer):
-            cause = cause.format(source.name(int(self.indices[error.other])))
-        named = SampleError(source.name(index), index, cause)
-        named.__cause__ = error.__cause__
-        return named
+
+def _named(source: Source, indices: NDArray[np.int64], error: BadSample) -> SampleError:
+    index = int(indices[error.sample])
+    cause = str(error)
+    if isinstance(error, SizesDiffer):
+        cause = cause.format(source.name(int(indices[error.other])))
+    named = SampleError(source.name(index), index, cause)
+    named.__cause__ = error.__cause__
+    return named
 
 
 def planned_span(spec: LoaderSpec, batches: Batches, runtime: Runtime, replaced: Sequence[Replaced] = ()) -> Span:

@@ -1,29 +1,33 @@
 """From a Loader's source, steps and options to everything that decides its batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pixfeed.decoders.deciding import decided
-from pixfeed.decoders.decoding import Background, Decoding
+from pixfeed.decoders.decoding import WHITE, Background, Decoding
 from pixfeed.fields.schema import Schema, checked_schema
 from pixfeed.loader.mask_survey import MaskSurvey
 from pixfeed.loader.order import Order, cumulative_weights
 from pixfeed.loader.output import Output, checked_output
 from pixfeed.loader.ranks import Ranks
+from pixfeed.loader.sampled_order import SampledOrder, batches_of
 from pixfeed.runner.program import Program, adjusted
+from pixfeed.sources.adopting import steps_for
 from pixfeed.sources.base import Source
+from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.steps.base import Step
 from pixfeed.support.arguments import flag, one_of, whole
+from pixfeed.workers.base import HERE, Workers
 
 _ARRAYS_OF_MAPS = 4  # about as many as a step that makes fields writes
 
 
 @dataclass(frozen=True)
 class LoaderSpec:
-    """Everything that decides a batch's content. It holds no thread and no cache."""
+    """Everything that decides a batch's content."""
 
     source: Source
     program: Program
@@ -31,6 +35,18 @@ class LoaderSpec:
     output: Output
     decoding: Decoding
     replaces: bool  # whether bad samples get stand-ins
+    fallback: Program | None = None  # makes a batch in another way, if `program` cannot
+    workers: Workers = HERE  # for users' code. An iteration puts its own here
+
+    @property
+    def user_functions(self) -> list[Callable[[Any], Any]]:
+        """Users' code that must run in workers."""
+        return self.program.user_functions + (self.fallback.user_functions if self.fallback else [])
+
+    def fallen_back(self) -> "LoaderSpec":
+        """The spec for a batch that only the fallback can make."""
+        assert self.fallback
+        return replace(self, program=self.fallback, fallback=None)
 
 
 def arrays_per_batch(program: Program) -> int:
@@ -46,38 +62,62 @@ def arrays_per_batch(program: Program) -> int:
 class Options:
     """The Loader's arguments that decide what is in a batch, as they were given."""
 
-    batch_size: int
-    shuffle: bool
-    weights: Any
-    drop_last: bool
-    to: str | None
-    layout: str
-    ragged: str
-    label_dtype: Any
-    exif: bool | None
-    mode: str | None
-    background: Background
-    truncated: str
-    skeleton: Any
-    mask_fill: int | None
-    field_kinds: Mapping[str, str] | None
-    fields: Sequence[str] | None
-    on_error: str
+    batch_size: int = 1
+    shuffle: bool = False
+    weights: Any = None
+    sampler: Iterable[int] | None = None
+    batch_sampler: Iterable[Sequence[int]] | None = None
+    drop_last: bool = False
+    pad_last: bool = False
+    to: str | None = None
+    layout: str = "NCHW"
+    ragged: str = "error"
+    label_dtype: Any = "int64"
+    exif: bool | None = None
+    mode: str | None = None
+    background: Background = WHITE
+    truncated: str = "error"
+    skeleton: Any = None
+    mask_fill: int | None = None
+    field_kinds: Mapping[str, str] | None = None
+    fields: Sequence[str] | Mapping[str, str] | None = None
+    on_error: str = "raise"
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the user's own sampler gives the order."""
+        return self.sampler is not None or self.batch_sampler is not None
 
     def order(self, source: Source, seed: int, ranks: Ranks) -> Order:
-        return Order(
+        order = Order(
             size=len(source),
             batch_size=whole("batch_size", self.batch_size),
             shuffle=flag("shuffle", self.shuffle),
             seed=seed,
             drop_last=flag("drop_last", self.drop_last),
+            pad_last=flag("pad_last", self.pad_last),
             rank=ranks.rank,
             world_size=ranks.world_size,
             cumulative_weights=cumulative_weights(self.weights, source),
         )
+        if order.drop_last and order.pad_last:
+            raise ValueError("a short last batch is either dropped or padded: give only one of drop_last and pad_last")
+        if not self.is_sampled:
+            return order
+        if order.random or order.pad_last:
+            raise ValueError("a sampler gives the order and the shards, so leave out shuffle, weights and pad_last")
+        if self.batch_sampler is None:
+            return SampledOrder(
+                **vars(order), batch_sampler=batches_of(self.sampler, order.batch_size, order.drop_last)
+            )
+        if self.sampler is not None or order.batch_size != 1 or order.drop_last:
+            raise ValueError("a batch_sampler gives whole batches, so leave out sampler, batch_size and drop_last")
+        return SampledOrder(**vars(order), batch_sampler=self.batch_sampler)
 
     def spec(self, source: Source, steps: Sequence[Step], order: Order) -> LoaderSpec:
-        output = checked_output(source, steps, self.fields, self.to, self.layout, self.ragged, self.label_dtype)
+        output = checked_output(
+            source, steps, self.fields, self.to, self.layout, self.ragged, self.label_dtype, self.pad_last
+        )
         decoding = decided(source, source.decoding.with_options(self.exif, self.mode, self.background, self.truncated))
         schema = self._schema(source, steps, decoding)
         if not output.is_open:
@@ -87,6 +127,16 @@ class Options:
         program = Program(steps, schema, output.names, source.field_names, takes_any_field, source.fetch_step)
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
         return LoaderSpec(source, program, order, output, decoding, replaces)
+
+    def spec_for_data_set(
+        self, source: Source, steps: Sequence[Step], order: Order, dataset: Dataset | None, given_steps: Any
+    ) -> LoaderSpec:
+        """Where the source traces a data set, a batch that fails goes the slow way, and through the given steps."""
+        spec = self.spec(source, steps, order)
+        slow_source = None if dataset is None else dataset.slow_source
+        if slow_source is None:
+            return spec
+        return replace(spec, fallback=self.spec(slow_source, steps_for(slow_source, None, given_steps), order).program)
 
     def _schema(self, source: Source, steps: Sequence[Step], decoding: Decoding) -> Schema:
         skeleton = source.skeleton if self.skeleton is None else self.skeleton

@@ -33,13 +33,12 @@ class Identity:
     """What must be the same for a position to mean the same. It does not depend on where the data is kept."""
 
     def __init__(self, source: Source, order: Order) -> None:
-        weights = order.cumulative_weights
-        unweighted = "shuffled" if order.shuffle else "in order"
         self.facts: dict[str, Any] = {
             "samples": len(source),
             "listing": source.digest()[:16],
-            "order": unweighted if weights is None else f"weights {_digest(weights)}",
+            "order": order.description,
         }
+        self.is_of_data_set = source.image_form is not None  # of another library's
         self._source = source
         self._order = order
         self._probed: tuple[tuple[int, int], list[str]] | None = None
@@ -74,6 +73,7 @@ def saved(progress: Progress, seed: int, identity: Identity) -> dict[str, Any]:
         "pass": place.pass_number,
         "position": place.position,
         "passes_done": place.pass_number - progress.first_pass,
+        **({} if progress.checksum is None else {"sampled": progress.checksum}),
         **identity.facts,
         "probes": identity.probes(seed, place.pass_number),
     }
@@ -105,12 +105,14 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
         history = f"{_READ_OTHERWISE}. " if is_released else ""
         raise ValueError(f"the state is from other data: {difference}. {history}{restart}")
     _check_order(state, identity.facts)
-    place = Place(pass_number, whole("position", state["position"], 0, state["samples"] - 1))
-    _check_probes(state, identity.probes(seed, pass_number))
+    last_position = 2**62 if "sampled" in state else state["samples"] - 1  # a sampler may give any number
+    place = Place(pass_number, whole("position", state["position"], 0, last_position))
+    if not _was_fetched(state):
+        _check_probes(state, identity.probes(seed, pass_number))
 
     if is_released:
         return Progress(epoch, first_pass, place, other_epochs=(first_pass, pass_number)), seed
-    return Progress(epoch, first_pass, place), seed
+    return Progress(epoch, first_pass, place, checksum=state.get("sampled")), seed
 
 
 def _other_data(state: Mapping[str, Any], identity: Identity) -> str | None:
@@ -120,7 +122,14 @@ def _other_data(state: Mapping[str, Any], identity: Identity) -> str | None:
         return f"it had {state['samples']} samples, and this has {facts['samples']}"
     if state["listing"] == facts["listing"] or (state["version"] == 1 and identity.had_listing(state["listing"])):
         return None
+    if _was_fetched(state) and identity.is_of_data_set:  # whose lists are read directly by now
+        return None
     return "the names or labels of its samples differ, or their order does"
+
+
+def _was_fetched(state: Mapping[str, Any]) -> bool:
+    """Whether a data set's own code gave the state's samples, so that nothing but their number was known."""
+    return bool(state["listing"] == _digest(b"") and set(state["probes"]) == {_digest(b"")[:8]})
 
 
 def _check_order(state: Mapping[str, Any], facts: Mapping[str, Any]) -> None:

@@ -33,6 +33,8 @@ class PlacedStep:
     step: Step
     stream: int
     path: tuple[int, ...]  # its number in the list, and then among the `inner` steps of each one that holds it
+    # If it has been taken out of choices: each of those, outermost first, with the number of the branch that held it.
+    only_in: "tuple[tuple[PlacedStep, int], ...]" = ()
 
     def inner(self, number: int) -> "PlacedStep":
         steps = self.step.inner
@@ -74,8 +76,27 @@ def draw(
     """A new draft, or the one that is `begun`. Raises BadSample, with the step that could not handle it."""
     draft = begun or Draft(images)
     for step in steps:
-        _draw_step(draft, step, draws, objects, None)
+        rows = chosen_rows(step, draws, draft.copies)
+        if rows is None or len(rows):
+            _draw_step(draft, step, draws, objects, rows)
     return draft
+
+
+def branches_of(choice: PlacedStep, draws: Draws, copies: int = 1, rows: Rows = None) -> list[Branch]:
+    """Draw a choice that holds a barrier. It is not shown the images, which may differ from stage to stage."""
+    samples = np.arange(len(draws.positions) * copies) if rows is None else rows
+    sides = np.ones(len(samples), np.int64)
+    primitives = choice.step.draw(rng_for(choice, draws, copies, rows), Images(sides, sides, 3, "uint8", 255, samples))
+    return [primitive for primitive in primitives if isinstance(primitive, Branch)]
+
+
+def chosen_rows(step: PlacedStep, draws: Draws, copies: int = 1) -> Rows:
+    """Return the rows that a step applies to, if it has been taken out of choices."""
+    rows = None
+    for choice, number in step.only_in:
+        where = branches_of(choice, draws, copies, rows)[number].where
+        rows = np.flatnonzero(where) if rows is None else rows[where]
+    return rows
 
 
 def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, rows: Rows) -> None:

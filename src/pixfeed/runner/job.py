@@ -42,7 +42,7 @@ class Job:
         self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None = None
     ) -> Phases[list[Finished | BadSample]]:
         """Make the batches that start and end at these samples. One that fails gives its first error."""
-        if not self._program.first.later:
+        if not self._program.has_later_stages:
             return (yield from self._first_stage(bounds, batch_format, around_chunk))
         results: list[Finished | BadSample] = []
         for first, end in pairwise(bounds):
@@ -80,4 +80,4 @@ class Job:
         bounds = [samples.start, samples.stop]
         first_format = later.begin(self.first, bounds)
         results = yield from self._first_stage(bounds, first_format, around_chunk)
-        return (yield from later.finish(results))
+        return (yield from later.finish(results, around_chunk))

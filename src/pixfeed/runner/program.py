@@ -1,17 +1,19 @@
 """Compile steps, once, into the stages that every batch goes through."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.schema import Schema
-from pixfeed.plan.primitives import Branch, Images
-from pixfeed.runner.drawing import Draws, PlacedStep, placed, rng_for
-from pixfeed.runner.stage import Stage
+from pixfeed.runner.drawing import Draws, PlacedStep, placed
+from pixfeed.runner.stage import Stage, stages_of
+from pixfeed.runner.unfolding import before_views, first_barrier, unfolded
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
+from pixfeed.steps.randomness import FETCHING, FINISHING
 
-_MADE_FIRST = ("image_id", "name", "source_size", "transform")  # from the source, so no later stage can make them
+# These come from the source or the order, so no later stage can make them.
+_MADE_FIRST = ("image_id", "name", "is_padding", "source_size", "transform")
 
 
 def check_order(steps: Sequence[Step]) -> None:
@@ -19,7 +21,8 @@ def check_order(steps: Sequence[Step]) -> None:
     all_steps = list(every_step(steps))
     multiplier = None
     for step in all_steps:
-        if multiplier and isinstance(step, Barrier):
+        is_in_view = isinstance(step, Barrier) and step.goes_anywhere and multiplier and multiplier.view_steps
+        if multiplier and isinstance(step, Barrier) and not is_in_view:
             raise ValueError(f"{step} works on samples, so it must come before {type(multiplier).__name__}")
         if step.multiplies:
             multiplier = step
@@ -47,7 +50,7 @@ class Program:
 
     `wanted` are the fields that must come out in the end, and `available` those that the samples have. Where users'
     code gives or changes the samples, it may add others: with `takes_any_field` those come out too. `fetch` is the
-    barrier that gives the samples, if no source does.
+    barrier that gives the samples, if no source does, and `finish` one that makes something else of the finished batch.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Program:
         available: Collection[str],
         takes_any_field: bool = False,
         fetch: Barrier | None = None,
+        finish: Barrier | None = None,
     ) -> None:
         check_order(steps)
         self.steps = placed(steps)
@@ -68,10 +72,14 @@ class Program:
         self.makes_costly_fields = False  # for users' code, which has asked for them
         self._later_stages: dict[tuple[tuple[int, ...], ...], list[Stage]] = {}
 
-        cut = next((n for n, item in enumerate(self.steps) if barriers_in([item.step])), len(steps))
-        self._leading = self.steps[:cut]  # the steps that need no finished pixels before them
-        self._rest = self.steps[cut:]
-        self._fetch = PlacedStep(fetch, 0, (-1,)) if fetch else None
+        shared = tuple(unfolded(before_views(self.steps)))
+        in_line = (*shared, *self.steps[len(before_views(self.steps)) :])
+        cut = first_barrier(shared) if barriers_in([item.step for item in shared]) else len(in_line)
+        self._leading = in_line[:cut]  # the steps that need no finished pixels before them
+        self._rest = in_line[cut:]
+        self._has_batch_choices = not all(barrier.goes_anywhere for barrier in barriers_in(steps))
+        self._fetch = PlacedStep(fetch, FETCHING, (-1,)) if fetch else None
+        self.finish = PlacedStep(finish, FINISHING, (-1,)) if finish else None
         if self._fetch:  # the first stage then only gives the indices
             self.first = Stage(None, (), (self._fetch, *self.steps))
         else:
@@ -81,7 +89,7 @@ class Program:
     def _set_first_fields(self) -> None:
         """Work out what must come out of the first stage, what it needs for that, and whether it reads images."""
         if self._fetch:
-            self.first_wanted = ("index", *(name for name in ("image_id", "name") if name in self.wanted))
+            self.first_wanted = ("index", *(name for name in ("image_id", "name", "is_padding") if name in self.wanted))
             self.first_needs = []
             self.needs_images = False
             return
@@ -119,33 +127,23 @@ class Program:
             names = [name for name in names if name in available or name not in ("source_size", "transform")]
         return tuple(dict.fromkeys(names))
 
-    def later_stages(self, draws: Draws, images: Images) -> list[Stage]:
-        """The stages after the first, for a batch. A choice that holds a barrier is made once, by its first sample."""
-        steps = list(_chosen(self._rest, draws._replace(positions=draws.positions[:1]), images))
+    @property
+    def has_later_stages(self) -> bool:
+        """Whether anything follows the first stage, so that batches are finished one at a time."""
+        return bool(self.first.later or self.finish)
+
+    @property
+    def user_functions(self) -> list[Callable[[Any], Any]]:
+        """Users' code that must run in workers."""
+        steps = [item.step for item in (self._fetch, *self.steps, self.finish) if item]
+        return [function for barrier in barriers_in(steps) for function in barrier.user_functions]
+
+    def later_stages(self, draws: Draws) -> list[Stage]:
+        """The stages after the first, for the batch that has these draws."""
+        shared = before_views(self._rest)
+        steps = [*unfolded(shared, draws), *self._rest[len(shared) :]] if self._has_batch_choices else self._rest
         paths = tuple(step.path for step in steps)
         if paths not in self._later_stages:
             fetching = [Stage(self._fetch, self._leading, steps)] if self._fetch else []
-            self._later_stages[paths] = fetching + _stages_of(steps)
+            self._later_stages[paths] = fetching + stages_of(steps)
         return self._later_stages[paths]
-
-
-def _stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
-    """Cut steps before each barrier."""
-    starts = {number for number, item in enumerate(steps) if isinstance(item.step, Barrier)}
-    stages = []
-    for first, end in pairwise(sorted({0, *starts, len(steps)})):
-        if first in starts:
-            stages.append(Stage(steps[first], steps[first + 1 : end], steps[end:]))
-        else:
-            stages.append(Stage(None, steps[first:end], steps[end:]))
-    return stages
-
-
-def _chosen(steps: Sequence[PlacedStep], draws: Draws, images: Images) -> Iterator[PlacedStep]:
-    for item in steps:
-        if isinstance(item.step, Barrier) or not barriers_in([item.step]):
-            yield item
-            continue
-        for branch in item.step.draw(rng_for(item, draws), images):
-            if isinstance(branch, Branch) and branch.where[0]:
-                yield from _chosen([item.inner(number) for number in branch.steps], draws, images)

@@ -18,7 +18,9 @@ from pixfeed.runner.later_stages import JobOptions
 from pixfeed.runner.planned_stage import Finished
 from pixfeed.runner.program import Program
 from pixfeed.support.columns import Column
-from pixfeed.support.phases import for_each, run_here
+from pixfeed.support.phases import run_here
+from pixfeed.workers.base import HERE
+from pixfeed.workers.calls import Calls
 
 
 class Readable(HasImages, Protocol):
@@ -68,7 +70,8 @@ def read_originals(source: Readable, indices: NDArray[np.int64]) -> Originals:
         stored = source.locate(indices)
         inputs = Inputs(stored, decoding)
         return Originals(stored, inputs, source.fields(names, indices, inputs.images))
-    samples = run_here(for_each(lambda row: fetch.function(int(indices[row])), range(len(indices)), 1, "", False))
+    calls = Calls(fetch.function, indices.tolist(), indices.tolist())
+    samples = run_here(HERE.call_each(calls, range(len(indices)), "", lambda error: error))
     # Each by itself, so that a file among arrays stays a file.
     stored = InParts([(np.array([row]), located([sample["image"]], decoding)) for row, sample in enumerate(samples)])
     return Originals(stored, Inputs(stored, decoding), {name: [sample[name] for sample in samples] for name in names})

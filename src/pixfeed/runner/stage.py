@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pixfeed.fields.names import OBJECT_SHAPES
 from pixfeed.fields.schema import Schema
 from pixfeed.plan.primitives import Images
 from pixfeed.runner.drawing import Draws, PlacedStep, draw, placed
+from pixfeed.runner.unfolding import before_views, first_barrier, unfolded
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
 
@@ -22,6 +24,9 @@ class Stage:
 
     A pipeline is one stage unless it has barriers, such as `Map` or `MixUp`, which need finished pixels.
     `later` are all the steps that may come after this stage.
+
+    A stage that makes several views is given all the remaining steps. If a barrier is among them, each view goes on by
+    itself through its own `view_stages`.
     """
 
     def __init__(self, barrier: PlacedStep | None, steps: Sequence[PlacedStep], later: Sequence[PlacedStep]) -> None:
@@ -29,6 +34,15 @@ class Stage:
         self.steps = tuple(steps)
         self.later = tuple(later)
         views = _view_steps(self.steps)
+        self.view_stages: list[list[Stage]] = []
+        if views and barriers_in([item.step for item in steps]):
+            self.steps = self.steps[: len(before_views(steps)) + 1]
+            after_views = len(steps) - len(self.steps)
+            cuts = [first_barrier(view[: len(view) - after_views]) for view in views]
+            tails = [tuple(unfolded(view[cut:])) for view, cut in zip(views, cuts, strict=True)]
+            views = [view[:cut] for view, cut in zip(views, cuts, strict=True)]
+            self.view_stages = [stages_of(tail) or [Stage(None, (), ())] for tail in tails]
+            self.later = tuple(item for tail in tails for item in tail)
         self.has_views = bool(views)  # then each field that follows the image is a list, with an item for each view
         self.views = views or [self.steps]
         self.makers = tuple(item.step.follower for item in self.steps if item.step.makes)
@@ -52,13 +66,25 @@ class Stage:
         return any(_needs_host(step) for step in every_step([item.step for item in (*self.steps, *self.later)]))
 
 
+def stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
+    """Cut steps before each barrier, as far as the one that makes several views."""
+    starts = {number for number, item in enumerate(before_views(steps)) if isinstance(item.step, Barrier)}
+    stages = []
+    for first, end in pairwise(sorted({0, *starts, len(steps)})):
+        if first in starts:
+            stages.append(Stage(steps[first], steps[first + 1 : end], steps[end:]))
+        else:
+            stages.append(Stage(None, steps[first:end], steps[end:]))
+    return stages
+
+
 def _view_steps(steps: Sequence[PlacedStep]) -> list[tuple[PlacedStep, ...]]:
     """Each view's whole list of steps, if one of the steps makes several views."""
     for position, holder in enumerate(steps):
         views = []
         first = 0
         for number, own_steps in enumerate(holder.step.view_steps):
-            inner = map(holder.inner, range(first, first + len(own_steps)))
+            inner = unfolded([holder.inner(inner) for inner in range(first, first + len(own_steps))])
             after = (step.in_view(number) for step in steps[position + 1 :])
             views.append((*steps[:position], *inner, *after))
             first += len(own_steps)

@@ -8,12 +8,14 @@ from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.opening import open
 from pixfeed.steps.base import Step
 from pixfeed.translation.translate import checked_steps
+from pixfeed.workers.processes import WorkerOptions
 
 
-def as_source(data: Any) -> tuple[Source, Dataset | None]:
+def as_source(data: Any, workers: WorkerOptions | None = None) -> tuple[Source, Dataset | None]:
     """A source for what a user gives as one: a source, a path, or another library's data set.
 
     For the last, the second result is the wrapper that follows that data set's changes and holds its transform.
+    Its code is looked at in `workers`.
     """
     if isinstance(data, Source):
         return data, None
@@ -26,14 +28,18 @@ def as_source(data: Any) -> tuple[Source, Dataset | None]:
         raise TypeError(f"source must be a path or a data set, not a {type_name} of paths. Wrap those in pf.Files")
     if isinstance(data, bytes) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise TypeError(f"source must be a path, or a data set with __len__ and __getitem__, not a {type_name}")
-    dataset = Dataset(data)
+    dataset = Dataset(data, workers)
     return dataset.source, dataset
 
 
 def with_steps(data: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
     """The source for `data`, and the steps to run on it: the user's, checked, or the transform that it carries."""
     source, dataset = as_source(data)
-    checked = checked_steps(steps, form=source.image_form)
-    if dataset is None:
-        return source, checked
-    return source, dataset.steps_or(checked)
+    return source, steps_for(source, dataset, steps)
+
+
+def steps_for(source: Source, dataset: Dataset | None, given: Any) -> tuple[Step, ...]:
+    """The steps that a user has given, checked, after those for any transform that the source leaves out."""
+    if dataset is not None:
+        return dataset.steps_with(given)
+    return checked_steps(given, source.image_form or ("array" if source.in_memory else None))

@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Source(ABC):
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
     decoding: Decoding = DEFAULT  # how its files become pixels, where a loader's keywords do not say
     image_form: str | None = None  # what another library's transforms would have been given: see `translation.forms`
+    own_names: Mapping[str, str] = MappingProxyType({})  # for the fields that its users know by other names
     samples_per_job = 256  # how many are worth locating at once
     hidden_fields: tuple[str, ...] = ()  # read with every image, and never delivered: see `fields.names.HIDDEN_FIELDS`
     numbered_files = 0  # how many files its columns give numbers to, by which the caches know them
@@ -229,6 +231,7 @@ class _Combined(Source):
         self.skeleton = parts[0].skeleton
         self.decoding = parts[0].decoding
         self.image_form = parts[0].image_form
+        self.own_names = dict(parts[0].own_names)
         self.in_memory = all(part.in_memory for part in parts)
         self.has_index = all(part.has_index for part in parts)
         self.is_mapped = any(part.is_mapped for part in parts)

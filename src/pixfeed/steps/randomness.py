@@ -19,6 +19,8 @@ from pixfeed.native.memory import Ints, Pointer
 _SHUFFLE = -1
 WEIGHTED_ORDER = -2
 STAND_INS = -3
+FETCHING = -4
+FINISHING = -5
 
 _SHUFFLE_ROUNDS = 12
 _LEAST_SHUFFLE_SIDE = 4

@@ -1,5 +1,6 @@
 """The global random generators that users' code draws from: those of `random`, NumPy and torch."""
 
+import os
 import random
 import sys
 import threading
@@ -10,6 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _in_use = threading.RLock()
+
+
+class _SampleSeed(threading.local):
+    """Its `value` is what the generators were seeded with, while this thread runs users' code for a sample."""
+
+    value: int | None = None
+
+
+sample_seed = _SampleSeed()
+
+
+def _renew_lock() -> None:
+    """A forked child does not have the thread that may have held the lock."""
+    global _in_use
+    _in_use = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class GlobalGenerator(NamedTuple):

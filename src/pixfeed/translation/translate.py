@@ -8,13 +8,14 @@ import numpy as np
 
 from pixfeed.fields.forms import in_form
 from pixfeed.steps.barriers.foreign import Foreign, as_pixels
-from pixfeed.steps.base import Step
+from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.listing import Listed, listed
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.translation.forms import Becomes, form_of, guessed_form
 from pixfeed.translation.registry import translated
 
 _TRIAL_SHAPE = (320, 384, 3)
+_RESHAPES = "inside a choice, no step may change an image's type, scale or channels"
 
 
 class Translation(NamedTuple):
@@ -59,6 +60,7 @@ class _Translator:
         self._form = form
         self._is_settled = form not in (None, "array")  # a file or an array may stand in for whatever form is expected
         self._untried: Foreign | None = None  # the latest step, if the form that it leaves is not known
+        self._is_interrupted = False  # whether one of pixfeed's own steps has come since
         self._first_form: str | None = None  # that a transform was given
         self._passed: list[Any] = []  # the transforms so far
 
@@ -72,7 +74,8 @@ class _Translator:
             if isinstance(item, Becomes):
                 self._settle(item.form)
             elif isinstance(item, Step):
-                _extend(steps, [self._with_inner_translated(item)])
+                steps.append(self._with_inner_translated(item))
+                self._is_interrupted = True
             else:
                 _extend(steps, self._steps_for_transform(item, place, [later for later, _ in items[number + 1 :]]))
         return tuple(steps)
@@ -91,7 +94,15 @@ class _Translator:
 
         def convert(transforms: Sequence[Any]) -> tuple[Step, ...]:
             vars(self).update(before)
-            return self.steps_for(list(listed(transforms, "transforms")))
+            items = list(listed(transforms, "transforms"))
+            steps = self.steps_for(items)
+            are_all_transforms = not any(isinstance(item, Step) for item, _ in items)
+            if step.view_steps or not are_all_transforms or not any(one.reshapes for one in steps):
+                return steps
+            vars(self).update(before)
+            merged: list[Step] = []
+            _extend(merged, [self._foreign(item, None, _RESHAPES) for item, _ in items])
+            return tuple(merged)
 
         converted = step.with_inner(convert)
         if not step.view_steps:
@@ -127,9 +138,13 @@ class _Translator:
         return self.steps_for(list(listed(translated(transform, form), place, also=Becomes)))
 
     def _foreign(self, transform: Any, guess: str | None, reason: str) -> Foreign:
+        if self._is_interrupted:
+            self._try_untried()
+        continues = self._untried is not None and not self._is_interrupted
+        self._is_interrupted = False
         form = self._form or guess or "pil"
         self._first_form = self._first_form or form
-        self._untried = Foreign((transform,), str(form), (reason,))
+        self._untried = Foreign((transform,), str(form), (reason,), continues=continues)
         return self._untried
 
     def _try_untried(self) -> bool:
@@ -152,20 +167,15 @@ class _Translator:
 
 
 def _has_translation(item: Any) -> bool:
-    if isinstance(item, Step | Becomes):
-        return True
-    try:
-        translated(item, None)
-    except ValueError:
-        return False
-    return True
+    steps = () if isinstance(item, Step) else _Translator(None).steps_for([Listed(item, "steps")])
+    return not any(isinstance(step, Foreign) for step in every_step(steps))
 
 
 def _extend(steps: list[Step], more: Sequence[Step]) -> None:
     """Add steps to a list. Neighbours that run as they are become one step, so that nothing comes between them."""
     for step in more:
         last = steps[-1] if steps else None
-        if isinstance(step, Foreign) and isinstance(last, Foreign):
+        if isinstance(step, Foreign) and step.continues and isinstance(last, Foreign):
             steps[-1] = replace(last, transforms=last.transforms + step.transforms, reasons=last.reasons + step.reasons)
         else:
             steps.append(step)

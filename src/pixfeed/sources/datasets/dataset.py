@@ -1,80 +1,102 @@
-"""Another library's data set: the quickest source that gives its items, and the transform that it carries."""
+"""Another library's data set: the quickest source that gives its items, and the work that this leaves out."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from pixfeed.decoders.decoding import AS_PILLOW
 from pixfeed.sources.base import Source
-from pixfeed.sources.datasets.items import Items, is_torch
-from pixfeed.sources.folders.files import Files
-from pixfeed.sources.in_memory.arrays import Arrays
-from pixfeed.steps.base import Step
+from pixfeed.sources.datasets.items import Items
+from pixfeed.sources.datasets.listed import Listing, listing_of, source_of
+from pixfeed.sources.datasets.traced_items import TracedItems, with_image_put_off
+from pixfeed.sources.datasets.trials import Trials
+from pixfeed.steps.barriers.foreign import Foreign
+from pixfeed.steps.base import Step, are_same
 from pixfeed.translation.translate import checked_steps
+from pixfeed.workers.processes import IN_THIS_PROCESS, WorkerOptions
 
 
-class _Contents(NamedTuple):
-    """Copies of the lists that a source was made from. They hold the same objects, so they are quick to compare."""
+class ListFollower:
+    """Scripts change a data set between epochs: its transform, its labels, or a subset's indices. This follows them.
 
-    length: int
-    indices: bytes = b""
-    samples: list[Any] | None = None
-    pixels: int = 0  # the array's id
-
-
-class Dataset:
-    """Scripts change a data set between epochs: its transform, its labels, or a subset's indices. This follows them."""
-
-    source: Source
+    Attributes:
+        source: of the data set's lists, or None if they cannot be used.
+        transform: that the source leaves out.
+    """
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._contents: _Contents | None = None
-        self._transform: Any = None
+        self._listing: Listing | None = None
+        self.source: Source | None = None
+        self.transform: Any = ()
+
+    def refresh(self, reads_lists: bool = True) -> None:
+        """Look at the transform again. If it `reads_lists`, also make a new source if those have other samples."""
+        if self._listing and not reads_lists:
+            self.transform = self._listing.datasets[0].transform or ()
+            return
+        listing = listing_of(self._dataset)
+        if listing and isinstance(next(iter(checked_steps(listing.transform, "pil")), None), Foreign):
+            listing = None  # that is better given Pillow's own image, with its tags, where the data set has opened it
+        if not (listing and self._listing and listing.has_samples_of(self._listing)):
+            self.source = listing and source_of(listing)
+        self._listing = listing
+        self.transform = listing.transform if listing else ()
+
+
+class Dataset:
+    """Follows a data set's changes. With no `workers`, it is for a tool, and is never traced."""
+
+    source: Source
+
+    def __init__(self, dataset: Any, workers: WorkerOptions | None) -> None:
+        self._dataset = dataset
+        self._workers = workers
+        self._lists = ListFollower(dataset)
+        self._items: Items | None = None
+        self._traced: TracedItems | None = None
+        self._trials = workers and Trials(dataset, workers, with_image_put_off)
+        self._transform: Any = ()
+        self.why_slow = ""
         self.refresh()
 
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    @property
+    def slow_source(self) -> Items | None:
+        """The source for a batch that cannot be traced, if there may be one."""
+        return self._items if self.source is self._traced else None
+
     def refresh(self) -> None:
-        """Read the data set again, and make a new source if it has other samples."""
-        inner = self._dataset
-        indices = np.arange(len(inner))
-        while is_torch(inner, "Subset"):
-            indices = np.asarray(inner.indices)[indices]
-            inner = inner.dataset
-        is_plain = getattr(inner, "target_transform", None) is None
-        if is_plain and is_torch(inner, "CIFAR10"):
-            contents = _Contents(len(indices), indices.tobytes(), np.asarray(inner.targets).tolist(), id(inner.data))
-        elif is_plain and is_torch(inner, "DatasetFolder") and _reads_with_pillow(inner):
-            contents = _Contents(len(indices), indices.tobytes(), list(inner.samples))
-        else:
-            contents = _Contents(len(indices))
-        self._transform = None if contents.samples is None else inner.transform
-        if contents != self._contents:
-            self.source = Items(self._dataset) if contents.samples is None else self._direct_source(inner, indices)
-            self._contents = contents
+        """Look at the data set again. The source stays the same object for as long as it has the same samples."""
+        self._lists.refresh()
+        self._transform = self._lists.transform
+        self.why_slow = ""
+        if self._lists.source:
+            self.source = self._lists.source
+            return
+        if self._items is None or len(self._items) != len(self._dataset):
+            self._items = Items(self._dataset, self._workers or IN_THIS_PROCESS)
+            self._traced = None
+        self.source = self._items
+        if self._trials and self._items.runs_user_code:
+            self._trace(self._trials, self._items)
 
-    def _direct_source(self, inner: Any, indices: Any) -> Source:
-        source: Source
-        if is_torch(inner, "CIFAR10"):
-            pixels = inner.data if inner is self._dataset else inner.data[indices]
-            source = Arrays(pixels, np.asarray(inner.targets)[indices])
-        else:
-            source = Files(*zip(*(inner.samples[index] for index in indices.tolist()), strict=True))
-        source.classes = [name if isinstance(name, str) else name[0] for name in inner.classes]
-        source.decoding = AS_PILLOW
-        source.image_form = "pil"
-        return source
+    def _trace(self, trials: Trials, items: Items) -> None:
+        trials.refresh()
+        pattern = trials.finding.pattern
+        self.why_slow = trials.finding.reason or TracedItems.objection(items, trials)
+        if pattern and not self.why_slow:
+            if self._traced is None or self._traced.pattern != pattern:
+                self._traced = TracedItems(items, trials)
+            self.source = self._traced
+            self._transform = trials.tracer.steps_of(pattern)
 
-    def steps_or(self, given: tuple[Step, ...]) -> tuple[Step, ...]:
-        """The steps for the transform that the source leaves out; or the given ones, if there is none."""
-        if self._transform is None:
-            return given
-        if given:
+    def steps_with(self, given: Any) -> tuple[Step, ...]:
+        """Return the steps for the transform that the source leaves out, and then those for the given ones."""
+        form = self.source.image_form
+        own = checked_steps(self._transform, form)
+        if own and are_same(own, checked_steps(given, form)):
             raise ValueError(
-                f"the {type(self._dataset).__name__} has a transform of its own, and there are steps too. "
-                "Leave the steps out to use its transform, or set that to None"
+                f"the {type(self._dataset).__name__} has a transform of its own, and there are steps too that repeat "
+                "it. Leave the steps out to use its transform, or set that to None"
             )
-        return checked_steps(self._transform, form=self.source.image_form)
-
-
-def _reads_with_pillow(dataset: Any) -> bool:
-    return getattr(dataset.loader, "__module__", "") == "torchvision.datasets.folder"
+        return checked_steps([self._transform, given] if own else given, form)

@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images, Primitive
 from pixfeed.steps.base import Step, every_step
 from pixfeed.support.phases import Phases, Result, for_each
+from pixfeed.workers.base import Workers
+from pixfeed.workers.calls import Calls
 
 if TYPE_CHECKING:
     from pixfeed.backends.cuda.device import Device
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 _PIECES_PER_THREAD = 4  # for Python code, whose cost is unknown
+_LARGEST_SEED = 2**52
 
 
 @dataclass
@@ -37,15 +41,31 @@ class Batch:
     channels_first: bool
     device: Device | None
     threads: int
+    workers: Workers
+    named: Callable[[BadSample], Exception]  # gives an error the name of its sample
     finds_all_errors: bool  # or else users' code stops at its first
     keeps_lists: bool  # whether values from users' code stay as they are, and are not stacked
     asked_for: Collection[str]  # the fields that the user named, if any
     expected: Collection[str]  # the fields that the source says that it has
     withheld: Collection[str]  # those of them that were not made, since they are costly and nothing has asked for them
+    rows: list[int]  # that the barrier applies to: all, unless it stands inside a choice
+    is_last: bool  # whether no step follows
+    is_finished: bool = False  # a barrier that is the last sets this if what it leaves is to be handed over as it is
 
     def for_each(self, function: Callable[[int], Result], context: str = "") -> Phases[list[Result]]:
         """Call a function with each row, on all threads. What it raises is that sample's error, after `context`."""
         return for_each(function, self.samples, _PIECES_PER_THREAD * self.threads, context, self.finds_all_errors)
+
+    def call_each(
+        self, function: Callable[[Any], Any], arguments: Sequence[Any], combine: Callable[[Any], Any] | None = None
+    ) -> Phases[list[Any]]:
+        """Call one of the barrier's `user_functions` with an argument for each of the `rows`, in the workers.
+
+        The global generators are seeded for each. With `combine`, the one result is what that makes of them all.
+        """
+        calls = Calls(function, arguments, seeds_from(self.rng, self.rows), combine, self.finds_all_errors)
+        samples = [self.samples[row] for row in self.rows]
+        return self.workers.call_each(calls, samples, f"{self.place}: " if self.place else "", self.named)
 
     def take_samples(self, dicts: list[dict[str, Any]], listed: Collection[str] = ()) -> None:
         """Carry on with these samples. Plain values are stacked, but for the fields that stay `listed`."""
@@ -64,6 +84,17 @@ class Barrier(Step):
     works_in_place: ClassVar[bool] = False
     runs_user_code: ClassVar[bool] = False  # which may read, add and remove any field
     mixes_samples: ClassVar[bool] = False  # so that what it makes of one depends on the others in its batch
+    goes_anywhere: ClassVar[bool] = False  # whether it takes each image alone, and so may stand in a choice or a view
+
+    @property
+    def user_functions(self) -> tuple[Callable[[Any], Any], ...]:
+        """What it gives to `Batch.call_each`. Workers are started with these, and know them by identity."""
+        return ()
+
+    @property
+    def notes(self) -> list[str]:
+        """What `explain` says about it."""
+        return []
 
     def draw(self, rng: Rng, images: Images) -> Sequence[Primitive]:
         return []
@@ -71,6 +102,12 @@ class Barrier(Step):
     @abstractmethod
     def run(self, batch: Batch) -> Phases[None]:
         """Change the batch. Raises BadSample."""
+
+
+def seeds_from(rng: Rng, rows: Any) -> list[int]:
+    """Draw the seeds for `Calls`: one for each of these rows, and one for the batch."""
+    seeds = rng.uniforms(2, 0, _LARGEST_SEED).astype(np.int64)
+    return [*seeds[rows, 0].tolist(), int(seeds[0, 1])]
 
 
 def barriers_in(steps: Sequence[Step]) -> list[Barrier]:

@@ -1,15 +1,23 @@
 """Other libraries' transforms that have no translation, and any other callable."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import plain_image
+from pixfeed.errors import BadSample
 from pixfeed.fields.forms import fits_pil, form_of, in_form
+from pixfeed.fields.typed import as_typed
 from pixfeed.steps.barriers.base import Barrier, Batch
-from pixfeed.support.global_generators import generators_kept, global_generators
+from pixfeed.steps.barriers.left_behind import Snapshot
+from pixfeed.steps.barriers.map import check_targets
+from pixfeed.support.columns import stack_values
 from pixfeed.support.phases import Phases
+
+_REMEDY = "It is given only the image: move the pixels with a step, or change the whole sample in a Map"
 
 
 def as_pixels(result: Any) -> NDArray[Any] | None:
@@ -22,24 +30,129 @@ def as_pixels(result: Any) -> NDArray[Any] | None:
         return None
 
 
+def name_of(transform: Any) -> str:
+    """Return what to call a transform in a message."""
+    return str(getattr(transform, "__name__", type(transform).__name__))
+
+
+@dataclass(frozen=True)
+class _AsItIs:
+    """What a transform gave, where it is not taken for an image."""
+
+    value: Any
+
+
 @dataclass(frozen=True)
 class Foreign(Barrier):
-    """Call some transforms as they are, one after the other, on each image in the `form` that they would have had."""
+    """Call some transforms as they are, one after the other, on each image in the `form` that they would have had.
+
+    The last step may give anything, such as a list of views. With `keeps_results`, the batch ends with a list of the
+    very objects that it gave.
+    """
 
     transforms: tuple[Any, ...]
     form: str
     reasons: tuple[str, ...] = field(compare=False)  # why each is not translated
+    keeps_results: bool = False
+    continues: bool = field(default=False, compare=False)  # whether it takes just what another such step gives
 
-    def __call__(self, pixels: NDArray[Any], seed: int) -> Any:
-        image = in_form(pixels, "array" if self.form == "pil" and not fits_pil(pixels) else self.form)
-        with generators_kept():
-            for generator in global_generators():
-                generator.seed(seed)
-            for transform in self.transforms:
-                image = transform(image)
-        return plain_image(image, keeps_mode=True)
+    goes_anywhere = True
+
+    def __str__(self) -> str:
+        return (
+            f"{' and '.join(map(name_of, self.transforms))} as {'it is' if len(self.transforms) == 1 else 'they are'}"
+        )
+
+    @property
+    def user_functions(self) -> tuple[Callable[[Any], Any], ...]:
+        return (self,)
+
+    @property
+    def notes(self) -> list[str]:
+        pairs = zip(self.transforms, self.reasons, strict=True)
+        return [f"{name_of(transform)} is not fused: {reason}" for transform, reason in pairs]
+
+    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any] | _AsItIs:
+        """Transform one image."""
+        result = in_form(pixels, self._form_for(pixels))
+        for transform in self.transforms:
+            result = transform(result)
+        new_pixels = None if self.keeps_results else as_pixels(result)
+        return _AsItIs(result) if new_pixels is None else new_pixels
+
+    def _form_for(self, pixels: NDArray[Any]) -> str:
+        """pixfeed's own steps may have made of a file what no PIL image can hold."""
+        if self.form != "pil" or fits_pil(pixels):
+            return self.form
+        return "tensor" if hasattr(self.transforms[0], "forward") else "array"
 
     def run(self, batch: Batch) -> Phases[None]:
-        seeds = batch.rng.up_to(2**52).tolist()
         images = batch.fields["image"]
-        batch.fields["image"] = yield from batch.for_each(lambda row: self(images[row], seeds[row]), f"{batch.place}: ")
+        snapshots = self._snapshots(batch)
+        results = yield from batch.call_each(self, [images[row] for row in batch.rows])
+
+        for row, result in zip(batch.rows, results, strict=True):
+            if isinstance(result, _AsItIs) and (snapshots or not batch.is_last or len(results) < len(images)):
+                cause = (
+                    f"it gave {_in_words(result.value)}, where the {'targets' if snapshots else 'steps'} need an image"
+                )
+                raise BadSample(batch.samples[row], f"{batch.place}: {cause}")
+            images[row] = result
+        for row, before in snapshots.items():
+            self._check_targets(batch, row, before)
+
+        if any(isinstance(result, _AsItIs) for result in results):
+            values = [result.value if isinstance(result, _AsItIs) else result for result in results]
+            batch.fields["image"] = values if self.keeps_results else _batched(values, batch.keeps_lists)
+            batch.is_finished = True
+
+    def _snapshots(self, batch: Batch) -> dict[int, Snapshot]:
+        """Note how each row's targets stand, if there are any."""
+        kinds = batch.schema.kinds(batch.fields)
+        targets = [name for name, kind in kinds.items() if kind.follows_pixels and name != "image"]
+        if not targets and "transform" not in kinds:
+            return {}
+        movers = [transform for transform in self.transforms if _would_move_targets(transform)]
+        if targets and movers:
+            cause = f"{name_of(movers[0])} is not translated, so {targets[0]!r} would not follow. Call it in a Map"
+            raise BadSample(batch.samples[0], f"{batch.place}: {cause}")
+        return {row: Snapshot(_sample(batch, row), kinds) for row in batch.rows}
+
+    def _check_targets(self, batch: Batch, row: int, before: Snapshot) -> None:
+        sample = _sample(batch, row)
+        try:
+            check_targets(before, sample, batch.asked_for, _REMEDY)
+        except ValueError as error:
+            raise BadSample(batch.samples[row], f"{batch.place}: {error}") from None
+        if "transform" in sample:
+            batch.fields["transform"][row] = sample["transform"]
+
+
+def _sample(batch: Batch, row: int) -> dict[str, Any]:
+    return {name: column[row] for name, column in batch.fields.items()}
+
+
+def _would_move_targets(transform: Any) -> bool:
+    """Tell whether it is one of torchvision's that a user expects to be given masks and boxes too."""
+    modules = [kind.__module__ for kind in type(transform).__mro__]
+    return "torchvision.transforms.v2._transform" in modules and name_of(transform) != "Lambda"
+
+
+def _in_words(value: Any) -> str:
+    if hasattr(value, "shape"):
+        return f"{tuple(value.shape)} values of {value.dtype}"
+    return f"a {type(value).__name__}"
+
+
+def _batched(values: list[Any], is_single: bool) -> Any:
+    """Stack the samples' values as arrays. Lists and dicts give a list or a dict of those, but for a lone sample."""
+    first = values[0]
+    if isinstance(first, list | tuple):
+        parts = [_batched(list(column), is_single) for column in zip(*values, strict=True)]
+        return [[part[0] for part in parts]] if is_single else parts
+    if isinstance(first, Mapping):
+        named = {key: _batched([value[key] for value in values], is_single) for key in first}
+        return [{key: part[0] for key, part in named.items()}] if is_single else named
+    return stack_values(
+        [np.asarray(array) if isinstance(array := as_typed(value), np.ndarray) else array for value in values]
+    )

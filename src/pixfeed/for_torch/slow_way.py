@@ -1,0 +1,113 @@
+"""Make batches as torch does, by the data set's own code alone. Only the seeding and the workers are pixfeed's."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pixfeed.for_torch.collating import Collate, collated_in_worker
+from pixfeed.runner.drawing import Draws
+from pixfeed.sources.datasets.listed import is_torchs
+from pixfeed.steps.barriers.base import Barrier, Batch, seeds_from
+from pixfeed.steps.randomness import FETCHING, Rng
+from pixfeed.support.phases import Phases
+from pixfeed.workers.base import Workers
+from pixfeed.workers.calls import Calls
+
+
+def fetches_batches(dataset: Any) -> bool:
+    """Tell whether torch would ask a data set for a whole batch's items at once, and that could make a difference."""
+    if is_torchs(dataset, "Subset") and type(dataset).__getitems__.__module__.startswith("torch."):
+        return fetches_batches(dataset.dataset)
+    return callable(getattr(dataset, "__getitems__", None))
+
+
+def note_sample(error: BaseException, dataset: Any, key: Any) -> BaseException:
+    """Add to an error which sample it is from."""
+    error.add_note(f"It was raised for {type(dataset).__name__}[{key!r:.200}], or for the batch that starts with it.")
+    return error
+
+
+class SlowWay:
+    """A data set's own batches. Unless it `is_batched`, each key gives a batch, and `collate_fn` only converts it."""
+
+    def __init__(self, dataset: Any, collate_fn: Collate, is_batched: bool) -> None:
+        self._dataset = dataset
+        self._is_batched = is_batched
+        self._collate_fn = collate_fn
+        self._is_one_call = not is_batched or fetches_batches(dataset)
+        self.functions = (self._fetch, self._collate)  # for workers, which know them by identity
+
+    def _fetch(self, key: Any) -> Any:
+        return self._dataset.__getitems__(key) if self._is_batched and self._is_one_call else self._dataset[key]
+
+    def _collate(self, results: list[Any]) -> Any:
+        return collated_in_worker(self._collate_fn, results[0] if self._is_one_call else results)
+
+    def arguments(self, keys: Any) -> list[Any]:
+        """Return what the first of the `functions` is to be called with, for what a batch sampler has given."""
+        return [keys] if self._is_one_call else list(keys)
+
+    def batches(
+        self, all_keys: Iterable[Any], draws: Callable[[int], Draws], workers: Workers, hand_over: Collate, ahead: int
+    ) -> Iterator[Any]:
+        """Yield the batch for each of a sampler's results, with so many in the making. `draws` numbers the samples."""
+        makers = (self._maker(keys, draws, workers, hand_over) for keys in all_keys)
+        if not workers.count:
+            yield from (make() for make in makers)
+            return
+
+        cancelled = threading.Event()
+        start = partial(workers.submit, cancelled=cancelled)
+        started: deque[Future[Any]] = deque(map(start, itertools.islice(makers, ahead)))
+        try:
+            while started:
+                started.extend(map(start, itertools.islice(makers, 1)))
+                yield workers.wait_for(started.popleft())
+        finally:
+            cancelled.set()
+            for future in started:
+                future.cancel()
+
+    def _maker(
+        self, keys: Any, draws: Callable[[int], Draws], workers: Workers, hand_over: Collate
+    ) -> Callable[[], Any]:
+        arguments = self.arguments(keys)
+        seed, pass_number, positions = draws(max(len(keys), 1) if self._is_batched else 1)
+        seeds = seeds_from(Rng(seed, pass_number, FETCHING, positions), np.arange(len(arguments)))
+        fetch, collate = self.functions
+        return lambda: hand_over(self._made(Calls(fetch, arguments, seeds, collate), workers))
+
+    def _made(self, calls: Calls, workers: Workers) -> Any:
+        def blame(number: int, cause: str) -> Exception:
+            return RuntimeError(f"{type(self._dataset).__name__}[{calls.arguments[number]!r:.200}]: {cause}")
+
+        results, errors = workers.make(calls, blame)
+        for number in list(errors):
+            raise note_sample(errors.pop(number), self._dataset, calls.arguments[number])
+        return results[0]
+
+
+@dataclass(frozen=True)
+class OwnBatch(Barrier):
+    """Makes a batch of bare indices the slow way, when the short cut has failed for it."""
+
+    slow_way: SlowWay
+    hand_over: Collate
+
+    @property
+    def user_functions(self) -> tuple[Callable[[Any], Any], ...]:
+        return self.slow_way.functions
+
+    def run(self, batch: Batch) -> Phases[None]:
+        arguments = self.slow_way.arguments(batch.fields["index"].tolist())
+        batch.rows = batch.rows[: len(arguments)]
+        fetch, collate = self.user_functions
+        [collated] = yield from batch.call_each(fetch, arguments, collate)
+        batch.fields = {"batch": self.hand_over(collated)}

@@ -1,0 +1,153 @@
+"""Find out whether a data set can be traced, by trying that on a few of its items."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pixfeed.sources.datasets.stand_ins import Recording, Touched
+from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer
+from pixfeed.steps.base import every_step
+from pixfeed.steps.options import height_and_width
+from pixfeed.support.global_generators import global_generators
+from pixfeed.translation.translate import checked_steps
+from pixfeed.workers.processes import WorkerOptions, apart, can_look_apart
+
+_TRIED = 6  # items
+_MOST_CROPPED_AWAY = 4  # times the pixels that are kept
+_NO_TRANSFORM = "its code calls no transform that pixfeed knows"
+
+
+class Finding(NamedTuple):
+    """What a trial has shown: how the data set is to be traced, or else why it cannot be."""
+
+    reason: str = ""
+    opens_files: bool = False
+    traces: dict[int, Trace] | None = None  # of the items that had the pattern, by index
+
+    @property
+    def pattern(self) -> Pattern | None:
+        return next(iter(self.traces.values())).pattern if self.traces else None
+
+    @property
+    def has_files(self) -> bool:
+        """Whether the decoding is put off too."""
+        return any(isinstance(trace.image, bytes) for trace in (self.traces or {}).values())
+
+
+def spread(length: int, count: int) -> list[int]:
+    """Return a few indices from all over a data set."""
+    indices: list[int] = np.unique(np.linspace(0, length - 1, count).astype(np.int64)).tolist()
+    return indices
+
+
+class Trials:
+    """Keeps a tracer that is up to date with a data set, and tries it anew whenever its transforms have changed.
+
+    `finish` is for `Tracer.trace`.
+    """
+
+    tracer: Tracer
+    finding: Finding
+
+    def __init__(self, dataset: Any, workers: WorkerOptions, finish: Callable[[Any], Any] | None = None) -> None:
+        self._dataset = dataset
+        self._workers = workers
+        self._finish = finish
+        self._tried: Tracer | None = None
+
+    def refresh(self) -> None:
+        """Look at the data set again."""
+        tracer = Tracer(self._dataset, opens_files=True)
+        if self._tried is None or not tracer.is_like(self._tried):
+            self.finding = self._try(tracer)
+            self._tried = tracer
+        is_for_pixels = self.finding.traces and not self.finding.opens_files
+        self.tracer = Tracer(self._dataset, opens_files=False) if is_for_pixels else tracer
+
+    def _try(self, tracer: Tracer) -> Finding:
+        """Even with no workers, the trial has a process of its own, since it may leave tokens in the data set."""
+        if not (tracer.transforms or (tracer.has_stand_ins and self._finish)):
+            return Finding(_NO_TRANSFORM)
+        if not can_look_apart(self._workers):
+            return Finding("a trial would need a worker process")
+        for opens_files in (True, False):
+            try:
+                finding: Finding = apart(partial(_trial, self._dataset, opens_files, self._finish), self._workers, True)
+            except Exception as error:
+                finding = Finding(f"a trial raised {type(error).__name__}: {error}")
+            if finding.traces:
+                break
+        return finding
+
+
+def costs_more_than_it_saves(trials: Trials) -> str:
+    """Return the reason, if the images are large pixels of which the transforms would read only a part.
+
+    Sending those from a worker would take longer than transforming them there. This goes by sizes and not by a timing,
+    since the choice decides which random numbers are drawn.
+    """
+    finding = trials.finding
+    assert finding.pattern and finding.traces
+    steps = checked_steps(trials.tracer.steps_of(finding.pattern), finding.pattern.form)
+    first_sizer = next((step for step in every_step(steps) if hasattr(step, "size")), None)
+    if finding.has_files or first_sizer is None or hasattr(first_sizer, "interpolation"):
+        return ""
+    image = next(iter(finding.traces.values())).image
+    assert isinstance(image, np.ndarray)
+    is_small_part = math.prod(image.shape[:2]) > _MOST_CROPPED_AWAY * math.prod(height_and_width(first_sizer.size))
+    return "its code decodes large images, of which its transform takes a small crop" if is_small_part else ""
+
+
+def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None) -> Finding:
+    tracer = Tracer(dataset, opens_files)
+    indices = spread(len(dataset), _TRIED)
+    try:
+        traces = {index: tracer.trace(index, finish) for index in indices}
+        patterns = [trace.pattern for trace in traces.values()]
+        commonest = max(patterns, key=patterns.count)
+        if commonest is None:
+            return Finding(_NO_TRANSFORM)
+        if patterns.count(commonest) < math.ceil(len(patterns) / 2):
+            return Finding("its items go through different transforms")
+        traces = {index: trace for index, trace in traces.items() if trace.pattern == commonest}
+        if _steers_generators(partial(tracer.trace, min(traces), finish)):
+            return Finding("its code seeds or rewinds a global generator, which steps do not draw from")
+    except Touched as error:
+        return Finding(str(error))
+    return Finding("", opens_files, traces)
+
+
+def _steers_generators(trace: Callable[[Recording], Trace]) -> bool:
+    """Tell whether the code decides what its transforms draw, as it does to give a mask its image's crop.
+
+    If it does not, each generator's state at a transform depends on the sample's seed, and its state at the end on
+    whatever each transform has done to it.
+    """
+    generators = global_generators()
+
+    def states(seed: int, nudged_call: int | None = None) -> list[list[Any]]:
+        """The generators' states at each call of a transform, and at the end."""
+        found: list[list[Any]] = []
+
+        def note() -> None:
+            found.append([generator.get_state() for generator in generators])
+            if len(found) - 1 == nudged_call:
+                for generator in generators:
+                    generator.seed(seed + 1)
+
+        for generator in generators:
+            generator.seed(seed)
+        trace(Recording(note))
+        note()
+        return found
+
+    def share_any(one: list[Any], other: list[Any]) -> bool:
+        return any(first == second for first, second in zip(one, other, strict=True))
+
+    *at_calls, at_end = states(0)
+    if any(map(share_any, at_calls, states(2))):
+        return True
+    return any(share_any(at_end, states(0, call)[-1]) for call in {0, len(at_calls) - 1})

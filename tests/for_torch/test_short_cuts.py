@@ -1,0 +1,295 @@
+"""pf.DataLoader gives torch's batches, by a short cut wherever there is one, and never by a wrong one."""
+
+import collections
+import random
+
+import datasets as hugging_face
+import numpy as np
+import pytest
+import timm.data
+import torch
+from for_torch.data_sets import (
+    FIXED,
+    RANDOM,
+    Blur,
+    CropsFirst,
+    Function,
+    HomeMade,
+    TwoCrops,
+    WithIndex,
+    Wrapper,
+    assert_alike,
+)
+from helpers import encode, photo_like
+from PIL import Image, ImageFile
+from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
+from torchvision import datasets
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+import pixfeed as pf
+
+LISTED, DECODED, TRANSFORMED, SLOW = "Files(", "decoded and transformed by", "samples, transformed by", "slow  "
+Pair = collections.namedtuple("Pair", "image label")
+
+
+def assert_as_torch(dataset, way, **options):
+    options = {"batch_size": 5, "shuffle": True, **options}
+    ours = pf.DataLoader(dataset, generator=torch.Generator().manual_seed(3), **options)
+    assert way in ours.explain()
+    theirs = DataLoader(dataset, generator=torch.Generator().manual_seed(3), **options | {"num_workers": 0})
+    assert_alike(list(ours), list(theirs))
+
+
+def arrays_of(kind, pixels, **attributes):
+    """torchvision's own readers take only the whole data sets."""
+    dataset = object.__new__(kind)
+    vars(dataset).update(
+        data=pixels, transform=v1.Compose([v1.Pad(1), v1.ToTensor()]), target_transform=None, **attributes
+    )
+    return dataset
+
+
+def on_hub(folder):
+    def transform(examples):
+        images = examples.pop("image")
+        return examples | {"pixel_values": [FIXED(image.convert("RGB")) for image in images]}
+
+    paths = [str(path) for path in HomeMade(folder).paths]
+    dataset = hugging_face.Dataset.from_dict({"image": paths, "label": range(len(paths))})
+    return dataset.cast_column("image", hugging_face.Image()).with_transform(transform)
+
+
+def scaled_afterwards(folder):
+    inner = datasets.ImageFolder(folder, FIXED)
+    return Function(lambda index: inner[index][0] * 2)
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (11, 12, 12, 3), np.uint8)
+LABELS = list(range(11))
+DATA_SETS = {
+    "folder": (lambda folder: datasets.ImageFolder(folder, FIXED), LISTED),
+    "subset of a sum": (
+        lambda f: Subset(datasets.ImageFolder(f, FIXED) + datasets.ImageFolder(f, FIXED), [30, 2, 9]),
+        LISTED,
+    ),
+    "timm": (lambda folder: timm.data.ImageDataset(str(folder), transform=FIXED), LISTED),
+    "cifar": (lambda _: arrays_of(datasets.CIFAR10, PIXELS, targets=LABELS), "Arrays("),
+    "mnist": (
+        lambda _: arrays_of(datasets.MNIST, torch.tensor(PIXELS[..., 0]), targets=torch.tensor(LABELS)),
+        "Arrays(",
+    ),
+    "svhn": (
+        lambda _: arrays_of(datasets.SVHN, PIXELS.transpose(0, 3, 1, 2).copy(), labels=np.array(LABELS)),
+        "Arrays(",
+    ),
+    "target_transform": (
+        lambda folder: datasets.ImageFolder(folder, FIXED, lambda label: torch.eye(3)[label]),
+        DECODED,
+    ),
+    "subclass": (lambda folder: WithIndex(folder, FIXED), DECODED),
+    "home-made": (HomeMade, DECODED),
+    "wrapper": (lambda folder: Wrapper(Subset(datasets.ImageFolder(folder), range(9)), FIXED), DECODED),
+    "closure": (
+        lambda folder: Function(lambda i, s=None: Pair(FIXED(Image.open(HomeMade(folder).paths[i]).convert("RGB")), i)),
+        DECODED,
+    ),
+    "views": (lambda folder: datasets.ImageFolder(folder, TwoCrops(FIXED)), DECODED),
+    "hugging face": (on_hub, DECODED),
+    "parts that differ": (
+        lambda f: ConcatDataset([HomeMade(f)] * 3 + [HomeMade(f, v1.Compose([v1.Resize((20, 20)), v1.ToTensor()]))]),
+        DECODED,
+    ),
+    "crops first": (CropsFirst, TRANSFORMED),
+    "own transform first": (lambda folder: datasets.ImageFolder(folder, v1.Compose([Blur(), FIXED])), TRANSFORMED),
+    "own transform between": (
+        lambda f: datasets.ImageFolder(f, v1.Compose([v1.Resize((9, 9)), Blur(), v1.ToTensor()])),
+        LISTED,
+    ),
+    "own transform last": (
+        lambda f: datasets.ImageFolder(f, v1.Compose([FIXED, lambda x: x.flatten().double()])),
+        LISTED,
+    ),
+    "five crops": (
+        lambda f: datasets.ImageFolder(f, v1.Compose([FIXED, v1.FiveCrop(8), v1.Lambda(torch.stack)])),
+        LISTED,
+    ),
+    "works on the result": (scaled_afterwards, SLOW),
+    "no transform": (lambda _: Function(lambda index: (np.full((3, 80, 80), index, np.float32), str(index))), SLOW),
+    "a list": (lambda _: [(torch.ones(2) * index, {"a": index}) for index in range(7)], SLOW),
+}
+
+
+@pytest.mark.parametrize("name", DATA_SETS)
+def test_batches_are_torchs(name, folder):
+    make, way = DATA_SETS[name]
+    assert_as_torch(make(folder), way, num_workers=2 * (len(name) % 2))
+
+
+@pytest.mark.parametrize("make", [datasets.ImageFolder, WithIndex])
+@pytest.mark.parametrize(
+    "transform", [v1.Resize(16), v2.Compose([v2.Resize(16), v2.ToImage()]), v1.Compose([v1.Resize(16), np.array])]
+)
+def test_a_collate_function_gets_the_items_as_they_would_have_been(make, transform, folder):
+    assert_as_torch(
+        make(folder, transform), "steps    Resize", collate_fn=lambda items: {"items": items}, num_workers=1
+    )
+
+
+def test_bytes_depend_on_torchs_seed_and_not_on_workers_or_threads(folder):
+    def epochs(seed, **options):
+        torch.manual_seed(seed)
+        transform = v1.Compose([v1.RandomResizedCrop(20), v1.RandomApply([Blur(0.1, 2)]), v1.ToTensor()])
+        loader = pf.DataLoader(WithIndex(folder, TwoCrops(transform)), **options)
+        return [torch.cat([torch.stack(views, 1) for views, _, _ in loader]) for _ in range(2)]
+
+    first, second = epochs(0, batch_size=4)
+    assert not torch.equal(first, second)
+    assert not torch.equal(first[:, 0], first[:, 1])
+    assert_alike(epochs(0, batch_size=7, num_workers=2, threads=1), [first, second], tolerance=0)
+    assert not torch.equal(epochs(1, batch_size=4)[0], first)
+
+
+def reseeding(image, mask, transform):
+    seed = random.randrange(2**31)
+    torch.manual_seed(seed)
+    image = transform(image)
+    torch.manual_seed(seed)
+    return image, transform(mask)
+
+
+def rewinding(image, mask, transform):
+    state = torch.get_rng_state()
+    image = transform(image)
+    torch.set_rng_state(state)
+    return image, transform(mask)
+
+
+@pytest.mark.parametrize("pair", [reseeding, rewinding])
+def test_a_mask_that_is_given_its_images_draws_matches_it(pair, rng):
+    picture = Image.fromarray(photo_like(rng, 30, 30))
+    loader = pf.DataLoader(Function(lambda _: pair(picture, picture.copy(), RANDOM)), batch_size=12)
+    assert "seeds or rewinds" in loader.explain()
+    [(images, masks)] = loader
+    assert torch.equal(images, masks)
+    assert not torch.equal(images[0], images[1])
+
+
+def test_a_data_set_that_keeps_its_results_is_left_real_ones(folder):
+    class Keeps(HomeMade):
+        def __getitem__(self, index):
+            return self.kept.setdefault(index, self.transform(self.load(index)))
+
+    dataset = Keeps(folder, RANDOM)
+    dataset.kept = {}
+    loader = pf.DataLoader(dataset, batch_size=50)
+    assert "keeps images" in loader.explain()
+    assert_alike(list(loader), list(loader), tolerance=0)
+    assert type(dataset.kept[0]) is torch.Tensor
+
+
+def test_what_the_code_writes_to_its_data_set_is_there(folder):
+    class Counts(HomeMade):
+        calls = 0
+
+        def __getitem__(self, index):
+            self.calls += 1
+            return super().__getitem__(index)
+
+    dataset = Counts(folder)
+    loader = pf.DataLoader(dataset, batch_size=4)
+    assert DECODED in loader.explain()
+    before = dataset.calls
+    list(loader)
+    assert dataset.calls == before + len(dataset)
+
+
+def test_a_patched_transform_is_found_out(folder, monkeypatch):
+    monkeypatch.setattr(v1.CenterCrop, "forward", lambda self, image: image.crop((0, 0, 20, 20)).rotate(180))
+    assert_as_torch(datasets.ImageFolder(folder, FIXED), "other items than its own code")
+
+
+@pytest.mark.parametrize("kind", [datasets.ImageFolder, WithIndex])
+def test_changes_between_epochs_are_followed(kind, folder):
+    dataset = kind(folder, v1.Compose([v1.Resize((8, 8)), v1.ToTensor()]))
+    loader = pf.DataLoader(dataset, batch_size=6, num_workers=1)
+    list(loader)
+    loader.dataset.transform.transforms[0].size = (12, 10)
+    dataset.samples[0] = dataset.samples[0][0], 2
+    assert_alike(list(loader), list(DataLoader(dataset, batch_size=6)))
+    loader.dataset.transform = lambda image: image.size[0]
+    assert_alike(list(loader), list(DataLoader(dataset, batch_size=6)))
+
+
+@pytest.fixture
+def awkward(tmp_path, rng):
+    """Files of which Pillow makes something else than pixfeed's own sources would."""
+    (tmp_path / "a").mkdir()
+    photo = photo_like(rng, 40, 50)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    clear = np.dstack([photo, np.zeros((40, 50), np.uint8)])
+    for number in range(12):
+        (tmp_path / f"a/{number:02}.jpg").write_bytes(encode(photo, "JPEG"))
+    Image.fromarray(photo).save(tmp_path / "a/01.jpg", exif=turned)
+    Image.fromarray(clear).save(tmp_path / "a/03.jpg", "PNG")
+    Image.fromarray(photo[..., 0]).save(tmp_path / "a/05.jpg")
+    Image.fromarray(photo).convert("P").save(tmp_path / "a/07.jpg", "GIF")
+    Image.fromarray(photo[..., 0].astype(np.uint16) * 2).save(tmp_path / "a/09.jpg", "PNG")
+    return tmp_path
+
+
+@pytest.mark.parametrize("make", [lambda folder: datasets.ImageFolder(folder, FIXED), HomeMade, on_hub])
+def test_awkward_files_are_as_the_data_set_reads_them(make, awkward):
+    assert_as_torch(make(awkward), "steps    Resize")
+
+
+@pytest.mark.parametrize("kind", [datasets.ImageFolder, WithIndex])
+def test_pillows_truncation_flag_holds(kind, awkward, monkeypatch):
+    path = awkward / "a/10.jpg"
+    path.write_bytes(path.read_bytes()[:-300])
+    dataset = kind(awkward, FIXED)
+    with pytest.raises(OSError, match=r"(?s)truncated.*\[10\]") as caught:
+        list(pf.DataLoader(dataset, batch_size=4))
+    assert type(caught.value) is OSError
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert_as_torch(dataset, "steps    Resize")
+
+
+def test_a_bad_file_gets_the_data_sets_own_remedy(awkward):
+    (awkward / "a/03.jpg").write_bytes(b"no image")
+    assert_as_torch(timm.data.ImageDataset(str(awkward), transform=FIXED), LISTED)  # which takes the next instead
+
+
+def test_images_of_different_sizes_give_torchs_error(folder):
+    with pytest.raises(RuntimeError, match="stack expects each tensor to be equal size"):
+        list(pf.DataLoader(datasets.ImageFolder(folder, v1.ToTensor()), batch_size=24))
+
+
+@pytest.mark.parametrize("make", [lambda folder: datasets.ImageFolder(folder, FIXED), HomeMade])
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_a_loader_that_is_rebuilt_from_the_data_set_keeps_the_short_cut(make, num_workers, folder, monkeypatch):
+    dataset = make(folder)
+    expected = list(DataLoader(dataset, batch_size=5))
+    face = pf.DataLoader(dataset).dataset
+    assert (face == dataset, isinstance(face, type(dataset)), len(face)) == (True, True, len(dataset))
+    monkeypatch.setattr(Image.Image, "resize", None)
+    assert_alike(list(DataLoader(face, batch_size=5, num_workers=num_workers)), expected)
+    assert_alike(default_collate(face.__getitems__([0, 1, 2, 3, 4])), expected[0])
+
+
+@pytest.mark.parametrize("name", ["target_transform", "subclass", "wrapper", "mnist", "own transform first"])
+def test_a_loader_takes_the_same_short_cuts(name, folder):
+    make, way = DATA_SETS[name]
+    dataset = make(folder)
+    loader = pf.Loader(dataset, pf.RandomHorizontalFlip(1), batch_size=5, to="torch", fields=("image", "label"))
+    assert way in loader.explain()
+    assert_alike(list(loader), [(batch[0].flip(-1), batch[1]) for batch in DataLoader(dataset, batch_size=5)])
+
+
+def test_a_loader_decodes_hugging_faces_images_itself(awkward):
+    (awkward / "a/09.jpg").unlink()  # a Loader scales 16 bits where Pillow clips them
+    dataset = on_hub(awkward).with_format(None)
+    loader = pf.Loader(dataset, FIXED, batch_size=12, to="torch")
+    assert DECODED in loader.explain()
+    assert_alike(loader.peek()["image"], torch.stack([FIXED(item["image"].convert("RGB")) for item in dataset]))
