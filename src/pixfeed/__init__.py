@@ -15,9 +15,11 @@ from pixfeed.sources.archives.parquet import Parquet
 from pixfeed.sources.archives.tar import Tar
 from pixfeed.sources.archives.zip import Zip
 from pixfeed.sources.base import Concat, Source, Subset
+from pixfeed.sources.folders.clips import Clips
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.masks import MaskFolder
+from pixfeed.sources.folders.paired import Paired
 from pixfeed.sources.folders.table import Table
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.sources.in_memory.cifar import Cifar
@@ -25,6 +27,7 @@ from pixfeed.sources.in_memory.mnist import Mnist
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
+from pixfeed.sources.tiles import Tiles
 from pixfeed.steps.barriers.map import Map
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
@@ -74,6 +77,7 @@ __all__ = [
     "CenterCrop",
     "Cifar",
     "Clahe",
+    "Clips",
     "Coco",
     "CocoPose",
     "ColorJitter",
@@ -100,6 +104,7 @@ __all__ = [
     "Normalize",
     "Pack",
     "Pad",
+    "Paired",
     "Parquet",
     "PersonCrop",
     "Pipeline",
@@ -135,6 +140,7 @@ __all__ = [
     "Table",
     "Tar",
     "TenCrop",
+    "Tiles",
     "ToDtype",
     "TorchDataset",
     "TrivialAugmentWide",

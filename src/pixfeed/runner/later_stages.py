@@ -16,7 +16,8 @@ from pixfeed.decoders.given_images import located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InBytes, InParts, InStack, OnDevice, Stored
 from pixfeed.errors import BadSample
-from pixfeed.fields.names import Fields
+from pixfeed.fields.clips import are_clips, first_frames
+from pixfeed.fields.names import FRAMES, Fields
 from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.view import View
 from pixfeed.plan.primitives import LARGEST, Convert, Images
@@ -222,9 +223,11 @@ class LaterStages:
         columns = {name: fields[name] for name in stage.needs(wanted, fields, self._schema) if name not in remade}
 
         samples = rows + self._samples.start
-        inputs = Inputs(
-            _stored(fields["image"], self._options.decoding, samples), self._options.decoding, samples=samples
-        )
+        images = fields["image"]
+        if are_clips(images):
+            columns[FRAMES] = images
+            images = first_frames(images)
+        inputs = Inputs(_stored(images, self._options.decoding, samples), self._options.decoding, samples=samples)
         if self._last_plan:
             inputs.images = _as_left_by(self._last_plan, inputs.images)
         draws = self._draws._replace(positions=self._draws.positions[rows])

@@ -15,12 +15,13 @@ from pixfeed.decoders.decoding import DEFAULT, Decoding
 from pixfeed.decoders.locations import Stored, join_locations
 from pixfeed.errors import BadSample, SampleError, printable
 from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
+from pixfeed.fields.picture_files import joined_column
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.labels import Renumbering, chained, renumbered, renumbering, united_classes
 from pixfeed.sources.splitting import random_parts
 from pixfeed.steps.barriers.fetch import Fetch
-from pixfeed.support.columns import Column, group_by_part, merge_parts, slice_rows, starts_of, take_rows
+from pixfeed.support.columns import Column, group_by_part, slice_rows, starts_of, take_rows
 
 _LABELS_AT_ONCE = 1 << 16
 
@@ -352,6 +353,7 @@ class Concat(_Combined):
                 self._renumberings.append(numbers)
                 counts.append(np.array([len(part)]))
         self._starts: NDArray[np.int64] = starts_of(np.concatenate(counts))
+        self._first_numbers: list[int] = starts_of([source.numbered_files for source in self.sources]).tolist()
 
     def _checked_renumbering(self, part: Source, first: Source) -> Renumbering:
         if set(part.field_names) != set(first.field_names) or part.skeleton != first.skeleton:
@@ -379,12 +381,14 @@ class Concat(_Combined):
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         parts: dict[str, list[tuple[NDArray[np.int64], Column]]] = {name: [] for name in names}
+        first_numbers = []
         for number, rows, inner_indices in group_by_part(self._starts, indices):
+            first_numbers.append(self._first_numbers[number])
             with _among(rows):
                 columns = self.sources[number].fields(names, inner_indices, images and images.take(rows))
             for name in names:
                 parts[name].append((rows, renumbered(name, columns[name], self._renumberings[number])))
-        return {name: merge_parts(parts[name]) for name in names}
+        return {name: joined_column(name, parts[name], first_numbers, images) for name in names}
 
     def _owner(self, index: int) -> tuple[int, int]:
         """The number of the source that has a sample, and its index there."""

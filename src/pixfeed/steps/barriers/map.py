@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.decoders.given_images import plain_image
 from pixfeed.errors import FieldsAsked
+from pixfeed.fields.given_clips import plain_image_or_clip
 from pixfeed.fields.typed import as_typed
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.barriers.left_behind import Snapshot
@@ -52,14 +52,14 @@ class Map(Barrier):
         kinds = batch.schema.kinds(sample)
         has_targets = "transform" in sample or any(kind.follows_pixels for kind in kinds.values())
         before = Snapshot(sample, kinds) if has_targets else None
-        channels = sample["image"].shape[2]
+        channels = sample["image"].shape[-1]
 
         result = self.function(_PartialSample(sample, batch.withheld) if batch.withheld else sample, rng)
         if not isinstance(result, Mapping) or "image" not in result:
             raise TypeError(
                 f"the function must return the sample, a dict with an 'image', and gave a {type(result).__name__}"
             )
-        image = plain_image(result["image"], channels=channels)
+        image = plain_image_or_clip(result["image"], channels=channels)
         result = {name: image if name == "image" else as_typed(value) for name, value in result.items()}
 
         if before and isinstance(image, np.ndarray):
