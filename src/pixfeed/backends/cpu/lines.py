@@ -6,7 +6,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded
 from pixfeed.native.memory import Floats, Pointer, Sample, clear, copy, itemsize
 from pixfeed.native.picture import Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, store
+from pixfeed.native.vector import Vector, clamp, convert, load, splat, store, where_less
 from pixfeed.plan.geometry import fold
 from pixfeed.plan.table import Axis, Operation
 
@@ -43,10 +43,19 @@ def load_floats(pixels: Pointer[Sample]) -> Vector:
 
 
 @helper
+def clip_floats(values: Vector, low: float, high: float) -> Vector:
+    """Like `clamp`, but NaN stays: it is the one value that is neither above 0 nor below 1."""
+    clipped = clamp(values, low, high)
+    zeros = splat(0, np.float32, LANES)
+    return where_less(zeros, values, clipped, where_less(values, 1, clipped, values))
+
+
+@helper
 def clip_and_round(values: Vector, like: Pointer[Sample], low: float, high: float) -> Vector:
-    """Clip the values, and round them if `like` points at integers. NaN becomes `low`."""
-    values = clamp(values, low, high)
-    return values if itemsize(like) == FLOAT_BYTES else rounded(values)
+    """Clip the values, and round them if `like` points at integers. Among floats NaN stays, as no data."""
+    if itemsize(like) == FLOAT_BYTES:
+        return clip_floats(values, low, high)
+    return rounded(clamp(values, low, high))
 
 
 @routine

@@ -7,7 +7,7 @@ from math import ceil
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, corner_of, row_of
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, clip_floats, corner_of, row_of
 from pixfeed.backends.cpu.rgb import RGB_LANES, load_rgb, store_rgb
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.summary import MEAN, statistics_of, summarize
@@ -27,7 +27,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded, rounded_bits, truncated
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import clamp, convert, load, splat, store, where_less
+from pixfeed.native.vector import convert, load, splat, store, where_less
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
 from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
@@ -97,9 +97,9 @@ def _make_grey(
         if out_layout == _ONE_CHANNEL and is_integer:
             store(out + at, convert(rounded_bits(grey), out))
         elif out_layout == _ONE_CHANNEL:
-            store(out + at, convert(clamp(grey, 0, white), out))
+            store(out + at, convert(clip_floats(grey, 0, white), out))
         else:
-            grey = rounded(grey) if is_integer else clamp(grey, 0, white)
+            grey = rounded(grey) if is_integer else clip_floats(grey, 0, white)
             store_rgb(out + start, is_interleaved, out_pitch, grey, grey, grey)
 
 

@@ -129,10 +129,11 @@ def clipped(values: tl.tensor, low: tl.tensor, high: tl.tensor) -> Any:
 
 @triton.jit
 def clip_and_round(values: tl.tensor, low: tl.tensor, high: tl.tensor, TYPE: tl.constexpr) -> Any:
-    """Clip the values, and round them if the type is an integer. NaN becomes `low`."""
-    values = clipped(values, low, high)
+    """Clip the values, and round them if the type is an integer. Among floats NaN stays, as no data."""
     if TYPE < FLOAT32:
-        values = rounded(values)
+        values = rounded(clipped(values, low, high))
+    else:
+        values = tl.where(values == values, clipped(values, low, high), values)
     return values
 
 

@@ -87,6 +87,7 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     for channel in range(channels):
         counts = tl.zeros([BINS], tl.int32)
         totals = tl.zeros([BLOCK], tl.float64)
+        counted = tl.zeros([BLOCK], tl.int32)
         lows = tl.full([BLOCK], float("inf"), tl.float32)
         highs = tl.full([BLOCK], -float("inf"), tl.float32)
         for start in range(0, count, BLOCK):
@@ -98,7 +99,9 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
                 counts += tl.histogram(_bins(values, white, IN), BINS, live)
             lows = tl.where(live & (values < lows), values, lows)
             highs = tl.where(live & (values > highs), values, highs)
-            totals += values.to(tl.float64)
+            is_data = live & (values == values)  # and not NaN
+            totals += tl.where(is_data, values, 0.0).to(tl.float64)
+            counted += is_data.to(tl.int32)
         if mode == EQUALIZING_TABLES:
             _store_equalizing_table(out, channel, counts, count, white)
         if mode == GAINS_AND_BIASES:
@@ -112,7 +115,7 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             rounding = (0.5 if IN < FLOAT32 else 0.0) * least_fraction
             tl.store(bias_at, (tl.where(varies, -low * gain, 0.0) + rounding).to(tl.float32))
         rgb_share = tl.where(channel == 0, RED_SHARE, tl.where(channel == 1, GREEN_SHARE, BLUE_SHARE))
-        grey += tl.sum(totals) / count * tl.where(channels == 3, rgb_share, 1.0 / channels)
+        grey += tl.sum(totals) / tl.maximum(tl.sum(counted), 1) * tl.where(channels == 3, rgb_share, 1.0 / channels)
     if mode == MEAN_GREY:
         tl.store(out, grey.to(tl.float32))
 
