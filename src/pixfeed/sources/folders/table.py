@@ -100,6 +100,8 @@ class Table(MaskedFiles):
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
             error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
             raise error_type(printable(f"{file or 'the DataFrame'}: {cause}")) from error
+        if values is not None and not found.mask_paths:
+            raise ValueError(printable(f"{file or 'the DataFrame'} names no mask files, which values= is for"))
         mask_classes: list[str] = []
         if found.mask_paths and values is None:
             label_maps = label_maps_near(Path(found.mask_paths[0]).parent)
