@@ -49,6 +49,7 @@ class Backend(ABC):
         self.inputs = inputs
         self.targets = [np.zeros(len(plan.rows), Picture.dtype) for plan in plans]
         self._regions = _regions_used_by(plans)
+        inputs.check_regions(self._regions)
         bound_plans = []
         for number, plan in enumerate(plans):
             # In the order of BoundPlan's fields. Setting them by name would cost more than a small image does.
