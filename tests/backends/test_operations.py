@@ -62,6 +62,11 @@ def erased(image, white):
     return image
 
 
+def on_white(image, white):
+    opacity = image[..., -1:] / white
+    return np.dstack([image[..., :-1] * opacity + white * (1 - opacity), np.full_like(opacity, white)])
+
+
 def moments(image, white):
     values = image.reshape(-1, 3) / white
     return np.array([[[len(values)] * 3, values.mean(axis=0), values.var(axis=0) * len(values)]])
@@ -139,6 +144,14 @@ EXAMPLES = {
         Example(
             lambda white: p.ColorMatrix(MATRIX, white / 10),
             lambda image, white: (image @ MATRIX.T + white / 10).clip(0, white),
+        )
+    ],
+    "on_white": [Example(lambda white: p.OnWhite(), on_white)],
+    "jpeg": [Example(lambda white: p.Jpeg(50), dtypes=("uint8",))],
+    "mix": [
+        Example(
+            lambda white: p.Mixture([[p.Flip(horizontal=True)], [p.Flip(vertical=True)]], [0.5, 0.3, 0.2]),
+            lambda image, white: 0.5 * image + 0.3 * image[:, ::-1] + 0.2 * image[::-1],
         )
     ],
     "convolve": [

@@ -12,7 +12,8 @@ from pixfeed.plan.conversions import compose, keeps_values, rearrange
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.geometry import RESIZE_MODES
-from pixfeed.plan.operations.values import ValuePrimitive
+from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
+from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, with_row_axis
 from pixfeed.plan.planner import fuse_requests
 from pixfeed.plan.primitives import (
     BORDERS,
@@ -25,9 +26,11 @@ from pixfeed.plan.primitives import (
     Conventions,
     Convert,
     Flip,
+    Geometry,
     Images,
     KeepObjects,
     Measure,
+    Mixture,
     PerRow,
     Primitive,
     Repeat,
@@ -56,6 +59,15 @@ OWN_CONVENTIONS = Conventions()
 
 # The most operations that a request can add to a row. One that changes values may need a COPY before it, for a flip.
 _OPERATIONS_ADDED = {FLIP: 0, WINDOW: 1, RESCALE: 1, PROJECTION: 1, VALUES: 2, KEEP_OBJECTS: 0}
+
+
+def _resize_rounding(conventions: Conventions, dtype: str, nearest: bool) -> str:
+    """How a resize of this type rounds. For a nearest one, that decides between pixels that are equally near."""
+    if nearest:
+        return "pillow" if conventions.resize_rounding == "pillow" else "torch"
+    if conventions.resize_rounding == "pillow" or dtype not in LARGEST:
+        return "pillow"  # floats are not rounded
+    return conventions.resize_rounding if dtype == "uint8" else "once"
 
 
 class Draft:
@@ -129,6 +141,8 @@ class Draft:
                 self._add_value_change(primitive, rows, conventions)
             case Warp():
                 self._add_warp(primitive, rows, conventions)
+            case Mixture():
+                self._add_mixture(primitive, rows, conventions)
             case KeepObjects():
                 self._add_keep_objects(primitive, rows)
             case Channels():
@@ -250,9 +264,7 @@ class Draft:
         self._flush()
         nearest = rescale.interpolation == "nearest"
         dtype = self._stored_dtype
-        rounding = conventions.resize_rounding if dtype in LARGEST and not nearest else "pillow"
-        if rounding == "torch" and dtype != "uint8":
-            rounding = "once"
+        rounding = _resize_rounding(conventions, dtype, nearest)
         mode = f"PyTorch's {rescale.interpolation}" if rounding == "torch" else rescale.interpolation
         if rounding == "once":
             self._store_as("float32")
@@ -349,6 +361,31 @@ class Draft:
         if binding.keeps_one_channel:
             requests["channels"][rows] = 1
             self._set_channels(rows, [0])
+
+    def _add_mixture(self, mixture: Mixture, rows: Rows, conventions: Conventions) -> None:
+        before = self.images(rows)
+        name = "a Mixture's weights"
+        weights = with_row_axis(name, finite_floats(name, mixture.weights), 1, before)
+        if not mixture.chains or weights.shape[1:] != (1 + len(mixture.chains),):
+            raise ValueError("a Mixture needs one or more chains, and a weight for the image and for each of them")
+        moves = self._moves.copy()
+        followed = self._followed.copy()
+
+        self.add(Mix(FIRST, weights[:, 0]), rows)
+        for number, chain in enumerate(mixture.chains, 1):
+            for primitive in chain:
+                if not isinstance(primitive, Geometry | ValuePrimitive):
+                    raise TypeError(f"a Mixture's chains may only move pixels and change values, not {primitive!r}")
+                self.add(primitive, rows, conventions)
+            after = self.images(rows)
+            is_resized = (after.height != before.height) | (after.width != before.width)
+            if is_resized.any() or after.channels != before.channels:
+                raise ValueError("a Mixture's chains must leave the image's size and channels as they were")
+            self.add(Mix(LAST if number == len(mixture.chains) else NEXT, weights[:, number]), rows)
+
+        # Targets do not follow the chains.
+        self._moves = moves
+        self._followed = followed
 
     def _expect(self, low: float, high: float) -> None:
         """Note the range that an operation needs its floats to lie in, if those are still the source's own."""

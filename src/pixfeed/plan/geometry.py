@@ -45,7 +45,7 @@ def filter_of(operation: Operation) -> int:
 
 @helper
 def rounds_as_torch(operation: Operation) -> bool:
-    """Whether a resize has PyTorch's order of passes and precision of weights, and not Pillow's."""
+    """Whether a resize has PyTorch's order of passes, precision of weights and ties, and not Pillow's."""
     return operation.mode >= _FILTER_COUNT
 
 
@@ -69,6 +69,13 @@ def taps(scale: float, radius: float, place: int) -> tuple[float, int, int]:
     start = floor(centre - radius + 0.5)
     stop = floor(centre + radius + 0.5)
     return centre, start, stop
+
+
+@helper
+def centre_pixel(axis: Axis, place: int) -> int:
+    """The input pixel under the centre of resized pixel `place`, in PyTorch's float32 arithmetic."""
+    scale = np.float32(axis.length) / np.float32(axis.scaled)
+    return min(int(np.float32(place + 0.5) * scale), axis.length - 1)
 
 
 @helper

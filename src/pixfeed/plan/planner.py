@@ -13,7 +13,17 @@ from numpy.typing import NDArray
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Ints, Pointer, address, copy
 from pixfeed.native.picture import Region
-from pixfeed.plan.geometry import BICUBIC, CONSTANT, EDGE, NEAREST, corner_pixel, fold, scale_and_radius, taps
+from pixfeed.plan.geometry import (
+    BICUBIC,
+    CONSTANT,
+    EDGE,
+    NEAREST,
+    corner_pixel,
+    filter_of,
+    fold,
+    scale_and_radius,
+    taps,
+)
 from pixfeed.plan.images import Images
 from pixfeed.plan.operation_table import OPERATIONS
 from pixfeed.plan.operations.base import MOST_PARAMETERS
@@ -317,7 +327,7 @@ def _trim(operations: Pointer[Operation], count: int, nearest: int) -> tuple[int
     for position in range(count - 1, -1, -1):
         operation = operations[position]
         if nearest and (operation.opcode == RESAMPLE or operation.opcode == WARP):
-            operation.mode = NEAREST
+            operation.mode += NEAREST - filter_of(operation)  # which keeps its library's way with ties
             operation.antialias = False
         if operation.opcode == WARP:
             _seal(operation)

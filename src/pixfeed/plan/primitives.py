@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from pixfeed.plan.conventions import Conventions
 from pixfeed.plan.images import Images, Targets
+from pixfeed.plan.operations.alpha import OnWhite
 from pixfeed.plan.operations.base import Amount, Choice, PerRow, Primitive
 from pixfeed.plan.operations.color_matrix import ColorMatrix
 from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
@@ -14,8 +15,10 @@ from pixfeed.plan.operations.convolve import Convolve
 from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, BoxBlur, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
 from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Flip, Rescale, Warp, Window
+from pixfeed.plan.operations.jpeg import Jpeg
 from pixfeed.plan.operations.levels import EqualizeTiles, Levels
 from pixfeed.plan.operations.lut import Lut
+from pixfeed.plan.operations.mixture import Mixture
 from pixfeed.plan.operations.noise import Erase, Noise
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONES, Tone
 from pixfeed.plan.operations.values import ValuePrimitive
@@ -45,6 +48,9 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     Repeat,
     Measure,
     Branch,
+    Jpeg,
+    Mixture,
+    OnWhite,
 )
 
 __all__ = [
@@ -79,11 +85,14 @@ __all__ = [
     "Flip",
     "Geometry",
     "Images",
+    "Jpeg",
     "KeepObjects",
     "Levels",
     "Lut",
     "Measure",
+    "Mixture",
     "Noise",
+    "OnWhite",
     "PerRow",
     "Primitive",
     "Repeat",

@@ -1,4 +1,4 @@
-"""Steps that blur, sharpen, add noise or erase. They leave every pixel in its place, so targets stay as they are."""
+"""Steps that blur, sharpen, compress, add noise or erase. Pixels stay in their places, and targets as they are."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Noise, Primitive
+from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Jpeg, Noise, Primitive
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
     Fill,
@@ -171,3 +171,26 @@ def _erasing_noise(rng: Rng, images: Images) -> Noise:
         white = LARGEST[images.dtype]
         return Noise(mean=white / 2, sigma=white / 4, key=key, clip=False)
     return Noise(mean=0, sigma=1, key=key, clip=False)
+
+
+@dataclass(frozen=True)
+class JPEG(Step):
+    """Give a grey or RGB uint8 image the artefacts of JPEG compression: the very pixels that libjpeg would give back.
+
+    Args:
+        quality: libjpeg's quality, from 1 to 100: one whole number, or (low, high) to draw from, both included.
+
+    >>> pf.Pipeline(pf.JPEG(1))(np.uint8([[100, 110, 120]])).ravel().tolist()
+    [128, 128, 128]
+    """
+
+    quality: int | Sequence[int]
+
+    def __post_init__(self) -> None:
+        qualities = [whole("quality", quality, most=100) for quality in several("quality", self.quality, (1, 2))]
+        low_and_high("quality", (qualities[0], qualities[-1]))
+        self._set(quality=(qualities[0], qualities[-1]))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        low, high = several("quality", self.quality)
+        return [Jpeg(low + rng.up_to(high - low))]

@@ -131,3 +131,72 @@ class RandomResizedCrop(Step):
 
         new_height, new_width = height_and_width(self.size)
         return [Window(top, left, height, width), Rescale(new_height, new_width, self.interpolation, self.antialias)]
+
+
+@dataclass(frozen=True)
+class RandomResize(Step):
+    """Resize the image in proportion, so that its short side has a random length. The long side is rounded down.
+
+    Args:
+        min_size: The least length of the short side, in pixels.
+        max_size: One more than its greatest length, as in torchvision.
+        interpolation: The filter, as for `Resize`.
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.RandomResize(150, 151))(image).shape
+    (150, 200, 3)
+    """
+
+    min_size: int
+    max_size: int
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(min_size=whole("min_size", self.min_size))
+        self._set(max_size=whole("max_size", self.max_size, least=self.min_size + 1))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        size = self.min_size + rng.up_to(self.max_size - 1 - self.min_size)
+        short = np.minimum(images.height, images.width)
+        height = size * images.height // short
+        width = size * images.width // short
+        return [Rescale(height, width, self.interpolation, self.antialias)]
+
+
+@dataclass(frozen=True)
+class RandomShortestSize(Step):
+    """Resize the image in proportion, so that its short side has one of several lengths. Both sides are rounded down.
+
+    Args:
+        min_size: The lengths to draw from, in pixels, or only one.
+        max_size: The most pixels that the long side may have. An image that would pass it shrinks further.
+        interpolation: The filter, as for `Resize`.
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.RandomShortestSize([480, 512, 544], max_size=600))(image).shape
+    (450, 600, 3)
+    """
+
+    min_size: int | Sequence[int]
+    max_size: int | None = None
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(min_size=tuple(whole("min_size", size) for size in several("min_size", self.min_size)))
+        if self.max_size is not None:
+            self._set(max_size=whole("max_size", self.max_size))
+        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        sizes = np.array(self.min_size)
+        factor = sizes[rng.up_to(len(sizes) - 1)] / np.minimum(images.height, images.width)
+        if self.max_size is not None:
+            factor = np.minimum(factor, self.max_size / np.maximum(images.height, images.width))
+        height = np.maximum(images.height * factor, 1).astype(np.int64)
+        width = np.maximum(images.width * factor, 1).astype(np.int64)
+        return [Rescale(height, width, self.interpolation, self.antialias)]

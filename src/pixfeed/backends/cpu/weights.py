@@ -25,6 +25,7 @@ from pixfeed.plan.geometry import (
     HAMMING,
     LANCZOS,
     NEAREST,
+    centre_pixel,
     corner_pixel,
     filter_of,
     rounds_as_torch,
@@ -206,14 +207,16 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     exact = cast(counts + size, np.float64)  # one output's weights, before they are made to add up to 1
     weights = cast(exact + pitch, np.int32)
     scale, radius = scale_and_radius(operation, axis)
-    torch_bits = _torch_bits(exact, pitch, operation, axis) if is_fixed_point and rounds_as_torch(operation) else 0
+    is_nearest = filter_of(operation) == NEAREST
+    has_torch_weights = is_fixed_point and rounds_as_torch(operation) and not is_nearest
+    torch_bits = _torch_bits(exact, pitch, operation, axis) if has_torch_weights else 0
 
     # Every output gets as many taps as the widest: loops of varying length cost more than a few sums with zero.
     widest = 0
     for output in range(size):
         _, start, stop = taps(scale, radius, axis.offset + axis.step * output)
         widest = max(widest, stop - start)
-    most = 2 if operation.mode == NEAREST else min((widest + 1) & -2, pitch)
+    most = 2 if is_nearest else min((widest + 1) & -2, pitch)
 
     lowest = length  # of the input pixels read so far
     highest = 0
@@ -225,11 +228,12 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
         _, start, stop = taps(scale, radius, place)
         first = max(start, 0)
         end = min(stop, length)
-        if operation.mode == NEAREST:
+        if is_nearest:
             while nearest_place < place:  # Pillow adds up its steps, and the rounding decides between pixels that tie
                 nearest_place += 1
                 nearest_centre += scale
-            first = corner_pixel(axis, place) if operation.floors else min(max(int(nearest_centre), first), end - 1)
+            pixel = centre_pixel(axis, place) if rounds_as_torch(operation) else int(nearest_centre)
+            first = corner_pixel(axis, place) if operation.floors else min(max(pixel, first), end - 1)
             end = first + 1
             exact[0] = 1.0
             exact[1] = 0.0
