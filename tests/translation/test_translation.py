@@ -14,6 +14,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import pixfeed as pf
+from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.translation.registry import is_registered
 
 NEAREST, EXACT, BILINEAR, BICUBIC = (
@@ -23,7 +24,10 @@ PIXELS = np.asarray(Image.fromarray(photo_like(np.random.default_rng(0), 12, 15)
 MASK = np.random.default_rng(1).integers(0, 9, (37, 53), np.uint8)
 BOXES = [[4, 6, 30, 20], [20, 2, 50, 35], [40, 30, 42, 36]]
 FILLS = [90, (200, 10, 60), {tv_tensors.Image: 9, Image.Image: 70, torch.Tensor: 130, tv_tensors.Mask: 77, "others": 1}]
-SAMPLING = {"interpolation": [NEAREST, EXACT, BICUBIC, Image.NEAREST], "antialias": [False, None]}
+SAMPLING = {
+    "interpolation": [NEAREST, EXACT, BICUBIC, Image.NEAREST, Image.LANCZOS, Image.BOX],
+    "antialias": [False, None],
+}
 BORDERS = {"fill": FILLS, "padding_mode": ["edge", "reflect", "symmetric"]}
 POLICY = {"interpolation": [BILINEAR], "fill": [128, (255, 0, 0)]}
 NEVER = {"p": [0, 0.3]}
@@ -89,6 +93,23 @@ SWEEP = {
             "hue": [(0.2, 0.2), 0.3],
         },
     ),
+    "RandomResize": ({"min_size": 20, "max_size": 21}, {"min_size": [9], "max_size": [70], **SAMPLING}),
+    "RandomShortestSize": ({"min_size": 20}, {"min_size": [[9, 70]], "max_size": [24], **SAMPLING}),
+    "RandomPhotometricDistort": (
+        {"p": 1},
+        {"brightness": [(0.2, 0.3)], "contrast": [(0, 0.3)], "saturation": [(0, 0.1)], "hue": [(0.2, 0.3)], **NEVER},
+    ),
+    "JPEG": ({"quality": 20}, {"quality": [(1, 9)]}),
+    "AugMix": (
+        {},
+        {"severity": [10], "mixture_width": [1], "chain_depth": [1], "alpha": [0.1], "all_ops": [False], **POLICY},
+    ),
+    "LinearTransformation": (
+        {"transformation_matrix": torch.eye(PIXELS.size).flip(0), "mean_vector": torch.zeros(PIXELS.size)},
+        {"transformation_matrix": [], "mean_vector": [torch.linspace(0, 1, PIXELS.size)]},
+    ),
+    "RandomOrder": ({"transforms": [FLIP]}, {"transforms": [[FLIP, INVERT]]}),
+    "RandomChannelPermutation": ({}, {}),
     "Grayscale": ({}, {"num_output_channels": [3]}),
     "RandomGrayscale": ({"p": 1}, NEVER),
     "RandomInvert": ({"p": 1}, NEVER),
@@ -134,10 +155,10 @@ SWEEP = {
     **{name: ({}, {}) for name in ("ToTensor", "PILToTensor", "ToImage", "ToPureTensor", "Identity", "RGB")},
 }
 BATCH_SWEEP = {"alpha": [0.2, 4.0], "num_classes": [5], "labels_getter": ["default"]}
-FOR_FLOATS = ("Normalize", "GaussianNoise", "RandomErasing")
+FOR_FLOATS = ("Normalize", "LinearTransformation", "GaussianNoise", "RandomErasing")
 FOR_TENSORS = (*FOR_FLOATS, "ToDtype", "ConvertImageDtype", "ToPILImage")
 NEED_BOXES = ("RandomIoUCrop", "SanitizeBoundingBoxes")
-TAKE_NO_TARGETS = ("FiveCrop", "TenCrop", "RandAugment", "TrivialAugmentWide", "AutoAugment", "RandomErasing")
+TAKE_NO_TARGETS = ("FiveCrop", "TenCrop", "RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix", "RandomErasing")
 WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective")
 DRAWS = 120
 
@@ -237,11 +258,10 @@ def assert_alike(actual, expected, kind, arguments, given):
         k: (v.shape, v.dtype) for k, v in expected.items()
     }
     gap = abs(actual["image"].astype(float) - expected["image"])
-    # Pillow keeps hue in 8 bits. A nearest warp may break a tie the other way.
-    levels = 2e-3 if actual["image"].dtype.kind == "f" else 8 if is_pil and "hue" in arguments else 2
-    # A bilinear warp's rim is cut hard by Pillow, and mixed with the fill twice over on tensors.
+    levels = 2e-3 if actual["image"].dtype.kind == "f" else 1 if is_pil else 2
+    # A nearest warp may break a tie the other way. On tensors, a bilinear one's rim is mixed with the fill twice over.
     is_soft = arguments.get("interpolation", BILINEAR if name == "RandomPerspective" else None) == BILINEAR
-    odd_share = 0 if name not in WARPS else 0.06 if is_soft else 0.01
+    odd_share = 0 if name not in WARPS else 0.06 if is_soft and not is_pil else 0.01
     assert (gap > levels).mean() <= odd_share
     if "mask" in expected:
         assert (actual["mask"] != expected["mask"]).mean() <= odd_share
@@ -361,16 +381,60 @@ def test_the_form_changes_along_a_compose(parts):
         assert abs(out.astype(float) - expected).max() <= (2 if expected.dtype == np.uint8 else 1 / 250)
 
 
-def test_nearest_on_tensors_and_masks_is_pytorchs_at_any_size(rng):
+@pytest.mark.parametrize("interpolation", [NEAREST, EXACT])
+def test_nearest_on_tensors_and_masks_is_pytorchs_at_any_size(interpolation, rng):
     for _ in range(200):
         pixels = torch.from_numpy(rng.integers(0, 256, (3, *rng.integers(1, 90, 2)), np.uint8))
         sample = {"image": tv_tensors.Image(pixels), "mask": tv_tensors.Mask(pixels[0])}
         size = rng.integers(4, 120, 2).tolist()
         flip = v2.RandomHorizontalFlip(rng.integers(2))
-        transform = v2.Compose([flip, v2.Resize(size, NEAREST), flip, v2.CenterCrop(size[0] // 2)])
+        transform = v2.Compose([flip, v2.Resize(size, interpolation), flip, v2.CenterCrop(size[0] // 2)])
         out, expected = pf.Pipeline(transform)(sample), transform(sample)
         assert_same(out["image"], as_pixels(expected["image"]))
         assert_same(out["mask"], expected["mask"].numpy())
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        torchvision.models.ResNet50_Weights.DEFAULT,
+        torchvision.models.Swin_T_Weights.DEFAULT,
+        torchvision.models.segmentation.LRASPP_MobileNet_V3_Large_Weights.DEFAULT,
+        torchvision.models.detection.SSD300_VGG16_Weights.DEFAULT,
+    ],
+    ids=str,
+)
+def test_the_transforms_of_weights_fuse_and_are_within_a_level(weights, rng):
+    preset = weights.transforms()
+    pixels = photo_like(rng, 271, 300)
+    tensor = torch.tensor(pixels).permute(2, 0, 1)
+    assert not barriers_in(pf.Pipeline(preset).steps)
+    for given, tolerance in ((Image.fromarray(pixels), 1e-5), (tensor, 0.018), (tensor / 255, 2e-4)):
+        np.testing.assert_allclose(pf.Pipeline(preset)(given), as_pixels(preset(given)), atol=tolerance, strict=True)
+    from_file = pf.Pipeline(preset)(encode(pixels, "PNG"))
+    np.testing.assert_allclose(from_file, as_pixels(preset(Image.fromarray(pixels))), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [v1.ToTensor(), v1.Normalize(0.5, 0.2), v1.ColorJitter((1.5, 1.5))],
+        [v1.ToTensor(), v1.Normalize(0.5, 0.2), v1.RandomHorizontalFlip(1), v1.RandomApply([v1.Grayscale(3)], 1)],
+        [v1.ToTensor(), v1.Normalize(0.5, 0.2), v2.GaussianNoise(0.1, 0)],
+        [v1.ToTensor(), v1.Normalize(120, 60)],
+        [v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize([0.5], [0.2])],
+        [v1.RandomSolarize(0.5, 1), v1.ToTensor()],
+    ],
+)
+def test_what_looks_like_a_mistake_gives_what_torchvision_gives(parts):
+    image = Image.fromarray(PIXELS)
+    np.testing.assert_allclose(pf.Pipeline(parts)(image), as_pixels(v2.Compose(parts)(image)), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGBA"])
+def test_rgb_converts_a_pil_image(mode, rng):
+    image = Image.fromarray(photo_like(rng, 9, 20, 4)).convert(mode)
+    assert_same(pf.Pipeline(v2.RGB())(image), np.asarray(v2.RGB()(image)))
 
 
 @pytest.mark.parametrize("mode", ["L", "1", "RGBA", "I;16", "F"])

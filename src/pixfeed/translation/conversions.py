@@ -12,6 +12,8 @@ from pixfeed.steps.values import ToDtype
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
+WITH_ALPHA = (2, 4)  # the numbers of channels of Pillow's modes LA and RGBA
+
 _TO_FLOAT = ToDtype("float32")
 _TO_SCALED_FLOAT = ToDtype("float32", scale=True)
 _TO_SCALED_UINT8 = ToDtype("uint8", scale=True)
@@ -19,10 +21,17 @@ _TO_SCALED_UINT8 = ToDtype("uint8", scale=True)
 
 @dataclass(frozen=True)
 class Rgb(Step):
-    """torchvision's `RGB`: repeat a grey image's channel three times, and leave other images as they are."""
+    """torchvision's `RGB`: repeat a grey image's channel three times, and on PIL images drop alpha."""
+
+    drops_alpha: bool = False
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Channels(3)] if images.channels == 1 else []
+        channels = images.channels
+        primitives: list[Primitive] = []
+        if self.drops_alpha and channels in WITH_ALPHA:
+            channels -= 1
+            primitives.append(Channels(channels))
+        return [*primitives, Channels(3)] if channels == 1 else primitives
 
 
 @dataclass(frozen=True)

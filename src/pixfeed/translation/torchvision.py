@@ -4,24 +4,31 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from torchvision import transforms as v1
+from torchvision.transforms import _presets as presets
 from torchvision.transforms import v2
 
-from pixfeed.plan.primitives import Conventions
+from pixfeed.plan.primitives import RESIZE_FILTERS, Conventions
+from pixfeed.steps.augmix import AugMix
+from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut, ScaleJitter
-from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
+from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
 from pixfeed.steps.multicrop import FiveCrop, TenCrop
+from pixfeed.steps.options import interpolation_name
+from pixfeed.steps.order import RandomOrder
+from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
-from pixfeed.steps.resize import RandomResizedCrop, Resize
+from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.support.dtypes import dtype_name
@@ -30,8 +37,13 @@ from pixfeed.translation.forms import Becomes, Guessed
 from pixfeed.translation.registry import register
 from pixfeed.translation.target_steps import MaskFill, TargetsToDtype
 
-_RESIZES = (Resize, RandomResizedCrop, ScaleJitter)
+_RESIZES = (Resize, RandomResizedCrop, RandomResize, RandomShortestSize, ScaleJitter)
 _WARPS = (RandomRotation, RandomAffine, RandomPerspective)
+# These need pixels from black to white.
+_COLOUR_CHANGES = (
+    *(ColorJitter, RandomPhotometricDistort, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize),
+    *(RandomAutocontrast, RandomEqualize, RandomAdjustSharpness, AutoAugment, RandAugment, TrivialAugmentWide, AugMix),
+)
 _SAME_NAME: dict[str, type[Step]] = {
     kind.__name__: kind
     for kind in (
@@ -39,12 +51,13 @@ _SAME_NAME: dict[str, type[Step]] = {
         *_WARPS,
         *(CenterCrop, RandomCrop, Pad, RandomZoomOut, RandomIoUCrop, FiveCrop, TenCrop),
         *(RandomHorizontalFlip, RandomVerticalFlip),
-        *(ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize),
-        *(RandomAutocontrast, RandomEqualize, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing),
-        *(AutoAugment, RandAugment, TrivialAugmentWide, MixUp, CutMix, Normalize),
+        *_COLOUR_CHANGES,
+        *(RandomChannelPermutation, GaussianBlur, GaussianNoise, JPEG, RandomErasing),
+        *(MixUp, CutMix, Normalize, LinearTransformation),
     )
 }
 _ATTRIBUTES = {"sampler_options": "options"}  # where an argument is kept under another name
+_TENSOR_FORMS = ("tensor", "tv_image")
 
 # Keys of the dicts that v2 takes for fills and types.
 _IMAGE_KEYS = {"pil": "PIL.Image", "tensor": "torch.Tensor", "tv_image": "torchvision.Image"}
@@ -53,6 +66,10 @@ _TARGET_KINDS = {
     "torchvision.BoundingBoxes": ("boxes",),
     "torchvision.KeyPoints": ("pixel_points",),
 }
+
+
+class _Normalised(str):
+    """The form of a tensor whose values no longer go from black to white."""
 
 
 def _is_v2(transform: Any) -> bool:
@@ -92,9 +109,13 @@ def _same_step(theirs: type, kind: type[Step], transform: Any, form: str | None)
     if kind in (MixUp, CutMix) and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
         raise TypeError("pixfeed mixes the field 'label', so it takes no labels_getter")
     _refuse_unknown_arguments(transform, theirs, [*names, *(["labels_getter"] if kind in (MixUp, CutMix) else [])])
+    if isinstance(form, _Normalised) and (kind in _COLOUR_CHANGES or arguments.get("clip")):
+        raise ValueError("it is given normalised pixels. It would fuse before Normalize")
     step = kind(**arguments | _changed_arguments(transform, kind, arguments, form))
     mask_fill = _entry(fill, "torchvision.Mask") if isinstance(fill, dict) else fill
     step._set(conventions=_conventions(transform, kind, mask_fill, form))
+    if kind in (Normalize, LinearTransformation) and form in _TENSOR_FORMS and not isinstance(form, Guessed):
+        return [step, Becomes(_Normalised(form))]
     return [step, MaskFill(mask_fill)] if isinstance(fill, dict) and isinstance(mask_fill, int) else [step]
 
 
@@ -114,6 +135,8 @@ def _changed_arguments(transform: Any, kind: type[Step], arguments: dict[str, An
         changed["padding"] = left, top, right, bottom
     if kind is RandomErasing and arguments["value"] is None:
         changed["value"] = "random"
+    if kind is RandomSolarize and form == "pil" and 0 < arguments["threshold"] < 1:
+        changed["threshold"] = 1  # which inverts the same levels, and is not taken for a mistake
     if kind in (FiveCrop, TenCrop):
         changed["flatten"] = False  # as stacking their tuple does
     return changed
@@ -133,10 +156,21 @@ def _conventions(transform: Any, kind: type[Step], mask_fill: Any, form: str | N
     floors_masks = floors or kind is RandomResizedCrop  # which does not pass the mode on
     return Conventions(
         mask_fill=mask_fill if isinstance(mask_fill, int | float) else 0,
-        floors_images=floors and form in ("tensor", "tv_image"),
+        floors_images=floors and form in _TENSOR_FORMS,
         floors_masks=floors_masks and _is_v2(transform),  # v1 has no masks, except as PIL images
         resamples_alone=True,
+        resize_rounding=_resize_rounding(transform, form) if kind in _RESIZES else "pillow",
+        as_pillow=form == "pil" and kind is not AugMix,  # which makes a tensor of it first
     )
+
+
+def _resize_rounding(transform: Any, form: str | None) -> Literal["pillow", "torch", "once"]:
+    if form not in _TENSOR_FORMS:
+        return "pillow"
+    if _is_v2(transform):
+        return "torch"
+    # v1 works in floats. Two quicker passes in integers are within a level of that, if the filter is bilinear.
+    return "pillow" if interpolation_name(transform.interpolation, RESIZE_FILTERS) == "bilinear" else "once"
 
 
 def _to_dtype(transform: Any, form: str | None) -> list[Any]:
@@ -159,7 +193,7 @@ def _convert_image_dtype(transform: Any, form: str | None) -> list[Any]:
 
 
 def _to_tensor(transform: Any, form: str | None) -> list[Any]:
-    passes_it_on = _is_v2(transform) and form in ("tensor", "tv_image") and not isinstance(form, Guessed)
+    passes_it_on = _is_v2(transform) and form in _TENSOR_FORMS and not isinstance(form, Guessed)
     return [] if passes_it_on else [ToTensor(), Becomes("tensor")]
 
 
@@ -180,7 +214,22 @@ def _clamp(transform: Any, form: str | None) -> list[Any]:
     return []
 
 
+def _detection_preset(preset: Any, form: str | None) -> list[Any]:
+    return [v1.PILToTensor(), v1.ConvertImageDtype(torch.float32)]
+
+
+def _segmentation_preset(preset: Any, form: str | None) -> list[Any]:
+    resize = [v1.Resize(preset.resize_size, preset.interpolation, None, preset.antialias)] if preset.resize_size else []
+    return [*resize, *_detection_preset(preset, form), v1.Normalize(preset.mean, preset.std)]
+
+
+def _classification_preset(preset: Any, form: str | None) -> list[Any]:
+    resize, *conversions = _segmentation_preset(preset, form)
+    return [resize, v1.CenterCrop(preset.crop_size), *conversions]
+
+
 _Translate = Callable[[Any, str | None], list[Any]]
+_PRESET_ARGUMENTS = ("resize_size", "mean", "std", "interpolation", "antialias")
 
 # The transforms that have no step of their name, each with its translation and the arguments that this uses.
 _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
@@ -188,6 +237,7 @@ _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
     "Lambda": (lambda transform, form: [transform.lambd], ("lambd",)),
     "RandomApply": (lambda transform, form: [RandomApply(transform.transforms, transform.p)], ("transforms", "p")),
     "RandomChoice": (lambda transform, form: [RandomChoice(transform.transforms, transform.p)], ("transforms", "p")),
+    "RandomOrder": (lambda transform, form: [RandomOrder(transform.transforms)], ("transforms",)),
     "ToDtype": (_to_dtype, ("dtype", "scale")),
     "ConvertImageDtype": (_convert_image_dtype, ("dtype",)),
     "ToTensor": (_to_tensor, ()),
@@ -196,9 +246,13 @@ _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
     "PILToTensor": (lambda transform, form: [] if form == "tv_image" else [Becomes("tensor")], ()),
     "ToPureTensor": (lambda transform, form: [Becomes("tensor")] if form == "tv_image" else [], ()),
     "Identity": (lambda transform, form: [], ()),
-    "RGB": (lambda transform, form: [Rgb()], ()),
+    "RGB": (lambda transform, form: [Rgb(drops_alpha=form == "pil")], ()),
     "SanitizeBoundingBoxes": (_sanitize, ("min_size", "min_area", "labels_getter")),
     "ClampBoundingBoxes": (_clamp, ("clamping_mode",)),
+    # What `weights.transforms()` gives.
+    "ObjectDetection": (_detection_preset, ()),
+    "SemanticSegmentation": (_segmentation_preset, _PRESET_ARGUMENTS),
+    "ImageClassification": (_classification_preset, ("crop_size", *_PRESET_ARGUMENTS)),
 }
 
 
@@ -208,7 +262,7 @@ def _other(theirs: type, translate: _Translate, known: Sequence[str], transform:
 
 
 def _register_all() -> None:
-    for version in (v1, v2):
+    for version in (v1, v2, presets):
         for name, theirs in vars(version).items():
             if name in _SAME_NAME:
                 register(theirs, partial(_same_step, theirs, _SAME_NAME[name]))
