@@ -140,3 +140,43 @@ def test_objects_follow_in_their_own_format(tmp_path, as_structs):
 def test_a_released_state_of_lists_of_labels_resumes(tmp_path):
     source = pf.open(write_table(tmp_path / "a.parquet", labels=[["c", "a"], ["b"]]))
     assert source.digest()[:16] == "e3b0c44298fc1c14"  # the listing in a state that 0.1.0 saved from this file
+
+
+SQUARE = [30, 20, 40, 20, 40, 30, 30, 30]
+POINTS = [[30, 20], [40, 20], [40, 30], [30, 30]]
+
+
+@pytest.mark.parametrize(
+    ("outline", "points"),
+    [
+        ([SQUARE], [32, 22, 2, 0, 0, 0]),
+        (SQUARE, [[32, 22, 2], [0, 0, 0]]),
+        (POINTS, [[32, 22], [0, 0]]),
+        ([POINTS], [32, 22, 2, 0, 0, 0]),
+        ({"size": [32, 48], "counts": [30 * 32 + 20, *[10, 22] * 9, 10, 8 * 32 + 2]}, [32, 22, 2, 0, 0, 0]),
+    ],
+)
+@pytest.mark.parametrize("is_list_of_structs", [False, True])
+def test_objects_outlines_and_keypoints_follow(outline, points, is_list_of_structs, tmp_path):
+    one = {"bbox": [30, 20, 10, 10], "category": 1, "segmentation": outline, "keypoints": points}
+    bare = one | {"segmentation": None, "keypoints": None}
+    cell = [one, bare] if is_list_of_structs else {key: [one[key], bare[key]] for key in one}
+    source = pf.Parquet(write_table(tmp_path / "a.parquet", objects=[cell]))
+    assert source[0]["objects"] == cell
+
+    batch = pf.Loader(pickle.loads(pickle.dumps(source)), pf.Pad((4, 0, 0, 0)), batch_size=1).peek()
+    expected = np.zeros((2, 32, 52), np.uint8)
+    expected[0, 20:30, 34:44] = 1
+    assert_same(np.asarray(batch["instance_masks"][0], np.uint8), expected)
+    assert batch["keypoints"][0][0, 0].tolist() == [36.5, 22.5, 2]
+    assert batch["keypoints"][0][..., 2].tolist() == [[2, 0], [0, 0]]
+    assert "segmentation" not in str(batch["objects"])
+    assert "34.0" in str(batch["objects"])
+
+
+def test_keypoints_of_an_unclear_form_are_not_guessed(tmp_path):
+    cell = {"bbox": [[30, 20, 10, 10]], "keypoints": [[32, 22, 33, 23, 34, 24]]}
+    source = pf.Parquet(write_table(tmp_path / "a.parquet", objects=[cell]))
+    assert "keypoints" not in source.field_names
+    with pytest.raises(ValueError, match="objects"):
+        flipped(source)

@@ -37,6 +37,13 @@ from pixfeed.sources.archives.parquet_files import (
 from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, flattened, multi_hot
 from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
 from pixfeed.sources.archives.parquet_schema import import_arrow
+from pixfeed.sources.archives.parquet_shapes import (
+    KEYPOINTS_KEY,
+    OUTLINE_KEY,
+    instance_masks,
+    keypoint_count,
+    keypoints,
+)
 from pixfeed.sources.archives.patterns import Paths
 from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
@@ -54,8 +61,8 @@ class Parquet(Source):
     """The images in Parquet files, such as Hugging Face's data sets. It needs the `arrow` extra.
 
     Class names come from the files' metadata, and other columns become fields. One of masks, such as `annotation`,
-    follows the image. A column such as `objects` gives `boxes` and `box_labels`. Lists of classes give a `label` with
-    1 for each.
+    follows the image. A column such as `objects` gives `boxes` and `box_labels`, and `instance_masks` (with the
+    `coco` extra) and `keypoints` if it has those. Lists of classes give a `label` with 1 for each.
 
     A row group is read whole, so a data set that is larger than `cache_bytes` is slow to shuffle until it is packed.
 
@@ -110,8 +117,12 @@ class Parquet(Source):
         self._pictures = self._picture_fields(MaskOptions.checked(values, masks_drawn))
         self._box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
         self._box_classes = class_names
+        self._shape_keys: dict[str, str] = {}  # the objects' keys that give further fields, by those fields
+        self._keypoint_count = 0
         if objects := self._roles.objects:
             self._box_format = self._box_format or self._shown_box_format(objects)
+            if self._box_format != "cxcywhn":  # then their units would be in doubt
+                self._find_shapes(objects)
             if labels:  # then the classes are the label's
                 self._box_classes = classes_of_boxes(files)
 
@@ -138,6 +149,16 @@ class Parquet(Source):
     def _read_file(self, column: str, index: int) -> bytes:
         return self._read_files(column, np.array([index]))[0]
 
+    def _find_shapes(self, objects: ObjectsColumn) -> None:
+        """Note whether objects have outlines, and keypoints in a form that the first samples make plain."""
+        if objects.has_outlines and "instance_masks" not in self._roles.others:
+            self._shape_keys["instance_masks"] = OUTLINE_KEY
+        if KEYPOINTS_KEY in objects.nested_keys and "keypoints" not in self._roles.others:
+            cells = self._read_values(objects.name, np.arange(min(len(self), _SAMPLES_CONSULTED)))
+            self._keypoint_count = keypoint_count([objects.values(KEYPOINTS_KEY, cell) for cell in cells])
+            if self._keypoint_count:
+                self._shape_keys["keypoints"] = KEYPOINTS_KEY
+
     def _shown_box_format(self, objects: ObjectsColumn) -> str:
         """The format in which the first samples' boxes fit their images."""
         indices = np.arange(min(len(self), _SAMPLES_CONSULTED))
@@ -163,13 +184,14 @@ class Parquet(Source):
         names = [*super().field_names, *self._roles.others]
         if objects := self._roles.objects:
             names += ["boxes", "box_labels"] if objects.category_key else ["boxes"]
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys([*names, *self._shape_keys]))
 
     @property
     def field_kinds(self) -> Mapping[str, str]:
         kinds = {name: picture.kind for name, picture in self._pictures.items()}
         objects = self._roles.objects
-        if objects and objects.has_only_boxes and self._box_format in ("xywh", "xyxy"):
+        can_follow = objects and objects.nested_keys == {"bbox", *self._shape_keys.values()}
+        if objects and can_follow and self._box_format in ("xywh", "xyxy"):
             kinds[objects.name] = f"{self._box_format}_objects"
         return {**super().field_kinds, **kinds}
 
@@ -215,12 +237,12 @@ class Parquet(Source):
                 columns[name] = self._read_values(self._roles.others[name], indices)
         objects = self._roles.objects
         if objects and (missing := [name for name in names if name not in columns]):
-            object_fields = self._object_fields(objects, indices, images)
+            object_fields = self._object_fields(objects, missing, indices, images)
             columns |= {name: object_fields[name] for name in missing}
         return columns
 
     def _object_fields(
-        self, objects: ObjectsColumn, indices: NDArray[np.int64], images: Images | None
+        self, objects: ObjectsColumn, names: list[str], indices: NDArray[np.int64], images: Images | None
     ) -> dict[str, Column]:
         cells = self._read_values(objects.name, indices)
         boxes = objects.boxes(cells)
@@ -230,7 +252,17 @@ class Parquet(Source):
                 raise BadSample(row, f"its {objects.name} do not have a {objects.category_key} for each box")
         numbers = class_numbers(flattened(categories), objects.classes, self._box_classes)
         sizes = np.stack([images.width, images.height], axis=1) if images else np.ones((len(indices), 2))
-        return {"boxes": corners_of(boxes, self._box_format, sizes), "box_labels": Ragged(numbers, boxes.starts)}
+        columns: dict[str, Column] = {
+            "boxes": corners_of(boxes, self._box_format, sizes),
+            "box_labels": Ragged(numbers, boxes.starts),
+        }
+        if "keypoints" in names:
+            values = objects.values_of_each(KEYPOINTS_KEY, cells, boxes.counts)
+            columns["keypoints"] = keypoints(values, boxes.starts, self._keypoint_count)
+        if "instance_masks" in names and images:
+            outlines = objects.values_of_each(OUTLINE_KEY, cells, boxes.counts)
+            columns["instance_masks"] = instance_masks(outlines, boxes.starts, images)
+        return columns
 
     def _read_values(self, name: str, indices: NDArray[np.int64]) -> Any:
         """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""

@@ -34,10 +34,24 @@ class ObjectsColumn:
     category_key: str | None
     has_text_categories: bool
     classes: list[str]  # the names of the categories' numbers, if the metadata has them
-    has_only_boxes: bool  # whether "bbox" is all of its geometry, so that it can follow the image
+    nested_keys: frozenset[str]  # those that may hold geometry
+    has_outlines: bool
 
     def categories(self, cell: Any) -> list[Any]:
         return _values(cell, self.category_key)
+
+    def values_of_each(self, key: str, cells: list[Any], counts: NDArray[Any]) -> list[list[Any]]:
+        """Each sample's values under a key, one for each of its `counts` boxes. Raises BadSample."""
+        samples = []
+        for row, (cell, count) in enumerate(zip(cells, counts.tolist(), strict=True)):
+            values = _values(cell, key) or [None] * count
+            if len(values) != count:
+                raise BadSample(row, f"its {self.name} do not have a {key} for each box")
+            samples.append(values)
+        return samples
+
+    def values(self, key: str, cell: Any) -> list[Any]:
+        return _values(cell, key)
 
     def boxes(self, cells: list[Any]) -> Ragged:
         """These samples' boxes, as they are stored. Raises BadSample."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from pixfeed.errors import extra
 from pixfeed.sources.archives.parquet_objects import BOX_KEYS, CATEGORY_KEYS, ObjectsColumn
+from pixfeed.sources.archives.parquet_shapes import OUTLINE_KEY
 from pixfeed.sources.archives.pictures import is_mask_name
 
 
@@ -119,12 +120,27 @@ def _objects_in(field: Any, feature: Any) -> ObjectsColumn | None:
     if box_key is None:
         return None
     nested = [key for key, kind in types.items() if import_arrow().types.is_nested(kind) or key.startswith("segment")]
-    has_only_boxes = nested == ["bbox"]
+    outline_type = types.get(OUTLINE_KEY)
+    has_outlines = outline_type is not None and _holds_outlines(outline_type)
     category_key = next((key for key in CATEGORY_KEYS if key in types), None)
     if category_key is None:
-        return ObjectsColumn(field.name, box_key, None, False, [], has_only_boxes)
+        return ObjectsColumn(field.name, box_key, None, False, [], frozenset(nested), has_outlines)
     classes = _class_names(_item_of(feature).get(category_key))
-    return ObjectsColumn(field.name, box_key, category_key, _is_text(types[category_key]), classes, has_only_boxes)
+    return ObjectsColumn(
+        field.name, box_key, category_key, _is_text(types[category_key]), classes, frozenset(nested), has_outlines
+    )
+
+
+def _holds_outlines(column_type: Any) -> bool:
+    """Whether an object's value is run lengths, or numbers in lists."""
+    types = import_arrow().types
+    if types.is_struct(column_type):
+        return {"counts", "size"} <= {key.name for key in column_type}
+    if not _is_list(column_type):
+        return False
+    while _is_list(column_type):
+        column_type = column_type.value_type
+    return bool(types.is_floating(column_type) or types.is_integer(column_type))
 
 
 def _holds_files(column_type: Any) -> bool:
