@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.decoding import DEFAULT, WHITE, Background
-from pixfeed.decoders.given_images import Encoded, sample_of
+from pixfeed.decoders.given_images import Encoded, PlainImage, sample_of
+from pixfeed.decoders.modes import check_array_fits
 from pixfeed.fields.given_clips import plain_image_or_clip
 from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.schema import checked_schema
@@ -133,13 +134,13 @@ class Pipeline:
 
         form = None
         image = sample
-        if type(sample) is not np.ndarray:
+        if type(sample) is not np.ndarray or self._decoding.mode:
             if isinstance(sample, Mapping):
                 return self._run(dict(sample), draws, call)
             if isinstance(sample, tuple) and len(sample) == 2:
                 return self._run_pair(sample, draws, call)
             form = form_of(sample) if self._is_translated else None
-            image = plain_image_or_clip(sample, self._is_translated, decoding=self._decoding)
+            image = self._plain(sample)
 
         if (
             isinstance(image, np.ndarray)
@@ -169,6 +170,13 @@ class Pipeline:
             else dict(batch)
         )
 
+    def _plain(self, image: Any) -> PlainImage:
+        """A PIL image gives what its file would."""
+        plain = plain_image_or_clip(image, keeps_mode=self._is_translated, decoding=self._decoding)
+        if self._decoding.mode and isinstance(plain, np.ndarray):
+            check_array_fits((plain.shape[-1], plain.dtype.name), self._decoding.mode)
+        return plain
+
     def _new_plans_ahead(self, draws: CallDraws, form: str | None) -> PlansAhead | None:
         runner = self._runners[form]
         if runner.is_simple:
@@ -184,7 +192,7 @@ class Pipeline:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         runner = self._runners[form_of(fields["image"]) if self._is_translated else None]
-        image = plain_image_or_clip(fields["image"], self._is_translated, decoding=self._decoding)
+        image = self._plain(fields["image"])
         return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
 
     def __repr__(self) -> str:
