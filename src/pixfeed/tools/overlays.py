@@ -45,12 +45,17 @@ def _tint(picture: Image.Image, colours: Any, opacity: NDArray[Any], smooth: boo
     picture.paste(layer, mask=layer)
 
 
-def _draw_class_mask(picture: Image.Image, mask: NDArray[Any]) -> None:
-    """Tint each class but 0 in its own colour, and the ignored pixels white."""
+def class_colours(mask: NDArray[Any]) -> NDArray[Any]:
+    """Return the colour of each of a mask's pixels. Each class has its own, and the ignored pixels are white."""
     classes, places = np.unique(mask, return_inverse=True)
     palette = [_WHITE if number == _IGNORED_CLASS else _colour(int(number)) for number in np.nan_to_num(classes)]
-    colours = np.array(palette)[places.reshape(mask.shape)]
-    _tint(picture, colours, opacity=0.5 * (mask != 0))
+    colours: NDArray[Any] = np.array(palette)[places.reshape(mask.shape)]
+    return colours
+
+
+def _draw_class_mask(picture: Image.Image, mask: NDArray[Any]) -> None:
+    """Tint each class but 0."""
+    _tint(picture, class_colours(mask), opacity=0.5 * (mask != 0))
 
 
 def _draw_loss_mask(picture: Image.Image, mask: NDArray[Any]) -> None:

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from pixfeed.errors import printable
 from pixfeed.loader.appearance import Appearance, recall
 from pixfeed.loader.loader import Loader
-from pixfeed.plan.primitives import LARGEST
+from pixfeed.plan.scales import scale_of
 from pixfeed.support.arguments import whole
 from pixfeed.support.tensors import as_array
 from pixfeed.tools.grid import make_grid
+from pixfeed.tools.looks import partner_look, photo_look
 from pixfeed.tools.overlays import DRAWN_FIELDS, class_name, draw_targets
 
 # In pixels.
@@ -34,6 +36,8 @@ _LONGEST_CAPTION = 80  # characters
 _BACKGROUND = 255
 _MOST_CHANNELS = 4  # an axis that is longer is taken not to be the channels'
 _POSE_MAPS = ("pafs", "heatmaps")
+_SMALLEST_PARTNER = 4  # pixels along a side; a smaller array is taken for a table
+_NEVER_PICTURES = ("transform", "weights", "center_map", "primary_heatmaps", "masks")
 _POSE_ONLY_FIELDS = ("weights", "person_center")  # beside one of these, `mask` says where the loss is ignored
 
 
@@ -59,9 +63,32 @@ def _named_fields(batch: Any) -> Mapping[str, Any]:
     return dict(zip(("image", "label"), batch, strict=False))
 
 
+def _pictured(fields: Mapping[str, Any]) -> list[str]:
+    """Return the names of the image, of the targets that are drawn on it, and of the fields that may be pictures."""
+    image_axes = _axes(fields["image"])
+    return [
+        name
+        for name, values in fields.items()
+        if name in ("image", *DRAWN_FIELDS) or (name not in _NEVER_PICTURES and image_axes - _axes(values) in (0, 1))
+    ]
+
+
+def _axes(values: Any) -> int:
+    """Return the number of axes of an array, counting the lists that hold it; or 0, if it has too few for a picture."""
+    if isinstance(values, list):
+        inner = _axes(values[0]) if values else 0
+        return inner and 1 + inner
+    axes = int(getattr(values, "ndim", 0))
+    return axes if axes > 1 else 0
+
+
 def _split_views(fields: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Split a batch whose images and targets are lists, with an item for each view, into a batch for each view."""
-    names = [name for name in ("image", *DRAWN_FIELDS) if name in fields]
+    names = [
+        name
+        for name in _pictured(fields)
+        if isinstance(fields[name], list) and len(fields[name]) == len(fields["image"])
+    ]
     views: list[Mapping[str, Any]] = []
     for number in range(len(fields["image"])):
         of_this_view = {name: fields[name][number] for name in names}
@@ -74,9 +101,9 @@ def _split_crops(sample: dict[str, Any]) -> Iterator[dict[str, NDArray[Any]]]:
     image = sample["image"]
     if image.ndim == 3:
         yield {name: as_array(value) for name, value in sample.items()}
-    elif image.ndim == 4:
+    elif image.ndim in (4, 5):  # a clip's frames are shown as crops are
         for crop in range(len(image)):
-            yield {name: as_array(value[crop]) for name, value in sample.items()}
+            yield from _split_crops({name: value[crop] for name, value in sample.items()})
     else:
         raise ValueError(f"show takes a batch of images with channels, and this one's have shape {image.shape}")
 
@@ -85,10 +112,10 @@ def _subjects_of_view(fields: Mapping[str, Any]) -> Iterator[_Subject]:
     """Yield each image of a batch that has one view, with its own label and targets."""
     appearance = recall(fields["image"])
     for number, image in enumerate(fields["image"]):
-        sample = {name: fields[name][number] for name in DRAWN_FIELDS if name in fields}
+        sample = {name: fields[name][number] for name in _pictured(fields)}
         sample["image"] = as_array(image)
         for crop in _split_crops(sample):
-            if "label" in fields:
+            if "label" in fields and "label" not in crop:
                 crop["label"] = as_array(fields["label"][number])
             if appearance and appearance.layout == "NHWC":
                 for name in crop.keys() & _POSE_MAPS:
@@ -103,49 +130,50 @@ def _subjects(fields: Mapping[str, Any], appearance: Appearance | None) -> Itera
     return chain.from_iterable(samples)
 
 
-def _brightness(image: NDArray[Any], appearance: Appearance | None) -> NDArray[Any]:
-    """Return an image as (H, W, C) floats from 0 to 1, with its conversions undone, or else stretched to fit."""
+def _channels_last(image: NDArray[Any], appearance: Appearance | None) -> NDArray[Any]:
+    """Return an image as (H, W, C). Without an appearance, its channels are taken to be its shorter end axis."""
     if appearance:
         is_channels_first = appearance.layout == "NCHW"
     else:
-        is_channels_first = image.shape[0] <= _MOST_CHANNELS or image.shape[-1] > _MOST_CHANNELS
-    if is_channels_first:
-        image = np.moveaxis(image, 0, -1)
-    values: NDArray[Any] = np.nan_to_num(image.astype(np.float32))
-
-    if appearance:
-        values = (values - appearance.bias) / appearance.gain
-        tolerance = 0.5  # bicubic floats overshoot, and fills may be any value
-    else:
-        values = values / LARGEST.get(image.dtype.name, 1)
-        tolerance = 0.001
-    if values.min() < -tolerance or values.max() > 1 + tolerance:
-        values = (values - values.min()) / max(np.ptp(values), 1e-5)
-    brightness: NDArray[Any] = values.clip(0, 1)
-    return brightness
+        is_channels_first = image.shape[0] <= _MOST_CHANNELS or image.shape[0] <= image.shape[-1]
+    return np.moveaxis(image, 0, -1) if is_channels_first else image
 
 
-def _as_rgb(image: NDArray[Any], appearance: Appearance | None) -> Image.Image:
-    """Return an image's first three channels as RGB, or its first as grey if it has fewer."""
-    pixels = np.rint(_brightness(image, appearance) * 255).astype(np.uint8)
-    if appearance and appearance.reversed:
-        pixels = pixels[..., ::-1]
-    shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    return Image.fromarray(shown).convert("RGB")
+def _looks(subject: _Subject, bands: Sequence[int] | None) -> dict[str, Image.Image]:
+    """Return the pictures of an image and then of its partners, by their fields' names."""
+    image = _channels_last(subject.fields["image"], subject.appearance)
+    looks = {"image": photo_look(image, subject.appearance, bands)}
+    for name, values in subject.fields.items():
+        partner = None if name in ("image", *DRAWN_FIELDS) else _as_partner(values, image)
+        if partner is not None:
+            is_photo = (partner.shape[2], partner.dtype) == (image.shape[2], image.dtype) and name != "depth"
+            looks[name] = photo_look(partner, subject.appearance, bands) if is_photo else partner_look(partner)
+    return looks
 
 
-def _zoomed(images: list[Image.Image]) -> list[Image.Image]:
+def _as_partner(values: NDArray[Any], image: NDArray[Any]) -> NDArray[Any] | None:
+    """Return a field as (H, W, C), if it covers this (H, W, C) image at some whole scale."""
+    if values.dtype.kind not in "biuf" or values.ndim not in (2, 3) or not values.size:
+        return None
+    layouts = [values[..., None]] if values.ndim == 2 else [values, np.moveaxis(values, 0, -1)]
+    fitting = [
+        one for one in layouts if min(one.shape[:2]) >= _SMALLEST_PARTNER and scale_of(one.shape[:2], image.shape[:2])
+    ]
+    return min(fitting, key=lambda one: one.shape[2], default=None)
+
+
+def _zoomed(images: list[Image.Image], longest_partner: int) -> list[Image.Image]:
     """Resize the images, all by one factor, to a size that can be seen and has room for a name."""
     longest = max(max(image.size) for image in images)
     # Small images grow by a whole factor, so that their pixels stay square and sharp.
-    zoom = _LARGEST_TILE / longest if longest > _LARGEST_TILE else math.ceil(_SMALLEST_TILE / longest)
-    resampling = Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BILINEAR
-    zoomed = []
-    for image in images:
-        width = max(round(image.width * zoom), 1)
-        height = max(round(image.height * zoom), 1)
-        zoomed.append(image.resize((width, height), resampling))
-    return zoomed
+    whole_factor = max(math.ceil(_SMALLEST_TILE / longest), min(longest_partner, _LARGEST_TILE) // longest)
+    zoom = _LARGEST_TILE / longest if longest > _LARGEST_TILE else whole_factor
+    return [_resized(one, (max(round(one.width * zoom), 1), max(round(one.height * zoom), 1))) for one in images]
+
+
+def _resized(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    grows = size[0] >= picture.width and size[1] >= picture.height
+    return picture.resize(size, Image.Resampling.NEAREST if grows else Image.Resampling.BILINEAR)
 
 
 def _caption(label: NDArray[Any] | None, classes: Sequence[str]) -> str:
@@ -178,6 +206,13 @@ def _tiles(pictures: list[Image.Image], captions: list[str]) -> NDArray[np.uint8
     return np.stack(tiles)
 
 
+def _checked_bands(bands: Any) -> list[int]:
+    numbers = [whole("bands", number, least=0) for number in (bands if np.ndim(bands) else [bands])]
+    if len(numbers) not in (1, 3):
+        raise ValueError(f"bands must be one number or three, not {bands!r}")
+    return numbers
+
+
 def show(
     batch_or_loader: Any,
     path: str | os.PathLike[str] | None = None,
@@ -185,10 +220,12 @@ def show(
     count: int = 32,
     nrow: int = 8,
     classes: Sequence[str] | None = None,
+    bands: int | Sequence[int] | None = None,
 ) -> Image.Image:
     """Return a picture of a batch, with normalising undone and class names written under the images.
 
-    Boxes, masks, skeletons, heatmaps and limb fields are drawn over them. The result is a PIL image, which a notebook
+    Boxes, masks, skeletons, heatmaps and limb fields are drawn over them, and second photos, depth maps and flow beside
+    them. Deep images that use little of their range are stretched. The result is a PIL image, which a notebook
     displays. Images that did not come straight from a loader are stretched to fit, and need `classes` for names.
 
     Args:
@@ -198,6 +235,8 @@ def show(
         count: The most images to show, 1 or more. Each crop and each view counts as one.
         nrow: The number of images in a row, 1 or more.
         classes: The name of each class, by its number. None means those of the loader's source.
+        bands: The three bands to show as red, green and blue, or the one to show as grey, numbered from 0. By default
+            they are the first three.
 
     >>> source = pf.Arrays(np.zeros((6, 96, 96, 3), np.uint8), ["cat", "dog"] * 3)
     >>> with pf.Loader(source, batch_size=6) as loader:
@@ -218,13 +257,22 @@ def show(
     subjects = list(islice(_subjects(fields, appearance), whole("count", count)))
     if not subjects:
         raise ValueError("there is no image to show, since the batch is empty")
-    images = [_as_rgb(subject.fields["image"], subject.appearance) for subject in subjects]
-    pictures = _zoomed(images)
-    for picture, image, subject in zip(pictures, images, subjects, strict=True):
+    chosen_bands = None if bands is None else _checked_bands(bands)
+    all_looks = [_looks(subject, chosen_bands) for subject in subjects]
+    images = [looks.pop("image") for looks in all_looks]
+    longest_partner = max((max(look.size) for looks in all_looks for look in looks.values()), default=0)
+    pictures = []
+    captions = []
+    for subject, image, picture, partners in zip(
+        subjects, images, _zoomed(images, longest_partner), all_looks, strict=True
+    ):
         draw_targets(picture, image.size, subject.fields, classes, skeleton, is_loss_mask)
+        pictures += [picture, *(_resized(partner, picture.size) for partner in partners.values())]
+        captions += [_caption(subject.fields.get("label"), classes), *map(printable, partners)]
 
-    captions = [_caption(subject.fields.get("label"), classes) for subject in subjects]
-    grid = make_grid(_tiles(pictures, captions), nrow, padding=_GAP, pad_value=_BACKGROUND)
+    side_by_side = 1 + len(all_looks[0])  # a row ends only after an image's last partner
+    columns = max(whole("nrow", nrow) // side_by_side, 1) * side_by_side
+    grid = make_grid(_tiles(pictures, captions), columns, padding=_GAP, pad_value=_BACKGROUND)
     sheet = Image.fromarray(grid.transpose(1, 2, 0))
     if path is not None:
         _, extension = os.path.splitext(path)
