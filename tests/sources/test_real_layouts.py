@@ -182,6 +182,8 @@ def test_a_frames_masks_and_labels(tmp_path):
     frame = pd.DataFrame(paths | {"diagnosis": ["b", "a"]})
     sample = pf.Table(frame)[1]
     assert (sample["mask"].max(), sample["label"]) == (5, 0)
+    kept = pf.Table(frame.rename(columns={"mask": "mask_path"}), keep=["mask_path"])
+    assert_same(kept[1]["mask_path"], np.asarray(mask(5)))
     with pytest.raises(ValueError, match="names no mask files"):
         pf.Table(frame.drop(columns="mask"), values="binary")
     frame.loc[1, "mask"] = None

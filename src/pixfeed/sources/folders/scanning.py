@@ -129,7 +129,9 @@ def scan_folder(folder: str | os.PathLike[str]) -> FolderContents:
 
 def _entries(folder: str, remembered: RememberedTree | None) -> Entries:
     try:
-        return remembered.entries(str(Path(folder).absolute())) if remembered else list_folder(folder)[0]
+        if remembered is None:
+            return list_folder(folder)[0]
+        return remembered.entries(folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder))
     except NotADirectoryError:
         place = inside_zip(folder)
         if place is None:

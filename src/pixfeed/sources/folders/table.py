@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes
+from pixfeed.sources.archives.pictures import is_mask_name
 from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
 from pixfeed.sources.folders.masks import MaskedFiles
 from pixfeed.sources.folders.table_boxes import BOX_FORMATS
@@ -56,7 +57,7 @@ class Table(MaskedFiles):
         separator: what splits a cell into tags, for multi-hot labels; "" never splits. By default cells are split
             where they plainly hold tags.
         keep: columns to deliver as fields. By default those of a table with no labels are, and those of Hugging Face's
-            `metadata` files.
+            `metadata` files. One that names pictures is decoded, and follows the image as in `Paired`.
         split: the rows to take, where a column or the images' folders put them in several splits; "all" takes all.
         box_format: "xyxy", "xywh" or "cxcywh", where the columns' names do not tell.
         run_order: whether run lengths go down "columns" or along "rows", where the masks do not show it.
@@ -100,7 +101,7 @@ class Table(MaskedFiles):
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
             error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
             raise error_type(printable(f"{file or 'the DataFrame'}: {cause}")) from error
-        if values is not None and not found.mask_paths:
+        if values is not None and not (found.mask_paths or found.picture_paths):
             raise ValueError(printable(f"{file or 'the DataFrame'} names no mask files, which values= is for"))
         mask_classes: list[str] = []
         if found.mask_paths and values is None:
@@ -109,6 +110,8 @@ class Table(MaskedFiles):
         super().__init__(found.paths, found.mask_paths, masks_drawn, values)
         self.classes = found.classes or mask_classes
         self._columns = found.columns
+        for name, paths in found.picture_paths.items():
+            self._add_file_field(name, paths, "mask" if is_mask_name(name) else None, values, masks_drawn)
         self._boxes_are_shares = found.boxes_are_shares
         self._declared_sizes = found.declared_sizes
         self._run_order = found.run_order

@@ -19,7 +19,7 @@ from pixfeed.sources.folders.table_columns import (
     usual_label_columns,
 )
 from pixfeed.sources.folders.table_labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
-from pixfeed.sources.folders.table_mask_files import find_mask_column, mask_paths
+from pixfeed.sources.folders.table_mask_files import find_mask_column, mask_paths, picture_paths
 from pixfeed.sources.folders.table_masks import find_run_column, find_run_order, has_runs
 from pixfeed.sources.folders.table_numbers import Cells, is_number
 from pixfeed.sources.folders.table_samples import Samples
@@ -48,6 +48,7 @@ class TableFields:
         self.columns: dict[str, Column] = {}
         self.classes: list[str] = []
         self.mask_paths: list[str] = []
+        self.picture_paths: dict[str, list[str]] = {}  # of the kept columns that name other pictures
         self.boxes_are_shares = False
         self.declared_sizes: NDArray[np.float64] | None = None
         self.run_order = choices.run_order
@@ -252,7 +253,12 @@ class TableFields:
             if row is not None:
                 return
             cells = firsts
-        self.columns[field_name(name)] = field_values(cells)
+        paths = picture_paths(cells, self.paths, self._samples.image_folder, self._table and self._table.parent)
+        if paths:
+            is_free = name in ("mask", "depth", "flow") and not (name == "mask" and self.mask_paths)
+            self.picture_paths[name if is_free else field_name(name)] = paths
+        else:
+            self.columns[field_name(name)] = field_values(cells)
 
 
 def _nameless(position: int) -> str:

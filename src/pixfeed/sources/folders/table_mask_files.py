@@ -4,11 +4,13 @@ image,mask                          or, with no header:     images/1.jpg masks/1
 images/1.jpg,masks/1.png                                    images/2.jpg masks/2.png
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pixfeed.sources.archives.pictures import is_mask_name
-from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.file_access import is_file, is_folder
+from pixfeed.sources.folders.file_fields import is_picture_name
 from pixfeed.sources.folders.mask_trees import has_mask_word
 from pixfeed.sources.folders.scanning import glob, is_image_name
 from pixfeed.sources.folders.table_columns import Columns
@@ -50,6 +52,17 @@ def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path |
             cells.refuse(text, f"names the mask {text!r}, which is not there" if text else "has no mask")
         paths.append(path)
     return paths
+
+
+def picture_paths(cells: Cells, images: list[str], image_folder: Path, home: Path | None) -> list[str] | None:
+    """Each row's file, if a column names pictures other than the `images`, from their folder or from the table's."""
+    if not is_picture_name(cells.texts[0]):
+        return None
+    for folder in (image_folder, home or image_folder):
+        paths = [os.path.normpath(folder / text.replace("\\", "/")) for text in cells.texts]
+        if is_file(paths[0]) and paths != images:
+            return paths
+    return None
 
 
 def _fitting(finders: Iterable[ImageFinder], cell: str, image: str) -> dict[str, ImageFinder]:
