@@ -144,7 +144,7 @@ def test_colour_steps_may_follow_arithmetic_that_stays_from_0_to_1():
     torch.testing.assert_close(piped(transform, picture(9, 21)), transform(picture(9, 21)))
 
 
-@pytest.mark.parametrize("choose", [v1.RandomApply])
+@pytest.mark.parametrize("choose", [v1.RandomApply, pf.RandomApply])
 def test_arithmetic_may_apply_to_only_some_images(choose):
     pipeline = pf.Pipeline([v1.ToTensor(), choose([lambda x: x * 0 + 2], 0.5)], seed=0)
     assert {float(pipeline(Image.new("L", (2, 2)))[0, 0, 0]) for _ in range(30)} == {0, 2}

@@ -16,8 +16,12 @@ from comparing import (
 )
 from torchvision import transforms as v1
 
+import pixfeed as pf
+
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # some versions otherwise look for a newer one online
 transforms = pytest.importorskip("lightly.transforms")
+
+pytestmark = pytest.mark.filterwarnings("ignore:The function `to_tensor")  # which lightly calls
 
 IMAGE = picture(37, 50)
 MULTI_VIEW = [
@@ -58,7 +62,6 @@ def test_the_blur_has_lightlys_distribution():
     assert_same_draws(transforms.GaussianBlur(prob=0.7, sigmas=(0.1, 3)), IMAGE)
 
 
-@pytest.mark.filterwarnings("ignore:The function `to_tensor")
 @pytest.mark.parametrize("p", [0, 1])
 def test_a_tensor_is_blurred_by_way_of_bytes(p):
     blur = transforms.GaussianBlur(prob=p, sigmas=(1, 1))
@@ -80,3 +83,6 @@ def test_views_that_are_not_known_run_as_they_are():
 
     transform = transforms.BYOLTransform(Darker(16), transforms.BYOLView2Transform(16))
     assert not is_fused(transform)
+    first, second = pf.Pipeline(transform)(IMAGE)
+    assert not first.any()
+    assert second.any()

@@ -71,6 +71,12 @@ def test_a_policy_has_timms_distribution(configuration):
     assert_same_draws(make(configuration, {"translate_const": 13, "img_mean": FILL}), picture(20, 26), count=1000)
 
 
+@pytest.mark.parametrize("configuration", ["augmix-m5", "augmix-m9-w2-d2-a0.4-mstd1", "augmix-m7-b1"])
+def test_augmix_has_timms_distribution(configuration):
+    transform = auto_augment.augment_and_mix_transform(configuration, {"img_mean": FILL})
+    assert_same_draws(transform, picture(20, 26), count=400)
+
+
 def test_rand_m9_leaves_as_many_images_unchanged_as_timms():
     transform = auto_augment.rand_augment_transform("rand-m9-mstd0.5-inc1")
     image = picture(20, 26)
@@ -196,3 +202,17 @@ def test_translated_steps_can_be_pickled_and_explained():
     loader = pf.Loader(pf.Arrays([np.asarray(IMAGE)]), transform)
     assert pickle.loads(pickle.dumps(loader.steps)) == loader.steps
     assert "TimmRandAugment(2 of 15 operations)" in loader.explain()
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
+def test_a_gpu_gives_what_the_cpu_gives():
+    pytest.importorskip("triton")
+    options = {"auto_augment": "rand-m9-p1-t3aw", "interpolation": "random", "re_prob": 1, "re_mode": "rand"}
+    transform = create_transform(16, is_training=True, **options)
+    source = pf.Arrays([np.asarray(IMAGE)] * 12)
+    cpu, gpu = (
+        pf.Loader(source, transform, batch_size=12, seed=0, to="torch", device=device).peek()["image"].cpu()
+        for device in ("cpu", "cuda")
+    )
+    assert (abs(cpu - gpu) > 1e-4).float().mean() < 0.01

@@ -13,6 +13,7 @@ from pixfeed.steps.choice import RandomChoice
 from pixfeed.steps.crop import Pad, RandomCrop
 from pixfeed.steps.options import interpolation_name
 from pixfeed.steps.values import ToDtype
+from pixfeed.support.arguments import positive, whole
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.translation.conversions import ToTensor
 from pixfeed.translation.forms import Becomes
@@ -24,6 +25,7 @@ from pixfeed.translation.timm_policies import (
     WARPS,
     Operation,
     Scale,
+    TimmAugMix,
     TimmAutoAugment,
     TimmRandAugment,
     amount_for,
@@ -224,3 +226,11 @@ def _rand_augment(policy: Any, form: str | None) -> list[Any]:
 def _auto_augment(policy: Any, form: str | None) -> list[Any]:
     operations = [operation for sub_policy in policy.policy for operation in sub_policy]
     return on_pil_image(form, TimmAutoAugment(*_policy_arguments(operations), tuple(map(len, policy.policy))))
+
+
+@translates(auto_augment, "AugMixAugment", "ops alpha width depth blended")
+def _augmix(policy: Any, form: str | None) -> list[Any]:
+    """`blended` reaches the same weights by one blend for each chain."""
+    alpha = positive("alpha", policy.alpha)
+    width = whole("width", policy.width)
+    return on_pil_image(form, TimmAugMix(*_policy_arguments(policy.ops), alpha, width, policy.depth))

@@ -1,4 +1,4 @@
-"""Steps that stand for timm's RandAugment and AutoAugment, which differ from torchvision's in nearly every detail.
+"""Steps that stand for timm's RandAugment, AutoAugment and AugMix, which differ from torchvision's in most details.
 
 As in `steps/policies.py`, they work in rounds. In a round each row has one operation, and there is a primitive for
 every family of operations, which leaves alone the rows that have another.
@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Lut, Primitive, Warp
+from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Lut, Mixture, Primitive, Warp
+from pixfeed.steps.augmix import dirichlet
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
 from pixfeed.steps.matrices import Matrices, affine_matrices
@@ -47,6 +48,7 @@ _BYTES = np.arange(256, dtype=np.float32)
 _IS_DARK = _BYTES < 128  # the values that "solarize_add" adds to
 _LEAST_RANDOM_SIGMA = 0.1
 _MOST_RANDOM_SIGMA = 2.0  # at an amount of 1
+_DEEPEST_RANDOM_CHAIN = 3
 
 
 class Scale(NamedTuple):
@@ -141,16 +143,13 @@ class _Policy(Step):
     def _effects(self) -> frozenset[str]:
         return frozenset(EFFECTS[operation.effect] for operation in self.operations)
 
-    def _choose(self, rng: Rng) -> NDArray[np.int64]:
-        """Return (rounds, rows): each row's operations in turn, by their positions. -1 stands for none."""
-        raise NotImplementedError
-
-    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+    def _chain(self, rng: Rng, images: Images, rounds: NDArray[np.int64]) -> list[Primitive]:
+        """`rounds` is (rounds, rows), with each row's operations in turn, by their positions. -1 stands for none."""
         if images.dtype != "uint8" or images.channels not in (1, 3):
             found = f"{images.channels} channels of {images.dtype}"
             raise images.error(f"timm's policies need a grey or RGB uint8 image, and this has {found}")
         primitives: list[Primitive] = []
-        for chosen in self._choose(rng):
+        for chosen in rounds:
             primitives += self._primitives(rng, images, self._draw_round(rng, chosen))
         return primitives
 
@@ -198,14 +197,14 @@ class TimmRandAugment(_Policy):
     rounds: int
     weights: tuple[float, ...] | None = None
 
-    def _choose(self, rng: Rng) -> NDArray[np.int64]:
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         count = len(self.operations)
         if self.weights is None:
-            return rng.uniforms(self.rounds, 0, count).astype(np.int64).T
+            return self._chain(rng, images, rng.uniforms(self.rounds, 0, count).astype(np.int64).T)
         # Each operation waits for an exponential time, at its weight's rate, and the first to finish are taken.
         with np.errstate(divide="ignore"):
             waits = -np.log1p(-rng.uniforms(count)) / self.weights
-        return waits.argsort(axis=1)[:, : self.rounds].T
+        return self._chain(rng, images, waits.argsort(axis=1)[:, : self.rounds].T)
 
     def __str__(self) -> str:
         return f"TimmRandAugment({self.rounds} of {len(self.operations)} operations)"
@@ -217,12 +216,36 @@ class TimmAutoAugment(_Policy):
 
     lengths: tuple[int, ...]
 
-    def _choose(self, rng: Rng) -> NDArray[np.int64]:
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         lengths = np.array(self.lengths)
         starts = lengths.cumsum() - lengths
         chosen = rng.up_to(len(lengths) - 1)
         rounds = np.arange(lengths.max())[:, None]
-        return np.where(rounds < lengths[chosen], starts[chosen] + rounds, -1)
+        return self._chain(rng, images, np.where(rounds < lengths[chosen], starts[chosen] + rounds, -1))
 
     def __str__(self) -> str:
         return f"TimmAutoAugment({len(self.lengths)} sub-policies)"
+
+
+@dataclass(frozen=True)
+class TimmAugMix(_Policy):
+    """Blend the image with `width` chains of `depth` operations each. With a depth below 1, each draws its own."""
+
+    alpha: float
+    width: int
+    depth: int
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        own_share, chains_share = dirichlet(rng, self.alpha, 2).T
+        chain_shares = dirichlet(rng, self.alpha, self.width) * chains_share[:, None]
+        chains = [self._chain(rng, images, self._draw_rounds(rng)) for _ in range(self.width)]
+        return [Mixture(chains, np.column_stack([own_share, chain_shares]))]
+
+    def _draw_rounds(self, rng: Rng) -> NDArray[np.int64]:
+        deepest = self.depth if self.depth > 0 else _DEEPEST_RANDOM_CHAIN
+        depths = self.depth if self.depth > 0 else 1 + rng.up_to(deepest - 1)
+        chosen = rng.uniforms(deepest, 0, len(self.operations)).astype(np.int64).T
+        return np.where(np.arange(deepest)[:, None] < depths, chosen, -1)
+
+    def __str__(self) -> str:
+        return f"TimmAugMix({self.width} chains of {len(self.operations)} operations)"
