@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.undeclared import refuse_geometry
+from pixfeed.plan.scales import grid_for
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.options import probability
 from pixfeed.support.arguments import positive, whole
@@ -54,16 +56,21 @@ class _Mixing(Barrier):
         return float(batch.rng.beta(self.alpha)[0])
 
 
-def _image_size(batch: Batch) -> tuple[int, int]:
-    shape = batch.fields["image"].shape
-    height, width = shape[2:] if batch.channels_first else shape[1:3]
+def _size(batch: Batch, name: str = "image") -> tuple[int, int]:
+    """The height and width of the batch's images, or of one of its rasters."""
+    array = batch.fields[name]
+    height, width = array.shape[-3:-1] if _has_channels_last(batch, name) else array.shape[-2:]
     return height, width
+
+
+def _has_channels_last(batch: Batch, name: str) -> bool:
+    return not batch.channels_first and batch.fields[name].ndim > 3
 
 
 def _refuse_unmixable(batch: Batch, mixed: Collection[str]) -> None:
     """Refuse every field, apart from the `mixed`, that would no longer fit its image."""
     samples = np.array(batch.samples)
-    heights, widths = (np.full(len(samples), side) for side in _image_size(batch))
+    heights, widths = (np.full(len(samples), side) for side in _size(batch))
     for name, column in batch.fields.items():
         if name in mixed:
             continue
@@ -92,7 +99,9 @@ def _mix_labels(batch: Batch, share: float, smoothing: float) -> None:
 
 @dataclass(frozen=True)
 class MixUp(_Mixing):
-    """Blend each image with the one before it in its batch. Labels become (B, classes) probabilities.
+    """Blend each image with the one before it in its batch, and photos likewise.
+
+    Labels become (B, classes) probabilities.
 
     Args:
         alpha: The share that each image keeps of itself is drawn from Beta(alpha, alpha), once for a batch.
@@ -107,9 +116,12 @@ class MixUp(_Mixing):
     def run(self, batch: Batch) -> Phases[None]:
         from pixfeed.backends.mixing import blending_tasks  # not at the top: it loads Numba
 
-        _refuse_unmixable(batch, ["image"])
+        blended = ["image", *(name for name in batch.fields if batch.schema.kind(name) is batch.schema.image_kind)]
+        _refuse_unmixable(batch, blended)
         share = self._draw_share(batch)
-        yield from together(blending_tasks(batch.fields["image"], share, batch.device))
+        yield from together(
+            [task for name in blended for task in blending_tasks(batch.fields[name], share, batch.device)]
+        )
         _mix_labels(batch, share, self.label_smoothing)
 
 
@@ -135,19 +147,21 @@ class CutMix(_Mixing):
         pasted = ["image", *(name for name in batch.fields if batch.schema.kind(name).is_raster)]
         _refuse_unmixable(batch, pasted)
         share = self._draw_share(batch)
-        size = _image_size(batch)
+        size = _size(batch)
+        scales = {name: Fraction(_size(batch, name)[0], size[0]) for name in pasted}
+        grid = grid_for(scales.values())  # so that the rectangle is whole pixels in each of them
         spans = []
         for side in size:
             middle = int(batch.rng.up_to(side - 1)[0])
             half = int(0.5 * math.sqrt(1 - share) * side)
-            spans.append(slice(max(middle - half, 0), min(middle + half, side)))
+            spans.append(slice(max(middle - half, 0) // grid * grid, min(middle + half, side) // grid * grid))
 
         tasks = []
-        for name in pasted:
+        for name, scale in scales.items():
             array = batch.fields[name]
-            has_channels_first = batch.channels_first and array.ndim == 4
-            leading_axes = (slice(None), slice(None)) if has_channels_first else (slice(None),)
-            tasks.append(pasting_task(array, (*leading_axes, *spans), batch.device))
+            leading_axes = (slice(None),) * (array.ndim - 2 - _has_channels_last(batch, name))
+            own_spans = (slice(int(span.start * scale), int(span.stop * scale)) for span in spans)
+            tasks.append(pasting_task(array, (*leading_axes, *own_spans), batch.device))
         yield from together(tasks)
         pasted_share = math.prod(span.stop - span.start for span in spans) / math.prod(size)
         _mix_labels(batch, 1 - pasted_share, self.label_smoothing)
