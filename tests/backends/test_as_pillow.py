@@ -75,6 +75,13 @@ def test_a_warp_follows_a_flip_and_does_not_merge_with_a_resize():
     assert_nearly_same(out, reference(Image.fromarray(image[::-1, ::-1])).resize((30, 20), Image.Resampling.BILINEAR))
 
 
+def test_a_nearest_warp_picks_the_pixels_that_pillow_picks():
+    image = photo_like(np.random.default_rng(0), HEIGHT, WIDTH)
+    for coefficients in np.random.default_rng(0).normal(TURN, 0.1, (20, 6)).tolist():
+        primitive, reference = warp(coefficients, "nearest")
+        np.testing.assert_array_equal(as_pillow([primitive], [image])[0], reference(Image.fromarray(image)))
+
+
 def test_floats_keep_their_precision():
     image = np.random.default_rng(0).random((HEIGHT, WIDTH, 3), np.float32)
     np.testing.assert_allclose(as_pillow([p.Tone(p.BLEND, 0.5)], [image])[0], image / 2)

@@ -7,11 +7,13 @@ warp also takes in one resize, before or after it, which is the only fusion that
 While a row is being fused, its last operation is "open": later requests may still change it.
 """
 
+from math import floor
+
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Ints, Pointer, address, copy
+from pixfeed.native.memory import Doubles, Ints, Pointer, address, copy
 from pixfeed.native.picture import Region
 from pixfeed.plan.geometry import (
     BICUBIC,
@@ -27,11 +29,12 @@ from pixfeed.plan.geometry import (
 from pixfeed.plan.images import Images
 from pixfeed.plan.operation_table import OPERATIONS
 from pixfeed.plan.operations.base import MOST_PARAMETERS
-from pixfeed.plan.projection import X, Y, footprint, invert, move_input, move_output
+from pixfeed.plan.projection import X, Y, footprint, invert, is_perspective, move_input, move_output
 from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, VALUES, WINDOW, Request
 from pixfeed.plan.table import COPY, NO_CONSTANTS, PICK, RESAMPLE, WARP, Axis, Operation, Projection, Row
 
 _NUDGE = 1e-7  # pixels; a place on the line between two then takes the later, whatever the rounding errors
+_PILLOW_STEPS = 65536  # to a pixel, in its nearest warps
 _MANY_REQUESTS = 8192  # fusing these takes long enough to let other threads have the GIL
 _CHAINS = np.array([operation.chains for operation in OPERATIONS])  # by opcode
 
@@ -180,6 +183,20 @@ def _open_next(operations: Pointer[Operation], last: int) -> int:
     return last + 1
 
 
+@routine
+def _round_as_pillow(matrix: Doubles) -> int:
+    """Round a nearest turn or shear as Pillow does, which steps from the first pixel's centre in fixed point."""
+    if is_perspective(matrix) or (matrix[1] == 0 and matrix[3] == 0):
+        return 0
+    for axis_number in range(2):
+        row = matrix + 3 * axis_number
+        row[2] += (row[0] + row[1]) / 2
+        for column in range(3):
+            row[column] = floor(row[column] * _PILLOW_STEPS + 0.5) / _PILLOW_STEPS
+        row[2] -= (row[0] + row[1]) / 2
+    return 0
+
+
 @helper
 def _apply_warp(operation: Operation, request: Request, merges: bool, nearest: int) -> None:
     projection = operation.projection
@@ -187,6 +204,8 @@ def _apply_warp(operation: Operation, request: Request, merges: bool, nearest: i
     operation.constants = request.constants
     projection.resizes = merges
     invert(projection.matrix, request.matrix)
+    if request.as_pillow and request.mode == NEAREST:
+        _round_as_pillow(projection.matrix)
     if nearest or request.mode == NEAREST or request.as_pillow:
         for element in range(6):  # the rows for x and y each gain a little of the row for depth
             projection.matrix[element] += _NUDGE * projection.matrix[6 + element % 3]
