@@ -34,6 +34,7 @@ from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.support.dtypes import dtype_name
 from pixfeed.translation.conversions import Rgb, ToPILImage, ToTensor
 from pixfeed.translation.forms import Becomes, Guessed
+from pixfeed.translation.known_arguments import refuse_unknown_arguments
 from pixfeed.translation.registry import register
 from pixfeed.translation.target_steps import MaskFill, TargetsToDtype
 
@@ -85,14 +86,6 @@ def _entry(setting: dict[Any, Any], *keys: str) -> Any:
     return next((by_key[key] for key in (*keys, "others") if key in by_key), None)
 
 
-def _refuse_unknown_arguments(transform: Any, theirs: type, known: Sequence[str]) -> None:
-    """A later torchvision may add an argument. It is harmless only at its default."""
-    for name, parameter in inspect.signature(theirs).parameters.items():
-        is_named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if is_named and name not in known and getattr(transform, name, parameter.empty) != parameter.default:
-            raise ValueError(f"pixfeed does not know its argument {name}")
-
-
 def _for_image(setting: dict[Any, Any], form: str | None) -> Any:
     """From a dict by type, the value that the image would get."""
     known = [_IMAGE_KEYS[form]] if form in _IMAGE_KEYS else []
@@ -108,7 +101,7 @@ def _same_step(theirs: type, kind: type[Step], transform: Any, form: str | None)
     fill = arguments.get("fill")
     if kind in (MixUp, CutMix) and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
         raise TypeError("pixfeed mixes the field 'label', so it takes no labels_getter")
-    _refuse_unknown_arguments(transform, theirs, [*names, *(["labels_getter"] if kind in (MixUp, CutMix) else [])])
+    refuse_unknown_arguments(transform, theirs, [*names, *(["labels_getter"] if kind in (MixUp, CutMix) else [])])
     if isinstance(form, _Normalised) and (kind in _COLOUR_CHANGES or arguments.get("clip")):
         raise ValueError("it is given normalised pixels. It would fuse before Normalize")
     step = kind(**arguments | _changed_arguments(transform, kind, arguments, form))
@@ -257,7 +250,7 @@ _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
 
 
 def _other(theirs: type, translate: _Translate, known: Sequence[str], transform: Any, form: str | None) -> list[Any]:
-    _refuse_unknown_arguments(transform, theirs, known)
+    refuse_unknown_arguments(transform, theirs, known)
     return translate(transform, form)
 
 
