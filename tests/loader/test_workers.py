@@ -132,3 +132,13 @@ def test_large_results_take_no_room_in_dev_shm_and_hold_no_descriptors():
     assert torch.cat(kept)[:, 0, 0, 0].tolist() == list(range(60))
     assert not any(batch.is_shared() for batch in kept)
     assert len(os.listdir("/dev/fd")) < descriptors + 10
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+def test_a_pipeline_in_a_data_set_draws_by_the_sample(seed):
+    pipeline = pf.Pipeline(pf.RandomCrop(1), seed=seed)
+    ramp = np.arange(900, dtype=np.float32).reshape(30, 30, 1)
+    dataset = Function(lambda _: (BLANK, pipeline(ramp).item()))
+    first, second = (labels_of(pf.Loader(dataset, batch_size=4, seed=0, workers=workers)) for workers in (0, 2))
+    assert np.array_equal(first, second)
+    assert len(set(first)) > 9

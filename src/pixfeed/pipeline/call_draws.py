@@ -26,7 +26,7 @@ class CallDraws:
     """A copy in another process must not repeat the original's draws, and so must be `renewed` before it is used."""
 
     def __init__(self, seed: int | None, home: int | None = None) -> None:
-        self._given_seed = None if seed is None else seed_bits(seed)
+        self.given_seed = None if seed is None else seed_bits(seed)
         self._drawn_seed = DrawnSeed(is_watchful=home is not None) if seed is None else None
         self.seed: int = self._drawn_seed.value if self._drawn_seed else seed_bits(seed)
         self._home = _Process.name if home is None else home  # where the Pipeline was made
@@ -49,7 +49,7 @@ class CallDraws:
         return call
 
     def renewed(self) -> "CallDraws":
-        return CallDraws(self._given_seed, self._home)
+        return CallDraws(self.given_seed, self._home)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy of a drawn seed would move in lockstep with the original, even in the same process.

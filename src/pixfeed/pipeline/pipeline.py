@@ -24,7 +24,9 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.listing import listed
 from pixfeed.support.arguments import seed_bits
 from pixfeed.support.columns import stack_values
-from pixfeed.translation.forms import FORMS, form_of
+from pixfeed.support.global_generators import sample_seed
+from pixfeed.support.seeding import fresh_seed
+from pixfeed.translation.forms import form_of
 from pixfeed.translation.translate import as_steps, has_transforms
 
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded
@@ -74,15 +76,16 @@ class Pipeline:
     @property
     def steps(self) -> tuple[Step, ...]:
         """Setting them takes effect at the next call."""
-        return self._runners[None].steps
+        return self._runner_for(None).steps
 
     @steps.setter
     def steps(self, steps: Any) -> None:
         items = list(listed(steps))
-        is_translated = has_transforms(items)
-        forms = (None, *FORMS) if is_translated else (None,)  # a transform treats each form of image in its own way
-        self._runners = {form: SampleRunner(as_steps(items, form), self._schema, self._decoding) for form in forms}
-        self._is_translated = is_translated
+        self._runners: dict[str | None, SampleRunner] = {
+            None: SampleRunner(as_steps(items), self._schema, self._decoding)
+        }
+        self._items = items
+        self._is_translated = has_transforms(items)
         self._draws.plans_ahead = {}
 
     @property
@@ -122,6 +125,8 @@ class Pipeline:
             sample: The image, dict or pair.
             seed: Fixes the draws of this one call.
         """
+        if seed is None and sample_seed.value is not None:  # in a loader's worker, where draws go by the sample
+            seed = fresh_seed() ^ (self._draws.given_seed or 0)
         if seed is None:
             draws = self._draws
             call = draws.next_call()
@@ -132,7 +137,7 @@ class Pipeline:
             draws = CallDraws(seed_bits(seed))
             call = 0
 
-        form = None
+        form = "array" if self._is_translated else None
         image = sample
         if type(sample) is not np.ndarray or self._decoding.mode:
             if isinstance(sample, Mapping):
@@ -177,8 +182,14 @@ class Pipeline:
             check_array_fits((plain.shape[-1], plain.dtype.name), self._decoding.mode)
         return plain
 
+    def _runner_for(self, form: str | None) -> SampleRunner:
+        """A transform treats each form of image in its own way, so each has a translation of its own."""
+        if form not in self._runners:
+            self._runners[form] = SampleRunner(as_steps(self._items, form), self._schema, self._decoding)
+        return self._runners[form]
+
     def _new_plans_ahead(self, draws: CallDraws, form: str | None) -> PlansAhead | None:
-        runner = self._runners[form]
+        runner = self._runner_for(form)
         if runner.is_simple:
             draws.plans_ahead[form] = PlansAhead(runner.placed_steps, draws.seed, draws.stream)
         return draws.plans_ahead.get(form)
@@ -191,7 +202,7 @@ class Pipeline:
     def _run(self, fields: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
-        runner = self._runners[form_of(fields["image"]) if self._is_translated else None]
+        runner = self._runner_for(form_of(fields["image"]) if self._is_translated else None)
         image = self._plain(fields["image"])
         return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
 
