@@ -46,6 +46,12 @@ ARGUMENTS = {
     "RandomApply": "[pf.RandomInvert(1), pf.RandomVerticalFlip(1)]",
     "RandomChoice": "[pf.RandomInvert(1), pf.Grayscale(3), pf.GaussianNoise()]",
     "RandAugment": "magnitude=15",
+    "RandomOrder": "[pf.Pad(12, 255), pf.RandomRotation((30, 30))]",
+    "AugMix": "severity=10",
+    "JPEG": "(2, 15)",
+    "RandomResize": "64, 128",
+    "RandomShortestSize": "[64, 96, 128]",
+    "LinearTransformation": "np.eye(3 * 16 * 16)[::-1] / 255, np.zeros(3 * 16 * 16)",
     "Mosaic": "128",
     "Views": "pf.RandomResizedCrop(128), pf.RandomResizedCrop(64, (0.05, 0.4))",
     "Map": 'lambda sample, rng: sample | {"image": rng.permutation(sample["image"], axis=2)}',
@@ -56,7 +62,7 @@ NOTES = dict.fromkeys(("Normalize", "ToDtype"), " The picture undoes it.")
 
 
 def source_for(name):
-    photo = pf.Pipeline(pf.Resize(SIDE))(data.astronaut())
+    photo = pf.Pipeline(pf.Resize(16 if name == "LinearTransformation" else SIDE))(data.astronaut())
     photo = photo // 2 + 60 if name == "RandomAutocontrast" else photo
     images, fields = [photo] * 4, {}
     if name in ("MixUp", "CutMix", "Mosaic"):

@@ -28,6 +28,8 @@ from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.sources.tiles import Tiles
+from pixfeed.steps.augmix import AugMix
+from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.map import Map
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
@@ -37,13 +39,15 @@ from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, Random
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
-from pixfeed.steps.filters import GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
+from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
+from pixfeed.steps.order import RandomOrder
+from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
-from pixfeed.steps.resize import RandomResizedCrop, Resize
+from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
@@ -71,7 +75,9 @@ __all__ = [
     "CIFAR100_STD",
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "JPEG",
     "Arrays",
+    "AugMix",
     "AutoAugment",
     "AverageMeter",
     "CenterCrop",
@@ -93,6 +99,7 @@ __all__ = [
     "Grayscale",
     "ImageFolder",
     "Letterbox",
+    "LinearTransformation",
     "Lmdb",
     "Loader",
     "Map",
@@ -114,6 +121,7 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
@@ -122,10 +130,14 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomIoUCrop",
+    "RandomOrder",
     "RandomPerspective",
+    "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",

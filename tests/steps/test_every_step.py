@@ -19,7 +19,8 @@ def is_step_class(value):
     return isinstance(value, type) and issubclass(value, pf.Step) and value is not pf.Step
 
 
-NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
+ALL_NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
+NAMES = [name for name in ALL_NAMES if name != "LinearTransformation"]  # its matrix would take 140 MB here
 MIXING = ("MixUp", "CutMix", "Mosaic")  # these need a batch
 FOR_TARGETS_ONLY = ("FilterObjects", "PoseTargets")  # these leave the image as it is
 HEIGHT = 37
@@ -43,6 +44,7 @@ def arguments(name, library=pf):
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
         "FiveCrop": (24,),
         "GaussianBlur": (3,),
+        "JPEG": ((10, 60),),
         "Letterbox": (24,),
         "Map": (darkened,),
         "Mosaic": (24,),
@@ -56,9 +58,12 @@ def arguments(name, library=pf):
         "RandomChoice": (inner_steps,),
         "RandomCrop": (24,),
         "RandomGrayscale": (0.5,),
+        "RandomOrder": (inner_steps,),
         "RandomPosterize": (3,),
+        "RandomResize": (20, 30),
         "RandomResizedCrop": (24,),
         "RandomRotation": (24,),
+        "RandomShortestSize": ([20, 24, 30],),
         "RandomSolarize": (100,),
         "Resize": (24,),
         "ScaleJitter": ((40, 30),),
@@ -77,6 +82,7 @@ FIXED = {
     "GaussianBlur": {"kernel_size": 5, "sigma": 1.1},
     "GaussianNoise": {"mean": 0.2, "sigma": 0},
     "Grayscale": {},
+    "JPEG": {"quality": 10},
     "Pad": {"padding": 3},
     "RandomAdjustSharpness": {"sharpness_factor": 3, "p": 1},
     "RandomAffine": {"degrees": (180, 180)},
@@ -88,6 +94,8 @@ FIXED = {
     "RandomInvert": {"p": 1},
     "RandomPosterize": {"bits": 3, "p": 1},
     "RandomResizedCrop": {"size": 24, "scale": (1, 1), "ratio": (WIDTH / HEIGHT, WIDTH / HEIGHT)},
+    "RandomResize": {"min_size": 24, "max_size": 25},
+    "RandomShortestSize": {"min_size": 24},
     "RandomRotation": {"degrees": (180, 180)},
     "RandomSolarize": {"threshold": 100, "p": 1},
     "RandomVerticalFlip": {"p": 1},
@@ -99,6 +107,7 @@ FIXED = {
 # These always give the same image only if they do nothing. With these arguments they can give so few that both
 # libraries are run until they have given them all. Each has its arguments, and the number of those images.
 FEW_OUTCOMES = {
+    "RandomChannelPermutation": ({}, 6),
     "RandAugment": ({"num_ops": 1}, 23),
     "RandomErasing": ({"p": 1, "scale": (0.8, 0.8), "ratio": (0.7, 0.7), "value": (9, 99, 199)}, 35),
     "RandomPerspective": ({"distortion_scale": 0.06, "p": 1}, 256),
@@ -106,6 +115,7 @@ FEW_OUTCOMES = {
 }
 # These draw in ways that no argument narrows, or need floats or a batch. Their own files compare them.
 COMPARED_ELSEWHERE = (
+    "AugMix",
     "AutoAugment",
     "CutMix",
     "MixUp",
@@ -113,6 +123,8 @@ COMPARED_ELSEWHERE = (
     "RandomApply",
     "RandomChoice",
     "RandomIoUCrop",
+    "RandomOrder",
+    "RandomPhotometricDistort",
     "TrivialAugmentWide",
 )
 # The arguments that only pixfeed's step has, with which it does what torchvision's does.
@@ -308,5 +320,5 @@ def test_a_forked_child_does_not_repeat_plans_drawn_ahead():
 def test_the_manual_lists_and_shows_every_step():
     docs = Path(__file__).parents[2] / "docs"
     text = (docs / "steps.md").read_text() + (docs / "extending.md").read_text()
-    assert [name for name in NAMES if f"`{name}" not in text] == [], "add a row to docs/steps.md"
-    assert [name for name in NAMES if not (docs / f"gallery/{name}.jpg").exists()] == [], "run make_gallery.py"
+    assert [name for name in ALL_NAMES if f"`{name}" not in text] == [], "add a row to docs/steps.md"
+    assert [name for name in ALL_NAMES if not (docs / f"gallery/{name}.jpg").exists()] == [], "run make_gallery.py"

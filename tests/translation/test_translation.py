@@ -100,14 +100,6 @@ SWEEP = {
         {"brightness": [(0.2, 0.3)], "contrast": [(0, 0.3)], "saturation": [(0, 0.1)], "hue": [(0.2, 0.3)], **NEVER},
     ),
     "JPEG": ({"quality": 20}, {"quality": [(1, 9)]}),
-    "AugMix": (
-        {},
-        {"severity": [10], "mixture_width": [1], "chain_depth": [1], "alpha": [0.1], "all_ops": [False], **POLICY},
-    ),
-    "LinearTransformation": (
-        {"transformation_matrix": torch.eye(PIXELS.size).flip(0), "mean_vector": torch.zeros(PIXELS.size)},
-        {"transformation_matrix": [], "mean_vector": [torch.linspace(0, 1, PIXELS.size)]},
-    ),
     "RandomOrder": ({"transforms": [FLIP]}, {"transforms": [[FLIP, INVERT]]}),
     "RandomChannelPermutation": ({}, {}),
     "Grayscale": ({}, {"num_output_channels": [3]}),
@@ -155,11 +147,12 @@ SWEEP = {
     **{name: ({}, {}) for name in ("ToTensor", "PILToTensor", "ToImage", "ToPureTensor", "Identity", "RGB")},
 }
 BATCH_SWEEP = {"alpha": [0.2, 4.0], "num_classes": [5], "labels_getter": ["default"]}
-FOR_FLOATS = ("Normalize", "LinearTransformation", "GaussianNoise", "RandomErasing")
+FOR_FLOATS = ("Normalize", "GaussianNoise", "RandomErasing")
 FOR_TENSORS = (*FOR_FLOATS, "ToDtype", "ConvertImageDtype", "ToPILImage")
 NEED_BOXES = ("RandomIoUCrop", "SanitizeBoundingBoxes")
-TAKE_NO_TARGETS = ("FiveCrop", "TenCrop", "RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix", "RandomErasing")
+TAKE_NO_TARGETS = ("FiveCrop", "TenCrop", "RandAugment", "TrivialAugmentWide", "AutoAugment", "RandomErasing")
 WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective")
+NOT_SWEPT = ("Compose", "Lambda", "AugMix", "LinearTransformation")  # the last two are slow, and have their own tests
 DRAWS = 120
 
 
@@ -167,7 +160,7 @@ CLASSES = [
     kind
     for library in (v1, v2)
     for kind in vars(library).values()
-    if inspect.isclass(kind) and is_registered(kind) and kind.__name__ not in ("Compose", "Lambda")
+    if inspect.isclass(kind) and is_registered(kind) and kind.__name__ not in NOT_SWEPT
 ]
 
 
