@@ -11,6 +11,7 @@ from pixfeed.decoders.given_images import plain_image
 from pixfeed.errors import BadSample
 from pixfeed.fields.forms import fits_pil, form_of, in_form
 from pixfeed.fields.typed import as_typed
+from pixfeed.steps.barriers.alike import transform_alike
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.barriers.left_behind import Snapshot
 from pixfeed.steps.barriers.map import check_targets
@@ -89,7 +90,7 @@ class Foreign(Barrier):
     def run(self, batch: Batch) -> Phases[None]:
         images = batch.fields["image"]
         snapshots = self._snapshots(batch)
-        results = yield from batch.call_each(self, [images[row] for row in batch.rows])
+        results = yield from transform_alike(batch, self)
 
         for row, result in zip(batch.rows, results, strict=True):
             if isinstance(result, _AsItIs) and (snapshots or not batch.is_last or len(results) < len(images)):
