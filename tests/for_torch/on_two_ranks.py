@@ -7,6 +7,7 @@ import lightning
 import torch
 import transformers
 from accelerate import Accelerator
+from lightning.pytorch.callbacks import ModelCheckpoint
 from PIL import Image
 from torch import distributed
 from torch.utils.data import DataLoader
@@ -92,7 +93,7 @@ class Recorder(lightning.LightningModule):
 def fitted(make_loader, epochs, checkpoint=None, made_outside=False, **options):
     lightning.seed_everything(0, verbose=False)
     model = Recorder(make_loader)
-    saving = lightning.pytorch.callbacks.ModelCheckpoint(
+    saving = ModelCheckpoint(
         "lightning", "{epoch}", save_top_k=-1, enable_version_counter=False
     )
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
