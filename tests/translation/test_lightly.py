@@ -30,6 +30,7 @@ MULTI_VIEW = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MULTI_VIEW)
 def test_a_multi_view_class_is_fused_and_gives_lightlys_views(name):
     transform = getattr(transforms, f"{name}Transform")()

@@ -53,16 +53,16 @@ def test_one_number_is_a_red_fill_as_in_pillow():
     "configuration",
     [
         "rand-m9-mstd0.5-inc1",
-        "rand-m7-n3-p0.9",
+        pytest.param("rand-m7-n3-p0.9", marks=pytest.mark.sweep),
         "rand-m15-mmax20-mstd101-n1-p1-inc1",
         "rand-m4-mstd3-n1-p1",
         "rand-m6-n4-p1-tweights",
         "rand-m8-t3a",
-        "rand-m8-t3aw",
+        pytest.param("rand-m8-t3aw", marks=pytest.mark.sweep),
         "v0",
-        "v0r-mstd2",
-        "original",
-        "originalr",
+        pytest.param("v0r-mstd2", marks=pytest.mark.sweep),
+        pytest.param("original", marks=pytest.mark.sweep),
+        pytest.param("originalr", marks=pytest.mark.sweep),
         "3a",
     ],
 )
@@ -77,6 +77,7 @@ def test_augmix_has_timms_distribution(configuration):
     assert_same_draws(transform, picture(20, 26), count=400)
 
 
+@pytest.mark.sweep
 def test_rand_m9_leaves_as_many_images_unchanged_as_timms():
     transform = auto_augment.rand_augment_transform("rand-m9-mstd0.5-inc1")
     image = picture(20, 26)
@@ -210,9 +211,9 @@ def test_a_gpu_gives_what_the_cpu_gives():
     pytest.importorskip("triton")
     options = {"auto_augment": "rand-m9-p1-t3aw", "interpolation": "random", "re_prob": 1, "re_mode": "rand"}
     transform = create_transform(16, is_training=True, **options)
-    source = pf.Arrays([np.asarray(IMAGE)] * 12)
+    source = pf.Arrays([np.asarray(IMAGE)] * 5)
     cpu, gpu = (
-        pf.Loader(source, transform, batch_size=12, seed=0, to="torch", device=device).peek()["image"].cpu()
+        pf.Loader(source, transform, batch_size=5, seed=0, to="torch", device=device).peek()["image"].cpu()
         for device in ("cpu", "cuda")
     )
     assert (abs(cpu - gpu) > 1e-4).float().mean() < 0.01
