@@ -93,9 +93,7 @@ class Recorder(lightning.LightningModule):
 def fitted(make_loader, epochs, checkpoint=None, made_outside=False, **options):
     lightning.seed_everything(0, verbose=False)
     model = Recorder(make_loader)
-    saving = ModelCheckpoint(
-        "lightning", "{epoch}", save_top_k=-1, enable_version_counter=False
-    )
+    saving = ModelCheckpoint("lightning", "{epoch}", save_top_k=-1, enable_version_counter=False)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(max_epochs=epochs, accelerator="cpu", devices=2, callbacks=saving, **quiet, **options)
     trainer.fit(model, make_loader() if made_outside else None, ckpt_path=checkpoint)

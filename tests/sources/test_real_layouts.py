@@ -176,6 +176,15 @@ def test_transcriptions_of_which_a_few_recur_are_no_classes(tmp_path):
     assert (source.field_names, source[21]["text"]) == (("text",), "w1")
 
 
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("cat\0", "spell them alike"), ("\x1b[32mcat\x1b[0m", "spell them alike"), ("R&amp;D", "may be several tags")],
+)
+def test_stray_marks_in_a_label_make_no_classes(cell, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        pf.open(write(tmp_path, IMAGES | {"t.csv": f"image,label\na.jpg,cat\nb.jpg,{cell}\n"}) / "t.csv")
+
+
 def test_a_frames_masks_and_labels(tmp_path):
     write(tmp_path, IMAGES | {"m/1.png": mask(3), "m/2.png": mask(5)})
     paths = {"image": [str(tmp_path / name) for name in IMAGES], "mask": [f"{tmp_path}/m/{n}.png" for n in (1, 2)]}

@@ -18,6 +18,7 @@ _PLURAL_WORDS = {"labels", "tags", "classes", "categories", "targets", "genres",
 _LIST = re.compile(r"\[.*\]")
 _LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,\s]+))""")
 _WHOLE_NUMBERS = re.compile(r"\d+( +\d+)+")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\u200b\ufeff]")  # a terminal's colours, and characters with no shape
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _MOST_NUMBERED_TAGS = 100_000
 
@@ -121,7 +122,7 @@ def _numbering(cells: Cells, names_in: dict[str, list[str]], classes: list[str],
 
 
 def _spelling(name: str) -> str:
-    return name.lower().rstrip(".")
+    return _UNSEEN.sub("", name).lower().rstrip(".")
 
 
 def _find_separator(name: str, texts: list[str]) -> str | None:
@@ -132,6 +133,9 @@ def _find_separator(name: str, texts: list[str]) -> str | None:
         return None
     for separator in "|;":
         if any(separator in text for text in texts if len(text) > 1):
+            tags = [tag for text in texts for tag in _split(text, separator)]
+            if separator == ";" and not _is_plural(name) and len(set(tags)) == len(tags):  # it may be punctuation
+                raise _may_be_tags(texts, separator)
             return separator
     if any(map(_WHOLE_NUMBERS.fullmatch, texts)) and all(text.replace(" ", "").isdecimal() for text in texts):
         return " "
@@ -139,11 +143,15 @@ def _find_separator(name: str, texts: list[str]) -> str | None:
         if not _are_combinations(texts, separator) and not (name.lower() == "tags" and separator in "".join(texts)):
             continue
         if not _is_plural(name):
-            example = next(text for text in texts if separator in text)
-            remedy = f"give separator={separator!r} if so, or separator='' if each cell is one class"
-            raise ValueError(f"its labels, such as {example!r}, may be several tags in a cell; {remedy}")
+            raise _may_be_tags(texts, separator)
         return separator
     return None
+
+
+def _may_be_tags(texts: list[str], separator: str) -> ValueError:
+    example = next(text for text in texts if separator in text)
+    remedy = f"give separator={separator!r} if so, or separator='' if each cell is one class"
+    return ValueError(f"its labels, such as {example!r}, may be several tags in a cell; {remedy}")
 
 
 def _are_combinations(texts: list[str], separator: str) -> bool:
