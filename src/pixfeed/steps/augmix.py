@@ -42,8 +42,7 @@ def _log_gamma(rng: Rng, shape: float) -> NDArray[np.float64]:
     This is Marsaglia and Tsang's method, for a shape that is larger by 1, and their way from that to the shape itself.
     """
     centre = shape + 2 / 3
-    radius = np.sqrt(-2 * np.log1p(-rng.uniforms(_GAMMA_TRIES)))
-    normal = radius * np.cos(rng.uniforms(_GAMMA_TRIES, 0, 2 * np.pi))
+    normal = rng.normals(_GAMMA_TRIES)
     cube = np.maximum(1 + normal / np.sqrt(9 * centre), 1e-30) ** 3
     is_accepted = np.log1p(-rng.uniforms(_GAMMA_TRIES)) < normal**2 / 2 + centre * (1 - cube + np.log(cube))
     first_accepted = cube[np.arange(len(cube)), is_accepted.argmax(axis=1)]

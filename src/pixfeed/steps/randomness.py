@@ -160,6 +160,11 @@ class Rng:
         """Return a flag for each row, which is true with probability `p`."""
         return self.uniforms(1)[:, 0] < p
 
+    def normals(self, count: int) -> NDArray[np.float64]:
+        """Return (rows, count) numbers from the standard normal distribution, by Box and Muller's method."""
+        radius: NDArray[np.float64] = np.sqrt(-2 * np.log1p(-self.uniforms(count)))
+        return radius * np.cos(self.uniforms(count, 0, 2 * np.pi))
+
     def order(self, count: int) -> NDArray[np.int64]:
         """Return (count, rows): in each row's column, the numbers below `count` in a random order."""
         return self.uniforms(count).argsort(axis=1).T

@@ -21,7 +21,6 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
 from pixfeed.steps.matrices import Matrices, affine_matrices
 from pixfeed.translation.pillow_steps import PILLOW, gaussian_blur
-from pixfeed.translation.timm_steps import standard_normals
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -156,7 +155,7 @@ class _Policy(Step):
     def _draw_round(self, rng: Rng, chosen: NDArray[np.int64]) -> _Round:
         effect, p, magnitude, deviation, most_magnitude, *scale = self._table[chosen].T
         is_uniform = np.isinf(deviation)
-        noise = standard_normals(rng, 1)[:, 0] * np.where(is_uniform, 0, deviation)
+        noise = rng.normals(1)[:, 0] * np.where(is_uniform, 0, deviation)
         magnitude = np.where(is_uniform, rng.between(0, 1) * magnitude, magnitude + noise)
         amounts = amount_for(Scale(*scale), magnitude.clip(0, most_magnitude), is_backwards=rng.chance(0.5))
         return _Round(np.where(rng.between(0, 1) < p, effect, _NO_EFFECT).astype(np.int64), amounts)

@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 
-def standard_normals(rng: Rng, count: int) -> NDArray[np.float64]:
-    """Return (rows, count) numbers from the standard normal distribution, by Box and Muller's method."""
-    radius: NDArray[np.float64] = np.sqrt(-2 * np.log1p(-rng.uniforms(count)))
-    return radius * np.cos(rng.uniforms(count, 0, 2 * math.pi))
-
-
 @dataclass(frozen=True)
 class ResizeKeepRatio(Step):
     """Resize to cover `size` if `longest` is 0, or to fit inside it if that is 1. Scale and shape may then be jittered.
@@ -146,4 +140,4 @@ class TimmRandomErasing(Step):
     def _draw_fill(self, rng: Rng, images: Images) -> tuple[float, ...] | NDArray[np.float64] | Noise:
         if self.mode == "pixel":
             return Noise(mean=0, sigma=1, key=rng.uniforms(1)[:, 0], clip=False)
-        return standard_normals(rng, images.channels) if self.mode == "rand" else (0,)
+        return rng.normals(images.channels) if self.mode == "rand" else (0,)
