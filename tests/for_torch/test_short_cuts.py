@@ -287,6 +287,16 @@ def test_a_loader_takes_the_same_short_cuts(name, folder):
     assert_alike(list(loader), [(batch[0].flip(-1), batch[1]) for batch in DataLoader(dataset, batch_size=5)])
 
 
+def test_a_state_from_when_a_data_set_was_fetched_resumes_by_its_lists(folder):
+    dataset = datasets.ImageFolder(folder, FIXED) + datasets.ImageFolder(folder, FIXED)
+    nothing = "e3b0c44298fc1c14"  # the digest of no bytes, which is all that version 1 knew of such a data set
+    state = {"version": 1, "seed": 0, "epoch": 0, "position": 55, "passes_done": 0, "samples": 60, "order": "in order"}
+    loader = pf.Loader(dataset, batch_size=5)
+    loader.load_state_dict(state | {"listing": nothing, "probes": [nothing[:8]] * 8})
+    assert [batch["index"].tolist() for batch in loader] == [[55, 56, 57, 58, 59]]
+    assert LISTED in loader.explain()
+
+
 def test_a_loader_decodes_hugging_faces_images_itself(awkward):
     (awkward / "a/09.jpg").unlink()  # a Loader scales 16 bits where Pillow clips them
     dataset = on_hub(awkward).with_format(None)
