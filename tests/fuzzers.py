@@ -3,23 +3,32 @@
 Buffers, and the JPEG's own bytes, end at guard pages, so an overrun stops the process.
 """
 
+import io
+import logging
 import pickle
 import struct
 import sys
 import tempfile
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from caffe_writer import datum, encoded_datum, pose_planes, write_database
+from decoders.test_modes import npy
 from decoders.test_png import random_png
+from decoders.test_tiff import random_plain_tiff, random_tiff
 from decoders.test_webp import random_webp
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
+from PIL import Image
 
 import pixfeed as pf
+from pixfeed.decoders.decoding import MODES, Decoding
+from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.native.hashing import checksum
 from pixfeed.native.picture import DONE
@@ -94,7 +103,7 @@ def png(rng, count, place):
         data = random_png(rng, lambda part: mutated(rng, part, 13) if rng.random() < 0.2 else part)
         data = mutated(rng, data, 40) if rng.random() < 0.2 else data
         try:
-            pixels = pf.decode(data)
+            pixels = pf.decode(data, background=None)
         except pf.SampleError:
             yield "error"
             continue
@@ -103,11 +112,73 @@ def png(rng, count, place):
         yield "read"
 
 
+def decoded_or_none(data, **options):
+    try:
+        return pf.decode(data, **options)
+    except pf.SampleError:
+        return None
+
+
+def as_in_python(files):
+    """What a native decoder gives, those in Python must give too."""
+    for data, options in files:
+        pixels = decoded_or_none(data, **options)
+        if pixels is not None:
+            assert_same(pixels, decode_whole(io.BytesIO(data), Decoding(**options)))
+        yield "error" if pixels is None else "read"
+
+
+def deep_png(rng, count, place):
+    def change(part):
+        return mutated(rng, part, 13) if rng.random() < 0.1 else part
+
+    modes = [None, *MODES]
+    files = (random_png(rng, change, rng.choice([8, 16])) for _ in range(count))
+    return as_in_python((data, {"mode": modes[rng.integers(len(modes))]}) for data in files)
+
+
+def plain_tiff(rng, count, place):
+    """The native decoder reads fewer tags than tifffile, so it may take a file that has damage among the others."""
+    for _ in range(count):
+        data = bytearray(random_plain_tiff(rng)[0])
+        for at in rng.integers(4, 330, rng.integers(1, 4)):
+            data[at] = rng.choice([0, 1, 2, 3, 4, 8, 16, 255, rng.integers(256)])
+        pixels = decoded_or_none(data)
+        expected = None
+        with suppress(Exception):
+            expected = decode_whole(io.BytesIO(data), Decoding())
+        if pixels is not None and expected is not None:
+            assert_same(pixels, expected)
+        yield "error" if pixels is None else "read"
+
+
+def read_or_refused(rng, files, header):
+    for data in files:
+        pixels = decoded_or_none(mutated(rng, data, header), truncated=rng.choice(["error", "keep"]))
+        yield "error" if pixels is None else "read"
+
+
+def tiff(rng, count, place):
+    return read_or_refused(rng, (random_tiff(rng)[0] for _ in range(count)), 300)
+
+
+def array_files(rng, count, place):
+    values = rng.integers(0, 4096, (20, 9, 3), np.uint16)
+    files = [npy(values), npy(values.T), b"P6 9 20 4095 " + values.tobytes(), imagecodecs.jpeg2k_encode(values)]
+    files.append(struct.pack("<4s2i", b"PIEH", 9, 15) + values.tobytes())
+    return read_or_refused(rng, (files[number % len(files)] for number in range(count)), 130)
+
+
+def unfinished_jpeg(rng, count, place):
+    files = [save_jpeg(photo_like(rng, 30, 40), progressive=is_progressive)[:-2] for is_progressive in (False, True)]
+    return read_or_refused(rng, (files[number % 2] for number in range(count)), 300)
+
+
 def webp(rng, count, place):
     for _ in range(count):
         data = mutated(rng, random_webp(rng), 30)
         try:
-            pixels = pf.decode(data)
+            pixels = pf.decode(data, background=None)
         except pf.SampleError:
             yield "error"
             continue
@@ -200,6 +271,8 @@ def pack(rng, count, place):
 if __name__ == "__main__":
     name, seed, count = sys.argv[1:]
     warnings.simplefilter("ignore")
+    logging.disable()  # tifffile tells of every damaged tag
+    Image.MAX_IMAGE_PIXELS = 1 << 22
     with tempfile.TemporaryDirectory() as folder:
         outcomes = Counter(globals()[name](np.random.default_rng(int(seed)), int(count), Path(folder)))
     print(outcomes["read"], outcomes["error"])

@@ -8,6 +8,7 @@ from helpers import assert_same, encode, photo_like, run_python
 from PIL import Image
 
 import pixfeed as pf
+from pixfeed.decoders.locations import InBytes
 
 TYPES = ["uint8", "uint16", "int8", "int16", "uint32", "int32", "float16", "float32", "float64"]
 
@@ -35,6 +36,32 @@ def random_tiff(rng):
     stored = values if layout == "contig" else np.moveaxis(values, -1, 0)
     data = tiff(stored, planarconfig=None if layout == "pages" else str(layout), **options)
     return data, values if dtype in ("uint8", "uint16") else values.astype(np.float32)
+
+
+def random_plain_tiff(rng):
+    """One that the native decoder takes."""
+    shape = (*rng.integers(30, 60, 2), rng.choice([1, 2, 3, 4, 13]))
+    values = rng.integers(0, 65536, shape).astype(rng.choice(["uint8", "uint16"]))
+    layout = str(rng.choice(["contig", "separate"])) if shape[2] > 1 else None
+    stored = values if layout == "contig" else np.moveaxis(values, -1, 0)
+    options = {"rowsperstrip": int(rng.integers(4, 70)), "description": "x" * rng.choice([1, 600])}
+    return tiff(stored, photometric="minisblack", planarconfig=layout, **options), values
+
+
+def test_plain_chips_are_read_natively(rng, monkeypatch):
+    monkeypatch.delattr("pixfeed.decoders.tiff.decoder.layout_of")
+    steps = pf.Pipeline([pf.RandomResizedCrop(9), pf.RandomHorizontalFlip()])
+    for seed in range(100):
+        data, values = random_plain_tiff(rng)
+        assert_same(pf.decode(data, mode="unchanged"), values)
+        assert_same(steps(data, seed), steps(values.repeat(3, 2) if values.shape[2] == 1 else values, seed))
+
+
+def test_chips_in_a_pack_may_start_at_odd_addresses(rng):
+    values = rng.integers(0, 65536, (40, 40, 3), np.uint16)
+    source = pf.Files(["chip.tif"])
+    source.locate = lambda indices: InBytes([memoryview(b"x" + tiff(values))[1:]])
+    assert_same(source[0]["image"], values)
 
 
 def test_any_window_of_any_file_has_its_values(rng):
@@ -78,6 +105,15 @@ def test_previews_are_not_bands_and_other_pages_are_not_left_out(rng, tmp_path):
     assert_same(pf.decode(path, mode="L")[..., 0], values)
     with pytest.raises(pf.SampleError, match="pages that do not stack"):
         pf.decode(tiff(np.stack([values] * 5), imagej=True, truncate=True))
+
+
+def test_a_stack_that_is_cut_is_not_read_in_part(rng):
+    data = tiff(rng.integers(0, 999, (5, 30, 30), np.uint16), photometric="minisblack", compression="zlib")
+    for end in range(100, len(data), 97):
+        with pytest.raises(pf.SampleError):
+            pf.decode(data[:end])
+    with pytest.raises(pf.SampleError, match="truncated"):
+        pf.decode(tiff(np.zeros((5, 30, 30), np.uint16), photometric="minisblack")[:2400])
 
 
 def test_whole_numbers_that_float32_would_change_are_refused():

@@ -124,6 +124,7 @@ def _decoder(name: str, signatures: tuple[bytes, ...], read_layout: _ReadLayout)
         decode=partial(_decode, read_layout),
         nanoseconds_per_pixel=0,
         nanoseconds_per_used_pixel=8,
+        reads_windows=True,
     )
 
 

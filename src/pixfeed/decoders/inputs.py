@@ -36,7 +36,7 @@ from pixfeed.decoders.probing import DECODER_BITS, SOME_ARE_LEFT, SOME_ARE_NOT_R
 from pixfeed.decoders.protocol import Header, NativeDecoder, PythonDecoder
 from pixfeed.decoders.reader import load_image
 from pixfeed.decoders.records import NO_DECODER, WHOLE_FILE, Input
-from pixfeed.decoders.registry import CATCH_ALL, DECODERS
+from pixfeed.decoders.registry import DECODERS
 from pixfeed.errors import BadSample, ChangedError
 from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY
 from pixfeed.plan.primitives import LARGEST, Images
@@ -298,7 +298,7 @@ class Inputs:
             return None
         record["recognition"]["decoder"] = number_of(decoder)
         value_type = PIXEL_TYPES.index(header.dtype)
-        record["header"] = (header.height, header.width, header.orientation, header.channels, value_type, 0, 0, False)
+        record["header"] = (header.height, header.width, header.orientation, header.channels, value_type, 0, 0, 0, 0)
         return header
 
     def _open(self, row: int, record: np.void) -> BinaryIO:
@@ -378,10 +378,10 @@ class Inputs:
         header = self._header_in(row)
         top, left, bottom, right = (0, 0, header.height, header.width) if record["cache"]["keep_at"] else wanted
         decoder = BY_NUMBER.get(int(record["recognition"]["decoder"]))
-        if not isinstance(decoder, PythonDecoder):  # a native decoder has given it up
-            decoder = CATCH_ALL
         try:
             with self._open(row, record) as file:
+                if not isinstance(decoder, PythonDecoder):  # a native decoder has given it up
+                    decoder, _ = first_to_accept(file, self.decoding)
                 pixels = decode_window(file, decoder, header, (slice(top, bottom), slice(left, right)), self.decoding)
             if self.check_decoded:
                 self.check_decoded(pixels[wanted[0] - top : wanted[2] - top, wanted[1] - left : wanted[3] - left])

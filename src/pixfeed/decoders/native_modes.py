@@ -1,6 +1,6 @@
 """From the bands that a native decoder gives to the pixels of a mode, with the same values as `modes` makes.
 
-A native decoder gives grey or RGB, with or without alpha. Deep files in the modes of 8 bits are left to Python.
+Only grey and RGB, with or without alpha, are ever converted here. Deep files in the modes of 8 bits are left to Python.
 """
 
 from pixfeed.decoders.modes import LUMA_WEIGHTS
@@ -17,22 +17,25 @@ _RED_WEIGHT, _GREEN_WEIGHT, _BLUE_WEIGHT = LUMA_WEIGHTS
 @helper
 def apply_mode(header: ImageHeader, mode: int) -> bool:
     """Change a header from its file's bands to the mode's channels. Returns False if that takes Python."""
-    bands = header.channels
-    header.bands = bands
+    header.bands = header.channels
+    colours = header.bands - header.has_alpha
+    if mode == UNCHANGED_MODE:
+        return True
+    if mode == DEFAULT_MODE:
+        header.channels = 3 if colours == 1 else colours
+        return True
     if mode == L_MODE:
         header.channels = 1
-    elif mode == RGBA_MODE:
-        header.channels = 4
-    elif mode != UNCHANGED_MODE:
-        header.channels = 3
-    return header.value_type == 0 or mode == DEFAULT_MODE or mode == UNCHANGED_MODE
+    else:
+        header.channels = 4 if mode == RGBA_MODE else 3
+    return header.value_type == 0 and (colours == 1 or colours == 3)
 
 
 @helper
 def needs_converting(header: ImageHeader) -> bool:
     """Whether its decoder's picture is not yet what the header says. One grey plane can stand for three channels."""
     if header.channels == 3:
-        return header.bands == 2 or header.bands == 4
+        return bool(header.has_alpha)
     return header.channels != header.bands or header.orientation >= FIRST_SIDEWAYS  # a GPU cannot turn it
 
 
@@ -54,7 +57,7 @@ def _convert_row(out: Pointer[Sample], plane: int, row: Pointer[Sample], step: i
     channels = image.header.channels
     background = int(image.recognition.choices.background)
     white = 255 if itemsize(row) == 1 else 65535
-    has_alpha = bands == 2 or bands == 4
+    has_alpha = image.header.has_alpha != 0
     is_laid = has_alpha and channels != 4 and background != DROPS_ALPHA
     colour_step = image.picture.plane_pitch if bands >= 3 else 0
     for x in range(width):

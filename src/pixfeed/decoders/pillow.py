@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from pixfeed.decoders.files import cause_of, open_regular_file
 from pixfeed.decoders.modes import to_bytes
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 
@@ -157,12 +156,3 @@ def format_and_mode(data: bytes) -> str:
     with opened(io.BytesIO(data)) as image:
         description = f"{image.format} {image.mode}"
         return f"progressive {description}" if image.info.get("progressive") else description
-
-
-def header_at(path: bytes) -> Header:
-    """The header of a file, with its orientation tag applied. Raises ValueError."""
-    try:
-        with open_regular_file(path) as file, opened(file) as image:
-            return header_of(image)
-    except Exception as error:  # Pillow's readers raise many kinds
-        raise ValueError(cause_of(error)) from error

@@ -72,13 +72,13 @@ class NativeDecoder(Decoder):
     Attributes:
         state: a struct for it to work in. Each thread has one, zeroed at first, whose Buffers are freed for it.
         read_header: `(state, file: EncodedFile, header: ImageHeader)`. The file has one of the signatures, but only
-            its start may be at hand. The header arrives set for unturned 8-bit RGB. Its `channels` are to be the
-            file's own: 1 for grey, 2 with alpha, 3 for RGB and 4 with alpha; the mode is applied afterwards. Returns
-            DONE, or NEEDS_MORE to be called again with more of the file, or FOREIGN to leave it to the next decoder.
+            its start may be at hand. The header arrives set for unturned 8-bit RGB. Its `channels` and `has_alpha`
+            are to be the file's own, since the mode is applied afterwards. Returns DONE, or NEEDS_MORE to be called
+            again with more of the file, or FOREIGN to leave the file to the next decoder.
         decode: `(state, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture)`. It is
             called right after `read_header` has accepted the whole file, and makes `picture` hold at least `wanted`.
             The pixels may lie in `memory`, in the state or in the file. Returns DONE, or FOREIGN to leave the file to
-            Pillow, or NO_MEMORY, or one of `causes`.
+            those in Python, or NO_MEMORY, or one of `causes`.
         causes: for each status by which it refuses a damaged file, what to tell the user.
         header_spans_file: whether NEEDS_MORE asks for the whole file at once, and not just for a longer start.
         is_slow_to_compile: whether a first run should compile `decode` in a second process.
@@ -103,7 +103,9 @@ class PythonDecoder(Decoder):
         read_header: `(file, decoding)`. Returns None to leave the file to the next decoder.
         decode: `(file, window, decoding)`. Returns the window's (H, W, C) pixels, and the height and width of the
             whole image, which show whether the file has changed since its header was read.
+        reads_windows: whether `decode` reads only the part of the file that the window needs.
     """
 
     read_header: Callable[[BinaryIO, Decoding], Header | None]
     decode: Callable[[BinaryIO, Slices, Decoding], Decoded]
+    reads_windows: bool = False

@@ -134,6 +134,7 @@ def parse_with(reader: Reader, entry: DecoderEntry) -> int:
     header.orientation = 1
     header.channels = 3
     header.value_type = 0
+    header.has_alpha = False
     header.index_size = 0
     header.is_only_checked = False
     status = int(call_at(entry.read_header, _state_for(reader, entry), reader.file, header))

@@ -69,6 +69,7 @@ class ImageHeader(Struct):
     channels: int
     value_type: int  # a position in `locations.PIXEL_TYPES`
     bands: int  # that its native decoder gives, before the mode makes `channels` of them
+    has_alpha: int  # whether the last of those is opacity
     index_size: int  # the bytes that its seek index would take, or 0 for none
     is_only_checked: int  # the decoder will look for damage, and then leave the pixels to Pillow
 

@@ -5,16 +5,15 @@
 
 from pixfeed.decoders.in_python import PYTHON_DECODERS
 from pixfeed.decoders.jpeg.decoder import JPEG
-from pixfeed.decoders.pillow_decoder import PILLOW
 from pixfeed.decoders.png.decoder import PNG
 from pixfeed.decoders.protocol import Decoder
+from pixfeed.decoders.tiff.plain import PLAIN_TIFF
 from pixfeed.decoders.webp import WEBP
 
 DECODERS: tuple[Decoder, ...] = (
     JPEG,
     PNG,
     WEBP,
+    PLAIN_TIFF,
     *PYTHON_DECODERS,
 )
-
-CATCH_ALL = PILLOW

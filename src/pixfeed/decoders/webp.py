@@ -75,6 +75,7 @@ def read_webp_header(state: WebpState, file: EncodedFile, header: ImageHeader) -
     header.height = state.height
     header.width = state.width
     header.channels = state.channels
+    header.has_alpha = state.channels == 4
     return DONE
 
 

@@ -66,6 +66,7 @@ def read_png_header(state: PngState, file: EncodedFile, header: ImageHeader) -> 
     header.height = state.png.height
     header.width = state.png.width
     header.channels = _channels_given(state.png, file)
+    header.has_alpha = header.channels == 2 or header.channels == 4
     header.value_type = state.png.value_bytes - 1
     return status
 

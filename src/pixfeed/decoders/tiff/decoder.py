@@ -16,6 +16,7 @@ from pixfeed.decoders.protocol import (
     PythonDecoder,
     Slices,
 )
+from pixfeed.decoders.raw_arrays import EndsEarly
 from pixfeed.decoders.tiff.layout import Layout, layout_of
 from pixfeed.decoders.tiff.segments import read_window
 
@@ -27,6 +28,8 @@ def _pages_read(layout: Layout, decoding: Decoding) -> list[Any]:
     """The modes of 8 bits give the picture that a viewer shows, which is the first page."""
     if decoding.is_eight_bit:
         return layout.pages[:1]
+    if layout.lacks_pages and not decoding.keeps_truncated:
+        raise EndsEarly
     if layout.other_pages or (layout.is_for_pillow and len(layout.pages) > 1):
         raise ValueError(
             'it has pages that do not stack as bands. mode="RGB" gives the first, and pf.Files(read=) any others'
@@ -85,4 +88,5 @@ TIFF = PythonDecoder(
     nanoseconds_per_pixel=0,
     nanoseconds_per_used_pixel=60,
     is_installed=HAS_TIFF_EXTRA,
+    reads_windows=True,
 )

@@ -36,6 +36,7 @@ class Layout:
     Attributes:
         pages: tifffile's pages, all of one shape and type. Their bands, in order, are the image's.
         other_pages: Whether the file has pages besides those, that are neither previews nor masks.
+        lacks_pages: Whether its last page leads to another that is not in the file.
         orientation: The tag by which it is turned.
         has_alpha: Whether a page's last band is opacity.
         is_for_pillow: Whether its values are not yet brightness, as a palette's or a fax's are not.
@@ -43,6 +44,7 @@ class Layout:
 
     pages: list[Any]
     other_pages: bool
+    lacks_pages: bool
     orientation: int
     has_alpha: bool
     is_for_pillow: bool
@@ -82,6 +84,7 @@ def _parse(file: BinaryIO) -> Layout:
         return Layout(
             pages=pages,
             other_pages=has_others,
+            lacks_pages=len(every_page) <= MOST_BANDS and _leads_past_the_end(tiff, file),
             orientation=int(orientation) if orientation in range(1, 9) else 1,
             has_alpha=_extra_band(first) == _ALPHA,
             is_for_pillow=_is_for_pillow(first),
@@ -99,6 +102,13 @@ def _has_unlisted_pages(tiff: Any, listed: int) -> bool:
     if tiff.is_imagej:
         return bool(tiff.imagej_metadata.get("images", 1) > listed * tiff.pages.first.samplesperpixel)
     return '"truncated": true' in (tiff.pages.first.shaped_description or "")
+
+
+def _leads_past_the_end(tiff: Any, file: BinaryIO) -> bool:
+    """tifffile only logs that, and gives the pages that it has found."""
+    file.seek(tiff.pages.next_page_offset)
+    offset = int.from_bytes(file.read(tiff.tiff.offsetsize), "little" if tiff.byteorder == "<" else "big")
+    return offset != 0
 
 
 def _extra_band(page: Any) -> int:

@@ -21,6 +21,10 @@ def read_window(file: BinaryIO, pages: Sequence[Any], window: Slices, keeps_trun
     file_size = file.seek(0, io.SEEK_END)
     for number, out in enumerate(values):
         page = pages[number // planes]
+        if _is_one_array(page):
+            offset = page.dataoffsets[0] + number % planes * page.nbytes // planes
+            out[:] = read_rows(file, offset, page.shaped[-2:], _stored_dtype(page), window, keeps_truncated)
+            continue
         for index, in_segment, in_window in _segments_under(page, number % planes, window):
             out[in_window] = _read_segment(file, file_size, page, index, in_segment, keeps_truncated)
     # This copies only if there are both several planes and several bands in each.
@@ -62,6 +66,18 @@ def _is_raw(page: Any) -> bool:
     return bool(is_unpacked and page.compression == 1 and page.predictor == 1)
 
 
+def _is_one_array(page: Any) -> bool:
+    """Whether its strips, which may be single rows, can be read as one."""
+    if not (_is_raw(page) and page.is_contiguous and page.dataoffsets[0]):
+        return False
+    return bool(len(page.databytecounts) > 1 or page.databytecounts[0] >= page.nbytes)
+
+
+def _stored_dtype(page: Any) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = page.dtype.newbyteorder(page.parent.byteorder)
+    return dtype
+
+
 def _read_segment(file: BinaryIO, file_size: int, page: Any, index: int, part: Slices, keeps_truncated: bool) -> Any:
     """A part of a segment, or the one value that fills it."""
     offset = page.dataoffsets[index]
@@ -71,7 +87,7 @@ def _read_segment(file: BinaryIO, file_size: int, page: Any, index: int, part: S
     height, width = _segment_size(page)
     interleaved = page.shaped[-1]
     if _is_raw(page):
-        dtype = page.dtype.newbyteorder(page.parent.byteorder)
+        dtype = _stored_dtype(page)
         if size < ((part[0].stop - 1) * width + part[1].stop) * interleaved * dtype.itemsize:
             raise ValueError("the TIFF is damaged: a tile or strip has too few bytes for its size")
         return read_rows(file, offset, (width, interleaved), dtype, part, keeps_truncated)

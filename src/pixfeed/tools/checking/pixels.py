@@ -62,7 +62,7 @@ def pixels_in(content: bytes | NDArray[Any], decoding: Decoding) -> Pixels:
             *own_type, *decoding.pixel_type
         )
 
-    reads_windows = decoder.nanoseconds_per_pixel == 0
+    reads_windows = decoder.reads_windows
     if reads_windows or header.dtype != "uint8":
         side = int((_WINDOW_VALUES / header.channels) ** 0.5) if reads_windows else max(header.height, header.width)
         for top, left in product(range(0, header.height, side), range(0, header.width, side)):
