@@ -1,10 +1,11 @@
-"""Decoders for files that are a short header and a raw array: NumPy's .npy, and PGM and PPM of more than 8 bits.
+"""Decoders for files that are a short header and a raw array: NumPy's .npy, .flo, and PGM and PPM of more than 8 bits.
 
 Pillow would scale the values of the latter, and cut those of colour files to 8 bits.
 """
 
 import io
 import re
+import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, BinaryIO, NamedTuple
@@ -22,6 +23,7 @@ _NPY_SIGNATURE = b"\x93NUMPY"
 _LONGEST_HEADER = 4096  # bytes
 _MOST_USUAL_CHANNELS = 16
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
+_FLO_HEADER = struct.Struct("<4sii")
 _PNM_HEADER = re.compile(rb"P([56])" + 3 * (_GAP + rb"(\d{1,9})") + rb"\s")
 
 
@@ -87,6 +89,15 @@ def _pnm_layout(file: BinaryIO, decoding: Decoding) -> _Layout | None:
     return _Layout(header.end(), np.dtype(">u2"), 1, height, width, 1 if kind == 5 else 3)
 
 
+def _flo_layout(file: BinaryIO, decoding: Decoding) -> _Layout:
+    """Middlebury's optical flow: the signature, the width and the height, and then x and y for each pixel."""
+    header = file.read(_FLO_HEADER.size)
+    _, width, height = _FLO_HEADER.unpack(header.ljust(_FLO_HEADER.size, b"\0"))
+    if min(width, height) < 1:
+        raise ValueError(f"its header gives the size {height} x {width}")
+    return _Layout(_FLO_HEADER.size, np.dtype("<f4"), 1, height, width, 2)
+
+
 _ReadLayout = Callable[[BinaryIO, Decoding], _Layout | None]
 
 
@@ -129,4 +140,5 @@ def _decoder(name: str, signatures: tuple[bytes, ...], read_layout: _ReadLayout)
 
 
 NPY = _decoder("npy", (_NPY_SIGNATURE,), _npy_layout)
+FLO = _decoder("flo", (b"PIEH",), _flo_layout)
 DEEP_PNM = _decoder("pnm", (b"P5", b"P6"), _pnm_layout)

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
-from pixfeed.decoders.array_files import DEEP_PNM, NPY
+from pixfeed.decoders.array_files import DEEP_PNM, FLO, NPY
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.jpeg2000 import DEEP_JPEG_2000
 from pixfeed.decoders.limits import check_decoded_size
@@ -18,6 +18,7 @@ from pixfeed.errors import FileChanged
 PYTHON_DECODERS = (
     TIFF,
     NPY,
+    FLO,
     DEEP_PNM,
     DEEP_JPEG_2000,
     PILLOW,  # last, because it takes any file

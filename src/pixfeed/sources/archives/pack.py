@@ -2,16 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import InMemory
+from pixfeed.decoders.decoding import Decoding
+from pixfeed.decoders.locations import InBytes, InMemory
 from pixfeed.errors import BadSample, printable
 from pixfeed.fields.names import PLAN_FIELDS
+from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives import pack_format
@@ -74,6 +76,11 @@ class Pack(Source):
         has_ids = "image_id" in self._field_descriptions
         return tuple(name for name in self._field_descriptions if has_ids or name not in PLAN_FIELDS)
 
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        stored = {name: field["kind"] for name, field in self._field_descriptions.items() if "kind" in field}
+        return {**super().field_kinds, **stored}
+
     def locate(self, indices: NDArray[np.int64]) -> InMemory:
         shards = self._shards
         shards.prepare(indices)
@@ -84,13 +91,27 @@ class Pack(Source):
         self._shards.prepare(indices)
         numbers = self._shards.numbers
         columns = {name: take_rows(numbers[name], indices) for name in names if name in numbers}
-        other_names = [name for name in names if name not in numbers]
+        for name in names:
+            if self._field_descriptions[name]["form"] == pack_format.FILES:
+                columns[name] = self._picture_files(name, indices, images).column(len(indices))
+        other_names = [name for name in names if name not in columns]
         if other_names:
             parts = group_by_part(self._shard_starts, indices)
             for name in other_names:
                 pieces = [(rows, self._read_field(name, shard, shard_rows)) for shard, rows, shard_rows in parts]
                 columns[name] = merge_parts(pieces)
         return columns
+
+    def _picture_files(self, name: str, indices: NDArray[np.int64], images: Images | None) -> PictureFiles:
+        """Some rows of a field whose form is FILES."""
+        description = self._field_descriptions[name]
+        shards = part_numbers(self._shard_starts, indices)
+        places = zip(shards.tolist(), (indices - self._shard_starts[shards]).tolist(), strict=True)
+        files = InBytes([memoryview(self._shards.batches[shard][name][row].as_buffer()) for shard, row in places])
+        drawn = description["drawn"] or ("upright" if images and images.exif else None)
+        own_type = description["type"] and tuple(description["type"])
+        decoding = self.decoding if description["kind"] == "photo" else Decoding(mode="unchanged")
+        return PictureFiles(name, files, images, drawn=lambda row: drawn, own_type=lambda: own_type, decoding=decoding)
 
     def _read_field(self, name: str, shard: int, shard_rows: NDArray[np.int64]) -> Column:
         """Some rows of one shard, of a field whose form is OBJECTS, VALUES or ARRAYS."""

@@ -42,6 +42,7 @@ RESERVED_COLUMNS = (IMAGE_COLUMN, INDEX_COLUMN, CHECKSUM_COLUMN, NAME_COLUMN, SH
 NUMBERS = "numbers"  # a number, or a list of a fixed size
 OBJECTS = "objects"  # a flat list of its objects' values
 ARRAYS = "arrays"  # a .npy file, compressed with zlib
+FILES = "files"  # the bytes of a picture's file
 VALUES = "values"  # JSON
 
 _ARRAY_COMPRESSION_LEVEL = 3

@@ -1,7 +1,7 @@
 """Image files, by path. Every source whose images are whole files builds on this one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -13,17 +13,17 @@ from pixfeed.decoders.given_images import located, plain_image
 from pixfeed.decoders.locations import InFiles, Stored, checked_pixels, in_files
 from pixfeed.decoders.modes import as_pixels
 from pixfeed.sources.archives.zip_reader import zipped_among
-from pixfeed.sources.base import Source
+from pixfeed.sources.folders.file_fields import WithFileFields, as_paths, is_picture_name, kind_of_files
 from pixfeed.sources.in_memory.arrays import field_column
 from pixfeed.sources.labels import label_column
 from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.support.columns import slice_rows
-from pixfeed.support.tensors import is_tensor
+from pixfeed.support.tensors import as_array, is_tensor
 
 _PATHS_PER_CHUNK = 4096
 
 
-class Files(Source):
+class Files(WithFileFields):
     """The image files in a list, in its order. No file is opened until samples are asked for.
 
     Args:
@@ -33,7 +33,8 @@ class Files(Source):
             sorted order.
         read: a function from a path to its (H, W) or (H, W, C) array, for formats such as DICOM and NIfTI. Signed and
             64-bit values become float32, and are not scaled.
-        **fields: further fields, such as `age` or `boxes`. Each has a value for each file.
+        **fields: further fields, such as `age` or `boxes`. Each has a value for each file. A list of the paths of
+            pictures is decoded, and follows the image as in `Paired`. So is one of files that `read` is for.
 
     >>> source = pf.Files(["rex.jpg", "tom.jpg"], ["dog", "cat"])
     >>> source.classes, source.labels().tolist()
@@ -61,8 +62,15 @@ class Files(Source):
         columns, class_names = label_column(labels, classes)
         if columns.keys() & fields.keys() or "image" in fields:
             raise TypeError("Files takes its images as paths, and its labels once")
-        columns |= {name: field_column(name, values) for name, values in fields.items()}
+        paths_of = {name: found for name, values in fields.items() if (found := as_paths(values))}
+        extension = os.path.splitext(self.name(0))[1]
+        self._read_fields = [name for name, found in paths_of.items() if read and found[0].endswith(extension)]
+        pictures = [name for name in paths_of if is_picture_name(paths_of[name][0]) and name not in self._read_fields]
+        fields |= {name: list(map(os.path.abspath, paths_of[name])) for name in self._read_fields}
+        columns |= {name: field_column(name, values) for name, values in fields.items() if name not in pictures}
         super().__init__(file_count, columns, class_names)
+        for name in pictures:
+            self._add_file_field(name, paths_of[name])
         if read is not None:
             if not callable(read):
                 raise TypeError(f"read must be a function from a path to an array, not {read!r}")
@@ -73,16 +81,20 @@ class Files(Source):
     def fetch_step(self) -> Fetch | None:
         return Fetch(self._fetch) if self._read_image else None
 
+    @property
+    def field_kinds(self) -> Mapping[str, str]:
+        return {**super().field_kinds, **{name: kind_of_files(name) for name in self._read_fields}}
+
     def _fetch(self, index: int) -> dict[str, Any]:
         """One sample, whose image the user's function reads."""
         assert self._read_image
-        values = self._read_image(self.name(index))
-        if isinstance(values, Image.Image) or is_tensor(values):
-            image = plain_image(values, keeps_mode=True)
-        else:
-            image = checked_pixels("what read gave", as_pixels(np.asarray(values)), "HWC")
+        sample = {"image": _as_image(self._read_image(self.name(index)))}
         columns = self.fields(self.field_names, np.array([index]), None)
-        return {"image": image} | {name: slice_rows(column, 0, 1)[0] for name, column in columns.items()}
+        sample |= {name: slice_rows(column, 0, 1)[0] for name, column in columns.items()}
+        for name in self._read_fields:
+            values = self._read_image(sample[name])
+            sample[name] = _as_image(values) if kind_of_files(name) == "photo" else as_array(values)
+        return sample
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         if self._read_image:
@@ -111,3 +123,10 @@ class Files(Source):
         chunk_starts = self._files.starts[::_PATHS_PER_CHUNK].tolist()
         for start, end in pairwise([*chunk_starts, len(block)]):
             yield block[start : end - 1].split(b"\0")
+
+
+def _as_image(values: Any) -> Any:
+    """What `read` gave, as (H, W, C) pixels."""
+    if isinstance(values, Image.Image) or is_tensor(values):
+        return plain_image(values, keeps_mode=True)
+    return checked_pixels("what read gave", as_pixels(np.asarray(values)), "HWC")

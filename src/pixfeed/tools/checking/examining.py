@@ -11,20 +11,30 @@ from numpy.typing import NDArray
 from pixfeed.decoders.files import cause_of
 from pixfeed.errors import BadSample
 from pixfeed.fields.mask_fill import IGNORE
+from pixfeed.fields.names import TILE
 from pixfeed.fields.schema import Schema
+from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.job import Job
 from pixfeed.runner.later_stages import JobOptions
 from pixfeed.runner.program import Program
 from pixfeed.runner.reading import Originals, read_originals
 from pixfeed.sources.base import Source
-from pixfeed.steps.crop import CenterCrop
+from pixfeed.steps.base import Step
+from pixfeed.steps.randomness import Rng
 from pixfeed.tools.checking.pixels import pixels_in
 
-_ONE_PIXEL = [CenterCrop(1)]  # every file that is not read by the window is still read to its end
 _SLACK = 1.0  # pixels by which rounding may put a box or a point outside
 _VISIBLE = 2
 _DIGEST_BYTES = 16
+
+
+class _OnePixel(Step):
+    """The middle one. Every file that is not read by the window is still read to its end."""
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        side = np.ones_like(images.height)  # for each row, so that it may grow to a pixel of a smaller partner
+        return [Window(images.height // 2, images.width // 2, side, side)]
 
 
 @dataclass
@@ -69,10 +79,13 @@ def examine(source: Source, span: range) -> Findings:
 def _loaded(source: Source, indices: NDArray[np.int64]) -> Originals:
     """These samples, once their images and targets have been through the runner. Raises BadSample."""
     originals = read_originals(source, indices)
-    schema = Schema()
+    schema = Schema(inferred=source.field_kinds)
     targets = {name: column for name, column in originals.columns.items() if schema.kind(name).follows_pixels}
-    program = Program(_ONE_PIXEL, schema, ("image", *targets), targets)
-    Job(program, originals.inputs, targets, Draws(0, 0, indices), JobOptions()).run()
+    program = Program([_OnePixel()], schema, ("image", *targets), targets)
+    if source.hidden_fields:
+        originals.columns.update(source.fields(source.hidden_fields, indices, originals.inputs.images))
+    hidden = {name: originals.columns[name] for name in source.hidden_fields}
+    Job(program, originals.inputs, targets | hidden, Draws(0, 0, indices), JobOptions()).run()
     return originals
 
 
@@ -89,6 +102,8 @@ def _note(findings: Findings, source: Source, originals: Originals, row: int, in
         findings.odd_pixels[index] = pixels.doubt
     if not isinstance(content, bytes):
         content = repr(content.shape).encode() + content.tobytes()
+    if TILE in originals.columns:  # the tiles of one image are no copies of each other
+        content += originals.columns[TILE][row][:2].tobytes()
     findings.digests[index] = hashlib.sha256(content).digest()[:_DIGEST_BYTES]
 
     height = int(originals.inputs.images.height[row])

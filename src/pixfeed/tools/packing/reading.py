@@ -11,7 +11,8 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import BadSample, SampleError, extra
-from pixfeed.fields.schema import Schema, checked_schema
+from pixfeed.fields.picture_files import files_in
+from pixfeed.fields.schema import Schema
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.reading import Originals, read_originals
@@ -52,7 +53,7 @@ def _sample(contents: Contents, originals: Originals, row: int) -> dict[str, Any
     size = np.array([images.height[row], images.width[row]])
     try:
         sample = {"image": originals.stored.content(row)}
-        sample |= {name: column[row] for name, column in originals.columns.items()}
+        sample |= {name: _value(contents, name, column, row) for name, column in originals.columns.items()}
         if not contents.max_side:
             return sample
         sample = {"source_size": size, "transform": np.eye(3)} | sample  # these lead back to the source's own size
@@ -61,14 +62,23 @@ def _sample(contents: Contents, originals: Originals, row: int) -> dict[str, Any
         raise images.error(getattr(error, "cause", str(error)), row) from error
 
 
+def _value(contents: Contents, name: str, column: Column, row: int) -> Any:
+    """A sample's value of a field. A picture that is a file stays one, unless it is a mask, which is numbered."""
+    files = files_in(column)
+    kind = contents.schema.kind(name)
+    if files is None or files.numbering:
+        return column[row]
+    return files.stored.content(row) if kind.is_raster else files.path(row)
+
+
 def _shrunk(contents: Contents, sample: dict[str, Any]) -> dict[str, Any]:
     """The sample at its largest size. An image that is a file stays one."""
     resize = Resize(None, "bicubic", contents.max_side)
-    runner = SampleRunner((resize,), checked_schema(None, None, contents.schema.declared), contents.decoding)
-    image = sample["image"]
-    shrunk = runner.run(image, sample, Draws(0, 0, np.zeros(1, np.int64)), Counter())
-    if isinstance(image, bytes):
-        shrunk["image"] = _encoded(shrunk["image"], was_jpeg=image.startswith(_JPEG_START))
+    runner = SampleRunner((resize,), contents.schema, contents.decoding)
+    shrunk = runner.run(sample["image"], sample, Draws(0, 0, np.zeros(1, np.int64)), Counter())
+    for name, value in sample.items():
+        if isinstance(value, bytes) and (name == "image" or contents.schema.kind(name).is_raster):
+            shrunk[name] = _encoded(np.atleast_3d(shrunk[name]), was_jpeg=value.startswith(_JPEG_START))
     return shrunk
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import SampleError, printable
+from pixfeed.fields.names import KIND_BY_NAME
+from pixfeed.fields.picture_files import files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
 from pixfeed.support.columns import Column, Lazy, Ragged, RowView, starts_of
@@ -21,13 +23,26 @@ _OVERHEAD_SHARE = 0.075
 _OTHER_ROW_BYTES = 64  # its offsets, checksum and label
 
 
+def describe_raster(
+    name: str, column: Column, values: list[Any], schema: Schema, image_size: tuple[int, int]
+) -> dict[str, Any]:
+    """As `describe_field`, for one that covers the image. `image_size` is that of the first sample's."""
+    kind = schema.kind(name).name
+    files = files_in(column)
+    if files and isinstance(values[0], bytes):
+        own_type = files.own_type()
+        return {"form": pack_format.FILES, "kind": kind, "drawn": files.drawn(0), "type": own_type and list(own_type)}
+    description = describe_field(name, column, values, schema)
+    if np.shape(values[0]) != image_size:  # a reader takes lazy arrays to be as large as their images
+        description["is_lazy"] = False
+    return description if kind == KIND_BY_NAME.get(name) else description | {"kind": kind}
+
+
 def describe_field(name: str, column: Column | None, values: list[Any], schema: Schema) -> dict[str, Any]:
     """Choose how a field is stored, and return its entry in the manifest.
 
     `values` are those of a few samples. `column` is the source's column for them, or None if packing adds the field.
     """
-    if name in pack_format.RESERVED_COLUMNS:
-        raise ValueError(f"a pack has a column {name!r} of its own, so that field needs another name")
     if isinstance(column, Ragged):
         return {"form": pack_format.OBJECTS, "dtype": column.values.dtype.name, "shape": list(column.values.shape[1:])}
     if not isinstance(values[0], np.ndarray | np.generic | int | float):
@@ -116,6 +131,8 @@ def _encode_value(value: Any, description: dict[str, Any]) -> Any:
     """One sample's value of a field, in the form that its description names."""
     if description["form"] == pack_format.VALUES:
         return json.dumps(value, default=lambda array: array.tolist())
+    if description["form"] == pack_format.FILES:
+        return value
     if description["form"] == pack_format.ARRAYS:
         return pack_format.encode_array(np.asarray(value))
     return np.asarray(value).astype(description["dtype"], casting="same_kind").ravel()
@@ -126,7 +143,7 @@ def _field_column(values: list[Any], description: dict[str, Any]) -> Any:
     arrow = pack_format.import_arrow()
     if description["form"] == pack_format.VALUES:
         return arrow.array(values, arrow.large_string())
-    if description["form"] == pack_format.ARRAYS:
+    if description["form"] in (pack_format.ARRAYS, pack_format.FILES):
         return arrow.array(values, arrow.large_binary())
     flat_values = arrow.array(np.concatenate(values))
     if description["form"] == pack_format.OBJECTS:

@@ -17,6 +17,8 @@ import numpy as np
 
 from pixfeed.decoders.deciding import decided
 from pixfeed.decoders.decoding import WHITE, Background
+from pixfeed.decoders.given_images import located
+from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import printable
 from pixfeed.fields.schema import checked_schema
 from pixfeed.sources.adopting import with_steps
@@ -27,7 +29,7 @@ from pixfeed.support.parallel import checked_engine, map_tasks
 from pixfeed.system.machine import usable_cores
 from pixfeed.tools.decoding_options import decoded_as
 from pixfeed.tools.packing.reading import Contents, read_samples
-from pixfeed.tools.packing.shard import describe_field, make_record_batch, pixel_type_of
+from pixfeed.tools.packing.shard import describe_field, describe_raster, make_record_batch, pixel_type_of
 
 _UNFINISHED_SUFFIX = ".pixfeed-unfinished"
 _DEFAULT_SHARD_BYTES = 128 << 20
@@ -86,6 +88,9 @@ def pack(
     source, steps = with_steps(source, ())
     if steps:
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
+    if source.hidden_fields:
+        remedy = "For tiles, pack their source, and give Tiles the pack. Clips are read from their folders"
+        raise ValueError(f"a pack holds one whole image for each sample, so it cannot hold {source}. {remedy}")
     source = decoded_as(source, mode, background, truncated)
     threads = usable_cores() if threads is None else whole("threads", threads)
     pack_format.import_arrow()  # so that its lack is reported before anything is written
@@ -111,9 +116,15 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
     samples, columns = read_samples(contents, indices)
 
     fields = {}
-    for name in samples[0]:
-        if name != "image":
-            values = [sample[name] for sample in samples]
+    first = Inputs(located([samples[0]["image"]]), contents.decoding).images
+    image_size = (first.height.item(0), first.width.item(0))
+    for name in (name for name in samples[0] if name != "image"):
+        if name in pack_format.RESERVED_COLUMNS:
+            raise ValueError(f"a pack has a column {name!r} of its own, so that field needs another name")
+        values = [sample[name] for sample in samples]
+        if contents.schema.kind(name).is_raster:
+            fields[name] = describe_raster(name, columns[name], values, contents.schema, image_size)
+        else:
             fields[name] = describe_field(name, columns.get(name), values, contents.schema)
 
     images = [sample["image"] for sample in samples]
