@@ -417,11 +417,21 @@ def test_the_transforms_of_weights_fuse_and_are_within_a_level(weights, rng):
         [v1.ToTensor(), v1.Normalize(120, 60)],
         [v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize([0.5], [0.2])],
         [v1.RandomSolarize(0.5, 1), v1.ToTensor()],
+        [v1.ToTensor(), v1.Normalize(0.5, 0.2), v1.ToPILImage()],
+        [v2.ToImage(), v2.ToDtype(torch.float32), v2.ColorJitter((1.2, 1.2))],
+        [v1.CenterCrop((20.0, 10.0))],
+        [v1.RandomOrder([v1.Grayscale(), v1.RandomVerticalFlip(1)])],
     ],
 )
 def test_what_looks_like_a_mistake_gives_what_torchvision_gives(parts):
     image = Image.fromarray(PIXELS)
     np.testing.assert_allclose(pf.Pipeline(parts)(image), as_pixels(v2.Compose(parts)(image)), atol=1e-5, rtol=1e-5)
+
+
+def test_a_lambda_of_v2_is_its_function_unless_it_picks_by_type():
+    assert pf.Pipeline(v2.Lambda(v2.CenterCrop(4))).steps == (pf.CenterCrop(4),)
+    image = Image.fromarray(PIXELS)
+    assert_same(pf.Pipeline(v2.Lambda(v2.CenterCrop(4), torch.Tensor))(image), PIXELS)
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA"])

@@ -40,7 +40,7 @@ def fold(place: int, length: int, border: int) -> int:
 @helper
 def filter_of(operation: Operation) -> int:
     """The filter of a resize, whichever library's rounding it has."""
-    return operation.mode - _FILTER_COUNT * rounds_as_torch(operation)
+    return operation.mode - _FILTER_COUNT if rounds_as_torch(operation) else operation.mode
 
 
 @helper

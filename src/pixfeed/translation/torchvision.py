@@ -23,6 +23,7 @@ from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut,
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
+from pixfeed.steps.listing import flattened
 from pixfeed.steps.multicrop import FiveCrop, TenCrop
 from pixfeed.steps.options import interpolation_name
 from pixfeed.steps.order import RandomOrder
@@ -69,8 +70,17 @@ _TARGET_KINDS = {
 }
 
 
-class _Normalised(str):
-    """The form of a tensor whose values no longer go from black to white."""
+class _OffScale(str):
+    """The form of a tensor whose floats need not go from 0 to 1, as after `Normalize`."""
+
+
+def _going_off_scale(form: str | None) -> list[Becomes]:
+    return [Becomes(_OffScale(form))] if form in _TENSOR_FORMS and not isinstance(form, Guessed) else []
+
+
+def _refuse_off_scale(form: str | None) -> None:
+    if isinstance(form, _OffScale):
+        raise ValueError("its pixels need not go from 0 to 1. It would fuse before Normalize, and after scale=True")
 
 
 def _is_v2(transform: Any) -> bool:
@@ -102,13 +112,16 @@ def _same_step(theirs: type, kind: type[Step], transform: Any, form: str | None)
     if kind in (MixUp, CutMix) and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
         raise TypeError("pixfeed mixes the field 'label', so it takes no labels_getter")
     refuse_unknown_arguments(transform, theirs, [*names, *(["labels_getter"] if kind in (MixUp, CutMix) else [])])
-    if isinstance(form, _Normalised) and (kind in _COLOUR_CHANGES or arguments.get("clip")):
-        raise ValueError("it is given normalised pixels. It would fuse before Normalize")
-    step = kind(**arguments | _changed_arguments(transform, kind, arguments, form))
+    if kind in _COLOUR_CHANGES or arguments.get("clip"):
+        _refuse_off_scale(form)
+    try:
+        step = kind(**arguments | _changed_arguments(transform, kind, arguments, form))
+    except TypeError as error:  # torchvision is less strict about its arguments' types
+        raise ValueError(str(error)) from None
     mask_fill = _entry(fill, "torchvision.Mask") if isinstance(fill, dict) else fill
     step._set(conventions=_conventions(transform, kind, mask_fill, form))
-    if kind in (Normalize, LinearTransformation) and form in _TENSOR_FORMS and not isinstance(form, Guessed):
-        return [step, Becomes(_Normalised(form))]
+    if kind in (Normalize, LinearTransformation):
+        return [step, *_going_off_scale(form)]
     return [step, MaskFill(mask_fill)] if isinstance(fill, dict) and isinstance(mask_fill, int) else [step]
 
 
@@ -168,7 +181,8 @@ def _resize_rounding(transform: Any, form: str | None) -> Literal["pillow", "tor
 
 def _to_dtype(transform: Any, form: str | None) -> list[Any]:
     if not isinstance(transform.dtype, dict):
-        return [ToDtype(transform.dtype, transform.scale)]
+        keeps_levels = transform.dtype.is_floating_point and not transform.scale
+        return [ToDtype(transform.dtype, transform.scale), *(_going_off_scale(form) if keeps_levels else [])]
     steps: list[Step] = []
     if (dtype := _for_image(transform.dtype, form)) is not None:
         steps.append(ToDtype(dtype, transform.scale))
@@ -193,7 +207,22 @@ def _to_tensor(transform: Any, form: str | None) -> list[Any]:
 def _to_pil_image(transform: Any, form: str | None) -> list[Any]:
     if transform.mode not in (None, "L", "LA", "RGB", "RGBA"):
         raise ValueError(f"pixfeed has no mode {transform.mode!r}")
+    _refuse_off_scale(form)  # such values wrap round
     return [ToPILImage(), Becomes("pil")]
+
+
+def _lambda(transform: Any, form: str | None) -> list[Any]:
+    if getattr(transform, "types", (object,)) != (object,):
+        raise ValueError("it picks among its inputs by their types")
+    return [transform.lambd]
+
+
+def _branches(transform: Any) -> Any:
+    """What a choice holds. The rows of one plan must have the same number of channels, whichever branch they take."""
+    for part in flattened(transform.transforms, "transforms"):
+        if isinstance(part, v1.Grayscale | v2.Grayscale) and part.num_output_channels == 1:
+            raise ValueError("it holds a Grayscale that changes the number of channels")
+    return transform.transforms
 
 
 def _sanitize(transform: Any, form: str | None) -> list[Any]:
@@ -227,10 +256,10 @@ _PRESET_ARGUMENTS = ("resize_size", "mean", "std", "interpolation", "antialias")
 # The transforms that have no step of their name, each with its translation and the arguments that this uses.
 _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
     "Compose": (lambda transform, form: list(transform.transforms), ("transforms",)),
-    "Lambda": (lambda transform, form: [transform.lambd], ("lambd",)),
-    "RandomApply": (lambda transform, form: [RandomApply(transform.transforms, transform.p)], ("transforms", "p")),
-    "RandomChoice": (lambda transform, form: [RandomChoice(transform.transforms, transform.p)], ("transforms", "p")),
-    "RandomOrder": (lambda transform, form: [RandomOrder(transform.transforms)], ("transforms",)),
+    "Lambda": (_lambda, ("lambd",)),
+    "RandomApply": (lambda transform, form: [RandomApply(_branches(transform), transform.p)], ("transforms", "p")),
+    "RandomChoice": (lambda transform, form: [RandomChoice(_branches(transform), transform.p)], ("transforms", "p")),
+    "RandomOrder": (lambda transform, form: [RandomOrder(_branches(transform))], ("transforms",)),
     "ToDtype": (_to_dtype, ("dtype", "scale")),
     "ConvertImageDtype": (_convert_image_dtype, ("dtype",)),
     "ToTensor": (_to_tensor, ()),
@@ -259,7 +288,7 @@ def _register_all() -> None:
         for name, theirs in vars(version).items():
             if name in _SAME_NAME:
                 register(theirs, partial(_same_step, theirs, _SAME_NAME[name]))
-            elif name in _OTHERS and theirs is not v2.Lambda:  # which picks among its inputs by their types
+            elif name in _OTHERS:
                 register(theirs, partial(_other, theirs, *_OTHERS[name]))
 
 

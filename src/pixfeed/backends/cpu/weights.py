@@ -123,19 +123,25 @@ def _resize_weight(operation: Operation, offset: float) -> float:
 
 
 @helper
-def _weigh_taps(exact: Doubles, most: int, operation: Operation, axis: Axis, place: int) -> float:
-    """Write the `most` weights of resized pixel `place`, from its first tap on the image. Returns their sum."""
-    scale, radius = scale_and_radius(operation, axis)
-    units_per_pixel = 1.0 / stretch(operation, axis)
-    centre, start, stop = taps(scale, radius, place)
+def _weigh_taps(
+    exact: Doubles, most: int, operation: Operation, length: int, span: tuple[float, int, int], units_per_pixel: float
+) -> float:
+    """Write `most` weights for the `span` that `taps` gives, from its first tap on the image. Returns their sum."""
+    centre, start, stop = span
     first = max(start, 0)
-    end = min(stop, axis.length)
+    end = min(stop, length)
     total = 0.0
-    for tap in range(most):
-        weight = _resize_weight(operation, (first + tap - centre + 0.5) * units_per_pixel)
-        weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
-        exact[tap] = weight
-        total += weight
+    if filter_of(operation) <= BICUBIC:  # the usual filters, in a loop with no calls
+        for tap in range(most):
+            weight = filter_weight(operation, abs((first + tap - centre + 0.5) * units_per_pixel))
+            weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
+            exact[tap] = weight
+            total += weight
+    else:
+        for tap in range(most):
+            offset = (first + tap - centre + 0.5) * units_per_pixel
+            exact[tap] = _resize_weight(operation, offset) if first + tap < end else 0.0
+            total += exact[tap]
     # Pillow drops the taps outside the image. Without antialiasing they repeat the edge, as in PyTorch.
     if stop - start > end - first and not operation.antialias:
         for pixel in range(start, stop):
@@ -150,9 +156,11 @@ def _weigh_taps(exact: Doubles, most: int, operation: Operation, axis: Axis, pla
 @routine
 def _torch_bits(exact: Doubles, pitch: int, operation: Operation, axis: Axis) -> int:
     """The bits of fraction in PyTorch's weights. Outputs that are cropped away count too."""
+    scale, radius = scale_and_radius(operation, axis)
+    units_per_pixel = 1.0 / stretch(operation, axis)
     largest = 0.0
     for place in range(axis.scaled):
-        total = _weigh_taps(exact, pitch, operation, axis, place)
+        total = _weigh_taps(exact, pitch, operation, axis.length, taps(scale, radius, place), units_per_pixel)
         heaviest = 0.0
         for tap in range(pitch):
             heaviest = max(heaviest, exact[tap])
@@ -207,6 +215,7 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     exact = cast(counts + size, np.float64)  # one output's weights, before they are made to add up to 1
     weights = cast(exact + pitch, np.int32)
     scale, radius = scale_and_radius(operation, axis)
+    units_per_pixel = 1.0 / stretch(operation, axis)
     is_nearest = filter_of(operation) == NEAREST
     has_torch_weights = is_fixed_point and rounds_as_torch(operation) and not is_nearest
     torch_bits = _torch_bits(exact, pitch, operation, axis) if has_torch_weights else 0
@@ -225,7 +234,7 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     for ascending in range(size):
         output = ascending if axis.step > 0 else size - 1 - ascending
         place = axis.offset + axis.step * output
-        _, start, stop = taps(scale, radius, place)
+        centre, start, stop = taps(scale, radius, place)
         first = max(start, 0)
         end = min(stop, length)
         if is_nearest:
@@ -239,7 +248,7 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
             exact[1] = 0.0
             total = 1.0
         else:
-            total = _weigh_taps(exact, most, operation, axis, place)
+            total = _weigh_taps(exact, most, operation, length, (centre, start, stop), units_per_pixel)
         if torch_bits:
             _round_weights(exact, most, total, torch_bits)
             total = 1.0
