@@ -116,6 +116,11 @@ def test_a_stack_that_is_cut_is_not_read_in_part(rng):
         pf.decode(tiff(np.zeros((5, 30, 30), np.uint16), photometric="minisblack")[:2400])
 
 
+def test_jpeg_tiles_are_pillows(rng):
+    data = tiff(photo_like(rng, 70, 90), tile=(32, 32), compression="jpeg")
+    assert_same(pf.decode(data), pillow_shows(data))
+
+
 def test_whole_numbers_that_float32_would_change_are_refused():
     with pytest.raises(pf.SampleError, match="16777217, which float32 cannot hold"):
         pf.decode(tiff(np.array([[1, 2**24 + 1]], np.int32)))

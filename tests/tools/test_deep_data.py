@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,3 +98,15 @@ def test_files_with_a_reader_and_fields(rng, tmp_path):
     paths[1].unlink()
     with pytest.raises(pf.SampleError, match=r"1\.dcm"):
         list(pf.Loader(source))
+
+
+def test_the_multispectral_example(rng, tmp_path, monkeypatch, capsys):
+    for name in ("images", "masks"):
+        (tmp_path / name).mkdir()
+    chips(tmp_path / "images", rng.integers(0, 4000, (2, 260, 260, 13), np.int16))
+    for number in range(2):
+        tifffile.imwrite(tmp_path / f"masks/{number}.tif", rng.integers(-1, 2, (260, 260), np.int16))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["multispectral", "images", "masks"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/multispectral.py"))
+    assert "(2, 13, 256, 256) (2, 256, 256) classes [-1  0  1]" in capsys.readouterr().out

@@ -87,5 +87,5 @@ def common_type(pixel_types: list[PixelType], mode: str | None) -> PixelType:
     if channels == 1 and any(other == 3 for other, _ in pixel_types):
         channels = 3
     if dtype != "uint8" or mode == "unchanged":
-        dtype = widest([other for _, other in pixel_types])
+        dtype = widest([other for bands, other in pixel_types if bands in (1, channels)])
     return channels, dtype

@@ -13,6 +13,7 @@ from pixfeed.decoders.decoding import EIGHT_BIT_MODES, Colour, Decoding, PixelTy
 
 LUMA_WEIGHTS = (19595, 38470, 7471)  # Pillow's, out of 2**16
 _BYTES_TO_WORDS = 257  # takes white to white
+_FEW_LEVELS = 64  # what 8 bits keep of 14 that are stored in 16
 _WIDENING = ("uint8", "uint16", "float32")  # each holds all the values of those before it
 
 
@@ -170,7 +171,7 @@ def joined(pixels: NDArray[Any], decoding: Decoding) -> NDArray[Any]:
 
 
 def _narrowed(pixels: NDArray[Any], own: PixelType, decided: PixelType) -> NDArray[Any]:
-    """Floats join 16-bit files if they are such numbers. Deep files join 8-bit ones if they fill half the levels."""
+    """Floats join 16-bit files if they are such numbers. Deep files join 8-bit ones if enough levels are left."""
     if decided[1] == "uint16":
         words: NDArray[Any] = np.nan_to_num(pixels).clip(0, 65535).astype(np.uint16)
         if (words != pixels).any():
@@ -179,14 +180,14 @@ def _narrowed(pixels: NDArray[Any], own: PixelType, decided: PixelType) -> NDArr
     if own[1] == "float32" and not 0 <= pixels.min() <= pixels.max() <= 1:
         raise ValueError(_differs(own, decided))
     narrow = to_bytes(pixels)
-    levels = count_levels(pixels)
-    levels_left = count_levels(narrow)
-    if 2 * levels_left < min(levels, 256):
+    levels = _count_levels(pixels)
+    levels_left = _count_levels(narrow)
+    if 2 * levels_left < levels and levels_left <= _FEW_LEVELS:
         raise ValueError(_differs(own, decided, f", which would leave {levels_left} of its {levels:,} levels"))
     return narrow
 
 
-def count_levels(pixels: NDArray[Any]) -> int:
+def _count_levels(pixels: NDArray[Any]) -> int:
     """How many different values there are."""
     if pixels.dtype.kind == "f":
         return len(np.unique(pixels))

@@ -111,13 +111,17 @@ def _leads_past_the_end(tiff: Any, file: BinaryIO) -> bool:
     return offset != 0
 
 
+def _is_mapped(page: Any) -> bool:
+    return any(tag in page.tags for tag in GEO_TAGS)
+
+
 def _extra_band(page: Any) -> int:
     """What an ordinary picture's one band besides its colours is marked as, or 0.
 
     Writers mark any fourth band as alpha, infrared among them. So the mark is not believed in deep or mapped files.
     """
     colours = 3 if page.photometric == _RGB else 1
-    is_picture = page.dtype == "uint8" and not any(tag in page.tags for tag in GEO_TAGS)
+    is_picture = page.dtype == "uint8" and not _is_mapped(page)
     if is_picture and page.samplesperpixel == colours + 1 and page.extrasamples:
         return int(page.extrasamples[0])
     return 0
@@ -126,11 +130,14 @@ def _extra_band(page: Any) -> int:
 def _is_for_pillow(page: Any) -> bool:
     if page.compression == _OLD_JPEG or _extra_band(page) == _PREMULTIPLIED_ALPHA:
         return True
+    if page.compression == _JPEG and page.photometric == _RGB and page.shaped[0] == 3:  # tifffile fails on such planes
+        return True
     if page.photometric == _YCBCR and page.compression == _JPEG:  # its decoder gives RGB
         return False
     if page.photometric == _WHITE_IS_ZERO and (page.bitspersample > 8 or page.samplesperpixel > 1):
         return False  # these are measurements, which nobody inverts
-    return bool(page.photometric in _FOR_PILLOW or (page.bitspersample < 8 and page.samplesperpixel == 1))
+    is_shallow_grey = page.bitspersample in (1, 2, 4) and page.samplesperpixel == 1 and not _is_mapped(page)
+    return bool(page.photometric in _FOR_PILLOW or is_shallow_grey)
 
 
 class _Layouts:
