@@ -95,8 +95,9 @@ def test_augmix_is_translated_with_every_argument(library):
     assert pf.Pipeline(library.AugMix(*arguments)).steps == (pf.AugMix(*arguments),)
 
 
-def test_targets_do_not_follow_augmixs_warps(rng):
-    sample = {"image": photo_like(rng, 30, 40), "mask": rng.integers(0, 5, (30, 40), np.uint8)}
+@pytest.mark.parametrize("mask_size", [(30, 40), (15, 20), (60, 80)])
+def test_targets_do_not_follow_augmixs_warps(mask_size, rng):
+    sample = {"image": photo_like(rng, 30, 40), "mask": rng.integers(0, 5, mask_size, np.uint8)}
     sample["boxes"] = np.float32([[2, 3, 20, 25]])
     out = pf.Pipeline([pf.AugMix(10, chain_depth=3), pf.RandomHorizontalFlip(1)])(sample, 0)
     assert_same(out["mask"], sample["mask"][:, ::-1])

@@ -127,6 +127,10 @@ class Draft:
 
     def add(self, primitive: Primitive, rows: Rows = ALL, conventions: Conventions = OWN_CONVENTIONS) -> None:
         """Append a primitive to these rows. Its arrays have one value for each of them."""
+        self._add(primitive, rows, conventions)
+
+    def _add(self, primitive: Primitive, rows: Rows, conventions: Conventions) -> None:
+        """The parts of a primitive come straight here, so that a subclass's `add` sees only what steps ask for."""
         match primitive:
             case Flip():
                 self._kernels.add((COPY, self._stored_dtype))
@@ -371,17 +375,18 @@ class Draft:
         moves = self._moves.copy()
         followed = self._followed.copy()
 
-        self.add(Mix(FIRST, weights[:, 0]), rows)
+        self._add(Mix(FIRST, weights[:, 0]), rows, OWN_CONVENTIONS)
         for number, chain in enumerate(mixture.chains, 1):
             for primitive in chain:
                 if not isinstance(primitive, Geometry | ValuePrimitive):
                     raise TypeError(f"a Mixture's chains may only move pixels and change values, not {primitive!r}")
-                self.add(primitive, rows, conventions)
+                self._add(primitive, rows, conventions)
             after = self.images(rows)
             is_resized = (after.height != before.height) | (after.width != before.width)
             if is_resized.any() or after.channels != before.channels:
                 raise ValueError("a Mixture's chains must leave the image's size and channels as they were")
-            self.add(Mix(LAST if number == len(mixture.chains) else NEXT, weights[:, number]), rows)
+            turn = LAST if number == len(mixture.chains) else NEXT
+            self._add(Mix(turn, weights[:, number]), rows, OWN_CONVENTIONS)
 
         # Targets do not follow the chains.
         self._moves = moves
