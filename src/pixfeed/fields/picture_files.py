@@ -7,6 +7,7 @@ that with `files_in`, and have the files decoded as the images are: natively, an
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.locations import Stored, join_locations
 from pixfeed.decoders.mask_values import Numbering, as_stored
 from pixfeed.decoders.masks import mask_in, photo_headers
+from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
 from pixfeed.fields.names import TILE, TILE_FILE
 from pixfeed.plan.primitives import Images
@@ -55,10 +57,15 @@ class PictureFiles:
             if self.numbering is None:
                 pixels = decode_whole(io.BytesIO(content), self.decoding)
                 return pixels[..., 0] if pixels.shape[2] == 1 else pixels
-            photo = photo_headers(self.images.take(np.array([row])))[0] if self.images else None
+            photo = self._photos[row] if self.images else None
             return mask_in(io.BytesIO(content), self.dtype, photo, lambda: self.drawn(row), self.numbering)
         except Exception as error:  # Pillow's readers raise many kinds
             raise ValueError(f"{self.describe(row)}: {cause_of(error)}") from error
+
+    @cached_property
+    def _photos(self) -> list[Header | None]:
+        assert self.images is not None
+        return photo_headers(self.images)
 
     def as_masks(self, dtype: str) -> "PictureFiles":
         """The same files, read as masks: of this type and with their stored values, unless their source has said."""
