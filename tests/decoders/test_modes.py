@@ -73,6 +73,7 @@ def test_a_stray_file_joins_its_sources_type(options, rng, tmp_path):
     source = files(tmp_path, shallow_file, deep_file, deep_file)
     assert_same(images(source, **options), np.stack([shallow * np.uint16(257), deep, deep]))
     signed = deep.astype(np.int16)
+    deep_file = imagecodecs.png_encode(np.dstack([deep, np.full((20, 20), 65535, np.uint16)]))
     source = files(tmp_path, deep_file, deep_file, npy(signed))
     assert_same(images(source, **options), np.stack([deep, deep, signed]).astype(np.float32))
 

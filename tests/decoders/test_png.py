@@ -5,7 +5,7 @@ import imagecodecs
 import numpy as np
 import pytest
 from decoders.references import laid_on, libpng_shows, pillow_shows
-from helpers import assert_same, pillow_pixels
+from helpers import assert_same, encode, pillow_pixels
 from PIL import Image
 
 import pixfeed as pf
@@ -75,6 +75,12 @@ def test_masks_get_a_palettes_indices(bits, rng, tmp_path):
     )
     source.decoding = AS_MASK
     assert_same(source[0]["image"], indices)
+
+
+def test_opaque_rows_beside_clear_ones(rng):
+    pixels = rng.integers(0, 256, (20, 70, 4), np.uint8)
+    pixels[::2, :, 3] = 255
+    assert_same(pf.decode(encode(pixels, "PNG")), laid_on(pixels))
 
 
 def test_damage_that_pillow_would_not_notice_is_an_error(rng):

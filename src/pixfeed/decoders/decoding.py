@@ -69,7 +69,7 @@ class Decoding:
             changes["background"] = _checked_colour(background)
         if one_of("truncated", truncated, ("error", "keep")) != "error":
             changes["truncated"] = truncated
-        return replace(self, **changes)
+        return replace(self, **changes) if changes else self
 
 
 DEFAULT = Decoding()

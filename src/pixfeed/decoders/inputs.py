@@ -364,7 +364,7 @@ class Inputs:
             return 0
         address = load_image.address()  # first, since another process may still be compiling a decoder
         link_decoders(self._native_decoders, has_gpu and self.images.channels == 3)  # a GPU makes only RGB
-        if self._needs_converter:
+        if self._needs_converter and self.images.dtype != "float32":  # among floats, such files are left to Python
             self.table["recognition"]["converter"] = convert_bands.address(np.dtype(self.images.dtype))
         return address
 

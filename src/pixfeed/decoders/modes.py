@@ -69,6 +69,8 @@ def as_pixels(values: NDArray[Any]) -> NDArray[Any]:
 def in_mode(values: NDArray[Any], bands: Bands, decoding: Decoding) -> NDArray[Any]:
     """A file's (H, W, C) values as the pixels of the decoding's mode."""
     mode = decoding.mode
+    if bands.count == 3 and values.dtype == np.uint8 and mode in (None, "RGB"):  # as nearly all files are
+        return values
     channels, _ = bands.pixel_type(mode)
     if values.dtype.kind == "b" and not decoding.keeps_indices:
         values = values * np.uint8(255)

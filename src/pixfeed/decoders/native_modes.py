@@ -87,6 +87,19 @@ def _planes_to_luma(out: Pointer[Sample], row: Pointer[Sample], plane_pitch: int
         out[x] = _luma(row[x], row[plane_pitch + x], row[2 * plane_pitch + x])
 
 
+@helper
+def _split_if_opaque(out: Pointer[Sample], plane: int, row: Pointer[Sample], width: int) -> bool:
+    """Likewise a row of RGBA, to RGB. Returns whether that is all that it needs, as it is for most such rows."""
+    white = 255 if itemsize(row) == 1 else 65535
+    all_alphas = white
+    for x in range(width):
+        out[x] = row[4 * x]
+        out[plane + x] = row[4 * x + 1]
+        out[2 * plane + x] = row[4 * x + 2]
+        all_alphas &= int(row[4 * x + 3])
+    return all_alphas == white
+
+
 @routine
 def convert_bands(image: Input, pixels: Pointer[Sample], wanted: Region, memory: Buffer) -> int:
     """Replace the image's picture, whose data is at `pixels`, by upright planes of the wanted region."""
@@ -98,12 +111,13 @@ def convert_bands(image: Input, pixels: Pointer[Sample], wanted: Region, memory:
         return NO_MEMORY
     row_pitch = picture.pixel_pitch if picture.transposed else picture.row_pitch
     step = picture.row_pitch if picture.transposed else picture.pixel_pitch
+    is_rgba_to_rgb = image.header.bands == 4 and channels == 3 and step == 4
     for y in range(height):
         out = cast(memory.data, pixels) + y * width
         row = pixels + ((wanted.top + y) * row_pitch + wanted.left * step)
         if channels == 1 and image.header.bands == 3 and step == 1:
             _planes_to_luma(out, row, picture.plane_pitch, width)
-        else:
+        elif not (is_rgba_to_rgb and _split_if_opaque(out, height * width, row, width)):
             _convert_row(out, height * width, row, step, width, image)
     set_planar(picture, address(memory.data), channels, height, width)
     move_corner(picture, -wanted.top, -wanted.left, itemsize(pixels))

@@ -37,7 +37,7 @@ def decode(
     """
     if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
-    decoding = DEFAULT.with_options(flag("exif", exif), mode, background, truncated)
+    decoding = DEFAULT.with_options(None if flag("exif", exif) else False, mode, background, truncated)
     return _decoder(decoding)(path_or_bytes, seed=0)
 
 
