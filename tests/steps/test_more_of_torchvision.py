@@ -81,6 +81,7 @@ def test_dirichlet_shares_have_numpys_distribution(alpha, rng):
 @pytest.mark.parametrize(
     "options", [{}, {"severity": 10, "mixture_width": 1, "chain_depth": 1, "alpha": 0.3, "all_ops": False}]
 )
+@pytest.mark.sweep
 def test_augmix_has_torchvisions_distribution(options, rng):
     image = np.float32(photo_like(rng, 24, 33) / 255)  # floats, since torchvision rounds integers down at every turn
     ours = np.array(draws(pf.AugMix(**options), image, 500))
