@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
+from PIL import features
 
 from pixfeed.decoders.decoding import AS_MASK
 from pixfeed.decoders.dispatch import BY_NUMBER, number_of
@@ -20,7 +20,9 @@ _EXACT_DECODERS = [number for number, decoder in BY_NUMBER.items() if decoder.na
 
 # A mask is mostly long runs, which zlib-ng inflates several times as fast as zlib does. Where only Pillow has it,
 # that outweighs Python's share for a PNG of more pixels than this.
-_ONLY_PILLOW_HAS_ZLIB_NG = getattr(Image.core, "HAVE_ZLIBNG", False) and not borrow("PIL._imaging", "inflate")
+_ONLY_PILLOW_HAS_ZLIB_NG = (
+    "zlib_ng" in features.features and features.check("zlib_ng") and not borrow("PIL._imaging", "inflate")
+)
 _SMALL_PNG = 1 << 17
 
 
