@@ -105,6 +105,17 @@ def test_targets_do_not_follow_augmixs_warps(mask_size, rng):
     assert out["boxes"].tolist() == [[20, 3, 38, 25]]
 
 
+def test_a_larger_photo_takes_a_mixtures_chains_at_its_scale(rng):
+    def doubled(image):
+        return image.repeat(2, 0).repeat(2, 1)
+
+    shift = p.Warp(np.array([[1.0, 0, 3], [0, 1, 0], [0, 0, 1]]), 30, 40, "nearest")
+    pipeline = pf.Pipeline(Drawing(p.Mixture([[shift]], [0.5, 0.5])), field_kinds={"large": "photo"})
+    image = photo_like(rng, 30, 40)
+    out = pipeline({"image": image, "large": doubled(image)})
+    assert_same(out["large"], doubled(out["image"]))
+
+
 def test_augmix_in_a_choice_on_files_equals_it_on_their_pixels(rng):
     steps = [pf.RandomResizedCrop(40), pf.RandomApply([pf.AugMix(8)]), pf.RandomCrop(17), pf.RandomErasing()]
     for seed in range(12):

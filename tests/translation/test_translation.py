@@ -428,6 +428,12 @@ def test_what_looks_like_a_mistake_gives_what_torchvision_gives(parts):
     np.testing.assert_allclose(pf.Pipeline(parts)(image), as_pixels(v2.Compose(parts)(image)), atol=1e-5, rtol=1e-5)
 
 
+def test_normalize_keeps_half_floats():
+    transform = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float16, scale=True), v2.Normalize([0.5], [0.5])])
+    image = Image.fromarray(PIXELS)
+    np.testing.assert_allclose(pf.Pipeline(transform)(image), as_pixels(transform(image)), atol=2e-3, strict=True)
+
+
 def test_a_lambda_of_v2_is_its_function_unless_it_picks_by_type():
     assert pf.Pipeline(v2.Lambda(v2.CenterCrop(4))).steps == (pf.CenterCrop(4),)
     image = Image.fromarray(PIXELS)

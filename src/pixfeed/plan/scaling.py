@@ -22,6 +22,7 @@ from pixfeed.plan.primitives import (
     Filter,
     Flip,
     Images,
+    Mixture,
     PerRow,
     Primitive,
     Repeat,
@@ -158,6 +159,8 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
             matrix = primitive.matrix * (zoom[:, None] / zoom)
             height = _times(primitive.height, scale)
             return replace(primitive, matrix=matrix, height=height, width=_times(primitive.width, scale))
+        case Mixture():
+            return replace(primitive, chains=[[_scaled(part, scale) for part in chain] for chain in primitive.chains])
         case Filter() if primitive.kind == GAUSSIAN:
             reach_y = ceil(primitive.reach_y * scale)
             reach_x = ceil(primitive.reach_x * scale)

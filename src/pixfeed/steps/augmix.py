@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Mixture, Primitive
 from pixfeed.steps.options import Fill
-from pixfeed.steps.policies import _NUMBER, _Limits, _Policy
+from pixfeed.steps.policies import NUMBER_OF, Limits, Policy
 from pixfeed.support.arguments import flag, positive, whole
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _BASIC_OPERATIONS = (*_WARPS, "posterize", "solarize", "autocontrast", "equalize")
 _ALL_OPERATIONS = (*_BASIC_OPERATIONS, "brightness", "saturation", "contrast", "sharpness")
-_LIMITS = _Limits(shear=0.3, shift=1 / 3, degrees=30, factor=0.9, lost_bits=4)
+_LIMITS = Limits(shear=0.3, shift=1 / 3, degrees=30, factor=0.9, lost_bits=4)
 
 _HIGHEST_SEVERITY = 10
 _DEEPEST_RANDOM_CHAIN = 3
@@ -51,7 +51,7 @@ def _log_gamma(rng: Rng, shape: float) -> NDArray[np.float64]:
 
 
 @dataclass(frozen=True)
-class AugMix(_Policy):
+class AugMix(Policy):
     """Blend each image with several copies of it, each of which has been through a short chain of random operations.
 
     The operations are `RandAugment`'s, without doing nothing. Targets stay with the unchanged image.
@@ -96,13 +96,13 @@ class AugMix(_Policy):
         return [Mixture(chains, np.column_stack([own_share, chain_shares]))]
 
     def _draw_chain(self, rng: Rng, images: Images) -> list[Primitive]:
-        choices = np.array([_NUMBER[name] for name in (_ALL_OPERATIONS if self.all_ops else _BASIC_OPERATIONS)])
+        choices = np.array([NUMBER_OF[name] for name in (_ALL_OPERATIONS if self.all_ops else _BASIC_OPERATIONS)])
         is_fixed = self.chain_depth > 0
         depth = self.chain_depth if is_fixed else 1 + rng.up_to(_DEEPEST_RANDOM_CHAIN - 1)
         primitives = []
         for number in range(self.chain_depth if is_fixed else _DEEPEST_RANDOM_CHAIN):
-            operations = np.where(number < depth, choices[rng.up_to(len(choices) - 1)], _NUMBER["identity"])
+            operations = np.where(number < depth, choices[rng.up_to(len(choices) - 1)], NUMBER_OF["identity"])
             strength = rng.up_to(self.severity - 1) / (_HIGHEST_SEVERITY - 1)
-            strength += operations == _NUMBER["posterize"]  # it starts at four bits, where RandAugment's ends
+            strength += operations == NUMBER_OF["posterize"]  # it starts at four bits, where RandAugment's ends
             primitives += self._draw_round(rng, images, _LIMITS, operations, strength)
         return primitives

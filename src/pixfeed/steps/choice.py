@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 
-def _checked_branch(owner: Step, steps: Any) -> tuple[Any, ...]:
+def checked_branch(owner: Step, steps: Any) -> tuple[Any, ...]:
+    """Return the steps of one branch of a choice, and refuse those that must apply to a whole batch."""
     branch = flattened(steps, "transforms")
     for step in branch:
         if isinstance(step, Step) and step.reshapes:
@@ -43,7 +44,7 @@ class RandomApply(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(transforms=_checked_branch(self, self.transforms))
+        self._set(transforms=checked_branch(self, self.transforms))
         self._set(p=probability("p", self.p))
 
     @property
@@ -77,7 +78,7 @@ class RandomChoice(Step):
         choices = list(self.transforms) if isinstance(self.transforms, Iterable) else []
         if not choices:
             raise ValueError(f"transforms must be a list of one or more steps, not {self.transforms!r}")
-        self._set(transforms=tuple(_checked_branch(self, steps) for steps in choices))
+        self._set(transforms=tuple(checked_branch(self, steps) for steps in choices))
         if self.p is not None:
             self._set(p=reals("p", self.p, (len(choices),)))
             if min(self.p) < 0 or not sum(self.p):

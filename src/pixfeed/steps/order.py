@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pixfeed.plan.primitives import Branch, Images, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.choice import _checked_branch
+from pixfeed.steps.choice import checked_branch
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -33,7 +33,7 @@ class RandomOrder(Step):
         parts = list(self.transforms) if isinstance(self.transforms, Iterable) else []
         if not parts:
             raise ValueError(f"transforms must be a list of one or more steps, not {self.transforms!r}")
-        self._set(transforms=tuple(_checked_branch(self, steps) for steps in parts))
+        self._set(transforms=tuple(checked_branch(self, steps) for steps in parts))
 
     @property
     def inner(self) -> tuple[Step, ...]:

@@ -36,9 +36,9 @@ _OPERATIONS = (
     "translate_y",
     "rotate",
 )
-_NUMBER = {name: number for number, name in enumerate(_OPERATIONS)}
+NUMBER_OF = {name: number for number, name in enumerate(_OPERATIONS)}
 # The fourteen that RandAugment and TrivialAugmentWide draw from.
-_RANDOM_OPERATIONS = np.array([_NUMBER[name] for name in _OPERATIONS if name not in ("hue", "invert")])
+_RANDOM_OPERATIONS = np.array([NUMBER_OF[name] for name in _OPERATIONS if name not in ("hue", "invert")])
 
 _MOST_ROUNDS = 100
 _NUDGE = 1 + 1e-9  # so that a shift which should be whole does not lose a pixel to rounding error
@@ -48,7 +48,7 @@ def _policy_table(policy: str) -> NDArray[np.int64]:
     """Return one of AutoAugment's policies as a (25, 2, 3) array, with numbers for the operations' names."""
     table = []
     for sub_policy in POLICIES[policy]:
-        table.append([(_NUMBER[name], tenths, magnitude) for name, tenths, magnitude in sub_policy])
+        table.append([(NUMBER_OF[name], tenths, magnitude) for name, tenths, magnitude in sub_policy])
     return np.array(table)
 
 
@@ -56,7 +56,7 @@ _POLICY_TABLES = {policy: _policy_table(policy) for policy in POLICIES}
 
 
 @dataclass(frozen=True)
-class _Limits:
+class Limits:
     """How far each family of operations goes at full strength."""
 
     shear: float  # as a slope
@@ -66,8 +66,8 @@ class _Limits:
     lost_bits: int  # of eight, by posterizing
 
 
-_USUAL_LIMITS = _Limits(shear=0.3, shift=150 / 331, degrees=30, factor=0.9, lost_bits=4)
-_WIDE_LIMITS = _Limits(shear=0.99, shift=32, degrees=135, factor=0.99, lost_bits=6)
+_USUAL_LIMITS = Limits(shear=0.3, shift=150 / 331, degrees=30, factor=0.9, lost_bits=4)
+_WIDE_LIMITS = Limits(shear=0.99, shift=32, degrees=135, factor=0.99, lost_bits=6)
 
 
 def _draw_operations(rng: Rng) -> NDArray[np.int64]:
@@ -76,13 +76,13 @@ def _draw_operations(rng: Rng) -> NDArray[np.int64]:
 
 
 def _warp_matrices(
-    images: Images, limits: _Limits, operations: NDArray[np.int64], signed_strength: NDArray[np.float64]
+    images: Images, limits: Limits, operations: NDArray[np.int64], signed_strength: NDArray[np.float64]
 ) -> Matrices:
     """Return each row's shear, shift or turn, or the identity if its operation is none of those."""
 
     def only_for(name: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Keep the values of the rows that drew this operation, and make the others 0."""
-        kept: NDArray[np.float64] = (operations == _NUMBER[name]) * values
+        kept: NDArray[np.float64] = (operations == NUMBER_OF[name]) * values
         return kept
 
     slope = signed_strength * limits.shear
@@ -101,7 +101,7 @@ def _warp_matrices(
     return affine_matrices((x, y), (x + shift_x, y + shift_y), clockwise, shear=(shear_x, shear_y))
 
 
-class _Policy(Step):
+class Policy(Step):
     """What the policies share: the arguments for their warps, and the making of one round."""
 
     interpolation: str
@@ -116,7 +116,7 @@ class _Policy(Step):
         self,
         rng: Rng,
         images: Images,
-        limits: _Limits,
+        limits: Limits,
         operations: NDArray[np.int64],
         strength: float | NDArray[np.float64],
     ) -> list[Primitive]:
@@ -127,8 +127,8 @@ class _Policy(Step):
         factor = 1 + signed_strength * limits.factor
         threshold = images.full_brightness() * (1 - strength)
         bits = np.rint(8 - strength * limits.lost_bits)
-        amount = np.where(operations == _NUMBER["solarize"], threshold, factor)
-        amount = np.where(operations == _NUMBER["posterize"], bits, amount)
+        amount = np.where(operations == NUMBER_OF["solarize"], threshold, factor)
+        amount = np.where(operations == NUMBER_OF["posterize"], bits, amount)
         is_adjustment = operations < len(ADJUSTMENTS)
         adjustments = operations % len(ADJUSTMENTS)  # the other rows need some valid number too
 
@@ -136,14 +136,14 @@ class _Policy(Step):
         return [
             Warp(matrix, images.height, images.width, self.interpolation, antialias=False, fill=fill),
             adjust(images, adjustments, amount, where=is_adjustment),
-            Filter(SHARPEN, factor, reach_y=1, reach_x=1, where=operations == _NUMBER["sharpness"]),
-            Levels("stretch", where=operations == _NUMBER["autocontrast"]),
-            Levels("equalize", where=operations == _NUMBER["equalize"]),
+            Filter(SHARPEN, factor, reach_y=1, reach_x=1, where=operations == NUMBER_OF["sharpness"]),
+            Levels("stretch", where=operations == NUMBER_OF["autocontrast"]),
+            Levels("equalize", where=operations == NUMBER_OF["equalize"]),
         ]
 
 
 @dataclass(frozen=True)
-class RandAugment(_Policy):
+class RandAugment(Policy):
     """Apply a few randomly chosen operations to each image, all at one magnitude.
 
     There are fourteen: a shear or a shift along either axis, a turn, brightness, contrast, saturation, sharpness,
@@ -185,7 +185,7 @@ class RandAugment(_Policy):
 
 
 @dataclass(frozen=True)
-class TrivialAugmentWide(_Policy):
+class TrivialAugmentWide(Policy):
     """Apply one of `RandAugment`'s fourteen operations to each image, at a random strength from none to very strong.
 
     At the strongest, a turn is 135 degrees and a shift is 32 pixels. Targets follow the warps.
@@ -218,7 +218,7 @@ class TrivialAugmentWide(_Policy):
 
 
 @dataclass(frozen=True)
-class AutoAugment(_Policy):
+class AutoAugment(Policy):
     """Apply to each image one of the 25 pairs of operations that were learnt for a data set.
 
     Each operation of a pair has its own probability and magnitude. Targets follow the warps.
@@ -250,6 +250,6 @@ class AutoAugment(_Policy):
         primitives = []
         for operations, tenths, magnitudes in sub_policies.transpose(1, 2, 0):
             is_applied = rng.between(0, 10) < tenths
-            operations = np.where(is_applied, operations, _NUMBER["identity"])
+            operations = np.where(is_applied, operations, NUMBER_OF["identity"])
             primitives += self._draw_round(rng, images, _USUAL_LIMITS, operations, magnitudes / HIGHEST_MAGNITUDE)
         return primitives

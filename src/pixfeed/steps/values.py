@@ -68,7 +68,8 @@ class Normalize(Step):
         divisor = 1 if are_in_levels else LARGEST.get(images.dtype, 1)
         gain = tuple([1 / (divisor * std) for std in stds])
         bias = tuple([-mean / std for mean, std in zip(means, stds, strict=True)])
-        return [Convert("float32", gain, bias, expects=expected_range)]
+        dtype = images.dtype if is_anything_allowed else "float32"  # torchvision keeps half floats
+        return [Convert(dtype, gain, bias, expects=expected_range)]
 
 
 def _are_in_levels(images: Images, means: PerChannel, stds: PerChannel) -> bool:
