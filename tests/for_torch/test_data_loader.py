@@ -121,9 +121,20 @@ def test_workers_look_like_torchs_and_last_only_if_they_persist():
 @pytest.mark.parametrize("num_workers", [0, 1])
 def test_an_items_error_keeps_its_type_and_names_the_sample(num_workers):
     seen = []
+    batches = iter(pf.DataLoader(Function(lambda index: index + 0 // (index - 7)), 3, num_workers=num_workers))
     with pytest.raises(ZeroDivisionError, match=r"Function\[7\]"):
-        seen.extend(pf.DataLoader(Function(lambda index: 1 / (index - 7)), 3, num_workers=num_workers))
-    assert len(seen) == 2
+        seen.extend(batches)
+    assert [batch.tolist() for batch in (*seen, *batches)] == [[0, 1, 2], [3, 4, 5], [9, 10, 11]]
+
+
+def test_a_subclass_may_have_a_device_of_its_own():
+    class Prefetching(pf.DataLoader):
+        def __init__(self, dataset):
+            self.device = "elsewhere"
+            super().__init__(dataset)
+
+    loader = Prefetching(Function(abs))
+    assert (len(list(loader)), loader.device) == (12, "elsewhere")
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,12 @@ from torchvision.transforms import v2
 
 import pixfeed as pf
 
-LISTED, DECODED, TRANSFORMED, SLOW = "Files(", "decoded and transformed by", "samples, transformed by", "slow  "
+LISTED, DECODED, TRANSFORMED, SLOW = (
+    "read from its lists",
+    "decoded and transformed by",
+    "samples, transformed by",
+    "slow  ",
+)
 Pair = collections.namedtuple("Pair", "image label")
 
 
@@ -74,14 +79,14 @@ DATA_SETS = {
         LISTED,
     ),
     "timm": (lambda folder: timm.data.ImageDataset(str(folder), transform=FIXED), LISTED),
-    "cifar": (lambda _: arrays_of(datasets.CIFAR10, PIXELS, targets=LABELS), "Arrays("),
+    "cifar": (lambda _: arrays_of(datasets.CIFAR10, PIXELS, targets=LABELS), LISTED),
     "mnist": (
         lambda _: arrays_of(datasets.MNIST, torch.tensor(PIXELS[..., 0]), targets=torch.tensor(LABELS)),
-        "Arrays(",
+        LISTED,
     ),
     "svhn": (
         lambda _: arrays_of(datasets.SVHN, PIXELS.transpose(0, 3, 1, 2).copy(), labels=np.array(LABELS)),
-        "Arrays(",
+        LISTED,
     ),
     "target_transform": (
         lambda folder: datasets.ImageFolder(folder, FIXED, lambda label: torch.eye(3)[label]),
@@ -94,7 +99,9 @@ DATA_SETS = {
         lambda folder: Function(lambda i, s=None: Pair(FIXED(Image.open(HomeMade(folder).paths[i]).convert("RGB")), i)),
         DECODED,
     ),
-    "views": (lambda folder: datasets.ImageFolder(folder, TwoCrops(FIXED)), DECODED),
+    "views": (lambda folder: datasets.ImageFolder(folder, TwoCrops(FIXED)), LISTED),
+    "views of a subclass": (lambda folder: WithIndex(folder, TwoCrops(FIXED)), DECODED),
+    "subset of a loader's": (lambda folder: Subset(pf.DataLoader(HomeMade(folder)).dataset, [4, 1]), DECODED),
     "hugging face": (on_hub, DECODED),
     "parts that differ": (
         lambda f: ConcatDataset([HomeMade(f)] * 3 + [HomeMade(f, v1.Compose([v1.Resize((20, 20)), v1.ToTensor()]))]),
@@ -175,6 +182,42 @@ def test_a_mask_that_is_given_its_images_draws_matches_it(pair, rng):
     assert not torch.equal(images[0], images[1])
 
 
+class Turn:
+    quarters = 0
+
+    def __call__(self, image):
+        return image.rotate(90 * self.quarters)
+
+
+ANGLE = {"quarters": 0}
+
+
+@pytest.mark.parametrize("way", ["attribute", "closure", "global"])
+def test_a_transform_that_is_told_each_items_angle_is_not_put_off(way, folder):
+    class Turned(HomeMade):
+        def __getitem__(self, index):
+            self.turn.quarters = self.quarters = ANGLE["quarters"] = index % 4
+            return self.transform(self.load(index)), index % 4
+
+    dataset = Turned(folder)
+    dataset.turn = Turn()
+    turn = {
+        "attribute": dataset.turn,
+        "closure": lambda image: image.rotate(90 * dataset.quarters),
+        "global": lambda image: image.rotate(90 * ANGLE["quarters"]),
+    }[way]
+    dataset.transform = v1.Compose([v1.Resize((8, 8)), turn, v1.ToTensor()])
+    assert_as_torch(dataset, "shares state")
+
+
+def test_an_image_that_is_in_an_item_twice_gives_two_tensors(folder):
+    inner = datasets.ImageFolder(folder, FIXED)
+    loader = pf.DataLoader(Function(lambda index: [inner[index][0]] * 2), batch_size=4)
+    assert DECODED in loader.explain()
+    noisy, clean = next(iter(loader))
+    assert torch.equal(noisy.add_(1), clean + 1)
+
+
 def test_a_data_set_that_keeps_its_results_is_left_real_ones(folder):
     class Keeps(HomeMade):
         def __getitem__(self, index):
@@ -204,6 +247,63 @@ def test_what_the_code_writes_to_its_data_set_is_there(folder):
     assert dataset.calls == before + len(dataset)
 
 
+def test_a_holder_that_chooses_is_asked_for_each_item(folder):
+    class Either:
+        def __init__(self):
+            self.transforms = [FIXED, v1.Compose([FIXED, v1.Normalize(-9, 1)])]
+
+        def __call__(self, image):
+            return self.transforms[random.random() < 0.1](image)
+
+    loader = pf.DataLoader(datasets.ImageFolder(folder, Either()), 30, sampler=[0] * 120)
+    assert DECODED in loader.explain()
+    assert 3 < sum((images.mean((1, 2, 3)) > 5).sum() for images, _ in loader) < 25
+
+
+def test_a_rare_branch_after_the_transform_keeps_its_chance(folder):
+    class Flashes(HomeMade):
+        chance = 0
+
+        def __getitem__(self, index):
+            image = self.transform(self.load(index))
+            return image + 9 if torch.rand(()) < self.chance else image
+
+    loader = pf.DataLoader(Flashes(folder, RANDOM), 30, sampler=[0] * 150)
+    assert DECODED in loader.explain()
+    loader.dataset.chance = 0.2
+    assert 15 < sum((images.mean((1, 2, 3)) > 5).sum() for images in loader) < 45
+
+
+def test_seeding_that_is_switched_on_later_holds(folder):
+    class Repeatable(HomeMade):
+        is_fixed = False
+
+        def __getitem__(self, index):
+            if self.is_fixed:
+                torch.manual_seed(index)
+            return self.transform(self.load(index))
+
+    loader = pf.DataLoader(Repeatable(folder, RANDOM), 30)
+    assert DECODED in loader.explain()
+    loader.dataset.is_fixed = True
+    assert_alike(list(loader), list(loader), tolerance=0)
+
+
+def test_a_function_that_pads_to_its_batch_gets_the_whole_batch(folder):
+    def transform(examples):
+        texts = ["a" * (label + 1) for label in examples["label"]]
+        padded = [text.ljust(max(map(len, texts)), "_") for text in texts]
+        return {"pixels": [RANDOM(image.convert("RGB")) for image in examples["image"]], "text": padded}
+
+    loader = pf.DataLoader(on_hub(folder).with_transform(transform), 2)
+    assert next(iter(loader))["text"] == ["a_", "aa"]
+
+
+def test_a_patched_loader_is_used(folder, monkeypatch):
+    monkeypatch.setattr(datasets.folder, "pil_loader", lambda path: Image.new("RGB", (30, 30)))
+    assert not next(iter(pf.DataLoader(datasets.ImageFolder(folder, RANDOM), 30)))[0].any()
+
+
 def test_a_patched_transform_is_found_out(folder, monkeypatch):
     monkeypatch.setattr(v1.CenterCrop, "forward", lambda self, image: image.crop((0, 0, 20, 20)).rotate(180))
     assert_as_torch(datasets.ImageFolder(folder, FIXED), "other items than its own code")
@@ -212,10 +312,11 @@ def test_a_patched_transform_is_found_out(folder, monkeypatch):
 @pytest.mark.parametrize("kind", [datasets.ImageFolder, WithIndex])
 def test_changes_between_epochs_are_followed(kind, folder):
     dataset = kind(folder, v1.Compose([v1.Resize((8, 8)), v1.ToTensor()]))
+    dataset.samples = [list(sample) for sample in dataset.samples]
     loader = pf.DataLoader(dataset, batch_size=6, num_workers=1)
     list(loader)
     loader.dataset.transform.transforms[0].size = (12, 10)
-    dataset.samples[0] = dataset.samples[0][0], 2
+    dataset.samples[0][1] = 2
     assert_alike(list(loader), list(DataLoader(dataset, batch_size=6)))
     loader.dataset.transform = lambda image: image.size[0]
     assert_alike(list(loader), list(DataLoader(dataset, batch_size=6)))
@@ -278,12 +379,12 @@ def test_a_loader_that_is_rebuilt_from_the_data_set_keeps_the_short_cut(make, nu
     assert_alike(default_collate(face.__getitems__([0, 1, 2, 3, 4])), expected[0])
 
 
-@pytest.mark.parametrize("name", ["target_transform", "subclass", "wrapper", "mnist", "own transform first"])
+@pytest.mark.parametrize("name", ["target_transform", "subclass", "wrapper", "mnist"])
 def test_a_loader_takes_the_same_short_cuts(name, folder):
     make, way = DATA_SETS[name]
     dataset = make(folder)
     loader = pf.Loader(dataset, pf.RandomHorizontalFlip(1), batch_size=5, to="torch", fields=("image", "label"))
-    assert way in loader.explain()
+    assert ("Arrays(" if way == LISTED else way) in loader.explain()
     assert_alike(list(loader), [(batch[0].flip(-1), batch[1]) for batch in DataLoader(dataset, batch_size=5)])
 
 
@@ -294,7 +395,7 @@ def test_a_state_from_when_a_data_set_was_fetched_resumes_by_its_lists(folder):
     loader = pf.Loader(dataset, batch_size=5)
     loader.load_state_dict(state | {"listing": nothing, "probes": [nothing[:8]] * 8})
     assert [batch["index"].tolist() for batch in loader] == [[55, 56, 57, 58, 59]]
-    assert LISTED in loader.explain()
+    assert isinstance(loader.source, pf.Files)
 
 
 def test_a_loader_decodes_hugging_faces_images_itself(awkward):

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,19 +12,19 @@ from PIL import ImageFile
 from torch.utils.data import default_collate
 from torch.utils.data._utils import worker as torch_worker
 
-from pixfeed.errors import SampleError, printable
+from pixfeed.errors import SampleError
 from pixfeed.for_torch.collating import Collate
 from pixfeed.for_torch.handing_over import AS_IT_IS, HandOver
 from pixfeed.for_torch.short_cut import Route, ShortCut, spec_for
 from pixfeed.for_torch.slow_way import SlowWay, note_sample
-from pixfeed.loader.explain import Text, explain, slow_way
+from pixfeed.loader.explain import Text, as_text, slow_way, work_of
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.prefetch import sampled_batches
 from pixfeed.loader.runtime import Resources, Runtime
 from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.runner.drawing import Draws
-from pixfeed.support.global_generators import global_generators
+from pixfeed.support.global_generators import seed_all
 from pixfeed.workers.base import OnConsumer, Workers
 from pixfeed.workers.processes import IN_THIS_PROCESS, Processes, WorkerOptions
 
@@ -100,15 +99,15 @@ class BatchMaker:
     def explain(self) -> Text:
         """Describe the way that batches take."""
         self.look()
-        if self._spec is None:
-            reason = self.short_cut.why_slow or "batch_size=None leaves the batching to it"
-            lines = [f"source   {type(self._dataset).__name__}", *slow_way(reason)]
-            return Text("\n".join(map(printable, lines)))
+        source = f"source   {type(self._dataset).__name__}"
+        if self._spec is None or self._route is None:
+            return as_text([source, *slow_way(self.short_cut.why_slow or "batch_size=None leaves the batching to it")])
         order = self._order(self._spec, [[0]], 0)
         order.look_ahead(Place(0, 0), 1)
         spec = replace(self._spec, order=order, fallback=None)
         batches, _ = order.batches(Place(0, 0), 1)
-        return explain(spec, batches, self._started_runtime(spec), self.settings.workers.count, "", Counter(), [])
+        work = work_of(spec, batches, self._started_runtime(spec), self.settings.workers.count)
+        return as_text([f"{source}, {len(spec.source):,} samples, {self._route.way}", *work])
 
     def _order(self, spec: LoaderSpec, batches: Any, seed: int) -> Order:
         ranks = self.settings.resources.ranks
@@ -123,8 +122,9 @@ class BatchMaker:
         return self._runtime
 
     def _by_short_cut(self, spec: LoaderSpec, batches: Iterator[Any], seed: int, epoch: int) -> Iterator[Any]:
-        """Processes are not started only for the few batches that may fail."""
-        workers = self._workers(spec.user_functions, seed) if spec.program.user_functions else OnConsumer()
+        """Processes are not started only for the few batches that may fail, unless the script prepares them."""
+        needs_workers = spec.program.user_functions or self.settings.worker_init_fn
+        workers = self._workers(spec.user_functions, seed) if needs_workers else OnConsumer()
         spec = replace(spec, order=self._order(spec, batches, seed), workers=workers)
         try:
             yield from sampled_batches(spec, self._started_runtime(spec), epoch)
@@ -176,8 +176,7 @@ def _prepare_worker(dataset: Any, count: int, seed: int, initialize: Callable[[i
     """Make a worker look like one of torch's to the code that runs in it, and call the script's `worker_init_fn`."""
     own_seed = seed + number
     torch_worker._worker_info = torch_worker.WorkerInfo(id=number, num_workers=count, seed=own_seed, dataset=dataset)
-    for generator in global_generators():
-        generator.seed(own_seed)
+    seed_all(own_seed)
     if initialize:
         initialize(number)
 

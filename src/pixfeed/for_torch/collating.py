@@ -123,7 +123,13 @@ class Collation(Barrier):
         if self.assembly.collate_fn is not default_collate or not (are_stacked and are_all_traced):
             return self.assembly((items, views))
 
+        handed_out = set()
+
         def images_for(slots: list[Slot], *, collate_fn_map: Any) -> Any:
-            return torch.as_tensor(views[slots[0].view])
+            """An item may have one image twice, as an input and a target. Changing one must not change the other."""
+            view = slots[0].view
+            images = torch.as_tensor(views[view]).clone() if view in handed_out else torch.as_tensor(views[view])
+            handed_out.add(view)
+            return images
 
         return collate(items, collate_fn_map={Slot: images_for} | default_collate_fn_map)

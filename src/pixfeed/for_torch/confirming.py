@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from pixfeed.support.global_generators import global_generators
+from pixfeed.sources.datasets.tracing import Slot
+from pixfeed.support.global_generators import global_states
 from pixfeed.support.tensors import as_array, is_tensor
 
 _MEAN_TOLERANCE = 1.5 / 255  # of an image's range of values
@@ -27,10 +28,9 @@ def own_items(dataset: Any, indices: list[int]) -> OwnItems:
             return list(dataset.__getitems__(indices))
         return [dataset[index] for index in indices]
 
-    generators = global_generators()
-    before = [generator.get_state() for generator in generators]
+    before = global_states()
     items = fetch()
-    has_drawn = before != [generator.get_state() for generator in generators]
+    has_drawn = before != global_states()
     return OwnItems(items, not has_drawn and not _difference(items, fetch(), True))
 
 
@@ -41,6 +41,8 @@ def difference(own: OwnItems, items: list[Any]) -> str:
 
 
 def _difference(theirs: Any, ours: Any, compares_values: bool) -> str:
+    if type(ours) is Slot:  # which stands for anything
+        return ""
     if _kind(theirs) != _kind(ours):
         return f"a {type(ours).__name__} for a {type(theirs).__name__}"
     if isinstance(theirs, Mapping):

@@ -2,18 +2,20 @@
 
 import itertools
 import multiprocessing
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.utils import data
 
 from pixfeed.for_torch.batch_maker import BatchMaker, Settings
-from pixfeed.for_torch.fast_dataset import FastDataset, unwrapped
+from pixfeed.for_torch.epoch import Epoch
+from pixfeed.for_torch.fast_dataset import FastDataset
 from pixfeed.for_torch.handing_over import HandOver
 from pixfeed.loader.explain import Text
 from pixfeed.loader.ranks import ranks_of_launch
 from pixfeed.loader.runtime import Resources
+from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.workers.processes import WorkerOptions
 
 
@@ -99,11 +101,10 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
         )
-        # Lightning finds these by their names, to make a loader again with another sampler.
         self.in_order = in_order
-        self.device = device
-        self.threads = threads
-        self.cache = cache
+        self._own_options = {"device": device, "threads": threads, "cache": cache}
+        for name, value in self._own_options.items():  # Lightning finds them here, to make the loader again
+            self.__dict__.setdefault(name, value)
         self._is_made = True
 
     @property
@@ -112,7 +113,9 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         if not self._is_made or self._is_torchs_own:
             return self._dataset
         if self._face is None and self._batch_maker().has_short_cut():
-            self._face = FastDataset(self._dataset, self.threads, self.cache, self._batch_maker().short_cut)
+            self._face = FastDataset(
+                self._dataset, self._option("threads"), self._option("cache"), self._batch_maker().short_cut
+            )
         return self._dataset if self._face is None else self._face
 
     @dataset.setter
@@ -131,7 +134,9 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         if self._is_torchs_own:
             batches = super().__iter__()
-            return batches if self.device == "cpu" else map(HandOver.of(self.device, False), batches)
+            return (
+                batches if self._option("device") == "cpu" else map(HandOver.of(self._option("device"), False), batches)
+            )
 
         # Generators are drawn from when torch would draw from them, so that a seeded script gets the same order.
         index_sampler = self._index_sampler
@@ -143,7 +148,7 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         self._epochs += 1
         if self.num_workers and not is_told_epochs:  # Lightning tells the epoch only after this
             keys = itertools.chain(list(itertools.islice(keys, 1)), keys)
-        return _Batches(self._batch_maker().batches(keys, self._seed, self._epochs - 1), index_sampler)
+        return Epoch(self._batch_maker(), index_sampler, keys, self._seed, self._epochs - 1)
 
     def explain(self) -> str:
         """Which way the batches are made, with the steps that stand for the transform, or else why none can."""
@@ -154,14 +159,20 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_maker": None, "_face": None}
 
+    def _option(self, name: str) -> Any:
+        """One of those that torch lacks. A subclass may use the attribute of that name for something of its own."""
+        return getattr(self, name) if type(self) is DataLoader else self._own_options[name]
+
     def _batch_maker(self) -> BatchMaker:
         """It is made anew if the script has set one of the attributes that it depends on."""
         start_method = multiprocessing.get_start_method(allow_none=True)
         settings = Settings(
             collate_fn=self.collate_fn,
             is_batched=self.batch_sampler is not None,
-            hand_over=HandOver.of(self.device, self.pin_memory),
-            resources=Resources.checked(ranks_of_launch(), self.threads, self.cache, None, self.device),
+            hand_over=HandOver.of(self._option("device"), self.pin_memory),
+            resources=Resources.checked(
+                ranks_of_launch(), self._option("threads"), self._option("cache"), None, self._option("device")
+            ),
             workers=WorkerOptions(
                 count=self.num_workers,
                 context=self.multiprocessing_context or (start_method and multiprocessing.get_context(start_method)),
@@ -174,20 +185,3 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         if self._maker is None or self._maker.settings != settings:
             self._maker = BatchMaker(self._dataset, settings)
         return self._maker
-
-
-class _Batches:
-    """One epoch's batches. It has a length, as torch's iterator has."""
-
-    def __init__(self, batches: Iterator[Any], sampler: Sized) -> None:
-        self._batches = batches
-        self._sampler = sampler
-
-    def __iter__(self) -> "_Batches":
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._batches)
-
-    def __len__(self) -> int:
-        return len(self._sampler)

@@ -1,6 +1,7 @@
 """Make a data set's batches natively, where that is sure to give what its own code would."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,14 +27,16 @@ from pixfeed.runner.program import Program
 from pixfeed.runner.reading import read_columns
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import ListFollower
+from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.hugging_face import is_hugging_faces
 from pixfeed.sources.datasets.listed import is_torchs
-from pixfeed.sources.datasets.stand_ins import Touched
+from pixfeed.sources.datasets.stand_ins import Recording, Touched
 from pixfeed.sources.datasets.tracing import Trace, sendable
 from pixfeed.sources.datasets.trials import Trials, costs_more_than_it_saves, spread
 from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import Step, are_same, every_step
+from pixfeed.support.global_generators import is_seeded_anew, sample_seed, seed_all
 from pixfeed.translation.translate import translation_of
 from pixfeed.workers.processes import WorkerOptions, apart
 
@@ -67,13 +70,17 @@ class TracedWholes(Source):
         return Fetch(self._fetch)
 
     def _fetch(self, index: int) -> dict[str, Any]:
-        try:
-            trace = self._trials.tracer.trace(index)
-            if trace.pattern in (self.pattern, None):
+        """An item that fails is made again from the same draws, or a rare random branch would become rarer still."""
+        tracer = self._trials.tracer
+        recording = Recording()
+        with suppress(Touched, Exception):  # its own code will say whether that is an error
+            trace = tracer.trace(index, recording=recording)
+            if trace.pattern is None or (trace.pattern == self.pattern and not is_seeded_anew()):
                 return self.sample_of(trace)
-        except (Touched, Exception):  # its own code says whether that is an error
-            pass
-        return self.sample_of(Trace(self._dataset[index], None, None))
+        if is_seeded_anew():  # then its transforms must draw from that seed
+            recording.put_off_turns.clear()
+        seed_all(sample_seed.value or 0)
+        return self.sample_of(tracer.trace(index, recording=Recording(replaying=recording)))
 
     def sample_of(self, trace: Trace) -> dict[str, Any]:
         """Return a trace as a sample. A whole item gets another's image, so that the steps have one to work on."""
@@ -87,10 +94,6 @@ class TracedWholes(Source):
     def name(self, index: int) -> str:
         return f"{type(self._dataset).__name__}[{index}]"
 
-    def __repr__(self) -> str:
-        work = "transformed" if self.in_memory else "decoded and transformed"
-        return f"{type(self._dataset).__name__}({len(self):,} samples, {work} by pixfeed)"
-
 
 class Route(NamedTuple):
     """A source, the steps for its images, and the form in which those go into their items."""
@@ -98,6 +101,13 @@ class Route(NamedTuple):
     source: Source
     steps: tuple[Step, ...]
     forms: tuple[str | None, ...]  # by view; None where the last step runs as it is
+
+    @property
+    def way(self) -> str:
+        """In words."""
+        if not isinstance(self.source, TracedWholes):
+            return "read from its lists"
+        return "transformed by pixfeed" if self.source.in_memory else "decoded and transformed by pixfeed"
 
     @property
     def has_views(self) -> bool:
@@ -177,6 +187,8 @@ class ShortCut:
         pattern = trials.finding.pattern
         if pattern is None or (reason := costs_more_than_it_saves(trials)):
             raise Declined(trials.finding.reason or reason)
+        if trials.finding.draws and fetches_batches(self._dataset):
+            raise Declined("its function draws random numbers, perhaps once for a whole batch")
         if self._traced is None or (self._traced.pattern, len(self._traced)) != (pattern, len(self._dataset)):
             self._traced = TracedWholes(self._dataset, trials)
         return _route(self._traced, trials.tracer.steps_of(pattern), pattern.form)
@@ -187,6 +199,10 @@ class ShortCut:
         indices = list(traces or spread(len(route.source), _CONFIRMED))[:_CONFIRMED]
         try:
             own: OwnItems = apart(partial(own_items, self._dataset, indices), self._workers)
+            if traces and not self._trials.finding.draws:  # then all but the images must be the same
+                skeletons = [traces[index].item for index in indices]
+                if found := difference(own._replace(are_fixed=True), skeletons):
+                    return found
             return difference(own, self._items_by(route, indices, traces))
         except Exception as error:
             return f"a trial raised {type(error).__name__}: {error}"
@@ -220,6 +236,7 @@ def spec_for(
 
 
 def _whole(dataset: Any) -> Any:
+    dataset = unwrapped(dataset)
     return _whole(dataset.dataset) if is_torchs(dataset, "Subset") else dataset
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pixfeed.for_torch.collating import Collate, collated_in_worker
 from pixfeed.runner.drawing import Draws
+from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.steps.barriers.base import Barrier, Batch, seeds_from
 from pixfeed.steps.randomness import FETCHING, Rng
@@ -23,6 +24,7 @@ from pixfeed.workers.calls import Calls
 
 def fetches_batches(dataset: Any) -> bool:
     """Tell whether torch would ask a data set for a whole batch's items at once, and that could make a difference."""
+    dataset = unwrapped(dataset)
     if is_torchs(dataset, "Subset") and type(dataset).__getitems__.__module__.startswith("torch."):
         return fetches_batches(dataset.dataset)
     return callable(getattr(dataset, "__getitems__", None))

@@ -40,23 +40,34 @@ def explain(
         f"source   {spec.source}",
         *(slow_way(why_slow) if why_slow else []),
         f"order    {_order(spec.order)}",
-        f"steps    {', '.join(str(item.step) for item in spec.program.steps) or 'none'}",
         f"batch    {', '.join(output.names)}; {output.layout}, for {output.to}",
-        f"threads  {runtime.threads}",
-        *([f"workers  {workers or 'none: your code runs in this process'}"] if spec.user_functions else []),
-        *(f"cache    {line}" for line in runtime.caches.describe()),
-        *_so_far(runtime.totals),
     ]
     if errors:
         lines.append(f"replaced {len(errors):,} bad samples, such as {errors[0]}")
     if dropped:
         lines.append(f"dropped  {_dropped(dropped)}")
+    return as_text(lines + work_of(spec, batches, runtime, workers))
+
+
+def as_text(lines: list[str]) -> Text:
+    """Join lines, which may have users' text in them."""
+    return Text("\n".join(map(printable, lines)))
+
+
+def work_of(spec: LoaderSpec, batches: Batches, runtime: Runtime, workers: int) -> list[str]:
+    """The lines about the steps, what runs them, and their plan for the first sample of `batches`."""
+    lines = [
+        f"steps    {', '.join(str(item.step) for item in spec.program.steps) or 'none'}",
+        f"threads  {runtime.threads}",
+        *([f"workers  {workers or 'none: your code runs in this process'}"] if spec.program.user_functions else []),
+        *(f"cache    {line}" for line in runtime.caches.describe()),
+        *_so_far(runtime.totals),
+    ]
     if batches.starts:
         span = planned_span(spec, batches, runtime)
         if span.job.first:
             lines += _first_stage(span, span.job.first)
-    lines += _later_steps(spec, runtime)
-    return Text("\n".join(map(printable, lines)))
+    return lines + _later_steps(spec, runtime)
 
 
 def slow_way(reason: str) -> list[str]:

@@ -70,6 +70,23 @@ def global_generators() -> list[GlobalGenerator]:
     return [_PYTHON, _NUMPY, of_torch]
 
 
+def seed_all(seed: int) -> None:
+    """Seed each."""
+    for generator in global_generators():
+        generator.seed(seed)
+
+
+def global_states() -> list[Any]:
+    """Return the state of each."""
+    return [generator.get_state() for generator in global_generators()]
+
+
+def is_seeded_anew() -> bool:
+    """Tell whether users' code has given torch's generator another seed than the sample's. The others do not say."""
+    torch = sys.modules.get("torch")
+    return torch is not None and sample_seed.value not in (None, torch.default_generator.initial_seed())
+
+
 @contextmanager
 def generators_kept() -> Iterator[None]:
     """Let one thread at a time seed the generators and draw from them, and then put them back as they were."""

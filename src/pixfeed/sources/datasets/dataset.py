@@ -3,12 +3,15 @@
 from typing import Any
 
 from pixfeed.sources.base import Source
+from pixfeed.sources.datasets.holders import held_transforms
 from pixfeed.sources.datasets.items import Items
 from pixfeed.sources.datasets.listed import Listing, listing_of, source_of
 from pixfeed.sources.datasets.traced_items import TracedItems, with_image_put_off
 from pixfeed.sources.datasets.trials import Trials
 from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import Step, are_same
+from pixfeed.steps.listing import flattened
+from pixfeed.steps.views import Views
 from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import IN_THIS_PROCESS, WorkerOptions
 
@@ -29,16 +32,37 @@ class ListFollower:
 
     def refresh(self, reads_lists: bool = True) -> None:
         """Look at the transform again. If it `reads_lists`, also make a new source if those have other samples."""
-        if self._listing and not reads_lists:
-            self.transform = self._listing.datasets[0].transform or ()
-            return
-        listing = listing_of(self._dataset)
-        if listing and isinstance(next(iter(checked_steps(listing.transform, "pil")), None), Foreign):
-            listing = None  # that is better given Pillow's own image, with its tags, where the data set has opened it
-        if not (listing and self._listing and listing.has_samples_of(self._listing)):
+        listing = self._listing if self._listing and not reads_lists else listing_of(self._dataset)
+        transform = _fusable(listing.datasets[0].transform) if listing else None
+        if transform is None:
+            listing = None
+        if not (listing and self._listing and (listing is self._listing or listing.has_samples_of(self._listing))):
             self.source = listing and source_of(listing)
         self._listing = listing
-        self.transform = listing.transform if listing else ()
+        self.transform = () if transform is None else transform
+
+
+def _fusable(transform: Any) -> Any:
+    """Return a transform, or what it holds, if that begins with steps.
+
+    One that begins by running as it is gets None. It is better given Pillow's own image, where the data set opens it.
+    """
+    if transform is None:
+        return ()
+    if not _begins_as_it_is(transform):
+        return transform
+    items = flattened(transform, "transform")
+    held = held_transforms(items[0])
+    has_views = held and isinstance(held[-1], Views)
+    if held is None or _begins_as_it_is(held) or (has_views and len(items) > 1):
+        return None
+    return [held, items[1:]]
+
+
+def _begins_as_it_is(transform: Any) -> bool:
+    first = next(iter(checked_steps(transform, "pil")), None)
+    firsts = [view[0] for view in first.view_steps if view] if first and first.view_steps else [first]
+    return any(isinstance(step, Foreign) for step in firsts)
 
 
 class Dataset:

@@ -1,6 +1,7 @@
 """Read the lists of a data set whose code is known, so that none of that code has to run."""
 
 import copy
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,18 +9,19 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.decoding import AS_PILLOW
 from pixfeed.sources.base import Source
+from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.trials import spread
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.steps.base import are_same
 from pixfeed.translation.translate import checked_steps
 
-_PILLOW_LOADERS = ("torchvision.datasets.folder.default_loader", "torchvision.datasets.folder.pil_loader")
+_FOLDER = "torchvision.datasets.folder"
 _CHECKED = 8  # items of a set of arrays
 
 
 class Part(NamedTuple):
-    """The samples of one data set. Its lists are copies that hold the same objects, so they are quick to compare."""
+    """The samples of one data set. Its lists are copies that hold the same tuples, so they are quick to compare."""
 
     samples: list[Any] | None  # a path and a label for each; or else
     labels: list[Any] | None
@@ -27,12 +29,11 @@ class Part(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """All that decides a data set's items: images, in one or more parts, that are chosen and then transformed."""
+    """What decides a data set's items, besides its transform: one or more parts, and a choice among their images."""
 
     parts: list[Part]
     datasets: list[Any]  # that they are from
     indices: NDArray[np.int64] | None  # among all the parts' samples, or None for all in their order
-    transform: Any
 
     def has_samples_of(self, other: "Listing") -> bool:
         """Tell whether a source that was made for the other listing would do for this one."""
@@ -54,6 +55,7 @@ def is_torchs(dataset: Any, name: str) -> bool:
 
 def listing_of(dataset: Any) -> Listing | None:
     """Return what a data set lists, if its items are nothing but those images, transformed, and their labels."""
+    dataset = unwrapped(dataset)
     if is_torchs(dataset, "Subset"):
         whole = listing_of(dataset.dataset)
         chosen = np.asarray(dataset.indices)
@@ -65,22 +67,34 @@ def listing_of(dataset: Any) -> Listing | None:
     part = None if getattr(dataset, "target_transform", None) is not None else _part_of(dataset)
     if part is None or len(part.samples or part.labels or ()) != len(dataset):
         return None
-    return Listing([part], [dataset], None, () if dataset.transform is None else dataset.transform)
+    return Listing([part], [dataset], None)
 
 
 def _part_of(dataset: Any) -> Part | None:
     code = name_of_code(type(dataset).__getitem__)
-    if code == "torchvision.datasets.folder.DatasetFolder.__getitem__":
-        return Part(list(dataset.samples), None, 0) if name_of_code(dataset.loader) in _PILLOW_LOADERS else None
+    if code == f"{_FOLDER}.DatasetFolder.__getitem__":
+        return _listed_files(dataset.samples) if _is_pillows(dataset.loader) else None
     if code == "timm.data.dataset.ImageDataset.__getitem__":
         reads_folder = name_of_code(type(dataset.reader).__getitem__).endswith(".ReaderImageFolder.__getitem__")
         is_plain = not dataset.load_bytes and getattr(dataset, "additional_features", None) is None
         is_rgb = getattr(dataset, "input_img_mode", None) == "RGB"
-        return Part(list(dataset.reader.samples), None, 0) if reads_folder and is_plain and is_rgb else None
+        return _listed_files(dataset.reader.samples) if reads_folder and is_plain and is_rgb else None
     labels = getattr(dataset, "targets", getattr(dataset, "labels", None))
     if code.startswith("torchvision.datasets.") and hasattr(getattr(dataset, "data", None), "shape"):
         return None if labels is None else Part(None, np.asarray(labels).tolist(), id(dataset.data))
     return None
+
+
+def _listed_files(samples: Any) -> Part:
+    """A script may relabel samples that are lists in place, so those are copied."""
+    return Part(list(map(tuple, samples)), None, 0)
+
+
+def _is_pillows(loader: Any) -> bool:
+    """Tell whether it is torchvision's own function that opens a file with Pillow, or the one that calls that."""
+    if name_of_code(loader) == f"{_FOLDER}.default_loader":
+        return sys.modules["torchvision"].get_image_backend() == "PIL" and _is_pillows(loader.__globals__["pil_loader"])
+    return name_of_code(loader) == f"{_FOLDER}.pil_loader"
 
 
 def _indices(listing: Listing) -> NDArray[np.int64]:
@@ -95,7 +109,7 @@ def _joined(listings: list[Listing | None]) -> Listing | None:
     known = [listing for listing in listings if listing]
     if len(known) < len(listings) or len({part.samples is None for one in known for part in one.parts}) > 1:
         return None
-    first, *others = (checked_steps(listing.transform, "pil") for listing in known)
+    first, *others = (checked_steps(listing.datasets[0].transform or (), "pil") for listing in known)
     if not all(are_same(first, steps) for steps in others):
         return None
     starts = np.cumsum([0, *map(_count, known)])
@@ -103,7 +117,6 @@ def _joined(listings: list[Listing | None]) -> Listing | None:
         parts=[part for listing in known for part in listing.parts],
         datasets=[dataset for listing in known for dataset in listing.datasets],
         indices=np.concatenate([_indices(listing) + start for listing, start in zip(known, starts, strict=False)]),
-        transform=known[0].transform,
     )
 
 

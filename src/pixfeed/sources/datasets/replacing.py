@@ -36,6 +36,10 @@ class Replacer:
             self._depth -= 1
         return self._twins.get(id(value), (value, value))[1]
 
+    def has_met(self, value: Any) -> bool:
+        """Tell whether a twin has been asked for a value."""
+        return id(value) in self._twins
+
     def with_parts_replaced(self, value: Any) -> Any:
         """Like `twin`, but the value as a whole gets no stand-in."""
         kind = type(value)
@@ -68,7 +72,7 @@ class Replacer:
         """The twin has the same code, with other globals and closed-over variables."""
         if _package_of(function) in _NOTHING_TO_FIND:
             return function
-        names = {name: function.__globals__[name] for name in _names_in(function) if name in function.__globals__}
+        names = {name: function.__globals__[name] for name in names_in(function) if name in function.__globals__}
         replaced = self._replaced_among(names)
         own_cells = function.__closure__ or ()
         cells = tuple(map(self._cell, own_cells))
@@ -163,7 +167,7 @@ def _code_in(code: CodeType) -> Iterator[CodeType]:
             yield from _code_in(constant)
 
 
-def _names_in(function: FunctionType) -> dict[str, None]:
+def names_in(function: FunctionType) -> dict[str, None]:
     """Return the names of the globals and attributes that a function uses, in their order."""
     return dict.fromkeys(name for code in _code_in(function.__code__) for name in code.co_names)
 
@@ -180,6 +184,6 @@ def _methods_used(kind: type, entries: list[str]) -> list[str]:
         for base in kind.__mro__:
             function = getattr(vars(base).get(name), "__func__", vars(base).get(name))
             if isinstance(function, FunctionType) and _package_of(function) != "torch":
-                found = [one for one in _names_in(function) if any(one in vars(base) for base in kind.__mro__)]
+                found = [one for one in names_in(function) if any(one in vars(base) for base in kind.__mro__)]
                 names += [one for one in found if one not in names]
     return names

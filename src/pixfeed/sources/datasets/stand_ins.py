@@ -19,7 +19,9 @@ from PIL import Image
 from pixfeed.fields.forms import form_of
 from pixfeed.fields.typed import tv_tensor_type
 from pixfeed.steps.barriers.foreign import as_pixels
+from pixfeed.support.global_generators import generators_kept, sample_seed, seed_all
 
+_SEED_STRIDE = 0x9E3779B1
 _NATIVE_FORMATS = ("JPEG", "MPO", "PNG", "WEBP")
 _PLAIN_MODES = ("RGB", "L")  # Pillow treats palettes, alpha and deep values in ways of its own
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor"
@@ -95,6 +97,9 @@ class Recording:
     form: str | None = None
     calls: list[int] = field(default_factory=list)  # the number of each transform that has been put off
     tokens: list[weakref.ref[_Token]] = field(default_factory=list)
+    turns: int = 0  # how many times markers have been called
+    put_off_turns: list[int] = field(default_factory=list)
+    replaying: "Recording | None" = None  # that failed, if its item is now being made with nothing put off
 
     def begin_with(self, image: Any) -> bool:
         """Make this the image whose work is put off, if there is none yet and steps could stand for that work."""
@@ -117,6 +122,7 @@ class Recording:
         if self.on_call:
             self.on_call()
         self.calls.append(transform_number)
+        self.put_off_turns.append(self.turns)
         token = Deferred((*calls, len(self.calls) - 1))
         self.tokens.append(weakref.ref(token))
         return token
@@ -145,7 +151,12 @@ class Marker:
         recording = current.recording
         if recording is None:
             return self._transform(*arguments, **keywords)
-        if len(arguments) == 1 and not keywords:
+        recording.turns += 1
+        if recording.replaying and recording.turns in recording.replaying.put_off_turns:
+            with generators_kept():  # so that the code goes on to draw what it drew while this was put off
+                seed_all(((sample_seed.value or 0) + recording.turns * _SEED_STRIDE) % 2**62)
+                return self._transform(*arguments, **keywords)
+        if len(arguments) == 1 and not keywords and not recording.replaying:
             [image] = arguments
             if type(image) is Deferred:
                 return recording.defer(image.calls, self._number)
@@ -164,7 +175,7 @@ class Chain:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) != 1 or keywords:
-            raise Touched("its transform takes targets too")
+            return self._real("its transform takes targets too")(*arguments, **keywords)
         [image] = arguments
         for marker in self._markers:
             image = marker(image)
@@ -175,10 +186,16 @@ class Chain:
         return type(self._transform)
 
     def __getattr__(self, name: str) -> Any:
-        raise Touched(f"its code reads the transform's {name}")
+        return getattr(self._real(f"its code reads the transform's {name}"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise Touched(f"its code sets the transform's {name}")
+        setattr(self._real(f"its code sets the transform's {name}"), name, value)
+
+    def _real(self, use: str) -> Any:
+        """Return the transform itself, unless work is being put off."""
+        if current.recording and not current.recording.replaying:
+            raise Touched(use)
+        return self._transform
 
 
 class ImageModule:
@@ -208,7 +225,7 @@ class _Watched:
 
     def convert(self, *arguments: Any, **keywords: Any) -> Any:
         recording = current.recording
-        if not (recording and _asks_for_rgb(arguments, keywords) and is_unread(self)):
+        if not (recording and not recording.replaying and _asks_for_rgb(arguments, keywords) and is_unread(self)):
             return super().convert(*arguments, **keywords)  # type: ignore[misc]
         token = Undecoded(_content_of(self), self.size)  # type: ignore[attr-defined]
         recording.tokens.append(weakref.ref(token))

@@ -10,6 +10,7 @@ from pixfeed.sources.datasets.items import Items, parts_of
 from pixfeed.sources.datasets.stand_ins import Deferred, Touched, is_unread
 from pixfeed.sources.datasets.tracing import Slot, put_off, sendable
 from pixfeed.sources.datasets.trials import Trials, costs_more_than_it_saves
+from pixfeed.support.global_generators import is_seeded_anew
 
 _AS_PILLOW_MODES = ("RGB", "L", "P", "RGBA", "CMYK")  # which `Items` makes RGB just as Pillow does
 
@@ -51,9 +52,11 @@ class TracedItems(Items):
         has_steps = bool(pattern.shared or pattern.views)
         if not has_steps and (items.keeps_mode or not trials.finding.has_files):
             return "its images are decoded already, or are not RGB"
+        if has_steps and trials.finding.draws:  # a batch that went the slow way would draw otherwise
+            return "its code draws random numbers; pf.DataLoader can trace that"
         if has_steps and items.has_targets:
             return "its items have targets, which steps would move and its transform does not"
-        return costs_more_than_it_saves(trials)
+        return costs_more_than_it_saves(trials) if has_steps else ""
 
     def _fetch(self, index: int) -> dict[str, Any]:
         """What this raises makes the batch go the slow way."""
@@ -61,7 +64,7 @@ class TracedItems(Items):
             trace = self._trials.tracer.trace(index, with_image_put_off)
         except Touched as error:
             raise ValueError(str(error)) from None
-        if trace.pattern != self.pattern or trace.image is None:
+        if trace.pattern != self.pattern or trace.image is None or is_seeded_anew():
             raise ValueError("it goes through other transforms than the rest")
         return self._with_plain_fields(trace.item) | {"image": sendable(trace.image)}
 

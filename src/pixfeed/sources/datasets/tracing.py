@@ -1,5 +1,6 @@
 """Have a data set's own code make an item with stand-ins, and note what work they have put off."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
@@ -12,6 +13,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import RGB, PixelType
 from pixfeed.sources.datasets import stand_ins
+from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.hugging_face import Rows, is_hugging_faces
 from pixfeed.sources.datasets.replacing import Replacer
 from pixfeed.sources.datasets.stand_ins import Chain, Deferred, Marker, Recording, Touched, Undecoded, current
@@ -74,7 +76,8 @@ class Tracer:
         self.opens_files = opens_files
         self.transforms: list[Any] = []
         self._translations: list[tuple[Step, ...]] = []
-        self._twin = Replacer(self._stand_in).twin(dataset)
+        self._replacer = Replacer(self._stand_in)
+        self._twin = self._replacer.twin(dataset)
         self.has_stand_ins = self._twin is not dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,6 +88,10 @@ class Tracer:
         if self.has_stand_ins != other.has_stand_ins or len(self.transforms) != len(other.transforms):
             return False
         return all(self._is_number(number, *found) for number, found in enumerate(other._found()))
+
+    def is_within_reach(self, transform: Any) -> bool:
+        """Tell whether the data set's code can get at a transform by another way than through its marker."""
+        return type(transform) is not FunctionType and self._replacer.has_met(transform)
 
     def _found(self) -> list[tuple[Any, tuple[Step, ...]]]:
         return list(zip(self.transforms, self._translations, strict=True))
@@ -97,6 +104,8 @@ class Tracer:
             return stand_ins.ImageModule() if value is Image else stand_ins.PillowPackage()
         if self.opens_files and value is Image.open:
             return stand_ins.open_image
+        if issubclass(type(value), Face):
+            return replacer.twin(unwrapped(value))
         if is_hugging_faces(value):
             return Rows.of(value, replacer.twin, self.opens_files)
         is_transform = callable(value) and type(value) is not FunctionType and is_registered(type(value))
@@ -121,12 +130,15 @@ class Tracer:
         self, index: int, finish: Callable[[Any], Any] | None = None, recording: Recording | None = None
     ) -> Trace:
         """Make an item, and call `finish` on it while it has its tokens. Raises Touched, or what its code raises."""
+        return self.traced(lambda twin: finish(twin[index]) if finish else twin[index], recording)
+
+    def traced(self, use: Callable[[Any], Any], recording: Recording | None = None) -> Trace:
+        """Trace any use of the twin."""
         recording = recording or Recording()
         outer = current.recording
         current.recording = recording
         try:
-            item = self._twin[index]
-            item = finish(item) if finish else item
+            item = use(self._twin)
         finally:
             current.recording = outer
 
@@ -161,16 +173,24 @@ def _pattern(recording: Recording, views: list[tuple[int, ...]]) -> Pattern | No
     image = recording.image
     if image is None:
         return None
-    shared = [call for call in range(len(recording.calls)) if views and all(call in view for view in views)]
+    pixel_type = RGB if isinstance(image, bytes) else (image.shape[2], image.dtype.type.__name__)
+    return _pattern_of(str(recording.form), pixel_type, tuple(recording.calls), tuple(views))
+
+
+@functools.lru_cache
+def _pattern_of(
+    form: str, pixel_type: PixelType, calls: tuple[int, ...], views: tuple[tuple[int, ...], ...]
+) -> Pattern:
+    """`calls` has the number of the transform for each call, and `views` the calls that each has come through."""
+    shared = [call for call in range(len(calls)) if views and all(call in view for view in views)]
     own = [view[len(shared) :] for view in views] if len(views) > 1 else []
-    if len(shared) + sum(map(len, own)) != len(recording.calls) or not views:
+    if len(shared) + sum(map(len, own)) != len(calls) or not views:
         raise Touched("its code leaves a transformed image unused, or shares it among only some views")
 
-    def numbers(calls: Any) -> tuple[int, ...]:
-        return tuple(recording.calls[call] for call in calls if recording.calls[call] != NO_TRANSFORM)
+    def numbers(chosen: Any) -> tuple[int, ...]:
+        return tuple(calls[call] for call in chosen if calls[call] != NO_TRANSFORM)
 
-    pixel_type = RGB if isinstance(image, bytes) else (image.shape[2], image.dtype.name)
-    return Pattern(str(recording.form), pixel_type, numbers(shared), tuple(map(numbers, own)))
+    return Pattern(form, pixel_type, numbers(shared), tuple(map(numbers, own)))
 
 
 def put_off(image: Any) -> Any:

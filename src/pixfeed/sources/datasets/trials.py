@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pixfeed.sources.datasets.shared_state import own_generators_of, state_of
 from pixfeed.sources.datasets.stand_ins import Recording, Touched
-from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer
+from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer, sendable
+from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import every_step
 from pixfeed.steps.options import height_and_width
-from pixfeed.support.global_generators import global_generators
+from pixfeed.support.global_generators import global_states, seed_all
 from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import WorkerOptions, apart, can_look_apart
 
 _TRIED = 6  # items
+_TINY_BYTES = 1 << 14
+_FEWEST_CHEAP_STEPS = 4  # that take torchvision longer than a trace takes
 _MOST_CROPPED_AWAY = 4  # times the pixels that are kept
 _NO_TRANSFORM = "its code calls no transform that pixfeed knows"
 
@@ -26,6 +30,7 @@ class Finding(NamedTuple):
     reason: str = ""
     opens_files: bool = False
     traces: dict[int, Trace] | None = None  # of the items that had the pattern, by index
+    draws: bool = False  # whether its code draws random numbers, apart from the transforms that are put off
 
     @property
     def pattern(self) -> Pattern | None:
@@ -84,20 +89,25 @@ class Trials:
 
 
 def costs_more_than_it_saves(trials: Trials) -> str:
-    """Return the reason, if the images are large pixels of which the transforms would read only a part.
+    """Return the reason, if tracing an item and sending its image would take longer than the work that this saves.
 
-    Sending those from a worker would take longer than transforming them there. This goes by sizes and not by a timing,
-    since the choice decides which random numbers are drawn.
+    This goes by sizes and not by a timing, since the choice decides which random numbers are drawn.
     """
     finding = trials.finding
     assert finding.pattern and finding.traces
-    steps = checked_steps(trials.tracer.steps_of(finding.pattern), finding.pattern.form)
-    first_sizer = next((step for step in every_step(steps) if hasattr(step, "size")), None)
-    if finding.has_files or first_sizer is None or hasattr(first_sizer, "interpolation"):
-        return ""
+    steps = list(every_step(checked_steps(trials.tracer.steps_of(finding.pattern), finding.pattern.form)))
     image = next(iter(finding.traces.values())).image
-    assert isinstance(image, np.ndarray)
-    is_small_part = math.prod(image.shape[:2]) > _MOST_CROPPED_AWAY * math.prod(height_and_width(first_sizer.size))
+    assert image is not None
+    resamples = any(hasattr(step, "interpolation") for step in steps)
+    is_tiny = sendable(image).nbytes <= _TINY_BYTES
+    does_much = resamples or (not is_tiny and (finding.has_files or any(step.reshapes for step in steps)))
+    if not does_much and len(steps) < _FEWEST_CHEAP_STEPS:
+        return "its images are too small, or its transform too quick, for steps to gain anything"
+
+    crop = next((step for step in steps if hasattr(step, "size")), None)
+    if isinstance(image, bytes) or crop is None or hasattr(crop, "interpolation"):
+        return ""
+    is_small_part = math.prod(image.shape[:2]) > _MOST_CROPPED_AWAY * math.prod(height_and_width(crop.size))
     return "its code decodes large images, of which its transform takes a small crop" if is_small_part else ""
 
 
@@ -105,7 +115,12 @@ def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None)
     tracer = Tracer(dataset, opens_files)
     indices = spread(len(dataset), _TRIED)
     try:
+        before = global_states()
+        own_before = own_generators_of(dataset)
         traces = {index: tracer.trace(index, finish) for index in indices}
+        draws = global_states() != before
+        if own_generators_of(dataset) != own_before:  # an item could not be made again with the same draws
+            return Finding("its code draws from a generator of its own")
         patterns = [trace.pattern for trace in traces.values()]
         commonest = max(patterns, key=patterns.count)
         if commonest is None:
@@ -115,9 +130,24 @@ def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None)
         traces = {index: trace for index, trace in traces.items() if trace.pattern == commonest}
         if _steers_generators(partial(tracer.trace, min(traces), finish)):
             return Finding("its code seeds or rewinds a global generator, which steps do not draw from")
+        if _shares_state(dataset, tracer, commonest, indices):
+            return Finding("its code shares state with a transform that runs as it is")
     except Touched as error:
         return Finding(str(error))
-    return Finding("", opens_files, traces)
+    return Finding("", opens_files, traces, draws)
+
+
+def _shares_state(dataset: Any, tracer: Tracer, pattern: Pattern, indices: list[int]) -> bool:
+    """Tell whether the code can get at an untranslated transform that is put off, or its state keeps changing."""
+    steps = every_step(checked_steps(tracer.steps_of(pattern), pattern.form))
+    transforms = [transform for step in steps if isinstance(step, Foreign) for transform in step.transforms]
+    if not transforms or any(map(tracer.is_within_reach, transforms)):
+        return bool(transforms)
+    states = []
+    for index in indices * 2:
+        dataset[index]
+        states.append(state_of(transforms))
+    return any(state != states[0] for state in states)
 
 
 def _steers_generators(trace: Callable[[Recording], Trace]) -> bool:
@@ -126,20 +156,17 @@ def _steers_generators(trace: Callable[[Recording], Trace]) -> bool:
     If it does not, each generator's state at a transform depends on the sample's seed, and its state at the end on
     whatever each transform has done to it.
     """
-    generators = global_generators()
 
     def states(seed: int, nudged_call: int | None = None) -> list[list[Any]]:
         """The generators' states at each call of a transform, and at the end."""
         found: list[list[Any]] = []
 
         def note() -> None:
-            found.append([generator.get_state() for generator in generators])
+            found.append(global_states())
             if len(found) - 1 == nudged_call:
-                for generator in generators:
-                    generator.seed(seed + 1)
+                seed_all(seed + 1)
 
-        for generator in generators:
-            generator.seed(seed)
+        seed_all(seed)
         trace(Recording(note))
         note()
         return found
