@@ -122,6 +122,16 @@ def test_erasing_and_blurring_speak_in_the_images_pixels(rng):
     assert_same(blurred["other"], pf.Pipeline(pf.GaussianBlur(33, 6.0))(sample["other"]))
 
 
+def test_the_moves_inside_augmix_are_scaled_too():
+    y, x = np.indices((120, 160))
+    high = np.uint8(127 + 120 * np.sin(x / 9) * np.cos(y / 7))[..., None].repeat(3, 2)
+    sample = {"image": np.uint8(block_means(high, 2).round()), "other": high}
+    pipeline = pf.Pipeline(pf.AugMix(10, all_ops=False), field_kinds=KINDS)
+    for seed in range(6):
+        out = pipeline(sample, seed)
+        assert abs(block_means(out["other"], 2) - out["image"]).mean() < 3
+
+
 def test_depth_gets_no_new_values_and_keeps_nan(rng):
     depth = rng.choice(np.float32([0.5, 3, 70, np.nan]), (1, 40, 50))
     steps = [pf.RandomResizedCrop(64), pf.RandomRotation((45, 45), "bilinear"), pf.Normalize(0.5, 0.5)]

@@ -17,6 +17,7 @@ from pixfeed.plan.checks import Rows
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
 from pixfeed.plan.primitives import (
     GAUSSIAN,
+    BoxBlur,
     Conventions,
     Erase,
     Filter,
@@ -160,7 +161,10 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
             height = _times(primitive.height, scale)
             return replace(primitive, matrix=matrix, height=height, width=_times(primitive.width, scale))
         case Mixture():
-            return replace(primitive, chains=[[_scaled(part, scale) for part in chain] for chain in primitive.chains])
+            return replace(primitive, chains=[[_scaled(one, scale) for one in chain] for chain in primitive.chains])
+        case BoxBlur():
+            width = np.multiply(primitive.radius, 2) + 1
+            return replace(primitive, radius=np.maximum(width * float(scale) - 1, 0) / 2)
         case Filter() if primitive.kind == GAUSSIAN:
             reach_y = ceil(primitive.reach_y * scale)
             reach_x = ceil(primitive.reach_x * scale)
