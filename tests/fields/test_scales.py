@@ -127,9 +127,8 @@ def test_the_moves_inside_augmix_are_scaled_too():
     high = np.uint8(127 + 120 * np.sin(x / 9) * np.cos(y / 7))[..., None].repeat(3, 2)
     sample = {"image": np.uint8(block_means(high, 2).round()), "other": high}
     pipeline = pf.Pipeline(pf.AugMix(10, all_ops=False), field_kinds=KINDS)
-    for seed in range(6):
-        out = pipeline(sample, seed)
-        assert abs(block_means(out["other"], 2) - out["image"]).mean() < 3
+    outputs = [pipeline(sample, seed) for seed in range(8)]
+    assert np.median([abs(block_means(out["other"], 2) - out["image"]) for out in outputs]) <= 1
 
 
 def test_depth_gets_no_new_values_and_keeps_nan(rng):

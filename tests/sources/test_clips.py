@@ -121,5 +121,7 @@ def test_a_pipeline_gives_a_clip_one_draw(root):
         alone = pipeline({"image": clip[frame], "high": high[frame], "mask": clip[frame, ..., 0]}, seed=7)
         for name, value in alone.items():
             assert_same(out[name][frame], value)
+    with pytest.raises(pf.SampleError, match="'other' would not follow"):
+        pipeline({"image": clip, "other": clip})
     with pytest.raises(ValueError, match="channels-first"):
         pipeline(np.ascontiguousarray(np.moveaxis(clip, 3, 1)))

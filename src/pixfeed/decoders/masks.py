@@ -100,16 +100,11 @@ def mask_in(
 
 
 def read_mask(
-    path: bytes,
-    dtype: str | None = None,
-    photo: Header | None = None,
-    drawn: Callable[[], str | None] = lambda: None,
-    numbering: Numbering = as_stored,
-    open_file: Callable[[bytes], BinaryIO] = open_regular_file,
+    path: bytes, numbering: Numbering = as_stored, open_file: Callable[[bytes], BinaryIO] = open_regular_file
 ) -> NDArray[Any]:
-    """A mask file's class numbers: by default a palette image's indices, or a grey one's values. Raises ValueError."""
+    """A mask file's class numbers, unturned. By default they are its palette indices or greys. Raises ValueError."""
     try:
         with open_file(path) as file:
-            return mask_in(file, dtype, photo, drawn, numbering)
+            return mask_in(file, None, None, lambda: None, numbering)
     except Exception as error:  # Pillow's readers raise many kinds
         raise ValueError(f"its mask {os.fsdecode(path)}: {cause_of(error)}") from error

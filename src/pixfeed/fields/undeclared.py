@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.errors import BadSample
+from pixfeed.fields.names import CLIP_AXES
 from pixfeed.support.columns import Column, Ragged
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -46,7 +47,10 @@ def _is_raster(value: Any, height: int, width: int) -> bool:
     shape = tuple(getattr(value, "shape", ()))
     if len(shape) < 2:
         return False
-    for sides in (shape[:2], shape[-2:]):
+    candidates = [shape[:2], shape[-2:]]
+    if len(shape) == CLIP_AXES:
+        candidates.append(shape[1:3])
+    for sides in candidates:
         if sides == (height, width):
             return True
         if min(sides) >= _SMALLEST_RASTER:
