@@ -12,9 +12,10 @@ import pixfeed as pf
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
 CROP = [pf.RandomCrop((9, 12), pad_if_needed=True), pf.RandomHorizontalFlip()]
+ON_RED = pytest.param({"background": "red"}, marks=pytest.mark.sweep)  # the interpreter is slow to decode JPEGs
 
 
-@pytest.mark.parametrize("options", [{"mode": "L", "cache": "decoded"}, {"mode": "RGBA"}, {"background": "red"}])
+@pytest.mark.parametrize("options", [{"mode": "L", "cache": "decoded"}, {"mode": "RGBA"}, ON_RED])
 def test_modes(options, rng, tmp_path):
     photo = photo_like(rng, 20, 30)
     jpegs = [save_jpeg(photo, orientation=6), save_jpeg(photo[..., 0], orientation=5), save_jpeg(photo)[:-30]]
