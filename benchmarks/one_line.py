@@ -133,6 +133,11 @@ def own_collate(folder):
 
 
 @row
+def stacking_collate(folder):
+    return image_folder(folder), {"collate_fn": lambda items: {"pixel_values": torch.stack([x for x, _ in items])}}
+
+
+@row
 def own_crop_first(folder):
     return HomeMade(folder, before=lambda image: image.crop((8, 8, image.width - 8, image.height - 8)))
 
@@ -148,12 +153,25 @@ def cifar(folder):
 
 
 @row
+def cifar_own_step(folder):
+    steps = [v1.RandomCrop(32, 4), *FINISH, lambda image: image + 0.1 * torch.rand(())]
+    return of_arrays(datasets.CIFAR10, (32, 32, 3), v1.Compose(steps))
+
+
+@row
+def cifar_own_data_set(folder):
+    pixels = np.zeros((10_000, 32, 32, 3), np.uint8)
+    transform = v1.Compose([v1.RandomCrop(32, 4), *FINISH])
+    return Computed(lambda index: (transform(Image.fromarray(pixels[index])), index), len(pixels))
+
+
+@row
 def mnist(folder):
     return of_arrays(datasets.MNIST, (28, 28), v1.Compose([v1.ToTensor(), v1.Normalize(0.13, 0.31)]))
 
 
 @row
-def own_arrays(folder):
+def slow_arrays(folder):
     pixels = np.zeros((10_000, 28, 28), np.uint8)
     transform = v1.ToTensor()
     return Computed(lambda index: (transform(pixels[index]), index), len(pixels))

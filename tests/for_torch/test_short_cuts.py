@@ -143,6 +143,22 @@ def test_a_collate_function_gets_the_items_as_they_would_have_been(make, transfo
     )
 
 
+@pytest.mark.parametrize(
+    "collate_fn",
+    [
+        lambda items: (default_collate(items), len(items)),
+        lambda items: {"x": torch.stack([x for x, _ in items[::-1]]).to(memory_format=torch.contiguous_format).float()},
+        lambda items: tuple(zip(*items, strict=True)),
+        lambda items: torch.stack([x for x, _ in items], 1),
+        lambda items: default_collate(items)[0].mean(0),
+        lambda items: collections.UserDict(x=default_collate(items)[0])["x"].shape[1:],
+        lambda items: [np.asarray(x) for x, _ in items],
+    ],
+)
+def test_a_collate_function_gives_the_same_whether_or_not_it_needs_the_pixels(collate_fn, folder):
+    assert_as_torch(datasets.ImageFolder(folder, FIXED), LISTED, collate_fn=collate_fn)
+
+
 def test_bytes_depend_on_torchs_seed_and_not_on_workers_or_threads(folder):
     def epochs(seed, **options):
         torch.manual_seed(seed)

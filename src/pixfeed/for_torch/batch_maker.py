@@ -15,7 +15,8 @@ from torch.utils.data._utils import worker as torch_worker
 from pixfeed.errors import SampleError
 from pixfeed.for_torch.collating import Collate
 from pixfeed.for_torch.handing_over import AS_IT_IS, HandOver
-from pixfeed.for_torch.short_cut import Route, ShortCut, spec_for
+from pixfeed.for_torch.route import Route, spec_for
+from pixfeed.for_torch.short_cut import ShortCut
 from pixfeed.for_torch.slow_way import SlowWay, note_sample
 from pixfeed.loader.explain import Text, as_text, slow_way, work_of
 from pixfeed.loader.order import Order, Place
@@ -127,7 +128,8 @@ class BatchMaker:
         workers = self._workers(spec.user_functions, seed) if needs_workers else OnConsumer()
         spec = replace(spec, order=self._order(spec, batches, seed), workers=workers)
         try:
-            yield from sampled_batches(spec, self._started_runtime(spec), epoch)
+            delivered = sampled_batches(spec, self._started_runtime(spec), epoch)
+            yield from delivered if spec.program.finish else (list(batch) for batch in delivered)
             return
         except SampleError as error:
             if error.__cause__ is None:  # a worker has died

@@ -1,8 +1,9 @@
 """Put items together into a batch as torch would, without copying images that are in one tensor already."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.utils.data._utils import worker as torch_worker
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from pixfeed.fields.forms import in_form
+from pixfeed.for_torch.collate_tokens import Outline, Rows, collated_with_tokens
 from pixfeed.sources.datasets.tracing import Slot, with_leaves
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.support.phases import Phases
@@ -75,8 +77,10 @@ class Assembly:
     channels_first: bool  # of the images as they come
 
     def __call__(self, parts: tuple[list[Any], list[Any]]) -> Any:
-        """Collate items that have Slots, with a batch of images for each view."""
+        """Collate items that have Slots, with each view's images. Given only their outlines, it tries tokens."""
         items, views = parts
+        if isinstance(views[0], Outline):
+            return collated_with_tokens(partial(collated_in_worker, self.collate_fn), items, views)
         filled = [with_leaves(item, partial(self._image_for, views, row)) for row, item in enumerate(items)]
         return collated_in_worker(self.collate_fn, filled)
 
@@ -88,12 +92,13 @@ class Assembly:
         return image if form is None else in_form(np.moveaxis(image, 0, -1) if self.channels_first else image, form)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Collation(Barrier):
     """Ends a batch as a DataLoader's would be. Its items are the field "item", or else images and their labels."""
 
     assembly: Assembly
     hand_over: Callable[[Any], Any]  # pins it, for instance
+    _needs_pixels: threading.Event = field(default_factory=threading.Event)  # once the collate function has shown that
 
     @property
     def user_functions(self) -> tuple[Callable[[Any], Any], ...]:
@@ -105,11 +110,24 @@ class Collation(Barrier):
         views = batch.fields["image"] if self.assembly.has_views else [batch.fields["image"]]
         if self.user_functions:
             batch.rows = [0]
-            [collated] = yield from batch.call_each(self.assembly, [(items, views)])
+            collated = yield from self._collated_by_user(batch, items, views)
         else:
             batch.samples = batch.samples[:1]
             [collated] = yield from batch.for_each(lambda _: self._collated_here(items, views, are_all_traced))
         batch.fields = {"batch": self.hand_over(collated)}
+
+    def _collated_by_user(self, batch: Batch, items: list[Any], views: list[Any]) -> Phases[Any]:
+        """Both tries have the same seed, so the batch does not depend on which makes it."""
+        if set(self.assembly.forms) == {"tensor"} and not self._needs_pixels.is_set():
+            outlines = [
+                Outline([image.shape for image in images], torch.from_numpy(images[0]).dtype) for images in views
+            ]
+            [outcome] = yield from batch.call_each(self.assembly, [(items, outlines)])
+            if outcome:
+                return with_leaves(outcome[0], partial(_images_at, views))
+            self._needs_pixels.set()
+        [collated] = yield from batch.call_each(self.assembly, [(items, views)])
+        return collated
 
     def _items(self, fields: dict[str, Any]) -> list[Any]:
         if "item" in fields:
@@ -133,3 +151,12 @@ class Collation(Barrier):
             return images
 
         return collate(items, collate_fn_map={Slot: images_for} | default_collate_fn_map)
+
+
+def _images_at(views: list[Any], value: Any) -> Any:
+    if type(value) is not Rows:
+        return value
+    images = views[value.view]
+    if isinstance(value.rows, int):
+        return torch.from_numpy(images[value.rows])
+    return torch.from_numpy(np.stack([images[row] for row in value.rows]))

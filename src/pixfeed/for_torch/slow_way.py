@@ -17,6 +17,7 @@ from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.steps.barriers.base import Barrier, Batch, seeds_from
 from pixfeed.steps.randomness import FETCHING, Rng
+from pixfeed.support.global_generators import Mark
 from pixfeed.support.phases import Phases
 from pixfeed.workers.base import Workers
 from pixfeed.workers.calls import Calls
@@ -45,6 +46,8 @@ class SlowWay:
         self._collate_fn = collate_fn
         self._is_one_call = not is_batched or fetches_batches(dataset)
         self.functions = (self._fetch, self._collate)  # for workers, which know them by identity
+        self._is_random = False  # once its code has drawn from a global generator in this process
+        self._has_begun = False
 
     def _fetch(self, key: Any) -> Any:
         return self._dataset.__getitems__(key) if self._is_batched and self._is_one_call else self._dataset[key]
@@ -60,11 +63,12 @@ class SlowWay:
         self, all_keys: Iterable[Any], draws: Callable[[int], Draws], workers: Workers, hand_over: Collate, ahead: int
     ) -> Iterator[Any]:
         """Yield the batch for each of a sampler's results, with so many in the making. `draws` numbers the samples."""
-        makers = (self._maker(keys, draws, workers, hand_over) for keys in all_keys)
         if not workers.count:
-            yield from (make() for make in makers)
+            for keys in all_keys:
+                yield self._made_here(keys, draws, workers, hand_over)
             return
 
+        makers = (self._maker(keys, draws, workers, hand_over) for keys in all_keys)
         cancelled = threading.Event()
         start = partial(workers.submit, cancelled=cancelled)
         started: deque[Future[Any]] = deque(map(start, itertools.islice(makers, ahead)))
@@ -77,11 +81,43 @@ class SlowWay:
             for future in started:
                 future.cancel()
 
+    def _made_here(self, keys: Any, draws: Callable[[int], Draws], workers: Workers, hand_over: Collate) -> Any:
+        """Seeding takes longer than a simple item does. So it is left out for as long as the code draws nothing."""
+        made = None if self._is_random else self._unseeded(self.arguments(keys))
+        if made is None:
+            self._is_random = True
+            return self._maker(keys, draws, workers, hand_over)()
+        draws(self._count_of(keys))
+        return hand_over(made[0])
+
+    def _unseeded(self, arguments: list[Any]) -> tuple[Any] | None:
+        """Return the batch, unless it has drawn from a global generator. Those are then put back."""
+        mark = Mark()
+        is_first = not self._has_begun
+        self._has_begun = True
+        results = []
+        try:
+            for argument in arguments:
+                results.append(self._fetch(argument))
+                if is_first and mark.rewind_if_moved():  # which most random code shows at once
+                    return None
+                is_first = False
+            batch = self._collate(results)
+        except Exception as error:
+            if mark.rewind_if_moved():
+                return None
+            note_sample(error, self._dataset, arguments[len(results) % len(arguments)] if arguments else None)
+            raise
+        return None if mark.rewind_if_moved() else (batch,)
+
+    def _count_of(self, keys: Any) -> int:
+        return max(len(keys), 1) if self._is_batched else 1
+
     def _maker(
         self, keys: Any, draws: Callable[[int], Draws], workers: Workers, hand_over: Collate
     ) -> Callable[[], Any]:
         arguments = self.arguments(keys)
-        seed, pass_number, positions = draws(max(len(keys), 1) if self._is_batched else 1)
+        seed, pass_number, positions = draws(self._count_of(keys))
         seeds = seeds_from(Rng(seed, pass_number, FETCHING, positions), np.arange(len(arguments)))
         fetch, collate = self.functions
         return lambda: hand_over(self._made(Calls(fetch, arguments, seeds, collate), workers))

@@ -146,5 +146,6 @@ def _later_steps(spec: LoaderSpec, runtime: Runtime) -> list[str]:
         if is_barrier or lines:
             where = _where(runtime, Stage(None, [item], steps[number + 1 :]))
             lines.append(f"{'barrier ' if is_barrier else 'then    '} {item}{where}")
-            lines += [_INDENT + note for barrier in barriers_in([item.step]) for note in barrier.notes]
+            notes = dict.fromkeys(note for barrier in barriers_in([item.step]) for note in barrier.notes)
+            lines += [_INDENT + note for note in notes]
     return lines

@@ -53,6 +53,7 @@ class _Reading:
         self.batches: dict[int, NDArray[np.int64]] = {}  # that are not delivered yet, by the position of their start
         self.end = 0  # of the last one that has been read
         self.checksums = {0: 0}  # of all the indices before each of those starts, and before the end
+        self.next_start = 0  # of the batch that is to be delivered next
         self.is_exhausted = False
         self.error: Exception | None = None  # that ended it, which is due after its batches
         self.iterator = iter(batch_sampler)
@@ -85,6 +86,7 @@ class SampledOrder(Order):
         if not self._readings or self._readings[0].pass_number != place.pass_number:
             self._readings[:] = [_Reading(self.batch_sampler, place.pass_number)]
         [reading] = self._readings
+        reading.next_start = place.position
         for start in list(itertools.takewhile(lambda start: start < place.position, reading.batches)):
             del reading.batches[start], reading.checksums[start]
         while len(reading.batches) <= count and not reading.is_exhausted:  # one more shows whether the pass goes on
@@ -128,7 +130,9 @@ class SampledOrder(Order):
         reading = self._readings[0]
         if place.pass_number != reading.pass_number or place.position not in reading.batches:
             return False
-        return reading.is_exhausted or len(self.batches(place, count)[0].starts) == count
+        is_next = place.position == reading.next_start  # which must not wait, however the batches' sizes differ
+        known = (reading.end - place.position) // len(reading.batches[place.position])
+        return reading.is_exhausted or is_next or known >= count
 
     def _round_end(self, start: int) -> int:
         return start + len(self._readings[0].batches[start])

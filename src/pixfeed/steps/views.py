@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from pixfeed.plan.primitives import Images, Primitive
@@ -51,6 +52,12 @@ class Views(Step):
 
     def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
         return Views(*map(convert, self.views))
+
+    def __str__(self) -> str:
+        """Views that are alike are shown once, with their count."""
+        texts = [f"[{', '.join(map(str, view))}]" for view in self.views]
+        runs = [(len(list(run)), text) for text, run in groupby(texts)]
+        return f"Views({', '.join(text if count == 1 else f'{count} x {text}' for count, text in runs)})"
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return []

@@ -1,5 +1,6 @@
 """The global random generators that users' code draws from: those of `random`, NumPy and torch."""
 
+import ctypes
 import os
 import random
 import sys
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_TWISTER_BYTES = 4 * 625  # NumPy's 624 words, and its position among them
 
 _in_use = threading.RLock()
 
@@ -97,3 +100,30 @@ def generators_kept() -> Iterator[None]:
         finally:
             for generator, state in states:
                 generator.set_state(state)
+
+
+class Mark:
+    """Where the generators stand. It is several times quicker to take than their states are."""
+
+    def __init__(self) -> None:
+        self._python = random.getstate()
+        self._torch = sys.modules["torch"].default_generator
+        self._torch_state = self._torch.get_state()
+        self._twister = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        self._words = self._twisters_words()
+
+    def _twisters_words(self) -> bytes | None:
+        is_usual = type(self._twister) is np.random.MT19937
+        return ctypes.string_at(self._twister.ctypes.state_address, _TWISTER_BYTES) if is_usual else None
+
+    def rewind_if_moved(self) -> bool:
+        """Tell whether any has been drawn from, or may have been. If so, put them back."""
+        is_numpy_still = self._words is not None and self._words == self._twisters_words()
+        is_torch_still = self._torch_state.equal(self._torch.get_state())
+        if is_numpy_still and is_torch_still and self._python == random.getstate():
+            return False
+        random.setstate(self._python)
+        self._torch.set_state(self._torch_state)
+        if self._words:
+            ctypes.memmove(self._twister.ctypes.state_address, self._words, _TWISTER_BYTES)
+        return True

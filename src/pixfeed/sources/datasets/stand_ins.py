@@ -32,7 +32,7 @@ class Touched(BaseException):
     """Code has used a token as an image. This is no Exception, so that the code cannot swallow it."""
 
 
-class _Token:
+class Token:
     """Stands for an image, and refuses every use."""
 
     what = "image"
@@ -49,10 +49,10 @@ class _Token:
 
 
 for _name in (*_OPERATORS.split(), *(f"r{name}" for name in _OPERATORS.split()), *_OTHER_USES.split()):
-    setattr(_Token, f"__{_name}__", _Token._refuse)
+    setattr(Token, f"__{_name}__", Token._refuse)
 
 
-class Undecoded(_Token):
+class Undecoded(Token):
     """Stands for a file's pixels, as RGB. It knows what the header tells."""
 
     what = "image before its transform"
@@ -74,7 +74,7 @@ class Undecoded(_Token):
         return Image.open(io.BytesIO(self.content)).convert("RGB")
 
 
-class Deferred(_Token):
+class Deferred(Token):
     """Stands for the recording's image after some calls of transforms."""
 
     what = "transformed image"
@@ -96,7 +96,7 @@ class Recording:
     image: NDArray[Any] | bytes | None = None  # its (H, W, C) pixels, or its file
     form: str | None = None
     calls: list[int] = field(default_factory=list)  # the number of each transform that has been put off
-    tokens: list[weakref.ref[_Token]] = field(default_factory=list)
+    tokens: list[weakref.ref[Token]] = field(default_factory=list)
     turns: int = 0  # how many times markers have been called
     put_off_turns: list[int] = field(default_factory=list)
     replaying: "Recording | None" = None  # that failed, if its item is now being made with nothing put off

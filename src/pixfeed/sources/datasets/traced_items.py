@@ -9,7 +9,7 @@ from pixfeed.decoders.pillow import to_rgb
 from pixfeed.sources.datasets.items import Items, parts_of
 from pixfeed.sources.datasets.stand_ins import Deferred, Touched, is_unread
 from pixfeed.sources.datasets.tracing import Slot, put_off, sendable
-from pixfeed.sources.datasets.trials import Trials, costs_more_than_it_saves
+from pixfeed.sources.datasets.trials import Trials
 from pixfeed.support.global_generators import is_seeded_anew
 
 _AS_PILLOW_MODES = ("RGB", "L", "P", "RGBA", "CMYK")  # which `Items` makes RGB just as Pillow does
@@ -56,7 +56,7 @@ class TracedItems(Items):
             return "its code draws random numbers; pf.DataLoader can trace that"
         if has_steps and items.has_targets:
             return "its items have targets, which steps would move and its transform does not"
-        return costs_more_than_it_saves(trials) if has_steps else ""
+        return trials.why_not_worth_it() if has_steps else ""
 
     def _fetch(self, index: int) -> dict[str, Any]:
         """What this raises makes the batch go the slow way."""

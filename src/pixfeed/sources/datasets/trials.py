@@ -7,20 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pixfeed.sources.datasets.costs import why_not_worth_it
 from pixfeed.sources.datasets.shared_state import own_generators_of, state_of
 from pixfeed.sources.datasets.stand_ins import Recording, Touched
-from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer, sendable
+from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer
 from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import every_step
-from pixfeed.steps.options import height_and_width
 from pixfeed.support.global_generators import global_states, seed_all
 from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import WorkerOptions, apart, can_look_apart
 
 _TRIED = 6  # items
-_TINY_BYTES = 1 << 14
-_FEWEST_CHEAP_STEPS = 4  # that take torchvision longer than a trace takes
-_MOST_CROPPED_AWAY = 4  # times the pixels that are kept
 _NO_TRANSFORM = "its code calls no transform that pixfeed knows"
 
 
@@ -72,6 +69,13 @@ class Trials:
         is_for_pixels = self.finding.traces and not self.finding.opens_files
         self.tracer = Tracer(self._dataset, opens_files=False) if is_for_pixels else tracer
 
+    def why_not_worth_it(self) -> str:
+        """Return the reason, if tracing as the finding says would gain nothing."""
+        assert self.finding.traces
+        _, image, pattern = next(iter(self.finding.traces.values()))
+        assert pattern and image is not None
+        return why_not_worth_it(checked_steps(self.tracer.steps_of(pattern), pattern.form), image, is_traced=True)
+
     def _try(self, tracer: Tracer) -> Finding:
         """Even with no workers, the trial has a process of its own, since it may leave tokens in the data set."""
         if not (tracer.transforms or (tracer.has_stand_ins and self._finish)):
@@ -86,29 +90,6 @@ class Trials:
             if finding.traces:
                 break
         return finding
-
-
-def costs_more_than_it_saves(trials: Trials) -> str:
-    """Return the reason, if tracing an item and sending its image would take longer than the work that this saves.
-
-    This goes by sizes and not by a timing, since the choice decides which random numbers are drawn.
-    """
-    finding = trials.finding
-    assert finding.pattern and finding.traces
-    steps = list(every_step(checked_steps(trials.tracer.steps_of(finding.pattern), finding.pattern.form)))
-    image = next(iter(finding.traces.values())).image
-    assert image is not None
-    resamples = any(hasattr(step, "interpolation") for step in steps)
-    is_tiny = sendable(image).nbytes <= _TINY_BYTES
-    does_much = resamples or (not is_tiny and (finding.has_files or any(step.reshapes for step in steps)))
-    if not does_much and len(steps) < _FEWEST_CHEAP_STEPS:
-        return "its images are too small, or its transform too quick, for steps to gain anything"
-
-    crop = next((step for step in steps if hasattr(step, "size")), None)
-    if isinstance(image, bytes) or crop is None or hasattr(crop, "interpolation"):
-        return ""
-    is_small_part = math.prod(image.shape[:2]) > _MOST_CROPPED_AWAY * math.prod(height_and_width(crop.size))
-    return "its code decodes large images, of which its transform takes a small crop" if is_small_part else ""
 
 
 def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None) -> Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -61,9 +62,10 @@ class Batch:
     ) -> Phases[list[Any]]:
         """Call one of the barrier's `user_functions` with an argument for each of the `rows`, in the workers.
 
-        The global generators are seeded for each. With `combine`, the one result is what that makes of them all.
+        The global generators are seeded for each row, and in the same way if it is called again. With `combine`, the
+        one result is what that makes of them all.
         """
-        calls = Calls(function, arguments, seeds_from(self.rng, self.rows), combine, self.finds_all_errors)
+        calls = Calls(function, arguments, seeds_from(copy.copy(self.rng), self.rows), combine, self.finds_all_errors)
         samples = [self.samples[row] for row in self.rows]
         return self.workers.call_each(calls, samples, f"{self.place}: " if self.place else "", self.named)
 
