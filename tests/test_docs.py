@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torchvision.transforms.v2
-from helpers import photo_like
+from helpers import JPEG, photo_like, write
 from made_coco import write_coco
+from PIL import Image
 
 import pixfeed as pf
 
@@ -25,6 +26,8 @@ def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
     for place in ("imagenet/train", "data/val"):
         shutil.copytree(folder, place)
     shutil.copy(folder / "b/01.jpg", "cat.jpg")
+    write(tmp_path, {"low/0001x4.png": Image.new("RGB", (50, 50)), "high/0001.png": Image.new("RGB", (200, 200))})
+    write(tmp_path, {f"frames/diving/video_01/{number}.jpg": JPEG for number in range(15)})
     images, annotations = write_coco(tmp_path)
     shutil.copytree(images, "coco/train2017")
     Path("coco/annotations").mkdir()
