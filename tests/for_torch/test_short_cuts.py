@@ -198,6 +198,30 @@ def test_a_mask_that_is_given_its_images_draws_matches_it(pair, rng):
     assert not torch.equal(images[0], images[1])
 
 
+def test_views_that_are_given_the_same_draws_match(folder):
+    class Twins:
+        transform = None
+
+        def __call__(self, image):
+            with torch.random.fork_rng():
+                first = self.transform(image)
+            return [first, self.transform(image)]
+
+    twins = Twins()
+    twins.transform = RANDOM
+    [((first, second), _)] = pf.DataLoader(datasets.ImageFolder(folder, twins), 30)
+    assert torch.equal(first, second)
+
+
+def test_rewinding_for_only_some_items_is_noticed(rng):
+    picture = Image.fromarray(photo_like(rng, 30, 30))
+    dataset = Function(
+        lambda index: rewinding(picture, picture.copy(), RANDOM) if index == 1 else (RANDOM(picture),) * 2
+    )
+    [(images, masks)] = pf.DataLoader(dataset, 12)
+    assert torch.equal(images, masks)
+
+
 class Turn:
     quarters = 0
 
@@ -224,6 +248,21 @@ def test_a_transform_that_is_told_each_items_angle_is_not_put_off(way, folder):
     }[way]
     dataset.transform = v1.Compose([v1.Resize((8, 8)), turn, v1.ToTensor()])
     assert_as_torch(dataset, "shares state")
+
+
+def test_a_holder_that_tells_a_transform_each_views_angle_is_not_seen_through(folder):
+    class Turns:
+        def __init__(self):
+            self.turn = Turn()
+            self.transform = v1.Compose([v1.Resize((8, 8)), self.turn, v1.ToTensor()])
+
+        def __call__(self, image):
+            views = []
+            for self.turn.quarters in (1, 0):
+                views.append(self.transform(image))
+            return views
+
+    assert_as_torch(datasets.ImageFolder(folder, Turns()), "shares state")
 
 
 def test_an_image_that_is_in_an_item_twice_gives_two_tensors(folder):

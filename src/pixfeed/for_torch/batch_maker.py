@@ -108,7 +108,11 @@ class BatchMaker:
         spec = replace(self._spec, order=order, fallback=None)
         batches, _ = order.batches(Place(0, 0), 1)
         work = work_of(spec, batches, self._started_runtime(spec), self.settings.workers.count)
-        return as_text([f"{source}, {len(spec.source):,} samples, {self._route.way}", *work])
+        way = [f"{source}, {len(spec.source):,} samples, {self._route.way}"]
+        if spec.source.fetch_step and spec.source.in_memory:
+            way.append("pixels   come from its own code, which does more to an image before these steps than open it")
+        notes = dict.fromkeys(note for ending in self._route.foreign_endings for note in ending.notes)
+        return as_text([*way, *work, *(f"last     {note}" for note in notes)])
 
     def _order(self, spec: LoaderSpec, batches: Any, seed: int) -> Order:
         ranks = self.settings.resources.ranks

@@ -80,7 +80,7 @@ class ShortCut:
         route = route_of(source, self._lists.transform, "pil")
         if source.in_memory:
             first_image = source.locate(np.zeros(1, np.int64)).content(0)
-            if reason := why_not_worth_it(route.steps, first_image, is_traced=False):
+            if reason := why_not_worth_it([*route.steps, *route.foreign_endings], first_image, is_traced=False):
                 raise Declined(reason)
         return route
 

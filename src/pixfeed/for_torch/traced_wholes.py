@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.decoding import AS_PILLOW
 from pixfeed.decoders.locations import Stored
-from pixfeed.for_torch.collating import Whole
+from pixfeed.for_torch.assembling import Whole
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.stand_ins import Recording, Touched
 from pixfeed.sources.datasets.tracing import Trace, sendable

@@ -15,6 +15,7 @@ from pixfeed.loader.runtime import DEVICE_SCALE, Runtime
 from pixfeed.loader.span import Setback, Span, planned_span
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.runner.planned_stage import Finished, PlannedStage
+from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.support.phases import Phases
 
 # Small batches are grouped until one of these is reached.
@@ -96,6 +97,9 @@ def _values_before(stage: PlannedStage) -> Any:
 def _width(span: Span, numbers: range) -> int:
     first = span.bounds[numbers.start]
     end = span.bounds[numbers.stop]
+    finish = span.spec.program.finish
+    if finish and barriers_in([finish.step])[0].user_functions:  # one worker takes the whole batch
+        return 1
     if span.spec.program.first.is_before_python_work:
         return max((end - first) // 2, 1)
     return max(len(span.job.first.chunks(first, end)), 1) if span.job.first else 1

@@ -29,13 +29,14 @@ def held_transforms(holder: Any) -> list[Any] | None:
     """Return the transforms, with a `Views` if there are several, if the holder always does the same with any image."""
     with suppress(Touched, Exception), generators_kept():
         tracer = Tracer(holder, opens_files=False)
-        if not tracer.transforms:
+        if not tracer.transforms or tracer.may_rewind:
             return None
         before = _states(holder)
         first, *others = (tracer.traced(lambda twin: twin(_token())) for _ in range(_TRIES))
         assert first.pattern
         views = [Slot(view) for view in range(len(first.pattern.views))]
         is_fixed = before == _states(holder) and all(one.pattern == first.pattern for one in others)
-        if is_fixed and first.item == (views or Slot(0)):
+        shares_state = tracer.can_reach(tracer.foreign_transforms(first.pattern))
+        if is_fixed and not shares_state and first.item == (views or Slot(0)):
             return tracer.steps_of(first.pattern)
     return None

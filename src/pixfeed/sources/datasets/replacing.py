@@ -25,6 +25,7 @@ class Replacer:
         self._stand_in = stand_in
         self._twins: dict[int, tuple[Any, Any]] = {}  # by the original's id, with the original to keep that id its own
         self._depth = 0
+        self.functions: list[FunctionType] = []  # that the values' code may call
 
     def twin(self, value: Any) -> Any:
         """Return what is to be used in place of a value. That is the value itself if nothing in it is replaced."""
@@ -72,6 +73,7 @@ class Replacer:
         """The twin has the same code, with other globals and closed-over variables."""
         if _package_of(function) in _NOTHING_TO_FIND:
             return function
+        self.functions.append(function)
         names = {name: function.__globals__[name] for name in names_in(function) if name in function.__globals__}
         replaced = self._replaced_among(names)
         own_cells = function.__closure__ or ()
@@ -102,6 +104,8 @@ class Replacer:
             for name, twin in self._replaced_among(attributes).items()
         }
         for name in _methods_used(kind, [*_ENTRIES, *entries]):
+            hidden = [vars(base).get(name) for base in kind.__mro__]  # which `super` reaches
+            self.functions += [function for function in hidden if isinstance(function, FunctionType)]
             method = inspect.getattr_static(kind, name)
             function = getattr(method, "__func__", method)
             if isinstance(function, FunctionType) and (rebound := self._function(function)) is not function:

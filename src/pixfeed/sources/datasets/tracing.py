@@ -15,16 +15,17 @@ from pixfeed.decoders.decoding import RGB, PixelType
 from pixfeed.sources.datasets import stand_ins
 from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.hugging_face import Rows, is_hugging_faces
-from pixfeed.sources.datasets.replacing import Replacer
+from pixfeed.sources.datasets.replacing import Replacer, names_in
 from pixfeed.sources.datasets.stand_ins import Chain, Deferred, Marker, Recording, Touched, Undecoded, current
 from pixfeed.steps.barriers.foreign import Foreign
-from pixfeed.steps.base import Step, are_same
+from pixfeed.steps.base import Step, are_same, every_step
 from pixfeed.steps.listing import flattened
 from pixfeed.steps.views import Views
 from pixfeed.translation.registry import is_registered
 from pixfeed.translation.translate import checked_steps
 
 NO_TRANSFORM = -1  # in place of a transform's number, for an image that is only to be decoded
+_REWINDS = ({"set_rng_state"}, {"fork_rng"}, {"setstate"}, {"set_state"}, {"random", "seed"})
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,20 @@ class Tracer:
             return False
         return all(self._is_number(number, *found) for number, found in enumerate(other._found()))
 
-    def is_within_reach(self, transform: Any) -> bool:
-        """Tell whether the data set's code can get at a transform by another way than through its marker."""
-        return type(transform) is not FunctionType and self._replacer.has_met(transform)
+    def foreign_transforms(self, pattern: Pattern) -> list[Any]:
+        """Return the transforms that a pattern puts off, and that will run as they are."""
+        steps = every_step(checked_steps(self.steps_of(pattern), pattern.form))
+        return [transform for step in steps if isinstance(step, Foreign) for transform in step.transforms]
+
+    def can_reach(self, transforms: list[Any]) -> bool:
+        """Tell whether the code can get at any of these transforms by another way than through its marker."""
+        return any(type(one) is not FunctionType and self._replacer.has_met(one) for one in transforms)
+
+    @property
+    def may_rewind(self) -> bool:
+        """Whether its code names a way to put a global generator back. A trial would miss that if it is seldom done."""
+        functions = [one for one in self._replacer.functions if not str(one.__module__).startswith("torch.")]
+        return any(needed <= names_in(function).keys() for function in functions for needed in _REWINDS)
 
     def _found(self) -> list[tuple[Any, tuple[Step, ...]]]:
         return list(zip(self.transforms, self._translations, strict=True))

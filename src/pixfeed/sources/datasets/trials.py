@@ -11,8 +11,6 @@ from pixfeed.sources.datasets.costs import why_not_worth_it
 from pixfeed.sources.datasets.shared_state import own_generators_of, state_of
 from pixfeed.sources.datasets.stand_ins import Recording, Touched
 from pixfeed.sources.datasets.tracing import Pattern, Trace, Tracer
-from pixfeed.steps.barriers.foreign import Foreign
-from pixfeed.steps.base import every_step
 from pixfeed.support.global_generators import global_states, seed_all
 from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import WorkerOptions, apart, can_look_apart
@@ -109,7 +107,7 @@ def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None)
         if patterns.count(commonest) < math.ceil(len(patterns) / 2):
             return Finding("its items go through different transforms")
         traces = {index: trace for index, trace in traces.items() if trace.pattern == commonest}
-        if _steers_generators(partial(tracer.trace, min(traces), finish)):
+        if tracer.may_rewind or _steers_generators(partial(tracer.trace, min(traces), finish)):
             return Finding("its code seeds or rewinds a global generator, which steps do not draw from")
         if _shares_state(dataset, tracer, commonest, indices):
             return Finding("its code shares state with a transform that runs as it is")
@@ -120,9 +118,8 @@ def _trial(dataset: Any, opens_files: bool, finish: Callable[[Any], Any] | None)
 
 def _shares_state(dataset: Any, tracer: Tracer, pattern: Pattern, indices: list[int]) -> bool:
     """Tell whether the code can get at an untranslated transform that is put off, or its state keeps changing."""
-    steps = every_step(checked_steps(tracer.steps_of(pattern), pattern.form))
-    transforms = [transform for step in steps if isinstance(step, Foreign) for transform in step.transforms]
-    if not transforms or any(map(tracer.is_within_reach, transforms)):
+    transforms = tracer.foreign_transforms(pattern)
+    if not transforms or tracer.can_reach(transforms):
         return bool(transforms)
     states = []
     for index in indices * 2:

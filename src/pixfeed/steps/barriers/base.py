@@ -69,6 +69,12 @@ class Batch:
         samples = [self.samples[row] for row in self.rows]
         return self.workers.call_each(calls, samples, f"{self.place}: " if self.place else "", self.named)
 
+    def call_once(self, function: Callable[[Any], Any], argument: Any) -> Phases[Any]:
+        """Like `call_each`, but one call for the whole batch, with the seed that `combine` would have."""
+        calls = Calls(function, [argument], seeds_from(copy.copy(self.rng), []))
+        [result] = yield from self.workers.call_each(calls, self.samples[:1], "", self.named)
+        return result
+
     def take_samples(self, dicts: list[dict[str, Any]], listed: Collection[str] = ()) -> None:
         """Carry on with these samples. Plain values are stacked, but for the fields that stay `listed`."""
         from pixfeed.fields.samples import as_fields, with_plain_values_stacked  # not at the top: it loads Numba

@@ -47,14 +47,12 @@ class _AsItIs:
 class Foreign(Barrier):
     """Call some transforms as they are, one after the other, on each image in the `form` that they would have had.
 
-    The last step may give anything, such as a list of views. With `keeps_results`, the batch ends with a list of the
-    very objects that it gave.
+    The last step may give anything, such as a list of views.
     """
 
     transforms: tuple[Any, ...]
     form: str
     reasons: tuple[str, ...] = field(compare=False)  # why each is not translated
-    keeps_results: bool = False
     continues: bool = field(default=False, compare=False)  # whether it takes just what another such step gives
 
     goes_anywhere = True
@@ -75,11 +73,16 @@ class Foreign(Barrier):
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any] | _AsItIs:
         """Transform one image."""
+        result = self.result_for(pixels)
+        new_pixels = as_pixels(result)
+        return _AsItIs(result) if new_pixels is None else new_pixels
+
+    def result_for(self, pixels: NDArray[Any]) -> Any:
+        """Return just what the last transform gives for (H, W, C) pixels."""
         result = in_form(pixels, self._form_for(pixels))
         for transform in self.transforms:
             result = transform(result)
-        new_pixels = None if self.keeps_results else as_pixels(result)
-        return _AsItIs(result) if new_pixels is None else new_pixels
+        return result
 
     def _form_for(self, pixels: NDArray[Any]) -> str:
         """pixfeed's own steps may have made of a file what no PIL image can hold."""
@@ -104,7 +107,7 @@ class Foreign(Barrier):
 
         if any(isinstance(result, _AsItIs) for result in results):
             values = [result.value if isinstance(result, _AsItIs) else result for result in results]
-            batch.fields["image"] = values if self.keeps_results else _batched(values, batch.keeps_lists)
+            batch.fields["image"] = _batched(values, batch.keeps_lists)
             batch.is_finished = True
 
     def _snapshots(self, batch: Batch) -> dict[int, Snapshot]:
