@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.files import cause_of
+from pixfeed.decoders.locations import InBytes
 from pixfeed.decoders.mask_values import Numbering, numbering_for
-from pixfeed.decoders.masks import DRAWN, LOSSY_FORMATS, laid_on, photo_headers
+from pixfeed.decoders.masks import DRAWN, laid_on, photo_headers
 from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
 from pixfeed.decoders.protocol import Header
 from pixfeed.errors import BadSample
+from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.mask_sets import fitted_numbering
 from pixfeed.sources.split_names import words_of
 from pixfeed.support.arguments import one_of
-from pixfeed.support.columns import Column, Lazy
+from pixfeed.support.columns import Column
 
 _MASK_WORDS = {"mask", "masks", "annotation", "annotations", "label", "labels", "seg", "segmentation", "segmap", "gt"}
 _PHOTO_WORDS = {"image", "img", "rgb", "masked"}  # "gt_image" is no mask
@@ -43,15 +45,28 @@ class PictureField:
 
     @property
     def kind(self) -> str:
-        return "mask" if self.numbering else "image"
+        if self.numbering:
+            return "mask"
+        return "depth" if "depth" in words_of(self.name) else "image"
 
     def column(self, files: Sequence[bytes | None], images: Images | None) -> Column:
-        """The field of some samples. Masks are left for the workers to decode. Raises BadSample."""
-        photos = photo_headers(images) if images else [None] * len(files)
+        """The field of some samples. Masks and depth maps are decoded as images are. Raises BadSample."""
+        for row, file in enumerate(files):
+            if not file:
+                raise BadSample(row, f"it has no {self.name}")
         drawn = self.drawn or ("upright" if images and images.exif else None)
+        if self.kind != "image":
+            return PictureFiles(
+                self.name,
+                InBytes([file for file in files if file]),
+                images,
+                drawn=lambda row: drawn,
+                decoding=Decoding(mode="unchanged"),
+                numbering=self.numbering,
+                dtype=self.dtype,
+            ).column(len(files))
+        photos = photo_headers(images) if images else [None] * len(files)
         keys = [(file, photo, drawn) for file, photo in zip(files, photos, strict=True)]
-        if self.numbering:
-            return Lazy(keys, self._read, self.dtype)
         pictures = []
         for row, key in enumerate(keys):
             try:
@@ -61,21 +76,15 @@ class PictureField:
         return pictures
 
     def _read(self, file: bytes | None, photo: Header | None, drawn: str | None) -> NDArray[Any]:
-        if not file:
-            raise ValueError(f"it has no {self.name}")
         try:
-            with opened(io.BytesIO(file)) as image:
-                values = self._pixels(laid_on(photo, image, lambda: drawn) if photo else image, image.format)
+            with opened(io.BytesIO(file or b"")) as image:
+                turned = laid_on(photo, image, lambda: drawn) if photo else image
+                values = own_pixels(turned) if self.keeps_depth else to_rgb(turned)
                 if not np.can_cast(values.dtype, self.dtype) and (values.astype(self.dtype) != values).any():
                     raise ValueError(f"its values do not fit {self.dtype}, which is the type of the first")
                 return values
         except Exception as error:  # Pillow's readers raise many kinds
             raise ValueError(f"its {self.name}: {cause_of(error)}") from error
-
-    def _pixels(self, image: Image.Image, file_format: str | None) -> NDArray[Any]:
-        if self.numbering:
-            return self.numbering(image, file_format in LOSSY_FORMATS)
-        return own_pixels(image) if self.keeps_depth else to_rgb(image)
 
 
 class MaskOptions(NamedTuple):
