@@ -69,15 +69,17 @@ class LinearTransformation(Barrier):
         return as_panels(self.transformation_matrix)
 
     def run(self, batch: Batch) -> Phases[None]:
-        images = list(batch.fields["image"])
-        for image, sample in zip(images, batch.samples, strict=True):
-            if image.size != len(self.mean_vector):
-                shape = " x ".join(map(str, image.shape))
-                cause = f"the image is {shape}, which is {image.size} values. Resize it to the matrix's size first"
-                raise BadSample(sample, f"{batch.place}: {cause}")
-        pieces = pieces_of(len(images), len(images) // _IMAGES_PER_TASK + 1)
-        yield from together([partial(self._transform, images, first, end) for first, end in pieces])
-        batch.fields["image"] = images
+        schema = batch.schema
+        for name in ["image", *(name for name in batch.fields if schema.kind(name) is schema.image_kind)]:
+            images = list(batch.fields[name])
+            for image, sample in zip(images, batch.samples, strict=True):
+                if image.size != len(self.mean_vector) or image.ndim != 3:
+                    shape = " x ".join(map(str, image.shape))
+                    cause = f"the {name} is {shape}, which is {image.size} values. Resize it to the matrix's size first"
+                    raise BadSample(sample, f"{batch.place}: {cause}")
+            pieces = pieces_of(len(images), len(images) // _IMAGES_PER_TASK + 1)
+            yield from together([partial(self._transform, images, first, end) for first, end in pieces])
+            batch.fields[name] = images
 
     def _transform(self, images: list[NDArray[Any]], first: int, end: int) -> list[BadSample]:
         """Replace these of the (H, W, C) images."""
