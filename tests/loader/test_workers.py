@@ -66,7 +66,8 @@ def test_a_file_that_is_open_already_has_a_position_for_each_worker(tmp_path):
 
 def test_the_data_set_is_not_used_in_this_process_before_its_workers_are_forked():
     users = []
-    list(pf.Loader(Function(lambda index: (BLANK, users.append(index) or 0)), batch_size=4, workers=2))
+    dataset = Function(lambda index: {"image": BLANK, "mask": np.full((4, 4), users.append(index) or 3)})
+    assert [batch["mask"][0, 0, 0] for batch in pf.Loader(dataset, pf.Pad(1), batch_size=6, workers=2)] == [255, 255]
     assert users == []
 
 

@@ -16,7 +16,7 @@ from pixfeed.steps.listing import flattened
 from pixfeed.support.seeding import data_loader_worker
 from pixfeed.workers.processes import IN_THIS_PROCESS
 
-_OF_THE_ORDER = ("batch_size", "shuffle", "weights", "sampler", "batch_sampler", "drop_last", "pad_last", "repeat")
+_OF_THE_LOADER = ("batch_size", "shuffle", "weights", "sampler", "batch_sampler", "drop_last", "pad_last", "workers")
 _PASS_LIMIT = 2**62
 
 
@@ -62,8 +62,8 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         for name in options:
-            if name in _OF_THE_ORDER or name not in Options.__dataclass_fields__:
-                raise TypeError(f"TorchDataset takes no {name}; its DataLoader decides the order and the batches")
+            if name in _OF_THE_LOADER or name not in Options.__dataclass_fields__:
+                raise TypeError(f"TorchDataset takes no {name}; that is for its DataLoader to decide")
         self._arguments = (threads, cache, cache_bytes, "cpu")
         Resources.checked(ranks_of_launch(), *self._arguments)
         self._options = Options(**{"to": "torch", "ragged": "list", **options}, batch_sampler=())

@@ -152,6 +152,7 @@ class Loader:
             field_kinds=field_kinds,
             fields=fields,
             on_error=on_error,
+            workers=self._workers,
         )
 
         opened, self._dataset = as_source(source, self._workers)

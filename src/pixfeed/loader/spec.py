@@ -21,6 +21,7 @@ from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.steps.base import Step
 from pixfeed.support.arguments import flag, one_of, whole
 from pixfeed.workers.base import HERE, Workers
+from pixfeed.workers.processes import IN_THIS_PROCESS, WorkerOptions
 
 _ARRAYS_OF_MAPS = 4  # about as many as a step that makes fields writes
 
@@ -82,6 +83,7 @@ class Options:
     field_kinds: Mapping[str, str] | None = None
     fields: Sequence[str] | Mapping[str, str] | None = None
     on_error: str = "raise"
+    workers: WorkerOptions = IN_THIS_PROCESS  # in which to look at a data set
 
     @property
     def is_sampled(self) -> bool:
@@ -143,6 +145,8 @@ class Options:
         schema = checked_schema(skeleton, self.mask_fill, self.field_kinds).with_inferred(source.field_kinds)
         schema = adjusted(replace(schema, mask_weights_loss="person_center" in source.field_names), steps)
         survey = MaskSurvey(source, steps, schema, decoding)
+        if self.mask_fill is None and (steps or self.ragged == "pad"):
+            survey.finish_apart(self.workers)
         if schema.label_mixer and not schema.class_count:
             schema = replace(schema, class_count=_count_classes(source, schema.label_mixer))
         return replace(schema, survey_mask_fill=survey.fill)
