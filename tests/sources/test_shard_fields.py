@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tifffile
 from helpers import assert_same, encode
 from sources.test_shards import write_tar
 
@@ -180,3 +181,33 @@ def test_keypoints_of_an_unclear_form_are_not_guessed(tmp_path):
     assert "keypoints" not in source.field_names
     with pytest.raises(ValueError, match="objects"):
         flipped(source)
+
+
+def shards_with_second_pictures(tmp_path, files):
+    """A tar, a Parquet file and a pack, each with these files as the field that is returned beside it."""
+    members = {}
+    for number, file in enumerate(files):
+        members |= {f"{number}.png": PNG, f"{number}.second.tif": file}
+    tar = pf.Tar(write_tar(tmp_path / "a.tar", members.items()), image="png")
+    table = pf.Parquet(write_table(tmp_path / "a.parquet", second=files), image="img")
+    return [(tar, "second.tif"), (table, "second"), (pf.pack(table, tmp_path / "pack"), "second")]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((32, 48, 3), "uint16"), ((32, 48, 13), "uint16"), ((64, 96, 3), "uint8")]
+)
+def test_second_pictures_keep_their_depth_bands_and_scale(tmp_path, rng, shape, dtype):
+    values = rng.integers(0, np.iinfo(dtype).max, shape, dtype)
+    file = io.BytesIO()
+    tifffile.imwrite(file, values, photometric="rgb" if shape[2] == 3 else "minisblack", planarconfig="contig")
+    for source, name in shards_with_second_pictures(tmp_path, [file.getvalue()] * 2):
+        assert_same(flipped(source, layout="NHWC")[name][1], values[:, ::-1])
+        assert_same(source[0][name], values)
+
+
+def test_ordinary_second_pictures_may_be_grey_or_transparent(tmp_path):
+    clear = np.dstack([PHOTO, 0 * MASK])
+    files = [encode(MASK * 80, "PNG"), encode(clear, "PNG"), PNG]
+    expected = np.stack([PHOTO, np.full_like(PHOTO, 255), PHOTO])[:, :, ::-1]
+    for source, name in shards_with_second_pictures(tmp_path, files):
+        assert_same(flipped(source, layout="NHWC")[name], expected)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.decoding import DEFAULT, Decoding, PixelType
+from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
 from pixfeed.decoders.files import cause_of
 from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.locations import Stored, join_locations
@@ -24,6 +24,9 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.names import TILE, TILE_FILE
 from pixfeed.plan.primitives import Images
 from pixfeed.support.columns import Column, Lazy, merge_parts
+
+# For a field of ordinary pictures, among which some may be grey or have alpha.
+PLAIN_COLOUR = Decoding(pixel_type=RGB)
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def joined_column(
         shifts = np.outer(first_numbers, np.arange(TILE_FILE + 1) == TILE_FILE)
         return merge_parts([(rows, column + shift) for (rows, column), shift in zip(parts, shifts, strict=True)])
     files = [found for _, column in parts if (found := files_in(column))]
-    if len(files) < len(parts) or len({(one.numbering, one.frames) for one in files}) > 1:
+    if len(files) < len(parts) or len({(one.numbering, one.frames, one.decoding == PLAIN_COLOUR) for one in files}) > 1:
         return merge_parts([(rows, _unless_pictures(column, rows)) for rows, column in parts])
 
     each = files[0].frames or 1

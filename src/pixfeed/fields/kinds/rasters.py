@@ -18,7 +18,7 @@ from pixfeed.fields.layers import Layer, layer_of_files, opened_files
 from pixfeed.fields.mask_files import layer_of_masks
 from pixfeed.fields.mask_fill import fill_for
 from pixfeed.fields.names import CLIP_AXES, Fields, first_frame
-from pixfeed.fields.picture_files import PictureFiles, files_in
+from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles, files_in
 from pixfeed.fields.resampled import Resampled, layer_of_arrays
 from pixfeed.plan.draft import Draft
 from pixfeed.support.addresses import address_of
@@ -137,10 +137,13 @@ class Raster(FieldKind):
         return self._layer_of_files(column, files, inputs)
 
     def _layer_of_files(self, column: Column, files: PictureFiles, inputs: Inputs) -> Layer:
-        """They keep their own bands and type."""
+        """They keep their own bands and type, unless their source says that they are plain colour."""
         if files.numbering:
             return layer_of_masks(files, inputs)
-        decoding = replace(inputs.decoding, mode="unchanged", pixel_type=files.own_type())
+        if files.decoding == PLAIN_COLOUR:
+            decoding = replace(inputs.decoding, mode=None, pixel_type=PLAIN_COLOUR.pixel_type)
+        else:
+            decoding = replace(inputs.decoding, mode="unchanged", pixel_type=files.own_type())
         return layer_of_files(column, files, opened_files(files, inputs.images, decoding), inputs.images)
 
     def follow(self, name: str, column: Column, movement: Movement) -> Follower:

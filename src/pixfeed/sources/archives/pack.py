@@ -13,7 +13,7 @@ from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.locations import InBytes, InMemory
 from pixfeed.errors import BadSample, printable
 from pixfeed.fields.names import PLAN_FIELDS
-from pixfeed.fields.picture_files import PictureFiles
+from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives import pack_format
@@ -110,7 +110,8 @@ class Pack(Source):
         files = InBytes([memoryview(self._shards.batches[shard][name][row].as_buffer()) for shard, row in places])
         drawn = description["drawn"] or ("upright" if images and images.exif else None)
         own_type = description["type"] and tuple(description["type"])
-        decoding = self.decoding if description["kind"] == "photo" else Decoding(mode="unchanged")
+        unless_photo = PLAIN_COLOUR if description.get("is_plain_colour") else Decoding(mode="unchanged")
+        decoding = self.decoding if description["kind"] == "photo" else unless_photo
         return PictureFiles(name, files, images, drawn=lambda row: drawn, own_type=lambda: own_type, decoding=decoding)
 
     def _read_field(self, name: str, shard: int, shard_rows: NDArray[np.int64]) -> Column:

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pixfeed.decoders.decoding import Decoding
-from pixfeed.decoders.files import cause_of
+from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding
+from pixfeed.decoders.in_python import first_to_accept
 from pixfeed.decoders.locations import InBytes
 from pixfeed.decoders.mask_values import Numbering, numbering_for
-from pixfeed.decoders.masks import DRAWN, laid_on, photo_headers
-from pixfeed.decoders.pillow import header_of, opened, own_pixels, to_rgb
-from pixfeed.decoders.protocol import Header
+from pixfeed.decoders.masks import DRAWN
+from pixfeed.decoders.pillow import opened
 from pixfeed.errors import BadSample
-from pixfeed.fields.picture_files import PictureFiles
+from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
 from pixfeed.plan.primitives import Images
+from pixfeed.plan.scales import scale_of
 from pixfeed.sources.mask_sets import fitted_numbering
 from pixfeed.sources.split_names import words_of
 from pixfeed.support.arguments import one_of
@@ -25,6 +24,7 @@ from pixfeed.support.columns import Column
 
 _MASK_WORDS = {"mask", "masks", "annotation", "annotations", "label", "labels", "seg", "segmentation", "segmap", "gt"}
 _PHOTO_WORDS = {"image", "img", "rgb", "masked"}  # "gt_image" is no mask
+_UNCHANGED = Decoding(mode="unchanged")
 
 
 def is_mask_name(name: str) -> bool:
@@ -38,10 +38,10 @@ class PictureField:
     """How one field's files become arrays that lie on their images."""
 
     name: str
-    numbering: Numbering | None  # of a mask
-    keeps_depth: bool
-    dtype: str
     drawn: str | None  # as the user's `masks_drawn` says
+    decoding: Decoding = _UNCHANGED
+    numbering: Numbering | None = None  # of a mask
+    dtype: str = "uint8"  # likewise
 
     @property
     def kind(self) -> str:
@@ -50,41 +50,20 @@ class PictureField:
         return "depth" if "depth" in words_of(self.name) else "image"
 
     def column(self, files: Sequence[bytes | None], images: Images | None) -> Column:
-        """The field of some samples. Masks and depth maps are decoded as images are. Raises BadSample."""
+        """The field of some samples, whose files are decoded as images are. Raises BadSample."""
         for row, file in enumerate(files):
             if not file:
                 raise BadSample(row, f"it has no {self.name}")
         drawn = self.drawn or ("upright" if images and images.exif else None)
-        if self.kind != "image":
-            return PictureFiles(
-                self.name,
-                InBytes([file for file in files if file]),
-                images,
-                drawn=lambda row: drawn,
-                decoding=Decoding(mode="unchanged"),
-                numbering=self.numbering,
-                dtype=self.dtype,
-            ).column(len(files))
-        photos = photo_headers(images) if images else [None] * len(files)
-        keys = [(file, photo, drawn) for file, photo in zip(files, photos, strict=True)]
-        pictures = []
-        for row, key in enumerate(keys):
-            try:
-                pictures.append(self._read(*key))
-            except ValueError as error:
-                raise BadSample(row, str(error)) from error
-        return pictures
-
-    def _read(self, file: bytes | None, photo: Header | None, drawn: str | None) -> NDArray[Any]:
-        try:
-            with opened(io.BytesIO(file or b"")) as image:
-                turned = laid_on(photo, image, lambda: drawn) if photo else image
-                values = own_pixels(turned) if self.keeps_depth else to_rgb(turned)
-                if not np.can_cast(values.dtype, self.dtype) and (values.astype(self.dtype) != values).any():
-                    raise ValueError(f"its values do not fit {self.dtype}, which is the type of the first")
-                return values
-        except Exception as error:  # Pillow's readers raise many kinds
-            raise ValueError(f"its {self.name}: {cause_of(error)}") from error
+        return PictureFiles(
+            self.name,
+            InBytes([file for file in files if file]),
+            images,
+            drawn=lambda row: drawn,
+            decoding=self.decoding,
+            numbering=self.numbering,
+            dtype=self.dtype,
+        ).column(len(files))
 
 
 class MaskOptions(NamedTuple):
@@ -101,22 +80,25 @@ class MaskOptions(NamedTuple):
 def picture_field(
     name: str, count: int, read: Callable[[int], bytes | None], image_file: bytes, options: MaskOptions
 ) -> PictureField | None:
-    """The field that the first files show. It is None unless they are masks, or have their images' sizes.
+    """The field that the first files show. It is None unless they are masks, or cover their images at a whole scale.
 
     `read` gives the file of one of the `count` samples, and `image_file` is the first one's image.
     """
     try:
-        with opened(io.BytesIO(read(0) or b"")) as picture:
-            keeps_depth = picture.mode.startswith(("I", "F")) or "depth" in words_of(name)
-            if is_mask_name(name):
-                stored_dtype = np.asarray(picture).dtype.name if picture.mode.startswith(("I", "F")) else "uint8"
-                dtype = getattr(options.numbering, "dtype", stored_dtype)
-                numbering = fitted_numbering(options.numbering, count, read)
-                return PictureField(name, numbering, keeps_depth, dtype, options.drawn)
-            with opened(io.BytesIO(image_file)) as image:
-                if sorted(header_of(image)[:2]) != sorted(header_of(picture)[:2]):
-                    return None
-            dtype = own_pixels(picture).dtype.name if keeps_depth else "uint8"
-            return PictureField(name, None, keeps_depth, dtype, options.drawn)
+        file = read(0) or b""
+        if is_mask_name(name):
+            with opened(io.BytesIO(file)) as mask:
+                stored_dtype = np.asarray(mask).dtype.name if mask.mode.startswith(("I", "F")) else "uint8"
+            dtype = getattr(options.numbering, "dtype", stored_dtype)
+            numbering = fitted_numbering(options.numbering, count, read)
+            return PictureField(name, options.drawn, numbering=numbering, dtype=dtype)
+
+        _, image = first_to_accept(io.BytesIO(image_file), DEFAULT)
+        _, picture = first_to_accept(io.BytesIO(file), DEFAULT)
     except (ValueError, OSError):
         return None
+    size = (picture.height, picture.width)
+    if not any(scale_of(turned, (image.height, image.width)) for turned in (size, size[::-1])):
+        return None
+    is_ordinary = (picture.channels, picture.dtype) == RGB and "depth" not in words_of(name)
+    return PictureField(name, options.drawn, PLAIN_COLOUR if is_ordinary else _UNCHANGED)

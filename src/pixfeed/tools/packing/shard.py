@@ -8,7 +8,7 @@ import numpy as np
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.names import KIND_BY_NAME
-from pixfeed.fields.picture_files import files_in
+from pixfeed.fields.picture_files import PLAIN_COLOUR, files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
 from pixfeed.support.columns import Column, Lazy, Ragged, RowView, starts_of
@@ -31,7 +31,13 @@ def describe_raster(
     files = files_in(column)
     if files and isinstance(values[0], bytes):
         own_type = files.own_type()
-        return {"form": pack_format.FILES, "kind": kind, "drawn": files.drawn(0), "type": own_type and list(own_type)}
+        return {
+            "form": pack_format.FILES,
+            "kind": kind,
+            "drawn": files.drawn(0),
+            "type": own_type and list(own_type),
+            "is_plain_colour": files.decoding == PLAIN_COLOUR,
+        }
     description = describe_field(name, column, values, schema)
     if np.shape(values[0]) != image_size:  # a reader takes lazy arrays to be as large as their images
         description["is_lazy"] = False
