@@ -28,6 +28,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import pixfeed as pf
+from pixfeed.sources.datasets import costs
 
 LISTED, DECODED, TRANSFORMED, SLOW = (
     "read from its lists",
@@ -35,6 +36,7 @@ LISTED, DECODED, TRANSFORMED, SLOW = (
     "samples, transformed by",
     "slow  ",
 )
+TINY_BYTES = costs._TINY_BYTES
 Pair = collections.namedtuple("Pair", "image label")
 
 
@@ -125,6 +127,31 @@ DATA_SETS = {
     "no transform": (lambda _: Function(lambda index: (np.full((3, 80, 80), index, np.float32), str(index))), SLOW),
     "a list": (lambda _: [(torch.ones(2) * index, {"a": index}) for index in range(7)], SLOW),
 }
+
+
+@pytest.fixture(autouse=True)
+def no_image_is_tiny(monkeypatch):
+    """These photos are so small that some short cuts would not be thought worth it."""
+    monkeypatch.setattr(costs, "_TINY_BYTES", 0)
+
+
+@pytest.mark.parametrize(
+    ("side", "steps", "way"),
+    [
+        (28, [v1.ToTensor()], SLOW),
+        (28, [v1.RandomCrop(28, 2), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(0, 1)], TRANSFORMED),
+        (200, [v1.ToTensor()], TRANSFORMED),
+        (200, [v1.CenterCrop(20), v1.ToTensor()], SLOW),
+        (200, [v1.ToTensor(), torch.sin, v1.CenterCrop(150)], SLOW),
+        (200, [v1.Resize(20), v1.ToTensor(), torch.sin], TRANSFORMED),
+        (28, [v1.Resize(200), v1.ToTensor(), torch.sin], SLOW),
+    ],
+)
+def test_a_short_cut_is_taken_only_where_it_can_gain(side, steps, way, monkeypatch):
+    monkeypatch.setattr(costs, "_TINY_BYTES", TINY_BYTES)
+    picture = Image.new("RGB", (side, side))
+    transform = v1.Compose(steps)
+    assert way in pf.DataLoader(Function(lambda _: transform(picture))).explain()
 
 
 @pytest.mark.parametrize("name", DATA_SETS)

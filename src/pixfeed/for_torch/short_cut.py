@@ -1,5 +1,6 @@
 """Make a data set's batches natively, where that is sure to give what its own code would."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -78,7 +79,7 @@ class ShortCut:
 
     def _listed_route(self, source: Source) -> Route:
         route = route_of(source, self._lists.transform, "pil")
-        if source.in_memory:
+        with suppress(OSError):  # a file that is missing is reported when its turn comes
             first_image = source.locate(np.zeros(1, np.int64)).content(0)
             if reason := why_not_worth_it([*route.steps, *route.foreign_endings], first_image, is_traced=False):
                 raise Declined(reason)

@@ -29,8 +29,23 @@ def why_not_worth_it(given_steps: Sequence[Step], image: NDArray[Any] | bytes, i
     if not does_much and len(steps) - foreign_count < _CHEAP_STEPS_FOR_A_TRIP * trips:
         return "its images are too small, or its transform too quick, for steps to gain anything"
 
-    crop = next((step for step in steps if hasattr(step, "size")), None)
+    sizers = [step for step in steps if hasattr(step, "size")]
+    if before_floats_travel := _steps_before_floats_travel(steps):
+        is_sized = any(step in sizers for step in before_floats_travel)
+        is_enlarged = is_tiny and does_much
+        if is_enlarged or (sizers and not is_sized and not is_tiny):
+            return "a transform that runs as it is takes large floats, which are slow to send"
+
+    crop = next(iter(sizers), None)
     if not is_traced or isinstance(image, bytes) or crop is None or hasattr(crop, "interpolation"):
         return ""
     is_small_part = math.prod(image.shape[:2]) > _MOST_CROPPED_AWAY * math.prod(height_and_width(crop.size))
     return "its code decodes large images, of which its transform takes a small crop" if is_small_part else ""
+
+
+def _steps_before_floats_travel(steps: list[Step]) -> list[Step]:
+    """Return the steps before the first that runs as it is on a tensor, or none if there is no such step."""
+    for number, step in enumerate(steps):
+        if isinstance(step, Foreign) and step.form in ("tensor", "tv_image"):
+            return steps[:number]
+    return []
