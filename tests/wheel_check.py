@@ -17,6 +17,10 @@ for number in range(8):
 assert (pf.decode("photos/0/0.jpg") == np.asarray(Image.open("photos/0/0.jpg"))).all()
 loader = pf.Loader("photos", pf.recipes.imagenet_train(), batch_size=4, shuffle=True)
 assert [batch["image"].shape for batch in loader] == [(4, 3, 224, 224)] * 2
+from pixfeed import *
+pairs = {number: (np.full((4, 4, 3), number, np.uint8), number) for number in range(8)}
+loader = Loader(pairs, np.rot90, batch_size=8, workers=2)
+assert loader.peek()["image"][:, 0, 0, 0].tolist() == list(range(8))
 """
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """pixfeed turns image data sets into augmented training batches."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from pixfeed import recipes
-from pixfeed.errors import SampleError
+from pixfeed.errors import SampleError, extra
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.sources.annotated.coco import Coco
 from pixfeed.sources.annotated.voc import Voc
@@ -171,7 +173,11 @@ __all__ = [
     "stats",
 ]
 
-# These need Numba, which takes half a second to import. The first two need torch too.
+_NEED_TORCH = ("DataLoader", "TorchDataset")
+if "torch" not in sys.modules and find_spec("torch") is None:  # so that `import *` and `help` work without it
+    __all__[:] = [name for name in __all__ if name not in _NEED_TORCH]
+
+# These need Numba, which takes half a second to import.
 _ON_FIRST_USE = {
     "DataLoader": "for_torch.data_loader",
     "TorchDataset": "for_torch.torch_dataset",
@@ -189,6 +195,8 @@ _ON_FIRST_USE = {
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'pixfeed' has no attribute {name!r}")
+    if name in _NEED_TORCH:
+        extra("torch", "torch", f"pixfeed.{name}")
     globals()[name] = getattr(import_module(f"pixfeed.{_ON_FIRST_USE[name]}"), name)
     return globals()[name]
 

@@ -3,7 +3,7 @@
 import itertools
 import multiprocessing
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils import data
@@ -17,6 +17,14 @@ from pixfeed.loader.ranks import ranks_of_launch
 from pixfeed.loader.runtime import Resources
 from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.workers.processes import WorkerOptions
+
+
+class _ExtraOptions(NamedTuple):
+    """The arguments that torch's DataLoader lacks."""
+
+    device: Any
+    threads: int | None
+    cache: str | None
 
 
 class DataLoader(data.DataLoader):  # type: ignore[misc]
@@ -102,9 +110,9 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
             pin_memory_device=pin_memory_device,
         )
         self.in_order = in_order
-        self._own_options = {"device": device, "threads": threads, "cache": cache}
-        for name, value in self._own_options.items():  # Lightning finds them here, to make the loader again
-            self.__dict__.setdefault(name, value)
+        self._given_options = _ExtraOptions(device, threads, cache)
+        for name, value in self._given_options._asdict().items():
+            self.__dict__.setdefault(name, value)  # where Lightning finds them, to make the loader again
         self._is_made = True
 
     @property
@@ -113,9 +121,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         if not self._is_made or self._is_torchs_own:
             return self._dataset
         if self._face is None and self._batch_maker().has_short_cut():
-            self._face = FastDataset(
-                self._dataset, self._option("threads"), self._option("cache"), self._batch_maker().short_cut
-            )
+            options = self._extra_options()
+            self._face = FastDataset(self._dataset, options.threads, options.cache, self._batch_maker().short_cut)
         return self._dataset if self._face is None else self._face
 
     @dataset.setter
@@ -133,10 +140,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Any]:
         if self._is_torchs_own:
-            batches = super().__iter__()
-            return (
-                batches if self._option("device") == "cpu" else map(HandOver.of(self._option("device"), False), batches)
-            )
+            hand_over = HandOver.of(self._extra_options().device, pins=False)
+            return map(hand_over, super().__iter__()) if hand_over.device else super().__iter__()
 
         # Generators are drawn from when torch would draw from them, so that a seeded script gets the same order.
         index_sampler = self._index_sampler
@@ -159,20 +164,20 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_maker": None, "_face": None}
 
-    def _option(self, name: str) -> Any:
-        """One of those that torch lacks. A subclass may use the attribute of that name for something of its own."""
-        return getattr(self, name) if type(self) is DataLoader else self._own_options[name]
+    def _extra_options(self) -> _ExtraOptions:
+        """A subclass may use the attributes of these names for something of its own."""
+        is_own = type(self) is DataLoader
+        return _ExtraOptions(self.device, self.threads, self.cache) if is_own else self._given_options
 
     def _batch_maker(self) -> BatchMaker:
         """It is made anew if the script has set one of the attributes that it depends on."""
+        options = self._extra_options()
         start_method = multiprocessing.get_start_method(allow_none=True)
         settings = Settings(
             collate_fn=self.collate_fn,
             is_batched=self.batch_sampler is not None,
-            hand_over=HandOver.of(self._option("device"), self.pin_memory),
-            resources=Resources.checked(
-                ranks_of_launch(), self._option("threads"), self._option("cache"), None, self._option("device")
-            ),
+            hand_over=HandOver.of(options.device, self.pin_memory),
+            resources=Resources.checked(ranks_of_launch(), options.threads, options.cache, None, options.device),
             workers=WorkerOptions(
                 count=self.num_workers,
                 context=self.multiprocessing_context or (start_method and multiprocessing.get_context(start_method)),

@@ -50,120 +50,116 @@ def _is_or_holds_transform(item: Any) -> bool:
     return not isinstance(item, Step) or any(map(_is_or_holds_transform, item.inner))
 
 
+class _Image(NamedTuple):
+    """What a translator knows about the image at some point among the transforms."""
+
+    form: str | None
+    is_settled: bool  # or else it is a file or an array, which may stand in for whatever form is expected
+    is_untried: bool = False  # whether a transform that runs as it is may have changed the form since
+    is_fresh: bool = False  # whether it is just what such a transform gave
+    first_form: str | None = None  # that any transform was given
+    passed: tuple[Any, ...] = ()  # the transforms so far
+
+    def settled(self, form: str | None) -> "_Image":
+        return self._replace(form=form, is_settled=form is not None, is_untried=False, is_fresh=False)
+
+
 class _Translator:
     """Translates transforms in their order, and keeps track of the form that the image would have been in.
 
-    Only a trial can show what form an untranslated transform leaves. It is made when a translation depends on that.
+    Only a trial can show what form an untranslated transform leaves. It is made when something depends on that.
     """
 
     def __init__(self, form: str | None) -> None:
-        self._form = form
-        self._is_settled = form not in (None, "array")  # a file or an array may stand in for whatever form is expected
-        self._untried: Foreign | None = None  # the latest step, if the form that it leaves is not known
-        self._is_interrupted = False  # whether one of pixfeed's own steps has come since
-        self._first_form: str | None = None  # that a transform was given
-        self._passed: list[Any] = []  # the transforms so far
+        self._image = _Image(form, is_settled=form not in (None, "array"))
 
     @property
     def final_form(self) -> str | None:
-        return None if self._untried else self._form
+        return None if self._image.is_untried else self._image.form
 
     def steps_for(self, items: Sequence[Listed]) -> tuple[Step, ...]:
         steps: list[Step] = []
         for number, (item, place) in enumerate(items):
             if isinstance(item, Becomes):
-                self._settle(item.form)
+                self._image = self._image.settled(item.form)
             elif isinstance(item, Step):
                 steps.append(self._with_inner_translated(item))
-                self._is_interrupted = True
+                self._image = self._image._replace(is_fresh=False)
             else:
                 _extend(steps, self._steps_for_transform(item, place, [later for later, _ in items[number + 1 :]]))
         return tuple(steps)
 
-    def _settle(self, form: str | None) -> None:
-        self._form = form
-        self._is_settled = form is not None
-        self._untried = None
-
     def _with_inner_translated(self, step: Step) -> Step:
-        """Each list of steps that it holds starts from the present form. Views leave theirs, and choices leave it."""
+        """Each list of steps that it holds starts from the present form. Only views leave the image in another."""
         if not _is_or_holds_transform(step):
             return step
-        self._try_untried()
-        before = dict(vars(self))
+        before = _tried(self._image) or self._image
 
         def convert(transforms: Sequence[Any]) -> tuple[Step, ...]:
-            vars(self).update(before)
+            self._image = before
             items = list(listed(transforms, "transforms"))
             steps = self.steps_for(items)
             are_all_transforms = not any(isinstance(item, Step) for item, _ in items)
             if step.view_steps or not are_all_transforms or not any(one.reshapes for one in steps):
                 return steps
-            vars(self).update(before)
+            self._image = before
             merged: list[Step] = []
             _extend(merged, [self._foreign(item, None, _RESHAPES) for item, _ in items])
             return tuple(merged)
 
         converted = step.with_inner(convert)
         if not step.view_steps:
-            vars(self).update(before)
+            self._image = before
         return converted
 
     def _steps_for_transform(self, transform: Any, place: str, later: list[Any]) -> tuple[Step, ...]:
         guess = guessed_form([one for one in (transform, *later) if not isinstance(one, Step)])
-        passed = self._passed
-        before = dict(vars(self))
+        before = self._image
         try:
             steps = self._translated(transform, place, guess)
             if any(step.multiplies for step in steps) and not all(map(_has_translation, later)):
                 raise ValueError("a later transform takes all its images together")
         except ValueError as reason:
-            vars(self).update(before)
+            self._image = before
             steps = (self._foreign(transform, guess, str(reason)),)
         except TypeError as error:
             raise TypeError(f"{place}, {type(transform).__name__}: {error}") from None
-        self._passed = [*passed, transform]
+        self._image = self._image._replace(passed=(*before.passed, transform))
         return steps
 
     def _translated(self, transform: Any, place: str, guess: str | None) -> tuple[Step, ...]:
         """Raises ValueError if no translation applies."""
-        if self._untried:
-            translated(transform, self._form)  # so that no trial is made in vain
-            if not self._try_untried():
-                raise ValueError("the transform before it gives no image")
-        if not self._is_settled and guess:
-            self._settle(guess)
-        form = self._form if self._is_settled else None
-        self._first_form = self._first_form or form
+        if self._image.is_untried:
+            translated(transform, self._image.form)  # so that no trial is made in vain
+        image = _tried(self._image)
+        if image is None:
+            raise ValueError("the transform before it gives no image")
+        if not image.is_settled and guess:
+            image = image.settled(guess)
+        form = image.form if image.is_settled else None
+        self._image = image._replace(first_form=image.first_form or form)
         return self.steps_for(list(listed(translated(transform, form), place, also=Becomes)))
 
     def _foreign(self, transform: Any, guess: str | None, reason: str) -> Foreign:
-        if self._is_interrupted:
-            self._try_untried()
-        continues = self._untried is not None and not self._is_interrupted
-        self._is_interrupted = False
-        form = self._form or guess or "pil"
-        self._first_form = self._first_form or form
-        self._untried = Foreign((transform,), str(form), (reason,), continues=continues)
-        return self._untried
+        image = self._image if self._image.is_fresh else _tried(self._image) or self._image
+        form = str(image.form or guess or "pil")
+        self._image = image._replace(form=form, is_untried=True, is_fresh=True, first_form=image.first_form or form)
+        return Foreign((transform,), form, (reason,), continues=image.is_fresh)
 
-    def _try_untried(self) -> bool:
-        """Find the form that the transforms so far leave. Returns False if they give something else than an image."""
-        if not self._untried:
-            return True
-        image = np.random.default_rng(0).integers(0, 256, _TRIAL_SHAPE, np.uint8)
-        try:
-            result = in_form(image, self._first_form or "pil")
-            with generators_kept():
-                for transform in self._passed:
-                    result = transform(result)
-        except Exception:  # they want another sort of image than this one; most transforms leave the form as it is
-            self._settle(self._untried.form)
-            return True
-        if as_pixels(result) is None:
-            return False
-        self._settle(form_of(result))
-        return True
+
+def _tried(image: _Image) -> _Image | None:
+    """Find the form that the transforms so far leave. Returns None if they give something else than an image."""
+    if not image.is_untried:
+        return image
+    pixels = np.random.default_rng(0).integers(0, 256, _TRIAL_SHAPE, np.uint8)
+    try:
+        result = in_form(pixels, image.first_form or "pil")
+        with generators_kept():
+            for transform in image.passed:
+                result = transform(result)
+    except Exception:  # they want another sort of image than this one; most transforms leave the form as it is
+        return image.settled(image.form)
+    return None if as_pixels(result) is None else image.settled(form_of(result))
 
 
 def _has_translation(item: Any) -> bool:
