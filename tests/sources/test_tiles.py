@@ -82,3 +82,10 @@ def test_tags_bad_files_and_bad_arguments(tmp_path, rng):
         pf.Tiles(tiles, 8)
     with pytest.raises(ValueError, match="tiles with tiles"):
         tiles + pf.Arrays(np.zeros((1, 4, 4, 3), np.uint8), image_id=[3])
+
+
+def test_tiles_of_a_subset_have_the_type_of_its_whole(tmp_path):
+    deep = encode(np.full((8, 8), 300, np.uint16), "PNG")
+    write(tmp_path, {"1.png": deep, "2.png": deep, "3.png": encode(np.full((8, 8), 2, np.uint8), "PNG")})
+    tiles = pf.Tiles(pf.open(tmp_path).subset([2]), 4).subset([0])
+    assert_same(tiles[0]["image"], np.full((4, 4, 3), 2 * 257, np.uint16))

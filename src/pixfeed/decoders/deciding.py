@@ -49,7 +49,9 @@ def decided(source: HasImages, decoding: Decoding) -> Decoding:
             check_array_fits((first.channels, first.dtype), decoding.mode)
     if source.fetch_step or source.in_memory or decoding.is_eight_bit or decoding.pixel_type:
         return decoding
-    whole = getattr(source, "source", source) if hasattr(source, "indices") else source
+    whole = source
+    while hasattr(whole, "indices") and hasattr(whole, "source"):  # subsets and tiles, in any order
+        whole = whole.source
     known = _decisions.setdefault(whole, {})
     if decoding not in known:
         pixel_types = survey(whole, decoding)

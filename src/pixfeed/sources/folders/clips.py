@@ -18,7 +18,7 @@ from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.scanning import scan_tree
+from pixfeed.sources.folders.scanning import listing_arrays_if_alone, scan_tree
 from pixfeed.sources.labels import label_column
 from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.columns import Column, starts_of
@@ -68,7 +68,8 @@ class Clips(Source):
         step = whole("step", step)
         one_of("short", short, ("error", "skip", "repeat"))
         root = os.path.abspath(os.path.expanduser(root))
-        videos = [(folder.path, _in_order(names)) for folder in scan_tree(root) if (names := folder.image_names())]
+        with listing_arrays_if_alone(root):
+            videos = [(folder.path, _in_order(names)) for folder in scan_tree(root) if (names := folder.image_names())]
         if not videos:
             raise ValueError(printable(f"{root} has no folders of frames. Video files must be taken apart first"))
 

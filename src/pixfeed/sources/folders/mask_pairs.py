@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from pixfeed.errors import printable
-from pixfeed.sources.folders.scanning import images_under, is_image_name
+from pixfeed.sources.folders.scanning import arrays_under, images_under, is_image_name
 
 Item = TypeVar("Item")
 Suffixes: TypeAlias = tuple[str, str]  # how the names of images end, and those of their masks
@@ -78,7 +78,7 @@ def _images_by_stem(folder: Path) -> dict[str, str]:
     """The paths of the images under a folder, by their relative paths in lower case and without their extensions."""
     prefix_length = len(str(folder))
     paths: dict[str, str] = {}
-    for path in images_under(folder):
+    for path in images_under(folder) or arrays_under(folder):  # arrays may have PNGs as their masks
         stem = os.path.splitext(path)[0][prefix_length:].lower()
         if stem in paths:
             raise ValueError(printable(f"{paths[stem]} and {path} have the same name, so they cannot be paired"))

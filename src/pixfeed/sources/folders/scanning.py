@@ -82,7 +82,7 @@ def listing_once(root: str | os.PathLike[str]) -> Iterator[None]:
     remembered = RememberedTree(os.path.abspath(root))
     token = _opening.set(({}, remembered))
     try:
-        with _listing_arrays_if_alone(os.fspath(root)):
+        with listing_arrays_if_alone(root):
             yield
     finally:
         _opening.reset(token)
@@ -90,7 +90,8 @@ def listing_once(root: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _listing_arrays_if_alone(root: str) -> Iterator[None]:
+def listing_arrays_if_alone(root: str | os.PathLike[str]) -> Iterator[None]:
+    """Inside this, .npy files count as images if the tree under `root` has no others."""
     token = _extensions.set((*IMAGE_EXTENSIONS, _ARRAY_EXTENSION) if _has_only_arrays(root) else IMAGE_EXTENSIONS)
     try:
         yield
@@ -98,7 +99,7 @@ def _listing_arrays_if_alone(root: str) -> Iterator[None]:
         _extensions.reset(token)
 
 
-def _has_only_arrays(root: str) -> bool:
+def _has_only_arrays(root: str | os.PathLike[str]) -> bool:
     """Whether a good part of a tree's files are .npy files, and it has no other images."""
     arrays = 0
     files = 0
@@ -196,8 +197,13 @@ def images_in(tree: list[FolderContents]) -> list[str]:
 
 def images_under(folder: str | os.PathLike[str]) -> list[str]:
     """The absolute paths of the images at any depth under a folder, in torchvision's order."""
-    tree = scan_tree(os.path.abspath(folder))
-    paths = images_in(tree)
+    paths = images_in(scan_tree(os.path.abspath(folder)))
     if paths or _opening.get():  # while a data set is opened, its whole tree has decided
         return paths
+    return arrays_under(folder)
+
+
+def arrays_under(folder: str | os.PathLike[str]) -> list[str]:
+    """Likewise those of the .npy files."""
+    tree = scan_tree(os.path.abspath(folder))
     return [os.path.join(one.path, name) for one in tree for name in one.files if name.endswith(_ARRAY_EXTENSION)]
