@@ -6,7 +6,6 @@ upright photo or on its stored pixels, since labelling tools differ. Something h
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,8 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.files import cause_of, open_regular_file
+from pixfeed.decoders.mask_images import opened_mask
 from pixfeed.decoders.mask_values import Numbering, as_stored
-from pixfeed.decoders.pillow import TURNS, header_of, opened, upright
+from pixfeed.decoders.pillow import TURNS, header_of, upright
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS, Header
 from pixfeed.plan.primitives import Images
 from pixfeed.plan.scales import scale_of
@@ -71,20 +71,6 @@ def laid_on(photo: Header, image: Image.Image, drawn: Callable[[], str | None]) 
     return image if turn == 1 else image.transpose(TURNS[turn])
 
 
-def _opened_mask(file: BinaryIO) -> AbstractContextManager[Image.Image]:
-    """A mask's file as a Pillow image, even if it is a NumPy array."""
-    is_array = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
-    file.seek(0)
-    if not is_array:
-        return opened(file)
-    values = np.load(file, allow_pickle=False)
-    if values.dtype.kind in "iu" and values.itemsize == 8:  # which Pillow has no mode for
-        if (values != values.astype(np.int32)).any():
-            raise ValueError("its values do not fit int32")
-        values = values.astype(np.int32)
-    return nullcontext(Image.fromarray(values))
-
-
 def mask_in(
     file: BinaryIO, dtype: str | None, photo: Header | None, drawn: Callable[[], str | None], numbering: Numbering
 ) -> NDArray[Any]:
@@ -92,7 +78,7 @@ def mask_in(
 
     With no `photo` it is as stored. `drawn` is asked for one of DRAWN only where the two files leave that open.
     """
-    with _opened_mask(file) as image:
+    with opened_mask(file, dtype) as image:
         values = numbering(laid_on(photo, image, drawn) if photo else image, image.format in LOSSY_FORMATS)
     if dtype and not np.can_cast(values.dtype, dtype) and (values.astype(dtype) != values).any():
         raise ValueError(f"its values do not fit {dtype}, which is the type of the first mask")

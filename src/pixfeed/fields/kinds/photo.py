@@ -77,7 +77,8 @@ def _refuse_deeper(name: str, layer: Layer, images: Images) -> None:
     is_deeper = layer.pictures.inputs.table["header"]["value_type"] > PIXEL_TYPES.index(images.dtype)
     if is_deeper.any():
         cause = f"it has more bits than the image, which is {images.dtype}, and a photo has the image's type"
-        remedy = f"To keep them and take only the geometry, give field_kinds={{{name!r}: 'image'}}; or give mode='RGB'"
+        kinds = f"field_kinds={{{name!r}: 'image'}}, or 'depth' for measurements and 'mask' for class numbers"
+        remedy = f"To keep them and take only the geometry, give {kinds}; or give mode='RGB'"
         raise layer.pictures.error(f"{cause}. {remedy}", int(is_deeper.argmax()))
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding
 from pixfeed.decoders.in_python import first_to_accept
 from pixfeed.decoders.locations import InBytes
+from pixfeed.decoders.mask_images import opened_mask
 from pixfeed.decoders.mask_values import Numbering, numbering_for
 from pixfeed.decoders.masks import DRAWN
-from pixfeed.decoders.pillow import opened
 from pixfeed.errors import BadSample
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
 from pixfeed.plan.primitives import Images
@@ -24,6 +24,7 @@ from pixfeed.support.columns import Column
 
 _MASK_WORDS = {"mask", "masks", "annotation", "annotations", "label", "labels", "seg", "segmentation", "segmap", "gt"}
 _PHOTO_WORDS = {"image", "img", "rgb", "masked"}  # "gt_image" is no mask
+_FLOW = (2, "float32")
 _UNCHANGED = Decoding(mode="unchanged")
 
 
@@ -38,16 +39,11 @@ class PictureField:
     """How one field's files become arrays that lie on their images."""
 
     name: str
+    kind: str
     drawn: str | None  # as the user's `masks_drawn` says
     decoding: Decoding = _UNCHANGED
     numbering: Numbering | None = None  # of a mask
     dtype: str = "uint8"  # likewise
-
-    @property
-    def kind(self) -> str:
-        if self.numbering:
-            return "mask"
-        return "depth" if "depth" in words_of(self.name) else "image"
 
     def column(self, files: Sequence[bytes | None], images: Images | None) -> Column:
         """The field of some samples, whose files are decoded as images are. Raises BadSample."""
@@ -87,11 +83,11 @@ def picture_field(
     try:
         file = read(0) or b""
         if is_mask_name(name):
-            with opened(io.BytesIO(file)) as mask:
+            with opened_mask(io.BytesIO(file)) as mask:
                 stored_dtype = np.asarray(mask).dtype.name if mask.mode.startswith(("I", "F")) else "uint8"
             dtype = getattr(options.numbering, "dtype", stored_dtype)
             numbering = fitted_numbering(options.numbering, count, read)
-            return PictureField(name, options.drawn, numbering=numbering, dtype=dtype)
+            return PictureField(name, "mask", options.drawn, numbering=numbering, dtype=dtype)
 
         _, image = first_to_accept(io.BytesIO(image_file), DEFAULT)
         _, picture = first_to_accept(io.BytesIO(file), DEFAULT)
@@ -100,5 +96,9 @@ def picture_field(
     size = (picture.height, picture.width)
     if not any(scale_of(turned, (image.height, image.width)) for turned in (size, size[::-1])):
         return None
-    is_ordinary = (picture.channels, picture.dtype) == RGB and "depth" not in words_of(name)
-    return PictureField(name, options.drawn, PLAIN_COLOUR if is_ordinary else _UNCHANGED)
+    pixel_type = (picture.channels, picture.dtype)
+    if "depth" in words_of(name):
+        return PictureField(name, "depth", options.drawn)
+    if "flow" in words_of(name) and pixel_type == _FLOW:
+        return PictureField(name, "flow", options.drawn)
+    return PictureField(name, "image", options.drawn, PLAIN_COLOUR if pixel_type == RGB else _UNCHANGED)
