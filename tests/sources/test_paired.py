@@ -219,6 +219,25 @@ def test_files_takes_lists_of_paths(root):
         assert_same(batch[name], values)
 
 
+@pytest.mark.parametrize("image_name", ["IM0001", "1.2.840.1"])
+def test_read_is_for_the_files_that_only_it_can_read(tmp_path, image_name):
+    values = np.arange(24, dtype=np.uint8).reshape(4, 6)
+    write(tmp_path, {image_name: values.tobytes(), "1.2.840.2": values.tobytes(), "1.png": encode(values, "PNG")})
+    fields = {"mask": [tmp_path / "1.png"], "depth": [tmp_path / "1.2.840.2"]}
+    source = pf.Files([tmp_path / image_name], read=lambda path: np.fromfile(path, np.uint8).reshape(4, 6), **fields)
+    batch = pf.Loader(source, pf.RandomHorizontalFlip(1)).peek()
+    assert_same(batch["mask"][0], values[:, ::-1])
+    assert_same(batch["depth"][0], values[:, ::-1])
+
+
+@pytest.mark.parametrize("name", ["missing.png", "unknown.exr"])
+def test_depth_files_that_cannot_be_read_are_not_delivered_as_text(root, name):
+    write(root, {"unknown.exr": bytes(100)})
+    source = pf.Files(paths_in(root, "low"), depth=[str(root / name)] * 5)
+    with pytest.raises(pf.SampleError, match=f"its depth .*{name}"):
+        pf.Loader(source, CROP).peek()
+
+
 def test_a_table_keeps_columns_of_paths(root):
     rows = [f"low/{n}x2.jpg,high/{n}.JPG,depth/{n}_depth.png,mask/{n}.png" for n in range(5)]
     write(root, {"all.csv": "\n".join(["image,high,depth,mask", *rows])})

@@ -33,6 +33,12 @@ def test_floats_in_their_own_units_with_nan(rng):
     np.testing.assert_allclose(shown, np.nan_to_num((heights - low) / (high - low)).clip(0, 1) * 255, atol=1)
 
 
+def test_one_bright_pixel_does_not_darken_a_sample_in_its_own_units(rng):
+    scene = rng.uniform(500, 1500, (SIDE, SIDE, 3)).astype(np.float32)
+    scene[0, 0] = 20000
+    assert 120 < np.asarray(pf.show({"image": scene})).mean() < 135
+
+
 def test_a_dark_8_bit_photo_is_not_stretched(rng):
     dark = photo_like(rng, SIDE, SIDE) // 8
     assert_same(np.asarray(pf.show(pf.Loader(pf.Arrays([dark]), pf.Normalize(0.5, 0.2)))), dark)

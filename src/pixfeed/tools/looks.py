@@ -13,6 +13,7 @@ from pixfeed.tools.overlays import class_colours
 
 _CLIPPED_PERCENT = 1  # of a stretched image's values, at each end
 _LEAST_RANGE_IN_USE = 0.5  # a deep image that spans less of black to white is stretched
+_LARGEST_LEVEL = 255
 _MOST_CLASSES = 64  # whole numbers with more levels than this are measurements
 _UNKNOWN_FLOW = 1e9  # from here up, as Middlebury's files mark it
 # From near to far. Pixels with no measurement are black.
@@ -35,7 +36,7 @@ def photo_look(image: NDArray[Any], appearance: Appearance | None, bands: Sequen
     known = values[np.isfinite(values)]
     tolerance = 0.5 if appearance else 0.001  # bicubic floats overshoot, and fills may be any value
     is_on_scale = not known.size or (known.min() >= -tolerance and known.max() <= 1 + tolerance)
-    if not (is_on_scale or appearance):  # it may be normalised
+    if not (is_on_scale or appearance) and known.max() <= _LARGEST_LEVEL:  # it may be normalised, or in 8-bit levels
         values = (values - known.min()) / max(np.ptp(known), 1e-5)
     elif not is_on_scale or _is_deep_and_dim(known):
         values = _stretched(values)

@@ -43,19 +43,25 @@ def is_picture_name(name: str) -> bool:
     return is_image_name(name) or name.lower().endswith(_OTHER_EXTENSIONS)
 
 
+def is_kind_name(name: str) -> bool:
+    """Whether a field's name says by itself that it covers the image."""
+    return name in _KINDS_BY_NAME
+
+
 def kind_of_files(name: str) -> str:
     """The kind that a field of files has by its name."""
-    return name if name in _KINDS_BY_NAME else "photo"
+    return name if is_kind_name(name) else "photo"
 
 
-def as_paths(values: Any) -> list[str] | None:
+def as_paths(name: str, values: Any) -> list[str] | None:
     """A field's values as paths, if they are those of files and not just text. Only the first is looked for."""
     if isinstance(values, str) or getattr(values, "ndim", 1) != 1 or not hasattr(values, "__len__"):
         return None
     if not len(values) or not all(isinstance(value, str | os.PathLike) for value in values):
         return None
     paths = list(map(os.fspath, values))
-    return paths if isinstance(next(iter(values)), os.PathLike) or is_file(paths[0]) else None
+    is_meant_as_path = isinstance(next(iter(values)), os.PathLike) or (is_kind_name(name) and is_picture_name(paths[0]))
+    return paths if is_meant_as_path or is_file(paths[0]) else None
 
 
 class FileField:

@@ -13,7 +13,7 @@ from pixfeed.decoders.given_images import located, plain_image
 from pixfeed.decoders.locations import InFiles, Stored, checked_pixels, in_files
 from pixfeed.decoders.modes import as_pixels
 from pixfeed.sources.archives.zip_reader import zipped_among
-from pixfeed.sources.folders.file_fields import WithFileFields, as_paths, is_picture_name, kind_of_files
+from pixfeed.sources.folders.file_fields import WithFileFields, as_paths, is_kind_name, is_picture_name, kind_of_files
 from pixfeed.sources.in_memory.arrays import field_column
 from pixfeed.sources.labels import label_column
 from pixfeed.steps.barriers.fetch import Fetch
@@ -62,10 +62,13 @@ class Files(WithFileFields):
         columns, class_names = label_column(labels, classes)
         if columns.keys() & fields.keys() or "image" in fields:
             raise TypeError("Files takes its images as paths, and its labels once")
-        paths_of = {name: found for name, values in fields.items() if (found := as_paths(values))}
-        extension = os.path.splitext(self.name(0))[1]
-        self._read_fields = [name for name, found in paths_of.items() if read and found[0].endswith(extension)]
-        pictures = [name for name in paths_of if is_picture_name(paths_of[name][0]) and name not in self._read_fields]
+        paths_of = {name: found for name, values in fields.items() if (found := as_paths(name, values))}
+        self._read_fields = [name for name, found in paths_of.items() if read and self._is_for_read(name, found[0])]
+        pictures = [
+            name
+            for name, found in paths_of.items()
+            if name not in self._read_fields and (is_kind_name(name) or is_picture_name(found[0]))
+        ]
         fields |= {name: list(map(os.path.abspath, paths_of[name])) for name in self._read_fields}
         columns |= {name: field_column(name, values) for name, values in fields.items() if name not in pictures}
         super().__init__(file_count, columns, class_names)
@@ -76,6 +79,11 @@ class Files(WithFileFields):
                 raise TypeError(f"read must be a function from a path to an array, not {read!r}")
             self._read_image = read
             self.in_memory = True
+
+    def _is_for_read(self, name: str, path: str) -> bool:
+        """Whether a field's file is of the images' format. A DICOM file often has no extension, or a number for one."""
+        has_same_extension = os.path.splitext(path)[1] == os.path.splitext(self.name(0))[1]
+        return has_same_extension or (is_kind_name(name) and not is_picture_name(path))
 
     @property
     def fetch_step(self) -> Fetch | None:

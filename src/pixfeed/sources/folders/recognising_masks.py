@@ -168,7 +168,8 @@ def _refuse_rivals(survey: Survey, parts: list[Trees]) -> None:
         for part in parts[:_CALLS_SHOWN]:
             suffixes = f", suffixes={part.suffixes}" if part.suffixes else ""
             calls.append(f"pf.MaskFolder({str(part.images)!r}, {str(part.masks)!r}{suffixes})")
-        raise ValueError(printable(f"{survey.root} has several kinds of pairs. Write {' or '.join(calls)}"))
+        remedy = f"Write {' or '.join(calls)}. For several pictures to a sample, use pf.Paired"
+        raise ValueError(printable(f"{survey.root} has several kinds of pairs. {remedy}"))
 
 
 def _classes_of_pairs(survey: Survey, trees: list[Trees]) -> list[str]:

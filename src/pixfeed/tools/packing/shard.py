@@ -136,12 +136,20 @@ def pixel_type_of(image: Any) -> str | None:
 def _encode_value(value: Any, description: dict[str, Any]) -> Any:
     """One sample's value of a field, in the form that its description names."""
     if description["form"] == pack_format.VALUES:
-        return json.dumps(value, default=lambda array: array.tolist())
+        return json.dumps(value, default=_as_list)
     if description["form"] == pack_format.FILES:
         return value
     if description["form"] == pack_format.ARRAYS:
         return pack_format.encode_array(np.asarray(value))
     return np.asarray(value).astype(description["dtype"], casting="same_kind").ravel()
+
+
+def _as_list(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(
+            f"a field holds {type(value).__name__}, and a pack keeps only numbers, text, arrays and pictures"
+        )
+    return value.tolist()
 
 
 def _field_column(values: list[Any], description: dict[str, Any]) -> Any:
