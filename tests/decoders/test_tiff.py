@@ -92,6 +92,19 @@ def test_only_an_ordinary_pictures_fourth_band_is_alpha(rng):
         pf.decode(tiff(values, photometric="minisblack", planarconfig="contig"), mode="RGB")
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("shape", [(20, 30, 2), (64, 64, 13), (32, 32, 20)])
+def test_an_array_that_tifffile_stored_row_by_row_is_that_array(rng, tmp_path, shape, compression):
+    values = rng.integers(0, 65536, shape, np.uint16)
+    path = tmp_path / "chip.tif"
+    tifffile.imwrite(path, values, compression=compression)
+    assert_same(pf.decode(path), values)
+    assert_same(pf.Tiles(pf.Files([path]), (7, 9))[-1]["image"], values[-7:, -9:])
+    with pytest.raises(pf.SampleError, match=f"it has {shape[2]} bands"):
+        pf.decode(path, mode="RGB")
+    assert_same(pf.decode(tiff(values, metadata={"axes": "ZYX"})), np.moveaxis(values, 0, -1))
+
+
 def test_previews_are_not_bands_and_other_pages_are_not_left_out(rng, tmp_path):
     values = rng.integers(0, 256, (32, 32), np.uint8)
     path = tmp_path / "pages.tif"

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from pixfeed.decoders.decoding import Decoding
-from pixfeed.decoders.limits import check_shape
+from pixfeed.decoders.limits import MOST_USUAL_BANDS, check_shape
 from pixfeed.decoders.locations import has_channels_first
 from pixfeed.decoders.modes import Bands, in_mode
 from pixfeed.decoders.protocol import Decoded, Header, PythonDecoder, Slices
@@ -21,7 +21,6 @@ from pixfeed.decoders.raw_arrays import EndsEarly, read_rows
 
 _NPY_SIGNATURE = b"\x93NUMPY"
 _LONGEST_HEADER = 4096  # bytes
-_MOST_USUAL_CHANNELS = 16
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _FLO_HEADER = struct.Struct("<4sii")
 _PNM_HEADER = re.compile(rb"P([56])" + 3 * (_GAP + rb"(\d{1,9})") + rb"\s")
@@ -67,7 +66,7 @@ def _parse_npy(header: bytes) -> _Layout:
     if len(shape) not in (2, 3) or min(shape) < 1:
         raise ValueError(f"it is an array of shape {shape}, not an image. pf.Files(read=) can pick one out of it")
     starts_with_channels = len(shape) == 3 and has_channels_first(shape)
-    if starts_with_channels and shape[2] <= _MOST_USUAL_CHANNELS and shape[1] != shape[2]:
+    if starts_with_channels and shape[2] <= MOST_USUAL_BANDS and shape[1] != shape[2]:
         raise ValueError(f"its shape {shape} may be (H, W, C) or (C, H, W). Give (H, W, C) with pf.Files(read=)")
 
     # Fortran's order is C's, with the axes reversed.

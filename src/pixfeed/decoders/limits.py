@@ -3,6 +3,7 @@
 from PIL import Image
 
 MOST_BANDS = 4096
+MOST_USUAL_BANDS = 16  # an axis of an array that is no longer than this may well be its bands
 LONGEST_SIDE = (1 << 24) - 1  # coordinates pass through float32
 _VALUES_PER_PIXEL = 4  # the limit on pixels is meant for no more bands than this
 

@@ -26,7 +26,7 @@ HAS_TIFF_EXTRA = bool(find_spec("tifffile") and find_spec("imagecodecs"))
 
 def _pages_read(layout: Layout, decoding: Decoding) -> list[Any]:
     """The modes of 8 bits give the picture that a viewer shows, which is the first page."""
-    if decoding.is_eight_bit:
+    if decoding.is_eight_bit and not layout.pages_are_rows:
         return layout.pages[:1]
     if layout.lacks_pages and not decoding.keeps_truncated:
         raise EndsEarly
@@ -39,6 +39,8 @@ def _pages_read(layout: Layout, decoding: Decoding) -> list[Any]:
 
 def _upright_size(layout: Layout) -> tuple[int, int]:
     page = layout.pages[0]
+    if layout.pages_are_rows:
+        return len(layout.pages), page.imagelength
     if layout.orientation >= FIRST_SIDEWAYS:
         return page.imagewidth, page.imagelength
     return page.imagelength, page.imagewidth
@@ -61,6 +63,9 @@ def _reversed(part: slice, length: int) -> slice:
 def _read_upright(file: BinaryIO, layout: Layout, window: Slices, decoding: Decoding) -> NDArray[Any]:
     """A window of the upright image. A TIFF is turned whatever `exif` is, as Pillow turns it."""
     pages = _pages_read(layout, decoding)
+    if layout.pages_are_rows:
+        all_bands = slice(0, pages[0].imagewidth)
+        return read_window(file, pages[window[0]], (window[1], all_bands), decoding.keeps_truncated).transpose(2, 0, 1)
     is_sideways = layout.orientation >= FIRST_SIDEWAYS
     reverses_rows = (REVERSES_ROWS >> layout.orientation) & 1
     reverses_columns = (REVERSES_COLUMNS >> layout.orientation) & 1

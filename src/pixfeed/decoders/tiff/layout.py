@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, BinaryIO
 
-from pixfeed.decoders.limits import MOST_BANDS, check_shape
+from pixfeed.decoders.limits import MOST_BANDS, MOST_USUAL_BANDS, check_shape
 from pixfeed.decoders.modes import Bands
 
 # Values of tags.
@@ -40,6 +40,8 @@ class Layout:
         orientation: The tag by which it is turned.
         has_alpha: Whether a page's last band is opacity.
         is_for_pillow: Whether its values are not yet brightness, as a palette's or a fax's are not.
+        pages_are_rows: Whether each page is one of the image's rows, with a line of bands for each pixel. tifffile
+            writes an (H, W, C) array so unless it is told otherwise, or C is 3 or 4.
     """
 
     pages: list[Any]
@@ -48,10 +50,13 @@ class Layout:
     orientation: int
     has_alpha: bool
     is_for_pillow: bool
+    pages_are_rows: bool
 
     def bands(self, page_count: int) -> Bands:
         """Those of its first so many pages."""
         page = self.pages[0]
+        if self.pages_are_rows:
+            return Bands(page.imagewidth, page.dtype)
         starts_with_rgb = page.photometric in (_RGB, _YCBCR) and page.samplesperpixel >= 3
         return Bands(page_count * page.samplesperpixel, page.dtype, self.has_alpha and page_count == 1, starts_with_rgb)
 
@@ -88,7 +93,18 @@ def _parse(file: BinaryIO) -> Layout:
             orientation=int(orientation) if orientation in range(1, 9) else 1,
             has_alpha=_extra_band(first) == _ALPHA,
             is_for_pillow=_is_for_pillow(first),
+            pages_are_rows=_are_rows(pages),
         )
+
+
+def _are_rows(pages: list[Any]) -> bool:
+    """Whether the pages hold an array with unnamed axes, whose shape shows that the last is the bands."""
+    first = pages[0]
+    description = first.shaped_description
+    if not description or '"axes"' in description or first.samplesperpixel > 1 or len(pages) <= MOST_USUAL_BANDS:
+        return False
+    is_square = len(pages) == first.imagelength
+    return bool(first.imagewidth < first.imagelength and (is_square or first.imagewidth <= MOST_USUAL_BANDS))
 
 
 def _is_aside(page: Any, first: Any) -> bool:
