@@ -205,6 +205,11 @@ def test_second_pictures_keep_their_depth_bands_and_scale(tmp_path, rng, shape, 
         assert_same(source[0][name], values)
 
 
+def test_a_member_that_is_no_picture_stays_bytes(tmp_path):
+    shard = write_tar(tmp_path / "a.tar", [("1.png", PNG), ("1.second.tif", b"II*\0")])
+    assert pf.Tar(shard, image="png")[0]["second.tif"] == b"II*\0"
+
+
 def test_ordinary_second_pictures_may_be_grey_or_transparent(tmp_path):
     clear = np.dstack([PHOTO, 0 * MASK])
     files = [encode(MASK * 80, "PNG"), encode(clear, "PNG"), PNG]

@@ -91,7 +91,7 @@ def picture_field(
 
         _, image = first_to_accept(io.BytesIO(image_file), DEFAULT)
         _, picture = first_to_accept(io.BytesIO(file), DEFAULT)
-    except (ValueError, OSError):
+    except Exception:  # the decoders' libraries raise many kinds
         return None
     size = (picture.height, picture.width)
     if not any(scale_of(turned, (image.height, image.width)) for turned in (size, size[::-1])):
