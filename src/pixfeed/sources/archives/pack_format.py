@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import extra, printable
 
-VERSION = 1
+VERSION = 2  # version 1 has no `decoding`, no `kind` for rasters, and no fields of files
 MANIFEST = "pixfeed-pack.json"
 
 # A shard has these columns, and then one for each field.
