@@ -32,6 +32,11 @@ def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
     shutil.copytree(images, "coco/train2017")
     Path("coco/annotations").mkdir()
     shutil.copy(annotations, "coco/annotations/person_keypoints_train2017.json")
+    shutil.make_archive("roboflow-export", "zip", "imagenet")
+    shutil.copytree(images, "unzipped/val2017")
+    shutil.make_archive("val2017", "zip", "unzipped", "val2017")
+    shutil.copy(annotations, "coco/annotations/instances_val2017.json")
+    shutil.make_archive("annotations_trainval2017", "zip", "coco", "annotations")
     image, v2 = photo_like(rng, 60, 80), torchvision.transforms.v2
     names = {"pf": pf, "torchvision": torchvision, "steps": pf.recipes.imagenet_train(8), "checkpoint": {}}
     names |= {
@@ -45,7 +50,7 @@ def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
         exec(code, names)
     assert names.keys() & {"loader", "pipeline", "val", "crops", "darken"}
     if "loader" in names and page.name != "gpu.md":  # the interpreter would take minutes over 224 pixels
-        assert len(names["loader"].peek())
+        assert len(next(iter(names["loader"])))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

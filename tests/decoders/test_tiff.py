@@ -194,7 +194,7 @@ def test_without_the_extra_a_file_is_read_whole_or_refused_by_name(rng, tmp_path
         for number in range(3):
             assert np.array_equal(pf.decode(f"{number}.tif", mode="unchanged"), np.load(f"{number}.npy"))
         for number in range(3, 9):
-            with pytest.raises(pf.SampleError, match=r"pixfeed\\[tiff\\]"):
+            with pytest.raises(pf.SampleError, match="the tiff extra"):
                 pf.decode(f"{number}.tif")
     """
     run_python(program, tmp_path)

@@ -108,7 +108,8 @@ def test_no_worker_outlives_its_iteration(end):
 
 
 STUCK = """
-import os, time, numpy as np, pixfeed as pf
+import os, signal, time, numpy as np, pixfeed as pf
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits another
 class Stuck:
     def __len__(self): return 4
     def __getitem__(self, index):

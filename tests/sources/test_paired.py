@@ -238,6 +238,12 @@ def test_depth_files_that_cannot_be_read_are_not_delivered_as_text(root, name):
         pf.Loader(source, CROP).peek()
 
 
+def test_a_sum_refuses_a_field_of_two_kinds(root):
+    folders = {"image": root / "low", "range": root / "depth"}
+    with pytest.raises(ValueError, match=r"'range' is of the kind 'depth' .* and 'photo'"):
+        pf.Paired(**folders, field_kinds={"range": "depth"}) + pf.Paired(**folders)
+
+
 def test_a_table_keeps_columns_of_paths(root):
     rows = [f"low/{n}x2.jpg,high/{n}.JPG,depth/{n}_depth.png,mask/{n}.png" for n in range(5)]
     write(root, {"all.csv": "\n".join(["image,high,depth,mask", *rows])})

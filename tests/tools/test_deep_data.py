@@ -57,6 +57,8 @@ def test_a_pack_keeps_how_its_files_are_decoded(rng, tmp_path):
     assert_same(images(packed), images(source, **options))
     assert pf.stats(packed) == pf.stats(source, **options)
     assert images(packed, mode="RGB").shape[-1] == 3
+    with pytest.raises(ValueError, match="another mode or background"):
+        packed + pf.pack(source, tmp_path / "other", truncated="keep")
 
 
 def test_check_reports_ranges_types_and_damage_in_any_tile(rng, tmp_path):

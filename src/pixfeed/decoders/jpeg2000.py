@@ -44,7 +44,7 @@ def _read_header(file: BinaryIO, decoding: Decoding) -> Header | None:
     if precision < 8 and count <= 4:
         return None
     if not find_spec("imagecodecs"):
-        raise ValueError("a JPEG 2000 of more than 8 bits or 4 bands needs imagecodecs: pip install 'pixfeed[tiff]'")
+        raise ValueError("a JPEG 2000 of more than 8 bits or 4 bands needs imagecodecs: pip install imagecodecs")
     height = bottom - top
     width = right - left
     check_shape(height, width, count)

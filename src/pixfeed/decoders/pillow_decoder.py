@@ -20,7 +20,7 @@ from pixfeed.decoders.tiff.layout import GEO_TAGS
 from pixfeed.decoders.unfinished_jpegs import END_MARKER, lacks_only_end_marker
 
 _JPEG_SIGNATURE = b"\xff\xd8"
-_NEEDS_TIFF_EXTRA = "pip install 'pixfeed[tiff]' to read it"
+_NEEDS_TIFF_EXTRA = "the tiff extra reads it: pip install tifffile imagecodecs"
 _TIFF_SUBFILE_TYPE = 254  # this tag marks previews and masks
 _MOST_PREVIEWS = 64
 

@@ -361,6 +361,13 @@ class Concat(_Combined):
                 f"{first} has the fields {first.field_names}, and {part} {part.field_names}; "
                 "those and their skeletons must agree"
             )
+        first_kinds = first.field_kinds
+        for name, kind in part.field_kinds.items():
+            if first_kinds.get(name, kind) != kind:
+                kinds = f"{name!r} is of the kind {first_kinds[name]!r} in {first}, and {kind!r} in {part}"
+                raise ValueError(f"{kinds}; give both the same field_kinds=")
+        if (part.decoding.mode, part.decoding.background) != (first.decoding.mode, first.decoding.background):
+            raise ValueError(f"{first} and {part} were made with another mode or background; pack both with the same")
         if part.hidden_fields != first.hidden_fields:
             raise ValueError(f"{first} and {part} cannot be joined: clips go only with clips, and tiles with tiles")
         numbers = renumbering(part.classes, self.classes)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
-_POLL_SECONDS = 0.2  # the longest that a wait for a result can overlook a Ctrl-C
+POLL_SECONDS = 0.2  # the longest that a wait can overlook a Ctrl-C
 _EXIT_SECONDS = 3  # how long the program's end waits for tasks that have begun
 
 # Its `stop_signals` are the events that cancel the task which the thread is running.
@@ -129,7 +129,7 @@ def awaited(future: Future[Result]) -> Result:
     try:
         while not future.done():
             with suppress(TimeoutError):
-                future.exception(_POLL_SECONDS)
+                future.exception(POLL_SECONDS)
         return future.result()
     finally:
         del future  # an error's traceback holds this frame, which would close a cycle

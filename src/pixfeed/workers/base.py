@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from pixfeed.errors import BadSample
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.support.phases import Phases, Task, pieces_of, together
-from pixfeed.support.threads import awaited, stop_if_cancelled
+from pixfeed.support.threads import POLL_SECONDS, awaited, stop_if_cancelled
 from pixfeed.workers.calls import Calls, Outcome, make
 
 Result = TypeVar("Result")
@@ -20,7 +20,6 @@ Submit: TypeAlias = Callable[[Task, threading.Event], Future[list[BadSample]]]
 # Makes the error for a call, given by its number, that has ended the process which made it.
 Blame: TypeAlias = Callable[[int, str], Exception]
 
-POLL_SECONDS = 0.2  # the longest that a wait can overlook a Ctrl-C or a death
 _FEWEST_IN_A_PIECE = 4
 
 

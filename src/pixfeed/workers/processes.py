@@ -16,9 +16,9 @@ from functools import partial
 from typing import Any
 
 from pixfeed.support.phases import Task
-from pixfeed.support.threads import ThreadPool
+from pixfeed.support.threads import POLL_SECONDS, ThreadPool
 from pixfeed.system.processes import START_METHOD
-from pixfeed.workers.base import HERE, POLL_SECONDS, Blame, Errand, OnConsumer, Result, Workers
+from pixfeed.workers.base import HERE, Blame, Errand, OnConsumer, Result, Workers
 from pixfeed.workers.calls import Calls, Outcome
 from pixfeed.workers.messages import receive, send
 from pixfeed.workers.serving import NAME, Signs, serve
