@@ -404,6 +404,20 @@ def test_changes_between_epochs_are_followed(kind, folder):
     assert_alike(list(loader), list(DataLoader(dataset, batch_size=6)))
 
 
+@pytest.mark.parametrize("kind", [datasets.ImageFolder, WithIndex])
+def test_with_no_workers_a_new_transform_shows_in_the_next_batch(kind, folder):
+    def batches(loader_class):
+        dataset = kind(folder, v1.Compose([v1.Resize((8, 8)), v1.ToTensor()]))
+        for number, batch in enumerate(loader_class(dataset, batch_size=8)):
+            yield batch
+            if number == 0:
+                dataset.transform.transforms[0].size = (12, 10)
+            elif number == 1:
+                dataset.transform = FIXED
+
+    assert_alike(list(batches(pf.DataLoader)), list(batches(DataLoader)))
+
+
 @pytest.fixture
 def awkward(tmp_path, rng):
     """Files of which Pillow makes something else than pixfeed's own sources would."""

@@ -18,6 +18,7 @@ from pixfeed.for_torch.handing_over import AS_IT_IS, HandOver
 from pixfeed.for_torch.route import Route, spec_for
 from pixfeed.for_torch.short_cut import ShortCut
 from pixfeed.for_torch.slow_way import SlowWay, note_sample
+from pixfeed.for_torch.tensor_rows import gathered, holds_only_tensors
 from pixfeed.loader.explain import Text, as_text, slow_way, work_of
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.prefetch import sampled_batches
@@ -55,9 +56,18 @@ class BatchMaker:
         self._has_looked = False
         self._route: Route | None = None  # that the spec is for
         self._keeps_truncated = False
+        self._transforms_then: list[Any] = []
         self._spec: LoaderSpec | None = None
         self._runtime: Runtime | None = None
         self._persistent: Processes | None = None
+
+    @property
+    def _is_gathered(self) -> bool:
+        return (
+            self.settings.is_batched
+            and self.settings.collate_fn is default_collate
+            and holds_only_tensors(self._dataset)
+        )
 
     def has_short_cut(self) -> bool:
         """Tell whether there was one when the data set was last looked at."""
@@ -70,6 +80,7 @@ class BatchMaker:
         self._has_looked = True
         if self.settings.is_batched:
             self.short_cut.refresh(reads_lists)
+        self._transforms_then = self.short_cut.settings_of_transforms()
         route = self.short_cut.route
         keeps_truncated = ImageFile.LOAD_TRUNCATED_IMAGES
         if route is None:
@@ -82,15 +93,26 @@ class BatchMaker:
             self._route = route
             self._keeps_truncated = keeps_truncated
 
+    def has_new_route(self) -> bool:
+        """Tell whether the script has changed a transform since the last look. If it has, look again."""
+        if self.short_cut.settings_of_transforms() == self._transforms_then:
+            return False
+        route = self.short_cut.route
+        self.look(reads_lists=False)
+        return self.short_cut.route is not route
+
     def batches(
         self, all_keys: Iterator[Any], seed: int, epoch: int, reads_lists: bool = True
     ) -> Generator[Any, None, None]:
         """Yield a batch for each of a sampler's results."""
         self.look(reads_lists)
-        if self._spec:
+        if self._spec or self._is_gathered:
             others: list[Any] = []
-            plain = _while_plain(all_keys, len(self._spec.source), others)
-            yield from self._by_short_cut(self._spec, plain, seed, epoch)
+            plain = _while_plain(all_keys, len(self._dataset), others)
+            if self._spec:
+                yield from self._by_short_cut(self._spec, plain, seed, epoch)
+            else:
+                yield from map(self.settings.hand_over, gathered(self._dataset, plain))
             if not others:
                 return
             all_keys = itertools.chain(others, all_keys)
@@ -101,6 +123,8 @@ class BatchMaker:
         """Describe the way that batches take."""
         self.look()
         source = f"source   {type(self._dataset).__name__}"
+        if self._is_gathered:
+            return as_text([f"{source}, gathered from its tensors"])
         if self._spec is None or self._route is None:
             return as_text([source, *slow_way(self.short_cut.why_slow or "batch_size=None leaves the batching to it")])
         order = self._order(self._spec, [[0]], 0)
@@ -150,8 +174,9 @@ class BatchMaker:
 
         def draws(count: int) -> Draws:
             nonlocal taken
+            first = taken * ranks.world_size + ranks.rank
             taken += count
-            return Draws(seed, epoch, np.arange(taken - count, taken) * ranks.world_size + ranks.rank)
+            return Draws(seed, epoch, np.arange(first, first + count * ranks.world_size, ranks.world_size))
 
         workers = self._workers(self._slow_way.functions, seed)
         ahead = settings.prefetch_factor * workers.count

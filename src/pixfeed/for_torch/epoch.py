@@ -8,6 +8,8 @@ from typing import Any
 from pixfeed.for_torch.batch_maker import BatchMaker
 from pixfeed.steps.randomness import next_seed
 
+_WATCHED_EVERY = 8  # samples, or every batch if that is larger. A look takes as long as a few tiny images
+
 
 class Epoch:
     """Like torch's, it has a length, and after a batch's error it carries on with the next batch."""
@@ -19,6 +21,8 @@ class Epoch:
         self._seed = seed
         self._epoch = epoch
         self._undelivered: deque[Any] = deque()  # what has been read from the sampler
+        self._is_watched = not maker.settings.workers.count and maker.settings.is_batched
+        self._unwatched = 0  # samples, since the transforms were last looked at
         self._batches = self._start()
 
     def _start(self) -> Iterator[Any]:
@@ -29,16 +33,25 @@ class Epoch:
     def __iter__(self) -> "Epoch":
         return self
 
+    def _start_again(self) -> None:
+        self._seed = next_seed(self._seed)  # since the samples will be numbered from 0 again
+        self._batches = self._start()
+
     def __next__(self) -> Any:
+        if self._unwatched >= _WATCHED_EVERY:  # with no workers, torch's next batch would show a new transform
+            self._unwatched = 0
+            if self._maker.has_new_route():
+                self._start_again()
         try:
             batch = next(self._batches)
         except Exception:
             if self._undelivered:  # or else it has ended, or the sampler has failed
                 self._undelivered.popleft()
-                self._seed = next_seed(self._seed)  # since the samples will be numbered from 0 again
-                self._batches = self._start()
+                self._start_again()
             raise
-        self._undelivered.popleft()
+        keys = self._undelivered.popleft()
+        if self._is_watched:
+            self._unwatched += len(keys)
         return batch
 
     def __len__(self) -> int:

@@ -22,6 +22,7 @@ from pixfeed.sources.datasets.dataset import ListFollower
 from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.hugging_face import is_hugging_faces
 from pixfeed.sources.datasets.listed import is_torchs
+from pixfeed.sources.datasets.shared_state import state_of
 from pixfeed.sources.datasets.tracing import Trace
 from pixfeed.sources.datasets.trials import Trials, spread
 from pixfeed.steps.barriers.fetch import Fetch
@@ -64,6 +65,16 @@ class ShortCut:
         else:
             self.route = self._tried
             self.why_slow = ""
+
+    def settings_of_transforms(self) -> list[Any]:
+        """Return what the route's transforms hold now. It is far quicker to compare than their translation."""
+        if self.route is None:
+            return []
+        if self.route.source is self._traced:
+            transforms = [getattr(self._dataset, "transform", None), *self._trials.tracer.transforms]
+        else:
+            transforms = [self._lists.present_transform]
+        return [list(map(id, transforms)), state_of(transforms)]
 
     def _likely_route(self, reads_lists: bool) -> Route:
         dataset = self._dataset

@@ -30,6 +30,11 @@ class ListFollower:
         self.source: Source | None = None
         self.transform: Any = ()
 
+    @property
+    def present_transform(self) -> Any:
+        """What the listed data set has now, if there is one."""
+        return self._listing.datasets[0].transform if self._listing else None
+
     def refresh(self, reads_lists: bool = True) -> None:
         """Look at the transform again. If it `reads_lists`, also make a new source if those have other samples."""
         listing = self._listing if self._listing and not reads_lists else listing_of(self._dataset)
