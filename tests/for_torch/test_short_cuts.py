@@ -484,6 +484,11 @@ def test_a_loader_takes_the_same_short_cuts(name, folder):
     assert_alike(list(loader), [(batch[0].flip(-1), batch[1]) for batch in DataLoader(dataset, batch_size=5)])
 
 
+def test_a_loader_decodes_even_tiny_files_itself(folder, monkeypatch):
+    monkeypatch.setattr(costs, "_TINY_BYTES", TINY_BYTES)
+    assert DECODED in repr(pf.Loader(datasets.ImageFolder(folder, v1.ToTensor(), abs)).source)
+
+
 def test_a_state_from_when_a_data_set_was_fetched_resumes_by_its_lists(folder):
     dataset = datasets.ImageFolder(folder, FIXED) + datasets.ImageFolder(folder, FIXED)
     nothing = "e3b0c44298fc1c14"  # the digest of no bytes, which is all that version 1 knew of such a data set

@@ -56,7 +56,8 @@ class TracedItems(Items):
             return "its code draws random numbers; pf.DataLoader can trace that"
         if has_steps and items.has_targets:
             return "its items have targets, which steps would move and its transform does not"
-        return trials.why_not_worth_it() if has_steps else ""
+        # A Loader's slow way sends every image's pixels and copies them again, so decoding its files always gains.
+        return "" if trials.finding.has_files else trials.why_not_worth_it()
 
     def _fetch(self, index: int) -> dict[str, Any]:
         """What this raises makes the batch go the slow way."""
