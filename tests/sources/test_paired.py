@@ -272,3 +272,13 @@ def test_check_reads_partners_too(root):
     source = pf.Paired(root / "high", low=root / "low", depth=root / "depth")
     assert list(examine(source, range(5)).unreadable) == [3]
     assert len(set(examine(pf.Tiles(source, 32), range(6)).digests.values())) == 6
+
+
+def test_arrays_beside_the_images_are_not_left_out_in_silence(tmp_path):
+    write(tmp_path, {f"images/{number}.png": Image.new("RGB", (16, 16)) for number in range(3)})
+    (tmp_path / "masks").mkdir()
+    for number in range(3):
+        np.save(tmp_path / f"masks/{number}.npy", np.full((16, 16), number, np.uint8))
+    with pytest.raises(ValueError, match=r"has an array for each image.*pf\.Paired"):
+        pf.open(tmp_path)
+    assert pf.Paired(image=tmp_path / "images", mask=tmp_path / "masks")[2]["mask"].max() == 2

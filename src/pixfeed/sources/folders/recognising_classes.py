@@ -15,6 +15,8 @@ from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.survey import Survey
 
+_COMPARED_NAMES = 16
+
 
 def split_folders(survey: Survey) -> list[str]:
     """The names of the root's folders that are splits. One such name among others is a class, as "train" may be."""
@@ -65,7 +67,19 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
         _refuse_unread(file, root, inner or root)
     if inner is None:
         return _open_classes(root, options)
+    _refuse_arrays_beside(survey, inner)
     return open_any(inner, **options)
+
+
+def _refuse_arrays_beside(survey: Survey, images: Path) -> None:
+    """A folder of arrays with the images' names holds their masks or depths, which must not be left out in silence."""
+    names = survey.folders[images].files if images in survey.folders else []
+    arrays = {f"{Path(name).stem}.npy" for name in names[:_COMPARED_NAMES] if is_image_name(name)}
+    for folder in (survey.root / name for name in survey.top.folders):
+        if arrays and folder != images and all((folder / name).is_file() for name in arrays):
+            calls = f"pf.Paired(image={str(images)!r}, mask={str(folder)!r}), with depth= or flow= if they are those"
+            remedy = f"Write {calls}. For the images alone, write pf.ImageFolder({str(images)!r})"
+            raise ValueError(printable(f"{folder} has an array for each image in {images}. {remedy}"))
 
 
 def _is_for(file: Path, source: Source) -> bool:
