@@ -16,6 +16,8 @@ from pixfeed.cli.main import main
 from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.loader.order import Place
 from pixfeed.loader.span import planned_span
+from pixfeed.sources.archives import pack_format
+from pixfeed.tools.packing import writer
 
 FIXTURE = Path(__file__).parent.with_name("pack_v1")
 
@@ -146,3 +148,13 @@ def test_damage_is_an_error(column, tmp_path):
     shard.write_bytes(data)
     with pytest.raises(pf.SampleError, match=r"00000\.arrow.*damaged"):
         list(pf.Loader(shard.parent))
+
+
+def test_a_pack_of_version_1_is_not_taken_for_one_with_another_mode(folder, tmp_path):
+    pf.pack(folder, tmp_path)
+    manifest = pack_format.read_manifest(tmp_path)
+    del manifest["decoding"]
+    writer._write_manifest(tmp_path, manifest | {"version": 1})
+    assert len(pf.pack(folder, tmp_path)) == 30
+    with pytest.raises(FileExistsError, match="made with other options"):
+        pf.pack(folder, tmp_path, mode="L")

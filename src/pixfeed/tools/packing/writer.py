@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pixfeed.decoders.deciding import decided
-from pixfeed.decoders.decoding import WHITE, Background
+from pixfeed.decoders.decoding import DEFAULT, WHITE, Background
 from pixfeed.decoders.given_images import located
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import printable
@@ -157,7 +157,10 @@ def _claim_folder(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
             raise FileExistsError(f"{printable(folder)} is not empty and is not a pack; name a new folder")
         _write_manifest(folder, planned)
     manifest = pack_format.read_manifest(folder)
-    if any(manifest.get(key, planned[key]) != planned[key] for key in _KEYS_THAT_MUST_MATCH):
+    # Version 1 says nothing of decoding, so it has the default options, whatever type its files turn out to give.
+    default_decoding = pack_format.encode_decoding(DEFAULT) | {"pixel_type": planned["decoding"]["pixel_type"]}
+    found = planned | {"decoding": default_decoding} | manifest
+    if any(found[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH):
         raise FileExistsError(
             f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
         )
