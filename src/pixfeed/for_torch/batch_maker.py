@@ -140,7 +140,16 @@ class BatchMaker:
 
     def _order(self, spec: LoaderSpec, batches: Any, seed: int) -> Order:
         ranks = self.settings.resources.ranks
-        return SampledOrder(len(spec.source), 1, False, seed, False, False, ranks.rank, ranks.world_size, None, batches)
+        return SampledOrder(
+            size=len(spec.source),
+            batch_size=1,
+            shuffle=False,
+            seed=seed,
+            drop_last=False,
+            rank=ranks.rank,
+            world_size=ranks.world_size,
+            batch_sampler=batches,
+        )
 
     def _started_runtime(self, spec: LoaderSpec) -> Runtime:
         if self._runtime is None or not self._runtime.is_running:

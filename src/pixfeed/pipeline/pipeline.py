@@ -13,6 +13,7 @@ from PIL import Image
 from pixfeed.decoders.decoding import DEFAULT, WHITE, Background
 from pixfeed.decoders.given_images import Encoded, PlainImage, sample_of
 from pixfeed.decoders.modes import check_array_fits
+from pixfeed.fields.forms import form_of
 from pixfeed.fields.given_clips import plain_image_or_clip
 from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.schema import checked_schema
@@ -26,7 +27,6 @@ from pixfeed.support.arguments import seed_bits
 from pixfeed.support.columns import stack_values
 from pixfeed.support.global_generators import sample_seed
 from pixfeed.support.seeding import fresh_seed
-from pixfeed.translation.forms import form_of
 from pixfeed.translation.translate import as_steps, has_transforms
 
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded

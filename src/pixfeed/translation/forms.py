@@ -1,10 +1,9 @@
-"""Which form another library would have had an image in. Its transforms treat each form a little differently."""
+"""Which form another library would have had an image in. Its transforms treat each form a little differently.
+
+`fields/forms.py` lists the forms.
+"""
 
 from typing import Any, NamedTuple
-
-from pixfeed.fields.forms import FORMS, form_of
-
-__all__ = ["FORMS", "Becomes", "Guessed", "form_of", "guessed_form"]
 
 # torchvision's transforms that show what form they expect.
 _FOR_TENSORS = ("ToPILImage", "Normalize", "ToDtype", "ConvertImageDtype", "RandomErasing", "GaussianNoise")
@@ -12,7 +11,7 @@ _FOR_PIL_IMAGES = ("ToTensor", "PILToTensor", "ToImage", "MaybeToTensor", "Maybe
 
 
 class Becomes(NamedTuple):
-    """Among the steps of a translation, this says that the image has another of the FORMS from there on."""
+    """Among the steps of a translation, this says that the image has another form from there on."""
 
     form: str
 

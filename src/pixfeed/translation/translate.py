@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixfeed.fields.forms import in_form
+from pixfeed.fields.forms import form_of, in_form
 from pixfeed.steps.barriers.foreign import Foreign, as_pixels
 from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.listing import Listed, listed
 from pixfeed.support.global_generators import generators_kept
-from pixfeed.translation.forms import Becomes, form_of, guessed_form
+from pixfeed.translation.forms import Becomes, guessed_form
 from pixfeed.translation.registry import translated
 
 _TRIAL_SHAPE = (320, 384, 3)

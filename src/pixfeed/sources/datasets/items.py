@@ -13,6 +13,7 @@ from pixfeed.decoders.given_images import located, plain_image, sample_of
 from pixfeed.decoders.locations import Stored
 from pixfeed.decoders.pillow import OWN_MODES
 from pixfeed.errors import SampleError
+from pixfeed.fields.forms import form_of
 from pixfeed.fields.inference import inferred_kinds, is_paired_mask
 from pixfeed.fields.names import KIND_BY_NAME
 from pixfeed.fields.typed import as_typed
@@ -20,7 +21,6 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.sources.datasets.trials import spread
 from pixfeed.steps.barriers.fetch import Fetch
-from pixfeed.translation.forms import form_of
 from pixfeed.workers.processes import IN_THIS_PROCESS, WorkerOptions, apart
 
 _LOOKED_AT = 16
