@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import photo_like, save_jpeg
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for its newest version
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
 

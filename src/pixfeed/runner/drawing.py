@@ -12,10 +12,12 @@ from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.objects import Objects
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
 from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
-from pixfeed.steps.base import Step
+from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.randomness import Rng
 
 Rows = NDArray[np.int64] | None  # None stands for all
+
+_WHETHER = -(2**31)  # the number, among a step's derived streams, of the one that says whether it applies
 
 
 class Draws(NamedTuple):
@@ -100,6 +102,10 @@ def chosen_rows(step: PlacedStep, draws: Draws, copies: int = 1) -> Rows:
 
 
 def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, rows: Rows) -> None:
+    if isinstance(step.step, Occasional) and step.step.p < 1:
+        rows = _rows_by_chance(draft, step, step.step.p, draws, rows)
+        if not len(rows):
+            return
     images = draft.images(ALL if rows is None else rows)
     if objects:
         images = replace(images, targets=lambda: _targets(objects, draft, rows))
@@ -117,6 +123,14 @@ def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | 
             if len(chosen):
                 for number in branch.steps:
                     _draw_step(draft, step.inner(number), draws, objects, chosen)
+
+
+def _rows_by_chance(draft: Draft, step: PlacedStep, p: float, draws: Draws, rows: Rows) -> NDArray[np.int64]:
+    """Choose each of the rows with probability `p`."""
+    stream = _derived_stream(step.stream, _WHETHER)
+    where = Rng(draws.seed, draws.pass_number, stream, draws.positions, draft.copies, rows).chance(p)
+    draft.add(Branch(where, range(0)))
+    return np.flatnonzero(where) if rows is None else rows[where]
 
 
 def _targets(objects: Objects, draft: Draft, rows: Rows) -> Targets:

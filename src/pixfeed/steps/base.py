@@ -112,6 +112,15 @@ class Sometimes(Step):
         self._set(p=probability("p", self.p))
 
 
+class Occasional(Step):
+    """A step with a field `p`, the probability that it applies to an image. `draw` is shown only the chosen rows."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        self._set(p=probability("p", self.p))
+
+
 def every_step(steps: Sequence[Step]) -> Iterator[Step]:
     """The steps, and those that they hold."""
     for step in steps:

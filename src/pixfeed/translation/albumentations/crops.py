@@ -1,0 +1,1 @@
+"""Albumentations' resizes, crops, pads and flips."""

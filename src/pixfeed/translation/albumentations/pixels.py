@@ -1,0 +1,1 @@
+"""Albumentations' changes of colour, filters, noise and dropout."""

@@ -1,0 +1,1 @@
+"""Albumentations' turns, warps and distortions."""
