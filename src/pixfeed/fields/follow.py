@@ -9,10 +9,13 @@ from pixfeed.plan.requests import (
     FLIP,
     KEEP_OBJECTS,
     LEAST_AREA,
-    LEAST_SIZE,
+    LEAST_HEIGHT,
     LEAST_VISIBILITY,
+    LEAST_WIDTH,
+    MOST_RATIO,
     PROJECTION,
     RESCALE,
+    RESETS_VISIBILITY,
     WINDOW,
     Request,
 )
@@ -120,7 +123,9 @@ def _is_large_enough(box: Doubles, visibility: float, limits: Floats) -> bool:
     width = box[_RIGHT] - box[_LEFT] + _SIZE_ROUNDING
     height = box[_BOTTOM] - box[_TOP] + _SIZE_ROUNDING
     return bool(
-        min(width, height) >= limits[LEAST_SIZE]
+        width >= limits[LEAST_WIDTH]
+        and height >= limits[LEAST_HEIGHT]
+        and max(width, height) <= limits[MOST_RATIO] * min(width, height)
         and width * height >= limits[LEAST_AREA]
         and visibility + _VISIBILITY_ROUNDING >= limits[LEAST_VISIBILITY]
     )
@@ -180,6 +185,8 @@ def _move_objects(moving: Moving, row: int, request: Request, height: int, width
             moving.fates[number] = OUTSIDE
         elif request.kind == KEEP_OBJECTS and not _is_large_enough(box, visibility[0], request.values):
             moving.fates[number] = FILTERED
+        elif request.kind == KEEP_OBJECTS and request.values[RESETS_VISIBILITY]:
+            visibility[0] = 1.0
         _move_points(moving, number, height, width)
 
 

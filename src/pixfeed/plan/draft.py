@@ -456,7 +456,9 @@ class Draft:
         self._stored_dtype = dtype
 
     def _add_keep_objects(self, keep: KeepObjects, rows: Rows) -> None:
-        limits = np.array([keep.least_size, keep.least_area, keep.least_visibility], np.float32)
+        least_sides = max(keep.least_size, keep.least_width), max(keep.least_size, keep.least_height)
+        others = keep.least_area, keep.least_visibility, keep.most_ratio, keep.resets_visibility
+        limits = np.array([*least_sides, *others], np.float32)
         self._arguments.append(limits)
         self._followed.append(len(self._requests))
         self._request(rows, KEEP_OBJECTS, values=address_of(limits))

@@ -13,7 +13,8 @@ from pixfeed.support.addresses import address_of
 # The kinds of request. A row that a primitive does not apply to has NOTHING. VALUES works on each pixel in its place,
 # and KEEP_OBJECTS touches no pixel.
 NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, KEEP_OBJECTS = range(7)
-LEAST_SIZE, LEAST_AREA, LEAST_VISIBILITY = range(3)  # the values of a KEEP_OBJECTS request
+# The values of a KEEP_OBJECTS request.
+LEAST_WIDTH, LEAST_HEIGHT, LEAST_AREA, LEAST_VISIBILITY, MOST_RATIO, RESETS_VISIBILITY = range(6)
 
 
 class Request(Struct):

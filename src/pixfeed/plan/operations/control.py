@@ -58,6 +58,10 @@ class KeepObjects(Primitive):
         least_size: The shortest side that a box may have, in pixels.
         least_area: The smallest area that a box may have, in pixels.
         least_visibility: The smallest share of a box that crops may have left, from 0 to 1.
+        least_width: The smallest width that a box may have, in pixels.
+        least_height: The smallest height that a box may have, in pixels.
+        most_ratio: The most that a box's longer side may be, as a multiple of its shorter one.
+        resets_visibility: Whether what is left of a box counts as all of it from here on.
 
     >>> from pixfeed.plan.primitives import KeepObjects
     >>> class DropSpecks(pf.Step):
@@ -71,3 +75,7 @@ class KeepObjects(Primitive):
     least_size: float = 0
     least_area: float = 0
     least_visibility: float = 0
+    least_width: float = 0
+    least_height: float = 0
+    most_ratio: float = np.inf
+    resets_visibility: bool = False
