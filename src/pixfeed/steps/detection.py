@@ -22,13 +22,13 @@ from pixfeed.steps.options import (
     not_negative,
     probability,
 )
+from pixfeed.steps.rectangles import whole_pixels
 from pixfeed.support.arguments import flag, reals, whole
 from pixfeed.support.columns import Ragged
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_LONGEST_SIDE = 2**40  # far past what the planner accepts; it only keeps a huge float from overflowing
 _YOLO_GREY = 114  # out of 255
 
 _SSD_OVERLAPS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
@@ -36,11 +36,6 @@ _MOST_TRIALS = 10_000
 _MOST_ROUNDS = 100  # of drawing an overlap and trying crops, where torchvision would go on for ever
 _DRAWS_PER_TRIAL = 4  # a crop's width, height, left and top
 _NOT_ALLOWED = -1  # in place of an IoU
-
-
-def _whole_pixels(sides: NDArray[Any]) -> NDArray[np.int64]:
-    """Round the lengths of sides down, to at least one pixel."""
-    return sides.clip(1, _LONGEST_SIDE).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -71,8 +66,8 @@ class RandomZoomOut(Step):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         is_zoomed = rng.chance(self.p)
         factor = np.where(is_zoomed, rng.between(*self.side_range), 1)
-        height = _whole_pixels(images.height * factor)
-        width = _whole_pixels(images.width * factor)
+        height = whole_pixels(images.height * factor)
+        width = whole_pixels(images.width * factor)
         pad_top = ((height - images.height) * rng.between(0, 1)).astype(np.int64)
         pad_left = ((width - images.width) * rng.between(0, 1)).astype(np.int64)
         return [Window(-pad_top, -pad_left, height, width, "constant", fill_values(self.fill))]
@@ -107,8 +102,8 @@ class ScaleJitter(Step):
         target_width, target_height = height_and_width(self.target_size)  # torchvision reads them this way round
         factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
         factor = factor_to_fit * rng.between(*self.scale_range)
-        height = _whole_pixels(images.height * factor)
-        width = _whole_pixels(images.width * factor)
+        height = whole_pixels(images.height * factor)
+        width = whole_pixels(images.width * factor)
         return [Rescale(height, width, self.interpolation, self.antialias)]
 
 
@@ -149,8 +144,8 @@ class Letterbox(Step):
         factor = np.minimum(height / images.height, width / images.width)
         if not self.scale_up:
             factor = np.minimum(factor, 1)
-        inner_height = _whole_pixels(np.rint(images.height * factor))
-        inner_width = _whole_pixels(np.rint(images.width * factor))
+        inner_height = whole_pixels(np.rint(images.height * factor))
+        inner_width = whole_pixels(np.rint(images.width * factor))
 
         pad_top = (height - inner_height) // 2 if self.center else 0
         pad_left = (width - inner_width) // 2 if self.center else 0

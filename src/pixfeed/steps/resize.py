@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Images, Primitive, Rescale, Window
+from pixfeed.plan.primitives import RESIZE_FILTERS, Images, Primitive, Rescale
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Size, check_filter, height_and_width
-from pixfeed.steps.rectangles import draw_rectangles
+from pixfeed.steps.rectangles import draw_window
 from pixfeed.support.arguments import reals, several, whole
 
 if TYPE_CHECKING:
@@ -113,24 +112,9 @@ class RandomResizedCrop(Step):
             raise ValueError(f"ratio must be (low, high) with 0 < low <= high, not {self.ratio}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        narrowest, widest = self.ratio
-        log_ratio = (math.log(narrowest), math.log(widest))
-        height, width, found = draw_rectangles(
-            rng, images, self.scale, log_ratio, min_side=1, max_height=images.height, max_width=images.width
-        )
-        top = rng.up_to(images.height - height)
-        left = rng.up_to(images.width - width)
-
-        if np.count_nonzero(found) < len(found):  # quicker than found.all() on a few rows
-            centre_height = np.rint(images.width / narrowest).clip(1, images.height).astype(np.int64)
-            centre_width = np.rint(images.height * widest).clip(1, images.width).astype(np.int64)
-            height = np.where(found, height, centre_height)
-            width = np.where(found, width, centre_width)
-            top = np.where(found, top, (images.height - height) // 2)
-            left = np.where(found, left, (images.width - width) // 2)
-
+        window = draw_window(rng, images, self.scale, self.ratio)
         new_height, new_width = height_and_width(self.size)
-        return [Window(top, left, height, width), Rescale(new_height, new_width, self.interpolation, self.antialias)]
+        return [window, Rescale(new_height, new_width, self.interpolation, self.antialias)]
 
 
 @dataclass(frozen=True)
