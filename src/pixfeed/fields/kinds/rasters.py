@@ -79,21 +79,22 @@ class MovedRaster(Resampled):
             values = np.ascontiguousarray(values)
         return values.view(np.uint8)
 
-    def _fill(self, of_step: float | None = None) -> NDArray[Any]:
+    def fill(self, of_step: float | None = None) -> NDArray[Any]:
+        """The value with which it is padded."""
         fill = self._fill_rule(self.dtype, of_step)
         if self.dtype.kind in "iu" and not np.iinfo(self.dtype).min <= fill <= np.iinfo(self.dtype).max:
             raise self._images.error(f"its {self._name} is {self.dtype}, which cannot hold mask_fill={fill}")
         return np.array(fill == 1 if self.dtype.kind == "b" else fill).astype(self.dtype)
 
     def _fill_by_element(self, of_step: float | None) -> list[float]:
-        values: list[float] = self._elements(np.full(self._channels, self._fill(of_step))).tolist()
+        values: list[float] = self._elements(np.full(self._channels, self.fill(of_step))).tolist()
         return values
 
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
         height, width, is_padded = common_size(self._plan, rows, batch_format)
         out = batch_format.empty((len(rows), height, width, *self.pixel_shape), self.dtype)
         if is_padded:
-            out[...] = self._fill()
+            out[...] = self.fill()
         backend = self._pictures.backend if self._pictures else self._backend
         assert isinstance(backend, CpuBackend)
         backend.aim(rows.start, self._elements(out.reshape(len(rows), height, width, -1)), self._plan_number)
