@@ -18,6 +18,8 @@ class Conventions:
             axis, as those libraries do for uint8. "once" works in floats, and rounds at the end.
         as_pillow: Whether uint8 images get Pillow's arithmetic. Its warps have a hard edge and a cubic filter of their
             own, its hue has 8 bits, its warps and autocontrast round down, and its enhancers blend two uint8 images.
+        unit_floats: Whether changes of colour take floats to go from 0 to 1, even if they are normalised.
+        through_bytes: Whether pixels of another type become uint8 for each change of their values, and then turn back.
 
     >>> from pixfeed.plan.primitives import Conventions
     >>> Conventions(mask_fill=255).floors_masks
@@ -30,3 +32,5 @@ class Conventions:
     resamples_alone: bool = False
     resize_rounding: Literal["pillow", "torch", "once"] = "pillow"
     as_pillow: bool = False
+    unit_floats: bool = False
+    through_bytes: bool = False
