@@ -62,6 +62,17 @@ def erased(image, white):
     return image
 
 
+def holed(image, white):
+    image = erased(image, white)
+    image[7:, :5] = 0
+    return image
+
+
+def squares(image, side, border):
+    padded = np.pad(image, ((side // 2,) * 2, (side // 2,) * 2, (0, 0)), border)
+    return np.lib.stride_tricks.sliding_window_view(padded, (side, side), (0, 1))
+
+
 def on_white(image, white):
     opacity = image[..., -1:] / white
     return np.dstack([image[..., :-1] * opacity + white * (1 - opacity), np.full_like(opacity, white)])
@@ -111,7 +122,10 @@ EXAMPLES = {
         Example(lambda white: p.Tone(p.CONTRAST, 0.6), lambda image, white: image * 0.6 + grey(image).mean() * 0.4),
     ],
     "stretch": [Example(lambda white: p.Levels("stretch"), stretched)],
-    "equalize": [Example(lambda white: p.Levels("equalize"))],
+    "equalize": [
+        Example(lambda white: p.Levels("equalize")),
+        Example(lambda white: p.Levels("equalize as OpenCV"), dtypes=("uint8",)),
+    ],
     "clahe": [Example(lambda white: p.EqualizeTiles(4.0, 2, 2), dtypes=("uint8",))],
     "filter": [
         Example(
@@ -153,6 +167,38 @@ EXAMPLES = {
             lambda white: p.Mixture([[p.Flip(horizontal=True)], [p.Flip(vertical=True)]], [0.5, 0.3, 0.2]),
             lambda image, white: 0.5 * image + 0.3 * image[:, ::-1] + 0.2 * image[::-1],
         )
+    ],
+    "curve": [
+        Example(
+            lambda white: p.Curve(1.3, -0.1, 0.7),
+            lambda image, white: ((image / white) ** 0.7 * 1.3 - 0.1).clip(0, 1) * white,
+        ),
+        Example(lambda white: p.Curve(0.6, 0.3, bias_unit="mean"), lambda image, _: image * 0.6 + image.mean() * 0.3),
+        Example(
+            lambda white: p.Curve(0.6, 0.3, bias_unit="mean grey"),
+            lambda image, white: image * 0.6 + grey(image).mean() * 0.3,
+            dtypes=("uint8",),
+        ),
+    ],
+    "hsv": [Example(lambda white: p.Hsv(-0.2, 1.2, -0.1, 0.8, 0.1))],
+    "holes": [
+        Example(lambda white: p.Holes([[2, 3, 9, 20], [4, 4, 4, 4], [7, -2, 99, 5]], [[white], [1], [0]]), holed),
+        Example(lambda white: p.Holes([[1, 1, 18, 25]], noise_key=0.3)),
+    ],
+    "average": [Example(lambda white: p.Average(2), lambda image, _: squares(image, 5, "reflect").mean((3, 4)))],
+    "median": [Example(lambda white: p.Median(1), lambda image, _: np.median(squares(image, 3, "edge"), (3, 4)))],
+    "speckle": [
+        Example(lambda white: p.Speckle("add normal", 0.1, 0.02, 0.3, per_channel=False)),
+        Example(lambda white: p.Speckle("multiply", 0.5, 1, 0.3), dtypes=("uint8",)),
+        Example(lambda white: p.Speckle("drop", -0.7, 1, 0.3, fill=[1, 2, 3]), dtypes=("uint8",)),
+    ],
+    "standardize": [
+        Example(
+            lambda white: p.Standardize("moments", limit=1.5),
+            lambda image, white: ((image - image.mean()) / (image.std() + 1e-4)).clip(-1.5, 1.5),
+            dtypes=("float32",),
+        ),
+        Example(lambda white: p.Standardize("range", True, epsilon=1e-9), stretched, dtypes=("float32",)),
     ],
     "convolve": [
         Example(lambda white: p.Convolve(WEIGHTS, "edge"), lambda image, white: correlate(image, WEIGHTS, "edge"))

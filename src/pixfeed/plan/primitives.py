@@ -12,14 +12,20 @@ from pixfeed.plan.operations.base import Amount, Choice, PerRow, Primitive
 from pixfeed.plan.operations.color_matrix import ColorMatrix
 from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
 from pixfeed.plan.operations.convolve import Convolve
+from pixfeed.plan.operations.curve import Curve
 from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, BoxBlur, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
 from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Flip, Rescale, Warp, Window
+from pixfeed.plan.operations.holes import Holes
+from pixfeed.plan.operations.hsv import Hsv
 from pixfeed.plan.operations.jpeg import Jpeg
 from pixfeed.plan.operations.levels import EqualizeTiles, Levels
 from pixfeed.plan.operations.lut import Lut
 from pixfeed.plan.operations.mixture import Mixture
+from pixfeed.plan.operations.neighbourhood import Average, Median
 from pixfeed.plan.operations.noise import Erase, Noise
+from pixfeed.plan.operations.speckle import Speckle
+from pixfeed.plan.operations.standardize import Standardize
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONES, Tone
 from pixfeed.plan.operations.values import ValuePrimitive
 
@@ -51,6 +57,13 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     Jpeg,
     Mixture,
     OnWhite,
+    Curve,
+    Hsv,
+    Holes,
+    Average,
+    Median,
+    Speckle,
+    Standardize,
 )
 
 __all__ = [
@@ -71,6 +84,7 @@ __all__ = [
     "TONES",
     "UNIT_RANGE",
     "Amount",
+    "Average",
     "BoxBlur",
     "Branch",
     "Channels",
@@ -79,17 +93,21 @@ __all__ = [
     "Conventions",
     "Convert",
     "Convolve",
+    "Curve",
     "EqualizeTiles",
     "Erase",
     "Filter",
     "Flip",
     "Geometry",
+    "Holes",
+    "Hsv",
     "Images",
     "Jpeg",
     "KeepObjects",
     "Levels",
     "Lut",
     "Measure",
+    "Median",
     "Mixture",
     "Noise",
     "OnWhite",
@@ -98,6 +116,8 @@ __all__ = [
     "Repeat",
     "Rescale",
     "Shading",
+    "Speckle",
+    "Standardize",
     "Targets",
     "Tone",
     "Warp",

@@ -75,6 +75,7 @@ class _Work(Struct):
     """What the decoder's routines are told about the part of the image that is compressed."""
 
     header: JpegHeader
+    is_bgr: int
     planes: Annotated[Pointer[Plane], 3]
     block: Annotated[Pointer[np.int16], 64]
     steps: Annotated[Pointer[np.int16], 64]
@@ -153,11 +154,13 @@ def _copy_padded(out: Bytes, row: Bytes, width: int, padded_width: int, pixel_pi
 
 
 @helper
-def _to_ycbcr(luma: Bytes, chroma: Bytes, rgb: Bytes, is_interleaved: bool, width: int) -> None:
+def _to_ycbcr(luma: Bytes, chroma: Bytes, rgb: Bytes, is_interleaved: bool, is_bgr: int, width: int) -> None:
     """Convert a row. `chroma` gets Cb and then Cr. Every sum is a whole number below 2**24, so floats are exact."""
     chroma_offset = (_CENTRE << 16) + 32767
     for x in range(0, width, LANES):
         red, green, blue = load_rgb(rgb + (3 * x if is_interleaved else x), is_interleaved, width)
+        if is_bgr:
+            red, blue = blue, red
         y = red * 19595 + green * 38470 + blue * 7471 + 32768
         cb = blue * 32768 + chroma_offset - red * 11059 - green * 21709
         cr = red * 32768 + chroma_offset - green * 27439 - blue * 5329
@@ -202,7 +205,7 @@ def _fill_planes(work: _Work, source: Picture, corner: Bytes, padded_width: int,
             pixels = row_of(source, corner, plane, min(row, height - 1))
             _copy_padded(lines + plane * padded_width, pixels, width, padded_width, source.pixel_pitch)
         chroma = lower if row % 2 else upper
-        _to_ycbcr(luma.data + row * luma.pitch, chroma, lines, source.pixel_pitch == 3, padded_width)
+        _to_ycbcr(luma.data + row * luma.pitch, chroma, lines, source.pixel_pitch == 3, work.is_bgr, padded_width)
         if row % 2:
             for number in range(2):
                 half_size = work.planes[1 + number]
@@ -253,6 +256,7 @@ def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     ):
         return NO_MEMORY
     work = _work_at(scratch.tables.data)
+    work.is_bgr = source.channels == 3 and operation.values[_JPEG.is_bgr] != 0
     lines = scratch.lines.data
 
     header = work.header
@@ -275,8 +279,9 @@ def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         plane_width = padded_width // 2 if number else padded_width
         _quantise_plane(work, work.planes[number], plane_width, min(number, 1), quality)
 
-    wanted = lines + (operation.x.offset - left)
+    wanted = lines + (operation.x.offset - left + (2 * pitch if work.is_bgr else 0))
+    plane_pitch = -pitch if work.is_bgr else pitch
     for row in range(operation.y.size):
         convert_row(header, work.planes, operation.y.offset - top + row, 0, width, lines + 7 * pitch, lines, pitch)
-        _write_row(target, row, wanted, pitch, operation.x.size, lines + 3 * pitch)
+        _write_row(target, row, wanted, plane_pitch, operation.x.size, lines + 3 * pitch)
     return DONE

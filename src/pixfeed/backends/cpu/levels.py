@@ -9,7 +9,7 @@ from pixfeed.backends.cpu.summary import HIGHEST, LOWEST, statistics_of, summari
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.plan.operations.levels import EQUALIZE_OPERATION, STRETCH_OPERATION
+from pixfeed.plan.operations.levels import AS_OPENCV, AS_PILLOW, EQUALIZE_OPERATION, STRETCH_OPERATION
 from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
@@ -81,15 +81,24 @@ def count_values(
 
 
 @helper
-def _build_equalizing_table(table: Pointer[Sample], counts: Ints, pixel_count: int, white: float) -> None:
-    """Give each bin its new value, dividing the pixels up between the levels as Pillow and torchvision do."""
-    last = BINS - 1
-    while counts[last] == 0:
-        last -= 1
-    per_level = (pixel_count - counts[last]) // (BINS - 1)
+def _build_equalizing_table(table: Pointer[Sample], counts: Ints, pixel_count: int, white: float, rule: int) -> None:
+    """Give each bin its new value, dividing the pixels up between the levels by one of the EQUALIZERS.
+
+    The pixels of one end's bin are left out of that: OpenCV's darkest, and the others' lightest.
+    """
+    end = 0 if rule == AS_OPENCV else BINS - 1
+    while counts[end] == 0:
+        end += 1 if rule == AS_OPENCV else -1
+    shared = pixel_count - counts[end]
+    per_level = shared // (BINS - 1)
     below = 0
     for value in range(BINS):
-        level = min((below + per_level // 2) // per_level, BINS - 1) if per_level else value
+        counted = below if rule == AS_PILLOW else below + counts[value]
+        level = value
+        if rule == AS_OPENCV and shared:
+            level = (2 * (BINS - 1) * max(counted - counts[end], 0) + shared) // (2 * shared)
+        elif rule != AS_OPENCV and per_level:
+            level = min((counted + per_level // 2) // per_level, BINS - 1)
         table[value] = level * (white / (BINS - 1.0))
         below += counts[value]
 
@@ -110,7 +119,7 @@ def equalize(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     for channel in range(source.channels):
         seen = corner_of(operation, source, pixels, cropped=False) + channel * source.plane_pitch
         count_values(counts, seen, source.row_pitch, step, y.length, x.length, scale)
-        _build_equalizing_table(table, counts, y.length * x.length, white)
+        _build_equalizing_table(table, counts, y.length * x.length, white, int(operation.values[_EQUALIZE.equalizer]))
         for row in range(y.size):
             source_row = row_of(source, corner_of(operation, source, pixels, cropped=True), channel, row)
             target_row = row_of(target, cast(target.data, pixels), channel, row)

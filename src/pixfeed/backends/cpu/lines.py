@@ -4,7 +4,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded
-from pixfeed.native.memory import Floats, Pointer, Sample, clear, copy, itemsize
+from pixfeed.native.memory import Floats, Pointer, Sample, itemsize
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, splat, store, where_less
 from pixfeed.plan.geometry import fold
@@ -35,6 +35,16 @@ def corner_of(operation: Operation, source: Picture, pixels: Pointer[Sample], cr
 def row_of(picture: Picture, corner: Pointer[Sample], plane: int, row: int) -> Pointer[Sample]:
     """Where a row of a plane starts, counting from a `corner` in the picture's first plane."""
     return corner + (plane * picture.plane_pitch + row * picture.row_pitch)
+
+
+@helper
+def row_shape(operation: Operation, source: Picture, target: Picture) -> tuple[int, int]:
+    """The output's height and width. With no gaps between rows in either picture, it counts as one long row."""
+    height = operation.y.size
+    width = operation.x.size
+    if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * target.pixel_pitch:
+        return 1, width * height
+    return height, width
 
 
 @helper
@@ -86,22 +96,29 @@ def write_line(out: Pointer[Sample], line: Floats, count: int, low: float, high:
 
 
 @helper
-def read_padded_line(line: Floats, row: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
-    """Read the output's columns and `reach` more on each side, from a row's first pixel that the operation sees.
-
-    Columns outside the image follow the border rule, and a constant border is zeros.
-    """
+def columns_inside(x: Axis, reach: int) -> tuple[int, int, int]:
+    """Of the output's columns and `reach` more on each side: the first in the image, their count, and those before."""
     start = x.offset - reach
-    stop = x.offset + x.size + reach
     first = max(start, 0)
-    end = min(stop, x.length)
-    read_line(line + (first - start) * pixel_pitch, row + first * pixel_pitch, (end - first) * pixel_pitch)
-    left_padding = first - start
-    for number in range(left_padding + stop - end):
-        column = start + number if number < left_padding else end + number - left_padding
-        padding = line + (column - start) * pixel_pitch
-        repeated = fold(column, x.length, border)
-        if repeated < 0:
-            clear(padding, pixel_pitch)
-        else:
-            copy(padding, line + (repeated - start) * pixel_pitch, pixel_pitch)
+    return first, min(x.offset + x.size + reach, x.length) - first, first - start
+
+
+@helper
+def pad_line(line: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
+    """Fill in a line's columns outside the image by the border rule, from its `columns_inside`. A constant is zeros."""
+    start = x.offset - reach
+    _, columns, left_padding = columns_inside(x, reach)
+    for number in range(x.size + 2 * reach - columns):
+        place = number if number < left_padding else number + columns
+        repeated = fold(start + place, x.length, border)
+        for channel in range(pixel_pitch):
+            value = line[(max(repeated, start + left_padding) - start) * pixel_pitch + channel]
+            line[place * pixel_pitch + channel] = value if repeated >= 0 else 0
+
+
+@helper
+def read_padded_line(line: Floats, row: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
+    """Read the output's columns and `reach` more on each side, from a row's first pixel that the operation sees."""
+    first, columns, left_padding = columns_inside(x, reach)
+    read_line(line + left_padding * pixel_pitch, row + first * pixel_pitch, columns * pixel_pitch)
+    pad_line(line, x, reach, pixel_pitch, border)

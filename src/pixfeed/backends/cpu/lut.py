@@ -18,7 +18,7 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _LUT = LUT_OPERATION.positions()
-_BYTE_VALUES = 256
+BYTE_VALUES = 256
 _MOST_VECTOR_TABLES = 8  # a vector of interleaved bytes goes through every table, which is slow for more than these
 
 
@@ -47,11 +47,11 @@ def _number_tables(table_numbers: Pointer[Sample], count: int, period: int) -> N
 
 
 @routine
-def _look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, table_numbers: Bytes, period: int) -> int:
+def look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, table_numbers: Bytes, period: int) -> int:
     """Look `count` bytes up in `period` tables in turn. `table_numbers` has each byte's table, in a long enough row."""
     if not (HAS_BYTE_TABLES and count >= BYTE_LANES and period <= _MOST_VECTOR_TABLES):
         for number in range(period):
-            table = tables + number * _BYTE_VALUES
+            table = tables + number * BYTE_VALUES
             for at in range(number, count, period):
                 out[at] = table[pixels[at]]
         return 0
@@ -60,7 +60,7 @@ def _look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, table_num
         values = load(pixels + at, BYTE_LANES)
         result = look_up_bytes(tables, values)
         for number in range(1, period):
-            found = look_up_bytes(tables + number * _BYTE_VALUES, values)
+            found = look_up_bytes(tables + number * BYTE_VALUES, values)
             result = where_less(load(table_numbers + at, BYTE_LANES), number, result, found)
         store(out + at, result)
     return 0
@@ -70,13 +70,13 @@ def _look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, table_num
 def _build_byte_tables(byte_tables: Bytes, operation: Operation, line: Floats) -> None:
     """Work out what each table makes of each byte. `line` is work memory for twice 256 floats."""
     entries = int(operation.values[_LUT.entries])
-    table_numbers = cast(line + _BYTE_VALUES, np.int32)
-    _number_tables(table_numbers, _BYTE_VALUES, 1)
+    table_numbers = cast(line + BYTE_VALUES, np.int32)
+    _number_tables(table_numbers, BYTE_VALUES, 1)
     for number in range(int(operation.values[_LUT.tables])):
-        for value in range(_BYTE_VALUES):
+        for value in range(BYTE_VALUES):
             line[value] = value
-        _interpolate(line, _BYTE_VALUES, operation, operation.data + number * entries, table_numbers)
-        write_line(byte_tables + number * _BYTE_VALUES, line, _BYTE_VALUES, 0.0, 255.0)
+        _interpolate(line, BYTE_VALUES, operation, operation.data + number * entries, table_numbers)
+        write_line(byte_tables + number * BYTE_VALUES, line, BYTE_VALUES, 0.0, 255.0)
 
 
 @routine
@@ -84,19 +84,19 @@ def _apply_to_bytes(operation: Operation, source: Picture, corner: Bytes, target
     table_count = int(operation.values[_LUT.tables])
     period = min(table_count, source.pixel_pitch)
     count = operation.x.size * source.pixel_pitch
-    if not reserve(scratch.tables, table_count * _BYTE_VALUES + count):
+    if not reserve(scratch.tables, table_count * BYTE_VALUES + count):
         return NO_MEMORY
-    if not reserve(scratch.lines, 2 * _BYTE_VALUES * FLOAT_BYTES):
+    if not reserve(scratch.lines, 2 * BYTE_VALUES * FLOAT_BYTES):
         return NO_MEMORY
     byte_tables = scratch.tables.data
-    table_numbers = byte_tables + table_count * _BYTE_VALUES
+    table_numbers = byte_tables + table_count * BYTE_VALUES
     _build_byte_tables(byte_tables, operation, cast(scratch.lines.data, np.float32))
     _number_tables(table_numbers, count, period)
     for plane in range(source.channels // source.pixel_pitch):
-        tables = byte_tables + (plane % table_count) * _BYTE_VALUES
+        tables = byte_tables + (plane % table_count) * BYTE_VALUES
         for row in range(operation.y.size):
             target_row = row_of(target, target.data, plane, row)
-            _look_up_row(target_row, row_of(source, corner, plane, row), count, tables, table_numbers, period)
+            look_up_row(target_row, row_of(source, corner, plane, row), count, tables, table_numbers, period)
     return DONE
 
 

@@ -21,6 +21,7 @@ _ERASE = ERASE_OPERATION.positions()  # which start with the same ones
 
 HASH_FACTORS = (0x7FEB352D, 0x846CA68B)
 KEY_SHIFT = 8  # that moves a key of 24 bits to the top of 32
+UNIFORM_BITS = 24  # that a float32 holds
 _SIGN_BIT = 0x80000000
 _OTHER_BITS = 0x7FFFFFFF
 _MINUS_TWO_LN_2 = -1.3862944
@@ -38,7 +39,25 @@ def _hash(bits: Vector) -> Vector:
 
 
 @helper
-def _normal(bits: Vector) -> Vector:
+def first_place(operation: Operation, source: Picture, plane: int, y: int, x: int) -> int:
+    """A value's *place*: its number in what the operation sees, if that were interleaved."""
+    return (y * operation.x.length + x) * source.channels + plane
+
+
+@helper
+def random_bits(places: Vector, upper_key: float, lower_key: float) -> Vector:
+    """32 random bits for the values at these places."""
+    return _hash(_hash(places + (int(upper_key) << KEY_SHIFT)) ^ int(lower_key))
+
+
+@helper
+def uniform(bits: Vector) -> Vector:
+    """Uniform numbers in [0, 1) from random bits."""
+    return convert(reinterpret(bits >> (32 - UNIFORM_BITS), np.int32), np.float32) * 2.0**-UNIFORM_BITS
+
+
+@helper
+def normal(bits: Vector) -> Vector:
     """Standard normal numbers from random bits. One bit is the sign, and the others are the tail's probability."""
     tail = (convert(reinterpret(bits & _OTHER_BITS, np.int32), np.float32) + 0.5) * 2.0**-32
     t = square_root(log2(tail) * _MINUS_TWO_LN_2)
@@ -51,14 +70,12 @@ def _add_noise(line: Floats, operation: Operation, source: Picture, plane: int, 
     """Add noise to `count` elements of a plane, which start at pixel (x, y) of what the operation sees."""
     mean = operation.values[_NOISE.mean]
     sigma = operation.values[_NOISE.sigma]
-    upper_key = int(operation.values[_NOISE.upper_key]) << KEY_SHIFT
-    lower_key = int(operation.values[_NOISE.lower_key])
-    # A value's place is what it would be in an interleaved image.
+    upper_key = operation.values[_NOISE.upper_key]
+    lower_key = operation.values[_NOISE.lower_key]
     step = source.channels // source.pixel_pitch
-    first_place = (y * operation.x.length + x) * source.channels + plane
-    places = ramp(np.uint32, LANES) * step + (first_place + upper_key)
+    places = ramp(np.uint32, LANES) * step + first_place(operation, source, plane, y, x)
     for at in range(0, count, LANES):
-        noise = _normal(_hash(_hash(places + at * step) ^ lower_key))
+        noise = normal(random_bits(places + at * step, upper_key, lower_key))
         store(line + at, load(line + at, LANES) + noise * sigma + mean)
     return 0
 

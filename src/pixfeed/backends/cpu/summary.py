@@ -6,6 +6,7 @@ import numpy as np
 
 from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, load_floats, read_line, whole_vectors
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.tone_formulas import BLUE_SHARE, GREEN_SHARE, RED_SHARE
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import Picture
@@ -25,6 +26,20 @@ def statistics_of(scratch: Scratch, channel: int) -> Doubles:
     """Where `summarize` leaves a channel's LOWEST, HIGHEST and MEAN."""
     statistics: Doubles = cast(scratch.summary.data, np.float64)
     return statistics + _STATISTICS * channel
+
+
+@helper
+def mean_of(channels: int, scratch: Scratch, as_grey: bool) -> float:
+    """The mean of a summarized image. Its channels count alike, unless they are red, green and blue `as_grey`."""
+    if as_grey and channels == 3:
+        red = statistics_of(scratch, 0)[MEAN]
+        green = statistics_of(scratch, 1)[MEAN]
+        blue = statistics_of(scratch, 2)[MEAN]
+        return float(RED_SHARE * red + GREEN_SHARE * green + BLUE_SHARE * blue)
+    total = 0.0
+    for channel in range(channels):
+        total += statistics_of(scratch, channel)[MEAN] / channels
+    return total
 
 
 @helper

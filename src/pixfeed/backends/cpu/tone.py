@@ -7,14 +7,11 @@ from math import ceil
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, clip_floats, corner_of, row_of
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, clip_floats, corner_of, row_of, row_shape
 from pixfeed.backends.cpu.rgb import RGB_LANES, load_rgb, store_rgb
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.summary import MEAN, statistics_of, summarize
+from pixfeed.backends.cpu.summary import mean_of, summarize
 from pixfeed.backends.cpu.tone_formulas import (
-    BLUE_SHARE,
-    GREEN_SHARE,
-    RED_SHARE,
     enhance,
     grey_of,
     grey_of_bytes,
@@ -196,20 +193,6 @@ def _change_tail(
 
 
 @helper
-def _mean_grey(channels: int, scratch: Scratch) -> float:
-    """The mean grey of a summarized image. Channels that are not red, green and blue count alike."""
-    if channels == 3:
-        red = statistics_of(scratch, 0)[MEAN]
-        green = statistics_of(scratch, 1)[MEAN]
-        blue = statistics_of(scratch, 2)[MEAN]
-        return float(RED_SHARE * red + GREEN_SHARE * green + BLUE_SHARE * blue)
-    total = 0.0
-    for channel in range(channels):
-        total += statistics_of(scratch, channel)[MEAN] / channels
-    return total
-
-
-@helper
 def _only_changes_bits(operations: Pointer[Operation]) -> bool:
     """Whether the whole chain is solarizing and posterizing."""
     for position in range(operations[0].run):
@@ -239,7 +222,7 @@ def tone(
     if operation.mode == CONTRAST:
         if not summarize(operation, source, pixels, scratch):
             return NO_MEMORY
-        mean = _mean_grey(source.channels, scratch)
+        mean = mean_of(source.channels, scratch, True)
         mean_share = 1.0 - operation.values[_TONE.first]
         operation.values[_TONE.offset] = int(mean + 0.5) if operation.as_pillow else mean_share * mean
     if not reserve(scratch.lines, 2 * RGB_LANES * FLOAT_BYTES):
@@ -251,11 +234,7 @@ def tone(
     out_pitch = target.plane_pitch if layout == _PLANAR else LANES
     planes = source.channels // source.pixel_pitch if layout == _CONSECUTIVE else 1
 
-    height = operation.y.size
-    width = operation.x.size
-    if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * target.pixel_pitch:
-        width *= height  # with no gaps between rows, the image is one long row
-        height = 1
+    height, width = row_shape(operation, source, target)
     count = width * source.pixel_pitch
     blocks = count // _block_size(layout)
     tail = count % _block_size(layout)

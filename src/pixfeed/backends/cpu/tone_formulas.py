@@ -41,7 +41,7 @@ def grey_of_bytes(pixels: Bytes) -> Vector:
 
 
 @helper
-def _channel_from_hue(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
+def channel_from_hue(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
     """One channel of a colour in HSV. `offset` is 5 for red, 3 for green and 1 for blue."""
     sector = hue + offset
     sector = where_less(sector, 6, sector, sector - 6)
@@ -49,18 +49,24 @@ def _channel_from_hue(hue: Vector, offset: int, highest: Vector, chroma: Vector)
 
 
 @helper
-def turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
-    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+def hexagon(red: Vector, green: Vector, blue: Vector) -> tuple[Vector, Vector, Vector]:
+    """HSV's value, its chroma, and its hue times that chroma. The hue is in sixths of a turn, from -1 to 5."""
     highest = maximum(maximum(red, green), blue)
     chroma = highest - minimum(minimum(red, green), blue)
     if_not_red = where_less(green, highest, red - green + chroma * 4, blue - red + chroma * 2)
-    hue_times_chroma = where_less(red, highest, if_not_red, green - blue)
+    return highest, chroma, where_less(red, highest, if_not_red, green - blue)
+
+
+@helper
+def turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+    highest, chroma, hue_times_chroma = hexagon(red, green, blue)
     hue = hue_times_chroma / maximum(chroma, splat(LEAST_CHROMA, chroma, LANES)) + 6 * turns
     hue = where_less(hue, 0, hue + 6, where_less(hue, 6, hue, hue - 6))
     return (
-        _channel_from_hue(hue, 5, highest, chroma),
-        _channel_from_hue(hue, 3, highest, chroma),
-        _channel_from_hue(hue, 1, highest, chroma),
+        channel_from_hue(hue, 5, highest, chroma),
+        channel_from_hue(hue, 3, highest, chroma),
+        channel_from_hue(hue, 1, highest, chroma),
     )
 
 
@@ -94,9 +100,9 @@ def turn_hue_as_pillow(red: Vector, green: Vector, blue: Vector, turns: float) -
     hue = where_less(hue, 256, hue, hue - 256) * (6 / 255)
     chroma = highest * saturation * (1 / 255)
     return (
-        _channel_from_hue(hue, 5, highest, chroma),
-        _channel_from_hue(hue, 3, highest, chroma),
-        _channel_from_hue(hue, 1, highest, chroma),
+        channel_from_hue(hue, 5, highest, chroma),
+        channel_from_hue(hue, 3, highest, chroma),
+        channel_from_hue(hue, 1, highest, chroma),
     )
 
 

@@ -30,7 +30,8 @@ class GpuLowering(NamedTuple):
         kernel: The import path of a Triton kernel. It is launched over the operation's output pixels, and can read the
             operation's parameters, mode and data.
         statistics: What a pass over the whole input must find before the kernel runs: the "mean" grey, each channel's
-            "range", or each channel's equalised "histogram". For the last two, its first parameter must be `white`.
+            "range" with its mean and variance, or each channel's equalised "histogram". To stretch or to equalise by
+            those, its first parameter must be `white`.
         variant: A number that is passed to the kernel, so that several operations can share one.
         schedule: Which function of `backends.cuda.schedule` makes the tasks. "pixels" launches `kernel` once. The
             others are for operations that move pixels or take several passes, and they choose their own kernels.

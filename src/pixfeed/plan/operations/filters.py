@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixfeed.plan.images import Images
-from pixfeed.plan.operations.base import Amount, Choice, GpuLowering, OperationType
+from pixfeed.plan.operations.base import Amount, Choice, GpuLowering, OperationType, PerRow
 from pixfeed.plan.operations.values import Binding, ValuePrimitive, check_kind, clipping_range
 
 FILTERS = ("blur", "sharpen")
@@ -39,8 +39,8 @@ class Filter(ValuePrimitive):
     Args:
         kind: GAUSSIAN or SHARPEN.
         amount: GAUSSIAN's sigma in pixels, above 0, or SHARPEN's factor, where 1 changes nothing. Per row.
-        reach_y: How many pixels the filter reaches up, and down. It is 1 for SHARPEN.
-        reach_x: How many pixels it reaches to the left, and to the right. It is 1 for SHARPEN.
+        reach_y: How many pixels the filter reaches up, and down, per row. It is 1 for SHARPEN.
+        reach_x: How many pixels it reaches to the left, and to the right, per row. It is 1 for SHARPEN.
         where: Whether it applies, per row.
 
     >>> from pixfeed.plan.primitives import GAUSSIAN, Filter
@@ -53,8 +53,8 @@ class Filter(ValuePrimitive):
 
     kind: int
     amount: Amount
-    reach_y: int
-    reach_x: int
+    reach_y: PerRow
+    reach_x: PerRow
     where: Choice = True
 
     operations = (FILTER_OPERATION,)

@@ -13,7 +13,7 @@ CONTEXT = 8  # pixels round the output that are compressed too, since a pixel's 
 
 JPEG_OPERATION = OperationType(
     name="jpeg",
-    parameters=("quality",),
+    parameters=("quality", "is_bgr"),
     cpu_kernel="pixfeed.backends.cpu.jpeg.compress",
 )
 
@@ -27,6 +27,7 @@ class Jpeg(ValuePrimitive):
     Args:
         quality: libjpeg's quality, from 1 to 100, per row.
         where: Whether it applies, per row.
+        is_bgr: Whether the encoder takes the first channel for blue and the last for red, as OpenCV's does.
 
     >>> from pixfeed.plan.primitives import Jpeg
     >>> class Worst(pf.Step):
@@ -38,6 +39,7 @@ class Jpeg(ValuePrimitive):
 
     quality: PerRow
     where: Choice = True
+    is_bgr: bool = False
 
     operations = (JPEG_OPERATION,)
 
@@ -49,4 +51,5 @@ class Jpeg(ValuePrimitive):
         if images.channels not in (1, 3):
             raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
         margin = CONTEXT + MCU
-        return Binding(JPEG_OPERATION, {"quality": self.quality}, self.where, margin=(margin, margin))
+        parameters = {"quality": self.quality, "is_bgr": self.is_bgr}
+        return Binding(JPEG_OPERATION, parameters, self.where, margin=(margin, margin))

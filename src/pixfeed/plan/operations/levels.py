@@ -8,6 +8,10 @@ from pixfeed.plan.operations.formats import DTYPES, LARGEST
 from pixfeed.plan.operations.values import WHOLE_IMAGE, Binding, ValuePrimitive
 from pixfeed.support.arguments import one_of
 
+# The ways to flatten a histogram.
+EQUALIZERS = ("equalize", "equalize as OpenCV", "equalize inclusively")
+AS_PILLOW, AS_OPENCV, INCLUSIVELY = range(len(EQUALIZERS))
+
 STRETCH_OPERATION = OperationType(
     name="stretch",
     parameters=("white",),
@@ -17,7 +21,7 @@ STRETCH_OPERATION = OperationType(
 
 EQUALIZE_OPERATION = OperationType(
     name="equalize",
-    parameters=STRETCH_OPERATION.parameters,  # one GPU kernel finds the statistics for both
+    parameters=(*STRETCH_OPERATION.parameters, "equalizer"),  # one GPU kernel finds the statistics for both
     cpu_kernel="pixfeed.backends.cpu.levels.equalize",
     gpu=GpuLowering("pixfeed.backends.cuda.value_kernels.levels.look_up", statistics="histogram"),
 )
@@ -34,7 +38,9 @@ class Levels(ValuePrimitive):
     """Spread each channel's values over the whole range from black to white.
 
     Args:
-        method: "stretch" spreads them linearly, and "equalize" flattens their histogram.
+        method: "stretch" spreads them linearly, and "equalize" flattens their histogram as Pillow does, where a
+            value's new level counts the pixels that are darker. "equalize inclusively" counts its own pixels too, and
+            "equalize as OpenCV" does that from the darkest value on.
         where: Whether it applies, per row.
 
     >>> from pixfeed.plan.primitives import Levels
@@ -51,11 +57,11 @@ class Levels(ValuePrimitive):
     operations = (STRETCH_OPERATION, EQUALIZE_OPERATION)
 
     def bind(self, images: Images) -> Binding:
-        equalizes = one_of("method", self.method, ("stretch", "equalize")) == "equalize"
+        equalizes = one_of("method", self.method, ("stretch", *EQUALIZERS)) != "stretch"
         stored_dtype = images.dtype if images.dtype in LARGEST else "float32"
         return Binding(
             EQUALIZE_OPERATION if equalizes else STRETCH_OPERATION,
-            {"white": images.full_brightness()},
+            {"white": images.full_brightness(), "equalizer": EQUALIZERS.index(self.method) if equalizes else 0},
             self.where,
             mode=DTYPES.index(stored_dtype),  # on the CPU a stretch ends in a conversion, whose mode is its type
             margin=(WHOLE_IMAGE, WHOLE_IMAGE),

@@ -59,15 +59,14 @@ class Noise(ValuePrimitive):
         return Binding(NOISE_OPERATION, _noise_parameters(self, images), needs_unit_range=self.clip)
 
 
+def key_parameters(key: Amount) -> dict[str, Amount]:
+    """The parameters `upper_key` and `lower_key`, from a number from 0 to 1 that decides some noise."""
+    bits = np.floor(np.multiply(key, float(_KEY_HALF**2)))
+    return {"upper_key": bits // _KEY_HALF, "lower_key": bits % _KEY_HALF}
+
+
 def _noise_parameters(noise: Noise, images: Images) -> dict[str, Amount]:
-    key = np.floor(np.multiply(noise.key, float(_KEY_HALF**2)))
-    return {
-        "mean": noise.mean,
-        "sigma": noise.sigma,
-        **clipping_range(images, noise.clip),
-        "upper_key": key // _KEY_HALF,
-        "lower_key": key % _KEY_HALF,
-    }
+    return {"mean": noise.mean, "sigma": noise.sigma, **clipping_range(images, noise.clip), **key_parameters(noise.key)}
 
 
 _NO_NOISE = Noise(mean=0, sigma=0, key=0, clip=False)

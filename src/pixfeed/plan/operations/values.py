@@ -1,10 +1,12 @@
 """What is shared by the primitives that change values and leave pixels in their places, as colour changes do."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pixfeed.plan.conventions import Conventions
 from pixfeed.plan.images import Images
 from pixfeed.plan.operations.base import Amount, Choice, OperationType, PerRow, Primitive
 from pixfeed.plan.operations.formats import LARGEST
@@ -27,6 +29,7 @@ class Binding(NamedTuple):
         fill: A value for all channels or one for each, which the kernels find in the plan's constants.
         needs_unit_range: Whether it takes floats to go from 0 to 1. A source's floats on another scale are refused.
         keeps_one_channel: Whether its output is only the first channel.
+        mask_fill: If it is not None, masks take the operation too, with this as their `fill`.
     """
 
     operation: OperationType
@@ -38,6 +41,7 @@ class Binding(NamedTuple):
     fill: tuple[float, ...] | None = None
     needs_unit_range: bool = False
     keeps_one_channel: bool = False
+    mask_fill: float | None = None
 
 
 class ValuePrimitive(Primitive):
@@ -46,6 +50,13 @@ class ValuePrimitive(Primitive):
     def bind(self, images: Images) -> Binding:
         """Check the arguments against these rows, and give the operation that does the work."""
         raise NotImplementedError
+
+
+def seen_under(conventions: Conventions | None, images: Images) -> Images:
+    """The images as a step with these conventions takes them."""
+    if conventions and conventions.unit_floats and images.dtype not in LARGEST:
+        return replace(images, white=1)
+    return images
 
 
 def clipping_range(images: Images, clips_floats: bool) -> dict[str, Amount]:

@@ -19,6 +19,7 @@ from pixfeed.backends.cuda.kernel_support import (
     X,
     Y,
     clipped,
+    constants,
     floats_at,
     int32_field,
     own_task,
@@ -34,9 +35,12 @@ from pixfeed.backends.cuda.value_kernels.support import (
     seen_picture,
 )
 from pixfeed.backends.cuda.value_kernels.tone import BLUE_SHARE, GREEN_SHARE, RED_SHARE
-from pixfeed.plan.operations.levels import EQUALIZE_OPERATION
+from pixfeed.plan.operations import levels
 
-WHITE = parameter(EQUALIZE_OPERATION, "white")  # any operation that asks for a range or a histogram must have it here
+WHITE = parameter(levels.EQUALIZE_OPERATION, "white")  # gains and histograms need it here
+EQUALIZER = parameter(levels.EQUALIZE_OPERATION, "equalizer")
+AS_PILLOW, AS_OPENCV = constants(levels.AS_PILLOW, levels.AS_OPENCV)
+LOWEST, HIGHEST, MEAN, VARIANCE, SUMMARY_SIZE = constants(*range(5))
 BINS = tl.constexpr(cpu_levels.BINS)
 BINS_TO_WHITE = tl.constexpr(cpu_levels.BINS_TO_WHITE)
 MEAN_GREY = tl.constexpr(tasks.MEAN_GREY)
@@ -54,17 +58,36 @@ def _bins(values: tl.tensor, white: tl.tensor, TYPE: tl.constexpr) -> Any:
 
 
 @triton.jit
+def grey_share(channel: tl.tensor, channels: tl.tensor) -> Any:
+    """A channel's share of grey. Channels that are not red, green and blue count alike."""
+    rgb_share = tl.where(channel == 0, RED_SHARE, tl.where(channel == 1, GREEN_SHARE, BLUE_SHARE))
+    return tl.where(channels == 3, rgb_share, 1.0 / channels)
+
+
+@triton.jit
+def summary_of(task: tl.tensor, channel: tl.tensor) -> Any:
+    """Where `tally` leaves a channel's LOWEST, HIGHEST, MEAN and VARIANCE, after the gains and biases."""
+    return floats_at(task, AUX) + 2 * int32_field(task, SOURCE + CHANNELS) + SUMMARY_SIZE * channel
+
+
+@triton.jit
 def _store_equalizing_table(
-    tables: tl.tensor, channel: tl.tensor, counts: tl.tensor, total: tl.tensor, white: tl.tensor
+    tables: tl.tensor, channel: tl.tensor, counts: tl.tensor, total: tl.tensor, white: tl.tensor, rule: tl.tensor
 ) -> None:
-    """Give each bin its new value, dividing the pixels up between the levels as Pillow and torchvision do."""
+    """Give each bin its new value, dividing the pixels up between the levels by one of the EQUALIZERS."""
     level = tl.arange(0, BINS)
-    last = tl.max(tl.where(counts > 0, level, 0))
-    per_level = (total - tl.sum(tl.where(level == last, counts, 0))) // (BINS - 1)
-    below = tl.cumsum(counts) - counts
-    spread = tl.minimum((below + per_level // 2) // tl.maximum(per_level, 1), BINS - 1)
+    counted = tl.cumsum(counts) - tl.where(rule == AS_PILLOW, counts, 0)
+    if rule == AS_OPENCV:
+        darkest = tl.sum(tl.where(level == tl.min(tl.where(counts > 0, level, BINS)), counts, 0))
+        shared = (total - darkest).to(tl.int64)
+        doubled = tl.maximum(counted - darkest, 0).to(tl.int64) * (2 * (BINS - 1))
+        new_level = tl.where(shared > 0, ((doubled + shared) // tl.maximum(2 * shared, 1)).to(tl.int32), level)
+    else:
+        last = tl.max(tl.where(counts > 0, level, 0))
+        per_level = (total - tl.sum(tl.where(level == last, counts, 0))) // (BINS - 1)
+        spread = tl.minimum((counted + per_level // 2) // tl.maximum(per_level, 1), BINS - 1)
+        new_level = tl.where(per_level > 0, spread, level)
     entries = tables + channel * BINS + level
-    new_level = tl.where(per_level > 0, spread, level)
     tl.store(entries, (new_level * (white.to(tl.float64) / (BINS - 1))).to(tl.float32))
 
 
@@ -72,8 +95,8 @@ def _store_equalizing_table(
 def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """One program reads all that an operation sees, and leaves at `aux` what its task's `mode` asks for.
 
-    That is the mean grey; or each channel's gain and then each one's bias, which stretch it from black to white; or a
-    table of `BINS` values for each channel, which equalises it.
+    That is the mean grey; or each channel's gain and then each one's bias, which stretch it from black to white, and
+    each one's summary; or a table of `BINS` values for each channel, which equalises it.
     """
     task = own_task(table)
     corner, row_pitch, pixel_pitch, plane_pitch = seen_picture(task, IN)
@@ -87,6 +110,7 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     for channel in range(channels):
         counts = tl.zeros([BINS], tl.int32)
         totals = tl.zeros([BLOCK], tl.float64)
+        squares = tl.zeros([BLOCK], tl.float64)
         counted = tl.zeros([BLOCK], tl.int32)
         lows = tl.full([BLOCK], float("inf"), tl.float32)
         highs = tl.full([BLOCK], -float("inf"), tl.float32)
@@ -100,10 +124,14 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             lows = tl.where(live & (values < lows), values, lows)
             highs = tl.where(live & (values > highs), values, highs)
             is_data = live & (values == values)  # and not NaN
-            totals += tl.where(is_data, values, 0.0).to(tl.float64)
+            data = tl.where(is_data, values, 0.0).to(tl.float64)
+            totals += data
+            if mode == GAINS_AND_BIASES:
+                squares += data * data
             counted += is_data.to(tl.int32)
+        mean = tl.sum(totals) / tl.maximum(tl.sum(counted), 1)
         if mode == EQUALIZING_TABLES:
-            _store_equalizing_table(out, channel, counts, count, white)
+            _store_equalizing_table(out, channel, counts, count, white, tl.load(parameters_of(task) + EQUALIZER))
         if mode == GAINS_AND_BIASES:
             low = tl.min(lows).to(tl.float64)
             high = tl.max(highs).to(tl.float64)
@@ -114,8 +142,13 @@ def tally(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             least_fraction = tl.where(is_as_pillow(task), 1 / tl.maximum(high - low, 1.0), 1.0)  # it rounds down
             rounding = (0.5 if IN < FLOAT32 else 0.0) * least_fraction
             tl.store(bias_at, (tl.where(varies, -low * gain, 0.0) + rounding).to(tl.float32))
-        rgb_share = tl.where(channel == 0, RED_SHARE, tl.where(channel == 1, GREEN_SHARE, BLUE_SHARE))
-        grey += tl.sum(totals) / tl.maximum(tl.sum(counted), 1) * tl.where(channels == 3, rgb_share, 1.0 / channels)
+            summary = summary_of(task, channel)
+            variance = tl.sum(squares) / tl.maximum(tl.sum(counted), 1) - mean * mean
+            tl.store(summary + LOWEST, low.to(tl.float32))
+            tl.store(summary + HIGHEST, high.to(tl.float32))
+            tl.store(summary + MEAN, mean.to(tl.float32))
+            tl.store(summary + VARIANCE, tl.maximum(variance, 0.0).to(tl.float32))
+        grey += mean * grey_share(channel, channels)
     if mode == MEAN_GREY:
         tl.store(out, grey.to(tl.float32))
 

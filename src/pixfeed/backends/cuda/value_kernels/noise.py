@@ -29,14 +29,14 @@ MEAN = parameter(NOISE_OPERATION, "mean")
 SIGMA = parameter(NOISE_OPERATION, "sigma")
 LOW = parameter(NOISE_OPERATION, "low")
 HIGH = parameter(NOISE_OPERATION, "high")
-UPPER_KEY = parameter(NOISE_OPERATION, "upper_key")
-LOWER_KEY = parameter(NOISE_OPERATION, "lower_key")
+KEYS = parameter(NOISE_OPERATION, "upper_key")
 TOP = parameter(ERASE_OPERATION, "top")
 LEFT = parameter(ERASE_OPERATION, "left")
 BOTTOM = parameter(ERASE_OPERATION, "bottom")
 RIGHT = parameter(ERASE_OPERATION, "right")
 
 KEY_SHIFT = tl.constexpr(cpu_noise.KEY_SHIFT)
+UNIFORM_BITS, UNIFORM_STEP = constants(cpu_noise.UNIFORM_BITS, 2.0**-cpu_noise.UNIFORM_BITS)
 FIRST_FACTOR, SECOND_FACTOR = constants(*cpu_noise.HASH_FACTORS)
 C0, C1, C2, D1, D2, D3 = constants(*cpu_noise.INVERSE_NORMAL)
 
@@ -49,7 +49,23 @@ def _hash(bits: tl.tensor) -> Any:
 
 
 @triton.jit
-def _normal(bits: tl.tensor) -> Any:
+def random_bits(task: tl.tensor, y: tl.tensor, x: tl.tensor, channel: tl.tensor, keys: tl.tensor) -> Any:
+    """32 random bits for a channel of each of these pixels. `keys` points at the upper key, which the lower follows."""
+    channels = int32_field(task, TARGET + CHANNELS)
+    pixel_number = (y * int32_field(task, X + LENGTH) + x).to(tl.uint32)
+    # In the interpreter `channel` is a Python int, which has no `to` until a tensor is added to it.
+    place = pixel_number * channels.to(tl.uint32) + (channel + 0 * channels).to(tl.uint32)
+    return _hash(_hash(place + (tl.load(keys).to(tl.uint32) << KEY_SHIFT)) ^ tl.load(keys + 1).to(tl.uint32))
+
+
+@triton.jit
+def uniform(bits: tl.tensor) -> Any:
+    """Uniform numbers in [0, 1) from random bits."""
+    return (bits >> (32 - UNIFORM_BITS)).to(tl.float32) * UNIFORM_STEP
+
+
+@triton.jit
+def normal(bits: tl.tensor) -> Any:
     """Standard normal numbers from random bits. The top bit is the sign, and the others are the tail's probability."""
     tail = ((bits & 0x7FFFFFFF).to(tl.float32) + 0.5) * 2.0**-32
     t = tl.sqrt(-2 * tl.log(tail))
@@ -69,8 +85,6 @@ def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
     fill = data_of(task)
     if tl.load(task + CONSTANTS) != 0:
         fill = floats_at(task, CONSTANTS)
-    upper_key = tl.load(parameters + UPPER_KEY).to(tl.uint32) << KEY_SHIFT
-    lower_key = tl.load(parameters + LOWER_KEY).to(tl.uint32)
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, y, x, live = pixel_block(task, start, IN, BLOCK)
         changes = y >= 0  # all of them
@@ -79,11 +93,8 @@ def noise(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.const
             changes &= (x >= tl.load(parameters + LEFT)) & (x < tl.load(parameters + RIGHT))
         for channel in range(channels):
             values = tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32)
-            pixel_number = (y * int32_field(task, X + LENGTH) + x).to(tl.uint32)
-            # In the interpreter `channel` is a Python int, which has no `to` until a tensor is added to it.
-            place = pixel_number * channels.to(tl.uint32) + (channel + 0 * channels).to(tl.uint32)
             changed = tl.where(erases, tl.load(fill + channel, erases, 0.0), values)
-            normal = _normal(_hash(_hash(place + upper_key) ^ lower_key))
-            changed = changed + normal * tl.load(parameters + SIGMA) + tl.load(parameters + MEAN)
+            deviations = normal(random_bits(task, y, x, channel, parameters + KEYS))
+            changed = changed + deviations * tl.load(parameters + SIGMA) + tl.load(parameters + MEAN)
             changed = clip_and_round(changed, tl.load(parameters + LOW), tl.load(parameters + HIGH), IN)
             put(out + channel * out_plane_pitch, tl.where(changes, changed, values), live, OUT)

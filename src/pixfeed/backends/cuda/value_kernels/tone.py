@@ -52,25 +52,31 @@ LEAST_CHROMA = tl.constexpr(tone_formulas.LEAST_CHROMA)
 
 
 @triton.jit
-def _channel_from_hue(hue: tl.tensor, offset: tl.tensor, highest: tl.tensor, chroma: tl.tensor) -> Any:
+def channel_from_hue(hue: tl.tensor, offset: tl.tensor, highest: tl.tensor, chroma: tl.tensor) -> Any:
     """One channel of a colour in HSV. `offset` is 5 for red, 3 for green and 1 for blue."""
     sector = tl.where(hue + offset < 6, hue + offset, hue + offset - 6)
     return highest - chroma * clipped(tl.minimum(sector, 4 - sector), 0.0, 1.0)
 
 
 @triton.jit
-def _turn_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tensor) -> Any:
-    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+def hexagon(red: tl.tensor, green: tl.tensor, blue: tl.tensor) -> Any:
+    """HSV's value, its chroma, and its hue times that chroma. The hue is in sixths of a turn, from -1 to 5."""
     highest = tl.maximum(tl.maximum(red, green), blue)
     chroma = highest - tl.minimum(tl.minimum(red, green), blue)
     if_not_red = tl.where(green < highest, red - green + chroma * 4, blue - red + chroma * 2)
-    hue_times_chroma = tl.where(red < highest, if_not_red, green - blue)
+    return highest, chroma, tl.where(red < highest, if_not_red, green - blue)
+
+
+@triton.jit
+def _turn_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tensor) -> Any:
+    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+    highest, chroma, hue_times_chroma = hexagon(red, green, blue)
     hue = tl.div_rn(hue_times_chroma, tl.maximum(chroma, LEAST_CHROMA)) + 6 * turns
     hue = tl.where(hue < 0, hue + 6, tl.where(hue < 6, hue, hue - 6))
     return (
-        _channel_from_hue(hue, 5, highest, chroma),
-        _channel_from_hue(hue, 3, highest, chroma),
-        _channel_from_hue(hue, 1, highest, chroma),
+        channel_from_hue(hue, 5, highest, chroma),
+        channel_from_hue(hue, 3, highest, chroma),
+        channel_from_hue(hue, 1, highest, chroma),
     )
 
 
@@ -102,9 +108,9 @@ def _turn_hue_as_pillow(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns
     hue = tl.where(hue < 256, hue, hue - 256) * (6 / 255)
     chroma = highest * saturation * (1 / 255)
     return (
-        _channel_from_hue(hue, 5, highest, chroma),
-        _channel_from_hue(hue, 3, highest, chroma),
-        _channel_from_hue(hue, 1, highest, chroma),
+        channel_from_hue(hue, 5, highest, chroma),
+        channel_from_hue(hue, 3, highest, chroma),
+        channel_from_hue(hue, 1, highest, chroma),
     )
 
 
