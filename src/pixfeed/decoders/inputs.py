@@ -1,5 +1,6 @@
 """The input images of one job: their sizes now, to plan with, and how to get their pixels later."""
 
+import copy
 import ctypes
 import io
 import time
@@ -223,6 +224,19 @@ class Inputs:
         self.failures = []
         self._copy_rows_from(others, rows)
         self._describe(pixel_type)
+
+    def take(self, rows: NDArray[np.int64]) -> "Inputs":
+        """Only these images, each once and in this order. Their headers are not read again."""
+        new_rows = np.full(len(self), -1)
+        new_rows[rows] = np.arange(len(rows))
+        parts: Any = [(new_rows, self._stored)]
+        taken = copy.copy(self)
+        taken._stored = InParts(parts)
+        taken._samples = self.samples[rows]
+        taken.table = self.table.take(rows)
+        taken.address = address_of(taken.table)
+        taken.images = self.images.take(rows)
+        return taken
 
     # Reading headers.
 
