@@ -12,8 +12,9 @@ from pixfeed.decoders.decoding import WHITE, Background
 from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import BadSampleLog
 from pixfeed.loader.explain import explain
+from pixfeed.loader.grouping.grouper import Grouper
 from pixfeed.loader.order import Order, Place
-from pixfeed.loader.position import Iteration, Position
+from pixfeed.loader.position import Iteration, Position, Progress
 from pixfeed.loader.prefetch import Prefetcher
 from pixfeed.loader.ranks import IN_WORKERS, Agreement, ranks_of_launch, resolve_ranks
 from pixfeed.loader.runtime import Resources, Runtime, first_device
@@ -46,7 +47,9 @@ class Loader:
         weights: A weight for each sample, or "balanced" for classes. Samples are then drawn with replacement.
         sampler: Any iterable of indices, as in torch. It replaces the order and the sharding.
         batch_sampler: Any iterable of lists of indices. It replaces `batch_size` too.
-        drop_last: Whether to leave out a short last batch.
+        group_by: "aspect" for batches of like shape, which need little padding; or a group number for each sample.
+            A batch then holds one group.
+        drop_last: Whether to leave out a short last batch, or each group's.
         pad_last: Whether samples are repeated so that all ranks' last batches have one size. The field "is_padding"
             marks the repeats.
         repeat: Passes over the data in one iteration. None is endless.
@@ -60,6 +63,7 @@ class Loader:
         device: Where batches are made: "cpu", "cuda", or such as "cuda:1".
         layout: The images' axes: "NCHW" or "NHWC".
         ragged: What becomes of images that end up with different sizes: an "error", a "pad" or a "list".
+        pad_to: With ragged="pad", a batch's height and width are rounded up to a multiple of this many pixels.
         label_dtype: The type of class numbers. Real-valued labels keep theirs.
         exif: Whether orientation tags turn photos. By default they do, except in torchvision's own data sets.
         mode: What files give: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for their own bands and type. By default
@@ -91,6 +95,7 @@ class Loader:
         weights: Any = None,
         sampler: Iterable[int] | None = None,
         batch_sampler: Iterable[Sequence[int]] | None = None,
+        group_by: Any = None,
         drop_last: bool = False,
         pad_last: bool = False,
         repeat: int | None = 1,
@@ -103,6 +108,7 @@ class Loader:
         device: Any = "cpu",
         layout: str = "NCHW",
         ragged: str = "error",
+        pad_to: int = 1,
         label_dtype: Any = "int64",
         exif: bool | None = None,
         mode: str | None = None,
@@ -137,11 +143,13 @@ class Loader:
             weights=weights,
             sampler=sampler,
             batch_sampler=batch_sampler,
+            group_by=group_by,
             drop_last=drop_last,
             pad_last=pad_last,
             to=to,
             layout=layout,
             ragged=ragged,
+            pad_to=pad_to,
             label_dtype=label_dtype,
             exif=exif,
             mode=mode,
@@ -157,8 +165,10 @@ class Loader:
 
         opened, self._dataset = as_source(source, self._workers)
         self._given_steps = flattened(steps, "steps")
-        order = self._order_for(opened, seed)
+        order = self._options.order(opened, seed, self._ranks)
         self._steps = steps_for(opened, self._dataset, self._given_steps)
+        self._grouper = Grouper(opened, self._options, self.threads)
+        order = self._checked(self._grouper.order(order, self._steps))
         self._spec = self._options.spec_for_data_set(opened, self._steps, order, self._dataset, self._given_steps)
 
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, "outside", or "filtered"
@@ -271,6 +281,7 @@ class Loader:
         """
         self._follow_dataset()
         progress, seed = loaded(state, self._known_identity(), self._repeat)
+        self._spec.order.resumed(progress.place, progress.legs)
         self._position.resume(progress)
         self._park(None)
         self._spec = replace(self._spec, order=replace(self._spec.order, seed=seed))
@@ -281,8 +292,9 @@ class Loader:
         self._follow_dataset()
         if not self:
             raise ValueError(f"{len(self.source)} samples leave this loader no batch of {self.batch_size}")
-        place = self._position.upcoming().place
-        spec = self._begun(self._spec, place)
+        upcoming = self._position.upcoming()
+        place = upcoming.place
+        spec = self._begun(self._spec, upcoming)
         prefetcher = None
         try:
             prefetcher = Prefetcher(spec, self._started_runtime(), spec.order.settled(place), only_one=True)
@@ -298,8 +310,9 @@ class Loader:
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         self._follow_dataset()
-        place = self._position.upcoming().place
-        spec = replace(self._spec, order=self._spec.order.begun())
+        upcoming = self._position.upcoming()
+        place = upcoming.place
+        spec = replace(self._spec, order=self._spec.order.resumed(place, upcoming.legs).begun())
         spec.order.look_ahead(place, 1)
         batches, _ = spec.order.batches(place, 1)
         why_slow = "" if self._dataset is None else self._dataset.why_slow
@@ -330,8 +343,7 @@ class Loader:
     def __repr__(self) -> str:
         return f"Loader({self.source}, [{', '.join(map(str, self.steps))}], batch_size={self.batch_size})"
 
-    def _order_for(self, source: Source, seed: int) -> Order:
-        order = self._options.order(source, seed, self._ranks)
+    def _checked(self, order: Order) -> Order:
         if self._repeat is None and not self._options.is_sampled and not order.batch_count:
             raise ValueError(f"{order.size} samples leave this loader no batch of {order.batch_size} to repeat")
         return order
@@ -348,13 +360,17 @@ class Loader:
     def _use(self, source: Source, steps: tuple[Step, ...], given: tuple[Any, ...]) -> None:
         """Make later iterations from these. One that is running keeps its own spec and runtime."""
         before = self._spec
-        order = before.order if source is before.source else self._order_for(source, self.seed)
+        is_same = source is before.source
+        grouper = self._grouper if is_same else Grouper(source, self._options, self.threads)
+        order = before.order if is_same else self._options.order(source, self.seed, self._ranks)
+        order = self._checked(grouper.order(order, steps))
         self._spec = self._options.spec_for_data_set(source, steps, order, self._dataset, given)
+        self._grouper = grouper
         self._given_steps = given
         self._steps = steps
         self._park(None)
         device = self._runtime.device if self._runtime else None
-        if source is not before.source:
+        if not is_same:
             self._identity = None
             self._runtime = None
         elif self._runtime and first_device(self._spec, device) is not first_device(before, device):
@@ -382,15 +398,16 @@ class Loader:
         if self._ranks.can_confer and not self._options.is_sampled and self._position.is_main(iteration):
             order = self._spec.order
             identity = self._known_identity()
-            settings = {"batch_size": order.batch_size, "drop_last": order.drop_last, "position": place.position}
+            settings = order.settings | {"position": place.position}
             drawn = {"seed": order.seed, "pass": place.pass_number} if order.random else {}
             self._agreement.check(moment, settings | drawn | identity.facts | {"images": identity.probes(0, 0)})
 
-    def _begun(self, spec: LoaderSpec, place: Place) -> LoaderSpec:
+    def _begun(self, spec: LoaderSpec, start: Progress) -> LoaderSpec:
         """The spec for one iteration. Its workers are new, so that they see users' objects as they are now."""
-        if self._options.is_sampled:
-            spec = replace(spec, order=spec.order.begun())
-            spec.order.look_ahead(place, 1)
+        order = spec.order.resumed(start.place, start.legs).begun()
+        order.look_ahead(start.place, 1)
+        if order is not spec.order:
+            spec = replace(spec, order=order)
         if spec.user_functions:
             spec = replace(spec, workers=self._workers.start(spec.user_functions))
             self._started_workers = [*(one for one in self._started_workers if one()), weakref.ref(spec.workers)]
@@ -413,7 +430,7 @@ class Loader:
         prefetcher = None
         try:
             place = iteration.start.place
-            spec = self._begun(spec, place)
+            spec = self._begun(spec, iteration.start)
             if spec.order.checksum(place) != iteration.start.checksum:
                 raise ValueError(
                     "the sampler does not repeat the indices that it gave before the state was saved, so this epoch "
@@ -432,9 +449,10 @@ class Loader:
                     self._bad_samples.add(delivery[0].replaced, pass_number, spec.order)
                 if delivery[0].dropped:
                     self.dropped += delivery[0].dropped
-                self._position.advance(iteration, prefetcher.place, spec.order.checksum(prefetcher.place))
-                if prefetcher.place.pass_number > pass_number:
-                    self._agree("end", iteration, prefetcher.place)
+                place = prefetcher.place
+                self._position.advance(iteration, place, spec.order.checksum(place), spec.order.legs(place))
+                if place.pass_number > pass_number:
+                    self._agree("end", iteration, place)
                 if iteration.is_finished:  # not after the yield: callers that count batches never get there
                     if spec is lasting_spec:
                         self._park(prefetcher)

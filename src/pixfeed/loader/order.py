@@ -16,6 +16,11 @@ from numpy.typing import NDArray
 from pixfeed.sources.base import Source
 from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng, shuffled_at
 
+OTHER_GROUPS = (
+    "the state was saved in mid-epoch with batches grouped otherwise than this loader's, so what is left is unknown. "
+    "Give the same group_by, and the same steps that set sizes; or start its epoch again with its seed and set_epoch"
+)
+
 
 class Place(NamedTuple):
     """A point between two rounds."""
@@ -29,6 +34,17 @@ class Batches(NamedTuple):
 
     pass_number: int
     starts: tuple[int, ...]
+
+
+class Leg(NamedTuple):
+    """A part of a pass in groups that was cut into batches in one way. A resumed job may begin another."""
+
+    groups: str  # their digest
+    batch_size: int
+    world_size: int
+    drop_last: bool
+    pad_last: bool
+    end: int  # the position that it reached
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,11 @@ class Order:
         if self.cumulative_weights is not None:
             return f"weights {hashlib.sha256(self.cumulative_weights.data).hexdigest()[:16]}"
         return "shuffled" if self.shuffle else "in order"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What ranks must agree on for their shares to fit together, besides the data and the seed."""
+        return {"batch_size": self.batch_size, "drop_last": self.drop_last}
 
     @property
     def usual_batch_size(self) -> int:
@@ -132,6 +153,16 @@ class Order:
     def checksum(self, place: Place) -> int | None:
         """For a sampler, which may not repeat itself: that of its indices before this place, if that is in mid-pass."""
         return None
+
+    def legs(self, place: Place) -> tuple[Leg, ...]:
+        """For an order in groups: how the pass came to this place, if that is in mid-pass."""
+        return ()
+
+    def resumed(self, place: Place, legs: tuple[Leg, ...]) -> "Order":
+        """The order that carries on from a place which was reached by these legs. Raises ValueError if it cannot."""
+        if legs:
+            raise ValueError(OTHER_GROUPS)
+        return self
 
     def knows(self, place: Place, count: int) -> bool:
         """Whether it can give so many batches from `place` on, or all that are left of that pass."""

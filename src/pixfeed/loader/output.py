@@ -15,7 +15,7 @@ from pixfeed.loader.appearance import Appearance, remember
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.base import Step
-from pixfeed.support.arguments import one_of
+from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.columns import Column
 from pixfeed.support.dtypes import dtype_name
 from pixfeed.system.pool import Pool
@@ -52,6 +52,7 @@ class Output:
     to: str
     layout: str
     ragged: str
+    pad_to: int
     label_dtype: np.dtype[Any]
 
     def batch_format(self, memory: Pool) -> BatchFormat:
@@ -59,6 +60,7 @@ class Output:
             empty=memory.empty,
             channels_first=self.layout == "NCHW",
             ragged=self.ragged,
+            pad_to=self.pad_to,
             for_torch=self.to == "torch",
             maps_last=self.layout == "NHWC",
         )
@@ -118,12 +120,15 @@ def checked_output(
     to: str | None,
     layout: str,
     ragged: str,
+    pad_to: int,
     label_dtype: Any,
     pad_last: bool,
 ) -> Output:
     """From the Loader's arguments of these names."""
     one_of("layout", layout, ("NCHW", "NHWC"))
     one_of("ragged", ragged, ("error", "pad", "list"))
+    if whole("pad_to", pad_to) > 1 and ragged != "pad":
+        raise ValueError(f'pad_to={pad_to} rounds up the size of padded batches, so give ragged="pad" too')
     to = one_of("to", to or "numpy", ("numpy", "torch", "jax"))
     extra(str(to), str(to), f"to={to!r}")
     labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
@@ -148,5 +153,14 @@ def checked_output(
                 one_of(f"a field of {source}", name, known)
     new_names = tuple(fields) if isinstance(fields, Mapping) else None
     return Output(
-        names, fields is not None, new_names, dict(source.own_names), is_open, str(to), layout, ragged, labels
+        names,
+        fields is not None,
+        new_names,
+        dict(source.own_names),
+        is_open,
+        str(to),
+        layout,
+        ragged,
+        int(pad_to),
+        labels,
     )

@@ -9,7 +9,7 @@ import weakref
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pixfeed.loader.order import Place
+from pixfeed.loader.order import Leg, Place
 
 _ENDLESS_PASSES = 2**32  # that are set apart for each epoch of a loader with repeat=None
 _SCATTER = 0x1E3779B97F4A7C15  # takes the passes of asides far from those of any epoch
@@ -23,6 +23,7 @@ class Progress(NamedTuple):
     place: Place  # of the next batch
     other_epochs: tuple[int, ...] = ()  # by which a state of version 1 may know the same point
     checksum: int | None = None  # of the indices that a sampler has given in this pass
+    legs: tuple[Leg, ...] = ()  # of this pass so far, if it is in groups
 
 
 @dataclass(eq=False)
@@ -125,11 +126,13 @@ class Position:
     def is_main(self, iteration: Iteration) -> bool:
         return iteration is self._main
 
-    def advance(self, iteration: Iteration, place: Place, checksum: int | None = None) -> None:
+    def advance(
+        self, iteration: Iteration, place: Place, checksum: int | None = None, legs: tuple[Leg, ...] = ()
+    ) -> None:
         """A batch is being delivered, and the next is at `place`."""
         start = iteration.start
         is_last = place.pass_number >= start.first_pass + self._passes_per_epoch
-        within = Progress(start.epoch, start.first_pass, place, checksum=checksum)
+        within = Progress(start.epoch, start.first_pass, place, checksum=checksum, legs=legs)
         iteration.progress = self._after(start) if is_last else within
         iteration.batches += 1
         self._streak = self._streak + 1 if iteration is self._latest else 1

@@ -156,8 +156,6 @@ class SampledOrder(Order):
         return (batches.starts[0] + np.arange(bounds[-1])) * self.world_size + self.rank, bounds
 
     def indices(self, pass_number: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        if not self._readings:  # a state asks, for any images to recognise the data by
-            return super().indices(pass_number, positions)
         first = int(positions[0]) // self.world_size
         batches = self._readings[0].batches
         start = first if first in batches else max(start for start in list(batches) if start <= first)

@@ -68,11 +68,13 @@ class Options:
     weights: Any = None
     sampler: Iterable[int] | None = None
     batch_sampler: Iterable[Sequence[int]] | None = None
+    group_by: Any = None
     drop_last: bool = False
     pad_last: bool = False
     to: str | None = None
     layout: str = "NCHW"
     ragged: str = "error"
+    pad_to: int = 1
     label_dtype: Any = "int64"
     exif: bool | None = None
     mode: str | None = None
@@ -116,11 +118,14 @@ class Options:
             raise ValueError("a batch_sampler gives whole batches, so leave out sampler, batch_size and drop_last")
         return SampledOrder(**vars(order), batch_sampler=self.batch_sampler)
 
+    def decoding_for(self, source: Source) -> Decoding:
+        return decided(source, source.decoding.with_options(self.exif, self.mode, self.background, self.truncated))
+
     def spec(self, source: Source, steps: Sequence[Step], order: Order) -> LoaderSpec:
         output = checked_output(
-            source, steps, self.fields, self.to, self.layout, self.ragged, self.label_dtype, self.pad_last
+            source, steps, self.fields, self.to, self.layout, self.ragged, self.pad_to, self.label_dtype, self.pad_last
         )
-        decoding = decided(source, source.decoding.with_options(self.exif, self.mode, self.background, self.truncated))
+        decoding = self.decoding_for(source)
         schema = self._schema(source, steps, decoding)
         if not output.is_open:
             for name in schema.declared:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import excerpt
 from pixfeed.errors import BadSample
-from pixfeed.loader.order import Order, Place
+from pixfeed.loader.order import Leg, Order, Place
 from pixfeed.loader.position import Progress
 from pixfeed.sources.base import Source
 from pixfeed.sources.released_listings import released_digests
@@ -51,7 +51,8 @@ class Identity:
         """Digests of the pass's last images: those are still to be read, wherever in the pass a state was saved."""
         if self._probed is None or self._probed[0] != (seed, pass_number):
             order = replace(self._order, seed=seed)
-            indices = order.indices(pass_number, np.arange(max(order.size - _PROBES, 0), order.size))
+            positions = np.arange(max(order.size - _PROBES, 0), order.size)
+            indices = Order.indices(order, pass_number, positions)  # whatever a sampler or groups make of the pass
             self._probed = (seed, pass_number), [_digest(self._excerpt(index))[:8] for index in indices[:, None]]
         return list(self._probed[1])
 
@@ -74,6 +75,7 @@ def saved(progress: Progress, seed: int, identity: Identity) -> dict[str, Any]:
         "position": place.position,
         "passes_done": place.pass_number - progress.first_pass,
         **({} if progress.checksum is None else {"sampled": progress.checksum}),
+        **({"legs": [leg._asdict() for leg in progress.legs]} if progress.legs else {}),
         **identity.facts,
         "probes": identity.probes(seed, place.pass_number),
     }
@@ -112,7 +114,17 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
 
     if is_released:
         return Progress(epoch, first_pass, place, other_epochs=(first_pass, pass_number)), seed
-    return Progress(epoch, first_pass, place, checksum=state.get("sampled")), seed
+    return Progress(epoch, first_pass, place, checksum=state.get("sampled"), legs=_legs(state)), seed
+
+
+def _legs(state: Mapping[str, Any]) -> tuple[Leg, ...]:
+    try:
+        legs = tuple(Leg(**leg) for leg in state.get("legs", ()))
+    except TypeError:
+        raise ValueError("the state is damaged: its legs cannot be read") from None
+    if legs and legs[-1].end != state["position"]:
+        raise ValueError("the state is damaged: its legs do not end at its position")
+    return legs
 
 
 def _other_data(state: Mapping[str, Any], identity: Identity) -> str | None:
