@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.checks import MOST_PIXELS, Rows, check_fill, check_inside, check_sizes, checked_matrices, per_channel
+from pixfeed.plan.conventions import resize_method
 from pixfeed.plan.conversions import compose, keeps_values, rearrange
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.operation_table import opcode_of
-from pixfeed.plan.operations.geometry import RESIZE_MODES
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
 from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, with_row_axis
 from pixfeed.plan.planner import fuse_requests
@@ -61,15 +61,6 @@ OWN_CONVENTIONS = Conventions()
 _OPERATIONS_ADDED = {FLIP: 0, WINDOW: 1, RESCALE: 1, PROJECTION: 1, VALUES: 2, KEEP_OBJECTS: 0}
 
 
-def _resize_rounding(conventions: Conventions, dtype: str, nearest: bool) -> str:
-    """How a resize of this type rounds. For a nearest one, that decides between pixels that are equally near."""
-    if nearest:
-        return "pillow" if conventions.resize_rounding == "pillow" else "torch"
-    if conventions.resize_rounding == "pillow" or dtype not in LARGEST:
-        return "pillow"  # floats are not rounded
-    return conventions.resize_rounding if dtype == "uint8" else "once"
-
-
 class Draft:
     """A plan in the making. It starts with one row for each source.
 
@@ -103,6 +94,7 @@ class Draft:
         self._kernels: set[tuple[int, str]] = set()
         self._expects: tuple[float, float] | None = None
         self._most_operations = 1
+        self._is_finished = False
 
     @property
     def moves_pixels(self) -> bool:
@@ -164,6 +156,7 @@ class Draft:
         """The plan for the images."""
         if self._images.dtype != "float64":  # a measurement writes the output itself
             self._request_conversion(is_output=True)
+        self._is_finished = True
         requests = join_requests(self._requests, len(self._images.height))
         return self._plan(requests, self._constants, self._kernels, self._images, self._expects)
 
@@ -196,7 +189,10 @@ class Draft:
         expects: tuple[float, float] | None,
         nearest: bool = False,
     ) -> Plan:
-        rows, operations, regions = fuse_requests(requests, self.original, self.copies, self._most_operations, nearest)
+        most_operations = self._most_operations
+        if not self._is_finished:  # a layer's plan writes its output all the same
+            most_operations += _OPERATIONS_ADDED[VALUES]
+        rows, operations, regions = fuse_requests(requests, self.original, self.copies, most_operations, nearest)
         return Plan(
             rows=rows,
             operations=operations,
@@ -268,9 +264,8 @@ class Draft:
         self._flush()
         nearest = rescale.interpolation == "nearest"
         dtype = self._stored_dtype
-        rounding = _resize_rounding(conventions, dtype, nearest)
-        mode = f"PyTorch's {rescale.interpolation}" if rounding == "torch" else rescale.interpolation
-        if rounding == "once":
+        mode, goes_through_floats = resize_method(conventions, rescale.interpolation, dtype)
+        if goes_through_floats:
             self._store_as("float32")
         self._kernels.add((RESAMPLE, self._stored_dtype))
         self._set_size(rows, rescale.height, rescale.width)
@@ -278,7 +273,7 @@ class Draft:
             rows,
             RESCALE,
             conventions,
-            mode=RESIZE_MODES.index(mode),
+            mode=mode,
             antialias=rescale.antialias and not nearest,
             height=rescale.height,
             width=rescale.width,
@@ -287,7 +282,7 @@ class Draft:
             requests["floors_images"] = conventions.floors_images and nearest
             requests["floors_masks"] = conventions.floors_masks
             requests["resamples_alone"] = conventions.resamples_alone
-        if rounding == "once":
+        if goes_through_floats:
             self._store_as(dtype)
 
     def _store_as(self, dtype: str) -> None:

@@ -10,13 +10,14 @@ from math import floor
 import numpy as np
 
 from pixfeed.native.compiler import helper
-from pixfeed.plan.primitives import BORDERS, RESIZE_FILTERS
+from pixfeed.plan.operations.geometry import BORDERS, RESCALE_FILTERS, RESIZE_LIBRARIES
 from pixfeed.plan.table import Axis, Operation
 
 CONSTANT, EDGE, REFLECT, SYMMETRIC = range(len(BORDERS))
-_FILTER_COUNT = len(RESIZE_FILTERS)
-NEAREST, BILINEAR, BICUBIC, LANCZOS, BOX, HAMMING = range(_FILTER_COUNT)
-_RADII = np.array([1.0, 1.0, 2.0, 3.0, 0.5, 1.0])  # from each filter's centre to its end, in its own units
+_FILTER_COUNT = len(RESCALE_FILTERS)
+NEAREST, BILINEAR, BICUBIC, LANCZOS, BOX, HAMMING, AREA, LANCZOS4 = range(_FILTER_COUNT)
+_RADII = np.array([1.0, 1.0, 2.0, 3.0, 0.5, 1.0, 0.5, 4.0])  # from each filter's centre to its end, in its own units
+_PILLOW, _TORCH, _OPENCV = range(len(RESIZE_LIBRARIES))
 
 
 @helper
@@ -40,13 +41,19 @@ def fold(place: int, length: int, border: int) -> int:
 @helper
 def filter_of(operation: Operation) -> int:
     """The filter of a resize, whichever library's rounding it has."""
-    return operation.mode - _FILTER_COUNT if rounds_as_torch(operation) else operation.mode
+    return operation.mode % _FILTER_COUNT
 
 
 @helper
 def rounds_as_torch(operation: Operation) -> bool:
     """Whether a resize has PyTorch's order of passes, precision of weights and ties, and not Pillow's."""
-    return operation.mode >= _FILTER_COUNT
+    return operation.mode // _FILTER_COUNT == _TORCH
+
+
+@helper
+def rounds_as_opencv(operation: Operation) -> bool:
+    """Whether a resize has OpenCV's nearest pixels. Its other filters need only come within a level of OpenCV's."""
+    return operation.mode // _FILTER_COUNT == _OPENCV
 
 
 @helper
@@ -59,6 +66,8 @@ def stretch(operation: Operation, axis: Axis) -> float:
 def scale_and_radius(operation: Operation, axis: Axis) -> tuple[float, float]:
     """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
     scale = axis.length / axis.scaled
+    if filter_of(operation) == AREA:  # every pixel that the resized one touches, and at least two
+        return scale, (max(scale, 1.0) + 1.0) / 2
     return scale, _RADII[filter_of(operation)] * stretch(operation, axis)
 
 
@@ -79,7 +88,9 @@ def centre_pixel(axis: Axis, place: int) -> int:
 
 
 @helper
-def corner_pixel(axis: Axis, place: int) -> int:
-    """The input pixel under the first corner of resized pixel `place`, in PyTorch's float32 arithmetic."""
+def corner_pixel(operation: Operation, axis: Axis, place: int) -> int:
+    """The input pixel under the first corner of resized pixel `place`, in OpenCV's or else PyTorch's arithmetic."""
+    if rounds_as_opencv(operation):
+        return min(int(place * (1.0 / (axis.scaled / axis.length))), axis.length - 1)
     scale = np.float32(axis.length) / np.float32(axis.scaled)
     return min(int(np.float32(place) * scale), axis.length - 1)

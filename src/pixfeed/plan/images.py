@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from pixfeed.errors import BadSample
 from pixfeed.plan.operations.formats import LARGEST, Convert
 from pixfeed.support.columns import Ragged
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Targets:
         boxes: For each row, the boxes of the objects that are still in the picture, as x1, y1, x2, y2 in pixels.
         people: An array of (rows, 3), with the x and y of the primary person's centre and that person's height, in
             pixels.
+        keypoints: For each row, the keypoints of the objects that are still in the picture, as x, y and visibility.
+            Left and right have not traded places yet, even in a row that is mirrored.
 
     >>> from pixfeed.plan.primitives import Targets
     >>> Targets().boxes is None
@@ -27,6 +32,17 @@ class Targets:
 
     boxes: Ragged | None = None
     people: NDArray[np.float64] | None = None
+    keypoints: Ragged | None = None
+
+
+class Masks(Protocol):
+    """The rows' masks, as the steps so far have left them. They are read only when a step asks."""
+
+    def fill(self) -> float:
+        """The value that the masks are padded with, by a step that has none of its own."""
+
+    def each(self, function: Callable[[int, NDArray[Any]], Result], fill: float | None = None) -> list[Result]:
+        """Return `function(row, mask)` for every row. With a `fill`, the masks show that in place of the usual one."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,8 @@ class Images:
         from_brightness: The conversion from a brightness of 0 to 1 to the values that the pixels have by now.
         orientation: For sources, the EXIF tag by which each file is turned, from 1 to 8.
         exif: For sources, what the user has said about such tags.
+        masks: For a step that has "mask" among its `needs`, if the samples have one. `masks.each(function)` calls
+            `function(row, mask)` with each row's mask as it is by now, and returns the results.
 
     >>> from pixfeed.plan.primitives import Images
     >>> images = Images(np.array([30]), np.array([40]), 3, "uint8", 255, np.array([0]))
@@ -61,6 +79,7 @@ class Images:
     from_brightness: Convert | None = None
     orientation: NDArray[np.int64] | None = None
     exif: bool | None = None
+    masks: Masks | None = None
 
     def take(self, rows: NDArray[np.int64]) -> "Images":
         """The same facts for only these rows."""

@@ -307,7 +307,7 @@ def _pixels_read(operation: Operation, axis: Axis) -> tuple[int, int]:
     if operation.opcode == WARP or operation.opcode == PICK:
         return 0, axis.length - 1
     if operation.opcode == RESAMPLE and operation.floors:
-        return corner_pixel(axis, first), corner_pixel(axis, last)
+        return corner_pixel(operation, axis, first), corner_pixel(operation, axis, last)
     if operation.opcode == RESAMPLE:
         scale, radius = scale_and_radius(operation, axis)
         return taps(scale, radius, first)[1], taps(scale, radius, last)[2] - 1

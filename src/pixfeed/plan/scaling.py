@@ -33,7 +33,6 @@ from pixfeed.plan.primitives import (
 )
 from pixfeed.plan.scales import grid_for
 
-_OUTPUT_OPERATIONS = 2  # at most: a copy that flips, and the conversion
 _FIRST_SIDEWAYS = 5  # among EXIF's orientations
 _MIRRORS_X = (2, 3, 6, 7)  # the orientations that do, once a sideways picture is transposed
 _MIRRORS_Y = (3, 4, 7, 8)
@@ -43,14 +42,6 @@ class _Added(NamedTuple):
     primitive: Primitive
     rows: Rows
     conventions: Conventions
-
-
-class _LayerDraft(Draft):
-    """One that may give a layer's plan without ever being finished, which is what makes room to write the output."""
-
-    def __init__(self, images: Images) -> None:
-        super().__init__(images)
-        self._most_operations += _OUTPUT_OPERATIONS
 
 
 class RecordedDraft(Draft):
@@ -123,7 +114,7 @@ class RecordedDraft(Draft):
             turns: the EXIF orientation by which each must first be turned, if any must.
             takes_all: whether they take the primitives that change values, and not only those that move pixels.
         """
-        draft = _LayerDraft(replace(self.original, height=heights, width=widths))
+        draft = Draft(replace(self.original, height=heights, width=widths))
         if turns is not None:
             _turn(draft, turns)
         if scale > 1:

@@ -20,10 +20,12 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast
 from pixfeed.native.vector import Vector
 from pixfeed.plan.geometry import (
+    AREA,
     BICUBIC,
     BOX,
     HAMMING,
     LANCZOS,
+    LANCZOS4,
     NEAREST,
     centre_pixel,
     corner_pixel,
@@ -109,11 +111,13 @@ def _sinc(x: float) -> float:
 
 @helper
 def _resize_weight(operation: Operation, offset: float) -> float:
-    """The value of any filter but the nearest, at an offset to either side of its centre."""
+    """The value of any filter but the nearest and the area, at an offset to either side of its centre."""
     kind = filter_of(operation)
     distance = abs(offset)
     if kind == LANCZOS:
         return _sinc(distance) * _sinc(distance / 3) if distance < 3.0 else 0.0
+    if kind == LANCZOS4:
+        return _sinc(distance) * _sinc(distance / 4) if distance < 4.0 else 0.0
     if kind == BOX:
         return 1.0 if -0.5 < offset <= 0.5 else 0.0
     if kind == HAMMING:
@@ -151,6 +155,26 @@ def _weigh_taps(
                 exact[edge_tap] += weight
                 total += weight
     return total if total else 1.0  # rounding can leave a box with no tap inside it
+
+
+@routine
+def _weigh_areas(exact: Doubles, most: int, operation: Operation, axis: Axis, place: int, first: int) -> int:
+    """Write `most` weights for resized pixel `place`: the share of it that each input pixel from `first` on covers.
+
+    If either axis grows, OpenCV takes only two taps along both, even along one that shrinks.
+    """
+    scale = axis.length / axis.scaled
+    grows = operation.y.length < operation.y.scaled or operation.x.length < operation.x.scaled
+    for tap in range(most):
+        covered = min(first + tap + 1, (place + 1) * scale) - max(first + tap, place * scale)
+        exact[tap] = 0.0 if grows and scale > 1 else max(covered, 0.0) / scale
+    if grows and scale > 1:
+        pixel = corner_pixel(operation, axis, place)
+        rest = np.float32(place + 1 - (pixel + 1) * (axis.scaled / axis.length))
+        share = rest - floor(rest) if rest > 0 and pixel + 1 < axis.length else 0.0
+        exact[max(pixel - first, 0)] = 1.0 - share  # rounding may have left the pixel out of the taps
+        exact[pixel + 1 - first] += share
+    return 0
 
 
 @routine
@@ -242,10 +266,13 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
                 nearest_place += 1
                 nearest_centre += scale
             pixel = centre_pixel(axis, place) if rounds_as_torch(operation) else int(nearest_centre)
-            first = corner_pixel(axis, place) if operation.floors else min(max(pixel, first), end - 1)
+            first = corner_pixel(operation, axis, place) if operation.floors else min(max(pixel, first), end - 1)
             end = first + 1
             exact[0] = 1.0
             exact[1] = 0.0
+            total = 1.0
+        elif filter_of(operation) == AREA:
+            _weigh_areas(exact, most, operation, axis, place, first)
             total = 1.0
         else:
             total = _weigh_taps(exact, most, operation, length, (centre, start, stop), units_per_pixel)

@@ -10,8 +10,10 @@ from pixfeed.plan.operations.base import Choice, GpuLowering, OperationType, Per
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 RESIZE_FILTERS = (*INTERPOLATIONS, "lanczos", "box", "hamming")  # a warp has only the first three
-# PyTorch resizes uint8 with the same filters as Pillow, but rounds in its own way.
-RESIZE_MODES = (*RESIZE_FILTERS, *(f"PyTorch's {name}" for name in RESIZE_FILTERS))
+RESCALE_FILTERS = (*RESIZE_FILTERS, "area", "lanczos4")  # with the two that only OpenCV has
+# PyTorch and OpenCV resize with the same filters as Pillow, but each rounds in its own way.
+RESIZE_LIBRARIES = {"pillow": "", "torch": "PyTorch's ", "opencv": "OpenCV's "}
+RESIZE_MODES = tuple(library + name for library in RESIZE_LIBRARIES.values() for name in RESCALE_FILTERS)
 
 
 def _describe_copy(operations: NDArray[np.void]) -> str:
@@ -133,8 +135,9 @@ class Rescale(Primitive):
     Args:
         height: The new height in pixels, at least 1, per row.
         width: The new width in pixels, at least 1, per row.
-        interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming".
-        antialias: Whether to widen the filter when shrinking. "nearest" ignores it.
+        interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming"; or OpenCV's "area" or
+            "lanczos4".
+        antialias: Whether to widen the filter when shrinking. "nearest" and "area" ignore it.
 
     >>> from pixfeed.plan.primitives import Rescale
     >>> class Double(pf.Step):
