@@ -67,6 +67,7 @@ class View:
                 followers[name] = follower
             elif name in wanted:
                 self.by_sample[name] = _paths_or(column)
+        self._scales = {followers[name]: layer.scale for name, layer in layers.items() if name in followers}
         made = [make(movement, followers) for make in makers]
         self._followers = [*followers.values(), *filter(None, made)]
         self.working_followers = [follower for follower in self._followers if follower.has_work]
@@ -128,7 +129,7 @@ class View:
         def allocate_rows(rows: range) -> Fields:
             fields = {"image": new_images(rows, batch_format)} if new_images else {}
             for follower in self.working_followers:
-                fields |= follower.allocate(rows, batch_format)
+                fields |= follower.allocate(rows, batch_format.at_scale(self._scales.get(follower, 1)))
             return fields
 
         rows = self._rows(first, end)

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from pixfeed.errors import SampleError, printable
+from pixfeed.loader.grouping.order import GroupedOrder
 from pixfeed.loader.order import Batches, Order
 from pixfeed.loader.runtime import Runtime
 from pixfeed.loader.sampled_order import SampledOrder
@@ -87,6 +88,8 @@ def _order(order: Order) -> str:
         shuffling = "drawn by weight"
     else:
         shuffling = "shuffled" if order.shuffle else "in order"
+    if isinstance(order, GroupedOrder):
+        shuffling += f", in {order.group_numbers.max() + 1:,} groups"
     text = f"{order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}, seed {order.seed}"
     return f"{text}, rank {order.rank} of {order.world_size}" if order.world_size > 1 else text
 

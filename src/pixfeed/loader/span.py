@@ -59,7 +59,7 @@ class Span:
         self.indices = spec.order.indices(batches.pass_number, self._positions)
         self._named = partial(_named, spec.source, self.indices)  # no method, or its job would refer back to it
         self.replaced: list[Replaced] = []
-        self._replace([one for one in replaced if self._positions[0] <= one.position <= self._positions[-1]])
+        self._replace([one for one in replaced if one.position in self._positions])
 
     def _replace(self, replaced: list[Replaced]) -> None:
         """Put the next stand-in at each of these positions."""
@@ -70,7 +70,7 @@ class Span:
         check_worth_trying(self.replaced, order)
         tries = Counter(one.position for one in self.replaced)
         for position in {one.position for one in replaced}:
-            sample = self._positions.searchsorted(position)
+            sample = (self._positions == position).argmax()  # in groups, positions do not ascend
             self.indices[sample] = order.stand_in(self.batches.pass_number, position, tries[position])
 
     def plan(self) -> Setback | None:
@@ -133,7 +133,7 @@ class Span:
         return self.runtime.caches.lent_to(inputs, rows, keys)
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
-        return [one for one in self.replaced if self._positions[first] <= one.position <= self._positions[end - 1]]
+        return [one for one in self.replaced if one.position in self._positions[first:end]]
 
     def setback(self, error: BadSample, first: int, end: int) -> Setback:
         """What to do about this error, and its others, in the batch of these samples."""
