@@ -49,3 +49,8 @@ def in_form(pixels: NDArray[Any], form: str) -> Any:
     from torchvision import tv_tensors
 
     return tv_tensors.Image(tensor)
+
+
+def with_axes_of(given: Any, pixels: NDArray[Any]) -> NDArray[Any]:
+    """Return (H, W, C) pixels without their last axis, if they are grey and the `given` image had none."""
+    return pixels[..., 0] if getattr(given, "ndim", 0) == 2 and pixels.shape[2:] == (1,) else pixels

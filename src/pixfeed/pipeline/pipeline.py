@@ -18,6 +18,7 @@ from pixfeed.fields.given_clips import plain_image_or_clip
 from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
+from pixfeed.pipeline.keyword_call import KeywordCall
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.pipeline.plans_ahead import PlansAhead
 from pixfeed.runner.drawing import Draws
@@ -27,7 +28,7 @@ from pixfeed.support.arguments import seed_bits
 from pixfeed.support.columns import stack_values
 from pixfeed.support.global_generators import sample_seed
 from pixfeed.support.seeding import fresh_seed
-from pixfeed.translation.translate import as_steps, has_transforms
+from pixfeed.translation.translate import as_steps, has_transforms, own_seed
 
 AnyImage: TypeAlias = NDArray[Any] | Image.Image | Encoded
 
@@ -38,7 +39,7 @@ class Pipeline:
     Each call draws afresh, and every worker process gets draws of its own.
 
     Args:
-        steps: A step or a list of them. torchvision's transforms are taken too.
+        steps: A step or a list of them. Other libraries' transforms are taken too, such as an `A.Compose`.
         seed: Of all its calls' draws. With none, one comes from torch's or NumPy's global generator, and is drawn again
             whenever torch is seeded.
         exif: Whether orientation tags turn photos that are given as files. By default they do.
@@ -69,7 +70,7 @@ class Pipeline:
     ) -> None:
         self._decoding = DEFAULT.with_options(exif, mode, background, truncated)
         self._schema = checked_schema(skeleton, mask_fill, field_kinds)
-        self._draws = CallDraws(seed)
+        self._draws = CallDraws(own_seed(steps) if seed is None else seed)
         self.steps = steps
         self.dropped: Counter[str] = Counter()  # objects so far: "empty" in their source, "outside", or "filtered"
 
@@ -86,6 +87,7 @@ class Pipeline:
         }
         self._items = items
         self._is_translated = has_transforms(items)
+        self._keywords: KeywordCall | None = None
         self._draws.plans_ahead = {}
 
     @property
@@ -113,8 +115,10 @@ class Pipeline:
     def __call__(self, sample: Mapping[str, Any], seed: int | None = None) -> dict[str, Any]: ...
     @overload
     def __call__(self, sample: tuple[Any, Any], seed: int | None = None) -> tuple[NDArray[Any], Any]: ...
-    def __call__(self, sample: Any, seed: int | None = None) -> Any:
-        """Transform an image, a dict with an "image", or an (image, target) pair.
+    @overload
+    def __call__(self, *, seed: int | None = None, **targets: Any) -> dict[str, Any]: ...
+    def __call__(self, sample: Any = None, seed: int | None = None, **targets: Any) -> Any:
+        """Transform an image, a dict with an "image", an (image, target) pair, or keywords as an `A.Compose` does.
 
         An image is an (H, W, C) array, a (C, H, W) tensor, a PIL image, a path or a file's bytes. It comes back as a
         new (H, W, C) array. Masks, boxes and keypoints follow it, and the steps are added to any `transform`.
@@ -124,6 +128,8 @@ class Pipeline:
         Args:
             sample: The image, dict or pair.
             seed: Fixes the draws of this one call.
+            **targets: In place of a sample: `image=`, `mask=`, `bboxes=` and so on. They come back in a dict, each in
+                the form that Albumentations would give it.
         """
         if seed is None and sample_seed.value is not None:  # in a loader's worker, where draws go by the sample
             seed = fresh_seed() ^ (self._draws.given_seed or 0)
@@ -136,6 +142,11 @@ class Pipeline:
         else:
             draws = CallDraws(seed_bits(seed))
             call = 0
+
+        if targets:
+            if sample is not None:
+                raise TypeError(f"give a sample or keywords, not both: pipeline(image=..., {next(iter(targets))}=...)")
+            return self._keyword_call(targets, draws, call)
 
         form = "array" if self._is_translated else None
         image = sample
@@ -194,6 +205,12 @@ class Pipeline:
             draws.plans_ahead[form] = PlansAhead(runner.placed_steps, draws.seed, draws.stream)
         return draws.plans_ahead.get(form)
 
+    def _keyword_call(self, keywords: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
+        if self._keywords is None:
+            self._keywords = KeywordCall([item for item, _ in self._items], self._schema)
+        answer = self._keywords.as_compose(keywords, _draws_of(draws, call), self.dropped)
+        return answer or self._keywords.in_given_forms(self._run(keywords, draws, call), keywords)
+
     def _run_pair(self, pair: tuple[Any, Any], draws: CallDraws, call: int) -> tuple[NDArray[Any], Any]:
         result = self._run(sample_of(pair), draws, call)
         image = result.pop("image")
@@ -204,10 +221,14 @@ class Pipeline:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         runner = self._runner_for(form_of(fields["image"]) if self._is_translated else None)
         image = self._plain(fields["image"])
-        return runner.run(image, fields, Draws(draws.seed, draws.stream, np.array([call])), self.dropped)
+        return runner.run(image, fields, _draws_of(draws, call), self.dropped)
 
     def __repr__(self) -> str:
         return f"Pipeline([{', '.join(map(str, self.steps))}])"
+
+
+def _draws_of(draws: CallDraws, call: int) -> Draws:
+    return Draws(draws.seed, draws.stream, np.array([call]))
 
 
 _FIXED = {*inspect.signature(Pipeline).parameters, "transforms"} - {"steps"}

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pixfeed.plan.primitives import Branch, Images, Primitive
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import checked_branch
@@ -46,6 +49,10 @@ class RandomOrder(Step):
         bounds = accumulate(map(len, self.transforms), initial=0)
         parts = [range(first, end) for first, end in pairwise(bounds)]
         branches: list[Primitive] = []
-        for chosen in rng.order(len(parts)):  # every row's first part, then every row's second, and so on
+        for chosen in self._turns(rng):
             branches += [Branch(chosen == number, part) for number, part in enumerate(parts)]
         return branches
+
+    def _turns(self, rng: Rng) -> NDArray[np.int64]:
+        """Return (turns, rows): the number of every row's first part, then of every row's second, and so on."""
+        return rng.order(len(self.transforms))

@@ -6,7 +6,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,6 +88,11 @@ def is_seeded_anew() -> bool:
     """Tell whether users' code has given torch's generator another seed than the sample's. The others do not say."""
     torch = sys.modules.get("torch")
     return torch is not None and sample_seed.value not in (None, torch.default_generator.initial_seed())
+
+
+def one_at_a_time() -> AbstractContextManager[bool]:
+    """Return the lock that is held while users' code, or another library's, draws random numbers."""
+    return _in_use
 
 
 @contextmanager

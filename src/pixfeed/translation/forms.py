@@ -5,6 +5,8 @@
 
 from typing import Any, NamedTuple
 
+from pixfeed.translation.registry import takes_keywords
+
 # torchvision's transforms that show what form they expect.
 _FOR_TENSORS = ("ToPILImage", "Normalize", "ToDtype", "ConvertImageDtype", "RandomErasing", "GaussianNoise")
 _FOR_PIL_IMAGES = ("ToTensor", "PILToTensor", "ToImage", "MaybeToTensor", "MaybePILToTensor", "ToNumpy")
@@ -23,6 +25,8 @@ class Guessed(str):
 def guessed_form(transforms: list[Any]) -> Guessed | None:
     """Return the form that these transforms would have worked on, if one of them shows it."""
     for transform in transforms:
+        if takes_keywords(type(transform)):
+            return Guessed("array")
         name = type(transform).__name__
         if name in _FOR_TENSORS:
             return Guessed("tensor")

@@ -16,6 +16,7 @@ Translate: TypeAlias = Callable[..., Any]
 
 _TRANSLATIONS: dict[type, Translate] = {}
 _FAMILIES: set[type] = set()
+_UNTRANSLATED: dict[type, Callable[[Any, str], Any]] = {}
 _ONLY_DESCRIBE = ("__init__", "__repr__", "__str__", "extra_repr")  # overriding these changes no behaviour
 
 
@@ -48,6 +49,25 @@ def register_family(cls: type, translate: Translate) -> None:
     """Register a translation for all subclasses, whatever they override. It must look for that itself."""
     register(cls, translate)
     _FAMILIES.add(cls)
+
+
+def register_untranslated(cls: type, make_step: Callable[[Any, str], Any]) -> None:
+    """Say that a library's transforms take an image and its targets as keywords, and how to run one as it is.
+
+    `make_step` is given the transform, and the reason why it is not translated.
+    """
+    _UNTRANSLATED[cls] = make_step
+
+
+def takes_keywords(kind: type) -> bool:
+    """Tell whether a class of transform is called as Albumentations' are."""
+    _import_translations(kind)
+    return issubclass(kind, tuple(_UNTRANSLATED))
+
+
+def untranslated(transform: Any, reason: str) -> Any:
+    """Return the step that runs such a transform as it is."""
+    return next(make for kind, make in _UNTRANSLATED.items() if isinstance(transform, kind))(transform, reason)
 
 
 def is_registered(kind: type) -> bool:

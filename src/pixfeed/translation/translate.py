@@ -12,7 +12,7 @@ from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.listing import Listed, listed
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.translation.forms import Becomes, guessed_form
-from pixfeed.translation.registry import translated
+from pixfeed.translation.registry import takes_keywords, translated, untranslated
 
 _TRIAL_SHAPE = (320, 384, 3)
 _RESHAPES = "inside a choice, no step may change an image's type, scale or channels"
@@ -44,6 +44,11 @@ def as_steps(items: Sequence[Listed], form: str | None = None) -> tuple[Step, ..
 def checked_steps(steps: Any, form: str | None = None) -> tuple[Step, ...]:
     """Return only the steps of `translation_of`."""
     return translation_of(steps, form).steps
+
+
+def own_seed(steps: Any) -> int | None:
+    """Return the seed that the user has given to a transform itself, as `A.Compose(seed=)` takes one."""
+    return steps.seed if takes_keywords(type(steps)) else None
 
 
 def _is_or_holds_transform(item: Any) -> bool:
@@ -140,7 +145,10 @@ class _Translator:
         self._image = image._replace(first_form=image.first_form or form)
         return self.steps_for(list(listed(translated(transform, form), place, also=Becomes)))
 
-    def _foreign(self, transform: Any, guess: str | None, reason: str) -> Foreign:
+    def _foreign(self, transform: Any, guess: str | None, reason: str) -> Step:
+        if takes_keywords(type(transform)):
+            self._image = self._image.settled("array")
+            return untranslated(transform, reason)  # type: ignore[no-any-return]
         image = self._image if self._image.is_fresh else _tried(self._image) or self._image
         form = str(image.form or guess or "pil")
         self._image = image._replace(form=form, is_untried=True, is_fresh=True, first_form=image.first_form or form)

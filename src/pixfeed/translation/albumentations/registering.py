@@ -9,6 +9,7 @@ import albumentations
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.translation import known_arguments
+from pixfeed.translation.forms import Becomes
 
 Translate: TypeAlias = Callable[[Any], Sequence[Any]]
 
@@ -22,7 +23,7 @@ def translates(name: str, arguments: str = "") -> Callable[[Translate], Translat
 
     def decorate(translate: Translate) -> Translate:
         def with_chance(transform: Any, form: str | None) -> list[Any]:
-            return by_chance(translate(transform), transform.p)
+            return [Becomes("array"), *by_chance(translate(transform), transform.p)]
 
         known_arguments.translates(albumentations, name, f"{arguments} p")(with_chance)
         return translate

@@ -1,0 +1,57 @@
+"""A Pipeline's call with keywords, which answers in the form that Albumentations does."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from pixfeed.fields.forms import in_form, with_axes_of
+from pixfeed.fields.schema import Schema
+from pixfeed.runner.drawing import Draws
+from pixfeed.translation.registry import takes_keywords
+from pixfeed.translation.translate import translation_of
+
+_NO_FORMAT = (
+    "nothing says which format bboxes are in. Make the Pipeline of an A.Compose with bbox_params, or give them as "
+    "boxes=, with x1, y1, x2, y2 in pixels"
+)
+
+
+class KeywordCall:
+    """Steps that hold a Compose answer through it. Otherwise the keywords are the fields of a sample."""
+
+    def __init__(self, items: list[Any], schema: Schema) -> None:
+        self._schema = schema
+        self._gives_tensors = translation_of(items, "array").form == "tensor"
+        self._compose = None
+        if any(takes_keywords(type(item)) for item in items):
+            from pixfeed.pipeline.compose_call import compose_call_for  # not at the top: it imports Albumentations
+
+            self._compose = compose_call_for(items, schema)
+
+    def as_compose(self, keywords: dict[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any] | None:
+        """Return the answer, unless there is no Compose, or there are files or targets that only pixfeed knows."""
+        compose = self._compose
+        is_array = isinstance(keywords.get("image", np.empty(0)), np.ndarray)
+        if compose and is_array and all(compose.knows(name) or not self._covers_image(name) for name in keywords):
+            return compose(keywords, draws, dropped)
+        if "bboxes" in keywords and self._schema.is_undeclared("bboxes"):
+            raise ValueError(_NO_FORMAT)
+        return None
+
+    def _covers_image(self, name: str) -> bool:
+        kind = self._schema.kind(name)
+        return name != "mask" and (kind.is_raster or kind.holds_coordinates or kind.is_costly)
+
+    def in_given_forms(self, sample: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Return a finished sample with grey pictures as they came, or with tensors if a transform makes those."""
+        for name, given in keywords.items():
+            value = sample.get(name)
+            is_photo = name == "image" or self._schema.kind(name) is self._schema.image_kind
+            if not isinstance(value, np.ndarray) or not (is_photo or self._schema.kind(name).is_raster):
+                continue
+            if self._gives_tensors:
+                sample[name] = in_form(value, "tensor") if is_photo else in_form(value[..., None], "tensor")[0]
+            elif is_photo:
+                sample[name] = with_axes_of(given, value)
+        return sample
