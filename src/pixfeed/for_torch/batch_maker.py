@@ -78,6 +78,7 @@ class BatchMaker:
     def look(self, reads_lists: bool = True) -> None:
         """Take up changes to the data set, as new workers would."""
         self._has_looked = True
+        self._slow_way.composes.refresh()
         if self.settings.is_batched:
             self.short_cut.refresh(reads_lists)
         self._transforms_then = self.short_cut.settings_of_transforms()
@@ -125,6 +126,8 @@ class BatchMaker:
         source = f"source   {type(self._dataset).__name__}"
         if self._is_gathered:
             return as_text([f"{source}, gathered from its tensors"])
+        if self._spec is None and (notes_on_composes := self._slow_way.composes.notes()):
+            return as_text([f"{source}, read by its own code", *notes_on_composes])
         if self._spec is None or self._route is None:
             return as_text([source, *slow_way(self.short_cut.why_slow or "batch_size=None leaves the batching to it")])
         order = self._order(self._spec, [[0]], 0)

@@ -1,4 +1,4 @@
-"""Make batches as torch does, by the data set's own code alone. Only the seeding and the workers are pixfeed's."""
+"""Make batches as torch does, by the data set's own code. Only the seeding, the workers and any Compose are ours."""
 
 import itertools
 import threading
@@ -13,6 +13,7 @@ import numpy as np
 
 from pixfeed.for_torch.collating import Collate, collated_in_worker
 from pixfeed.runner.drawing import Draws
+from pixfeed.sources.datasets.composes import WithFusedComposes
 from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.steps.barriers.base import Barrier, Batch, seeds_from
@@ -42,6 +43,7 @@ class SlowWay:
 
     def __init__(self, dataset: Any, collate_fn: Collate, is_batched: bool) -> None:
         self._dataset = dataset
+        self.composes = WithFusedComposes(dataset)
         self._is_batched = is_batched
         self._collate_fn = collate_fn
         self._is_one_call = not is_batched or fetches_batches(dataset)
@@ -50,7 +52,8 @@ class SlowWay:
         self._has_begun = False
 
     def _fetch(self, key: Any) -> Any:
-        return self._dataset.__getitems__(key) if self._is_batched and self._is_one_call else self._dataset[key]
+        dataset = self.composes.twin
+        return dataset.__getitems__(key) if self._is_batched and self._is_one_call else dataset[key]
 
     def _collate(self, results: list[Any]) -> Any:
         return collated_in_worker(self._collate_fn, results[0] if self._is_one_call else results)

@@ -105,6 +105,7 @@ class Dataset:
         if self._items is None or len(self._items) != len(self._dataset):
             self._items = Items(self._dataset, self._workers or IN_THIS_PROCESS)
             self._traced = None
+        self._items.composes.refresh()
         self.source = self._items
         if self._trials and self._items.runs_user_code:
             self._trace(self._trials, self._items)

@@ -18,6 +18,7 @@ from pixfeed.fields.inference import inferred_kinds, is_paired_mask
 from pixfeed.fields.names import KIND_BY_NAME
 from pixfeed.fields.typed import as_typed
 from pixfeed.sources.base import Source
+from pixfeed.sources.datasets.composes import WithFusedComposes
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.sources.datasets.trials import spread
 from pixfeed.steps.barriers.fetch import Fetch
@@ -114,6 +115,7 @@ class Items(Source):
 
     def __init__(self, dataset: Any, workers: WorkerOptions = IN_THIS_PROCESS) -> None:
         self._dataset = dataset
+        self.composes = WithFusedComposes(dataset)
         super().__init__(len(dataset), {}, _listed_classes(dataset))
         if not len(self):
             raise ValueError(f"the {type(dataset).__name__} is empty")
@@ -155,7 +157,7 @@ class Items(Source):
         return {name: value if name == "image" else as_typed(value) for name, value in sample.items()}
 
     def _fetch(self, index: int) -> dict[str, Any]:
-        sample = self._with_plain_fields(parts_of(self._dataset[index]))
+        sample = self._with_plain_fields(parts_of(self.composes.twin[index]))
         image = sample["image"]
         if isinstance(image, list | tuple):
             raise TypeError("its image is a list of views; pf.DataLoader takes items of any structure")

@@ -53,13 +53,32 @@ for _name in (*_OPERATORS.split(), *(f"r{name}" for name in _OPERATORS.split()),
 
 
 class Undecoded(Token):
-    """Stands for a file's pixels, as RGB. It knows what the header tells."""
+    """Stands for a file's pixels. It knows what the header tells."""
 
     what = "image before its transform"
+    is_rgb = True  # or else its channels are the other way round
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        if current.recording:
+            current.recording.tokens.append(weakref.ref(self))
+
+    def decoded(self) -> Any:
+        return Image.open(io.BytesIO(self.content)).convert("RGB")
+
+
+def is_undecoded(value: Any) -> bool:
+    """Tell whether it is such a token. `isinstance` would believe what it claims to be."""
+    return issubclass(type(value), Undecoded)
+
+
+class UndecodedImage(Undecoded):
+    """Passes for a PIL image."""
+
     mode = "RGB"
 
     def __init__(self, content: bytes, size: tuple[int, int]) -> None:
-        self.content = content
+        super().__init__(content)
         self.size = size
         self.width, self.height = size
 
@@ -67,11 +86,8 @@ class Undecoded(Token):
     def __class__(self) -> type:
         return Image.Image
 
-    def convert(self, *arguments: Any, **keywords: Any) -> "Undecoded":
+    def convert(self, *arguments: Any, **keywords: Any) -> "UndecodedImage":
         return self if _asks_for_rgb(arguments, keywords) else self._refuse()
-
-    def decoded(self) -> Image.Image:
-        return Image.open(io.BytesIO(self.content)).convert("RGB")
 
 
 class Deferred(Token):
@@ -105,8 +121,8 @@ class Recording:
         """Make this the image whose work is put off, if there is none yet and steps could stand for that work."""
         if self.image is not None:
             return image is self.original
-        if type(image) is Undecoded:
-            self.image = image.content
+        if is_undecoded(image):
+            self.image = image.content if image.is_rgb else image.decoded()
         elif is_unread(image) and image.mode == "RGB":
             self.image = _content_of(image)
         elif getattr(image, "mode", None) in _PLAIN_MODES or _is_plain_array(image):
@@ -133,6 +149,11 @@ class _Current(threading.local):
 
 
 current = _Current()
+
+
+def puts_work_off() -> bool:
+    """Tell whether an item is being made with tokens."""
+    return bool(current.recording and not current.recording.replaying)
 
 
 class Marker:
@@ -163,7 +184,7 @@ class Marker:
             if self._can_begin and recording.begin_with(image):
                 return recording.defer((), self._number)
         if self._twin is self._transform:
-            arguments = tuple(one.decoded() if type(one) is Undecoded else one for one in arguments)
+            arguments = tuple(one.decoded() if is_undecoded(one) else one for one in arguments)
         return self._twin(*arguments, **keywords)
 
 
@@ -193,9 +214,26 @@ class Chain:
 
     def _real(self, use: str) -> Any:
         """Return the transform itself, unless work is being put off."""
-        if current.recording and not current.recording.replaying:
+        if puts_work_off():
             raise Touched(use)
         return self._transform
+
+
+class KeywordChain(Chain):
+    """Stands for one of Albumentations' transforms. Its marker, if it has one, serves calls with only an image."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._markers and not arguments and keywords.keys() == {"image"}:
+            return {"image": self._markers[0](keywords["image"])}
+        keywords = {name: value.decoded() if is_undecoded(value) else value for name, value in keywords.items()}
+        return self._transform(*arguments, **keywords)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._transform.__class__  # type: ignore[no-any-return]
+
+    def __bool__(self) -> bool:
+        return bool(self._transform)
 
 
 class ImageModule:
@@ -224,12 +262,9 @@ class _Watched:
     """Is mixed into the class of an image from `open_image`."""
 
     def convert(self, *arguments: Any, **keywords: Any) -> Any:
-        recording = current.recording
-        if not (recording and not recording.replaying and _asks_for_rgb(arguments, keywords) and is_unread(self)):
+        if not (puts_work_off() and _asks_for_rgb(arguments, keywords) and is_unread(self)):
             return super().convert(*arguments, **keywords)  # type: ignore[misc]
-        token = Undecoded(_content_of(self), self.size)  # type: ignore[attr-defined]
-        recording.tokens.append(weakref.ref(token))
-        return token
+        return UndecodedImage(_content_of(self), self.size)  # type: ignore[attr-defined]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """It is pickled and copied as the image that it is, since its class has no name to be found by."""

@@ -13,15 +13,27 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import RGB, PixelType
 from pixfeed.sources.datasets import stand_ins
+from pixfeed.sources.datasets.array_readers import reader_stand_in
+from pixfeed.sources.datasets.composes import Composes
 from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.hugging_face import Rows, is_hugging_faces
 from pixfeed.sources.datasets.replacing import Replacer, names_in
-from pixfeed.sources.datasets.stand_ins import Chain, Deferred, Marker, Recording, Touched, Undecoded, current
+from pixfeed.sources.datasets.stand_ins import (
+    Chain,
+    Deferred,
+    KeywordChain,
+    Marker,
+    Recording,
+    Touched,
+    current,
+    is_undecoded,
+)
+from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import Step, are_same, every_step
 from pixfeed.steps.listing import flattened
 from pixfeed.steps.views import Views
-from pixfeed.translation.registry import is_registered
+from pixfeed.translation.registry import is_registered, takes_keywords
 from pixfeed.translation.translate import checked_steps
 
 NO_TRANSFORM = -1  # in place of a transform's number, for an image that is only to be decoded
@@ -77,6 +89,7 @@ class Tracer:
         self.opens_files = opens_files
         self.transforms: list[Any] = []
         self._translations: list[tuple[Step, ...]] = []
+        self._composes = Composes()
         self._replacer = Replacer(self._stand_in)
         self._twin = self._replacer.twin(dataset)
         self.has_stand_ins = self._twin is not dataset
@@ -116,6 +129,10 @@ class Tracer:
             return stand_ins.ImageModule() if value is Image else stand_ins.PillowPackage()
         if self.opens_files and value is Image.open:
             return stand_ins.open_image
+        if self.opens_files and (reader := reader_stand_in(value)):
+            return reader
+        if takes_keywords(type(value)):
+            return self._keyword_chain(value)
         if issubclass(type(value), Face):
             return replacer.twin(unwrapped(value))
         if is_hugging_faces(value):
@@ -125,16 +142,33 @@ class Tracer:
             return None
         return Chain(value, [self._marker(transform, replacer) for transform in flattened(value, "transform")])
 
+    def _keyword_chain(self, transform: Any) -> KeywordChain:
+        """Only one that is wholly translated is put off. The others run where they are called."""
+        fused = self._composes.stand_in(transform)
+        steps = checked_steps(transform)
+        if barriers_in(steps):
+            return KeywordChain(fused, [])
+
+        def on_image(image: Any) -> Any:
+            return fused(image=image)["image"]
+
+        return KeywordChain(fused, [Marker(on_image, self._number_of(transform, steps), True, on_image)])
+
+    def _number_of(self, transform: Any, steps: tuple[Step, ...]) -> int:
+        """Return the number of a transform that has these steps, and list it if no other is like it."""
+        for number in range(len(self.transforms)):
+            if self._is_number(number, transform, steps):
+                return number
+        self.transforms.append(transform)
+        self._translations.append(steps)
+        return len(self.transforms) - 1
+
     def _marker(self, transform: Any, replacer: Replacer) -> Marker:
         try:
             steps = checked_steps(transform)
         except TypeError:  # it asks something of targets that steps refuse, and may never be called on an image
             steps = (Foreign((transform,), "pil", ("it is refused",)),)
-        numbers = (number for number in range(len(self.transforms)) if self._is_number(number, transform, steps))
-        number = next(numbers, len(self.transforms))
-        if number == len(self.transforms):
-            self.transforms.append(transform)
-            self._translations.append(steps)
+        number = self._number_of(transform, steps)
         can_begin = not any(step.multiplies for step in steps) and not (steps and isinstance(steps[0], Foreign))
         return Marker(transform, number, can_begin, transform if can_begin else replacer.with_parts_replaced(transform))
 
@@ -158,7 +192,7 @@ class Tracer:
 
         def slot_for(value: Any) -> Any:
             if type(value) is not Deferred:
-                return value.decoded() if type(value) is Undecoded else value
+                return value.decoded() if is_undecoded(value) else value
             if value.calls not in views:
                 views.append(value.calls)
             return Slot(views.index(value.calls))
@@ -208,7 +242,7 @@ def _pattern_of(
 def put_off(image: Any) -> Any:
     """Return a token for an image that no transform has been called on, if it is a PIL image."""
     recording = current.recording
-    if recording and (type(image) is Undecoded or type(image) is Image.Image) and recording.begin_with(image):
+    if recording and (is_undecoded(image) or type(image) is Image.Image) and recording.begin_with(image):
         return recording.defer((), NO_TRANSFORM)
     return image
 
