@@ -34,6 +34,7 @@ ARGUMENTS = {
     "ScaleJitter": "128, (0.4, 1)",
     "FilterObjects": "min_size=20",
     "Letterbox": "(96, 144)",
+    "AspectBuckets": "[(96, 96), (80, 128), (128, 80)]",
     "PersonCrop": "128, jitter=10",
     "PoseTargets": "stride=4, sigma=3",
     "ColorJitter": "0.5, 0.5, 0.5, 0.2",

@@ -36,6 +36,7 @@ from pixfeed.steps.barriers.map import Map
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
 from pixfeed.steps.base import Step
+from pixfeed.steps.buckets import AspectBuckets
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
@@ -79,6 +80,7 @@ __all__ = [
     "IMAGENET_STD",
     "JPEG",
     "Arrays",
+    "AspectBuckets",
     "AugMix",
     "AutoAugment",
     "AverageMeter",

@@ -46,6 +46,7 @@ def arguments(name, library=pf):
         "GaussianBlur": (3,),
         "JPEG": ((10, 60),),
         "Letterbox": (24,),
+        "AspectBuckets": ([(24, 20)],),
         "Map": (darkened,),
         "Mosaic": (24,),
         "NRandomCrop": (24,),

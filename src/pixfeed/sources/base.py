@@ -46,6 +46,7 @@ class Source(ABC):
     own_names: Mapping[str, str] = MappingProxyType({})  # for the fields that its users know by other names
     samples_per_job = 256  # how many are worth locating at once
     hidden_fields: tuple[str, ...] = ()  # read with every image, and never delivered: see `fields.names.HIDDEN_FIELDS`
+    optional_fields: tuple[str, ...] = ()  # which `fields` gives too, but batches have only if they are asked for
     numbered_files = 0  # how many files its columns give numbers to, by which the caches know them
     skeleton: Skeleton | None = None  # of its keypoints
     format_name: str | None = None  # of the well-known data set that `pf.open` took it for, if any
@@ -133,6 +134,10 @@ class Source(ABC):
             return None
         column = self.fields(["label"], np.arange(len(self)), None)["label"]
         return np.asarray(slice_rows(column, 0, len(self)))
+
+    def listed_sizes(self) -> NDArray[np.int64]:
+        """Every sample's height and width, where annotations give them, and otherwise zeros, in a new array."""
+        return np.zeros((len(self), 2), np.int64)
 
     def listing(self) -> Iterator[bytes]:
         """Bytes that differ between data sets with other names or labels, wherever they are kept."""
@@ -240,6 +245,9 @@ class _Combined(Source):
         self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
         self.samples_per_job = min(part.samples_per_job for part in parts)
         self.hidden_fields = parts[0].hidden_fields
+        self.optional_fields = tuple(
+            name for name in parts[0].optional_fields if all(name in part.optional_fields for part in parts)
+        )
         self.numbered_files = sum(part.numbered_files for part in parts)
         self._needs_fetching = any(part.fetch_step for part in parts)
 
@@ -298,6 +306,9 @@ class Subset(_Combined):
     def labels(self) -> NDArray[Any] | None:
         labels = self.source.labels()
         return None if labels is None else labels[self.indices]
+
+    def listed_sizes(self) -> NDArray[np.int64]:
+        return self.source.listed_sizes()[self.indices]
 
     def name(self, index: int) -> str:
         return self.source.name(int(self.indices[index]))
@@ -412,6 +423,9 @@ class Concat(_Combined):
             return None
         parts = zip(self.sources, self._renumberings, strict=True)
         return np.concatenate([renumbered("label", source.labels(), numbers) for source, numbers in parts])
+
+    def listed_sizes(self) -> NDArray[np.int64]:
+        return np.concatenate([source.listed_sizes() for source in self.sources])
 
     def name(self, index: int) -> str:
         number, inner_index = self._owner(index)

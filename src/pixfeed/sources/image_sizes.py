@@ -23,13 +23,22 @@ def image_sizes(
 ) -> NDArray[np.int64]:
     """Every image's height and width as `decoding` gives it. A bad sample has 0 for both, and its turn reports it.
 
-    Headers are read on `threads`. A data set's own code has to make each item for this, which it does in `workers`.
+    Headers are read on `threads`, where annotations give no size. A data set's own code has to make each item, which
+    it does in `workers`.
     """
-    indices = np.arange(len(source))
-    chunks = np.split(indices, indices[source.samples_per_job :: source.samples_per_job])
+    sizes = source.listed_sizes()
+    unknown = np.flatnonzero(~sizes.all(axis=1))
+    chunks = [
+        unknown[first : first + source.samples_per_job] for first in range(0, len(unknown), source.samples_per_job)
+    ]
+    if not chunks:
+        return sizes
     if source.fetch_step and source.fetch_step.needs_workers:
-        return np.concatenate(_fetched_sizes(source, decoding, chunks, workers))
-    return np.concatenate(list(map_tasks("threads", threads, partial(_sizes_of, source), decoding, chunks)))
+        found = _fetched_sizes(source, decoding, chunks, workers)
+    else:
+        found = list(map_tasks("threads", threads, partial(_sizes_of, source), decoding, chunks))
+    sizes[unknown] = np.concatenate(found)
+    return sizes
 
 
 def _sizes_of(source: Source, decoding: Decoding, indices: NDArray[np.int64]) -> NDArray[np.int64]:

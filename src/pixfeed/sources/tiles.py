@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import Stored
-from pixfeed.errors import BadSample, SampleError
 from pixfeed.fields.names import TILE
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.adopting import as_source
-from pixfeed.sources.base import Source, _Combined
+from pixfeed.sources.base import _Combined
+from pixfeed.sources.image_sizes import image_sizes
 from pixfeed.steps.options import Size, height_and_width
 from pixfeed.support.arguments import flag, whole
 from pixfeed.support.columns import Column, starts_of
@@ -23,7 +23,7 @@ class Tiles(_Combined):
 
     The last window of a row or column is moved back to end at the image's edge, and an image that is smaller than a
     window is padded with 0. A batch has `image_id`, `source_size` and `transform`, which lead back to the whole image.
-    Making this reads every image's header.
+    Making this reads every image's header, unless annotations give its size.
 
     Args:
         source: A source, or a path that `pf.open` takes.
@@ -49,7 +49,7 @@ class Tiles(_Combined):
             raise ValueError(f"overlap must be less than size, which is {size}, and is {overlap}")
 
         decoding = self.source.decoding if exif is None else replace(self.source.decoding, exif=flag("exif", exif))
-        self._image_sizes = _image_sizes(self.source, decoding)
+        self._image_sizes = image_sizes(self.source, decoding)
         self._counts = -(-np.maximum(self._image_sizes - self._size, 0) // self._strides) + 1  # down and across
         self._starts = starts_of(self._counts.prod(axis=1))
         self.indices = np.arange(len(self.source)).repeat(np.diff(self._starts))  # of each tile's image
@@ -93,6 +93,9 @@ class Tiles(_Combined):
         numbers = self.source.numbered_files + image_indices
         return np.column_stack([corners, np.broadcast_to(self._size, corners.shape), numbers])
 
+    def listed_sizes(self) -> NDArray[np.int64]:
+        return np.tile(self._size, (len(self), 1))
+
     def _fetch(self, index: int) -> dict[str, Any]:
         return self[index]
 
@@ -102,19 +105,3 @@ class Tiles(_Combined):
     def listing(self) -> Iterator[bytes]:
         yield from self.source.listing()
         yield np.concatenate([self._size, self._strides, self._starts]).astype("<i8").tobytes()
-
-
-def _image_sizes(source: Source, decoding: Any) -> NDArray[np.int64]:
-    """Every image's height and width. A bad file has 0 for both, and so one tile, whose turn reports it."""
-    from pixfeed.decoders.inputs import Inputs  # not at the top: it loads Numba
-
-    sizes = []
-    for first in range(0, len(source), source.samples_per_job):
-        indices = np.arange(first, min(first + source.samples_per_job, len(source)))
-        try:
-            images = Inputs(source.locate(indices), decoding, lists_failures=True).images
-        except BadSample as error:
-            index = int(indices[error.sample])
-            raise SampleError(source.name(index), index, str(error)) from error.__cause__
-        sizes.append(np.column_stack([images.height, images.width]))
-    return np.concatenate(sizes)
