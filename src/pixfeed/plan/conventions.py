@@ -26,6 +26,8 @@ class Conventions:
             own, its hue has 8 bits, its warps and autocontrast round down, and its enhancers blend two uint8 images.
         unit_floats: Whether changes of colour take floats to go from 0 to 1, even if they are normalised.
         through_bytes: Whether pixels of another type become uint8 for each change of their values, and then turn back.
+        boxes_by_corners: Whether a box goes by its moved corners, and a source's instance masks move as bitmaps, even
+            where objects have outlines. Every translated step has this.
 
     >>> from pixfeed.plan.primitives import Conventions
     >>> Conventions(mask_fill=255).floors_masks
@@ -40,6 +42,7 @@ class Conventions:
     as_pillow: bool = False
     unit_floats: bool = False
     through_bytes: bool = False
+    boxes_by_corners: bool = False
 
 
 def resize_method(conventions: Conventions, interpolation: str, dtype: str) -> tuple[int, bool]:
