@@ -122,6 +122,14 @@ def test_the_filters_that_no_warp_has(interpolation, rng):
     assert_same(pf.Pipeline([turn, resize])(image), ours(resize, ours(turn, image)))
 
 
+def test_resize_can_set_one_side(rng):
+    line = photo_like(rng, 45, 400)
+    expected = np.asarray(Image.fromarray(line).resize((284, 32), Image.Resampling.BILINEAR))
+    np.testing.assert_allclose(pf.Pipeline(pf.Resize((32, None)))(line), expected.astype(int), atol=1)
+    assert pf.Pipeline(pf.Resize((32, None), max_size=100))(line).shape == (32, 100, 3)
+    assert pf.Pipeline(pf.Resize((None, 4)))(line).shape == (1, 4, 3)
+
+
 def test_resize_of_uint16_keeps_its_depth(rng):
     image = rng.integers(0, 65536, (41, 67, 2), np.uint16)
     actual = ours(pf.Resize((23, 90)), image)

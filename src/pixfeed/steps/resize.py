@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Images, Primitive, Rescale
+from pixfeed.plan.primitives import RESIZE_FILTERS, Images, PerRow, Primitive, Rescale
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import Size, check_filter, height_and_width
 from pixfeed.steps.rectangles import draw_window
@@ -24,11 +24,13 @@ class Resize(Step):
 
     Args:
         size: The new (height, width) in pixels; or one number for the short side, with the long side in proportion
-            and rounded down; or None, for `max_size` to set the long side.
+            and rounded down; or None, for `max_size` to set the long side. (height, None) sets only the height, as
+            for lines of text, and (None, width) only the width; the other side is in proportion, and rounded down.
         interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming", or Pillow's or torchvision's
             constant for one of those.
         max_size: The most pixels that the long side may have. An image that would pass it shrinks further, in
-            proportion. It needs `size` to be None, or one number that is smaller.
+            proportion. It needs `size` to be None, or one number that is smaller. If `size` sets only one side, this
+            limits the other, by squeezing it.
         antialias: Whether the filter widens when the image shrinks, as Pillow's does. False gives PyTorch's and
             OpenCV's filters.
 
@@ -37,9 +39,11 @@ class Resize(Step):
     (150, 200, 3)
     >>> pf.Pipeline(pf.Resize(None, max_size=100))(image).shape
     (75, 100, 3)
+    >>> pf.Pipeline(pf.Resize((30, None)))(image).shape
+    (30, 40, 3)
     """
 
-    size: Size | None
+    size: Size | Sequence[int | None] | None
     interpolation: str = "bilinear"
     max_size: int | None = None
     antialias: bool = True
@@ -49,8 +53,13 @@ class Resize(Step):
         if self.size is None:
             self._set(max_size=whole("max_size", self.max_size))
             return
-        sides = height_and_width(self.size)
-        gives_both_sides = len(several("size", self.size)) == 2
+        given = several("size", self.size)
+        if len(given) == 2 and given.count(None) == 1:
+            self._set(size=tuple(None if side is None else whole("size", side) for side in given))
+            self._set(max_size=None if self.max_size is None else whole("max_size", self.max_size))
+            return
+        sides = height_and_width(given)
+        gives_both_sides = len(given) == 2
         self._set(size=sides if gives_both_sides else sides[0])
         if self.max_size is not None:
             if gives_both_sides:
@@ -59,7 +68,7 @@ class Resize(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if isinstance(self.size, Sequence):
-            return [Rescale(self.size[0], self.size[1], self.interpolation, self.antialias)]
+            return [Rescale(*self._both_sides(self.size, images), self.interpolation, self.antialias)]
 
         short = np.minimum(images.height, images.width)
         long = np.maximum(images.height, images.width)
@@ -75,6 +84,14 @@ class Resize(Step):
         height = np.where(is_tall, long, short)
         width = np.where(is_tall, short, long)
         return [Rescale(height, width, self.interpolation, self.antialias)]
+
+    def _both_sides(self, size: Sequence[Any], images: Images) -> tuple[PerRow, PerRow]:
+        height, width = size
+        if width is None:
+            return height, (height * images.width // images.height).clip(1, self.max_size)
+        if height is None:
+            return (width * images.height // images.width).clip(1, self.max_size), width
+        return height, width
 
 
 @dataclass(frozen=True)
