@@ -38,6 +38,17 @@ _VISIBILITY_ROUNDING = 1e-6
 _POINT_ROUNDING = 1e-9
 
 
+class TightBox(Struct):
+    """The box round an object's outline, after a primitive that has turned or cut it."""
+
+    is_set: int  # or else the object's box goes by its corners
+    left: float
+    top: float
+    right: float
+    bottom: float
+    share: float  # of the uncut outline's box; 0 if nothing is left
+
+
 class Moving(Struct):
     """The targets of some rows, in arrays that `follow` changes in place."""
 
@@ -45,6 +56,7 @@ class Moving(Struct):
     starts: Ints  # of each row's objects, and then the end of the last row's
     fates: Bytes
     boxes: Doubles  # (objects, 4), or null
+    tight_boxes: Pointer[TightBox]  # (objects, primitives), or null
     visibilities: Doubles  # the share of each box that is left
     points: Doubles  # (objects, point_count, 3)
     point_count: int
@@ -119,6 +131,17 @@ def _move_box(box: Doubles, visibility: Doubles, matrix: Doubles, height: int, w
 
 
 @helper
+def _tighten(box: Doubles, visibility: Doubles, tight: TightBox) -> bool:
+    """Make it the box round its outline. False if nothing is left."""
+    box[_LEFT] = tight.left
+    box[_TOP] = tight.top
+    box[_RIGHT] = tight.right
+    box[_BOTTOM] = tight.bottom
+    visibility[0] *= tight.share
+    return tight.share > 0
+
+
+@helper
 def _is_large_enough(box: Doubles, visibility: float, limits: Floats) -> bool:
     width = box[_RIGHT] - box[_LEFT] + _SIZE_ROUNDING
     height = box[_BOTTOM] - box[_TOP] + _SIZE_ROUNDING
@@ -174,13 +197,25 @@ def _cut_to_source(moving: Moving, row: int, height: int, width: int) -> None:
 
 
 @helper
-def _move_objects(moving: Moving, row: int, request: Request, height: int, width: int) -> None:
-    """Move a row's targets by the current matrix, which is the request's, into a picture of this size."""
+def _move_objects(
+    moving: Moving, row: int, request: Request, position: int, count: int, height: int, width: int
+) -> None:
+    """Move a row's targets by the current matrix, which is the request's, into a picture of this size.
+
+    The request has this `position` among the row's `count`.
+    """
     for number in range(moving.starts[row], moving.starts[row + 1]):
         box = moving.boxes + _BOX_SIZE * number
         visibility = moving.visibilities + number
+        tight = moving.tight_boxes[number * count + position]
         if not _has_box(moving, number):
             visibility[0] = 1.0
+        elif address(moving.tight_boxes) and tight.is_set:
+            before = visibility[0]
+            is_inside = not request.by_centres or _move_box(box, visibility, moving.matrix, height, width, True)
+            visibility[0] = before
+            if not (_tighten(box, visibility, tight) and is_inside):
+                moving.fates[number] = OUTSIDE
         elif not _move_box(box, visibility, moving.matrix, height, width, request.by_centres):
             moving.fates[number] = OUTSIDE
         elif request.kind == KEEP_OBJECTS and not _is_large_enough(box, visibility[0], request.values):
@@ -208,5 +243,5 @@ def follow(
                 height = request.height
                 width = request.width
             append_matrix(transform, moving.matrix)
-            _move_objects(moving, row, request, height, width)
+            _move_objects(moving, row, request, position, request_count, height, width)
     return 0

@@ -11,6 +11,7 @@ from pixfeed.plan.checks import MOST_PIXELS, Rows, check_fill, check_inside, che
 from pixfeed.plan.conventions import resize_method
 from pixfeed.plan.conversions import compose, keeps_values, rearrange
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
+from pixfeed.plan.mask_grid import MaskGrid
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
 from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, with_row_axis
@@ -70,6 +71,7 @@ class Draft:
     def __init__(self, images: Images) -> None:
         self.original = images
         self.copies = 1  # rows for each source
+        self.mask_stride = 1  # at which instance masks come out
         self._grouping: Grouping = "single"
 
         # What the rows look like after the primitives so far.
@@ -141,6 +143,8 @@ class Draft:
                 self._add_mixture(primitive, rows, conventions)
             case KeepObjects():
                 self._add_keep_objects(primitive, rows)
+            case MaskGrid():
+                self.mask_stride = primitive.stride
             case Channels():
                 self._add_channels(primitive.count, rows)
             case Repeat():
@@ -222,6 +226,8 @@ class Draft:
         for name, value in fields.items():
             requests[name][rows] = value
         if moves_by is not None:
+            if moves_by.boxes_by_corners:
+                requests["by_corners"] = True
             self._moves[len(self._requests)] = moves_by
             self._followed.append(len(self._requests))
         self._requests.append(requests)

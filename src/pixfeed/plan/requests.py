@@ -35,6 +35,7 @@ class Request(Struct):
     matrix: Doubles
     values: Floats
     by_centres: int
+    by_corners: int  # as `Conventions.boxes_by_corners`
     floors_images: int  # these four are as in Conventions
     floors_masks: int
     resamples_alone: int
