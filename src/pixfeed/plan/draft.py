@@ -14,7 +14,7 @@ from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_f
 from pixfeed.plan.mask_grid import MaskGrid
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
-from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, with_row_axis
+from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, seen_under, with_row_axis
 from pixfeed.plan.planner import fuse_requests
 from pixfeed.plan.primitives import (
     BORDERS,
@@ -135,6 +135,8 @@ class Draft:
                 self._add_rescale(primitive, rows, conventions)
             case Convert():
                 self._add_convert(primitive)
+            case ValuePrimitive() if conventions.through_bytes and self._images.dtype != "uint8":
+                self._add_through_bytes(primitive, rows, conventions)
             case ValuePrimitive():
                 self._add_value_change(primitive, rows, conventions)
             case Warp():
@@ -220,7 +222,7 @@ class Draft:
     def _request(
         self, rows: Rows, kind: int, moves_by: Conventions | None = None, **fields: object
     ) -> NDArray[np.void]:
-        """Append a request for each of these rows. One that moves pixels has its step's conventions in `moves_by`."""
+        """Append a request for each of these rows. One that masks take too has its conventions in `moves_by`."""
         requests = np.zeros(len(self._images.height), Request.dtype)
         requests["kind"][rows] = kind
         for name, value in fields.items():
@@ -333,10 +335,10 @@ class Draft:
             check_sizes(self._images)
 
     def _add_value_change(self, primitive: ValuePrimitive, rows: Rows, conventions: Conventions) -> None:
-        images = self.images(rows)
+        images = seen_under(conventions, self.images(rows))
         binding = primitive.bind(images)
         opcode = opcode_of(binding.operation)
-        if binding.needs_unit_range:
+        if binding.needs_unit_range and not conventions.unit_floats:
             self._expect(*UNIT_RANGE)
         if binding.fill is not None:
             check_fill(binding.fill, self._images)
@@ -348,6 +350,7 @@ class Draft:
         requests = self._request(
             rows,
             VALUES,
+            None if binding.mask_fill is None else Conventions(mask_fill=binding.mask_fill),
             opcode=opcode,
             mode=binding.mode,
             constants=NO_CONSTANTS if binding.fill is None else self._add_constants(binding.fill),
@@ -366,6 +369,28 @@ class Draft:
         if binding.keeps_one_channel:
             requests["channels"][rows] = 1
             self._set_channels(rows, [0])
+
+    def _add_through_bytes(self, primitive: ValuePrimitive, rows: Rows, conventions: Conventions) -> None:
+        """Make these rows uint8 for one change of their values. Other rows, and what steps see, stay as they are."""
+        self._flush()
+        images = self._images
+        dtype = self._stored_dtype
+        levels = LARGEST["uint8"] / seen_under(conventions, self.images(rows)).full_brightness()
+        if not conventions.unit_floats:
+            self._expect(*UNIT_RANGE)
+        self._convert_rows(rows, "uint8", levels)
+        self._images = replace(images, dtype="uint8", white=LARGEST["uint8"])
+        self._add_value_change(primitive, rows, conventions)
+        self._images = replace(self._images, dtype=images.dtype, white=images.white)
+        self._convert_rows(rows, dtype, 1 / levels)
+
+    def _convert_rows(self, rows: Rows, dtype: str, gain: float) -> None:
+        """Scale only these rows, and hold them in another type, rounding to the nearest."""
+        constants = self._add_constants((gain,))
+        self._add_constants((0.5 if dtype in LARGEST else 0,))
+        self._kernels |= {(COPY, self._stored_dtype), (CONVERT, self._stored_dtype)}
+        self._request(rows, VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
+        self._stored_dtype = dtype
 
     def _add_mixture(self, mixture: Mixture, rows: Rows, conventions: Conventions) -> None:
         before = self.images(rows)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.geometry import CONSTANT
+from pixfeed.plan.operation_table import opcode_of
+from pixfeed.plan.operations.holes import HOLES_OPERATION
 from pixfeed.plan.primitives import DTYPES, Conventions
 from pixfeed.plan.requests import PROJECTION, VALUES, WINDOW, Request, join_requests
 from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, WARP
@@ -42,7 +44,7 @@ def replace_fills(
         kinds = primitive_requests["kind"]
         starts = primitive_requests["constants"]
         pads = (kinds == WINDOW) & (starts != NO_CONSTANTS)
-        fills = (kinds == PROJECTION) | (pads & (primitive_requests["mode"] == CONSTANT))
+        fills = (kinds == PROJECTION) | (kinds == VALUES) | (pads & (primitive_requests["mode"] == CONSTANT))
         starts[pads] = 0
         if fills.any():
             starts[fills] = len(constants)
@@ -52,7 +54,7 @@ def replace_fills(
 
 def layer_kernels(image_kernels: set[tuple[int, str]], dtype: str, nearest: bool) -> set[tuple[int, str]]:
     """The (opcode, dtype) pairs that a layer's plan may use, from those that its image's may use."""
-    opcodes = {opcode for opcode, _ in image_kernels} & {RESAMPLE, WARP, PICK}
+    opcodes = {opcode for opcode, _ in image_kernels} & {RESAMPLE, WARP, PICK, opcode_of(HOLES_OPERATION)}
     if nearest and WARP in opcodes:
         opcodes.remove(WARP)
         opcodes.add(PICK)

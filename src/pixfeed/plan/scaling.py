@@ -7,7 +7,6 @@ are kept on a *grid*.
 
 from dataclasses import replace
 from fractions import Fraction
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +16,15 @@ from pixfeed.plan.checks import Rows
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
 from pixfeed.plan.primitives import (
     GAUSSIAN,
+    Average,
     BoxBlur,
     Conventions,
     Erase,
     Filter,
     Flip,
+    Holes,
     Images,
+    Median,
     Mixture,
     PerRow,
     Primitive,
@@ -124,7 +126,9 @@ class RecordedDraft(Draft):
                 draft.add(_scaled(primitive, scale), rows, conventions)
             elif isinstance(primitive, Window | Warp):  # without the image's fill, which is for its type by then
                 draft.add(_scaled(replace(primitive, fill=(0,)), scale), rows, conventions)
-            elif isinstance(primitive, Flip | Rescale | Repeat):
+            elif isinstance(primitive, Flip | Rescale | Repeat) or (
+                isinstance(primitive, Holes) and primitive.mask_fill is not None
+            ):
                 draft.add(_scaled(primitive, scale), rows, conventions)
         return draft
 
@@ -156,9 +160,15 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
         case BoxBlur():
             width = np.multiply(primitive.radius, 2) + 1
             return replace(primitive, radius=np.maximum(width * float(scale) - 1, 0) / 2)
+        case Holes():
+            outwards = np.array([1, 1, -1, -1])
+            edges = np.asarray(primitive.edges).astype(np.int64)
+            return replace(primitive, edges=outwards * _times(outwards * edges, scale))
+        case Average() | Median():
+            return replace(primitive, reach=_times(2 * primitive.reach + 1, scale) // 2)
         case Filter() if primitive.kind == GAUSSIAN:
-            reach_y = ceil(primitive.reach_y * scale)
-            reach_x = ceil(primitive.reach_x * scale)
+            reach_y = -_times(-primitive.reach_y, scale)  # rounded up
+            reach_x = -_times(-primitive.reach_x, scale)
             return replace(primitive, amount=primitive.amount * float(scale), reach_y=reach_y, reach_x=reach_x)
     return primitive
 
