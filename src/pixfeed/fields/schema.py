@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pixfeed.fields.box_formats import CORNERS
 from pixfeed.fields.kind import FieldKind
 from pixfeed.fields.kinds import flow, instance_masks, object_tables, objects, photo, plain, points, rasters
 from pixfeed.fields.mask_fill import IGNORE
@@ -48,6 +49,7 @@ class Schema:
     declared: Mapping[str, str] = field(default_factory=dict)
     inferred: Mapping[str, str] = field(default_factory=dict)
     dtypes: Mapping[str, str] = field(default_factory=dict)  # that the steps ask for, by kind
+    box_format: str = CORNERS  # that they ask for, once all of them have run
 
     skeleton: Skeleton | None = None
     complete_skeleton: Callable[[Skeleton, int], Skeleton] | None = None  # from that and the number of keypoints

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pixfeed.fields.box_formats import corners_of
 from pixfeed.support.tensors import as_array, is_tensor
 
 
@@ -53,10 +54,4 @@ def _corners(boxes: Any) -> NDArray[Any]:
         raise ValueError(f"its boxes are rotated ({form}), and pixfeed moves only upright ones")
     if getattr(boxes, "clamping_mode", "soft") is None:
         raise ValueError("its boxes have clamping_mode=None, but pixfeed always cuts boxes to the picture")
-    values = as_array(boxes)
-    if form == "XYXY":
-        return values
-    places = values[..., :2]
-    sizes = values[..., 2:]
-    starts = places if form == "XYWH" else places - sizes / 2
-    return np.concatenate([starts, starts + sizes], axis=-1)
+    return corners_of(as_array(boxes), form.lower())

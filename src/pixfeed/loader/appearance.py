@@ -3,6 +3,7 @@
 import weakref
 from typing import Any, NamedTuple
 
+from pixfeed.fields.names import Fields
 from pixfeed.fields.skeleton import Skeleton
 
 
@@ -17,6 +18,7 @@ class Appearance(NamedTuple):
     classes: list[str]
     skeleton: Skeleton | None
     is_view: bool
+    objects: Fields | None = None  # as pixfeed keeps them, if the batch has them in another form
 
 
 _appearances: dict[int, tuple[weakref.ref[Any], Appearance]] = {}

@@ -65,6 +65,8 @@ class Loader:
         ragged: What becomes of images that end up with different sizes: an "error", a "pad" or a "list".
         pad_to: With ragged="pad", a batch's height and width are rounded up to a multiple of this many pixels.
         label_dtype: The type of class numbers. Real-valued labels keep theirs.
+        mask_dtype: The type of masks, such as "int64" for cross-entropy. By default they keep their own.
+        box_format: Of the boxes delivered: "xyxy", "xywh", "cxcywh", or "cxcywhn" for 0 to 1 in each image.
         exif: Whether orientation tags turn photos. By default they do, except in torchvision's own data sets.
         mode: What files give: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for their own bands and type. By default
             they have their full depth and all their bands, and grey is repeated three times.
@@ -74,7 +76,9 @@ class Loader:
         mask_fill: The value that masks are padded with. By default it is 0 for binary masks, and otherwise 255.
         field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
         fields: Names that make each batch a tuple of those fields, or a mapping from new names to theirs that makes
-            it a dict. The others are not computed.
+            it a dict. The others are not computed. "target" is the list of dicts that torchvision's detectors take.
+        target_keys: Those that each dict in "target" has, such as ("boxes", "labels"). By default, all that the source
+            can give, so name them to spare the work of masks.
         on_error: "raise" for a bad sample; or "replace" it by another, and list it in `errors`.
         cache: What is kept between passes: each JPEG's seek "index", the "decoded" pixels, or None.
         cache_bytes: The cache's budget, for all of a machine's ranks. By default, a quarter of free memory.
@@ -110,6 +114,8 @@ class Loader:
         ragged: str = "error",
         pad_to: int = 1,
         label_dtype: Any = "int64",
+        mask_dtype: Any = None,
+        box_format: str = "xyxy",
         exif: bool | None = None,
         mode: str | None = None,
         background: Background = WHITE,
@@ -118,6 +124,7 @@ class Loader:
         mask_fill: int | None = None,
         field_kinds: Mapping[str, str] | None = None,
         fields: Sequence[str] | Mapping[str, str] | None = None,
+        target_keys: Sequence[str] | None = None,
         on_error: str = "raise",
         cache: str | None = "index",
         cache_bytes: int | None = None,
@@ -151,6 +158,8 @@ class Loader:
             ragged=ragged,
             pad_to=pad_to,
             label_dtype=label_dtype,
+            mask_dtype=mask_dtype,
+            box_format=box_format,
             exif=exif,
             mode=mode,
             background=background,
@@ -159,6 +168,7 @@ class Loader:
             mask_fill=mask_fill,
             field_kinds=field_kinds,
             fields=fields,
+            target_keys=target_keys,
             on_error=on_error,
             workers=self._workers,
         )
@@ -223,6 +233,11 @@ class Loader:
         if options.is_sampled:
             return getattr(options.batch_sampler, "sampler", options.sampler)
         return self
+
+    @property
+    def target_classes(self) -> list[str]:
+        """The name of each label in the field "target". Class 0 is the background, so the length is `num_classes`."""
+        return self._spec.output.forms.target_classes
 
     @property
     def errors(self) -> list[SampleError]:

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.backends.cuda.device import Device
 from pixfeed.errors import extra
+from pixfeed.fields.box_formats import CORNERS
 from pixfeed.fields.names import PLAN_FIELDS, Fields
+from pixfeed.fields.schema import Schema
 from pixfeed.loader.appearance import Appearance, remember
+from pixfeed.loader.targets import TargetForms, as_dicts, checked_forms
 from pixfeed.sources.base import Source
 from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.base import Step
@@ -45,6 +48,7 @@ class Output:
     """Which fields a batch has, and in what types."""
 
     names: tuple[str, ...]
+    wanted: tuple[str, ...]  # the fields that those are made of
     as_tuple: bool  # whether the user has named the fields
     new_names: tuple[str, ...] | None  # under which a dict has the named fields, if they are renamed
     own_names: Mapping[str, str]  # under which a dict has some fields otherwise
@@ -54,6 +58,7 @@ class Output:
     ragged: str
     pad_to: int
     label_dtype: np.dtype[Any]
+    forms: TargetForms
 
     def batch_format(self, memory: Pool) -> BatchFormat:
         return BatchFormat(
@@ -78,12 +83,18 @@ class Output:
 
     def batch(self, fields: Fields, appearances: list[Appearance], device: Device | None) -> Any:
         """The dict or tuple that the user gets."""
-        names = self._names_among(fields) if self.is_open else self.names
-        values = {name: self._handed_over(fields[name], name == "image" and bool(appearances)) for name in names}
+        converted = self.forms.converted(fields, wants_area="area" in self.names)
+        names = self._names_among(converted) if self.is_open else self.names
+        values = {name: self._handed_over(converted[name], name == "image" and bool(appearances)) for name in names}
         if device:
             values = device.moved(values)
+        if self.forms.makes_target(fields):
+            columns = device.moved(values["target"]) if device else values["target"]
+            values["target"] = as_dicts(columns, has_views=bool(appearances) and appearances[0].is_view)
         if "image" in values:
+            objects = self.forms.to_show(fields)
             for number, appearance in enumerate(appearances):
+                appearance = appearance._replace(objects=objects) if objects else appearance
                 remember(values["image"][number] if appearance.is_view else values["image"], appearance)
         if self.new_names:
             return {new_name: values[name] for new_name, name in zip(self.new_names, names, strict=True)}
@@ -95,7 +106,8 @@ class Output:
     def _names_among(self, fields: Fields) -> tuple[str, ...]:
         """The names to hand over, of the fields that users' code has left."""
         if not self.as_tuple:
-            return tuple(name for name in dict.fromkeys((*self.names, *fields)) if name in fields)
+            unasked = set(self.wanted).difference(self.names)
+            return tuple(name for name in dict.fromkeys((*self.names, *fields)) if name in fields.keys() - unasked)
         for name in self.names:
             if name not in fields:
                 raise ValueError(f"fields names {name!r}, but after the steps the samples have only {list(fields)}")
@@ -113,54 +125,69 @@ class Output:
         return value
 
 
-def checked_output(
-    source: Source,
-    steps: Sequence[Step],
-    fields: Sequence[str] | Mapping[str, str] | None,
-    to: str | None,
-    layout: str,
-    ragged: str,
-    pad_to: int,
-    label_dtype: Any,
-    pad_last: bool,
-) -> Output:
-    """From the Loader's arguments of these names."""
-    one_of("layout", layout, ("NCHW", "NHWC"))
-    one_of("ragged", ragged, ("error", "pad", "list"))
-    if whole("pad_to", pad_to) > 1 and ragged != "pad":
-        raise ValueError(f'pad_to={pad_to} rounds up the size of padded batches, so give ragged="pad" too')
-    to = one_of("to", to or "numpy", ("numpy", "torch", "jax"))
-    extra(str(to), str(to), f"to={to!r}")
-    labels = np.dtype(one_of("label_dtype", dtype_name(label_dtype), _LABEL_TYPES))
-    if ragged == "pad" and "image_size" in source.field_names:
-        raise ValueError(f'ragged="pad" adds the field "image_size", and {source} has its own; give that another name')
-    made = [*source.made_by_default, *(name for step in steps for name in step.makes)]
-    if ragged == "pad":
-        made.append("image_size")
-    if pad_last:
-        made.append("is_padding")
-    names = tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
-    is_open = source.fetch_step is not None or any(barrier.runs_user_code for barrier in barriers_in(steps))
-    if fields is not None:
-        if isinstance(fields, str) or not fields:
-            raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
-        known = dict.fromkeys([*names, "image_id", "name", "is_padding", *PLAN_FIELDS])
-        names = tuple(fields.values() if isinstance(fields, Mapping) else fields)
-        fields_by_own_name = {own: name for name, own in source.own_names.items() if own != "image"}
-        names = tuple(fields_by_own_name.get(name, name) for name in names)
-        if not is_open:
-            for name in names:
-                one_of(f"a field of {source}", name, known)
-    new_names = tuple(fields) if isinstance(fields, Mapping) else None
-    return Output(
-        names,
-        fields is not None,
-        new_names,
-        dict(source.own_names),
-        is_open,
-        str(to),
-        layout,
-        ragged,
-        int(pad_to),
-        labels,
-    )
+@dataclass(frozen=True)
+class OutputOptions:
+    """The Loader's arguments that decide the shape in which batches are handed over, as they were given."""
+
+    pad_last: bool = False
+    to: str | None = None
+    layout: str = "NCHW"
+    ragged: str = "error"
+    pad_to: int = 1
+    label_dtype: Any = "int64"
+    mask_dtype: Any = None
+    box_format: str = CORNERS
+    fields: Sequence[str] | Mapping[str, str] | None = None
+    target_keys: Sequence[str] | None = None
+
+    def output(self, source: Source, steps: Sequence[Step], schema: Schema) -> Output:
+        one_of("layout", self.layout, ("NCHW", "NHWC"))
+        one_of("ragged", self.ragged, ("error", "pad", "list"))
+        pad_to = whole("pad_to", self.pad_to)
+        if pad_to > 1 and self.ragged != "pad":
+            raise ValueError(f'pad_to={pad_to} rounds up the size of padded batches, so give ragged="pad" too')
+        to = one_of("to", self.to or "numpy", ("numpy", "torch", "jax"))
+        extra(to, to, f"to={to!r}")
+        label_dtype = np.dtype(one_of("label_dtype", dtype_name(self.label_dtype), _LABEL_TYPES))
+
+        is_open = source.fetch_step is not None or any(barrier.runs_user_code for barrier in barriers_in(steps))
+        names = self._default_names(source, steps)
+        known = dict.fromkeys([*names, *source.optional_fields, "image_id", "name", "is_padding", *PLAN_FIELDS])
+        if self.fields is not None:
+            names = _named(self.fields, source)
+        for name in () if is_open else names:
+            one_of(f"a field of {source}", name, known | dict.fromkeys(("area", "target")))
+        forms = checked_forms(source, schema, names, known, is_open, self.box_format, self.mask_dtype, self.target_keys)
+        return Output(
+            names=names,
+            wanted=forms.wanted_for(names, known, is_open),
+            as_tuple=self.fields is not None,
+            new_names=tuple(self.fields) if isinstance(self.fields, Mapping) else None,
+            own_names=dict(source.own_names),
+            is_open=is_open,
+            to=to,
+            layout=self.layout,
+            ragged=self.ragged,
+            pad_to=pad_to,
+            label_dtype=label_dtype,
+            forms=forms,
+        )
+
+    def _default_names(self, source: Source, steps: Sequence[Step]) -> tuple[str, ...]:
+        made = [*source.made_by_default, *(name for step in steps for name in step.makes)]
+        if self.ragged == "pad":
+            if "image_size" in source.field_names:
+                cause = f'ragged="pad" adds the field "image_size", and {source} has its own'
+                raise ValueError(f"{cause}; give that another name")
+            made.append("image_size")
+        if self.pad_last:
+            made.append("is_padding")
+        return tuple(dict.fromkeys(("image", *source.field_names, "index", *made)))
+
+
+def _named(fields: Sequence[str] | Mapping[str, str], source: Source) -> tuple[str, ...]:
+    """The fields that the argument `fields` asks for, by the names that they have inside."""
+    if isinstance(fields, str) or not fields:
+        raise TypeError(f'fields must be a tuple of names, such as ("image", "label"), not {fields!r}')
+    by_own_name = {own: name for name, own in source.own_names.items() if own != "image"}
+    return tuple(by_own_name.get(name, name) for name in (fields.values() if isinstance(fields, Mapping) else fields))

@@ -8,10 +8,11 @@ import numpy as np
 
 from pixfeed.decoders.deciding import decided
 from pixfeed.decoders.decoding import WHITE, Background, Decoding
+from pixfeed.fields.inference import OBJECT_NAMES
 from pixfeed.fields.schema import Schema, checked_schema
 from pixfeed.loader.mask_survey import MaskSurvey
 from pixfeed.loader.order import Order, cumulative_weights
-from pixfeed.loader.output import Output, checked_output
+from pixfeed.loader.output import Output, OutputOptions
 from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.sampled_order import SampledOrder, batches_of
 from pixfeed.runner.program import Program, adjusted
@@ -60,7 +61,7 @@ def arrays_per_batch(program: Program) -> int:
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(OutputOptions):
     """The Loader's arguments that decide what is in a batch, as they were given."""
 
     batch_size: int = 1
@@ -70,12 +71,6 @@ class Options:
     batch_sampler: Iterable[Sequence[int]] | None = None
     group_by: Any = None
     drop_last: bool = False
-    pad_last: bool = False
-    to: str | None = None
-    layout: str = "NCHW"
-    ragged: str = "error"
-    pad_to: int = 1
-    label_dtype: Any = "int64"
     exif: bool | None = None
     mode: str | None = None
     background: Background = WHITE
@@ -83,7 +78,6 @@ class Options:
     skeleton: Any = None
     mask_fill: int | None = None
     field_kinds: Mapping[str, str] | None = None
-    fields: Sequence[str] | Mapping[str, str] | None = None
     on_error: str = "raise"
     workers: WorkerOptions = IN_THIS_PROCESS  # in which to look at a data set
 
@@ -122,16 +116,15 @@ class Options:
         return decided(source, source.decoding.with_options(self.exif, self.mode, self.background, self.truncated))
 
     def spec(self, source: Source, steps: Sequence[Step], order: Order) -> LoaderSpec:
-        output = checked_output(
-            source, steps, self.fields, self.to, self.layout, self.ragged, self.pad_to, self.label_dtype, self.pad_last
-        )
         decoding = self.decoding_for(source)
         schema = self._schema(source, steps, decoding)
+        output = self.output(source, steps, schema)
         if not output.is_open:
             for name in schema.declared:
                 one_of("a name in field_kinds", name, source.field_names)
         takes_any_field = output.is_open and not output.as_tuple
-        program = Program(steps, schema, output.names, source.field_names, takes_any_field, source.fetch_step)
+        available = (*source.field_names, *(name for name in source.optional_fields if name in output.wanted))
+        program = Program(steps, schema, output.wanted, available, takes_any_field, source.fetch_step)
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
         return LoaderSpec(source, program, order, output, decoding, replaces)
 
@@ -148,6 +141,7 @@ class Options:
     def _schema(self, source: Source, steps: Sequence[Step], decoding: Decoding) -> Schema:
         skeleton = source.skeleton if self.skeleton is None else self.skeleton
         schema = checked_schema(skeleton, self.mask_fill, self.field_kinds).with_inferred(source.field_kinds)
+        schema = schema.with_inferred({name: "object" for name in OBJECT_NAMES if name in source.optional_fields})
         schema = adjusted(replace(schema, mask_weights_loss="person_center" in source.field_names), steps)
         survey = MaskSurvey(source, steps, schema, decoding)
         if self.mask_fill is None and (steps or self.ragged == "pad"):

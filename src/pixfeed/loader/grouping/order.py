@@ -195,5 +195,5 @@ class GroupedOrder(Order):
         ends = self._members.starts[groups + 1]
         totals = self._weight_before
         drawn = totals[firsts] + uniforms * (totals[ends] - totals[firsts])
-        places: Ints = totals.searchsorted(drawn, "right") - 1
-        return self._members.values[places.clip(firsts, ends - 1)]
+        places: Ints = (totals.searchsorted(drawn, "right") - 1).clip(firsts, ends - 1)
+        return self._members.values[places]

@@ -47,4 +47,5 @@ def order_by_shape(sizes: Sizes, noise: NDArray[np.float64], batch_size: int) ->
 
     by_aspect = aspects.argsort(kind="stable")
     bands = np.arange(len(sizes)) // (min(batches_per_band, batch_count) * batch_size)
-    return by_aspect.take(np.lexsort([-scales[by_aspect], bands]))
+    order: NDArray[np.int64] = by_aspect[np.lexsort([-scales[by_aspect], bands])]
+    return order

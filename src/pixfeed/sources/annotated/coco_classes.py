@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pixfeed.errors import printable
 from pixfeed.sources.annotated.other_splits import in_every_split
 from pixfeed.sources.file_access import open_file, size_of
 
@@ -13,6 +15,7 @@ _LIST_START = re.compile(rb'"categories"\s*:\s*(?=\[)')
 _BLOCK_BYTES = 1 << 20
 _OVERLAP_BYTES = 256  # so that a key is found where two blocks meet
 _LONGEST_LIST = 1 << 24
+_HIGHEST_ID = 1 << 20
 
 
 class Category(NamedTuple):
@@ -34,6 +37,28 @@ def shared_categories(file: Path, own: list[Category]) -> list[Category]:
         listed = own if other == file else _read_categories(other)
         united += [category for category in listed if category.name not in names]
     return united
+
+
+def chosen_categories(file: Path, own: list[Category], classes: Iterable[str] | None) -> list[Category]:
+    """The category of each class number, for the argument `classes` of `Coco`."""
+    if classes is None:
+        return shared_categories(file, own)
+    if not isinstance(classes, str):
+        return [Category(None, name) for name in classes]
+    if classes != "ids":
+        raise ValueError(f'classes must be a list of names, or "ids", not {classes!r}')
+    return _by_ids(file, own)
+
+
+def _by_ids(file: Path, own: list[Category]) -> list[Category]:
+    """Every number up to the highest id of any split is a class, as for torchvision's pretrained models."""
+    by_id = {category.id: category for category in (*shared_categories(file, own), *own)}
+    for category in by_id.values():
+        if type(category.id) is not int or not 0 <= category.id <= _HIGHEST_ID:
+            problem = f"in {file} or another split, {category.name!r} has the id {category.id!r}"
+            raise ValueError(printable(f'{problem}, which cannot be a class number. Leave out classes="ids"'))
+    by_id.setdefault(0, Category(None, "background"))
+    return [by_id.get(number, Category(None, "N/A")) for number in range(max(by_id) + 1)]
 
 
 def class_numbers(own: list[Category], classes: list[Category]) -> list[int]:
