@@ -49,6 +49,27 @@ def _shrinking_taps(options: MapOptions) -> Sequence[float]:
     return (1,) if options.stride % 2 else _BICUBIC_MIDPOINT
 
 
+def joint_count(movement: Movement, step: str) -> int:
+    """The number of keypoints that each person has. Raises BadSample, naming the `step`, if nothing shows it."""
+    images = movement.draft.original
+    if movement.objects is None or movement.objects.keypoint_count is None or movement.skeleton is None:
+        raise images.error(f"{step} draws from the field 'keypoints', and there is none")
+    count = movement.objects.keypoint_count or len(movement.skeleton.names)
+    if not count:
+        remedy = "keypoints must have shape (0, K, 3), to say how many joints to draw"
+        raise images.error(f"{step}: with no people, {remedy}")
+    return count
+
+
+def check_cells(movement: Movement, stride: int, step: str) -> None:
+    """Raise BadSample for an image whose maps would be empty."""
+    plan = movement.plan
+    is_small = np.minimum(plan.height, plan.width) < stride
+    if is_small.any():
+        sample = int(is_small.argmax()) // plan.copies
+        raise movement.draft.original.error(f"{step}: the image is smaller than one cell", sample)
+
+
 class PoseMaps(Follower):
     """Paints the fields `names`. It must run after the `mask`, which it shrinks into the weights."""
 
@@ -59,15 +80,13 @@ class PoseMaps(Follower):
         self._names = names
         self._plan = plan = movement.plan
         self._mask = mask if isinstance(mask, MovedRaster) else None
-        self._check(movement)
+        count = joint_count(movement, options.step)
+        self._check_mask(movement)
+        check_cells(movement, options.stride, options.step)
         objects = movement.objects
         assert objects is not None and movement.skeleton is not None
 
         keypoints = objects.joints(movement.skeleton)
-        count = keypoints.shape[1] or len(movement.skeleton.names)
-        if not count:
-            remedy = "keypoints must have shape (0, K, 3), to say how many joints to draw"
-            raise movement.draft.original.error(f"{options.step}: with no people, {remedy}")
         skeleton, ends = drawn_as(movement.skeleton, count)
         if not options.has_limbs and skeleton.names[_CPM_JOINTS:] == ("torso",):
             ends = ends[:_CPM_JOINTS]
@@ -84,20 +103,13 @@ class PoseMaps(Follower):
             self._sheets["center_x"] = people[:, 0]
             self._sheets["center_y"] = people[:, 1]
 
-    def _check(self, movement: Movement) -> None:
+    def _check_mask(self, movement: Movement) -> None:
         images = movement.draft.original
         step = self._options.step
-        if movement.objects is None or movement.objects.keypoint_count is None or movement.skeleton is None:
-            raise images.error(f"{step} draws from the field 'keypoints', and there is none")
         if self._mask and (self._mask.dtype != np.uint8 or self._mask.pixel_shape):
             raise images.error(f"{step} weights the loss by mask / 255, so the mask must be (H, W) uint8")
         if self._mask and self._mask.scale != 1:
             raise images.error(f"{step} weights the loss by the mask, so that must have the image's size")
-        is_small = np.minimum(self._plan.height, self._plan.width) < self._options.stride
-        if is_small.any():
-            raise images.error(
-                f"{step}: the image is smaller than one cell", int(is_small.argmax()) // self._plan.copies
-            )
 
     def _new_style(self) -> NDArray[np.void]:
         options = self._options

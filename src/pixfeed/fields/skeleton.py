@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -150,6 +150,19 @@ def drawn_as(skeleton: Skeleton, count: int) -> tuple[Skeleton, Pairs]:
         one, other = _MIDPOINTS.get(name, (name, name))
         pairs.append((skeleton.names.index(one), skeleton.names.index(other)))
     return drawn, tuple(pairs)
+
+
+def completed_skeleton(skeleton: Skeleton, count: int) -> Skeleton:
+    """Return a skeleton as it is, or if it has no names or limbs, with those of the built-in one of `count` joints."""
+    if skeleton.names or skeleton.limbs or count not in BY_COUNT:
+        return skeleton
+    return BY_COUNT[count] if skeleton.pairs is None else replace(BY_COUNT[count], pairs=skeleton.pairs)
+
+
+def lower_body_of(count: int) -> tuple[int, ...]:
+    """Return the joints from the hips down, in the built-in skeleton of `count` joints if there is one."""
+    names = BY_COUNT[count].names if count in BY_COUNT else ()
+    return tuple(number for number, name in enumerate(names) if name.endswith(("pelvis", "hip", "knee", "ankle")))
 
 
 def checked_skeleton(skeleton: Any) -> Skeleton | None:

@@ -124,6 +124,38 @@ class RandomCrop(Step):
 
 
 @dataclass(frozen=True)
+class FixedSizeCrop(Step):
+    """Crop each axis that is too long, and pad each that is too short, below and to the right.
+
+    It is the step of that name in torchvision's detection references, which follows `ScaleJitter` in large-scale
+    jitter. As there, one draw places the crop along both axes, so it lies on the image's diagonal.
+
+    Args:
+        size: The result's size in pixels: (height, width), or one number for a square.
+        fill: The value of "constant" padding, in the pixels' own scale: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric", as for `Pad`.
+
+    >>> pf.Pipeline(pf.FixedSizeCrop((1, 4), fill=9))(np.uint8([[1, 2], [1, 2]])).ravel().tolist()
+    [1, 2, 9, 9]
+    """
+
+    size: Size
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def __post_init__(self) -> None:
+        self._set(size=height_and_width(self.size))
+        self._set(**check_border(self.fill, self.padding_mode))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        height, width = height_and_width(self.size)
+        share = rng.between(0, 1)
+        top = (np.maximum(images.height - height, 0) * share).astype(np.int64)
+        left = (np.maximum(images.width - width, 0) * share).astype(np.int64)
+        return [Window(top, left, height, width, self.padding_mode, fill_values(self.fill))]
+
+
+@dataclass(frozen=True)
 class Pad(Step):
     """Add a border round the image.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.fields.skeleton import BY_COUNT, Skeleton, checked_skeleton
+from pixfeed.fields.skeleton import Skeleton, checked_skeleton, completed_skeleton
 from pixfeed.plan.primitives import Channels, Images, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.matrices import affine_matrices
@@ -160,11 +160,7 @@ class PoseTargets(Step):
         return PoseMaps(options, names, movement, others.get("mask"))
 
     def _skeleton_for(self, samples: Skeleton, count: int) -> Skeleton:
-        """Its own skeleton or the samples'. One with no names or limbs is completed by the number of keypoints."""
-        skeleton: Skeleton = self.skeleton or samples
-        if skeleton.names or skeleton.limbs or count not in BY_COUNT:
-            return skeleton
-        return BY_COUNT[count] if skeleton.pairs is None else replace(BY_COUNT[count], pairs=skeleton.pairs)
+        return completed_skeleton(self.skeleton or samples, count)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Channels(images.channels)] if self.rules == "caffe" else []

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.annotated.coco import Coco
 from pixfeed.sources.annotated.coco_file import CocoFile
 from pixfeed.sources.annotated.run_lengths import paint_runs, runs_of
 from pixfeed.sources.annotated.sizes import check_sizes
@@ -35,7 +36,8 @@ class CocoPose(Files):
     joints, and 255 elsewhere.
 
     A person is primary with at least five labelled joints and an area of 1,024, unless their centre is nearer to an
-    earlier primary person's than 0.3 of that one's longer side.
+    earlier primary person's than 0.3 of that one's longer side. Under `recipes.topdown_pose`, a `Loader` takes every
+    person with a labelled joint instead: see `People`.
 
     Args:
         images: the folder from which the file's image names start.
@@ -155,6 +157,17 @@ class CocoPose(Files):
     def _draw_mask_of_everyone(self, image: int, height: int, width: int) -> NDArray[np.uint8]:
         region = self._file.outlines.union(self._people[image], height, width)
         return paint_runs(runs_of([region]), height, outside=0, inside=255)
+
+    def by_image(self) -> Coco:
+        # The same file with a sample for each image, from which `People` lists everyone.
+        return Coco(self._file.folder, self._file.path, classes=self._file.classes)
+
+    def primary_objects(self, indices: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        # Where these samples' people are in `by_image()`: the number of the sample, and of the object in it.
+        image_numbers = self._image_numbers[indices]
+        objects = self._file.objects.take(image_numbers)
+        places = np.flatnonzero(objects.values == self._primary_people[indices][objects.owners])
+        return image_numbers, places - objects.starts[:-1]
 
     def name(self, index: int) -> str:
         return f"{super().name(index)}, annotation number {self._primary_people[index]} of {self._file.path.name}"

@@ -221,8 +221,8 @@ class CropRoundAllBoxes(Occasional):
         free = _anywhere(rng, images, free_height, free_width)
 
         has_box = (highs - lows >= _LEAST_EXTENT * sizes).all(axis=1) & (self.erosion < 1)
-        left, top = np.where(has_box, starts.T, [free.left, free.top])
-        width, height = np.where(has_box, (ends - starts).T, [free.width, free.height])
+        left, top = np.where(has_box, starts.T, np.array([free.left, free.top]))
+        width, height = np.where(has_box, (ends - starts).T, np.array([free_width, free_height]))
         return [Window(top, left, height, width)]
 
     def _held_box(self, boxes: Ragged, sizes: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

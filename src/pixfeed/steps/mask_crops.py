@@ -1,0 +1,147 @@
+"""Crops that choose their place by the mask, as the steps before them have left it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.plan.images import Masks
+from pixfeed.plan.primitives import Images, Primitive, Window
+from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.crop import refuse_small_images
+from pixfeed.steps.options import Fill, Size, check_fill, fill_values, height_and_width, probability
+from pixfeed.support.arguments import real, reals, several, whole
+
+if TYPE_CHECKING:
+    from pixfeed.steps.randomness import Rng
+
+_MOST_TRIALS = 1000
+
+
+def _masks_of(images: Images) -> Masks:
+    if images.masks is None:
+        raise images.error("it chooses its crop by the field 'mask', and there is none")
+    return images.masks
+
+
+@dataclass(frozen=True)
+class CropNonEmptyMaskIfExists(Occasional):
+    """Crop round a pixel that is drawn from the mask's foreground, or anywhere if it has none.
+
+    Foreground is every value but 0, wherever the steps before have left it. Padding does not count, unless its step has
+    a `fill_mask`. The whole mask is read, but only the image's window is decoded.
+
+    Args:
+        height: The crop's height in pixels. An image that is smaller than the crop is an error.
+        width: The crop's width in pixels.
+        ignore_values: More values that are not foreground, such as [255].
+        ignore_channels: For a mask with channels, the numbers of those that do not count.
+        p: The probability that an image is cropped, from 0 to 1.
+
+    >>> mask = np.zeros((100, 100), np.uint8)
+    >>> mask[90, 7] = 3
+    >>> out = pf.Pipeline(pf.CropNonEmptyMaskIfExists(4, 4))({"image": np.zeros((100, 100, 3), np.uint8), "mask": mask})
+    >>> out["mask"].shape, int(out["mask"].max())
+    ((4, 4), 3)
+    """
+
+    height: int
+    width: int
+    ignore_values: Sequence[float] | None = None
+    ignore_channels: Sequence[int] | None = None
+    p: float = 1.0
+
+    needs = ("mask",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(height=whole("height", self.height))
+        self._set(width=whole("width", self.width))
+        self._set(ignore_values=reals("ignore_values", self.ignore_values) if _has_any(self.ignore_values) else None)
+        channels = several("ignore_channels", self.ignore_channels) if _has_any(self.ignore_channels) else ()
+        self._set(ignore_channels=tuple(whole("ignore_channels", channel, least=0) for channel in channels) or None)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        from pixfeed.steps.mask_counts import foreground_pixel  # not at the top: it loads Numba
+
+        excess_y = images.height - self.height
+        excess_x = images.width - self.width
+        refuse_small_images(images, excess_y, excess_x, self.height, self.width, False, "or use PadIfNeeded")
+        background = (0, *(self.ignore_values or ()))
+        draws = rng.between(0, 1).tolist()
+
+        def choose_pixel(row: int, mask: NDArray[Any]) -> tuple[int, int]:
+            if mask.ndim == 3 and self.ignore_channels:
+                mask = mask[..., ~np.isin(np.arange(mask.shape[2]), self.ignore_channels)]
+            return foreground_pixel(mask, background, draws[row])
+
+        y, x = np.array(_masks_of(images).each(choose_pixel, fill=0)).T
+        top = np.where(y < 0, rng.up_to(excess_y), (y - rng.up_to(self.height - 1)).clip(0, excess_y))
+        left = np.where(x < 0, rng.up_to(excess_x), (x - rng.up_to(self.width - 1)).clip(0, excess_x))
+        return [Window(top, left, self.height, self.width)]
+
+
+def _has_any(values: Any) -> bool:
+    return values is not None and np.size(values) > 0
+
+
+@dataclass(frozen=True)
+class ClassBalancedCrop(Step):
+    """Try random crops until one has no class that covers too much of it, as MMSegmentation's `cat_max_ratio` does.
+
+    It judges the mask as the steps before have left it. The whole mask is read, but only the image's window is decoded.
+    An image that is smaller than the crop is padded below and to the right.
+
+    Args:
+        size: The crop's size in pixels: (height, width), or one number for a square.
+        max_share: Every class must have less than this share of the crop's counted pixels, from 0 to 1.
+        ignore_index: The value of the pixels that are not counted. With None it is the loader's `mask_fill`, which is
+            255 for class numbers, unless that is 0.
+        trials: How many crops to judge, from 1 to 1,000. If none will do, it takes one more at random.
+        fill: The image's padding, in the pixels' own scale: one number, or one for each channel.
+
+    >>> mask = np.zeros((8, 40), np.uint8)
+    >>> mask[:, 20:] = 1
+    >>> step = pf.ClassBalancedCrop(8, max_share=0.6, trials=1000)
+    >>> pf.Pipeline(step)({"image": np.zeros((8, 40, 3), np.uint8), "mask": mask})["mask"][0].tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
+    """
+
+    size: Size
+    max_share: float = 0.75
+    ignore_index: float | None = None
+    trials: int = 10
+    fill: Fill = 0
+
+    needs = ("mask",)
+
+    def __post_init__(self) -> None:
+        self._set(size=height_and_width(self.size))
+        self._set(max_share=probability("max_share", self.max_share))
+        if self.ignore_index is not None:
+            real("ignore_index", self.ignore_index)
+        self._set(trials=whole("trials", self.trials, most=_MOST_TRIALS))
+        self._set(**check_fill(self.fill))
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        from pixfeed.steps.mask_counts import first_mixed_window  # not at the top: it loads Numba
+
+        masks = _masks_of(images)
+        size = height_and_width(self.size)
+        ignored = (masks.fill() or None) if self.ignore_index is None else self.ignore_index
+        spare = np.maximum(np.stack([images.height, images.width], axis=1) - size, 0)
+        draws = rng.uniforms(2 * (self.trials + 1)).reshape(len(spare), -1, 2)
+        corners = (draws * (spare[:, None] + 1)).astype(np.int64)
+
+        def choose_corner(row: int, mask: NDArray[Any]) -> NDArray[np.int64]:
+            if mask.shape[2:] not in ((), (1,)):
+                raise images.error(f"it counts class numbers, but the mask has {mask.shape[2]} channels", row)
+            number = first_mixed_window(mask.reshape(mask.shape[:2]), corners[row], size, ignored, self.max_share)
+            return np.asarray(corners[row, number])
+
+        top, left = np.array(masks.each(choose_corner)).T
+        return [Window(top, left, *size, "constant", fill_values(self.fill))]
