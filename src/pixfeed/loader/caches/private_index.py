@@ -14,6 +14,13 @@ _SLAB = 32 << 20  # records kept in small pieces would break up the heap; untouc
 _BYTES_PER_SAMPLE = 12  # for its record's address and size
 
 
+def _without_gaps(block: NDArray[np.uint8], starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """Some records in a block, end to end. A record may be smaller than the memory that it was offered."""
+    if sizes.sum() == len(block):
+        return block
+    return np.concatenate([block[start:end] for start, end in zip(starts, starts + sizes, strict=True)])
+
+
 class IndexCache:
     """Keeps the record of each sample's seek index, until the budget is spent.
 
@@ -72,12 +79,13 @@ class IndexCache:
         outcomes = slots["outcome"]
         written = outcomes == INDEX_WRITTEN
         with self._lock:
+            self.used -= len(block)
             if written.any():
-                offsets = slots["fresh"][written] - address_of(block)
-                self._sizes[samples[written]] = slots["size"][written]  # first, since readers go by the address
-                self._addresses[samples[written]] = self._copy_to_slab(block) + offsets
-            else:
-                self.used -= len(block)
+                sizes = slots["size"][written]
+                records = _without_gaps(block, slots["fresh"][written] - address_of(block), sizes)
+                self.used += len(records)
+                self._sizes[samples[written]] = sizes  # first, since readers go by the address
+                self._addresses[samples[written]] = self._copy_to_slab(records) + sizes.cumsum() - sizes
             self._addresses[samples[outcomes == INDEX_STALE]] = 0
             self.hits += int(np.count_nonzero(outcomes == INDEX_HIT))
             self.reads += int(np.count_nonzero(slots["size"]))

@@ -37,7 +37,7 @@ def _read_records(file: int, slots: Pointer[IndexSlot], samples: Ints, count: in
         offset[0] = 0
         if address(slot.fresh):
             read_file(file, cast(offset, np.uint8), OFFSET_BYTES, OFFSET_BYTES * samples[number])
-        if offset[0] > 0 and read_file(file, slot.fresh, slot.size, offset[0]) == slot.size:
+        if offset[0] > 0 and read_file(file, slot.fresh, slot.size, offset[0]) > 0:  # it may not fill its slot
             slot.known = slot.fresh
     return 0
 
