@@ -1,6 +1,6 @@
 """Mutate our own valid files: each must give the right result or a clean error. `test_fuzz.py` runs these in processes.
 
-Buffers, and the JPEG's own bytes, end at guard pages, so an overrun stops the process.
+Buffers, and the bytes that the JPEG and PNG decoders are given, end at guard pages, so an overrun stops the process.
 """
 
 import io
@@ -10,6 +10,7 @@ import struct
 import sys
 import tempfile
 import warnings
+import zlib
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +25,9 @@ from decoders.test_webp import random_webp
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
+from native_png import NativePng, inflated
 from PIL import Image
+from png_writer import deflated, large_png, patchy_bytes
 
 import pixfeed as pf
 from pixfeed.decoders.decoding import MODES, Decoding
@@ -100,7 +103,8 @@ def seek_index(rng, count, place):
 def png(rng, count, place):
     """With the CRCs made right again, so that the changes get past them."""
     for _ in range(count):
-        data = random_png(rng, lambda part: mutated(rng, part, 13) if rng.random() < 0.2 else part)
+        depth = rng.choice([1, 2, 4, 8, 8, 8])
+        data = random_png(rng, lambda part: mutated(rng, part, 13) if rng.random() < 0.2 else part, depth)
         data = mutated(rng, data, 40) if rng.random() < 0.2 else data
         try:
             pixels = pf.decode(data, background=None)
@@ -110,6 +114,45 @@ def png(rng, count, place):
         if data[24] <= 8:
             assert_same(pixels, pillow_pixels(data))
         yield "read"
+
+
+def deflate(rng, count, place):
+    """The inflater must take just the streams that zlib takes, and give the same bytes."""
+    most = 1 << 16
+    for number in range(count):
+        if number % 50 == 0:
+            sound = deflated(rng, patchy_bytes(rng, int(2 ** rng.uniform(0, 15.9))))[2:]
+        stream = mutated(rng, sound, 60)
+        reference = zlib.decompressobj(-15)
+        expected = None
+        with suppress(zlib.error):
+            expected = reference.decompress(stream, most)
+        is_sound = reference.eof and len(expected) < most
+        assert inflated(stream, most, int(rng.integers(1, most))) == (expected if is_sound else None)
+        yield "read" if is_sound else "error"
+
+
+def png_index(rng, count, place):
+    """As `seek_index`. Forgers change the numbers that start an entry more often than its content."""
+    for number in range(count):
+        if number % 200 == 0:
+            data, expected = large_png(rng)
+            file = NativePng(data)
+            file.decode()
+            sound = file.record
+        is_forged = number % 2 == 1
+        start = rng.choice([0, *file.entry_offsets(sound)])
+        record = np.frombuffer(sound[:start] + mutated(rng, sound[start:], 40), np.uint8).copy()
+        if is_forged and len(record) >= 24:
+            record[:16] = np.frombuffer(sound[:16], np.uint8)
+            record[16:24].view(np.int64)[0] = len(record)
+            record[8:16].view(np.int64)[0] = checksum(record[16:], len(record) - 16, np.zeros(64, np.uint8))
+        file.record = record.tobytes() or b"0"
+        top, left, bottom, right = window = file.random_window(rng)
+        status, pixels = file.decode(window)
+        if not is_forged:
+            assert_same(pixels, expected[top:bottom, left:right])
+        yield "read" if file.index_outcome == INDEX_HIT and status == DONE else "error"
 
 
 def decoded_or_none(data, **options):

@@ -12,7 +12,8 @@ from steps.test_every_step import MIXING, NAMES, arguments
 import pixfeed as pf
 
 DEEP = ("deep_png", "plain_tiff", "tiff", "array_files", "unfinished_jpeg")
-OTHERS = ("seek_index", "png", "webp", *DEEP, "records", "pose_records", "idx", "cifar", "yolo", "pack")
+PNG = ("png", "deflate", "png_index")
+OTHERS = ("seek_index", *PNG, "webp", *DEEP, "records", "pose_records", "idx", "cifar", "yolo", "pack")
 
 
 @pytest.mark.parametrize(("name", "seed"), [*(("jpeg", seed) for seed in range(4)), *((name, 0) for name in OTHERS)])

@@ -7,25 +7,22 @@ import pytest
 from decoders.references import laid_on, libpng_shows, pillow_shows
 from helpers import assert_same, encode, pillow_pixels
 from PIL import Image
+from png_writer import chunk, colour_type_for
 
 import pixfeed as pf
 from pixfeed.decoders.decoding import AS_MASK
 
 
-def chunk(name_and_body):
-    return (len(name_and_body) - 4).to_bytes(4) + name_and_body + zlib.crc32(name_and_body).to_bytes(4)
-
-
 def random_png(rng, change=bytes, depth=8):
     """Any colour type, with random bytes under random filters, in several chunks. `change` may damage its parts."""
-    colour, bands = [(0, 1), (2, 3), (4, 2), (6, 4), (3, 1)][rng.integers(5 if depth == 8 else 4)]
+    colour, bands = colour_type_for(rng, depth)
     height, width = rng.integers(1, 40, 2)
-    rows = rng.integers(0, rng.choice([3, 256]), (height, 1 + width * bands * depth // 8), np.uint8)
+    rows = rng.integers(0, rng.choice([3, 256]), (height, 1 + (width * bands * depth + 7) // 8), np.uint8)
     rows[:, 0] = rng.integers(0, 5, height)
     packed = zlib.compress(change(rows.tobytes()))
     chunks = [(b"IHDR", struct.pack(">2I5B", width, height, depth, colour, 0, 0, 0)), (b"tEXt", b"Title\0x")]
     if colour == 3:
-        chunks += [(b"PLTE", rng.bytes(768)), (b"tRNS", b"\0\7")][: rng.integers(1, 3)]
+        chunks += [(b"PLTE", rng.bytes(3 << depth)), (b"tRNS", b"\0\7")][: rng.integers(1, 3)]
     chunks += [(b"IDAT", packed[:9]), (b"IDAT", packed[9:]), (b"IEND", b"")]
     named = [name + change(body) for name, body in chunks]
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, named))
@@ -36,7 +33,7 @@ def test_any_window_is_pillows_and_pillow_is_not_asked(rng, monkeypatch):
     monkeypatch.delattr("pixfeed.decoders.pillow.opened")
     steps = pf.Pipeline([pf.RandomResizedCrop(7), pf.RandomHorizontalFlip()])
     for seed in range(300):
-        data = random_png(rng)
+        data = random_png(rng, depth=rng.choice([1, 2, 4, 8, 8, 8]))
         expected = pillow_shows(data)
         assert_same(pf.decode(data), expected)
         assert_same(steps(data, seed), steps(expected, seed))
@@ -75,6 +72,18 @@ def test_masks_get_a_palettes_indices(bits, rng, tmp_path):
     )
     source.decoding = AS_MASK
     assert_same(source[0]["image"], indices)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4, 8, 16])
+def test_masks_of_any_depth_are_decoded_natively_with_pillows_values(depth, rng, tmp_path, monkeypatch):
+    files = (random_png(rng, depth=depth) for _ in range(30))
+    for data in (data for data in files if data[25] in (0, 3)):
+        (tmp_path / "mask.png").write_bytes(data)
+        expected = np.asarray(Image.open(tmp_path / "mask.png")).astype("uint16" if depth == 16 else "uint8")
+        source = pf.Files([tmp_path / "mask.png"], mask=[tmp_path / "mask.png"])
+        with monkeypatch.context() as patch:
+            patch.delattr("pixfeed.decoders.pillow.Image")
+            assert_same(source[0]["mask"], expected)
 
 
 def test_opaque_rows_beside_clear_ones(rng):

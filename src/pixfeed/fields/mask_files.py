@@ -3,27 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
-from PIL import features
 
 from pixfeed.decoders.decoding import AS_MASK
-from pixfeed.decoders.dispatch import BY_NUMBER, number_of
+from pixfeed.decoders.dispatch import BY_NUMBER
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.mask_values import as_stored
-from pixfeed.decoders.png.decoder import PNG
 from pixfeed.errors import BadSample
 from pixfeed.fields.layers import Layer, layer_of_files, opened_files, turned_sides
 from pixfeed.fields.picture_files import PictureFiles
-from pixfeed.system.libraries import borrow
 
 # Their formats keep exact values. A JPEG's must be judged all together, and Pillow reads JPEGs too.
 _EXACT_DECODERS = [number for number, decoder in BY_NUMBER.items() if decoder.name in ("png", "tiff", "npy")]
-
-# A mask is mostly long runs, which zlib-ng inflates several times as fast as zlib does. Where only Pillow has it,
-# that outweighs Python's share for a PNG of more pixels than this.
-_ONLY_PILLOW_HAS_ZLIB_NG = (
-    "zlib_ng" in features.features and features.check("zlib_ng") and not borrow("PIL._imaging", "inflate")
-)
-_SMALL_PNG = 1 << 17
 
 
 def layer_of_masks(files: PictureFiles, inputs: Inputs) -> Layer:
@@ -39,14 +29,7 @@ def layer_of_masks(files: PictureFiles, inputs: Inputs) -> Layer:
     layer = layer_of_files(files.column(len(own.height)), files, pictures, images)
 
     hold_class_numbers = files.numbering is as_stored and (own.channels, own.dtype) == (1, files.dtype)
-    if hold_class_numbers and _are_best_read_natively(pictures.inputs):
+    if hold_class_numbers and np.isin(pictures.inputs.decoder_numbers, _EXACT_DECODERS).all():
         return layer
     heights, widths = turned_sides(layer.heights, layer.widths, layer.turns)  # reading a whole mask turns it
     return Layer(layer.column, np.dtype(files.dtype), (), heights, widths, layer.scale)
-
-
-def _are_best_read_natively(masks: Inputs) -> bool:
-    is_large = masks.images.height * masks.images.width > _SMALL_PNG
-    if _ONLY_PILLOW_HAS_ZLIB_NG and (is_large & (masks.decoder_numbers == number_of(PNG))).any():
-        return False
-    return bool(np.isin(masks.decoder_numbers, _EXACT_DECODERS).all())

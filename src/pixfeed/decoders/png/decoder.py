@@ -1,196 +1,74 @@
-"""The PNG decoder: inflate the whole file, unfilter as much of it as is needed, and give that part's own values."""
+"""The PNG decoder as the protocol sees it: its state, and its steps in order."""
 
-from typing import Annotated
-
-from pixfeed.decoders.png.chunks import (
-    ANCILLARY,
-    BODY_OFFSET,
-    CHUNK_OVERHEAD,
-    FIRST_CHUNK,
-    IDAT,
-    NAME_OFFSET,
-    PALETTE,
-    SIGNATURE,
-    Png,
-    big_endian,
-    parse_chunks,
-)
-from pixfeed.decoders.png.filters import LAST_FILTER, VECTOR_BYTES, unfilter
-from pixfeed.decoders.png.zlib import (
-    HAS_ZLIB,
-    STREAM_END,
-    VERSION,
-    ZStream,
-    begin_inflating,
-    crc32,
-    end_inflating,
-    inflate,
-)
+from pixfeed.decoders.png.chunks import SIGNATURE, Png, parse_chunks
+from pixfeed.decoders.png.index import adopt, begin_record, finish_record, record_room
+from pixfeed.decoders.png.rows import Rows, scan_rows, seek_rows
+from pixfeed.decoders.png.values import Values, channels_given, describe, make_values
 from pixfeed.decoders.protocol import NativeDecoder
-from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
+from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN, EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Pointer, Struct, clear, local_words
-from pixfeed.native.picture import BAD_CRC, DONE, FOREIGN, NO_MEMORY, Picture, Region
-from pixfeed.native.vector import load, shuffler, store
-from pixfeed.system.buffer import Buffer, reserve
-
-_STREAM_BYTES = ZStream.dtype.itemsize
-_ZLIB_LIMIT = 1 << 32  # bytes that it can be asked for at once
-
-_swap_bytes = shuffler([at ^ 1 for at in range(VECTOR_BYTES)])
+from pixfeed.native.hashing import checksum
+from pixfeed.native.memory import Struct, address
+from pixfeed.native.picture import BAD_CRC, DONE, Picture, Region
+from pixfeed.system.buffer import Buffer
 
 
 class PngState(Struct):
     """One thread's memory for decoding PNGs."""
 
+    rows: Rows
+    values: Values
     png: Png  # the file last parsed
-    streams: Annotated[Pointer[ZStream], 1]
-
-
-@helper
-def _looks_up_colours(png: Png, file: EncodedFile) -> bool:
-    return png.colour_type == PALETTE and not file.choices.keeps_indices
-
-
-@helper
-def _channels_given(png: Png, file: EncodedFile) -> int:
-    if _looks_up_colours(png, file):
-        return 4 if png.alpha_count else 3
-    return png.bands
 
 
 @routine
 def read_png_header(state: PngState, file: EncodedFile, header: ImageHeader) -> int:
     """Walk all the chunks, since tags may follow the pixels. Returns DONE, NEEDS_MORE or FOREIGN."""
-    status = parse_chunks(state.png, file.data, file.size)
-    header.height = state.png.height
-    header.width = state.png.width
-    header.channels = _channels_given(state.png, file)
+    png = state.png
+    status = parse_chunks(png, file.data, file.size)
+    if status != DONE:
+        return status
+    header.height = png.height
+    header.width = png.width
+    header.channels = channels_given(png, file)
     header.has_alpha = header.channels == 2 or header.channels == 4
-    header.value_type = state.png.value_bytes - 1
-    return status
-
-
-@routine
-def _inflate_rows(state: PngState, data: Bytes, out: Bytes, size: int) -> int:
-    """Check every chunk's CRC, and inflate the IDAT chunks, which must come to exactly `size` bytes."""
-    clear(state.streams, 1)
-    stream = state.streams[0]
-    stream.next_out = out
-    stream.avail_out = size
-    version = local_words()
-    version[0] = VERSION
-    if size >= _ZLIB_LIMIT or begin_inflating(stream, version, _STREAM_BYTES):
-        return FOREIGN
-    at = FIRST_CHUNK
-    status = DONE
-    has_ended = False
-    while at < state.png.end and status == DONE:
-        chunk = data + at
-        length = big_endian(chunk)
-        name = big_endian(chunk + NAME_OFFSET)
-        body = chunk + BODY_OFFSET
-        if crc32(0, chunk + NAME_OFFSET, BODY_OFFSET - NAME_OFFSET + length) != big_endian(body + length):
-            status = FOREIGN if name & ANCILLARY else BAD_CRC
-        elif name == IDAT:
-            stream.next_in = body
-            stream.avail_in = length
-            has_ended |= inflate(stream, 0) == STREAM_END
-        at += CHUNK_OVERHEAD + length
-    if status == DONE and not (has_ended and stream.total_out == size):
-        status = FOREIGN
-    end_inflating(stream)
-    return status
-
-
-@routine
-def _look_up_colours(png: Png, data: Bytes, out: Bytes, row: Bytes, left: int, right: int) -> int:
-    """Look some columns up in the palette. Returns False if a pixel is beyond it."""
-    palette = data + png.palette_at
-    palette_size = png.palette_size
-    alphas = data + png.alphas_at
-    alpha_count = png.alpha_count
-    channels = 4 if alpha_count else 3
-    for x in range(left, right):
-        index = row[x]
-        if index >= palette_size:
-            return False
-        pixel = out + channels * x
-        red = palette[3 * index]
-        green = palette[3 * index + 1]
-        blue = palette[3 * index + 2]
-        pixel[0] = red
-        pixel[1] = green
-        pixel[2] = blue
-        if alpha_count:
-            pixel[3] = alphas[index] if index < alpha_count else 255
-    return True
+    header.value_type = png.depth == 16
+    header.index_size = record_room(png, file.size)
+    return DONE
 
 
 @helper
-def _to_native_words(out: Bytes, row: Bytes, first: int, end: int) -> None:
-    """Copy some bytes of big-endian words. It may read and write a vector more."""
-    for at in range(first, end, VECTOR_BYTES):
-        store(out + at, _swap_bytes(load(row + at, VECTOR_BYTES)))
+def _make_rows(rows: Rows, png: Png, file: EncodedFile, slot: IndexSlot, wanted: Region, memory: Buffer) -> int:
+    """Use the slot's record if it is this file's. Otherwise scan the file, and leave one if the slot has the memory."""
+    index = rows.index
+    file_checksum = 0
+    if address(slot.known) or address(slot.fresh):
+        file_checksum = checksum(file.data, file.size, index.checksum_scratch)
+    if address(slot.known):
+        if adopt(index, slot.known, slot.size, file_checksum):
+            slot.outcome = INDEX_HIT
+            return seek_rows(rows, png, file.data, wanted, memory)
+        slot.outcome = INDEX_STALE
 
-
-@helper
-def _describe(picture: Picture, data: Bytes, row_pitch: int, channels: int) -> None:
-    """Make `picture` interleaved."""
-    picture.data = data
-    picture.channels = channels
-    picture.row_pitch = row_pitch
-    picture.pixel_pitch = channels
-    picture.plane_pitch = 1
-    picture.transposed = False
+    rows.is_indexing = begin_record(index, slot.fresh, slot.size)
+    status = scan_rows(rows, png, file.data, wanted, memory)
+    if status == DONE and rows.is_indexing:
+        finish_record(index, rows.inflater, file_checksum)
+        slot.size = index.size
+        slot.outcome = INDEX_WRITTEN
+    return status
 
 
 @routine
 def decode_png(
     state: PngState, file: EncodedFile, index: IndexSlot, wanted: Region, memory: Buffer, picture: Picture
 ) -> int:
-    """Make `picture` hold the wanted region. A filter needs every pixel above and to the left, and no others."""
-    png = state.png
-    stride = 1 + png.width * png.pixel_bytes  # a filtered row starts with the type of its filter
-    channels = _channels_given(png, file)
-    looks_up_colours = _looks_up_colours(png, file)
-    is_deep = png.value_bytes == 2
-
-    # The memory holds the rows' final form if that is another, a row of zeros, and then the rows. Each row is
-    # unfiltered to a place one vector earlier, so that whole vectors overwrite nothing that is still unread.
-    final_pitch = channels * wanted.right
-    final_stride = final_pitch * png.value_bytes
-    final_size = wanted.bottom * final_stride + VECTOR_BYTES if looks_up_colours or is_deep else 0
-    if not reserve(memory, final_size + (1 + png.height) * stride + 2 * VECTOR_BYTES):
-        return NO_MEMORY
-    final = memory.data
-    clear(final + final_size, stride)
-    plain = final + (final_size + stride)
-    filtered = plain + VECTOR_BYTES
-
-    status = _inflate_rows(state, file.data, filtered, png.height * stride)
+    """Make `picture` hold the wanted region."""
+    status = _make_rows(state.rows, state.png, file, index, wanted, memory)
     if status != DONE:
         return status
-    for y in range(png.height):
-        if filtered[y * stride] > LAST_FILTER:
-            return FOREIGN
-    for y in range(wanted.bottom):
-        row = plain + y * stride
-        above = plain + (y - 1) * stride
-        filtered_row = filtered + y * stride
-        unfilter(row, above, filtered_row + 1, filtered_row[0], wanted.right * png.pixel_bytes, png.pixel_bytes)
-        if y >= wanted.top:
-            out = final + y * final_stride
-            if is_deep:
-                _to_native_words(out, row, wanted.left * png.pixel_bytes, final_stride)
-            elif looks_up_colours and not _look_up_colours(png, file.data, out, row, wanted.left, wanted.right):
-                return FOREIGN
-
-    if final_size:
-        _describe(picture, final, final_pitch, channels)
-    else:
-        _describe(picture, plain, stride, channels)
-    return DONE
+    describe(picture, state.rows.plain, state.rows.stride, state.png.bands)
+    return make_values(state.values, state.png, file, picture, wanted)
 
 
 PNG = NativeDecoder(
@@ -200,8 +78,8 @@ PNG = NativeDecoder(
     read_header=read_png_header,
     decode=decode_png,
     causes={BAD_CRC: "the PNG is damaged: a chunk does not match its checksum"},
-    nanoseconds_per_pixel=8,
-    nanoseconds_per_used_pixel=3,
-    is_installed=HAS_ZLIB,
+    nanoseconds_per_pixel=2,
+    nanoseconds_per_used_pixel=2,
     header_spans_file=True,
+    is_slow_to_compile=True,
 )
