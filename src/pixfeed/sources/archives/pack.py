@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.decoding import Decoding
-from pixfeed.decoders.locations import InBytes, InMemory
+from pixfeed.decoders.locations import InMemory
+from pixfeed.decoders.mask_values import as_stored
 from pixfeed.errors import BadSample, printable
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
@@ -92,7 +93,7 @@ class Pack(Source):
         numbers = self._shards.numbers
         columns = {name: take_rows(numbers[name], indices) for name in names if name in numbers}
         for name in names:
-            if self._field_descriptions[name]["form"] == pack_format.FILES:
+            if self._field_descriptions[name]["form"] in pack_format.PICTURE_FORMS:
                 columns[name] = self._picture_files(name, indices, images).column(len(indices))
         other_names = [name for name in names if name not in columns]
         if other_names:
@@ -103,11 +104,12 @@ class Pack(Source):
         return columns
 
     def _picture_files(self, name: str, indices: NDArray[np.int64], images: Images | None) -> PictureFiles:
-        """Some rows of a field whose form is FILES."""
+        """Some rows of a field whose form is FILES or MASKS."""
         description = self._field_descriptions[name]
-        shards = part_numbers(self._shard_starts, indices)
-        places = zip(shards.tolist(), (indices - self._shard_starts[shards]).tolist(), strict=True)
-        files = InBytes([memoryview(self._shards.batches[shard][name][row].as_buffer()) for shard, row in places])
+        files = InMemory(self._shards.field_locations[name][indices], self._shards, None, None)
+        if description["form"] == pack_format.MASKS:
+            dtype = description["dtype"]
+            return PictureFiles(name, files, images, drawn=lambda row: "upright", numbering=as_stored, dtype=dtype)
         drawn = description["drawn"] or ("upright" if images and images.exif else None)
         own_type = description["type"] and tuple(description["type"])
         unless_photo = PLAIN_COLOUR if description.get("is_plain_colour") else Decoding(mode="unchanged")
@@ -143,9 +145,9 @@ class Pack(Source):
 class _MappedShards:
     """The shards of a pack that this process has mapped. The addresses in `locations` are valid while this lives.
 
-    `locations` and the arrays of `numbers` have a row for every sample of the pack, and are filled a shard at a time.
-    So a batch is one look-up in each, and costs the same however many shards it touches. Rows that are never filled
-    take no memory.
+    `locations`, and the arrays of `field_locations` and `numbers`, have a row for every sample of the pack, and are
+    filled a shard at a time. So a batch is one look-up in each, and costs the same however many shards it touches. Rows
+    that are never filled take no memory.
     """
 
     def __init__(self, folder: Path, manifest: dict[str, Any], shard_starts: NDArray[np.int64]) -> None:
@@ -157,6 +159,11 @@ class _MappedShards:
         self.batches: dict[int, Any] = {}  # Arrow's record batches, by shard
         sample_count = int(shard_starts[-1])
         self.locations = np.empty(sample_count, _LOCATION)
+        self.field_locations = {  # with no checksums, since the shard's CRC covers them
+            name: np.zeros(sample_count, _LOCATION)
+            for name, description in manifest["fields"].items()
+            if description["form"] in pack_format.PICTURE_FORMS
+        }
         self.numbers = {
             name: np.empty((sample_count, *description["shape"]), description["dtype"])
             for name, description in pack_format.number_columns(manifest).items()
@@ -179,7 +186,7 @@ class _MappedShards:
                 raise BadSample(first_row, cause) from error
 
     def _open(self, shard: int) -> None:
-        """Map a shard, check it, and fill its rows of `locations` and `numbers`."""
+        """Map a shard, check it, and fill its rows of the arrays."""
         file = self._folder / pack_format.shard_name(shard)
         self._files[shard] = MappedFile(file)
         batch = pack_format.read_shard(file)
@@ -193,6 +200,12 @@ class _MappedShards:
         locations["data"], locations["size"] = _addresses_and_sizes(batch[pack_format.IMAGE_COLUMN])
         locations["index"], locations["index_size"] = _addresses_and_sizes(batch[pack_format.INDEX_COLUMN])
         locations["checksum"] = batch[pack_format.CHECKSUM_COLUMN].to_numpy()
+        index_columns = pack_format.index_columns(self._manifest)
+        for name, all_locations in self.field_locations.items():
+            locations = all_locations[samples]
+            locations["data"], locations["size"] = _addresses_and_sizes(batch[name])
+            if name in index_columns:
+                locations["index"], locations["index_size"] = _addresses_and_sizes(batch[index_columns[name]])
         for name, values in self.numbers.items():
             column = batch[name].flatten() if values.ndim > 1 else batch[name]
             values[samples] = column.to_numpy(zero_copy_only=False).reshape(values[samples].shape)

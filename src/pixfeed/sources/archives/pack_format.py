@@ -23,16 +23,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import extra, printable
 
-VERSION = 2  # version 1 has no `decoding`, no `kind` for rasters, and no fields of files
+VERSION = 2  # version 1 has no `decoding`, no `kind` for rasters, and no fields of files or masks
 MANIFEST = "pixfeed-pack.json"
 
 # A shard has these columns, and then one for each field.
 IMAGE_COLUMN = "image"  # a file's bytes, or raw (H, W, C) pixels
-INDEX_COLUMN = "seek_index"  # a JPEG's seek index, or nothing
+INDEX_COLUMN = "seek_index"  # a JPEG's or a PNG's seek index, or nothing
 CHECKSUM_COLUMN = "checksum"  # of those two
 NAME_COLUMN = "source_name"
 SHAPE_COLUMN = "image_shape"  # only in a pack of raw pixels
@@ -43,7 +44,11 @@ NUMBERS = "numbers"  # a number, or a list of a fixed size
 OBJECTS = "objects"  # a flat list of its objects' values
 ARRAYS = "arrays"  # a .npy file, compressed with zlib
 FILES = "files"  # the bytes of a picture's file
+MASKS = "masks"  # a grey PNG of class numbers
 VALUES = "values"  # JSON
+
+PICTURE_FORMS = (FILES, MASKS)
+MASK_TYPES = ("uint8", "uint16")
 
 _ARRAY_COMPRESSION_LEVEL = 3
 
@@ -55,6 +60,11 @@ def import_arrow() -> Any:
 
 def shard_name(number: int) -> str:
     return f"{number:05}.arrow"
+
+
+def index_columns(manifest: dict[str, Any]) -> dict[str, str]:
+    """The name of the column with each field's seek indexes, for the fields that have one."""
+    return {name: f"{name}.{INDEX_COLUMN}" for name, field in manifest["fields"].items() if field.get("has_index")}
 
 
 def number_columns(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -134,6 +144,13 @@ def encode_array(array: NDArray[Any]) -> bytes:
     stream = io.BytesIO()
     np.save(stream, array, allow_pickle=False)
     return zlib.compress(stream.getvalue(), _ARRAY_COMPRESSION_LEVEL)
+
+
+def encode_mask(mask: NDArray[Any]) -> bytes:
+    """One sample's value of a field that has the form MASKS. Its type must be one of MASK_TYPES."""
+    stream = io.BytesIO()
+    Image.fromarray(mask).save(stream, "PNG")
+    return stream.getvalue()
 
 
 def decode_array(data: Any) -> NDArray[Any]:

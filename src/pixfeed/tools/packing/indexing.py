@@ -8,11 +8,13 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.jpeg.decoder import JPEG, find_index
 from pixfeed.decoders.jpeg.index import write_thinned
 from pixfeed.decoders.locations import InBytes
-from pixfeed.decoders.reader import Reader, pack_checksum, read_whole_file, thread_reader
-from pixfeed.decoders.records import Input
+from pixfeed.decoders.png.decoder import PNG
+from pixfeed.decoders.reader import Reader, load_image, pack_checksum, read_whole_file, thread_reader
+from pixfeed.decoders.records import INDEX_WRITTEN, Input
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Bytes, Pointer
-from pixfeed.native.picture import DONE, FOREIGN
+from pixfeed.native.picture import DONE, FOREIGN, Region
+from pixfeed.support.addresses import address_of
 
 
 @routine
@@ -30,21 +32,45 @@ def _write_jpeg_index(reader: Reader, decoders: Pointer[DecoderEntry], image: In
     return write_thinned(out, budget, record, state.headers[0], file.data, file.size, state.checksum_scratch)
 
 
-def seek_index(file: bytes, budget: int, decoding: Decoding) -> bytes:
-    """A file's index, with its entries as far apart as it takes to fit `budget` bytes; empty if it can have none.
+def _raise_if_damaged(inputs: Inputs) -> None:
+    if inputs.statuses[0] not in (DONE, FOREIGN):
+        raise ValueError(str(inputs.error_in(0)))
+
+
+def _jpeg_index(inputs: Inputs, budget: int) -> bytes:
+    out = np.empty(max(budget, 0), np.uint8)
+    length = _write_jpeg_index(thread_reader.address, ENTRIES_ADDRESS, inputs.address, out, budget)
+    _raise_if_damaged(inputs)
+    return out[:length].tobytes()
+
+
+def _index_from_decoding(inputs: Inputs) -> bytes:
+    """The record that the file's decoder would leave in a cache."""
+    slot = inputs.index_slots(slice(1))
+    if slot["size"][0] == 0:
+        return b""
+    out = np.empty(slot["size"][0], np.uint8)
+    slot["fresh"] = address_of(out)
+    inputs.link_decoders(has_gpu=False)
+    first_pixel = np.array([(0, 0, 1, 1)], Region.dtype)
+    inputs.set_status(0, load_image(thread_reader.address, ENTRIES_ADDRESS, inputs.address, first_pixel))
+    thread_reader.trim()
+    _raise_if_damaged(inputs)
+    return out[: slot["size"][0]].tobytes() if slot["outcome"][0] == INDEX_WRITTEN else b""
+
+
+def seek_index(file: bytes, jpeg_budget: int, decoding: Decoding) -> bytes:
+    """A file's index, which is empty if it can have none. A JPEG's is thinned out until it fits so many bytes.
 
     Raises ValueError if the file turns out to be damaged.
     """
-    if not file.startswith(JPEG.signatures):
+    if not file.startswith(JPEG.signatures + PNG.signatures):
         return b""
-    inputs = Inputs(InBytes([file]), Decoding(truncated=decoding.truncated))
-    if inputs.decoder_numbers[0] != number_of(JPEG):
-        return b""
-    out = np.empty(max(budget, 0), np.uint8)
-    length = _write_jpeg_index(thread_reader.address, ENTRIES_ADDRESS, inputs.address, out, budget)
-    if inputs.statuses[0] not in (DONE, FOREIGN):
-        raise ValueError(str(inputs.error_in(0)))
-    return out[:length].tobytes()
+    mode = None if file.startswith(JPEG.signatures) else "unchanged"  # in which every PNG is decoded natively
+    inputs = Inputs(InBytes([file]), Decoding(mode=mode, truncated=decoding.truncated), lists_failures=True)
+    if inputs.decoder_numbers[0] == number_of(JPEG):
+        return _jpeg_index(inputs, jpeg_budget)
+    return _index_from_decoding(inputs)
 
 
 @routine

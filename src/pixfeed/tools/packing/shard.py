@@ -15,10 +15,11 @@ from pixfeed.support.columns import Column, Lazy, Ragged, RowView, starts_of
 from pixfeed.tools.packing.indexing import checksum_of, seek_index
 from pixfeed.tools.packing.reading import Contents, read_samples
 
+_MASK_KINDS = ("mask", "binary_mask")
 _SAMPLES_PER_READ = 64
 _MOST_NUMBERS_PER_SAMPLE = 64  # in a field of the form NUMBERS, which a reader holds in memory
 
-# A row may be this much larger than its file. The seek index gets what the row's name and other bytes leave of that.
+# A row may be this much larger than its file. A JPEG's index gets what the row's name and other bytes leave of that.
 _OVERHEAD_SHARE = 0.075
 _OTHER_ROW_BYTES = 64  # its offsets, checksum and label
 
@@ -33,13 +34,16 @@ def describe_raster(
         own_type = files.own_type()
         return {
             "form": pack_format.FILES,
+            "has_index": True,
             "kind": kind,
             "drawn": files.drawn(0),
             "type": own_type and list(own_type),
             "is_plain_colour": files.decoding == PLAIN_COLOUR,
         }
     description = describe_field(name, column, values, schema)
-    if np.shape(values[0]) != image_size:  # a reader takes lazy arrays to be as large as their images
+    if kind in _MASK_KINDS and isinstance(column, Lazy) and column.dtype in pack_format.MASK_TYPES:
+        description = {"form": pack_format.MASKS, "has_index": True, "dtype": column.dtype}
+    elif np.shape(values[0]) != image_size:  # a reader takes lazy arrays to be as large as their images
         description["is_lazy"] = False
     return description if kind == KIND_BY_NAME.get(name) else description | {"kind": kind}
 
@@ -80,6 +84,7 @@ def make_record_batch(contents: Contents, manifest: dict[str, Any], first: int, 
         pack_format.CHECKSUM_COLUMN: arrow.int64(),
         pack_format.NAME_COLUMN: arrow.string(),
     }
+    column_types |= dict.fromkeys(pack_format.index_columns(manifest).values(), arrow.large_binary())
     columns = {}
     for name, column_type in column_types.items():
         columns[name] = arrow.array([row[name] for row in rows], column_type)
@@ -113,6 +118,11 @@ def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any], 
     if pixel_type != manifest["pixels"]:
         raise ValueError("a pack holds image files, or arrays of one type, and the first sample's is another")
     row = {field: _encode_value(sample[field], description) for field, description in manifest["fields"].items()}
+    for field, index_column in pack_format.index_columns(manifest).items():
+        try:
+            row[index_column] = seek_index(row[field], int(_OVERHEAD_SHARE * len(row[field])), decoding)
+        except ValueError as error:
+            raise ValueError(f"its {field}: {error}") from error
     if pixel_type is None:
         image_bytes = image
         index_budget = int(_OVERHEAD_SHARE * len(image)) - _OTHER_ROW_BYTES - len(name)
@@ -139,6 +149,8 @@ def _encode_value(value: Any, description: dict[str, Any]) -> Any:
         return json.dumps(value, default=_as_list)
     if description["form"] == pack_format.FILES:
         return value
+    if description["form"] == pack_format.MASKS:
+        return pack_format.encode_mask(np.asarray(value, description["dtype"]))
     if description["form"] == pack_format.ARRAYS:
         return pack_format.encode_array(np.asarray(value))
     return np.asarray(value).astype(description["dtype"], casting="same_kind").ravel()
@@ -157,7 +169,7 @@ def _field_column(values: list[Any], description: dict[str, Any]) -> Any:
     arrow = pack_format.import_arrow()
     if description["form"] == pack_format.VALUES:
         return arrow.array(values, arrow.large_string())
-    if description["form"] in (pack_format.ARRAYS, pack_format.FILES):
+    if description["form"] in (pack_format.ARRAYS, *pack_format.PICTURE_FORMS):
         return arrow.array(values, arrow.large_binary())
     flat_values = arrow.array(np.concatenate(values))
     if description["form"] == pack_format.OBJECTS:

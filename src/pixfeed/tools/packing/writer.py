@@ -35,7 +35,8 @@ _UNFINISHED_SUFFIX = ".pixfeed-unfinished"
 _DEFAULT_SHARD_BYTES = 128 << 20
 _MOST_SAMPLES_PER_SHARD = 1 << 16
 _SAMPLES_INSPECTED = 16  # to choose the fields' forms and the number of samples in a shard
-_KEYS_THAT_MUST_MATCH = ("source", "max_side", "decoding", "fields", "classes")  # for a run to finish another's
+_KEYS_THAT_MUST_MATCH = ("source", "max_side", "decoding", "classes")  # for a run to finish another's
+_STORAGE_KEYS = ("form", "is_lazy", "has_index")  # of a field; the run that claimed the folder decides them
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
     first = Inputs(located([samples[0]["image"]]), contents.decoding).images
     image_size = (first.height.item(0), first.width.item(0))
     for name in (name for name in samples[0] if name != "image"):
-        if name in pack_format.RESERVED_COLUMNS:
+        if name in pack_format.RESERVED_COLUMNS or name.endswith(f".{pack_format.INDEX_COLUMN}"):
             raise ValueError(f"a pack has a column {name!r} of its own, so that field needs another name")
         values = [sample[name] for sample in samples]
         if contents.schema.kind(name).is_raster:
@@ -129,7 +130,8 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
 
     images = [sample["image"] for sample in samples]
     image_bytes = b"".join(image if isinstance(image, bytes) else image.tobytes() for image in images)
-    samples_per_shard = (shard_bytes * len(images)) // max(len(image_bytes), 1)
+    other_files = [sample[name] for name in fields if fields[name]["form"] == pack_format.FILES for sample in samples]
+    samples_per_shard = (shard_bytes * len(images)) // max(len(image_bytes) + sum(map(len, other_files)), 1)
     # The images tell apart sources whose listings agree. A data set's own code may give other images each time.
     source_digest = source.digest(before=b"%d" % len(source), after=b"" if source.fetch_step else image_bytes)
     return {
@@ -143,6 +145,14 @@ def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
         "classes": source.classes,
         "category_ids": getattr(source, "category_ids", None),
         "skeleton": asdict(source.skeleton) if source.skeleton else None,
+    }
+
+
+def _fields_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """What a manifest says of its fields, but for how they are stored."""
+    return {
+        name: {key: value for key, value in description.items() if key not in _STORAGE_KEYS}
+        for name, description in manifest["fields"].items()
     }
 
 
@@ -160,7 +170,7 @@ def _claim_folder(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
     # Version 1 says nothing of decoding, so it has the default options, whatever type its files turn out to give.
     default_decoding = pack_format.encode_decoding(DEFAULT) | {"pixel_type": planned["decoding"]["pixel_type"]}
     found = planned | {"decoding": default_decoding} | manifest
-    if any(found[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH):
+    if any(found[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH) or _fields_of(found) != _fields_of(planned):
         raise FileExistsError(
             f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
         )
