@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _MOST_HUE = 0.5  # of a turn, either way
 
 
-def _permutation(rng: Rng, images: Images, where: Choice = True) -> ColorMatrix:
+def permutation(rng: Rng, images: Images, where: Choice = True) -> ColorMatrix:
+    """Return the primitive that puts each row's channels in a random order."""
     orders = rng.order(images.channels).T
     return ColorMatrix(np.eye(images.channels)[orders], where=where, clip=False)
 
@@ -34,7 +35,7 @@ class RandomChannelPermutation(Step):
     """
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [_permutation(rng, images)]
+        return [permutation(rng, images)]
 
 
 @dataclass(frozen=True)
@@ -84,5 +85,5 @@ class RandomPhotometricDistort(Step):
             change("saturation"),
             change("hue"),
             change("contrast", ~is_contrast_early),
-            _permutation(rng, images, where=rng.chance(self.p)),
+            permutation(rng, images, where=rng.chance(self.p)),
         ]

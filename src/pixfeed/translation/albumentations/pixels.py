@@ -1,1 +1,0 @@
-"""Albumentations' changes of colour, filters, noise and dropout."""

@@ -1,0 +1,125 @@
+"""Albumentations' transforms that change each pixel, or each channel, by a random amount of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pixfeed.plan.primitives import LARGEST, ColorMatrix, Curve, Images, Primitive, Speckle
+from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.options import Fill, Range
+from pixfeed.steps.shades import drawn, shift_channels, white_for
+from pixfeed.translation.albumentations.pixels.alike import UNIT_FLOATS, translated_alike, with_conventions
+from pixfeed.translation.albumentations.registering import moves, translates
+
+if TYPE_CHECKING:
+    from pixfeed.steps.randomness import Rng
+
+
+@dataclass(frozen=True)
+class GaussNoise(Occasional):
+    """Add normal noise, whose standard deviation and mean are drawn for each image as shares of white."""
+
+    std_range: Range
+    mean_range: Range
+    per_channel: bool
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        sigma = drawn(rng, self.std_range)
+        mean = drawn(rng, self.mean_range)
+        return [Speckle("add normal", mean, sigma, rng.between(0, 1), self.per_channel)]
+
+
+@dataclass(frozen=True)
+class UniformNoise(Occasional):
+    """Add uniform noise, as shares of white. Only in the "constant" mode has each channel a range of its own."""
+
+    ranges: tuple[tuple[float, ...], ...]
+    spatial_mode: str
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        if self.spatial_mode != "constant":
+            low, high = self.ranges[0]
+            return [Speckle("add uniform", low, high - low, rng.between(0, 1), self.spatial_mode == "per_pixel")]
+        if 1 < len(self.ranges) < images.channels:
+            raise images.error(f"it has {len(self.ranges)} ranges, and the image has {images.channels} channels")
+        lows, highs = np.array(self.ranges[: images.channels]).T
+        return [shift_channels(self, images, lows + rng.uniforms(images.channels) * (highs - lows))]
+
+
+def _check_full_size(scale: float) -> None:
+    if scale != 1:
+        raise ValueError("it draws its noise at a smaller size")
+
+
+@translates("GaussNoise", "std_range mean_range per_channel noise_scale_factor")
+def _gauss_noise(transform: Any) -> list[Step]:
+    _check_full_size(transform.noise_scale_factor)
+    step = GaussNoise(transform.std_range, transform.mean_range, transform.per_channel)
+    return [with_conventions(step, UNIT_FLOATS)]
+
+
+@translates("AdditiveNoise", "noise_type spatial_mode noise_params approximation")
+def _additive_noise(transform: Any) -> list[Step]:
+    _check_full_size(transform.approximation)
+    parameters = transform.noise_params
+    mode = transform.spatial_mode
+    step: Step
+    if transform.noise_type == "uniform":
+        step = UniformNoise(tuple(map(tuple, parameters["ranges"])), mode)
+    elif transform.noise_type == "gaussian" and mode != "constant":
+        step = GaussNoise(tuple(parameters["std_range"]), tuple(parameters["mean_range"]), mode == "per_pixel")
+    else:
+        raise ValueError(f"pixfeed has no {mode} {transform.noise_type} noise")
+    return [with_conventions(step, UNIT_FLOATS)]
+
+
+@translated_alike()
+@dataclass(frozen=True)
+class MultiplicativeNoise(Occasional):
+    """Multiply by a uniform number: one for the image or for each pixel, and for all channels or for each."""
+
+    multiplier: tuple[float, float]
+    per_channel: bool
+    elementwise: bool
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        low, high = self.multiplier
+        if self.elementwise:
+            return [Speckle("multiply", low, high - low, rng.between(0, 1), self.per_channel)]
+        if not self.per_channel:
+            return [Curve(rng.between(low, high))]
+        gains = rng.uniforms(images.channels, low, high)
+        rounds_down = -0.499 if images.dtype in LARGEST else 0
+        return [ColorMatrix(np.eye(images.channels) * gains[..., None], rounds_down)]
+
+
+@dataclass(frozen=True)
+class PixelDropout(Occasional):
+    """Replace random pixels, or values, by a fill. With None for it, each image has a random colour."""
+
+    dropout_prob: float
+    per_channel: bool
+    drop_value: Fill | None
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        key = rng.between(0, 1)
+        fill = rng.uniforms(images.channels) * white_for(self, images) if self.drop_value is None else self.drop_value
+        stored_fill = np.floor(fill) if images.dtype in LARGEST else fill
+        return [Speckle("drop", -self.dropout_prob, 1, key, self.per_channel, stored_fill)]
+
+
+@translates("PixelDropout", "dropout_prob per_channel drop_value mask_drop_value")
+def _pixel_dropout(transform: Any) -> list[Step]:
+    if transform.mask_drop_value is not None:
+        raise ValueError("it drops pixels of masks too")
+    if moves(transform, "bboxes") and not transform.per_channel:
+        raise ValueError("it drops boxes by the pixels that are left of them")
+    step = PixelDropout(transform.dropout_prob, transform.per_channel, transform.drop_value)
+    return [with_conventions(step, UNIT_FLOATS)]
