@@ -36,12 +36,14 @@ from pixfeed.steps.barriers.map import Map
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
 from pixfeed.steps.base import Step
+from pixfeed.steps.blurs import Blur, ImageCompression, MedianBlur, MotionBlur, Sharpen
 from pixfeed.steps.buckets import AspectBuckets
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
+from pixfeed.steps.dropout import CoarseDropout
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
@@ -51,6 +53,7 @@ from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometri
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
+from pixfeed.steps.shades import ChannelShuffle, HueSaturationValue, RandomBrightnessContrast, RandomGamma, RGBShift
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
@@ -84,10 +87,13 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "AverageMeter",
+    "Blur",
     "CenterCrop",
+    "ChannelShuffle",
     "Cifar",
     "Clahe",
     "Clips",
+    "CoarseDropout",
     "Coco",
     "CocoPose",
     "ColorJitter",
@@ -101,6 +107,8 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "HueSaturationValue",
+    "ImageCompression",
     "ImageFolder",
     "Letterbox",
     "LinearTransformation",
@@ -108,9 +116,11 @@ __all__ = [
     "Loader",
     "Map",
     "MaskFolder",
+    "MedianBlur",
     "MixUp",
     "Mnist",
     "Mosaic",
+    "MotionBlur",
     "NRandomCrop",
     "Normalize",
     "Pack",
@@ -120,16 +130,19 @@ __all__ = [
     "PersonCrop",
     "Pipeline",
     "PoseTargets",
+    "RGBShift",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomBrightnessContrast",
     "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
     "RandomErasing",
+    "RandomGamma",
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
@@ -148,6 +161,7 @@ __all__ = [
     "Resize",
     "SampleError",
     "ScaleJitter",
+    "Sharpen",
     "Skeleton",
     "Source",
     "Stats",

@@ -44,6 +44,7 @@ def arguments(name, library=pf):
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
         "FiveCrop": (24,),
         "GaussianBlur": (3,),
+        "ImageCompression": ("jpeg", (10, 60)),
         "JPEG": ((10, 60),),
         "Letterbox": (24,),
         "AspectBuckets": ([(24, 20)],),
