@@ -12,7 +12,7 @@ INTRODUCTION = """# Gallery
 
 Each row is four draws of a step. `python docs/make_gallery.py` makes this page.
 
-The portrait of Eileen Collins is NASA's, and in the public domain. The box and keypoints on it are model-labelled.
+The portrait of Eileen Collins is NASA's, and in the public domain. The box, mask and joints on it are model-labelled.
 Steps that mix samples are shown with the same photo in other colours.
 
 | Step | Pictures |
@@ -36,6 +36,15 @@ ARGUMENTS = {
     "Letterbox": "(96, 144)",
     "AspectBuckets": "[(96, 96), (80, 128), (128, 80)]",
     "PersonCrop": "128, jitter=10",
+    "TopDownCrop": "(128, 96)",
+    "JointHeatmaps": "sigma=3",
+    "RandomScale": "(-0.5, 0), p=1",
+    "LongestMaxSize": "[64, 96, 128]",
+    "SmallestMaxSize": "[64, 96, 128]",
+    "PadIfNeeded": '160, 160, position="random", border_mode="reflect"',
+    "FixedSizeCrop": "(144, 80)",
+    "CropNonEmptyMaskIfExists": "64, 64",
+    "ClassBalancedCrop": "48",
     "PoseTargets": "stride=4, sigma=3",
     "ColorJitter": "0.5, 0.5, 0.5, 0.2",
     "RandomGrayscale": "0.5",
@@ -79,11 +88,13 @@ def source_for(name):
     images, fields = [photo] * 4, {}
     if name in ("MixUp", "CutMix", "Mosaic"):
         images = [np.rot90(np.roll(photo, turn, axis=2), turn) for turn in range(4)]
-    if name in ("RandomIoUCrop", "PersonCrop"):
+    if name in ("RandomIoUCrop", "PersonCrop", "TopDownCrop"):
         fields = {"boxes": [[[38, 4, 76, 48]] if name == "RandomIoUCrop" else [[6, 4, 92, 128]]] * 4}
     if name == "FilterObjects":
         fields = {"boxes": [[[38, 4, 76, 48], [56 - half, 31 - half, 56 + half, 31 + half]] for half in (4, 8, 12, 16)]}
-    if name == "PoseTargets":
+    if name in ("CropNonEmptyMaskIfExists", "ClassBalancedCrop"):
+        fields = {"mask": [np.pad(np.ones((44, 38), np.uint8), ((4, 80), (38, 52)))] * 4}
+    if name in ("PoseTargets", "JointHeatmaps"):
         points = np.zeros((1, 17, 3))
         points[0, [0, 1, 2, 5, 6, 8]] = (56, 31, 2), (62, 25, 2), (51, 25, 2), (82, 68, 2), (24, 66, 2), (12, 104, 2)
         fields = {"keypoints": [points] * 4}

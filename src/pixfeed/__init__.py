@@ -29,6 +29,7 @@ from pixfeed.sources.in_memory.mnist import Mnist
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
+from pixfeed.sources.pose.each_person import People
 from pixfeed.sources.tiles import Tiles
 from pixfeed.steps.augmix import AugMix
 from pixfeed.steps.barriers.linear import LinearTransformation
@@ -41,24 +42,29 @@ from pixfeed.steps.buckets import AspectBuckets
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
-from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
+from pixfeed.steps.crop import CenterCrop, FixedSizeCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
 from pixfeed.steps.dropout import CoarseDropout
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
+from pixfeed.steps.mask_crops import ClassBalancedCrop, CropNonEmptyMaskIfExists
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
 from pixfeed.steps.order import RandomOrder
+from pixfeed.steps.pad import PadIfNeeded
 from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
+from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.steps.shades import ChannelShuffle, HueSaturationValue, RandomBrightnessContrast, RandomGamma, RGBShift
+from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.tools.grid import make_grid
 from pixfeed.tools.meter import AverageMeter
+from pixfeed.tools.predictions import heatmap_peaks, to_source
 from pixfeed.translation.registry import register
 
 if TYPE_CHECKING:
@@ -92,6 +98,7 @@ __all__ = [
     "ChannelShuffle",
     "Cifar",
     "Clahe",
+    "ClassBalancedCrop",
     "Clips",
     "CoarseDropout",
     "Coco",
@@ -99,21 +106,25 @@ __all__ = [
     "ColorJitter",
     "Concat",
     "CpmLmdb",
+    "CropNonEmptyMaskIfExists",
     "CutMix",
     "DataLoader",
     "Files",
     "FilterObjects",
     "FiveCrop",
+    "FixedSizeCrop",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
     "HueSaturationValue",
     "ImageCompression",
     "ImageFolder",
+    "JointHeatmaps",
     "Letterbox",
     "LinearTransformation",
     "Lmdb",
     "Loader",
+    "LongestMaxSize",
     "Map",
     "MaskFolder",
     "MedianBlur",
@@ -125,8 +136,10 @@ __all__ = [
     "Normalize",
     "Pack",
     "Pad",
+    "PadIfNeeded",
     "Paired",
     "Parquet",
+    "People",
     "PersonCrop",
     "Pipeline",
     "PoseTargets",
@@ -154,6 +167,7 @@ __all__ = [
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomScale",
     "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
@@ -163,6 +177,7 @@ __all__ = [
     "ScaleJitter",
     "Sharpen",
     "Skeleton",
+    "SmallestMaxSize",
     "Source",
     "Stats",
     "Step",
@@ -172,6 +187,7 @@ __all__ = [
     "TenCrop",
     "Tiles",
     "ToDtype",
+    "TopDownCrop",
     "TorchDataset",
     "TrivialAugmentWide",
     "Views",
@@ -179,6 +195,7 @@ __all__ = [
     "Yolo",
     "Zip",
     "decode",
+    "heatmap_peaks",
     "make_grid",
     "open",
     "pack",
@@ -187,6 +204,7 @@ __all__ = [
     "register",
     "show",
     "stats",
+    "to_source",
 ]
 
 _NEED_TORCH = ("DataLoader", "TorchDataset")

@@ -22,7 +22,16 @@ def is_step_class(value):
 ALL_NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
 NAMES = [name for name in ALL_NAMES if name != "LinearTransformation"]  # its matrix would take 140 MB here
 MIXING = ("MixUp", "CutMix", "Mosaic")  # these need a batch
-FOR_TARGETS_ONLY = ("FilterObjects", "PoseTargets")  # these leave the image as it is
+FOR_TARGETS_ONLY = ("FilterObjects", "JointHeatmaps", "PoseTargets")  # these leave the image as it is
+NEED_TARGETS = (
+    "ClassBalancedCrop",
+    "CropNonEmptyMaskIfExists",
+    "JointHeatmaps",
+    "PersonCrop",
+    "PoseTargets",
+    "RandomIoUCrop",
+    "TopDownCrop",
+)
 HEIGHT = 37
 WIDTH = 53
 SEEDS = range(4)
@@ -41,18 +50,23 @@ def arguments(name, library=pf):
     inner_steps = [library.RandomInvert(), library.Pad(2)]
     by_name = {
         "CenterCrop": (24,),
+        "ClassBalancedCrop": (24,),
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
+        "CropNonEmptyMaskIfExists": (20, 24),
         "FiveCrop": (24,),
+        "FixedSizeCrop": ((45, 24),),
         "GaussianBlur": (3,),
         "ImageCompression": ("jpeg", (10, 60)),
         "JPEG": ((10, 60),),
         "Letterbox": (24,),
         "AspectBuckets": ([(24, 20)],),
+        "LongestMaxSize": ([24, 30],),
         "Map": (darkened,),
         "Mosaic": (24,),
         "NRandomCrop": (24,),
         "Normalize": ((0.5,), (0.2,)),
         "Pad": (3,),
+        "PadIfNeeded": (45, 60, None, None, "random"),
         "PersonCrop": (24,),
         "RandomAdjustSharpness": (3,),
         "RandomAffine": (20, (0.1, 0.2), (0.8, 1.1), 9),
@@ -69,8 +83,10 @@ def arguments(name, library=pf):
         "RandomSolarize": (100,),
         "Resize": (24,),
         "ScaleJitter": ((40, 30),),
+        "SmallestMaxSize": ([24, 30],),
         "TenCrop": (24,),
         "ToDtype": (torch.float32, True),
+        "TopDownCrop": ((32, 24),),
         "Views": ([pf.RandomCrop(9)], [pf.RandomInvert()]),
     }
     return by_name.get(name, ())
@@ -152,6 +168,7 @@ def samples():
             "image": photo_like(rng, HEIGHT, WIDTH),
             "boxes": np.float32([[9, 8, 40, 30]]),
             "keypoints": np.float32([[[20, 20, 2]]]),
+            "mask": np.tri(HEIGHT, WIDTH, dtype=np.uint8),
         }
         for _ in range(6)
     ]
@@ -285,7 +302,7 @@ def test_fusing_it_with_colour_changes_nothing(name):
         assert_same(pf.Pipeline([before, step, *after])(sample, seed)["image"], expected)
 
 
-@pytest.mark.parametrize("name", names_without(*MIXING, "PersonCrop", "PoseTargets", "RandomIoUCrop", "Views"))
+@pytest.mark.parametrize("name", names_without(*MIXING, *NEED_TARGETS, "Views"))
 def test_a_bare_array_gives_what_it_does_in_a_dict(name):
     pipeline = pf.Pipeline(make_step(name))
     image = samples()[0]["image"]

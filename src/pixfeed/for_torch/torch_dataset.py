@@ -12,6 +12,7 @@ from pixfeed.loader.runtime import Resources, Runtime
 from pixfeed.loader.spec import Options
 from pixfeed.pipeline.call_draws import CallDraws
 from pixfeed.sources.adopting import as_source, steps_for
+from pixfeed.sources.pose.each_person import source_for
 from pixfeed.steps.listing import flattened
 from pixfeed.support.seeding import data_loader_worker
 from pixfeed.workers.processes import IN_THIS_PROCESS
@@ -70,6 +71,8 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         self._draws = CallDraws(seed)
         self._given_steps = flattened(steps, "steps")
         self.source, self._dataset = as_source(source, IN_THIS_PROCESS)
+        checked = steps_for(self.source, self._dataset, self._given_steps)
+        self.source = source_for(self.source, checked, may_renumber=True)
         self._runtime: Runtime | None = None
         self._specify()
 

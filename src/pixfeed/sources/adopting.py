@@ -6,6 +6,7 @@ from typing import Any
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.opening import open
+from pixfeed.sources.pose.each_person import source_for
 from pixfeed.steps.base import Step
 from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import WorkerOptions
@@ -35,7 +36,8 @@ def as_source(data: Any, workers: WorkerOptions | None = None) -> tuple[Source, 
 def with_steps(data: Any, steps: Any) -> tuple[Source, tuple[Step, ...]]:
     """The source for `data`, and the steps to run on it: the user's, checked, or the transform that it carries."""
     source, dataset = as_source(data)
-    return source, steps_for(source, dataset, steps)
+    checked = steps_for(source, dataset, steps)
+    return source_for(source, checked, may_renumber=True), checked
 
 
 def steps_for(source: Source, dataset: Dataset | None, given: Any) -> tuple[Step, ...]:
