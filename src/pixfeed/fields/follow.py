@@ -10,6 +10,7 @@ from pixfeed.plan.requests import (
     KEEP_OBJECTS,
     LEAST_AREA,
     LEAST_HEIGHT,
+    LEAST_OUTLINED,
     LEAST_VISIBILITY,
     LEAST_WIDTH,
     MOST_RATIO,
@@ -142,7 +143,16 @@ def _tighten(box: Doubles, visibility: Doubles, tight: TightBox) -> bool:
 
 
 @helper
-def _is_large_enough(box: Doubles, visibility: float, limits: Floats) -> bool:
+def _goes_by_outline(moving: Moving, number: int, count: int) -> bool:
+    """Whether any of its row's `count` primitives has made an object's box the one round its outline."""
+    is_set = False
+    for position in range(count if address(moving.tight_boxes) else 0):
+        is_set |= moving.tight_boxes[number * count + position].is_set != 0
+    return is_set
+
+
+@helper
+def _is_large_enough(box: Doubles, visibility: float, limits: Floats, by_outline: bool) -> bool:
     width = box[_RIGHT] - box[_LEFT] + _SIZE_ROUNDING
     height = box[_BOTTOM] - box[_TOP] + _SIZE_ROUNDING
     return bool(
@@ -150,7 +160,7 @@ def _is_large_enough(box: Doubles, visibility: float, limits: Floats) -> bool:
         and height >= limits[LEAST_HEIGHT]
         and max(width, height) <= limits[MOST_RATIO] * min(width, height)
         and width * height >= limits[LEAST_AREA]
-        and visibility + _VISIBILITY_ROUNDING >= limits[LEAST_VISIBILITY]
+        and visibility + _VISIBILITY_ROUNDING >= limits[LEAST_OUTLINED if by_outline else LEAST_VISIBILITY]
     )
 
 
@@ -218,7 +228,9 @@ def _move_objects(
                 moving.fates[number] = OUTSIDE
         elif not _move_box(box, visibility, moving.matrix, height, width, request.by_centres):
             moving.fates[number] = OUTSIDE
-        elif request.kind == KEEP_OBJECTS and not _is_large_enough(box, visibility[0], request.values):
+        elif request.kind == KEEP_OBJECTS and not _is_large_enough(
+            box, visibility[0], request.values, _goes_by_outline(moving, number, count)
+        ):
             moving.fates[number] = FILTERED
         elif request.kind == KEEP_OBJECTS and request.values[RESETS_VISIBILITY]:
             visibility[0] = 1.0

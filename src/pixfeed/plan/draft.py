@@ -484,7 +484,8 @@ class Draft:
     def _add_keep_objects(self, keep: KeepObjects, rows: Rows) -> None:
         least_sides = max(keep.least_size, keep.least_width), max(keep.least_size, keep.least_height)
         others = keep.least_area, keep.least_visibility, keep.most_ratio, keep.resets_visibility
-        limits = np.array([*least_sides, *others], np.float32)
+        outlined = keep.least_visibility if keep.least_outlined_visibility is None else keep.least_outlined_visibility
+        limits = np.array([*least_sides, *others, outlined], np.float32)
         self._arguments.append(limits)
         self._followed.append(len(self._requests))
         self._request(rows, KEEP_OBJECTS, values=address_of(limits))

@@ -62,6 +62,7 @@ class KeepObjects(Primitive):
         least_height: The smallest height that a box may have, in pixels.
         most_ratio: The most that a box's longer side may be, as a multiple of its shorter one.
         resets_visibility: Whether what is left of a box counts as all of it from here on.
+        least_outlined_visibility: What takes the place of `least_visibility` for a box that goes by its outline.
 
     >>> from pixfeed.plan.primitives import KeepObjects
     >>> class DropSpecks(pf.Step):
@@ -79,3 +80,4 @@ class KeepObjects(Primitive):
     least_height: float = 0
     most_ratio: float = np.inf
     resets_visibility: bool = False
+    least_outlined_visibility: float | None = None
