@@ -3,21 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.compiler import Routine
+from pixfeed.native.compiler import Routine, outlive_the_interpreter
 from pixfeed.plan.operation_table import OPERATIONS, import_kernel
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import Plan
 
 # By opcode. Importing a kernel does not compile it.
 _KERNELS: list[Routine] = [import_kernel(operation.cpu_kernel) for operation in OPERATIONS]
+_ADDRESSES = np.zeros(len(OPERATIONS) * len(DTYPES), np.int64)
+outlive_the_interpreter(_ADDRESSES)
 
 
 def kernel_addresses(plan: Plan) -> NDArray[np.int64]:
     """The table, by opcode and then input type, through which `run_row` calls kernels.
 
-    It has only those that the plan may use, which are compiled here if need be.
+    All plans share it. Those that this one may use are added, and compiled here if need be.
     """
-    addresses = np.zeros(len(OPERATIONS) * len(DTYPES), np.int64)
     for opcode, dtype in plan.kernels:
-        addresses[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
-    return addresses
+        _ADDRESSES[opcode * len(DTYPES) + DTYPES.index(dtype)] = _KERNELS[opcode].address(np.dtype(dtype))
+    return _ADDRESSES
