@@ -23,6 +23,7 @@ from pixfeed.loader.state import Identity, loaded, saved
 from pixfeed.sources.adopting import as_source, steps_for
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
+from pixfeed.sources.pose.each_person import source_for
 from pixfeed.steps.base import Step, are_same
 from pixfeed.steps.listing import flattened
 from pixfeed.support.arguments import one_of, seed_bits, whole
@@ -175,8 +176,9 @@ class Loader:
 
         opened, self._dataset = as_source(source, self._workers)
         self._given_steps = flattened(steps, "steps")
-        order = self._options.order(opened, seed, self._ranks)
         self._steps = steps_for(opened, self._dataset, self._given_steps)
+        opened = source_for(opened, self._steps, may_renumber=weights is None and not self._options.is_sampled)
+        order = self._options.order(opened, seed, self._ranks)
         self._grouper = Grouper(opened, self._options, self.threads)
         order = self._checked(self._grouper.order(order, self._steps))
         self._spec = self._options.spec_for_data_set(opened, self._steps, order, self._dataset, self._given_steps)
@@ -203,7 +205,8 @@ class Loader:
     @steps.setter
     def steps(self, steps: Any) -> None:
         given = flattened(steps, "steps")
-        self._use(self.source, steps_for(self.source, self._dataset, given), given)
+        checked = steps_for(self.source, self._dataset, given)
+        self._use(source_for(self.source, checked, may_renumber=False), checked, given)
 
     @property
     def seed(self) -> int:
