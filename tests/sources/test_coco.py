@@ -70,15 +70,14 @@ def test_the_loader_gives_what_the_pipeline_makes_of_a_sample(tmp_path):
         batch = pf.Loader(source, steps, seed=seed).peek()
         sample = pf.Pipeline(steps, skeleton="coco")(source[0], seed)
         for name in sample.keys() - {"image"}:
-            np.testing.assert_array_equal(batch[name][0], sample[name])
+            np.testing.assert_equal(batch[name][0], sample[name], name)
 
 
-def test_boxes_need_no_pycocotools(tmp_path, monkeypatch):
+def test_boxes_and_masks_need_no_pycocotools(tmp_path, monkeypatch):
     source = pf.Coco(*write_coco(tmp_path))
     monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
     assert pf.Loader(source, fields=("image", "boxes")).peek()[1][0].shape == (5, 4)
-    with pytest.raises(ImportError, match="pip install pycocotools"):
-        pf.Loader(source).peek()
+    assert pf.Loader(source).peek()["instance_masks"][0].any()
 
 
 def test_a_size_that_disagrees_is_reported(rng, tmp_path):

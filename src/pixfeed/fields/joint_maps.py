@@ -8,7 +8,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.follow import EMPTY
 from pixfeed.fields.kind import Follower, Movement
 from pixfeed.fields.names import Fields
-from pixfeed.fields.paint import _draw_gaussian
+from pixfeed.fields.paint import draw_gaussian
 from pixfeed.fields.pose_maps import check_cells, joint_count
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Doubles, Floats, Pointer, Struct, clear
@@ -39,7 +39,7 @@ def _paint_people(people: Pointer[Person], count: int, joint_count: int) -> int:
             plane = person.heatmaps + joint_number * cells
             clear(plane, cells)
             if joint[2] > 0:
-                _draw_gaussian(plane, person.rows, person.columns, joint[0], joint[1], person.sigma, 0)
+                draw_gaussian(plane, person.rows, person.columns, joint[0], joint[1], person.sigma, 0)
     return 0
 
 

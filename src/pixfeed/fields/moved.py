@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 from pixfeed.errors import BadSample
 from pixfeed.fields.follow import EMPTY, FATES, FILTERED, KEPT, OUTSIDE, Moving, follow
 from pixfeed.fields.objects import Objects
+from pixfeed.fields.outlines.moved import MovedOutlines, moved_outlines
+from pixfeed.fields.outlines.paths import or_else
+from pixfeed.fields.outlines.rectangles import oriented_boxes_of
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Targets
+from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, RESCALE
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
 
@@ -21,6 +25,8 @@ _NO_SKELETON = (
     'skeleton="coco", "mpii" or a list of pairs such as [(1, 2), (3, 4)]; or skeleton=[] if there are no pairs'
 )
 _FAR = 1e300
+_BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # the places of each one's x and y among a box's numbers
+_KEEP_BOXES_TIGHT = (NOTHING, FLIP, RESCALE, KEEP_OBJECTS)  # the requests that neither turn nor cut
 
 
 class MovedObjects:
@@ -52,6 +58,7 @@ class MovedObjects:
             starts=self.starts,
             fates=self._fates,
             boxes=self.boxes,
+            tight_boxes=self._outlines.tight_boxes if self._needs_outlines_for_boxes() else None,
             visibilities=np.ones(count),
             points=self._points,
             point_count=point_count,
@@ -61,6 +68,17 @@ class MovedObjects:
             is_labelled = self._points[..., 2] > 0
             is_left = is_labelled & (self._point_fates == KEPT)
             self._fates[is_labelled.any(axis=1) & ~is_left.any(axis=1)] = OUTSIDE
+
+    def _needs_outlines_for_boxes(self) -> bool:
+        if self._objects.outlines is None:
+            return False
+        kinds = self._draft.geometry()["kind"]
+        return bool((kinds[..., None] != _KEEP_BOXES_TIGHT).all(axis=2).any())
+
+    @cached_property
+    def _outlines(self) -> MovedOutlines:
+        assert self._objects.outlines is not None
+        return moved_outlines(self._objects.outlines.paths, self._places, self._draft, not self._objects.has_own_boxes)
 
     def _coordinates(self, field: Ragged | None) -> NDArray[np.float64] | None:
         return None if field is None else np.ascontiguousarray(field.values[self._places.values], np.float64)
@@ -85,6 +103,40 @@ class MovedObjects:
         return self.boxes is None and self._points is None
 
     @property
+    def has_outlines(self) -> bool:
+        return self._objects.outlines is not None
+
+    def all_have_outlines(self, sample_row: int) -> bool:
+        """Whether each of a sample's objects had one before the steps."""
+        first, end = self._objects.starts[sample_row : sample_row + 2]
+        return bool(np.diff(self._source_paths().starts[first : end + 1]).all())
+
+    def _source_paths(self) -> Ragged:
+        """Raises BadSample if there are no outlines, or one is damaged."""
+        outlines = self._objects.outlines
+        if outlines is None:
+            raise self._objects.images.error("it has no 'polygons', from which to make masks or boxes")
+        for sample_row, fault in outlines.faults.items():
+            raise self._objects.images.error(fault, sample_row)
+        return outlines.paths
+
+    def paths(self) -> Ragged:
+        """Every object's outline, cut to the picture. Raises BadSample."""
+        self._source_paths()
+        return self._outlines.paths
+
+    def paths_to_draw(self) -> Ragged:
+        """The same, but uncut if nothing has moved, since a cut may move an edge across a pixel's middle."""
+        return self.paths() if self._draft.moves_pixels else self._source_paths().take(self._places.values)
+
+    def oriented_boxes(self) -> NDArray[np.float64]:
+        """Every object's. One with no outline gets its box. Raises BadSample."""
+        paths = self.paths()
+        assert self.boxes is not None
+        is_missing = (paths.counts == 0) & (self._fates == KEPT)
+        return oriented_boxes_of(or_else(paths, self.boxes[:, _BOX_CORNERS]) if is_missing.any() else paths)
+
+    @property
     def keypoint_count(self) -> int | None:
         """For each object, if there are keypoints."""
         return None if self._points is None else int(self._points.shape[1])
@@ -101,6 +153,11 @@ class MovedObjects:
         starts = self.starts[rows.start : rows.stop + 1]
         in_rows = Ragged(values[starts[0] : starts[-1]], starts - starts[0])
         return in_rows.where(self.fates_of(rows) == KEPT).split()
+
+    def kept_numbers(self, rows: range) -> Ragged:
+        """For each of these rows, the places of its kept objects in the flat arrays."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        return Ragged(np.arange(starts[0], starts[-1]), starts - starts[0]).where(self.fates_of(rows) == KEPT)
 
     def dropped(self, rows: range) -> Counter[str]:
         """How many objects of these rows had no area in the source, have left the picture, or were filtered out."""
@@ -212,6 +269,10 @@ class MovedObjects:
 
     def for_steps(self) -> Targets:
         """What a step may decide by."""
-        if self.boxes is None:
-            return Targets(None, self.people())
-        return Targets(Ragged(self.boxes, self.starts).where(self._fates == KEPT), self.people())
+        is_kept = self._fates == KEPT
+        boxes = None if self.boxes is None else Ragged(self.boxes, self.starts).where(is_kept)
+        if self._points is None:
+            return Targets(boxes, self.people())
+        keypoints = self._points.copy()
+        keypoints[self._point_fates != KEPT, 2] = 0
+        return Targets(boxes, self.people(), Ragged(keypoints, self.starts).where(is_kept))

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 Fields: TypeAlias = dict[str, Any]  # a batch: for each field's name, an array or a list with a value for each row
 
 PLAN_FIELDS = ("image_size", "source_size", "transform")  # pixfeed makes these from the plan
-OBJECT_SHAPES = ("boxes", "keypoints", "instance_masks")  # the first that a sample has says where its objects are
+# The first of these that a sample has says where its objects are.
+OBJECT_SHAPES = ("boxes", "polygons", "oriented_boxes", "keypoints", "instance_masks")
 
 # A source's hidden fields say more of where its images are. The first stage takes them, and no batch has them.
 FRAMES = "<frames>"  # whole clips, whose first frames are the images
@@ -24,6 +25,8 @@ KIND_BY_NAME = {
     "boxes": "boxes",
     "keypoints": "keypoints",
     "instance_masks": "instance_masks",
+    "polygons": "polygons",
+    "oriented_boxes": "oriented_boxes",
     "box_labels": "object",
     "iscrowd": "object",
     "difficult": "object",

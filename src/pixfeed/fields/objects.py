@@ -6,8 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.fields.outlines.column import SampleOutlines, outlines_in
+from pixfeed.fields.outlines.paths import boxes_round, corners_of, or_else
 from pixfeed.plan.primitives import Images
-from pixfeed.support.columns import Column, Ragged, slice_rows, starts_of
+from pixfeed.support.columns import Column, Lazy, Ragged, slice_rows, starts_of
+
+
+def is_blank(column: Column) -> bool:
+    """Whether a field has None for its value, which asks for it to be made from the outlines."""
+    return isinstance(column, list) and column[0] is None
+
+
+def is_to_be_made(column: Column) -> bool:
+    """Whether outlines give a field, if there are any: it is blank, or its source would make it from them itself."""
+    return isinstance(column, Lazy) or is_blank(column)
 
 
 class Objects:
@@ -19,15 +31,19 @@ class Objects:
     def __init__(
         self, values: Mapping[str, Ragged], columns: Mapping[str, Column], kinds: Mapping[str, str], images: Images
     ) -> None:
-        self.values = values
+        self.values = dict(values)
         self.images = images
         self._kinds = kinds
-        boxes = self._only("boxes")
-        keypoints = self._only("keypoints")
-        self.boxes = None if boxes is None else values[boxes]
-        self.keypoints = None if keypoints is None else values[keypoints]
+        self.outlines = self._polygons(columns)
         self.counts = self._agreed_counts()
         self.starts = starts_of(self.counts)
+        self._add_oriented_outlines()
+
+        self.boxes = self._values_of("boxes")
+        self.has_own_boxes = self.boxes is not None
+        if self.boxes is None and self.outlines:
+            self.boxes = Ragged(boxes_round(self.outlines.paths), self.starts)
+        self.keypoints = self._values_of("keypoints")
         self.person_centres = self._person(columns, "person_center", (2,))
         self.person_heights = self._person(columns, "person_height", ())
 
@@ -39,6 +55,25 @@ class Objects:
                 f"{names[0]!r} and {names[1]!r} both hold {kind}, and only one such field can follow"
             )
         return names[0] if names else None
+
+    def _values_of(self, kind: str) -> Ragged | None:
+        return self.values.get(self._only(kind) or "")
+
+    def _polygons(self, columns: Mapping[str, Column]) -> SampleOutlines | None:
+        name = self._only("polygons")
+        if name is None:
+            return None
+        outlines = outlines_in(columns[name], self.images)
+        self.values[name] = Ragged(np.arange(outlines.starts[-1]), outlines.starts)
+        return outlines
+
+    def _add_oriented_outlines(self) -> None:
+        """Give each object that has an oriented box and no outline the corners of that."""
+        boxes = self._values_of("oriented_boxes")
+        if boxes is not None:
+            paths = or_else(self.outlines.paths if self.outlines else None, corners_of(boxes.values))
+            faults = self.outlines.faults if self.outlines else {}
+            self.outlines = SampleOutlines(self.starts, self.images, lambda: (paths, faults))
 
     def _agreed_counts(self) -> NDArray[np.int64]:
         if not self.values:

@@ -69,7 +69,7 @@ def _cells_between(low: float, high: float, count: int) -> tuple[int, int]:
 
 
 @routine
-def _draw_gaussian(plane: Floats, rows: int, columns: int, x: float, y: float, sigma: float, adds: int) -> int:
+def draw_gaussian(plane: Floats, rows: int, columns: int, x: float, y: float, sigma: float, adds: int) -> int:
     """Draw a Gaussian whose centre and sigma are in cells. It `adds` to what is there, up to 1, or the larger stays."""
     reach = sigma * sqrt(2 * _CUT_OFF)
     top, bottom = _cells_between(y - reach, y + reach, rows)
@@ -98,7 +98,7 @@ def _draw_heatmaps(out: Floats, style: Style, first: int, end: int, rows: int, c
         if joint[_VISIBILITY] > 0:
             x = joint[_X] / stride - 0.5
             y = joint[_Y] / stride - 0.5
-            _draw_gaussian(plane, rows, columns, x, y, style.sigma / stride, style.caffe)
+            draw_gaussian(plane, rows, columns, x, y, style.sigma / stride, style.caffe)
 
     background = out + joint_count * cells
     for plane_start in range(0, joint_count * cells, cells):
@@ -250,5 +250,5 @@ def paint(sheets: Pointer[Sheet], count: int, style: Style, scratch: Floats) -> 
             clear(sheet.center_map, sheet.height * sheet.width)
             x = sheet.center_x - 0.5
             y = sheet.center_y - 0.5
-            _draw_gaussian(sheet.center_map, sheet.height, sheet.width, x, y, style.center_sigma, 0)
+            draw_gaussian(sheet.center_map, sheet.height, sheet.width, x, y, style.center_sigma, 0)
     return 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from pixfeed.fields.box_formats import CORNERS
 from pixfeed.fields.kind import FieldKind
-from pixfeed.fields.kinds import flow, instance_masks, object_tables, objects, photo, plain, points, rasters
+from pixfeed.fields.kinds import flow, instance_masks, object_tables, objects, photo, plain, points, polygons, rasters
 from pixfeed.fields.mask_fill import IGNORE
 from pixfeed.fields.names import KIND_BY_NAME, OBJECT_SHAPES, PLAN_FIELDS
 from pixfeed.fields.objects import Objects
@@ -27,6 +27,8 @@ KINDS: dict[str, FieldKind] = {
         objects.Boxes(),
         objects.Keypoints(),
         instance_masks.InstanceMasks(),
+        polygons.Polygons(),
+        polygons.OrientedBoxes(),
         objects.PerObject(),
         object_tables.ObjectTable("xywh"),
         object_tables.ObjectTable("xyxy"),

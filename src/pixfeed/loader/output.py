@@ -12,6 +12,7 @@ from pixfeed.backends.cuda.device import Device
 from pixfeed.errors import extra
 from pixfeed.fields.box_formats import CORNERS
 from pixfeed.fields.names import PLAN_FIELDS, Fields
+from pixfeed.fields.outlines.column import FROM_POLYGONS
 from pixfeed.fields.schema import Schema
 from pixfeed.loader.appearance import Appearance, remember
 from pixfeed.loader.targets import TargetForms, as_dicts, checked_forms
@@ -153,6 +154,8 @@ class OutputOptions:
         is_open = source.fetch_step is not None or any(barrier.runs_user_code for barrier in barriers_in(steps))
         names = self._default_names(source, steps)
         known = dict.fromkeys([*names, *source.optional_fields, "image_id", "name", "is_padding", *PLAN_FIELDS])
+        if any(schema.kind(name).name == "polygons" for name in source.field_names):
+            known |= dict.fromkeys(FROM_POLYGONS)
         if self.fields is not None:
             names = _named(self.fields, source)
         for name in () if is_open else names:

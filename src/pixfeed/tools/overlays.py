@@ -9,11 +9,22 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from pixfeed.errors import printable
+from pixfeed.fields.outlines.paths import corners_of, rings_of
 from pixfeed.fields.skeleton import BY_COUNT, Skeleton
 
 Colour: TypeAlias = tuple[int, ...]
 
-DRAWN_FIELDS = ("mask", "instance_masks", "pafs", "heatmaps", "boxes", "box_labels", "keypoints")
+DRAWN_FIELDS = (
+    "mask",
+    "instance_masks",
+    "pafs",
+    "heatmaps",
+    "boxes",
+    "box_labels",
+    "keypoints",
+    "polygons",
+    "oriented_boxes",
+)
 
 _BLACK = (0, 0, 0)
 _WHITE = (255, 255, 255)
@@ -75,19 +86,26 @@ def _draw_limb_fields(picture: Image.Image, pafs: NDArray[Any]) -> None:
 
 def _draw_heatmaps(picture: Image.Image, heatmaps: NDArray[Any]) -> None:
     """Lighten the picture round every joint."""
-    joints = heatmaps[:-1]  # the last map is the background's
+    has_background = np.median(heatmaps[-1]) > 0.5  # OpenPose's last map is that, and is 1 nearly everywhere
+    joints = heatmaps[:-1] if has_background else heatmaps
     _tint(picture, _WHITE, opacity=0.9 * joints.max(axis=0), smooth=True)
 
 
 def _draw_boxes(
     pen: ImageDraw.ImageDraw, targets: Mapping[str, NDArray[Any]], zoom: NDArray[Any], classes: Sequence[str]
 ) -> None:
-    """Outline each box, and write its class's name in its corner if its label is a number."""
+    """Outline each oriented box, or else each upright one. Write its class's name there if its label is a number."""
     labels = targets.get("box_labels")
     font = ImageFont.load_default(_LABEL_FONT_SIZE)
-    for number, box in enumerate(targets["boxes"]):
-        corners = np.sort(box.reshape(2, 2) * zoom, axis=0).ravel().tolist()
-        pen.rectangle(corners, outline=_colour(number))
+    is_oriented = "oriented_boxes" in targets
+    for number, box in enumerate(targets.get("oriented_boxes" if is_oriented else "boxes", ())):
+        if is_oriented:
+            points = corners_of(box[None])[0] * zoom
+            corners = points[points[:, 1].argsort()].ravel().tolist()  # the highest first
+            pen.polygon(points.ravel().tolist(), outline=_colour(number))
+        else:
+            corners = np.sort(box.reshape(2, 2) * zoom, axis=0).ravel().tolist()
+            pen.rectangle(corners, outline=_colour(number))
         if labels is not None and labels.dtype.kind in "iuf":
             name = class_name(labels[number].item(), classes)
             text = f" {name[:_LONGEST_LABEL]} "
@@ -133,7 +151,9 @@ def draw_targets(
 
     pen = ImageDraw.Draw(picture)
     zoom = np.divide(picture.size, size)
-    if "boxes" in targets:
-        _draw_boxes(pen, targets, zoom, classes)
+    for number, path in enumerate(targets.get("polygons", ())):
+        for ring in rings_of(path):
+            pen.polygon((ring * zoom).ravel().tolist(), outline=_colour(number))
+    _draw_boxes(pen, targets, zoom, classes)
     for number, points in enumerate(targets.get("keypoints", ())):
         _draw_skeleton(pen, points * (*zoom, 1), skeleton, _colour(number))

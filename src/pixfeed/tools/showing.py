@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from pixfeed.errors import printable
+from pixfeed.fields.outlines.paths import as_path
 from pixfeed.loader.appearance import Appearance, recall
 from pixfeed.loader.loader import Loader
 from pixfeed.plan.scales import scale_of
@@ -96,11 +97,18 @@ def _split_views(fields: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return views
 
 
+def _as_arrays(name: str, value: Any, image: NDArray[Any]) -> Any:
+    """Return one image's field as an array; but its polygons as a list, with a path for each object."""
+    if name != "polygons":
+        return as_array(value)
+    return [as_path(outline, *_channels_last(image, None).shape[:2]) for outline in value]
+
+
 def _split_crops(sample: dict[str, Any]) -> Iterator[dict[str, NDArray[Any]]]:
     """Yield a sample's image and targets as arrays: once, or for each crop if they have an axis of crops."""
     image = sample["image"]
     if image.ndim == 3:
-        yield {name: as_array(value) for name, value in sample.items()}
+        yield {name: _as_arrays(name, value, image) for name, value in sample.items()}
     elif image.ndim in (4, 5):  # a clip's frames are shown as crops are
         for crop in range(len(image)):
             yield from _split_crops({name: value[crop] for name, value in sample.items()})
@@ -224,9 +232,11 @@ def show(
 ) -> Image.Image:
     """Return a picture of a batch, with normalising undone and class names written under the images.
 
-    Boxes, masks, skeletons, heatmaps and limb fields are drawn over them, and second photos, depth maps and flow beside
-    them. Deep images that use little of their range are stretched. The result is a PIL image, which a notebook
-    displays. Images that did not come straight from a loader are stretched to fit, and need `classes` for names.
+    Boxes, polygons, masks, skeletons, heatmaps and limb fields are drawn over them, and second photos, depth maps and
+    flow beside them. Oriented boxes take the place of upright ones. Deep images that use little of their range are
+    stretched. The result is a PIL image, which a notebook displays.
+
+    Images that did not come straight from a loader are stretched to fit, and need `classes` for names.
 
     Args:
         batch_or_loader: A batch, as a dict, a tuple or just its images; one sample's dict; or a Loader, whose next
@@ -249,6 +259,8 @@ def show(
     if "image" not in fields:
         raise ValueError(f"there is no image to show among the fields {list(fields)}")
     appearance = recall(fields["image"])
+    if appearance and appearance.objects:
+        fields = {**fields, **appearance.objects}
     if classes is None:
         classes = appearance.classes if appearance else ()
     skeleton = appearance.skeleton if appearance else None

@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 from pixfeed.fields.kind import FieldKind, Follower, Movement
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.names import OBJECT_SHAPES, Fields
+from pixfeed.fields.objects import is_blank
 from pixfeed.plan.primitives import Images
 from pixfeed.support.columns import Column, Ragged, starts_of
 from pixfeed.support.tensors import as_array
 
 _CLASS_NUMBERS = ("box_labels", "labels")
+_OUTLINES = ("polygons", "oriented_boxes")
 
 
 def object_shapes(kinds: Mapping[str, FieldKind]) -> list[str]:
-    """The one field that decides which objects are dropped, in a list; or an empty list, if there is none."""
+    """The fields that decide which objects are dropped: the first of their shapes, and their outlines."""
     found = [name for shape in OBJECT_SHAPES for name, kind in kinds.items() if kind.name == shape]
-    return found[:1]
+    return found[:1] + [name for name in found[1:] if kinds[name].name in _OUTLINES]
 
 
 class _KeptValues(Follower):
@@ -98,7 +100,7 @@ class PerObject(FieldKind):
         return np.concatenate(parts)
 
 
-def _refuse(is_wrong: Any, flat: Ragged, images: Images, cause: str) -> None:
+def refuse(is_wrong: Any, flat: Ragged, images: Images, cause: str) -> None:
     """Raise for the first object that is wrong. `cause` may have a `{}` for its value."""
     if is_wrong.any():
         number = is_wrong.argmax()
@@ -111,7 +113,7 @@ def _shifts(parts: Sequence[Any], corners: NDArray[np.int64]) -> NDArray[np.int6
 
 
 class Boxes(PerObject):
-    """Corners in pixels. After each step, a box is the one round its moved corners, cut to the picture."""
+    """Corners in pixels. After each step, a box is the one round its moved corners or outline, cut to the picture."""
 
     name = "boxes"
     holds_coordinates = True
@@ -119,16 +121,18 @@ class Boxes(PerObject):
     _value_shape = (4,)
     _form = "(n, 4): x1, y1, x2, y2"
 
+    def flatten(self, name: str, column: Column, images: Images) -> Ragged | None:
+        return None if is_blank(column) else super().flatten(name, column, images)
+
     def _check(self, flat: Ragged, images: Images) -> None:
         corners = flat.values
-        _refuse(~np.isfinite(corners).all(axis=1), flat, images, "its box {} is not finite")
+        refuse(~np.isfinite(corners).all(axis=1), flat, images, "its box {} is not finite")
         is_backwards = (corners[:, 2:] < corners[:, :2]).any(axis=1)
-        _refuse(
-            is_backwards, flat, images, "its box {} ends before it starts; boxes are x1, y1, x2, y2, not x, y, w, h"
-        )
+        refuse(is_backwards, flat, images, "its box {} ends before it starts; boxes are x1, y1, x2, y2, not x, y, w, h")
 
     def _moved(self, name: str, objects: MovedObjects, movement: Movement) -> NDArray[Any]:
-        assert objects.boxes is not None
+        if objects.boxes is None:
+            raise movement.draft.original.error(f"it has no {name}, and no 'polygons' from which to make them")
         return objects.boxes.astype(np.float32)
 
     def is_own_mirror_image(self, value: NDArray[Any], axis: int, length: int) -> bool:
@@ -152,7 +156,7 @@ class Keypoints(PerObject):
     def _check(self, flat: Ragged, images: Images) -> None:
         is_labelled = flat.values[..., 2] != 0
         is_lost = is_labelled & ~np.isfinite(flat.values).all(axis=2)
-        _refuse(is_lost.any(axis=1), flat, images, "one of its keypoints is not finite; give such a one visibility 0")
+        refuse(is_lost.any(axis=1), flat, images, "one of its keypoints is not finite; give such a one visibility 0")
 
     def _moved(self, name: str, objects: MovedObjects, movement: Movement) -> NDArray[Any]:
         return objects.keypoints(movement.skeleton).astype(np.float32)

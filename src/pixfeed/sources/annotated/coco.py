@@ -20,8 +20,8 @@ from pixfeed.support.columns import Column, Ragged
 class Coco(Files):
     """Every image of a COCO annotation file, with `image_id`, `boxes`, `box_labels` and `iscrowd`.
 
-    Where the file has them, there are also `instance_masks`, which need pycocotools (the `coco` extra), and
-    `keypoints`. Masks cost more than the images, so leave them out of a loader's `fields` if you train on boxes.
+    Where the file has them, there are also `keypoints`, and `polygons` with the `instance_masks` that are drawn from
+    them. Masks take much memory, so leave them out of a loader's `fields` if you train on boxes.
     Label n is `classes[n]`, whose id in the file is `category_ids[n]`. An image whose size is not the one in the file
     is an error. Panoptic and caption files are refused.
 
@@ -30,12 +30,15 @@ class Coco(Files):
         annotations: the JSON file.
         crowds: whether crowd regions are kept among the objects.
         classes: the class names, in the order of their numbers. By default they are the categories in the order of
-            their ids: those of the training split's file, and then any that only other splits have.
+            their ids: those of the training split's file, and then any that only other splits have. With "ids", a
+            class's number is its id, as torchvision's pretrained models and its evaluator have it.
 
     >>> source = pf.Coco("coco/val2017", "coco/annotations/instances_val2017.json")  # doctest: +SKIP
     >>> source.classes[0], source.category_ids[0]  # doctest: +SKIP
     ('person', 1)
     """
+
+    optional_fields = ("area",)
 
     def __init__(
         self,
@@ -77,6 +80,9 @@ class Coco(Files):
             columns |= self._object_fields(self._objects.take(indices), images)
         return {name: columns[name] for name in names}
 
+    def listed_sizes(self) -> NDArray[np.int64]:
+        return self._file.image_sizes.copy()
+
     def _object_fields(self, objects: Ragged, images: Images) -> dict[str, Column]:
         """The fields that have a value for each object. `objects` has the numbers of each image's."""
         file = self._file
@@ -90,7 +96,8 @@ class Coco(Files):
         return {
             "boxes": Ragged(np.hstack([top_left, bottom_right]), objects.starts),
             "box_labels": Ragged(file.labels[numbers], objects.starts),
+            "area": Ragged(file.areas[numbers].astype(np.float32), objects.starts),
             "iscrowd": Ragged(file.is_crowd[numbers], objects.starts),
             "keypoints": Ragged(keypoints, objects.starts),
-            "instance_masks": file.outlines.lazy_masks(objects, images),
+            **file.outlines.columns(objects, images),
         }

@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.fields.skeleton import COCO, Skeleton
-from pixfeed.sources.annotated.coco_classes import Category, class_numbers, shared_categories
+from pixfeed.sources.annotated.coco_classes import Category, chosen_categories, class_numbers
 from pixfeed.sources.annotated.coco_layout import find_images
 from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.sources.annotated.relocating import holds_any, relocated
@@ -141,10 +141,7 @@ class CocoFile:
     def share_classes(self, names: Iterable[str] | None) -> None:
         """Number the classes by these names, or else as the data set's other splits do."""
         own = list(map(Category, self.category_ids, self.classes))
-        if names is None:
-            classes = shared_categories(Path(os.path.abspath(self.path)), own)
-        else:
-            classes = [Category(None, name) for name in names]
+        classes = chosen_categories(Path(os.path.abspath(self.path)), own, names)
         numbers = np.array(class_numbers(own, classes), np.int64)
         unknown = self.labels[numbers[self.labels] < 0]
         if len(unknown) > 0:

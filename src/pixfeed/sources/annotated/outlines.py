@@ -1,87 +1,132 @@
-"""Hold objects' outlines compactly, and draw their masks as pycocotools does.
+"""Hold the outlines of a data set's objects compactly.
 
 An outline is what COCO calls a segmentation, in one of three forms:
 
     [[x, y, x, y, ...], ...]                    polygons
-    {"size": [H, W], "counts": [7, 3, ...]}     run lengths, which `run_lengths` describes
+    {"size": [H, W], "counts": [7, 3, ...]}     run lengths, which `fields.outlines.runs` describes
     {"size": [H, W], "counts": "Xa61n0..."}     run lengths that are packed into text
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.fields.outlines.column import SampleOutlines
+from pixfeed.fields.outlines.paths import FEWEST_POINTS, NO_PATH, Path, parts_of, path_of_parts, with_paths
+from pixfeed.fields.outlines.runs import checked_runs, path_of_runs
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.annotated.run_lengths import Region, import_pycocotools, region_from_runs, subtract, unpack_runs
-from pixfeed.support.columns import Lazy, Ragged
+from pixfeed.sources.annotated.run_lengths import Region, import_pycocotools, region_from_runs, subtract
+from pixfeed.support.columns import Column, Lazy, Ragged
 
-_POLYGONS = 0
-_RUNS = 1
-_PACKED_RUNS = 2
+_FARTHEST_POINT = 10  # in image sizes; beyond that it is a mistake
 
-_POINT_BYTES = 16  # x and y, as doubles
-_FEWEST_POINTS = 3
-_FARTHEST_POINT = 10  # in image sizes; drawing takes time and memory in step with a polygon's length
+
+class _Runs(NamedTuple):
+    size: list[float]
+    counts: "str | array[float]"
 
 
 class Outlines:
     """The outlines of all of a data set's objects, which are numbered as they are added.
 
-    As Python lists they would take several times the memory. So each outline is a few pieces of one block of bytes: a
-    piece for each polygon, or one for the size and one for the runs. Numbers are stored as doubles. An outline is
-    checked only when it is drawn.
+    As Python lists they would take several times the memory, so polygons lie in one array, as a path for each object.
+    An outline is checked only when it is read.
 
     With `relative`, polygons' coordinates are shares of the image's width and height, and not pixels.
     """
 
     def __init__(self, relative: bool = False) -> None:
         self._is_relative = relative
-        self._block = bytearray()
-        self._piece_starts = array("q", [0])  # in the block
-        self._object_starts = array("q", [0])  # among the pieces
-        self._forms = bytearray()  # by object
+        self._coordinates = array("d")
+        self._starts = array("q", [0])  # of each object's points
+        self._others: dict[int, _Runs | str] = {}  # by object: its run lengths, or what is wrong with its polygons
 
     def __bool__(self) -> bool:
         """Whether any object has an outline."""
-        return bool(self._block)
+        return bool(self._coordinates or self._others)
 
     def add(self, segmentation: Any) -> None:
         """Append the next object's outline, or None if it has none. If that raises an error, nothing is added."""
-        pieces: list[Any]
-        if not isinstance(segmentation, dict):
-            form = _POLYGONS
-            polygons = segmentation or []
-            if polygons and not isinstance(polygons[0], list):  # some tools leave out the list round a lone polygon
-                polygons = [polygons]
-            pieces = [array("d", coordinates) for coordinates in polygons]
-        elif isinstance(segmentation["counts"], str):
-            form = _PACKED_RUNS
-            pieces = [array("d", segmentation["size"]), segmentation["counts"].encode()]
-        else:
-            form = _RUNS
-            pieces = [array("d", segmentation["size"]), array("d", segmentation["counts"])]
-        for piece in pieces:
-            self._block += piece
-            self._piece_starts.append(len(self._block))
-        self._forms.append(form)
-        self._object_starts.append(len(self._piece_starts) - 1)
+        number = len(self._starts) - 1
+        if isinstance(segmentation, dict):
+            counts = segmentation["counts"]
+            size = array("d", segmentation["size"]).tolist()
+            self._others[number] = _Runs(size, counts if isinstance(counts, str) else array("d", counts))
+        elif segmentation:
+            # Some tools leave out the list round a lone polygon.
+            polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+            parts = [array("d", coordinates) for coordinates in polygons]
+            try:
+                self._coordinates.extend(path_of_parts(parts))
+            except ValueError as error:
+                self._others[number] = str(error)
+        self._starts.append(len(self._coordinates) // 2)
+
+    @property
+    def polygons(self) -> Ragged:
+        """Every object's path as it was given, or no points for run lengths. Nothing can be added while this lives."""
+        return Ragged(np.frombuffer(self._coordinates).reshape(-1, 2), np.frombuffer(self._starts, np.int64))
+
+    def columns(self, objects: Ragged, images: Images) -> dict[str, Column]:
+        """Some images' `polygons`, `instance_masks` and `oriented_boxes`. `objects` has each one's objects' numbers."""
+        return SampleOutlines(objects.starts, images, partial(self._paths, objects, images)).columns()
+
+    def filled_in(self, columns: dict[str, Column], images: Images) -> dict[str, Column]:
+        """The columns with those three in place of the objects' numbers, which a source keeps under their names."""
+        names = [name for name in ("polygons", "instance_masks", "oriented_boxes") if name in columns]
+        if not names:
+            return columns
+        objects = columns[names[0]]
+        assert isinstance(objects, Ragged)
+        made = self.columns(objects, images)
+        return columns | {name: made[name] for name in names}
 
     def lazy_masks(self, objects: Ragged, images: Images) -> Lazy:
-        """The `instance_masks` of some images, for the workers to draw. `objects` has each one's objects' numbers."""
-        keys = list(zip(objects.split(), images.height.tolist(), images.width.tolist(), strict=True))
-        return Lazy(keys, self._draw_masks)
+        """The `instance_masks` alone."""
+        masks = self.columns(objects, images)["instance_masks"]
+        assert isinstance(masks, Lazy)
+        return masks
 
-    def _draw_masks(self, objects: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
-        """An (n, H, W) array of zeros and ones. Raises ValueError for an outline that is damaged."""
-        if len(objects) == 0:
-            return np.zeros((0, height, width), np.uint8)
-        regions = [self.union([number], height, width) for number in objects]
-        masks: NDArray[np.uint8] = import_pycocotools().decode(regions)
-        return masks.transpose(2, 0, 1)
+    def _paths(self, objects: Ragged, images: Images) -> tuple[Ragged, dict[int, str]]:
+        """These objects' paths in pixels, and what is wrong for each image that has a damaged one."""
+        rows = objects.owners
+        paths = self.polygons.take(objects.values)
+        sizes = np.stack([images.width, images.height], axis=1)[rows]
+        if self._is_relative:
+            paths.values[...] *= sizes.repeat(paths.counts, axis=0)
+
+        # Run lengths, and what may be damaged, are looked at one by one.
+        is_far = ~(abs(paths.values.ravel()) <= _FARTHEST_POINT * sizes.max(axis=1).repeat(2 * paths.counts))
+        far_objects = paths.starts.searchsorted(np.flatnonzero(is_far) // 2, "right") - 1
+        unusual = {*far_objects.tolist(), *np.flatnonzero(paths.counts == 0).tolist()}
+        replacements = {}
+        faults: dict[int, str] = {}
+        for place in sorted(unusual):
+            width, height = sizes[place].tolist()
+            try:
+                outline = self._checked(objects.values.item(place), height, width)
+                replacements[place] = path_of_runs(outline, height) if outline.ndim == 1 else outline
+            except ValueError as error:
+                replacements[place] = NO_PATH
+                faults.setdefault(rows.item(place), str(error))
+        return with_paths(paths, replacements), faults
+
+    def _checked(self, number: int, height: int, width: int) -> NDArray[Any]:
+        """An object's runs, or its (k, 2) path in pixels. Raises ValueError if it is damaged."""
+        other = self._others.get(number)
+        if isinstance(other, str):
+            raise ValueError(other)
+        if other:
+            return checked_runs(other.size, other.counts, height, width)
+        path: Path = self.polygons[number] * ((width, height) if self._is_relative else 1)
+        reach = abs(path).max(initial=0)
+        if not reach <= _FARTHEST_POINT * max(height, width):  # which refuses NaN too
+            raise ValueError(f"one of its polygons reaches {reach:g}, far outside the {height} x {width} image")
+        return path
 
     def union(self, objects: Iterable[int], height: int, width: int, without: Iterable[int] = ()) -> Region:
         """The region that some objects cover, less what the objects `without` cover."""
@@ -95,46 +140,9 @@ class Outlines:
         """A region for each polygon or list of runs that these objects have; or, if they have none, an empty one."""
         regions = []
         for number in objects:
-            bounds = self._piece_starts[self._object_starts[number] : self._object_starts[number + 1] + 1]
-            pieces = [self._block[start:end] for start, end in pairwise(bounds)]
-            if self._forms[number] == _POLYGONS:
-                regions += self._polygon_regions(pieces, height, width)
-            else:
-                regions.append(_checked_run_region(pieces, self._forms[number] == _PACKED_RUNS, height, width))
+            outline = self._checked(number, height, width)
+            if outline.ndim == 1:
+                regions.append(region_from_runs(outline, height, width))
+            elif polygons := [part.ravel() for part in parts_of(outline) if len(part) >= FEWEST_POINTS]:
+                regions += import_pycocotools().frPyObjects(polygons, height, width)
         return regions or [region_from_runs([height * width], height, width)]
-
-    def _polygon_regions(self, pieces: list[bytearray], height: int, width: int) -> list[Region]:
-        """A region for each polygon. Those with too few points to enclose anything are left out."""
-        polygons = [
-            self._checked_polygon(piece, height, width)
-            for piece in pieces
-            if len(piece) >= _FEWEST_POINTS * _POINT_BYTES
-        ]
-        if not polygons:
-            return []
-        regions: list[Region] = import_pycocotools().frPyObjects(polygons, height, width)
-        return regions
-
-    def _checked_polygon(self, piece: bytearray, height: int, width: int) -> NDArray[np.float64]:
-        """A polygon's coordinates in pixels, as x, y, x, y and so on."""
-        if len(piece) % _POINT_BYTES != 0:
-            raise ValueError("one of its polygons has an odd number of coordinates")
-        coordinates = np.frombuffer(piece)
-        if self._is_relative:
-            coordinates = (coordinates.reshape(-1, 2) * (width, height)).ravel()
-        reach = abs(coordinates).max()
-        if not reach <= _FARTHEST_POINT * max(height, width):  # which refuses NaN too
-            raise ValueError(f"one of its polygons reaches {reach:g}, far outside the {height} x {width} image")
-        return coordinates
-
-
-def _checked_run_region(pieces: list[bytearray], is_packed: bool, height: int, width: int) -> Region:
-    """The region of an outline that is run lengths. They must cover this image exactly."""
-    size_piece, runs_piece = pieces
-    size = np.frombuffer(size_piece).tolist()
-    if size != [height, width]:
-        raise ValueError(f"the image is {height} x {width}, but one of its masks has the size {size}")
-    runs = unpack_runs(runs_piece) if is_packed else np.frombuffer(runs_piece)
-    if runs.sum() != height * width or (runs < 0).any() or (runs % 1).any():
-        raise ValueError(f"the run lengths of one of its masks do not add up to {height} x {width}")
-    return region_from_runs(runs, height, width)

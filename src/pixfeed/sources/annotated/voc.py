@@ -122,6 +122,9 @@ class Voc(MaskedFiles):
         self._columns["box_labels"] = Ragged(np.array(labels, np.int64), starts)
         self._columns["difficult"] = Ragged(np.array([entry.is_difficult for entry in objects], bool), starts)
 
+    def listed_sizes(self) -> NDArray[np.int64]:
+        return self._declared_sizes.clip(min=0).astype(np.int64)
+
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         if images:
             check_sizes(self._declared_sizes[indices], images, "its XML file")

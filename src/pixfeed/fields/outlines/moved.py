@@ -1,0 +1,66 @@
+"""Some rows' outlines after the steps, and the boxes that they have on the way."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.fields.follow import TightBox
+from pixfeed.fields.outlines.clipping import GROWTH, Crossing
+from pixfeed.fields.outlines.moving import Outlining, move_outlines
+from pixfeed.fields.outlines.points import Point
+from pixfeed.plan.draft import Draft
+from pixfeed.support.addresses import address_of
+from pixfeed.support.columns import Ragged
+
+_SPARE_POINTS = 8  # for each path, to begin with
+_WORK_MEMORY = {
+    "path": Point.dtype,
+    "new_path": Point.dtype,
+    "ring": Point.dtype,
+    "chains": Point.dtype,
+    "crossings": Crossing.dtype,
+    "order": np.dtype(np.int64),
+}
+
+
+class MovedOutlines(NamedTuple):
+    paths: Ragged  # a row for each object; it is empty if nothing is left, or if the object has no outline
+    tight_boxes: NDArray[np.void]  # for `follow`
+
+
+def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tightens: bool) -> MovedOutlines:
+    """Move paths through a draft's geometry. `objects` has, for each of its rows, the numbers of their `sources`.
+
+    With `always_tightens`, boxes go by the outlines even in other libraries' transforms.
+    """
+    requests = draft.geometry()
+    heights = draft.original.height.repeat(draft.copies)
+    widths = draft.original.width.repeat(draft.copies)
+    count = len(objects.values)
+    lengths = sources.counts[objects.values] + _SPARE_POINTS
+    room = int(lengths.sum())
+    work_room = 2 * GROWTH * int(lengths.max(initial=0))
+    tight_boxes = np.zeros(count * len(requests) + 1, TightBox.dtype)  # the one more is for when there is no geometry
+    path_starts = np.zeros(count + 1, np.int64)
+
+    outlining = np.zeros((), Outlining.dtype)
+    outlining["starts"] = address_of(objects.starts)
+    outlining["numbers"] = address_of(objects.values)
+    outlining["source_starts"] = address_of(sources.starts)
+    outlining["sources"] = address_of(sources.values)
+    outlining["path_starts"] = address_of(path_starts)
+    outlining["always_tightens"] = always_tightens
+    outlining["tight_boxes"] = address_of(tight_boxes)
+    while True:  # how many points the steps add shows only on the way
+        points = np.empty((room, 2))
+        outlining["paths"] = address_of(points)
+        outlining["room"] = room
+        work = {name: np.empty(work_room, dtype) for name, dtype in _WORK_MEMORY.items()}
+        for name, array in work.items():
+            outlining["clipper"][name] = address_of(array)
+        outlining["clipper"]["room"] = work_room
+        if move_outlines(outlining, requests, len(requests), len(objects), heights, widths):
+            return MovedOutlines(Ragged(points[: path_starts[-1]], path_starts), tight_boxes)
+        room *= 4
+        work_room *= 4
