@@ -1,5 +1,6 @@
 """From what users give as steps to a tuple of pixfeed's own."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixfeed.fields.forms import form_of, in_form
+from pixfeed.plan.primitives import Conventions
+from pixfeed.steps.barriers.base import Barrier
 from pixfeed.steps.barriers.foreign import Foreign, as_pixels
 from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.listing import Listed, listed
@@ -143,7 +146,8 @@ class _Translator:
             image = image.settled(guess)
         form = image.form if image.is_settled else None
         self._image = image._replace(first_form=image.first_form or form)
-        return self.steps_for(list(listed(translated(transform, form), place, also=Becomes)))
+        items = list(listed(translated(transform, form), place, also=Becomes))
+        return self.steps_for([item._replace(item=_by_corners(item.item)) for item in items])
 
     def _foreign(self, transform: Any, guess: str | None, reason: str) -> Step:
         if takes_keywords(type(transform)):
@@ -153,6 +157,15 @@ class _Translator:
         form = str(image.form or guess or "pil")
         self._image = image._replace(form=form, is_untried=True, is_fresh=True, first_form=image.first_form or form)
         return Foreign((transform,), form, (reason,), continues=image.is_fresh)
+
+
+def _by_corners(item: Any) -> Any:
+    """Other libraries know no outlines, so a step that stands for a transform moves boxes by their corners."""
+    if not isinstance(item, Step) or isinstance(item, Barrier) or item.reshapes:  # those move no boxes
+        return item
+    step = copy.copy(item)  # a translation may give a step that is in use elsewhere
+    step._set(conventions=replace(item.conventions or Conventions(), boxes_by_corners=True))
+    return step
 
 
 def _tried(image: _Image) -> _Image | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.fields.names import first_frame
 from pixfeed.plan.scales import scale_of
+from pixfeed.steps.barriers.outlines_left import OutlineSnapshot
 
 if TYPE_CHECKING:
     from pixfeed.fields.kind import FieldKind
@@ -26,6 +27,7 @@ class Snapshot:
         self._size = self._image.shape[:2]
         self._lines = _middle_lines(self._image)
         self._kinds = kinds
+        self._outlines = OutlineSnapshot(sample, kinds)
         self._coordinates = {}
         self._raster_lines = {}
         self._raster_sizes = {}
@@ -51,6 +53,11 @@ class Snapshot:
                 rasters = [name for name in self._raster_lines if self._is_unmirrored(name, result, axis)]
                 return "into its mirror image", coordinates + rasters
         return "", []
+
+    def settle_outlines(self, result: dict[str, Any], movement: str, asked_for: Collection[str]) -> None:
+        """Deal with outlines that no longer fit the result. Raises ValueError."""
+        is_only_padded = movement and self._is_only_padded(first_frame(result["image"]))
+        self._outlines.settle(result, "" if is_only_padded else movement, asked_for)
 
     def _is_only_padded(self, image: NDArray[Any]) -> bool:
         """Whether the old image is in the new one's top left corner. A blank one shows nothing."""

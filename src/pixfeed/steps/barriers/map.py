@@ -75,6 +75,7 @@ def check_targets(before: Snapshot, sample: dict[str, Any], asked_for: Collectio
     elif stale:
         names = " and ".join(map(repr, stale))
         raise ValueError(f"the function changed the image {movement}, and not {names}. {remedy}")
+    before.settle_outlines(sample, movement, asked_for)
 
 
 class _PartialSample(dict[str, Any]):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import BadSample
 from pixfeed.steps.barriers.base import Batch
 from pixfeed.steps.barriers.foreign import Foreign, name_of
+from pixfeed.steps.barriers.outlines_left import no_outlines
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.support.global_generators import sample_seed
@@ -76,6 +77,10 @@ class ForeignWithTargets(Foreign):
             kinds = {name: kind for name, kind in kinds.items() if kind.follows_pixels}
         else:
             kinds = {name: kind for name, kind in kinds.items() if kind is batch.schema.image_kind}
+        # Albumentations knows no outlines. Unless they are asked for, the boxes and masks go on without them.
+        boxes = next((name for name, kind in kinds.items() if kind.name == "boxes"), "")
+        outlines = [name for name, kind in kinds.items() if kind.name == "polygons" and name not in batch.asked_for]
+        kinds = {name: kind for name, kind in kinds.items() if not (boxes and name in outlines)}
         for name, kind in kinds.items():
             if not can_follow(kind):
                 cause = f"it is not translated, and Albumentations has no target like {name!r}. Leave that field out"
@@ -89,6 +94,8 @@ class ForeignWithTargets(Foreign):
                 self._refuse_targets(batch, row)
             for name, value in result.items():
                 batch.fields[name][row] = value
+            for name in outlines:
+                batch.fields[name][row] = no_outlines(len(result[boxes]))
             if moves_pixels and "transform" in batch.fields:
                 batch.fields["transform"][row] = np.full((3, 3), np.nan)  # the way back to the source is lost
 
