@@ -49,6 +49,7 @@ from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjus
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
 from pixfeed.steps.mask_crops import ClassBalancedCrop, CropNonEmptyMaskIfExists
+from pixfeed.steps.masks import MaskStride
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
 from pixfeed.steps.order import RandomOrder
 from pixfeed.steps.pad import PadIfNeeded
@@ -127,6 +128,7 @@ __all__ = [
     "LongestMaxSize",
     "Map",
     "MaskFolder",
+    "MaskStride",
     "MedianBlur",
     "MixUp",
     "Mnist",

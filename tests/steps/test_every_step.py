@@ -22,7 +22,7 @@ def is_step_class(value):
 ALL_NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
 NAMES = [name for name in ALL_NAMES if name != "LinearTransformation"]  # its matrix would take 140 MB here
 MIXING = ("MixUp", "CutMix", "Mosaic")  # these need a batch
-FOR_TARGETS_ONLY = ("FilterObjects", "JointHeatmaps", "PoseTargets")  # these leave the image as it is
+FOR_TARGETS_ONLY = ("FilterObjects", "JointHeatmaps", "MaskStride", "PoseTargets")  # these leave the image as it is
 NEED_TARGETS = (
     "ClassBalancedCrop",
     "CropNonEmptyMaskIfExists",
