@@ -71,7 +71,9 @@ def test_there_is_no_circle():
 @pytest.mark.parametrize("layer", ["runner", "loader", "pipeline"])
 def test_what_runs_steps_names_none(layer):
     imported = {name for module in FILES if layer_of(module) == layer for name in IMPORTS[module]}
-    general = {f"pixfeed.steps.{name}" for name in ("base", "barriers.base", "listing", "randomness")}
+    general = {
+        f"pixfeed.steps.{name}" for name in ("base", "barriers.base", "barriers.joining", "listing", "randomness")
+    }
     assert {name for name in imported if name.startswith("pixfeed.steps")} <= general
 
 

@@ -7,8 +7,10 @@ from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IM
 from pixfeed.steps.crop import CenterCrop, RandomCrop
 from pixfeed.steps.filters import GaussianBlur
 from pixfeed.steps.flip import RandomHorizontalFlip
+from pixfeed.steps.options import Size
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
+from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
 from pixfeed.steps.values import Normalize
 from pixfeed.steps.views import Views
 from pixfeed.support.arguments import whole
@@ -101,6 +103,30 @@ def dino(size: int = 224, local_size: int = 96, local_views: int = 8) -> list[St
     ]
     views += [local_view] * count
     return [Views(*views)]
+
+
+def topdown_pose(size: Size = (256, 192), train: bool = True) -> list[Step]:
+    """Return HRNet's steps: a crop round one person's box, a flip, ImageNet's statistics, and `JointHeatmaps`.
+
+    A `Loader` with these steps gives a sample for each person who has a labelled joint.
+
+    Args:
+        size: The crop's (height, width) in pixels, or one number for a square. The heatmaps have a cell for every 4.
+        train: Whether to augment, by scale, turn, half-body crops and a flip. Without it the crop is the person's box,
+            widened to the crop's shape and by a quarter.
+
+    >>> keypoints = np.full((1, 17, 3), (50, 50, 2))  # one person's x, y and visibility, in COCO's order
+    >>> sample = {"image": np.zeros((100, 100, 3), np.uint8), "boxes": [[30, 10, 70, 90]], "keypoints": keypoints}
+    >>> sample = pf.Pipeline(pf.recipes.topdown_pose())(sample)
+    >>> sample["image"].shape, sample["heatmaps"].shape, sample["weights"].shape
+    ((256, 192, 3), (17, 64, 48), (17,))
+    """
+    geometry: list[Step]
+    if train:
+        geometry = [TopDownCrop(size), RandomHorizontalFlip()]
+    else:
+        geometry = [TopDownCrop(size, scale=0, degrees=0, half_body=0)]
+    return [*geometry, Normalize(IMAGENET_MEAN, IMAGENET_STD), JointHeatmaps()]
 
 
 def openpose(size: int = 368, rules: str = "paper", form: str = "paf", train: bool = True) -> list[Step]:

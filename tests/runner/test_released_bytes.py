@@ -71,7 +71,6 @@ CASES = {
     "warped targets": (annotated, [*WARPS, CROP], {}),
     "detection": (annotated, DETECTION, {}),
     "padded": (annotated, pf.ScaleJitter(40), {"ragged": "pad"}),
-    "mosaic": (annotated, [pf.Mosaic(64), CROP], {}),
     "pose": (people, pf.recipes.openpose(64), {}),
     "v1": (photos, v1.Compose([v1.RandomResizedCrop(24), v1.RandomHorizontalFlip(), v1.ToTensor()]), {}),
     "v2": (

@@ -127,34 +127,37 @@ def test_mosaic(rng):
     samples = [sample_with_objects(rng, *size) for size in ((90, 110), (60, 70), (50, 120), (100, 60), (70, 70))]
     for number, sample in enumerate(samples):
         sample["box_labels"] += 4 * number
+        sample["sources"] = np.full(sample["mask"].shape, number)
     names = (*samples[0], "index", "transform")
+    options = {"layout": "NHWC", "field_kinds": {"sources": "depth"}}
     batch = dict(
         zip(
             names,
-            pf.Loader(as_source(samples), pf.Mosaic((140, 160)), batch_size=5, layout="NHWC", fields=names).peek(),
+            pf.Loader(as_source(samples), pf.Mosaic((140, 160)), batch_size=5, fields=names, **options).peek(),
             strict=True,
         )
     )
     assert batch["index"].tolist() == [*range(5)]
     for row in range(5):
-        four = [samples[(row + n) % 5] for n in range(4)]
-        x, y = (batch["transform"][row] @ [*four[0]["mask"].shape[::-1], 1])[:2].astype(int)
+        x, y = (batch["transform"][row] @ [*samples[row]["mask"].shape[::-1], 1])[:2].astype(int)
+        four = [samples[number] for number in batch["sources"][row][y - 1 : y + 1, x - 1 : x + 1].ravel()]
+        assert four[0] is samples[row]
         assert 40 <= x <= 120
-        image, mask, objects = np.full((540, 560, 3), 114, np.uint8), np.full((540, 560), 255, np.uint8), {}
+        image, mask, objects = np.full((540, 560, 3), 114, np.uint8), np.full((540, 560), 255, np.uint8), []
         for number, sample in enumerate(four):
             height, width = sample["mask"].shape
             top, left = y - height * (number < 2), x - width * (number % 2 == 0)
             place = np.s_[200 + top : 200 + top + height, 200 + left : 200 + left + width]
             image[place], mask[place] = sample["image"], sample["mask"]
             boxes = (sample["boxes"] + [left, top] * 2).clip(0, [160, 140] * 2)
-            objects |= {
-                n: box
+            objects += [
+                (n, box)
                 for n, box in zip(sample["box_labels"], boxes.tolist(), strict=True)
                 if box[2] > box[0] and box[3] > box[1]
-            }
+            ]
         assert_same(batch["image"][row], image[200:340, 200:360])
         assert_same(batch["mask"][row], mask[200:340, 200:360])
-        assert dict(zip(batch["box_labels"][row], batch["boxes"][row].tolist(), strict=True)) == objects
+        assert list(zip(batch["box_labels"][row], batch["boxes"][row].tolist(), strict=True)) == objects
         for box, own, [(*point, seen)] in zip(
             *(batch[name][row] for name in ("boxes", "instance_masks", "keypoints")), strict=True
         ):

@@ -1,6 +1,6 @@
 """What a kind of field is. Each is a class in `fields/kinds`, and has a line in `fields/schema.py`."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +111,3 @@ class FieldKind:
     def is_own_mirror_image(self, value: NDArray[Any], axis: int, length: int) -> bool:
         """Whether coordinates are known to stay the same when x (axis 0) or y is mirrored in an image so long."""
         return False
-
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        """One value from those of several images, which lie at these (top, left) `corners` of a canvas of `size`."""
-        return parts[0]

@@ -1,6 +1,6 @@
 """Pictures that a back end reads by itself: the images, a field's files, or the frames of clips."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -18,9 +18,9 @@ from pixfeed.decoders.locations import Stored
 from pixfeed.errors import BadSample
 from pixfeed.plan.table import Plan
 
-# Gives what to enter while these rows of the inputs run, given their files' numbers unless they are the samples' own
-# images. A loader lends its caches this way.
-AroundChunk: TypeAlias = Callable[[Inputs, slice, NDArray[np.int64] | None], AbstractContextManager[None]]
+# Gives what to enter while these inputs of the pictures run, given their files' numbers unless they are the samples'
+# own images. A loader lends its caches this way.
+AroundChunk: TypeAlias = Callable[["Pictures", slice, NDArray[np.int64] | None], AbstractContextManager[None]]
 
 
 class Pictures:
@@ -30,6 +30,7 @@ class Pictures:
     """
 
     backend: Backend
+    device: Device | None = None  # on which they are made
 
     def __init__(self, inputs: Inputs, numbers: NDArray[np.int64] | None = None, frames: int | None = None) -> None:
         self.inputs = inputs
@@ -49,10 +50,31 @@ class Pictures:
         return len(self.plans) - 1
 
     def start(self, device: Device | None) -> None:
-        """Make the back end. `device` is the stage's, where its caches are too. Raises BadSample."""
-        check_ranges(self.plans, self.inputs, 0, len(self.inputs))
-        self._is_cached &= self.may_leave_host or not device
-        self.backend = backend_for(self.plans, self.inputs, device if self.may_leave_host else None)
+        """Make the back end. `device` is the stage's. Raises BadSample."""
+        self.check_ranges(self.plans)
+        self.device = device if self.may_leave_host else None
+        try:
+            self.backend = backend_for(self.plans, self.inputs, self.device)
+        except BadSample as error:
+            raise self.named(error) from None
+
+    def check_ranges(self, plans: Sequence[Plan]) -> None:
+        """Raise BadSample for a picture whose values are not where one of these plans expects them."""
+        try:
+            check_ranges(plans, self.inputs, 0, len(self.inputs))
+        except BadSample as error:
+            raise self.named(error) from None
+
+    def keep_only(self, rows: NDArray[np.int64]) -> None:
+        """Leave out all but these inputs. Each plan must have a row for each input."""
+        self.inputs = self.inputs.take(rows)
+        self.plans = [_for_rows(plan, rows) for plan in self.plans]
+        if self._numbers is not None:
+            self._numbers = self._numbers[rows]
+
+    def named(self, error: BadSample) -> BadSample:
+        """An error of the inputs, as its sample's."""
+        return error
 
     def output(self, number: int, rows: range, batch_format: BatchFormat) -> Any:
         """The array or tensor for these rows of the plan with this number. Clips have an axis for their frames."""
@@ -69,9 +91,14 @@ class Pictures:
     def run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
         """Write these samples' rows. Returns an error for each picture that failed."""
         rows = slice(first * self._each, end * self._each)
+        with self.lent(rows, around_chunk):
+            errors = self.backend.run(rows.start, rows.stop)
+        return list(map(self.named, errors))
+
+    def lent(self, rows: slice, around_chunk: AroundChunk | None) -> AbstractContextManager[None]:
+        """What to enter while these inputs run."""
         numbers = None if self._numbers is None else self._numbers[rows]
-        with around_chunk(self.inputs, rows, numbers) if around_chunk and self._is_cached else nullcontext():
-            return self.backend.run(rows.start, rows.stop)
+        return around_chunk(self, rows, numbers) if around_chunk and self._is_cached else nullcontext()
 
 
 class FieldPictures(Pictures):
@@ -100,28 +127,33 @@ class FieldPictures(Pictures):
         try:
             inputs = Inputs(stored, decoding)
         except BadSample as error:
-            raise self._named(error) from error.__cause__
+            raise self.named(error) from error.__cause__
         super().__init__(inputs, numbers, frames)
         self._is_cached = numbers is not None
 
     def error(self, cause: str, row: int) -> BadSample:
         """An error to raise for the picture in this row."""
-        return self._named(BadSample(row, cause))
+        return self.named(BadSample(row, cause))
 
-    def _named(self, error: BadSample) -> BadSample:
+    def named(self, error: BadSample) -> BadSample:
         """Make an error that carries a row into one for that row's sample."""
         error.args = (f"{self._describe(error.sample)}: {error}",)
         error.sample = int(self._samples[error.sample])
         return error
 
-    def start(self, device: Device | None) -> None:
-        try:
-            super().start(device)
-        except BadSample as error:
-            raise self._named(error) from None
 
-    def run(self, first: int, end: int, around_chunk: AroundChunk | None) -> list[BadSample]:
-        return list(map(self._named, super().run(first, end, around_chunk)))
+def _for_rows(plan: Plan, kept: NDArray[np.int64]) -> Plan:
+    """A plan of only these rows, which each have a source of their own."""
+    rows = plan.rows[kept]
+    rows["source"] = np.arange(len(rows))
+    rows["slot"] = rows["source"]
+    return plan._replace(
+        rows=rows,
+        operations=plan.operations.take(kept, axis=0),
+        regions=plan.regions.take(kept),
+        height=plan.height[kept],
+        width=plan.width[kept],
+    )
 
 
 def _for_every_frame(plan: Plan, frames: int) -> Plan:

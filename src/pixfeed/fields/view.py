@@ -69,6 +69,7 @@ class View:
                 self.by_sample[name] = _paths_or(column)
         self._scales = {followers[name]: layer.scale for name, layer in layers.items() if name in followers}
         made = [make(movement, followers) for make in makers]
+        self.followers = followers  # of the fields that came in, by name
         self._followers = [*followers.values(), *filter(None, made)]
         self.working_followers = [follower for follower in self._followers if follower.has_work]
 

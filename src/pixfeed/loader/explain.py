@@ -4,7 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from pixfeed.backends.collages import images_of
 from pixfeed.errors import SampleError, printable
+from pixfeed.fields.collages import CollagePictures
 from pixfeed.loader.grouping.order import GroupedOrder
 from pixfeed.loader.order import Batches, Order
 from pixfeed.loader.runtime import Runtime
@@ -12,8 +14,10 @@ from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.span import Span, planned_span
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.plan.describe import describe_row
+from pixfeed.runner.joined_stage import JoinedStage
 from pixfeed.runner.planned_stage import PlannedStage
 from pixfeed.runner.stage import Stage
+from pixfeed.runner.unfolding import is_join
 from pixfeed.steps.barriers.base import barriers_in
 
 _INDENT = " " * 11
@@ -125,12 +129,15 @@ def _where(runtime: Runtime, stage: Stage, is_possible: bool = True) -> str:
 def _first_stage(span: Span, planned: PlannedStage) -> list[str]:
     inputs = planned.inputs
     stage = span.spec.program.first
+    collages = planned.collages if isinstance(planned, JoinedStage) else None
     lines = []
     if inputs.encoded:
         fast = np.count_nonzero(inputs.is_decoded_natively())
         lines.append(f"decoder  pixfeed's for {fast} files of the next batch, Pillow for {len(inputs) - fast}")
     name = span.spec.source.name(int(span.indices[0]))
     lines.append(f"plan     for the next sample, {name} ({inputs.images.height[0]} x {inputs.images.width[0]}):")
+    if collages:
+        return lines + [_INDENT + line + _where(span.runtime, stage) for line in _collage(span, collages)]
     for number, view in enumerate(planned.views):
         if planned.has_views:
             lines.append(f"view     {number}")
@@ -140,12 +147,22 @@ def _first_stage(span: Span, planned: PlannedStage) -> list[str]:
     return lines
 
 
+def _collage(span: Span, collages: CollagePictures) -> list[str]:
+    """How each image that shows in the first sample is made into a piece of it, and what then becomes of the whole."""
+    lines = []
+    indices = span.indices[collages.images.inputs.samples // (collages.frames or 1)]
+    for row in images_of(collages.paintings)[0].tolist():
+        lines.append(f"piece: {span.spec.source.name(int(indices[row]))}")
+        lines += [f"  {line}" for line in describe_row(collages.paintings[0].plan, row)]
+    return lines + describe_row(collages.plans[0], 0)[1:]
+
+
 def _later_steps(spec: LoaderSpec, runtime: Runtime) -> list[str]:
     """The user's steps from the first barrier on."""
     steps = spec.program.steps
     lines: list[str] = []
     for number, item in enumerate(steps):
-        is_barrier = bool(barriers_in([item.step]))
+        is_barrier = bool(barriers_in([item.step])) and not is_join(item)
         if is_barrier or lines:
             where = _where(runtime, Stage(None, [item], steps[number + 1 :]))
             lines.append(f"{'barrier ' if is_barrier else 'then    '} {item}{where}")

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
+from pixfeed.fields.pictures import Pictures
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
 from pixfeed.loader.order import Batches
+from pixfeed.loader.partners import partners_at
 from pixfeed.loader.runtime import Runtime
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.job import Job
 from pixfeed.runner.later_stages import JobOptions
+from pixfeed.runner.partners import BEYOND_PASS, lineage_of
 from pixfeed.runner.planned_stage import Finished
 from pixfeed.runner.reading import read_columns
 from pixfeed.sources.base import Source
@@ -37,7 +40,8 @@ class Setback(NamedTuple):
 class Span:
     """The samples of some batches, with a stand-in at each position that is `replaced`.
 
-    With `piece`, it has only that slice of them, and serves to find the bad samples there.
+    With `piece`, it has only that slice of them, and serves to find the bad samples there. If the steps join samples,
+    `indices` has each one's partners after it.
     """
 
     job: Job  # once it is planned
@@ -55,29 +59,45 @@ class Span:
         self.runtime = runtime
         self._is_piece = piece is not None
         positions, self.bounds = spec.order.positions(batches)
-        self._positions = positions[piece or slice(None)]
-        self.indices = spec.order.indices(batches.pass_number, self._positions)
-        self._named = partial(_named, spec.source, self.indices)  # no method, or its job would refer back to it
+        self._draws = Draws(spec.order.seed, batches.pass_number, positions[piece or slice(None)])
+        self._lineage = lineage_of(spec.program.joins, self._draws)
+        self._positions = self._lineage.draws.positions
+        self._rows = self._lineage.first_pieces()  # of `indices`, by the number that an error carries
+        self.indices = self._first_indices()
+        self._named = partial(_named, spec.source, self.indices, self._rows)  # no method, or its job would refer to it
         self.replaced: list[Replaced] = []
         self._replace([one for one in replaced if one.position in self._positions])
+
+    def _first_indices(self) -> NDArray[np.int64]:
+        """The samples at the positions, before any has a stand-in."""
+        order = self.spec.order
+        own = order.indices(self.batches.pass_number, self._draws.positions)
+        if not self._lineage.joins:
+            return own
+        indices = partners_at(order, self.batches.pass_number, self._positions)
+        indices[self._positions < BEYOND_PASS] = own
+        return indices
 
     def _replace(self, replaced: list[Replaced]) -> None:
         """Put the next stand-in at each of these positions."""
         if not replaced:
             return
         order = self.spec.order
+        pass_number = self.batches.pass_number
         self.replaced += replaced
         check_worth_trying(self.replaced, order)
         tries = Counter(one.position for one in self.replaced)
         for position in {one.position for one in replaced}:
             sample = (self._positions == position).argmax()  # in groups, positions do not ascend
-            self.indices[sample] = order.stand_in(self.batches.pass_number, position, tries[position])
+            if position < BEYOND_PASS:
+                self.indices[sample] = order.stand_in(pass_number, position, tries[position])
+            else:
+                [self.indices[sample]] = partners_at(order, pass_number, np.array([position]), tries[position])
 
     def plan(self) -> Setback | None:
         """Read the samples' headers and fields, and plan the job."""
         spec = self.spec
         program = spec.program
-        draws = Draws(spec.order.seed, self.batches.pass_number, self._positions)
         options = JobOptions(
             decoding=spec.decoding,
             device=self.runtime.device,
@@ -93,12 +113,12 @@ class Span:
                 columns["is_padding"] = spec.order.is_padding(self._positions)
             if "label" in columns:
                 columns["label"] = spec.output.labels(columns["label"])
-            self.job = Job(program, inputs, columns, draws, options)
+            self.job = Job(program, inputs, columns, self._draws, options)
             is_stacked_as_planned = spec.output.ragged == "error" and not program.first.later
             if self.job.first and is_stacked_as_planned and not self._is_piece:
                 self.job.first.check_sizes(self.bounds)
         except BadSample as error:
-            return self.setback(error, 0, len(self.indices))
+            return self.setback(error, 0, len(self._draws.positions))
         return None
 
     def _read_headers(self) -> Inputs:
@@ -117,23 +137,22 @@ class Span:
 
     def make(self, bounds: Sequence[int]) -> Phases[list[Finished | BadSample]]:
         """Make the batches that start and end at these samples, with the loader's caches."""
-        caches = self.runtime.caches
-        lend_caches = self._lend_caches if caches.index or caches.decoded else None
+        lend_caches = self._lend_caches if self.runtime.caches else None
         results = yield from self.job.batches(bounds, self.runtime.batch_format, lend_caches)
         self.runtime.totals["samples"] += bounds[-1] - bounds[0]
-        if self.job.first and self.job.first.inputs.encoded:
-            self.job.first.inputs.add_to_totals(self.runtime.totals, bounds[0], bounds[-1])
+        self.job.add_to_totals(self.runtime.totals, [bounds[0], bounds[-1]])
         return results
 
     def _lend_caches(
-        self, inputs: Inputs, rows: slice, files: NDArray[np.int64] | None = None
+        self, pictures: Pictures, rows: slice, files: NDArray[np.int64] | None = None
     ) -> AbstractContextManager[None]:
         """The caches know an image by its sample's index. The source's numbered files come after those."""
-        keys = self.indices[inputs.samples[rows]] if files is None else len(self.spec.source) + files
-        return self.runtime.caches.lent_to(inputs, rows, keys)
+        samples = pictures.inputs.samples[rows]
+        keys = self.indices[self._rows[samples]] if files is None else len(self.spec.source) + files
+        return self.runtime.caches.lent_to(pictures, rows, keys, (self.spec.order.seed, self.batches.pass_number))
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
-        return [one for one in self.replaced if one.position in self._positions[first:end]]
+        return [one for one in self.replaced if one.position % BEYOND_PASS in self._draws.positions[first:end]]
 
     def setback(self, error: BadSample, first: int, end: int) -> Setback:
         """What to do about this error, and its others, in the batch of these samples."""
@@ -151,15 +170,15 @@ class Span:
         for error in errors:
             named = self._named(error)
             named.__cause__ = None  # its traceback would keep the job's memory for as long as the loader lists it
-            replaced.append(Replaced(int(self._positions[error.sample]), named))
+            replaced.append(Replaced(int(self._positions[self._rows[error.sample]]), named))
         return replaced
 
 
-def _named(source: Source, indices: NDArray[np.int64], error: BadSample) -> SampleError:
-    index = int(indices[error.sample])
+def _named(source: Source, indices: NDArray[np.int64], rows: NDArray[np.int64], error: BadSample) -> SampleError:
+    index = int(indices[rows[error.sample]])
     cause = str(error)
     if isinstance(error, SizesDiffer):
-        cause = cause.format(source.name(int(indices[error.other])))
+        cause = cause.format(source.name(int(indices[rows[error.other]])))
     named = SampleError(source.name(index), index, cause)
     named.__cause__ = error.__cause__
     return named
@@ -170,7 +189,8 @@ def planned_span(spec: LoaderSpec, batches: Batches, runtime: Runtime, replaced:
     attempts = 0
     while True:
         span = Span(spec, batches, runtime, replaced)
-        setback = span.plan()
+        with runtime.caches.recalling():
+            setback = span.plan()
         if setback is None:
             return span
         if setback.replaced is None:
@@ -182,7 +202,7 @@ def planned_span(spec: LoaderSpec, batches: Batches, runtime: Runtime, replaced:
 
 def _found_in_pieces(span: Span, known: Sequence[Replaced]) -> list[Replaced]:
     found = []
-    for first in range(0, len(span.indices), _PIECE_SAMPLES):
+    for first in range(0, span.bounds[-1], _PIECE_SAMPLES):
         replaced: Sequence[Replaced] | None = known
         while replaced:
             piece = Span(span.spec, span.batches, span.runtime, replaced, slice(first, first + _PIECE_SAMPLES))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
+from pixfeed.fields.masks_so_far import MaskField, MasksSoFar
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.objects import Objects
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
@@ -37,6 +38,7 @@ class PlacedStep:
     path: tuple[int, ...]  # its number in the list, and then among the `inner` steps of each one that holds it
     # If it has been taken out of choices: each of those, outermost first, with the number of the branch that held it.
     only_in: "tuple[tuple[PlacedStep, int], ...]" = ()
+    is_for_batch: bool = False  # whether it has been taken out of a choice that is made once for a batch
 
     def inner(self, number: int) -> "PlacedStep":
         steps = self.step.inner
@@ -74,13 +76,14 @@ def draw(
     draws: Draws,
     objects: Objects | None = None,
     begun: Draft | None = None,
+    mask: MaskField | None = None,
 ) -> Draft:
     """A new draft, or the one that is `begun`. Raises BadSample, with the step that could not handle it."""
     draft = begun or Draft(images)
     for step in steps:
         rows = chosen_rows(step, draws, draft.copies)
         if rows is None or len(rows):
-            _draw_step(draft, step, draws, objects, rows)
+            _draw_step(draft, step, draws, objects, mask, rows)
     return draft
 
 
@@ -101,7 +104,9 @@ def chosen_rows(step: PlacedStep, draws: Draws, copies: int = 1) -> Rows:
     return rows
 
 
-def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, rows: Rows) -> None:
+def _draw_step(
+    draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, mask: MaskField | None, rows: Rows
+) -> None:
     if isinstance(step.step, Occasional) and step.step.p < 1:
         rows = _rows_by_chance(draft, step, step.step.p, draws, rows)
         if not len(rows):
@@ -109,6 +114,8 @@ def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | 
     images = draft.images(ALL if rows is None else rows)
     if objects:
         images = replace(images, targets=lambda: _targets(objects, draft, rows))
+    if mask and "mask" in step.step.needs:
+        images = replace(images, masks=MasksSoFar(mask, draft, rows))
     try:
         primitives = step.step.draw(rng_for(step, draws, draft.copies, rows), images)
         _check_primitives(step, primitives, images, objects)
@@ -122,13 +129,20 @@ def _draw_step(draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | 
             chosen = np.flatnonzero(branch.where) if rows is None else rows[branch.where]
             if len(chosen):
                 for number in branch.steps:
-                    _draw_step(draft, step.inner(number), draws, objects, chosen)
+                    _draw_step(draft, step.inner(number), draws, objects, mask, chosen)
+
+
+def is_chosen_by_chance(
+    step: PlacedStep, p: float, draws: Draws, copies: int = 1, rows: Rows = None
+) -> NDArray[np.bool_]:
+    """Whether a step that applies with probability `p` does so to each of the rows."""
+    stream = _derived_stream(step.stream, _WHETHER)
+    return Rng(draws.seed, draws.pass_number, stream, draws.positions, copies, rows).chance(p)
 
 
 def _rows_by_chance(draft: Draft, step: PlacedStep, p: float, draws: Draws, rows: Rows) -> NDArray[np.int64]:
     """Choose each of the rows with probability `p`."""
-    stream = _derived_stream(step.stream, _WHETHER)
-    where = Rng(draws.seed, draws.pass_number, stream, draws.positions, draft.copies, rows).chance(p)
+    where = is_chosen_by_chance(step, p, draws, draft.copies, rows)
     draft.add(Branch(where, range(0)))
     return np.flatnonzero(where) if rows is None else rows[where]
 
@@ -140,7 +154,8 @@ def _targets(objects: Objects, draft: Draft, rows: Rows) -> Targets:
         return targets
     boxes = None if targets.boxes is None else targets.boxes.take(rows)
     people = None if targets.people is None else targets.people[rows]
-    return Targets(boxes, people)
+    keypoints = None if targets.keypoints is None else targets.keypoints.take(rows)
+    return Targets(boxes, people, keypoints)
 
 
 def _check_primitives(step: PlacedStep, primitives: Any, images: Images, objects: Objects | None) -> None:

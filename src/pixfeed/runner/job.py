@@ -7,7 +7,8 @@ from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, FieldsMissing
 from pixfeed.runner.drawing import Draws
-from pixfeed.runner.later_stages import JobOptions, LaterStages
+from pixfeed.runner.later_stages import JobOptions, LaterStages, planned_stage
+from pixfeed.runner.partners import lineage_of
 from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
 from pixfeed.runner.program import Program
 from pixfeed.support.columns import Column, slice_rows
@@ -21,6 +22,9 @@ class Job:
 
     Samples are numbered from 0 in the job, and errors carry those numbers. `inputs` are their images, unless the
     program needs none, and `columns` the fields that its first stage needs.
+
+    If the program joins samples, those have rows for the partners too, and are numbered as `lineage_of` says. `draws`
+    and the bounds of batches are always those of the final samples.
     """
 
     def __init__(
@@ -31,12 +35,16 @@ class Job:
         self._draws = draws
         self._options = options
         self.first: PlannedStage | None = None
+        lineage = lineage_of(program.joins, draws)
+        self._after_first = lineage.after(len(program.first.joins))
         if inputs is not None:
-            stage = program.first
             wanted = program.first_wanted
-            self.first = PlannedStage(
-                stage, wanted, program.schema, inputs, columns, draws, options.device, options.is_single
-            )
+            self.first = planned_stage(program.first, wanted, program.schema, inputs, columns, lineage, options)
+
+    def add_to_totals(self, totals: dict[str, float], bounds: Sequence[int]) -> None:
+        """Count the files that the first stage has decoded for the samples between these two bounds."""
+        if self.first:
+            self.first.add_to_totals(totals, *self._after_first.rows_for(bounds))
 
     def batches(
         self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None = None
@@ -75,9 +83,9 @@ class Job:
     def _all_stages(
         self, samples: range, batch_format: BatchFormat, around_chunk: AroundChunk | None
     ) -> Phases[Finished]:
-        draws = self._draws._replace(positions=self._draws.positions[samples.start : samples.stop])
-        later = LaterStages(self._program, samples, draws, batch_format, self._options)
-        bounds = [samples.start, samples.stop]
+        lineage = self._after_first.part(samples.start, samples.stop)
+        later = LaterStages(self._program, lineage, batch_format, self._options)
+        bounds = self._after_first.rows_for([samples.start, samples.stop])
         first_format = later.begin(self.first, bounds)
         results = yield from self._first_stage(bounds, first_format, around_chunk)
         return (yield from later.finish(results, around_chunk))

@@ -1,7 +1,7 @@
 """Take one batch through a program's barriers. After each, the next stage is planned on the pixels that it leaves."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -18,16 +18,21 @@ from pixfeed.decoders.locations import InBytes, InParts, InStack, OnDevice, Stor
 from pixfeed.errors import BadSample
 from pixfeed.fields.clips import are_clips, first_frames
 from pixfeed.fields.names import FRAMES, Fields
+from pixfeed.fields.schema import Schema
 from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.view import View
 from pixfeed.plan.primitives import LARGEST, Convert, Images
 from pixfeed.plan.table import Plan
 from pixfeed.runner.drawing import Draws, PlacedStep, chosen_rows, rng_for
+from pixfeed.runner.joined_stage import JoinedStage
+from pixfeed.runner.partners import Lineage, within_batch
 from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
 from pixfeed.runner.program import Program
 from pixfeed.runner.stage import Stage
+from pixfeed.runner.unfolding import is_join
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.base import Step
+from pixfeed.support.columns import Column
 from pixfeed.support.phases import Phases
 from pixfeed.support.tensors import is_tensor
 from pixfeed.workers.base import HERE, Workers
@@ -61,12 +66,9 @@ Written: TypeAlias = PlannedStage | _JoinedViews
 class LaterStages:
     """One batch's way from the first stage's output to the finished batch. Its phases raise BadSample."""
 
-    def __init__(
-        self, program: Program, samples: range, draws: Draws, final_format: BatchFormat, options: JobOptions
-    ) -> None:
+    def __init__(self, program: Program, lineage: Lineage, final_format: BatchFormat, options: JobOptions) -> None:
         self._program = program
-        self._samples = samples
-        self._draws = draws
+        self._lineage = lineage  # of the samples at present
         self._final_format = final_format
         self._options = options
         self._schema = program.schema.with_finished_maps(program.first.makes)
@@ -77,6 +79,14 @@ class LaterStages:
         self._view_stages: list[list[Stage]] = []  # if each view goes on by itself
         self._withheld: Sequence[str] = ()
         self._dropped: Counter[str] = Counter()
+
+    @property
+    def _samples(self) -> range:
+        return range(self._lineage.samples[0], self._lineage.samples[-1] + 1)
+
+    @property
+    def _draws(self) -> Draws:
+        return self._lineage.draws
 
     def begin(self, first: PlannedStage | None, bounds: Sequence[int]) -> BatchFormat:
         """Choose the batch's stages. Returns the format in which the first must make it."""
@@ -110,7 +120,8 @@ class LaterStages:
             if self._format is self._final_format and self._last:  # the last barrier worked in place
                 break
             lend = None if self._last else around_chunk
-            planned = self._plan(stage, fields, np.arange(len(self._samples)))
+            planned = self._plan(stage, fields, self._lineage)
+            self._lineage = self._lineage.after(len(stage.joins))
             bounds = [0, len(self._samples)]
             self._prepare(stage, planned, bounds)
             fields = self._fields_of((yield from planned.batches(bounds, self._format, lend)))
@@ -206,15 +217,20 @@ class LaterStages:
 
     def _apply(self, item: PlacedStep, fields: Fields, step: Step, rows: NDArray[np.int64]) -> Phases[Fields]:
         """Run a step for a barrier, on these rows of its batch."""
+        inner = replace(item, step=step, is_for_batch=False)
+        count = len(rows)
+        lineage = Lineage(rows + self._samples.start, self._draws._replace(positions=self._draws.positions[rows]))
+        if is_join(inner):
+            places, lineage = within_batch(inner, lineage)
+            rows = rows[places]
         chosen = {}
         for name, column in fields.items():
             chosen[name] = [column[row] for row in rows] if isinstance(column, list) else column[rows]
-        stage = Stage(None, [replace(item, step=step)], [item])
-        planned = self._plan(stage, chosen, rows, wanted=tuple(fields))
-        return self._fields_of((yield from planned.batches([0, len(rows)], _LISTS)))
+        planned = self._plan(Stage(None, [inner], [item]), chosen, lineage, wanted=tuple(fields))
+        return self._fields_of((yield from planned.batches([0, count], _LISTS)))
 
-    def _plan(self, stage: Stage, fields: Fields, rows: NDArray[np.int64], wanted: Sequence[str] = ()) -> PlannedStage:
-        """Plan a stage on finished fields, whose images are those of these rows of the batch."""
+    def _plan(self, stage: Stage, fields: Fields, lineage: Lineage, wanted: Sequence[str] = ()) -> PlannedStage:
+        """Plan a stage on finished fields, which are those of the lineage's samples."""
         program = self._program
         wanted = wanted or program.wanted_from(stage, fields, self._schema, has_source_pixels=self._last is None)
         remade = {"image"}
@@ -222,7 +238,7 @@ class LaterStages:
             remade.add("image_size")
         columns = {name: fields[name] for name in stage.needs(wanted, fields, self._schema) if name not in remade}
 
-        samples = rows + self._samples.start
+        samples = lineage.samples
         images = fields["image"]
         if are_clips(images):
             columns[FRAMES] = images
@@ -230,10 +246,24 @@ class LaterStages:
         inputs = Inputs(_stored(images, self._options.decoding, samples), self._options.decoding, samples=samples)
         if self._last_plan:
             inputs.images = _as_left_by(self._last_plan, inputs.images)
-        draws = self._draws._replace(positions=self._draws.positions[rows])
-        return PlannedStage(
-            stage, wanted, self._schema, inputs, columns, draws, self._options.device, self._options.is_single
-        )
+        options = self._options._replace(threads=1)  # this is a worker, and the others are busy
+        return planned_stage(stage, wanted, self._schema, inputs, columns, lineage, options)
+
+
+def planned_stage(
+    stage: Stage,
+    wanted: Sequence[str],
+    schema: Schema,
+    inputs: Inputs,
+    columns: Mapping[str, Column],
+    lineage: Lineage,
+    options: JobOptions,
+) -> PlannedStage:
+    """Draw and plan a stage for the lineage's samples. Raises BadSample."""
+    given = (stage, wanted, schema, inputs, columns)
+    if stage.joins:
+        return JoinedStage(*given, lineage, options.device, options.threads)
+    return PlannedStage(*given, lineage.draws, options.device, options.is_single, options.threads)
 
 
 def _stored(

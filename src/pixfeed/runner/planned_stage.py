@@ -15,6 +15,7 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, first_of
 from pixfeed.fields.clips import layer_of_clips
 from pixfeed.fields.layers import Layer
+from pixfeed.fields.masks_so_far import mask_field
 from pixfeed.fields.names import FRAMES, HIDDEN_FIELDS, TILE, TILE_FILE, Fields
 from pixfeed.fields.pictures import AroundChunk as AroundChunk
 from pixfeed.fields.pictures import Pictures
@@ -23,7 +24,7 @@ from pixfeed.fields.view import Allocated, View
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Images, Window
 from pixfeed.plan.scaling import RecordedDraft
-from pixfeed.runner.drawing import Draws, draw
+from pixfeed.runner.drawing import Draws, PlacedStep, draw
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
 from pixfeed.support.phases import Phases
@@ -45,6 +46,7 @@ class PlannedStage:
     """Making this draws and plans the `wanted` fields, and raises BadSample for a sample that cannot be planned.
 
     With a `device`, the images are made there. With `nests_crops`, a sample's crops always get an axis of their own.
+    A step that decides by the masks may read them on so many `threads`.
     """
 
     def __init__(
@@ -57,38 +59,53 @@ class PlannedStage:
         draws: Draws,
         device: Device | None,
         nests_crops: bool,
+        threads: int = 1,
     ) -> None:
         self.inputs = inputs
         self.wanted = wanted
         self.has_views = stage.has_views
-        images = inputs.images
-        fields = {name: column for name, column in columns.items() if name not in HIDDEN_FIELDS}
+        self._schema = schema
+        self._fields = fields = {name: column for name, column in columns.items() if name not in HIDDEN_FIELDS}
         needs_objects = "transform" in wanted or any(schema.kind(name).needs_objects for name in fields)
-        objects = schema.objects_in(fields, images) if needs_objects else None
-        layers = {name: layer for name in fields if (layer := schema.kind(name).open(name, fields[name], inputs))}
+        self._objects = schema.objects_in(fields, inputs.images) if needs_objects else None
+        self._layers = {name: layer for name in fields if (layer := schema.kind(name).open(name, fields[name], inputs))}
+        self._mask = mask_field(self._layers, schema, threads)
+        self._plan(stage, columns, draws, nests_crops or stage.has_views)
+        self._start(device if device and not stage.needs_host else None)
+
+    def _plan(self, stage: Stage, columns: Mapping[str, Column], draws: Draws, nests_crops: bool) -> None:
+        """Make the views, and find what the images are made from."""
         self.views = []
+        given = (self._fields, self._layers, self._objects, self._schema)
         for steps in stage.views:
-            draft = draw(steps, images, draws, objects, _begun_draft(images, layers, columns.get(TILE)))
+            draft = self._drawn(steps, columns, draws)
             if isinstance(draft, RecordedDraft):
                 draft.check_final_sizes()
-            nests = nests_crops or stage.has_views
-            self.views.append(View(draft, fields, layers, objects, schema, wanted, stage.makers, nests))
+            self.views.append(View(draft, *given, self.wanted, stage.makers, nests_crops))
+        self._images = image_pictures(self.inputs, columns) if "image" in self.wanted else None
 
-        self._images = _image_pictures(inputs, columns) if "image" in wanted else None
-        self._pictures: list[Pictures] = [layer.pictures for layer in layers.values() if layer.pictures]
+    def _drawn(self, steps: Sequence[PlacedStep], columns: Mapping[str, Column], draws: Draws) -> Draft:
+        """The draft of these steps, for the inputs."""
+        images = self.inputs.images
+        begun = _begun_draft(images, self._layers, columns.get(TILE))
+        return draw(steps, images, draws, self._objects, begun, self._mask)
+
+    def _start(self, device: Device | None) -> None:
+        """Make the back ends."""
+        self._pictures: list[Pictures] = [layer.pictures for layer in self._layers.values() if layer.pictures]
         if self._images:
             self._pictures.insert(0, self._images)
             for view in self.views:
                 self._images.add(view.plan)
         for pictures in self._pictures:
-            pictures.start(device if device and not stage.needs_host else None)
+            pictures.start(device)
         self._followers = [follower for view in self.views for follower in view.working_followers]
         self.has_work = bool(self._pictures or self._followers)
 
     @cached_property
     def elapsed(self) -> NDArray[np.float64]:
         """Rough seconds of work before each sample, and after the last."""
-        costs = np.zeros(len(self.inputs))
+        costs = np.zeros(len(self.views[0].plan.regions))
         for pictures in self._pictures:
             costs += pictures.costs()
         for follower in self._followers:
@@ -128,9 +145,18 @@ class PlannedStage:
 
         results: list[Finished | BadSample] = []
         for (first, end), arrays in zip(pairwise(bounds), allocated, strict=True):
-            its_errors = [error for error in errors if error.sample in self.inputs.images.samples[first:end]]
+            its_errors = [error for error in errors if error.sample in self._samples_in(first, end)]
             results.append(first_of(its_errors) if its_errors else self._collect(first, end, arrays))
         return results
+
+    def add_to_totals(self, totals: dict[str, float], first: int, end: int) -> None:
+        """Count the files that were decoded for these samples."""
+        if self.inputs.encoded:
+            self.inputs.add_to_totals(totals, first, end)
+
+    def _samples_in(self, first: int, end: int) -> NDArray[np.int64]:
+        """The numbers that these samples' errors may carry."""
+        return self.inputs.images.samples[first:end]
 
     def _allocate(self, first: int, end: int, batch_format: BatchFormat) -> list[Allocated]:
         allocated = []
@@ -171,7 +197,7 @@ def _begun_draft(images: Images, layers: Mapping[str, Layer], tiles: Any) -> Dra
     return draft
 
 
-def _image_pictures(inputs: Inputs, columns: Mapping[str, Any]) -> Pictures | None:
+def image_pictures(inputs: Inputs, columns: Mapping[str, Any]) -> Pictures | None:
     """What the field "image" is made from."""
     if FRAMES in columns:
         return layer_of_clips("clip", columns[FRAMES], inputs).pictures

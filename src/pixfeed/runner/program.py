@@ -7,7 +7,7 @@ from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.schema import Schema
 from pixfeed.runner.drawing import Draws, PlacedStep, placed
 from pixfeed.runner.stage import Stage, stages_of
-from pixfeed.runner.unfolding import before_views, first_barrier, unfolded
+from pixfeed.runner.unfolding import before_views, is_join, stage_starts, unfolded
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.randomness import FETCHING, FINISHING
@@ -21,7 +21,8 @@ def check_order(steps: Sequence[Step]) -> None:
     all_steps = list(every_step(steps))
     multiplier = None
     for step in all_steps:
-        is_in_view = isinstance(step, Barrier) and step.goes_anywhere and multiplier and multiplier.view_steps
+        takes_one_image = isinstance(step, Barrier) and step.goes_anywhere and not step.mixes_samples
+        is_in_view = takes_one_image and multiplier and multiplier.view_steps
         if multiplier and isinstance(step, Barrier) and not is_in_view:
             raise ValueError(f"{step} works on samples, so it must come before {type(multiplier).__name__}")
         if step.multiplies:
@@ -74,7 +75,8 @@ class Program:
 
         shared = tuple(unfolded(before_views(self.steps)))
         in_line = (*shared, *self.steps[len(before_views(self.steps)) :])
-        cut = first_barrier(shared) if barriers_in([item.step for item in shared]) else len(in_line)
+        self.joins = tuple(filter(is_join, shared))  # the steps that need partners from the whole source
+        cut = min(stage_starts(in_line), default=len(in_line))
         self._leading = in_line[:cut]  # the steps that need no finished pixels before them
         self._rest = in_line[cut:]
         self._has_batch_choices = not all(barrier.goes_anywhere for barrier in barriers_in(steps))
@@ -94,7 +96,7 @@ class Program:
             self.needs_images = False
             return
         wanted = self.wanted_from(self.first, self.available, self.schema, has_source_pixels=True)
-        self.needs_images = self.first.multiplies or any(map(self._needs_plan, wanted))
+        self.needs_images = self.first.multiplies or bool(self.joins) or any(map(self._needs_plan, wanted))
         stage = self.first if self.needs_images else Stage(None, (), ())
         self.first_needs = stage.needs(wanted, self.available, self.schema)
         self.first_wanted = wanted

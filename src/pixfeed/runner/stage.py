@@ -12,7 +12,7 @@ from pixfeed.fields.names import OBJECT_SHAPES
 from pixfeed.fields.schema import Schema
 from pixfeed.plan.primitives import Images
 from pixfeed.runner.drawing import Draws, PlacedStep, draw, placed
-from pixfeed.runner.unfolding import before_views, first_barrier, unfolded
+from pixfeed.runner.unfolding import before_views, first_barrier, is_join, stage_starts, unfolded
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
 
@@ -48,9 +48,16 @@ class Stage:
         self.makers = tuple(item.step.follower for item in self.steps if item.step.makes)
         self.makes = tuple(name for item in self.steps for name in item.step.makes)
         self.multiplies = any(item.step.multiplies for item in self.steps)
+        self.joins = tuple(filter(is_join, self.steps))
         later_barriers = barriers_in([item.step for item in self.later])
         self.is_before_user_code = any(step.runs_user_code for step in later_barriers)
         self.is_before_python_work = not all(step.works_in_place for step in later_barriers)  # a turn for each sample
+
+    @property
+    def between_joins(self) -> list[tuple[PlacedStep, ...]]:
+        """The steps before the first join, and those after each."""
+        numbers = [number for number, item in enumerate(self.steps) if is_join(item)]
+        return [self.steps[before + 1 : after] for before, after in pairwise([-1, *numbers, len(self.steps)])]
 
     def needs(self, wanted: Collection[str], available: Collection[str], schema: Schema) -> list[str]:
         """Which of the `available` fields must come in, for the `wanted` to come out."""
@@ -67,11 +74,10 @@ class Stage:
 
 
 def stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
-    """Cut steps before each barrier, as far as the one that makes several views."""
-    starts = {number for number, item in enumerate(before_views(steps)) if isinstance(item.step, Barrier)}
+    """Cut steps into stages, as far as the one that makes several views."""
     stages = []
-    for first, end in pairwise(sorted({0, *starts, len(steps)})):
-        if first in starts:
+    for first, end in pairwise(sorted({0, *stage_starts(steps), len(steps)})):
+        if isinstance(steps[first].step, Barrier) and not is_join(steps[first]):
             stages.append(Stage(steps[first], steps[first + 1 : end], steps[end:]))
         else:
             stages.append(Stage(None, steps[first:end], steps[end:]))
@@ -103,7 +109,7 @@ def _needed(
         needs = step.needs_for(wanted)
         names.difference_update(step.makes)
         for name, kind in kinds.items():
-            is_needed_shape = kind.name in OBJECT_SHAPES and kind.name in needs  # under whatever name
+            is_needed_shape = kind.name in (*OBJECT_SHAPES, "mask") and kind.name in needs  # under whatever name
             if is_needed_shape or (name in needs and kind.follows_pixels):
                 names.add(name)
     for name in names & kinds.keys():

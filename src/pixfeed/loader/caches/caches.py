@@ -1,7 +1,7 @@
 """Choose a loader's caches, share its budget between them, and lend them to the work on each chunk."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.cuda.device import Device
 from pixfeed.decoders.inputs import Inputs
+from pixfeed.fields.pictures import Pictures
 from pixfeed.loader.caches.decoded import DecodedCache, allocate_on_host
 from pixfeed.loader.caches.private_index import IndexCache
 from pixfeed.loader.caches.shared_index import OFFSET_BYTES, SharedIndex
@@ -54,6 +55,7 @@ class Caches:
 
     index: IndexCache | SharedIndex | None = None
     decoded: DecodedCache | None = None
+    device: Device | None = None  # that has the pixels
 
     @classmethod
     def of(cls, kind: str | None, budget: int | None, ranks: Ranks, source: Source, device: Device | None) -> Self:
@@ -81,13 +83,21 @@ class Caches:
             for_pixels = rank_budget - for_indexes
         allocate = device.allocate if device else allocate_on_host
         decoded = DecodedCache(len(source) + source.numbered_files, for_pixels, allocate)
-        return cls(_index_cache(source, for_indexes, ranks), decoded)
+        return cls(_index_cache(source, for_indexes, ranks), decoded, device)
+
+    def __bool__(self) -> bool:
+        return bool(self.index or self.decoded)
+
+    def recalling(self) -> AbstractContextManager[None]:
+        """What to enter while samples are planned."""
+        return nullcontext()
 
     @contextmanager
-    def lent_to(self, inputs: Inputs, rows: slice, samples: NDArray[np.int64]) -> Iterator[None]:
+    def lent_to(self, pictures: Pictures, rows: slice, samples: NDArray[np.int64], in_pass: object) -> Iterator[None]:
         """Give these rows what is cached for their samples while they run, and afterwards keep what they made."""
+        inputs = pictures.inputs
         with ExitStack() as stack:
-            if self.decoded:
+            if self.decoded and pictures.device is self.device:
                 stack.enter_context(self.decoded.lent_to(inputs, rows, samples))
             if self.index and inputs.encoded:
                 if self.decoded:

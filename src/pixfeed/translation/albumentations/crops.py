@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.steps.base import Step
+from pixfeed.steps.mask_crops import CropNonEmptyMaskIfExists
 from pixfeed.steps.opencv_codes import border_name
 from pixfeed.steps.options import four_sides
 from pixfeed.steps.pad import PadIfNeeded
@@ -143,6 +144,14 @@ def _crop_and_pad(transform: Any) -> list[Step]:
     filters = _filters(transform) if transform.keep_size else {}
     side_ranges = tuple(map(tuple, ranges.tolist()))
     return [crop_steps.CropOrPadSides(side_ranges, are_shares, transform.keep_size, **filters, **border)]
+
+
+_MASK_CROP = "height width ignore_values ignore_channels"
+
+
+@translates("CropNonEmptyMaskIfExists", _MASK_CROP)
+def _crop_non_empty_mask(transform: Any) -> list[Step]:
+    return [CropNonEmptyMaskIfExists(**_arguments(transform, _MASK_CROP))]
 
 
 @translates("BBoxSafeRandomCrop", "erosion_rate")
