@@ -15,6 +15,7 @@ from pixfeed.fields.layers import Layer
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.names import Fields
 from pixfeed.fields.objects import Objects
+from pixfeed.fields.outlines.column import FROM_POLYGONS
 from pixfeed.fields.picture_files import files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.skeleton import Skeleton
@@ -59,6 +60,9 @@ class View:
             draft, plan, wanted, self._objects, self.skeleton, schema.mask_fill, usual_mask_fill, layers
         )
         followers = self._plan_fields(draft, columns)
+        if objects and objects.outlines:
+            lacking = [name for name in FROM_POLYGONS if name in wanted and name not in columns]
+            columns = {**columns, **{name: [None] * len(self._samples) for name in lacking}}
         for name, column in columns.items():
             if name in followers:
                 continue

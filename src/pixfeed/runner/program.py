@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from pixfeed.fields.names import PLAN_FIELDS
+from pixfeed.fields.outlines.column import FROM_POLYGONS
 from pixfeed.fields.schema import Schema
 from pixfeed.runner.drawing import Draws, PlacedStep, placed
 from pixfeed.runner.stage import Stage, stages_of
@@ -115,7 +116,7 @@ class Program:
         """The fields that must come out of a stage into which the `available` can go."""
         if stage.later:
             names = ["image", "index", *stage.needed_later(self.wanted, available, schema)]
-            names += [name for name in (*_MADE_FIRST, *stage.makes) if name in self.wanted]
+            names += [name for name in (*_MADE_FIRST, *FROM_POLYGONS, *stage.makes) if name in self.wanted]
             if "image_size" in self.wanted and not stage.is_before_user_code:  # this may be the last to write pixels
                 names.append("image_size")
         else:

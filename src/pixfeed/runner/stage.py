@@ -9,6 +9,7 @@ import numpy as np
 
 from pixfeed.backends.placement import runs_on_gpu
 from pixfeed.fields.names import OBJECT_SHAPES
+from pixfeed.fields.outlines.column import FROM_POLYGONS
 from pixfeed.fields.schema import Schema
 from pixfeed.plan.primitives import Images
 from pixfeed.runner.drawing import Draws, PlacedStep, draw, placed
@@ -108,12 +109,13 @@ def _needed(
     for step in every_step([item.step for item in steps]):
         needs = step.needs_for(wanted)
         names.difference_update(step.makes)
+        names.update(name for name in needs if name in FROM_POLYGONS)
         for name, kind in kinds.items():
             is_needed_shape = kind.name in (*OBJECT_SHAPES, "mask") and kind.name in needs  # under whatever name
             if is_needed_shape or (name in needs and kind.follows_pixels):
                 names.add(name)
-    for name in names & kinds.keys():
-        names.update(kinds[name].depends_on(kinds))
+    for name in names & {*kinds, *FROM_POLYGONS}:
+        names.update(schema.kind(name).depends_on(kinds))
     return [name for name in available if name in names]
 
 

@@ -1,6 +1,5 @@
 """A mask for each object, as (n, H, W). They are drawn from the moved outlines, or else are moved as bitmaps."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -214,12 +213,3 @@ class InstanceMasks(PerObject):
 
     def picture_of(self, value: Any) -> NDArray[Any]:
         return np.moveaxis(np.asarray(value), 0, -1)
-
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        masks = np.zeros((sum(map(len, parts)), *size), max(parts, key=len).dtype)
-        first = 0
-        for part, (top, left) in zip(parts, corners.tolist(), strict=True):
-            count, height, width = part.shape
-            masks[first : first + count, top : top + height, left : left + width] = part
-            first += count
-        return masks

@@ -1,6 +1,6 @@
 """Fields with a value for each object: boxes, keypoints, and values that only go along with those."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -96,20 +96,12 @@ class PerObject(FieldKind):
             return np.zeros(0, np.int64)
         return empty if self._value_shape is None else np.zeros((0, *self._value_shape))
 
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        return np.concatenate(parts)
-
 
 def refuse(is_wrong: Any, flat: Ragged, images: Images, cause: str) -> None:
     """Raise for the first object that is wrong. `cause` may have a `{}` for its value."""
     if is_wrong.any():
         number = is_wrong.argmax()
         raise images.error(cause.format(flat.values[number].tolist()), int(flat.owners[number]))
-
-
-def _shifts(parts: Sequence[Any], corners: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each object of a mosaic, the x and y of its image's corner."""
-    return corners[:, ::-1].repeat([len(part) for part in parts], axis=0)
 
 
 class Boxes(PerObject):
@@ -138,11 +130,6 @@ class Boxes(PerObject):
     def is_own_mirror_image(self, value: NDArray[Any], axis: int, length: int) -> bool:
         return bool(np.allclose(value[:, axis] + value[:, axis + 2], length))
 
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        boxes = np.concatenate(parts)
-        boxes += np.tile(_shifts(parts, corners), 2)
-        return boxes
-
 
 class Keypoints(PerObject):
     """Points with a visibility. A mirror swaps left and right, and one that leaves the picture is unlabelled."""
@@ -160,8 +147,3 @@ class Keypoints(PerObject):
 
     def _moved(self, name: str, objects: MovedObjects, movement: Movement) -> NDArray[Any]:
         return objects.keypoints(movement.skeleton).astype(np.float32)
-
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        keypoints = np.concatenate(parts)
-        keypoints[..., :2] += _shifts(parts, corners)[:, None]
-        return keypoints

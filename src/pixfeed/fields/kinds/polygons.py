@@ -1,6 +1,5 @@
 """Objects' outlines, and the turned rectangles round them. `fields.outlines` does the work."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,9 +39,6 @@ class Polygons(PerObject):
         assert movement.objects is not None
         return _KeptPaths(name, movement.objects) if name in movement.wanted else None
 
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        return [path + corner[::-1] for paths, corner in zip(parts, corners, strict=True) for path in paths]
-
 
 class OrientedBoxes(PerObject):
     """The smallest rectangles round the outlines. Where an object has no outline, its own corners stand in for one."""
@@ -62,6 +58,3 @@ class OrientedBoxes(PerObject):
 
     def _moved(self, name: str, objects: MovedObjects, movement: Movement) -> NDArray[Any]:
         return objects.oriented_boxes().astype(np.float32)
-
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        return np.concatenate([part + np.pad(at[::-1], (0, 3)) for part, at in zip(parts, corners, strict=True)])
