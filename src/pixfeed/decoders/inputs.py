@@ -81,6 +81,7 @@ class Inputs:
         encoded: whether any of them is a file, and not plain pixels.
         check_decoded: if it is set, it is shown each window that is decoded in Python, and may raise ValueError.
         keeps_pixels: whether a cache has asked for the pixels of any of them.
+        made_at: the time, in nanoseconds, before any of their bytes were read.
         table: an `Input` record for each row, which kernels find at `address`. Other packages use the methods.
     """
 
@@ -105,6 +106,7 @@ class Inputs:
         self.failures: list[BadSample] = []
         self.encoded = False
         self.keeps_pixels = False
+        self.made_at = time.time_ns()
         pixel_type = self._make_table(stored)
         self.address = address_of(self.table)
         self._describe(pixel_type)
@@ -266,7 +268,7 @@ class Inputs:
         are_all_rgb = not bits & SOME_ARE_NOT_RGB
         self._has_python_decoders = bool(bits & SOME_ARE_LEFT)
         if self._has_python_decoders:
-            for row in np.flatnonzero(self.statuses == FOREIGN).tolist():
+            for row in np.flatnonzero(self.decoder_numbers == NO_DECODER).tolist():
                 header = self._read_header_in_python(row)
                 if header and (header.channels, header.dtype) != RGB:
                     are_all_rgb = False
@@ -360,6 +362,9 @@ class Inputs:
         numbers = self.decoder_numbers
         for_file = _NANOSECONDS_PER_PIXEL[numbers] * self.images.height * self.images.width
         nanoseconds: NDArray[np.float64] = for_file + _NANOSECONDS_PER_USED_PIXEL[numbers] * used_pixels
+        if self.encoded:
+            slots = self.table["cache"]
+            np.copyto(nanoseconds, slots["nanoseconds"], where=slots["is_recalled"] != 0)
         return nanoseconds
 
     def check_regions(self, regions: NDArray[np.void]) -> None:
@@ -456,7 +461,7 @@ class Inputs:
     def add_to_totals(self, totals: dict[str, float], first: int, end: int) -> None:
         """Add up how many of these files were decoded, how many natively, and the seconds that it took."""
         results = self.table["result"][first:end]
-        was_read = self.table["cache"]["is_resident"][first:end] == 0
+        was_read = results["reading"] + results["decoding"] > 0
         totals["files"] += np.count_nonzero(was_read)
         totals["fast files"] += np.count_nonzero(results["is_native"][was_read])
         totals["reading"] += 1e-9 * results["reading"].sum()

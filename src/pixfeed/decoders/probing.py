@@ -1,5 +1,7 @@
 """Recognise many files and read their headers in one native call, and notice when their disk is slow."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import lru_cache
 
 import numpy as np
@@ -26,7 +28,7 @@ from pixfeed.system.libc import nanoseconds, times_asleep
 
 # `probe` returns a set of bits: one for the number of each native decoder that took a file, and these.
 SOME_ARE_LEFT = 1 << NO_DECODER  # for the decoders in Python
-SOME_ARE_NOT_RGB = 1 << ENTRY_COUNT  # with eight bits a channel
+SOME_ARE_NOT_RGB = 1 << ENTRY_COUNT  # with eight bits a channel; or they may not be
 SOME_NEED_CONVERTING = 2 << ENTRY_COUNT  # from their own bands to the mode's
 DECODER_BITS = SOME_ARE_NOT_RGB - 1 - SOME_ARE_LEFT
 
@@ -38,6 +40,9 @@ _FIRST_READ = 4096  # bytes
 _GROWTH = 8  # of each further read, for a header that goes on
 _SLOW_READ = 400_000  # nanoseconds
 _FILES_PER_SLOW_READ = 16  # one slow read among so many is put up with
+
+# While a loader plans, its cache is shown each table of Inputs first. The files that it recalls are not read.
+RECALL = ContextVar[Callable[[NDArray[np.void], Decoding], None] | None]("recall", default=None)
 
 
 @helper
@@ -114,6 +119,10 @@ def probe(
     for number in range(count):
         image = inputs[number]
         assign(image.recognition.choices, choices)
+        if image.cache.is_recalled:
+            assign(reader.header, image.header)
+            bits |= _note_header(reader, image) if image.result.is_native else SOME_ARE_LEFT | SOME_ARE_NOT_RGB
+            continue
         start = nanoseconds()
         status = read_bytes(reader, image, _FIRST_READ)
 
@@ -154,6 +163,8 @@ def probe_files(table: NDArray[np.void], decoding: Decoding, most_pixels: int) -
     Returns its bits, and the memory that holds files that were read ahead, which must live as long as the table.
     """
     link_header_readers()
+    if recall := RECALL.get():
+        recall(table, decoding)
     choices = _choices_of(decoding)
     inputs = (address_of(table), len(table))
     arguments = (thread_reader.address, ENTRIES_ADDRESS, *inputs, address_of(choices), most_pixels)

@@ -68,7 +68,7 @@ def _read_until_none_are_left(reading: Reading) -> int:
     while number < reading.count:
         image = reading.inputs[number]
         if address(image.location.path):
-            descriptor = open_file(image.location.path)
+            descriptor = -1 if image.cache.is_recalled else open_file(image.location.path)
             if descriptor >= 0:
                 _read_file_ahead(reading, image, descriptor)
                 close_file(descriptor)

@@ -88,6 +88,8 @@ class PixelSlot(Struct):
 
     is_resident: int  # the picture is in the back end's memory already, from the cache or from an earlier stage
     keep_at: int  # the address at which the back end must leave all the pixels, as planes; or 0
+    is_recalled: int  # the cache has given its header, decoder and `is_native`, and expects to have its pixels too
+    nanoseconds: int  # then, roughly how long fetching those takes
 
 
 class Result(Struct):
