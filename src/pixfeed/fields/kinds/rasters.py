@@ -1,7 +1,7 @@
 """Masks, and other fields that cover the image. They take its geometric operations and no others."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from pixfeed.fields.kind import FieldKind, Follower, Movement
 from pixfeed.fields.layers import Layer, layer_of_files, opened_files
 from pixfeed.fields.mask_files import layer_of_masks
 from pixfeed.fields.mask_fill import fill_for
-from pixfeed.fields.names import CLIP_AXES, Fields, first_frame
+from pixfeed.fields.names import Fields, first_frame
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles, files_in
 from pixfeed.fields.resampled import Resampled, layer_of_arrays
 from pixfeed.plan.draft import Draft
@@ -157,12 +157,6 @@ class Raster(FieldKind):
 
     def picture_of(self, value: Any) -> NDArray[Any]:
         return first_frame(np.asarray(value))
-
-    def join(self, parts: Sequence[Any], corners: NDArray[np.int64], size: tuple[int, int]) -> Any:
-        """The parts are the four quarters, and their own sizes say where they meet, at whatever scale."""
-        row_axis = 1 if parts[0].ndim == CLIP_AXES else 0
-        halves = [np.concatenate(pair, row_axis + 1) for pair in (parts[:2], parts[2:])]
-        return np.concatenate(halves, row_axis)
 
 
 class Depth(Raster):
