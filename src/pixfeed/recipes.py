@@ -1,18 +1,23 @@
 """Standard pipelines. Each function returns a plain list of steps, which can be changed like any other list."""
 
+from pixfeed.steps.barriers.mosaic import Mosaic
+from pixfeed.steps.barriers.overlay import MixUpObjects
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.steps.colour import ColorJitter, RandomGrayscale, RandomSolarize
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, RandomCrop
+from pixfeed.steps.detection import Letterbox
 from pixfeed.steps.filters import GaussianBlur
 from pixfeed.steps.flip import RandomHorizontalFlip
-from pixfeed.steps.options import Size
+from pixfeed.steps.masks import MaskStride
+from pixfeed.steps.options import Range, Size, probability
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
-from pixfeed.steps.values import Normalize
+from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
+from pixfeed.steps.yolo import DropSlivers, LetterboxToStride, YoloHsv, YoloWarp
 from pixfeed.support.arguments import whole
 
 _MOST_LOCAL_VIEWS = 256
@@ -152,3 +157,61 @@ def openpose(size: int = 368, rules: str = "paper", form: str = "paf", train: bo
     else:
         geometry = [PersonCrop(size, scale=(1, 1), degrees=0, jitter=0)]
     return [*geometry, Normalize(mean=128 / 255, std=256 / 255), PoseTargets(rules=rules, form=form)]
+
+
+def yolo(
+    size: int = 640,
+    mosaic: bool | float = True,
+    mask_stride: int = 4,
+    *,
+    degrees: Range = 0,
+    translate: float = 0.1,
+    scale: Range = 0.5,
+    shear: Range = 0,
+    perspective: float = 0,
+    flip: float = 0.5,
+    mixup: float = 0,
+) -> list[Step]:
+    """Return YOLO's training steps: a mosaic, a random scale and shift, a flip and a change of colour, as uint8.
+
+    Args:
+        size: The side of the square result, in pixels. Each image's long side is first resized to it.
+        mosaic: Whether each sample is a mosaic of four images, or the probability that it is.
+        mask_stride: How many of the image's pixels one cell of the `instance_masks` covers, along each side.
+        degrees: The range of the turn, as for `YoloWarp`.
+        translate: How far the picture may shift, as a share of `size`.
+        scale: The range of its scale: (low, high), or one number s for (1 - s, 1 + s).
+        shear: The range of its shear, in degrees.
+        perspective: How far it may tilt, as for `YoloWarp`.
+        flip: The probability that it is mirrored.
+        mixup: The probability that it is blended with another such picture, whose objects it then has too.
+
+    >>> source = pf.Arrays(np.zeros((4, 48, 64, 3), np.uint8), boxes=[np.float32([[8, 8, 40, 40]])] * 4)
+    >>> batch = pf.Loader(source, pf.recipes.yolo(64), batch_size=2).peek()
+    >>> batch["image"].shape, batch["image"].dtype.name, len(batch["boxes"])
+    ((2, 3, 64, 64), 'uint8', 2)
+    """
+    steps: list[Step] = [Resize(None, max_size=whole("size", size))]
+    if probability("mosaic", float(mosaic)):
+        steps.append(Mosaic(2 * size, p=float(mosaic)))
+    steps += [YoloWarp(size, degrees, translate, scale, shear, perspective), DropSlivers()]
+    if probability("mixup", mixup):
+        steps.append(MixUpObjects(p=mixup))
+    return [*steps, RandomHorizontalFlip(flip), YoloHsv(), MaskStride(mask_stride), ToDtype("uint8", scale=True)]
+
+
+def yolo_eval(size: int = 640, stride: int | None = None, mask_stride: int = 4) -> list[Step]:
+    """Return YOLO's evaluation steps: the whole image, padded with grey, as uint8. The field `transform` leads back.
+
+    Args:
+        size: What the long side is resized to, in pixels.
+        stride: With None the result is square. With a number, such as 32, its sides are only padded to multiples of
+            that, and a loader puts images that come out at one size in the same batches.
+        mask_stride: How many of the image's pixels one cell of the `instance_masks` covers, along each side.
+
+    >>> image = np.zeros((333, 500, 3), np.uint8)
+    >>> pf.Pipeline(pf.recipes.yolo_eval())(image).shape, pf.Pipeline(pf.recipes.yolo_eval(stride=32))(image).shape
+    ((640, 640, 3), (448, 640, 3))
+    """
+    letterbox = Letterbox(size) if stride is None else LetterboxToStride(size, stride)
+    return [letterbox, MaskStride(mask_stride), ToDtype("uint8", scale=True)]
