@@ -34,7 +34,7 @@ from pixfeed.native.vector import (
     zip_high,
     zip_low,
 )
-from pixfeed.plan.geometry import rounds_as_torch
+from pixfeed.plan.geometry import rounds_as_opencv, rounds_as_torch
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -53,9 +53,11 @@ def whole_strips(count: int) -> int:
 def goes_down_first(operation: Operation) -> bool:
     """Whether the pass down comes before the pass across. The order changes the rounding, so this is Pillow's rule.
 
-    PyTorch always goes across first.
+    PyTorch always goes across first. OpenCV's resizes take the quicker order, in which fewer rows go across.
     """
     rows_lost = operation.y.length - operation.y.scaled
+    if rounds_as_opencv(operation):
+        return rows_lost > 0
     columns_lost = operation.x.length - operation.x.scaled
     return rows_lost > max(2 * columns_lost, 0) and not rounds_as_torch(operation)
 
