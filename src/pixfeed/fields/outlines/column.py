@@ -1,13 +1,13 @@
 """Some samples' outlines, and the columns that sources make of them. It loads no kernel until one is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.fields.outlines.paths import Path, as_path, joined_paths
+from pixfeed.fields.outlines.paths import NO_PATH, Path, as_path, joined_paths
 from pixfeed.plan.primitives import Images
 from pixfeed.support.columns import Column, Lazy, Ragged, starts_of
 
@@ -16,6 +16,7 @@ ReadPaths: TypeAlias = Callable[[], tuple[Ragged, dict[int, str]]]
 
 FROM_POLYGONS = ("boxes", "instance_masks", "oriented_boxes")  # made where they are wanted, and samples lack them
 
+_END_OF_PATH = np.full((1, 2), np.nan)
 _FARTHEST = 1e9  # pixels
 
 
@@ -85,10 +86,25 @@ def outlines_in(column: Column, images: Images) -> SampleOutlines:
         except TypeError:
             raise images.error("its polygons must be a list with an outline for each object", row) from None
         counts.append(len(outlines))
-    starts = starts_of(counts)
-    paths = joined_paths(all_paths)
-    is_lost = ~(abs(paths.values) < _FARTHEST).all(axis=1)
-    if is_lost.any():
+    return _checked(starts_of(counts), joined_paths(all_paths), images)
+
+
+def as_flat(paths: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+    """One sample's paths as one array of points, with a point of NaN after each. Packs keep them so."""
+    return np.concatenate([NO_PATH, *(part for path in paths for part in (path, _END_OF_PATH))])
+
+
+def from_flat(points: Ragged, images: Images) -> Column:
+    """The column of polygons, from what `as_flat` has made of each sample's. Raises BadSample."""
+    is_end = np.isnan(points.values[:, 0])
+    ends = np.flatnonzero(is_end)
+    paths = Ragged(points.values[~is_end].astype(np.float64), np.append(0, ends - np.arange(len(ends))))
+    return _checked(ends.searchsorted(points.starts), paths, images).columns()["polygons"]
+
+
+def _checked(starts: NDArray[np.int64], paths: Ragged, images: Images) -> SampleOutlines:
+    if not abs(paths.values).max(initial=0) < _FARTHEST:
+        is_lost = ~(abs(paths.values) < _FARTHEST).all(axis=1)
         row = Ragged(paths.values, paths.starts[starts]).owners[is_lost.argmax()]
         raise images.error(f"its polygons have the point {paths.values[is_lost.argmax()].tolist()}", int(row))
     return SampleOutlines(starts, images, lambda: (paths, {}))

@@ -66,7 +66,7 @@ class Coco(Files):
     def field_names(self) -> tuple[str, ...]:
         names = ["image_id", "boxes", "box_labels", "iscrowd"]
         if self._file.outlines:
-            names.append("instance_masks")
+            names += ["instance_masks", "polygons"]
         if self._file.has_keypoints:
             names.append("keypoints")
         return tuple(names)

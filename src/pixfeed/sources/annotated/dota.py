@@ -37,9 +37,10 @@ class DotaObject(NamedTuple):
 
 
 class Dota(Files):
-    """A DOTA data set's images, with `boxes`, `box_labels`, `difficult`, and `instance_masks` for the turned boxes.
+    """A DOTA data set's images, with `boxes`, `box_labels`, `difficult`, `oriented_boxes` and `polygons`.
 
-    `boxes` are the upright ones round the corners. An image with no text file has no objects.
+    `polygons` are the corners, and `boxes` the upright ones round them. A loader's `fields` can ask for
+    `instance_masks` too. An image with no text file has no objects.
 
     Args:
         path: the data set's folder.
@@ -86,14 +87,11 @@ class Dota(Files):
         self._columns["boxes"] = Ragged(np.hstack([corners.min(axis=1), corners.max(axis=1)]), starts)
         self._columns["box_labels"] = Ragged(np.array([number_of[entry.name] for entry in objects], np.int64), starts)
         self._columns["difficult"] = Ragged(np.array([entry.is_difficult for entry in objects], bool), starts)
-        self._columns["instance_masks"] = Ragged(np.arange(len(objects)), starts)
+        self._columns["oriented_boxes"] = self._columns["polygons"] = Ragged(np.arange(len(objects)), starts)
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields(names, indices, images)
-        objects = columns.get("instance_masks")
-        if images and isinstance(objects, Ragged):
-            columns["instance_masks"] = self._outlines.lazy_masks(objects, images)
-        return columns
+        return self._outlines.filled_in(columns, images) if images else columns
 
 
 def is_dota_file(file: Path) -> bool:

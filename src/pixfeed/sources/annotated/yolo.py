@@ -34,10 +34,10 @@ from pixfeed.support.columns import Column, Ragged
 
 
 class Yolo(Files):
-    """A YOLO data set's images, with `boxes` and `box_labels`, and `instance_masks` or `keypoints` where it has them.
+    """A YOLO data set's images, with `boxes` and `box_labels`, and `polygons` or `keypoints` where it has them.
 
-    An image with no label file has no objects. The YAML file needs PyYAML, and masks need pycocotools; the `yolo` extra
-    has both.
+    With polygons come `instance_masks`; or `oriented_boxes`, if they are turned rectangles. A loader's `fields` can ask
+    for either. An image with no label file has no objects. The YAML file needs PyYAML, which the `yolo` extra has.
 
     Args:
         path: the data set's YAML file, or its folder. With no YAML file, it reads the images there that have label
@@ -121,7 +121,4 @@ class Yolo(Files):
         keypoints = columns.get("keypoints")
         if isinstance(keypoints, Ragged):
             keypoints.values[..., :2] *= image_sizes[keypoints.owners, None]
-        objects = columns.get("instance_masks")
-        if isinstance(objects, Ragged):
-            columns["instance_masks"] = self._outlines.lazy_masks(objects, images)
-        return columns
+        return self._outlines.filled_in(columns, images)

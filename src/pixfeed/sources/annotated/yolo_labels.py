@@ -2,7 +2,7 @@
 
     class  centre_x centre_y width height                   a box
     class  centre_x centre_y width height  x y [v] ...      a box with keypoints, and perhaps their visibilities
-    class  x y x y x y ...                                  a polygon
+    class  x y x y x y ...                                  a polygon, or the four corners of an oriented box
 
 The class is a number from 0. Coordinates are shares of the image's width and height, from 0 to 1.
 """
@@ -29,6 +29,7 @@ BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
 _LARGEST_SHARE = 2  # a coordinate beyond this was meant as pixels
 _VISIBLE = 2.0
+_MOST_SKEW = 0.1  # between the middles of a rectangle's diagonals, as a share of their length
 
 
 class YoloLabels:
@@ -67,7 +68,7 @@ class YoloLabels:
     def columns(self) -> dict[str, Column]:
         """The fields of all the images, with coordinates still as shares.
 
-        `instance_masks` holds the numbers by which `outlines` knows the objects.
+        `polygons`, and the field that is made from them, hold the numbers by which `outlines` knows the objects.
         """
         starts = starts_of(self._object_counts)
         columns: dict[str, Column] = {
@@ -75,7 +76,8 @@ class YoloLabels:
             "box_labels": Ragged(np.array(self._labels, np.int64), starts),
         }
         if self.outlines:
-            columns["instance_masks"] = Ragged(np.arange(len(self._labels)), starts)
+            made = "oriented_boxes" if _are_turned_rectangles(self.outlines.polygons) else "instance_masks"
+            columns[made] = columns["polygons"] = Ragged(np.arange(len(self._labels)), starts)
         if self._keypoint_shape.points > 0:
             columns["keypoints"] = Ragged(self._keypoints(), starts)
         return columns
@@ -146,6 +148,19 @@ class YoloLabels:
 
     def _add_rectangle(self, left: float, top: float, right: float, bottom: float) -> None:
         self.outlines.add([[left, top, right, top, right, bottom, left, bottom]])
+
+
+def _are_turned_rectangles(polygons: Ragged) -> bool:
+    """Whether all have four corners, not all are upright, and most are about parallelograms.
+
+    That is what a rectangle becomes in shares of an image that is not square.
+    """
+    if (polygons.counts != 4).any():
+        return False
+    first, second, third, fourth = polygons.values.reshape(-1, 4, 2).transpose(1, 2, 0)
+    skews = np.hypot(*(first + third - second - fourth)) / 2
+    are_parallelograms = np.mean(skews <= _MOST_SKEW * np.hypot(*(first - third))) > 0.5
+    return bool(are_parallelograms and (first != second).all(axis=0).any())
 
 
 def has_visibilities(values: list[float]) -> bool:
