@@ -14,6 +14,7 @@ from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
 import pixfeed as pf
+from pixfeed.fields.outlines.paths import parts_of
 from pixfeed.plan.primitives import Warp, Window
 from pixfeed.sources.annotated.dota import Dota
 
@@ -125,6 +126,22 @@ def test_a_box_leaves_out_the_edge_between_two_pieces():
         (0, 50),
     ]
     np.testing.assert_array_equal(through(Cut(10, 10, 60, 60), [hook])["boxes"], [[0, 30, 50, 40]])
+
+
+def test_cuts_keep_the_inside_of_tangled_outlines(rng):
+    """On so coarse a grid, points coincide with each other and with the window's edges and corners."""
+    objects = [[rng.integers(-2, 14, (rng.integers(3, 30), 2)) for _ in range(2)] for _ in range(300)]
+    out = through(Cut(3, 2, 9, 8), objects, box_labels=np.arange(300))
+    places = rng.uniform(0, 6, (40, 2))
+
+    def is_inside(parts, place):
+        return any(cv2.pointPolygonTest(np.float32(part), place.tolist(), False) > 0 for part in parts)
+
+    paths = dict(zip(out["box_labels"], out["polygons"], strict=True))
+    for number, parts in enumerate(objects):
+        kept = parts_of(paths[number]) if number in paths else []
+        assert [is_inside(kept, at) for at in places] == [is_inside(parts, at + np.array([3, 2])) for at in places]
+    assert not len(through([], [[(-9, 5), (5, -9), (-9, -9)]])["boxes"])
 
 
 def test_an_object_goes_when_its_outline_leaves():

@@ -49,7 +49,8 @@ class MovedObjects:
         count = len(self._places.values)
         self.transforms = np.empty((len(self._sample_rows), 3, 3))
         self._fates = np.zeros(count, np.uint8)
-        self.boxes = self._coordinates(objects.boxes)
+        has_only_outlines = objects.outlines and not objects.has_own_boxes
+        self.boxes = self._outlines.source_boxes if has_only_outlines else self._coordinates(objects.boxes)
         self._points = self._coordinates(objects.keypoints)
         point_count = 0 if self._points is None else self._points.shape[1]
         self._point_fates = np.zeros((count, point_count), np.uint8)

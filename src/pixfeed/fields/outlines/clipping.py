@@ -68,14 +68,18 @@ def _add_ring(clipper: Clipper, count: int) -> int:
     """Append the clipper's ring to the new path."""
     path = clipper.new_path
     end = clipper.new_count
-    is_first = end == 0
-    if not is_first:
+    ring = clipper.ring
+    if end == 0:
+        copy(path, ring, count)
+        clipper.new_count = count
+    else:
         for _ in range(HUBS_BEFORE_PART if clipper.starts_part else 1):
             assign(path[end], path[0])
             end += 1
-    copy(path + end, clipper.ring, count)
-    assign(path[end + count], clipper.ring[0])
-    clipper.new_count = end + count + (0 if is_first else 1)
+        first = int(is_same(ring[0], path[0]))  # or the hub might stand so often that a part would seem to begin
+        for number in range(count + 1):
+            assign(path[end + number], ring[(first + number) % count])
+        clipper.new_count = end + count + 1
     clipper.starts_part = False
     return 0
 

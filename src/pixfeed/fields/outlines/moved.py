@@ -27,6 +27,7 @@ _WORK_MEMORY = {
 class MovedOutlines(NamedTuple):
     paths: Ragged  # a row for each object; it is empty if nothing is left, or if the object has no outline
     tight_boxes: NDArray[np.void]  # for `follow`
+    source_boxes: NDArray[np.float64]  # round what lay in the source of each path, or zeros
 
 
 def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tightens: bool) -> MovedOutlines:
@@ -41,7 +42,8 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
     lengths = sources.counts[objects.values] + _SPARE_POINTS
     room = int(lengths.sum())
     work_room = 2 * GROWTH * int(lengths.max(initial=0))
-    tight_boxes = np.zeros(count * len(requests) + 1, TightBox.dtype)  # the one more is for when there is no geometry
+    tight_boxes = np.zeros((count, len(requests)), TightBox.dtype)
+    source_boxes = np.zeros(count, TightBox.dtype)
     path_starts = np.zeros(count + 1, np.int64)
 
     outlining = np.zeros((), Outlining.dtype)
@@ -52,6 +54,7 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
     outlining["path_starts"] = address_of(path_starts)
     outlining["always_tightens"] = always_tightens
     outlining["tight_boxes"] = address_of(tight_boxes)
+    outlining["source_boxes"] = address_of(source_boxes)
     while True:  # how many points the steps add shows only on the way
         points = np.empty((room, 2))
         outlining["paths"] = address_of(points)
@@ -61,6 +64,7 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
             outlining["clipper"][name] = address_of(array)
         outlining["clipper"]["room"] = work_room
         if move_outlines(outlining, requests, len(requests), len(objects), heights, widths):
-            return MovedOutlines(Ragged(points[: path_starts[-1]], path_starts), tight_boxes)
+            corners = np.column_stack([source_boxes[side] for side in ("left", "top", "right", "bottom")])
+            return MovedOutlines(Ragged(points[: path_starts[-1]], path_starts), tight_boxes, corners)
         room *= 4
         work_room *= 4

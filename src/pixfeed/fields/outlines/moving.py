@@ -30,6 +30,7 @@ class Outlining(Struct):
     room: int  # in `paths`
     always_tightens: int  # even in the steps whose boxes go by their corners
     tight_boxes: Pointer[TightBox]  # (objects, primitives), all unset at first
+    source_boxes: Pointer[TightBox]  # round what lies in the source of each outline
     clipper: Clipper
     matrix: Annotated[Doubles, MATRIX_SIZE]  # work memory, for the current primitive's
 
@@ -93,6 +94,22 @@ def _turns(matrix: Doubles) -> bool:
     return bool(is_perspective(matrix) or abs(matrix[0] * matrix[1]) + abs(matrix[3] * matrix[4]) > _ROUNDING)
 
 
+@helper
+def _load_path(outlining: Outlining, number: int, height: int, width: int) -> bool:
+    """Give the clipper an object's path, cut to its source. Returns False if there is too little room."""
+    clipper = outlining.clipper
+    start = outlining.source_starts + outlining.numbers[number]
+    clipper.count = start[1] - start[0]
+    copy(clipper.path, outlining.sources + start[0], clipper.count)
+    outcome = _cut_to_picture(clipper, outlining.source_boxes[number], height, width)
+    # Round as `source[i]` does, so that a Pipeline makes of that sample just what a Loader would.
+    for place in range(clipper.count):
+        point = clipper.path[place]
+        point.x = np.float32(point.x)
+        point.y = np.float32(point.y)
+    return outcome != _NO_ROOM
+
+
 @routine
 def _move_path(
     outlining: Outlining,
@@ -105,13 +122,6 @@ def _move_path(
 ) -> int:
     """Take the clipper's path through a row's requests, which are `rows` apart. False if there is too little room."""
     clipper = outlining.clipper
-    if _cut_to_picture(clipper, boxes[0], height, width) == _NO_ROOM:
-        return False
-    # Round as `source[i]` does, so that a Pipeline makes of that sample just what a Loader would.
-    for number in range(clipper.count):
-        point = clipper.path[number]
-        point.x = np.float32(point.x)
-        point.y = np.float32(point.y)
     for position in range(request_count):
         request = requests[position * rows]
         if clipper.count == 0:
@@ -141,9 +151,8 @@ def move_outlines(
     end = 0
     for row in range(rows):
         for number in range(outlining.starts[row], outlining.starts[row + 1]):
-            source_start = outlining.source_starts + outlining.numbers[number]
-            clipper.count = source_start[1] - source_start[0]
-            copy(clipper.path, outlining.sources + source_start[0], clipper.count)
+            if not _load_path(outlining, number, heights[row], widths[row]):
+                return False
             boxes = outlining.tight_boxes + number * request_count
             has_moved = _move_path(outlining, boxes, requests + row, request_count, rows, heights[row], widths[row])
             if not has_moved or end + clipper.count > outlining.room:
