@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import runpy
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -167,3 +169,23 @@ def test_peaks_of_a_models_heatmaps():
     assert abs(peaks[..., :2] - (2 * np.stack([cells % 6, cells // 6], axis=-1) + 1)).max() <= 1
     with pytest.raises(ValueError, match=r"not \(2, 3, 3\) and \(5, 3, 3\)"):
         pf.to_source(peaks, np.ones((5, 3, 3)))
+
+
+def test_the_example(coco, tmp_path, monkeypatch):
+    paths, people = coco
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["topdown_pose.py", *map(str, paths)])
+    results = runpy.run_path(str(Path(__file__).parents[2] / "examples/topdown_pose.py"))["results"]
+    found = np.reshape(results[0]["keypoints"], (17, 3))
+    np.testing.assert_allclose(found[:, :2], np.reshape(people[0]["keypoints"], (17, 3))[:, :2], atol=1e-3)
+
+
+def test_yolos_people(tmp_path):
+    rows = "0 0.5 0.5 0.4 0.8 0.5 0.25 2 0.5 0.75 2\n0 0.2 0.2 0.1 0.1 0 0 0 0 0 0\n0 0.8 0.5 0.2 0.4 0.8 0.5 2 0 0 0\n"
+    image = encode(np.zeros((40, 60, 3), np.uint8), "JPEG")
+    settings = b"train: images/train\nnames: [person]\nkpt_shape: [2, 3]\nflip_idx: [0, 1]\n"
+    write(tmp_path, {"images/train/a.jpg": image, "labels/train/a.txt": rows.encode(), "data.yaml": settings})
+    batch = pf.Loader(tmp_path, pf.recipes.topdown_pose(train=False), batch_size=4).peek()
+    assert batch["weights"].tolist() == [[1, 1], [1, 0]]
+    noses = pf.to_source(pf.heatmap_peaks(batch["heatmaps"]), batch["transform"])[:, 0, :2]
+    np.testing.assert_allclose(noses, [[30, 10], [48, 20]], atol=1e-3)

@@ -183,3 +183,15 @@ def test_reflected_padding_is_not_translated_with_boxes():
 def test_a_small_image_is_refused(transform):
     with pytest.raises(Exception, match=r"the image is 10 x 10, smaller than .*pad_if_needed=True"):
         pf.Pipeline(transform)(np.zeros((10, 10, 3), np.uint8))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_a_gpu_resizes_alike(interpolation):
+    pytest.importorskip("triton")
+    rng = np.random.default_rng(0)
+    images = [noise(rng, 30, 41, 3), noise(rng, 9, 33, 3)]
+    transform = A.Resize(13, 18, interpolation)
+    batch = pf.Loader(pf.Arrays(images), transform, batch_size=2, device="cuda", layout="NHWC").peek()
+    for ours, image in zip(batch["image"].cpu().numpy(), images, strict=True):
+        assert abs(ours.astype(int) - transform(image=image)["image"]).max() <= 1

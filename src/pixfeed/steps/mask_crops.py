@@ -33,7 +33,8 @@ class CropNonEmptyMaskIfExists(Occasional):
     """Crop round a pixel that is drawn from the mask's foreground, or anywhere if it has none.
 
     Foreground is every value but 0, wherever the steps before have left it. Padding does not count, unless its step has
-    a `fill_mask`. The whole mask is read, but only the image's window is decoded.
+    a `fill_mask`, or it was made by a `Mosaic` or before a `Map`: then name its value in `ignore_values`. The whole
+    mask is read, but only the image's window is decoded.
 
     Args:
         height: The crop's height in pixels. An image that is smaller than the crop is an error.
