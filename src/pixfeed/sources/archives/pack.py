@@ -14,6 +14,7 @@ from pixfeed.decoders.locations import InMemory
 from pixfeed.decoders.mask_values import as_stored
 from pixfeed.errors import BadSample, printable
 from pixfeed.fields.names import PLAN_FIELDS
+from pixfeed.fields.outlines.column import from_flat
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
@@ -100,7 +101,9 @@ class Pack(Source):
             parts = group_by_part(self._shard_starts, indices)
             for name in other_names:
                 pieces = [(rows, self._read_field(name, shard, shard_rows)) for shard, rows, shard_rows in parts]
-                columns[name] = merge_parts(pieces)
+                columns[name] = column = merge_parts(pieces)
+                if self._field_descriptions[name].get("is_outlines") and images and isinstance(column, Ragged):
+                    columns[name] = from_flat(column, images)
         return columns
 
     def _picture_files(self, name: str, indices: NDArray[np.int64], images: Images | None) -> PictureFiles:

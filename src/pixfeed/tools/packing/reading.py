@@ -11,6 +11,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import BadSample, SampleError, extra
+from pixfeed.fields.outlines.paths import as_path
 from pixfeed.fields.picture_files import files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.pipeline.one_sample import SampleRunner
@@ -54,6 +55,9 @@ def _sample(contents: Contents, originals: Originals, row: int) -> dict[str, Any
     try:
         sample = {"image": originals.stored.content(row)}
         sample |= {name: _value(contents, name, column, row) for name, column in originals.columns.items()}
+        for name in sample:
+            if contents.schema.kind(name).name == "polygons":
+                sample[name] = [as_path(outline, *size.tolist()) for outline in sample[name]]
         if not contents.max_side:
             return sample
         sample = {"source_size": size, "transform": np.eye(3)} | sample  # these lead back to the source's own size

@@ -8,6 +8,7 @@ import numpy as np
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.names import KIND_BY_NAME
+from pixfeed.fields.outlines.column import as_flat
 from pixfeed.fields.picture_files import PLAIN_COLOUR, files_in
 from pixfeed.fields.schema import Schema
 from pixfeed.sources.archives import pack_format
@@ -53,6 +54,8 @@ def describe_field(name: str, column: Column | None, values: list[Any], schema: 
 
     `values` are those of a few samples. `column` is the source's column for them, or None if packing adds the field.
     """
+    if schema.kind(name).name == "polygons":
+        return {"form": pack_format.OBJECTS, "dtype": "float64", "shape": [2], "is_outlines": True}
     if isinstance(column, Ragged):
         return {"form": pack_format.OBJECTS, "dtype": column.values.dtype.name, "shape": list(column.values.shape[1:])}
     if not isinstance(values[0], np.ndarray | np.generic | int | float):
@@ -153,6 +156,8 @@ def _encode_value(value: Any, description: dict[str, Any]) -> Any:
         return pack_format.encode_mask(np.asarray(value, description["dtype"]))
     if description["form"] == pack_format.ARRAYS:
         return pack_format.encode_array(np.asarray(value))
+    if description.get("is_outlines"):
+        value = as_flat(value)
     return np.asarray(value).astype(description["dtype"], casting="same_kind").ravel()
 
 
