@@ -96,6 +96,7 @@ FIXED = [
     ("Emboss", {"alpha": both(0.4), "strength": both(0.6)}, 1),
     ("Defocus", {"radius": both(3), "alias_blur": both(0.5)}, 1),
     ("Defocus", {"radius": both(10), "alias_blur": both(1.5)}, 1),
+    ("CLAHE", {"clip_limit": both(3), "tile_grid_size": (4, 3)}, 2),
     ("Equalize", {}, 1),
     ("Equalize", {"mode": "pil"}, 0),
     ("ToGray", {}, 1),

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.operations.neighbourhood import MOST_REACH
-from pixfeed.plan.primitives import LARGEST, Average, Conventions, Convolve, Curve, Images, Jpeg, Median, Primitive
+from pixfeed.plan.primitives import LARGEST, Average, Conventions, Curve, Images, Jpeg, Median, Primitive
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.options import Range, Size, low_and_high
 from pixfeed.steps.shades import drawn
+from pixfeed.steps.weights import convolve, with_identity
 from pixfeed.support.arguments import flag, one_of, positive, several, whole
 
 if TYPE_CHECKING:
@@ -38,14 +39,6 @@ def drawn_reach(rng: Rng, sides: Size) -> NDArray[np.int64]:
 def clip_floats(images: Images) -> list[Primitive]:
     """Return what keeps floats between black and white, after a filter that does not."""
     return [] if images.dtype in LARGEST else [Curve()]
-
-
-def with_identity(effects: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return (rows, side, side) weights that mix each row's share of a filter's result into the image."""
-    middle = effects.shape[-1] // 2
-    weights = effects * shares[:, None, None]
-    weights[:, middle, middle] += 1 - shares
-    return weights
 
 
 def _odd_sides(value: Size) -> tuple[int, int]:
@@ -157,9 +150,9 @@ class MotionBlur(Occasional):
 
         columns = pixels(along * np.cos(angle), shifts[:, :1])
         rows = pixels(along * np.sin(angle), shifts[:, 1:])
-        weights = np.zeros((len(reach), side, side), np.float32)
+        weights = np.zeros((len(reach), side, side))
         weights[np.arange(len(reach))[:, None], rows, columns] = 1
-        blur = Convolve(weights / weights.sum(axis=(1, 2), keepdims=True))
+        blur = convolve(weights / weights.sum(axis=(1, 2), keepdims=True), images)
         return [blur, *clip_floats(images)] if self.conventions else [blur]
 
 
@@ -206,7 +199,7 @@ class Sharpen(Occasional):
             bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / self.sigma) ** 2)
             effects = -np.outer(bell, bell)[None] / bell.sum() ** 2
             effects[:, reach, reach] += 2
-        return [Convolve(with_identity(effects, alpha)), *clip_floats(images)]
+        return [convolve(with_identity(effects, alpha), images), *clip_floats(images)]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pixfeed.backends.cpu.filters import filter_pixels
 from pixfeed.backends.cpu.lines import columns_inside, corner_of, pad_line, row_of
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.native.compiler import helper, routine
+from pixfeed.native.functions import rounded_bits
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, convert, load, splat, store
@@ -16,7 +17,8 @@ from pixfeed.system.buffer import reserve
 _Sums = Pointer[np.uint16]
 _SUM_BYTES = 2
 _RUN = 64  # sums made at once
-_MOST_REACH = 7  # whose square's sum of bytes fits a uint16
+_MOST_BYTES = 257  # whose sum fits a uint16
+_MOST_REACH = 127  # within which a square's sum is exact in a float32
 
 
 @helper
@@ -51,11 +53,27 @@ def _sum_across(out: Bytes, sums: _Sums, count: int, side: int, pixel_pitch: int
         store(out + at, convert(high_half >> shift, np.uint8))
 
 
+@helper
+def _sum_far_across(out: Bytes, sums: _Sums, count: int, side: int, pixel_pitch: int) -> None:
+    """The same for a square whose sum would overflow. It is added up in groups of columns that do not."""
+    group = _MOST_BYTES // side
+    for first in range(0, count, _RUN):
+        at = min(first, count - _RUN)
+        total = splat(0, np.int32, _RUN)
+        for first_tap in range(0, side, group):
+            part = splat(0, np.uint16, _RUN)
+            for tap in range(first_tap, min(first_tap + group, side)):
+                part += load(sums + (at + tap * pixel_pitch), _RUN)
+            total += convert(part, np.int32)
+        store(out + at, convert(rounded_bits(convert(total, np.float32) * (1 / (side * side))), np.uint8))
+
+
 @routine
 def _average_bytes(operation: Operation, source: Picture, corner: Bytes, target: Picture, scratch: Scratch) -> int:
     y = operation.y
     x = operation.x
     reach = x.margin
+    side = 2 * reach + 1
     pixel_pitch = source.pixel_pitch
     line_size = (x.size + 2 * reach) * pixel_pitch
     pitch = (line_size + _RUN - 1) & -_RUN
@@ -81,13 +99,16 @@ def _average_bytes(operation: Operation, source: Picture, corner: Bytes, target:
             if row >= 0:
                 pad_line(sums, x, reach, pixel_pitch, REFLECT)
                 target_row = row_of(target, target.data, plane, row)
-                _sum_across(target_row, sums, x.size * pixel_pitch, 2 * reach + 1, pixel_pitch)
+                if side * side <= _MOST_BYTES:
+                    _sum_across(target_row, sums, x.size * pixel_pitch, side, pixel_pitch)
+                else:
+                    _sum_far_across(target_row, sums, x.size * pixel_pitch, side, pixel_pitch)
     return DONE
 
 
 @routine
 def average(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    """Other types, large squares and narrow images are left to the blur, which works in floats."""
+    """Other types, huge squares and narrow images are left to the blur, which works in floats."""
     is_wide = operation.x.size * source.pixel_pitch >= _RUN
     if itemsize(pixels) == 1 and 0 < operation.x.margin <= _MOST_REACH and is_wide:
         corner = corner_of(operation, source, pixels, cropped=False)

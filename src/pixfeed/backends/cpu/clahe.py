@@ -7,7 +7,7 @@ from math import floor
 
 import numpy as np
 
-from pixfeed.backends.cpu.lab import from_lab, to_lab
+from pixfeed.backends.cpu.lab import CURVES_SIZE, from_lab, to_lab, to_rounded_lab, write_curves
 from pixfeed.backends.cpu.levels import BINS, COUNTER_BYTES, COUNTERS, count_values
 from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, row_of, whole_vectors
 from pixfeed.backends.cpu.scratch import Scratch
@@ -100,6 +100,7 @@ def clahe(operation: Operation, source: Picture, pixels: Pointer[Sample], target
         reserve(scratch.texture, height * pitch * (1 if is_grey else _LAB_BYTES))
         and reserve(scratch.tables, COUNTERS * COUNTER_BYTES + (rows + 1) * columns * BINS * FLOAT_BYTES)
         and reserve(scratch.lines, 3 * pitch)
+        and reserve(scratch.windows, CURVES_SIZE * FLOAT_BYTES)
     ):
         return NO_MEMORY
     lightness = scratch.texture.data
@@ -107,6 +108,10 @@ def clahe(operation: Operation, source: Picture, pixels: Pointer[Sample], target
     counts = cast(scratch.tables.data, np.int64)
     tables = cast(counts + COUNTERS, np.float32)
     row_tables = tables + BINS * rows * columns
+    curves = cast(scratch.windows.data, np.float32)
+    rounds_lab = operation.values[_CLAHE.rounds_lab] != 0 and not is_grey
+    if rounds_lab:
+        write_curves(curves)
 
     # Find the lightness of all that the operation sees.
     corner = cast(corner_of(operation, source, pixels, cropped=False), np.uint8)
@@ -114,8 +119,11 @@ def clahe(operation: Operation, source: Picture, pixels: Pointer[Sample], target
         line = lightness + row * pitch if is_grey else scratch.lines.data
         for plane in range(planes):
             copy(line + plane * pitch, row_of(source, corner, plane, row), x.length * pixel_pitch)
-        if not is_grey:
-            to_lab(lightness + row * pitch, colour + 2 * row * pitch, line, pixel_pitch == 3, pitch, x.length)
+        row_colour = colour + 2 * row * pitch
+        if rounds_lab:
+            to_rounded_lab(lightness + row * pitch, row_colour, line, pixel_pitch == 3, pitch, x.length, curves)
+        elif not is_grey:
+            to_lab(lightness + row * pitch, row_colour, line, pixel_pitch == 3, pitch, x.length)
     _reflect_to_fill(lightness, pitch, y.length, x.length, height, columns * tile_width)
 
     # Give each tile its table.

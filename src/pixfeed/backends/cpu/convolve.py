@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from pixfeed.backends.cpu.convolve_bytes import WORD_RUN, pair_weights, read_words, sum_words
 from pixfeed.backends.cpu.filters import RUN, TAP_BYTES, line_pitch
+from pixfeed.backends.cpu.fixed_point import fraction_bits
 from pixfeed.backends.cpu.lines import FLOAT_BYTES, corner_of, read_padded_line, row_of, write_line
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.native.compiler import helper, routine
@@ -61,36 +63,55 @@ def apply_weights(
     low = np.float64(operation.values[_CONVOLVE.low])
     high = np.float64(operation.values[_CONVOLVE.high])
 
+    bits = 0
+    if itemsize(pixels) == 1 and count >= 2 * WORD_RUN:
+        bits = fraction_bits(operation.data, operation.data_size)
+
     pitch = line_pitch(count + 2 * x.margin * pixel_pitch)
+    if bits:
+        pitch = (pitch + WORD_RUN) & -WORD_RUN
     ring_lines = 2 * y.margin + 1
+    most_taps = operation.data_size + 1
     if not reserve(scratch.lines, (ring_lines + 1) * pitch * FLOAT_BYTES):
         return NO_MEMORY
-    if not reserve(scratch.tables, operation.data_size * TAP_BYTES):
+    if not reserve(scratch.tables, most_taps * TAP_BYTES):
         return NO_MEMORY
     ring = cast(scratch.lines.data, np.float32)
+    word_ring = cast(ring, np.int16)
     sums = ring + ring_lines * pitch
     offsets = cast(scratch.tables.data, np.int64)
-    weights = cast(offsets + operation.data_size, np.float32)
-    clear(ring, ring_lines * pitch)  # whole runs are summed, and stale bytes past a line's end might be slow denormals
+    weights = cast(offsets + most_taps, np.float32)
+    if not bits:  # whole runs are summed, and stale bytes past a line's end might be slow denormals
+        clear(ring, ring_lines * pitch)
 
     corner = corner_of(operation, source, pixels, cropped=False)
     for plane in range(source.channels // pixel_pitch):
         taps = _list_taps(offsets, weights, operation, pixel_pitch, pitch)
+        if bits:
+            taps = pair_weights(weights, offsets, taps, bits)
         for number in range(y.size + 2 * y.margin):
-            line = ring + (number % ring_lines) * pitch
+            line_start = (number % ring_lines) * pitch
             source_row = fold(y.offset - y.margin + number, y.length, border)
-            if source_row < 0:
-                clear(line, pitch)
+            row_pixels = row_of(source, corner, plane, source_row)
+            if bits and source_row < 0:
+                clear(word_ring + line_start, pitch)
+            elif bits:
+                read_words(word_ring + line_start, cast(row_pixels, np.uint8), x, pixel_pitch, border)
+            elif source_row < 0:
+                clear(ring + line_start, pitch)
             else:
-                read_padded_line(line, row_of(source, corner, plane, source_row), x, x.margin, pixel_pitch, border)
+                read_padded_line(ring + line_start, row_pixels, x, x.margin, pixel_pitch, border)
             row = number - 2 * y.margin  # the output row whose last line this is
             if row < 0:
                 continue
-            _sum_taps(sums, ring, offsets, weights, taps, count)
-            _turn_ring(offsets, taps, pitch, ring_lines * pitch)
             target_row = row_of(target, cast(target.data, pixels), plane, row)
-            if itemsize(pixels) == FLOAT_BYTES:  # clipping would lose a NaN
-                copy(cast(target_row, np.float32), sums, count)
+            if bits:
+                sum_words(cast(target_row, np.uint8), word_ring, offsets, weights, taps, bits, count)
             else:
-                write_line(target_row, sums, count, low, high)
+                _sum_taps(sums, ring, offsets, weights, taps, count)
+                if itemsize(pixels) == FLOAT_BYTES:  # clipping would lose a NaN
+                    copy(cast(target_row, np.float32), sums, count)
+                else:
+                    write_line(target_row, sums, count, low, high)
+            _turn_ring(offsets, taps, pitch, ring_lines * pitch)
     return DONE

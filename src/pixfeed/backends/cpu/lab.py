@@ -3,8 +3,12 @@
 Lightness is a byte from 0 to 255. The colour is floats: a vector of unscaled a and a vector of unscaled b, in turn.
 """
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pixfeed.backends.cpu.lines import LANES, clip_and_round, load_floats
 from pixfeed.backends.cpu.rgb import load_rgb, store_rgb
+from pixfeed.backends.cpu.vector_lookups import gather
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import exp2, log2
 from pixfeed.native.memory import Bytes, Floats
@@ -24,6 +28,17 @@ _LAB_OFFSET = 16 / 116
 _LAB_KNEE_LINEAR = 0.008856
 _LAB_KNEE_ROOT = 0.206893
 _LEVELS_PER_PERCENT = 2.55
+
+# OpenCV's way to Lab for bytes is all in integers, with a table for each of the two curves.
+_LINEAR_WHITE = 255 * 8
+_MATRIX_BITS = 12
+_ROOT_BITS = 15
+_ROOT_HALF = 1 << (_ROOT_BITS - 1)
+_LIGHTNESS_GAIN = 296
+_LIGHTNESS_BIAS = _ROOT_HALF - ((16 * 255 << _ROOT_BITS) + 50) // 100
+_A_GAIN = 500
+_B_GAIN = 200
+_BYTE_VALUES = 256
 
 
 @helper
@@ -84,4 +99,53 @@ def from_lab(line: Bytes, is_interleaved: int, plane_pitch: int, lightness: Byte
         green = _level_from_linear(x * -0.921235 + y * 1.875991 + z * 0.045244, line)
         blue = _level_from_linear(x * 0.052891 - y * 0.204043 + z * 1.151152, line)
         store_rgb(line + (3 * at if is_interleaved else at), is_interleaved != 0, plane_pitch, red, green, blue)
+    return 0
+
+
+def _tabulate_curves() -> NDArray[np.float32]:
+    """Each level's linear value, followed by each linear value's root."""
+    levels = np.arange(_BYTE_VALUES)
+    curved = ((levels / 255 + _SRGB_OFFSET) / _SRGB_GAIN) ** _SRGB_GAMMA
+    linear = np.where(levels < _SRGB_KNEE_LEVEL, levels / 255 / _SRGB_SLOPE, curved)
+    values = np.arange(_LINEAR_WHITE + 1) / _LINEAR_WHITE
+    roots = np.where(values < _LAB_KNEE_LINEAR, values * (841 / 108) + _LAB_OFFSET, np.cbrt(values))
+    tables: NDArray[np.float32] = np.rint([*linear * _LINEAR_WHITE, *roots * (1 << _ROOT_BITS)]).astype(np.float32)
+    return tables
+
+
+_CURVES = _tabulate_curves()
+CURVES_SIZE = len(_CURVES)
+
+
+@helper
+def write_curves(curves: Floats) -> None:
+    """Write the `CURVES_SIZE` numbers that `to_rounded_lab` looks up."""
+    for number in range(CURVES_SIZE):
+        curves[number] = _CURVES[number]
+
+
+@helper
+def _looked_up_root(curves: Floats, mixed: Vector) -> Vector:
+    places = (convert(mixed, np.int32) + (1 << (_MATRIX_BITS - 1))) >> _MATRIX_BITS
+    return convert(gather(curves + _BYTE_VALUES, places), np.int32)
+
+
+@routine
+def to_rounded_lab(
+    lightness: Bytes, colour: Floats, line: Bytes, is_interleaved: int, plane_pitch: int, count: int, curves: Floats
+) -> int:
+    """As `to_lab`, but with just the bytes that OpenCV gives, whose a and b are whole numbers too."""
+    for at in range(0, count, LANES):
+        red, green, blue = load_rgb(line + (3 * at if is_interleaved else at), is_interleaved != 0, plane_pitch)
+        red = gather(curves, convert(red, np.int32))
+        green = gather(curves, convert(green, np.int32))
+        blue = gather(curves, convert(blue, np.int32))
+        x = _looked_up_root(curves, red * 1777 + green * 1541 + blue * 778)
+        y = _looked_up_root(curves, red * 871 + green * 2929 + blue * 296)
+        z = _looked_up_root(curves, red * 73 + green * 448 + blue * 3575)
+        store(lightness + at, convert((y * _LIGHTNESS_GAIN + _LIGHTNESS_BIAS) >> _ROOT_BITS, np.uint8))
+        a = ((x - y) * _A_GAIN + _ROOT_HALF) >> _ROOT_BITS
+        b = ((y - z) * _B_GAIN + _ROOT_HALF) >> _ROOT_BITS
+        store(colour + 2 * at, convert(a, np.float32) * (1 / _A_GAIN))
+        store(colour + (2 * at + LANES), convert(b, np.float32) * (-1 / _B_GAIN))
     return 0

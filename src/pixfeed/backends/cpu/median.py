@@ -5,6 +5,7 @@ import numpy as np
 from pixfeed.backends.cpu.lines import columns_inside, corner_of, pad_line, row_of
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.selection import RUN, from_keys, median_network, to_keys
+from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -43,10 +44,16 @@ def _median_by_bits(run: Pointer[Sample], offsets: Ints, taps: int) -> Vector:
 
 
 @routine
-def _take_medians(out: Pointer[Sample], ring: Pointer[Sample], offsets: Ints, taps: int, count: int) -> int:
-    """Make `count` medians, at least a run, each of the values at `offsets` from its own place in the ring."""
+def _take_medians(
+    out: Pointer[Sample], ring: Pointer[Sample], offsets: Ints, taps: int, count: int, next_row: Pointer[Sample]
+) -> int:
+    """Make `count` medians, at least a run, each of the values at `offsets` from its own place in the ring.
+
+    Meanwhile it fetches the `next_row` that the ring will take in.
+    """
     for first in range(0, count, RUN):
         at = min(first, count - RUN)  # the last run overlaps its neighbour
+        prefetch(next_row + at)
         if taps == 9:
             store(out + at, _median_of_9(ring + at, offsets))
         elif taps == 25:
@@ -87,7 +94,8 @@ def median(operation: Operation, source: Picture, pixels: Pointer[Sample], targe
             if row < 0:
                 continue
             target_row = row_of(target, cast(target.data, pixels), plane, row)
-            _take_medians(target_row if count >= RUN else short_row, ring, offsets, side * side, max(count, RUN))
+            out = target_row if count >= RUN else short_row
+            _take_medians(out, ring, offsets, side * side, max(count, RUN), source_row + source.row_pitch)
             if count < RUN:
                 copy(target_row, short_row, count)
     return DONE

@@ -1,11 +1,11 @@
-"""Load and store sixteen RGB pixels as a vector for each channel, whatever their layout."""
+"""Load and store RGB pixels as a vector for each channel, whatever their layout."""
 
 import numpy as np
 
 from pixfeed.backends.cpu.lines import LANES, load_floats
 from pixfeed.native.compiler import helper
-from pixfeed.native.memory import Pointer, Sample
-from pixfeed.native.vector import Vector, convert, load, shuffler, store
+from pixfeed.native.memory import Bytes, Pointer, Sample
+from pixfeed.native.vector import Vector, convert, joined, load, shuffler, store
 
 RGB_LANES = 3 * LANES  # the elements of sixteen interleaved pixels
 
@@ -14,6 +14,13 @@ green_of = shuffler(range(1, RGB_LANES, 3))
 blue_of = shuffler(range(2, RGB_LANES, 3))
 _join = shuffler(range(2 * LANES))
 _interleave = shuffler(np.arange(RGB_LANES).reshape(3, LANES).T.ravel().tolist())
+
+BYTE_PIXELS = 64  # in a vector of bytes for each channel
+_RGB_BYTES = 3 * BYTE_PIXELS
+_red_bytes = shuffler(range(0, _RGB_BYTES, 3))
+_green_bytes = shuffler(range(1, _RGB_BYTES, 3))
+_blue_bytes = shuffler(range(2, _RGB_BYTES, 3))
+_interleave_bytes = shuffler(np.arange(_RGB_BYTES).reshape(3, BYTE_PIXELS).T.ravel().tolist())
 
 
 @helper
@@ -45,3 +52,25 @@ def store_rgb(
         store(out, stored_red)
         store(out + plane_pitch, stored_green)
         store(out + 2 * plane_pitch, stored_blue)
+
+
+@helper
+def load_rgb_bytes(pixels: Bytes, is_interleaved: bool, plane_pitch: int) -> tuple[Vector, Vector, Vector]:
+    """The red, green and blue of `BYTE_PIXELS` pixels."""
+    if is_interleaved:
+        run = load(pixels, _RGB_BYTES)
+        return _red_bytes(run), _green_bytes(run), _blue_bytes(run)
+    red = load(pixels, BYTE_PIXELS)
+    return red, load(pixels + plane_pitch, BYTE_PIXELS), load(pixels + 2 * plane_pitch, BYTE_PIXELS)
+
+
+@helper
+def store_rgb_bytes(
+    out: Bytes, is_interleaved: bool, plane_pitch: int, red: Vector, green: Vector, blue: Vector
+) -> None:
+    if is_interleaved:
+        store(out, _interleave_bytes(joined(red, green), joined(blue, blue)))
+    else:
+        store(out, red)
+        store(out + plane_pitch, green)
+        store(out + 2 * plane_pitch, blue)

@@ -28,6 +28,12 @@ def _sorting_network(count: int) -> Iterator[tuple[int, int]]:
         stride //= 2
 
 
+def _network_of_nine() -> list[tuple[int, int]]:
+    """A shorter one that only finds the median: sort a square's rows, its columns, and then its rising diagonal."""
+    lines = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (2, 4, 6)]
+    return [pair for first, second, third in lines for pair in ((first, second), (second, third), (first, second))]
+
+
 def median_network(count: int) -> Callable[..., Vector]:
     """Make an instruction of `(pointer, offsets)`, for the median of the runs at `count` offsets from the pointer.
 
@@ -45,7 +51,7 @@ def median_network(count: int) -> Callable[..., Vector]:
                 offset = builder.load(builder.gep(offset_words, [I64(number)]))
                 address = builder.gep(start, [builder.mul(offset, I64(pointer.stride))])
                 runs.append(builder.load(builder.bitcast(address, result.llvm.as_pointer()), align=1))
-            for low, high in _sorting_network(count):
+            for low, high in _network_of_nine() if count == 9 else _sorting_network(count):
                 first = runs[low]
                 second = runs[high]
                 runs[low] = builder.select(compare("<", first, second), first, second)

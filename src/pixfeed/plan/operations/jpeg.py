@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixfeed.plan.images import Images
-from pixfeed.plan.operations.base import Choice, OperationType, PerRow
+from pixfeed.plan.operations.base import Amount, Choice, OperationType, PerRow
 from pixfeed.plan.operations.values import Binding, ValuePrimitive
 
 MCU = 16  # pixels along the side of a square that is compressed together
@@ -51,5 +51,5 @@ class Jpeg(ValuePrimitive):
         if images.channels not in (1, 3):
             raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
         margin = CONTEXT + MCU
-        parameters = {"quality": self.quality, "is_bgr": self.is_bgr}
+        parameters: dict[str, Amount] = {"quality": self.quality, "is_bgr": self.is_bgr}
         return Binding(JPEG_OPERATION, parameters, self.where, margin=(margin, margin))

@@ -28,7 +28,7 @@ EQUALIZE_OPERATION = OperationType(
 
 CLAHE_OPERATION = OperationType(
     name="clahe",
-    parameters=("clip_limit", "rows", "columns"),
+    parameters=("clip_limit", "rows", "columns", "rounds_lab"),
     cpu_kernel="pixfeed.backends.cpu.clahe.clahe",
 )
 
@@ -80,6 +80,7 @@ class EqualizeTiles(ValuePrimitive):
         rows: The number of tiles from top to bottom, at least 1.
         columns: The number of tiles from left to right, at least 1.
         where: Whether it applies, per row.
+        rounds_lab: Whether Lab has the very bytes that OpenCV gives it. Otherwise its colour is kept in floats.
 
     >>> from pixfeed.plan.primitives import EqualizeTiles
     >>> class LocalContrast(pf.Step):
@@ -93,6 +94,7 @@ class EqualizeTiles(ValuePrimitive):
     rows: int
     columns: int
     where: Choice = True
+    rounds_lab: bool = False
 
     operations = (CLAHE_OPERATION,)
 
@@ -100,5 +102,10 @@ class EqualizeTiles(ValuePrimitive):
         if images.dtype != "uint8" or images.channels not in (1, 3):
             found = f"{images.channels} channels of {images.dtype}"
             raise images.error(f"it needs a grey or RGB uint8 image, and this has {found}")
-        parameters = {"clip_limit": self.clip_limit, "rows": self.rows, "columns": self.columns}
+        parameters = {
+            "clip_limit": self.clip_limit,
+            "rows": self.rows,
+            "columns": self.columns,
+            "rounds_lab": self.rounds_lab,
+        }
         return Binding(CLAHE_OPERATION, parameters, self.where, margin=(WHOLE_IMAGE, WHOLE_IMAGE))

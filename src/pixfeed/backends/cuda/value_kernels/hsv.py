@@ -1,11 +1,11 @@
-"""The kernel that changes hue, saturation and value. Its arithmetic is that of `backends.cpu.hsv`."""
+"""The kernel that changes hue, saturation and value. Bytes go by way of OpenCV's 8-bit HSV, as on the CPU."""
 
 from typing import Any
 
 import triton
 import triton.language as tl
 
-from pixfeed.backends.cpu import hsv as cpu_hsv
+from pixfeed.backends.cpu import hsv_bytes
 from pixfeed.backends.cuda.kernel_support import (
     FLOAT32,
     SOURCE,
@@ -30,7 +30,8 @@ SATURATION_BIAS = parameter(hsv.HSV_OPERATION, "saturation_bias")
 VALUE_GAIN = parameter(hsv.HSV_OPERATION, "value_gain")
 VALUE_BIAS = parameter(hsv.HSV_OPERATION, "value_bias")
 WHITE = parameter(hsv.HSV_OPERATION, "white")
-HUE_STEPS, SIXTH, FIXED_ONE, NUDGE = constants(hsv.HUE_STEPS, cpu_hsv.SIXTH, cpu_hsv.FIXED_ONE, cpu_hsv.NUDGE)
+HUE_STEPS, SIXTH, FIXED_ONE = constants(hsv.HUE_STEPS, hsv_bytes.SIXTH, 1 << hsv_bytes.FIXED_BITS)
+NUDGE = tl.constexpr(2.0**-10)  # keeps a whole number from being rounded down to the one before
 
 
 @triton.jit

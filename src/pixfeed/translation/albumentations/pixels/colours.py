@@ -15,6 +15,7 @@ from pixfeed.plan.primitives import (
     ColorMatrix,
     Conventions,
     Curve,
+    EqualizeTiles,
     Hsv,
     Images,
     Levels,
@@ -27,6 +28,7 @@ from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.blurs import drawn_whole
 from pixfeed.steps.options import Range
 from pixfeed.steps.shades import BYTE_LEVELS, drawn, white_for
+from pixfeed.steps.weights import shortened
 from pixfeed.support.arguments import one_of
 from pixfeed.translation.albumentations.pixels.alike import (
     THROUGH_BYTES,
@@ -138,7 +140,7 @@ class ToSepia(Occasional):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         _check_grey_or_rgb(images)
-        return [ColorMatrix(_SEPIA)] if images.channels == 3 else []
+        return [ColorMatrix(shortened(_SEPIA, images, axes=1))] if images.channels == 3 else []
 
 
 @translated_alike()
@@ -234,3 +236,17 @@ def _equalize(transform: Any) -> list[Step]:
     if transform.mask is not None or not transform.by_channels:
         raise ValueError("it equalises by a mask, or only the luma")
     return [with_conventions(Equalize(one_of("mode", transform.mode, ("cv", "pil"))), THROUGH_BYTES)]
+
+
+@translated_alike(THROUGH_BYTES)
+@dataclass(frozen=True)
+class CLAHE(Occasional):
+    """Raise local contrast as `Clahe` does, but in OpenCV's 8-bit Lab, whose rounding the equalising magnifies."""
+
+    clip_limit: Range
+    tile_grid_size: tuple[int, int]
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        columns, rows = self.tile_grid_size
+        return [EqualizeTiles(drawn(rng, self.clip_limit), rows, columns, rounds_lab=True)]

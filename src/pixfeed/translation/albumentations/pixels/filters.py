@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import GAUSSIAN, Convolve, Filter, Images, Primitive
+from pixfeed.plan.primitives import GAUSSIAN, Filter, Images, Primitive
 from pixfeed.steps import blurs
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.blurs import clip_floats, drawn_reach, drawn_whole, with_identity
+from pixfeed.steps.blurs import clip_floats, drawn_reach, drawn_whole
 from pixfeed.steps.options import Range, low_and_high
 from pixfeed.steps.shades import drawn
+from pixfeed.steps.weights import blur_each_axis, convolve, with_identity, within_reach
 from pixfeed.translation.albumentations.pixels.alike import THROUGH_BYTES, translated_alike
 
 if TYPE_CHECKING:
@@ -59,7 +60,11 @@ class GaussianBlur(Occasional):
         sigma = np.maximum(drawn(rng, self.sigma_limit), np.finfo(np.float32).tiny)
         side = drawn_whole(rng, self.blur_limit)
         reach = np.where(side > 0, side // 2, (sigma * _SIGMAS_REACHED).astype(np.int64))
-        return [Filter(GAUSSIAN, sigma, reach, reach), *clip_floats(images)]
+        if images.dtype != "uint8":
+            return [Filter(GAUSSIAN, sigma, reach, reach), *clip_floats(images)]
+        widest = max(self.blur_limit[1] // 2, 0 if self.blur_limit[0] else int(self.sigma_limit[1] * _SIGMAS_REACHED))
+        bells = np.exp(-0.5 * (np.arange(-widest, widest + 1) / sigma[:, None]) ** 2)
+        return blur_each_axis(bells * within_reach(reach, widest), images)
 
 
 @translated_alike()
@@ -75,7 +80,7 @@ class Emboss(Occasional):
         alpha = drawn(rng, self.alpha)
         slope = np.array([[-1, -1, 0], [-1, 0, 1], [0, 1, 1]])
         effects = np.diag([-1, 1, 1]) + drawn(rng, self.strength)[:, None, None] * slope
-        return [Convolve(with_identity(effects, alpha)), *clip_floats(images)]
+        return [convolve(with_identity(effects, alpha), images), *clip_floats(images)]
 
 
 @translated_alike()
@@ -103,7 +108,7 @@ class Defocus(Occasional):
             inside = slice(spare, weights.shape[1] - spare)
             weights[rows, inside, inside] = _soft_discs(radius, sigmas[rows])
         weights[weights < _NEGLIGIBLE] = 0  # which the kernel then skips
-        return [Convolve(weights), *clip_floats(images)]
+        return [convolve(weights, images), *clip_floats(images)]
 
 
 def _soft_discs(radius: int, sigmas: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -150,4 +155,4 @@ class AdvancedBlur(Occasional):
         noise = rng.uniforms(down.size, *low_and_high("noise_limit", self.noise_limit)).reshape(bells.shape)
         weights = _normalised(bells * noise * (np.maximum(abs(down), abs(across)) <= reach))
         weights[weights < _NEGLIGIBLE] = 0
-        return [Convolve(weights), *clip_floats(images)]
+        return [convolve(weights, images), *clip_floats(images)]
