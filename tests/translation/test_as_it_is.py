@@ -123,5 +123,5 @@ def test_targets_pass_one_that_leaves_pixels_in_place_and_are_never_left_behind(
     assert pf.Pipeline([Invert(), pf.RandomHorizontalFlip(1)])(sample)["boxes"].tolist() == [[14, 2, 19, 8]]
     with pytest.raises(pf.SampleError, match="mirror image, and not 'boxes'"):
         pf.Pipeline(ImageOps.mirror)(sample)
-    with pytest.raises(pf.SampleError, match="ElasticTransform is not translated, so 'boxes' would not follow"):
-        pf.Pipeline(v2.ElasticTransform())(sample)
+    with pytest.raises(pf.SampleError, match="ClampKeyPoints is not translated, so 'boxes' would not follow"):
+        pf.Pipeline([Invert(), v2.ClampKeyPoints()])(sample)

@@ -144,6 +144,7 @@ SWEEP = {
         {"min_size": [3, 14, 15], "min_area": [12, 13, 400], "labels_getter": [lambda sample: sample["labels"]]},
     ),
     "ClampBoundingBoxes": ({}, {"clamping_mode": ["hard", "soft"]}),
+    "SetClampingMode": ({"clamping_mode": "soft"}, {"clamping_mode": ["hard"]}),
     **{name: ({}, {}) for name in ("ToTensor", "PILToTensor", "ToImage", "ToPureTensor", "Identity", "RGB")},
 }
 BATCH_SWEEP = {"alpha": [0.2, 4.0], "num_classes": [5], "labels_getter": ["default"]}
@@ -152,7 +153,7 @@ FOR_TENSORS = (*FOR_FLOATS, "ToDtype", "ConvertImageDtype", "ToPILImage")
 NEED_BOXES = ("RandomIoUCrop", "SanitizeBoundingBoxes")
 TAKE_NO_TARGETS = ("FiveCrop", "TenCrop", "RandAugment", "TrivialAugmentWide", "AutoAugment", "RandomErasing")
 WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective")
-NOT_SWEPT = ("Compose", "Lambda", "AugMix", "LinearTransformation")  # the last two are slow, and have their own tests
+NOT_SWEPT = ("Compose", "Lambda", "AugMix", "LinearTransformation", "ConvertBoundingBoxFormat")  # tested elsewhere
 DRAWS = 120
 
 

@@ -14,6 +14,7 @@ from pixfeed.decoders.given_images import PlainImage, located, plain_image
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InBytes, in_files
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
+from pixfeed.fields.box_formats import in_format
 from pixfeed.fields.clips import are_clips
 from pixfeed.fields.inference import inferred_kinds, is_paired_mask
 from pixfeed.fields.names import FRAMES
@@ -77,6 +78,8 @@ class SampleRunner:
         result = only_sample(batch)
         for name in result.keys() & columns.keys():
             kind = program.schema.kind(name)
+            if kind.name == "boxes":
+                result[name] = in_format(result[name], program.schema.box_format)
             if kind.keeps_layout and is_channels_first(_shape_of(sample[name]), inputs.images, 0):
                 result[name] = _with_channels_first(result[name])
             # Only users' code can have changed a field that follows nothing. Otherwise it is the very same object.

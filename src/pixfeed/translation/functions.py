@@ -21,7 +21,7 @@ _CONSTANT_TYPES = (type(None), bool, int, float, str)
 _MOST_CHANNELS = 256
 
 
-def _check_code(function: FunctionType) -> None:
+def check_code(function: FunctionType) -> None:
     """Raise ValueError if the function could see or change anything but its argument, or hide a stand-in's error."""
     code = function.__code__
     outside = list(code.co_freevars)
@@ -101,7 +101,7 @@ def _steps_on_tensor(function: Callable[[Any], Any]) -> list[Step]:
 
 
 def _translate(function: FunctionType, form: str | None) -> list[Any]:
-    _check_code(function)
+    check_code(function)
     if form in ("tensor", "tv_image"):
         try:
             steps = _steps_on_tensor(function)

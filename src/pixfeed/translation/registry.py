@@ -82,12 +82,17 @@ def translated(transform: Any, form: str | None) -> Any:
         raise ValueError("it has no translation")
     if registered not in _FAMILIES and (name := _overridden_method(transform, registered)):
         raise ValueError(f"it overrides {registered.__name__}.{name}")
-    if getattr(transform, "_forward_hooks", None) or getattr(transform, "_forward_pre_hooks", None):
+    if has_hooks(transform):
         raise ValueError("it has hooks")
     translate = _TRANSLATIONS[registered]
     if "form" in inspect.signature(translate).parameters:
         return translate(transform, form=form)
     return translate(transform)
+
+
+def has_hooks(transform: Any) -> bool:
+    """Tell whether it is a module of torch's that calls other code before or after its own."""
+    return bool(getattr(transform, "_forward_hooks", None) or getattr(transform, "_forward_pre_hooks", None))
 
 
 def _registered_class(kind: type) -> type | None:

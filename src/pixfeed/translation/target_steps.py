@@ -31,6 +31,22 @@ class MaskFill(Step):
 
 
 @dataclass(frozen=True)
+class BoxFormat(Step):
+    """Have boxes handed over in a format. Until all steps have run they stay corners."""
+
+    box_format: str
+
+    reshapes = True
+    takes_stream = False
+
+    def adjust(self, schema: Schema) -> Schema:
+        return replace(schema, box_format=self.box_format)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return []
+
+
+@dataclass(frozen=True)
 class TargetsToDtype(Step):
     """Give the targets of each kind a type."""
 

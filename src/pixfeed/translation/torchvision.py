@@ -11,6 +11,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import _presets as presets
 from torchvision.transforms import v2
 
+from pixfeed.fields.box_formats import BOX_FORMATS
 from pixfeed.plan.primitives import RESIZE_FILTERS, Conventions
 from pixfeed.steps.augmix import AugMix
 from pixfeed.steps.barriers.linear import LinearTransformation
@@ -37,7 +38,7 @@ from pixfeed.translation.conversions import Rgb, ToPILImage, ToTensor
 from pixfeed.translation.forms import Becomes, Guessed
 from pixfeed.translation.known_arguments import refuse_unknown_arguments
 from pixfeed.translation.registry import register
-from pixfeed.translation.target_steps import MaskFill, TargetsToDtype
+from pixfeed.translation.target_steps import BoxFormat, MaskFill, TargetsToDtype
 
 _RESIZES = (Resize, RandomResizedCrop, RandomResize, RandomShortestSize, ScaleJitter)
 _WARPS = (RandomRotation, RandomAffine, RandomPerspective)
@@ -58,7 +59,7 @@ _SAME_NAME: dict[str, type[Step]] = {
         *(MixUp, CutMix, Normalize, LinearTransformation),
     )
 }
-_ATTRIBUTES = {"sampler_options": "options"}  # where an argument is kept under another name
+ATTRIBUTES = {"sampler_options": "options"}  # where an argument is kept under another name
 _TENSOR_FORMS = ("tensor", "tv_image")
 
 # Keys of the dicts that v2 takes for fills and types.
@@ -107,7 +108,7 @@ def _same_step(theirs: type, kind: type[Step], transform: Any, form: str | None)
     """For a transform whose step has its name and its arguments."""
     parameters = inspect.signature(theirs).parameters
     names = [field.name for field in fields(kind) if field.name in parameters]  # type: ignore[arg-type]
-    arguments = {name: getattr(transform, _ATTRIBUTES.get(name, name)) for name in names}
+    arguments = {name: getattr(transform, ATTRIBUTES.get(name, name)) for name in names}
     fill = arguments.get("fill")
     if kind in (MixUp, CutMix) and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
         raise TypeError("pixfeed mixes the field 'label', so it takes no labels_getter")
@@ -129,7 +130,7 @@ def _changed_arguments(transform: Any, kind: type[Step], arguments: dict[str, An
     """Those that the transform keeps in another way than it takes them, or that depend on the image's form."""
     changed: dict[str, Any] = {}
     if "fill" in arguments:
-        changed["fill"] = _image_fill(arguments["fill"], form)
+        changed["fill"] = image_fill(arguments["fill"], form)
     if kind in _RESIZES and form:
         changed["antialias"] = form == "pil" or bool(arguments["antialias"])  # Pillow always does
     if kind in _WARPS:
@@ -148,7 +149,13 @@ def _changed_arguments(transform: Any, kind: type[Step], arguments: dict[str, An
     return changed
 
 
-def _image_fill(fill: Any, form: str | None) -> Any:
+def mask_fill_of(fill: Any) -> Any:
+    """What masks get of a transform's `fill`."""
+    return (_entry(fill, "torchvision.Mask") if isinstance(fill, dict) else fill) or 0
+
+
+def image_fill(fill: Any, form: str | None) -> Any:
+    """What an image in this form gets of a transform's `fill`."""
     fill = _for_image(fill, form) if isinstance(fill, dict) else fill
     if form != "pil" or fill is None:
         return fill
@@ -236,6 +243,13 @@ def _clamp(transform: Any, form: str | None) -> list[Any]:
     return []
 
 
+def _convert_boxes(transform: Any, form: str | None) -> list[Any]:
+    box_format = getattr(transform.format, "name", transform.format).lower()
+    if box_format not in BOX_FORMATS:
+        raise TypeError(f"pixfeed's boxes are upright, so their format cannot be {box_format.upper()}")
+    return [BoxFormat(box_format)]
+
+
 def _detection_preset(preset: Any, form: str | None) -> list[Any]:
     return [v1.PILToTensor(), v1.ConvertImageDtype(torch.float32)]
 
@@ -271,6 +285,8 @@ _OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
     "RGB": (lambda transform, form: [Rgb(drops_alpha=form == "pil")], ()),
     "SanitizeBoundingBoxes": (_sanitize, ("min_size", "min_area", "labels_getter")),
     "ClampBoundingBoxes": (_clamp, ("clamping_mode",)),
+    "SetClampingMode": (_clamp, ("clamping_mode",)),  # "soft" and "hard" differ only for rotated boxes
+    "ConvertBoundingBoxFormat": (_convert_boxes, ("format",)),
     # What `weights.transforms()` gives.
     "ObjectDetection": (_detection_preset, ()),
     "SemanticSegmentation": (_segmentation_preset, _PRESET_ARGUMENTS),

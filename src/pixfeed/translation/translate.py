@@ -1,6 +1,7 @@
 """From what users give as steps to a tuple of pixfeed's own."""
 
 import copy
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,11 +12,13 @@ from pixfeed.fields.forms import form_of, in_form
 from pixfeed.plan.primitives import Conventions
 from pixfeed.steps.barriers.base import Barrier
 from pixfeed.steps.barriers.foreign import Foreign, as_pixels
+from pixfeed.steps.barriers.torchvision_pairs import is_v2, on_image, takes_target
 from pixfeed.steps.base import Step, every_step
 from pixfeed.steps.listing import Listed, listed
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.translation.forms import Becomes, guessed_form
-from pixfeed.translation.registry import takes_keywords, translated, untranslated
+from pixfeed.translation.holders import held_transforms
+from pixfeed.translation.registry import has_hooks, takes_keywords, translated, untranslated
 
 _TRIAL_SHAPE = (320, 384, 3)
 _RESHAPES = "inside a choice, no step may change an image's type, scale or channels"
@@ -138,7 +141,7 @@ class _Translator:
     def _translated(self, transform: Any, place: str, guess: str | None) -> tuple[Step, ...]:
         """Raises ValueError if no translation applies."""
         if self._image.is_untried:
-            translated(transform, self._image.form)  # so that no trial is made in vain
+            _translation(transform, self._image.form)  # so that no trial is made in vain
         image = _tried(self._image)
         if image is None:
             raise ValueError("the transform before it gives no image")
@@ -146,7 +149,7 @@ class _Translator:
             image = image.settled(guess)
         form = image.form if image.is_settled else None
         self._image = image._replace(first_form=image.first_form or form)
-        items = list(listed(translated(transform, form), place, also=Becomes))
+        items = list(listed(_translation(transform, form), place, also=Becomes))
         return self.steps_for([item._replace(item=_by_corners(item.item)) for item in items])
 
     def _foreign(self, transform: Any, guess: str | None, reason: str) -> Step:
@@ -154,7 +157,8 @@ class _Translator:
             self._image = self._image.settled("array")
             return untranslated(transform, reason)  # type: ignore[no-any-return]
         image = self._image if self._image.is_fresh else _tried(self._image) or self._image
-        form = str(image.form or guess or "pil")
+        stands_in = takes_target(transform) and not image.is_settled  # an array, for the form that others expect
+        form = str((guess if stands_in else None) or image.form or guess or "pil")
         self._image = image._replace(form=form, is_untried=True, is_fresh=True, first_form=image.first_form or form)
         return Foreign((transform,), form, (reason,), continues=image.is_fresh)
 
@@ -168,6 +172,23 @@ def _by_corners(item: Any) -> Any:
     return step
 
 
+def _translation(transform: Any, form: str | None) -> Any:
+    """A transform of an image and its target may have one although its class is not registered. Raises ValueError."""
+    try:
+        return translated(transform, form)
+    except ValueError:
+        if has_hooks(transform) or not (takes_target(transform) or is_v2(transform)):
+            raise
+        steps = held_transforms(transform)
+        if steps is None and "torchvision" in sys.modules:
+            from pixfeed.translation.reference_scripts import twin_steps  # not at the top: it imports torchvision
+
+            steps = twin_steps(transform, form)
+        if steps is None:
+            raise
+        return steps
+
+
 def _tried(image: _Image) -> _Image | None:
     """Find the form that the transforms so far leave. Returns None if they give something else than an image."""
     if not image.is_untried:
@@ -177,7 +198,7 @@ def _tried(image: _Image) -> _Image | None:
         result = in_form(pixels, image.first_form or "pil")
         with generators_kept():
             for transform in image.passed:
-                result = transform(result)
+                result = on_image(transform, result)
     except Exception:  # they want another sort of image than this one; most transforms leave the form as it is
         return image.settled(image.form)
     return None if as_pixels(result) is None else image.settled(form_of(result))

@@ -10,11 +10,20 @@ from numpy.typing import NDArray
 from pixfeed.decoders.given_images import plain_image
 from pixfeed.errors import BadSample
 from pixfeed.fields.forms import fits_pil, form_of, in_form
+from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.typed import as_typed
 from pixfeed.steps.barriers.alike import transform_alike
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.barriers.left_behind import Snapshot
 from pixfeed.steps.barriers.map import check_targets
+from pixfeed.steps.barriers.torchvision_pairs import (
+    GIVEN_KINDS,
+    WithTarget,
+    is_v2,
+    on_image,
+    run_with_targets,
+    takes_target,
+)
 from pixfeed.support.columns import stack_values
 from pixfeed.support.phases import Phases
 
@@ -71,8 +80,10 @@ class Foreign(Barrier):
         pairs = zip(self.transforms, self.reasons, strict=True)
         return [f"{name_of(transform)} is not fused: {reason}" for transform, reason in pairs]
 
-    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any] | _AsItIs:
+    def __call__(self, pixels: NDArray[Any] | WithTarget) -> NDArray[Any] | _AsItIs | WithTarget:
         """Transform one image."""
+        if isinstance(pixels, WithTarget):
+            return pixels.transformed(self.transforms, self._form_for(pixels.image))
         result = self.result_for(pixels)
         new_pixels = as_pixels(result)
         return _AsItIs(result) if new_pixels is None else new_pixels
@@ -81,17 +92,21 @@ class Foreign(Barrier):
         """Return just what the last transform gives for (H, W, C) pixels."""
         result = in_form(pixels, self._form_for(pixels))
         for transform in self.transforms:
-            result = transform(result)
+            result = on_image(transform, result)
         return result
 
     def _form_for(self, pixels: NDArray[Any]) -> str:
         """pixfeed's own steps may have made of a file what no PIL image can hold."""
         if self.form != "pil" or fits_pil(pixels):
             return self.form
-        return "tensor" if hasattr(self.transforms[0], "forward") else "array"
+        first = self.transforms[0]
+        return "tensor" if hasattr(first, "forward") or takes_target(first) else "array"
 
     def run(self, batch: Batch) -> Phases[None]:
         images = batch.fields["image"]
+        if self._can_be_given_targets(batch):
+            yield from run_with_targets(batch, self)
+            return
         snapshots = self._snapshots(batch)
         results = yield from transform_alike(batch, self)
 
@@ -109,6 +124,12 @@ class Foreign(Barrier):
             values = [result.value if isinstance(result, _AsItIs) else result for result in results]
             batch.fields["image"] = _batched(values, batch.keeps_lists)
             batch.is_finished = True
+
+    def _can_be_given_targets(self, batch: Batch) -> bool:
+        has_target = any(kind.name in GIVEN_KINDS for kind in batch.schema.kinds(batch.fields).values())
+        return (
+            has_target and batch.fields["image"][0].ndim != CLIP_AXES and all(map(_would_move_targets, self.transforms))
+        )
 
     def _snapshots(self, batch: Batch) -> dict[int, Snapshot]:
         """Note how each row's targets stand, if there are any."""
@@ -137,9 +158,7 @@ def _sample(batch: Batch, row: int) -> dict[str, Any]:
 
 
 def _would_move_targets(transform: Any) -> bool:
-    """Tell whether it is one of torchvision's that a user expects to be given masks and boxes too."""
-    modules = [kind.__module__ for kind in type(transform).__mro__]
-    return "torchvision.transforms.v2._transform" in modules and name_of(transform) != "Lambda"
+    return is_v2(transform) or takes_target(transform)
 
 
 def _in_words(value: Any) -> str:
