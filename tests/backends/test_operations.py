@@ -200,6 +200,10 @@ EXAMPLES = {
         ),
         Example(lambda white: p.Standardize("range", True, epsilon=1e-9), stretched, dtypes=("float32",)),
     ],
+    "pixelate": [Example(lambda white: p.Pixelate(0.3))],
+    "unsharp": [Example(lambda white: p.Unsharp([0.5, 0.25], 1, 0.1))],
+    "sensor_noise": [Example(lambda white: p.SensorNoise(0.5, 0.1, 0.3))],
+    "principal_colours": [Example(lambda white: p.PrincipalColours([3, 2, -2]))],
     "convolve": [
         Example(lambda white: p.Convolve(WEIGHTS, "edge"), lambda image, white: correlate(image, WEIGHTS, "edge"))
     ],

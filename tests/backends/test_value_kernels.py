@@ -101,3 +101,24 @@ def test_neighbouring_curves_are_one_pass_and_give_what_they_do_in_turn(dtype):
 def test_noise_does_not_depend_on_layout_or_crops(primitive):
     for image in images(4):
         assert_gives(primitive, image, results(primitive, image)[0])
+
+
+@pytest.mark.parametrize("scale", [0.1, 0.25, 0.3, 0.7, 1])
+def test_pixelate_gives_opencvs_two_resizes(scale):
+    for image in images()[3:]:
+        small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
+        assert_gives(p.Pixelate(scale), image, cv2.resize(small, image.shape[1::-1], interpolation=cv2.INTER_NEAREST))
+
+
+@pytest.mark.parametrize("channels", [3, 5])
+def test_principal_colours_are_numpys_in_order_of_their_variance(channels):
+    noise = images(channels)[-1].astype(float)
+    image = (noise @ np.random.default_rng(0).dirichlet([0.4] * channels, channels).T).astype(np.uint8)
+    centred = image.reshape(-1, channels) - image.mean(axis=(0, 1))
+    variances, axes = np.linalg.eigh(np.cov(centred.T / 255, bias=True))
+    for number in range(channels):
+        axis = channels - 1 - number
+        factors = np.eye(channels)[number] * 0.3 / variances[axis]
+        shift = (0.3 * centred[:, number, None] * axes[:, axis]).reshape(image.shape)
+        result = results(p.PrincipalColours(factors), image)
+        assert min(abs(result - (image + sign * shift).clip(0, 255)).max() for sign in (1, -1)) < 0.6

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-from types import SimpleNamespace
 
 import albumentations as A
 import numpy as np
@@ -11,13 +10,11 @@ from comparing import is_fused
 from helpers import assert_same_distribution, photo_like
 
 import pixfeed as pf
-from pixfeed.steps import blurs, dropout, shades
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Albumentations' own, about grey images
 
 PUBLIC = ["RandomBrightnessContrast", "RandomGamma", "HueSaturationValue", "RGBShift", "ChannelShuffle", "Blur"]
 PUBLIC += ["MedianBlur", "MotionBlur", "Sharpen", "ImageCompression", "CoarseDropout"]
-STEPS = SimpleNamespace(**(vars(blurs) | vars(dropout) | vars(shades)))
 UNCHANGED = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
 
 
@@ -97,6 +94,13 @@ FIXED = [
     ("Defocus", {"radius": both(3), "alias_blur": both(0.5)}, 1),
     ("Defocus", {"radius": both(10), "alias_blur": both(1.5)}, 1),
     ("CLAHE", {"clip_limit": both(3), "tile_grid_size": (4, 3)}, 2),
+    ("UnsharpMask", {"blur_limit": (5, 5), "alpha": both(0.4)}, 2),
+    ("UnsharpMask", {"blur_limit": (9, 9), "alpha": both(1), "threshold": 0}, 1),
+    ("UnsharpMask", {"blur_limit": (13, 13), "alpha": both(1), "threshold": 30}, 1),
+    ("UnsharpMask", {"blur_limit": (7, 7), "sigma_limit": both(3), "alpha": both(1)}, 1),
+    ("Downscale", {}, 0),
+    ("Downscale", {"scale_range": both(0.3)}, 0),
+    ("Downscale", {"scale_range": both(0.87)}, 0),
     ("Equalize", {}, 1),
     ("Equalize", {"mode": "pil"}, 0),
     ("ToGray", {}, 1),
@@ -125,7 +129,8 @@ FIXED = [
 
 
 # ColorJitter's result would depend on its order, since even a change that does nothing else may clip.
-AFTER_NORMALIZE = [case for case in FIXED if case[0] not in ("Normalize", "ColorJitter")]
+# UnsharpMask clips each of the two images that it blends.
+AFTER_NORMALIZE = [case for case in FIXED if case[0] not in ("Normalize", "ColorJitter", "UnsharpMask")]
 
 
 @pytest.mark.parametrize(("channels", "dtype"), [(3, "uint8"), (1, "uint8"), (3, "float32")])
@@ -136,7 +141,7 @@ def test_it_gives_their_pixels(name, arguments, levels, channels, dtype):
     expected = theirs(transform, image)
     assert_within(levels, ours(transform, image)[0], expected)
     if name in PUBLIC and dtype == "uint8":
-        assert_within(levels, pf.Pipeline(getattr(STEPS, name)(**arguments, p=1))(image), expected)
+        assert_within(levels, pf.Pipeline(getattr(pf, name)(**arguments, p=1))(image), expected)
 
 
 @pytest.mark.parametrize(("name", "arguments", "levels"), AFTER_NORMALIZE, ids=described)
@@ -149,6 +154,14 @@ def test_after_normalize_it_gives_their_floats(name, arguments, levels):
     is_number = ~np.isnan(expected)  # which a power of a negative value is not
     is_close = abs(actual - expected)[is_number] <= (levels + 0.01) / 255
     assert is_close.mean() > 0.99  # since a value on the edge between two bytes may take either
+
+
+@pytest.mark.parametrize("channels", [2, 5])
+def test_image_compression_takes_any_channels(channels):
+    transform = A.ImageCompression(quality_range=(30, 30), p=1)
+    expected = theirs(transform, picture(channels))
+    assert_within(0, ours(transform, picture(channels))[0], expected)
+    assert_within(0, ours([transform, A.Crop(41, 26, 60, 33)], picture(channels))[0], expected[26:33, 41:60])
 
 
 def test_from_float_rounds_and_clips():
@@ -193,6 +206,10 @@ RANDOM = [
     ("PixelDropout", {"dropout_prob": 0.2, "per_channel": True}),
     ("ChannelDropout", {"channel_drop_range": (1, 2), "fill": 7}),
     ("Posterize", {"num_bits": [(1, 3), (4, 4), (5, 7)]}),
+    ("SaltAndPepper", {"amount": (0.3, 0.9), "salt_vs_pepper": (0.1, 0.9)}),
+    ("ISONoise", {}),
+    ("ISONoise", {"intensity": (0.8, 3), "color_shift": (0.9, 1)}),
+    ("FancyPCA", {"alpha": 3}),
     ("RandomToneCurve", {"per_channel": True}),
 ]
 
@@ -230,7 +247,7 @@ def test_a_public_step_has_their_arguments_and_defaults(name):
     def defaults(library):
         return [(one.name, one.default) for one in inspect.signature(getattr(library, name)).parameters.values()]
 
-    assert defaults(STEPS) == defaults(A)
+    assert defaults(pf) == defaults(A)
 
 
 def test_holes_do_not_depend_on_the_other_images_of_a_batch():
@@ -269,6 +286,7 @@ def test_masks_have_the_images_holes_only_if_asked(fill_mask):
         A.Equalize(by_channels=False),
         A.ToGray(method="pca"),
         A.ToGray(1),
+        A.Downscale(interpolation_pair={"downscale": 3, "upscale": 1}),
         A.Normalize(p=0.5),
         A.PixelDropout(mask_drop_value=1),
     ],

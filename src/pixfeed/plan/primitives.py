@@ -13,6 +13,7 @@ from pixfeed.plan.operations.color_matrix import ColorMatrix
 from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
 from pixfeed.plan.operations.convolve import Convolve
 from pixfeed.plan.operations.curve import Curve
+from pixfeed.plan.operations.effects import Pixelate, PrincipalColours, SensorNoise, Unsharp
 from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, BoxBlur, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
 from pixfeed.plan.operations.geometry import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Flip, Rescale, Warp, Window
@@ -64,6 +65,10 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     Median,
     Speckle,
     Standardize,
+    Pixelate,
+    Unsharp,
+    SensorNoise,
+    PrincipalColours,
 )
 
 __all__ = [
@@ -112,14 +117,18 @@ __all__ = [
     "Noise",
     "OnWhite",
     "PerRow",
+    "Pixelate",
     "Primitive",
+    "PrincipalColours",
     "Repeat",
     "Rescale",
+    "SensorNoise",
     "Shading",
     "Speckle",
     "Standardize",
     "Targets",
     "Tone",
+    "Unsharp",
     "Warp",
     "Window",
 ]

@@ -204,9 +204,10 @@ class Sharpen(Occasional):
 
 @dataclass(frozen=True)
 class ImageCompression(Occasional):
-    """Give a grey or RGB image the artefacts of JPEG compression, as OpenCV's encoder and decoder would.
+    """Give an image the artefacts of JPEG compression, as OpenCV's encoder and decoder would.
 
-    Those take the first channel for blue, which `JPEG` does not. Other types than uint8 go by way of 8 bits.
+    Those take the first channel for blue, which `JPEG` does not. Each channel after the third is compressed as a grey
+    image. Other types than uint8 go by way of 8 bits.
 
     Args:
         compression_type: "jpeg". WebP is not supported.
@@ -233,4 +234,4 @@ class ImageCompression(Occasional):
         self._set(quality_range=tuple(qualities))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        return [Jpeg(drawn_whole(rng, self.quality_range), is_bgr=True)]
+        return [Jpeg(drawn_whole(rng, self.quality_range), as_opencv=True)]

@@ -58,7 +58,7 @@ def build_taps(weights: Floats, operation: Operation, margin: int) -> int:
 
 
 @routine
-def _sum_pairs(out: Floats, lines: Floats, offsets: Ints, weights: Floats, reach: int, count: int) -> int:
+def sum_pairs(out: Floats, lines: Floats, offsets: Ints, weights: Floats, reach: int, count: int) -> int:
     """Apply a symmetric filter, whose taps are at `offsets[-reach]` to `offsets[reach]` in `lines`."""
     for at in range(0, count, RUN):
         run = lines + at
@@ -135,11 +135,11 @@ def filter_pixels(
         for row in range(y.offset, y.offset + y.size):
             while unread <= min(row + reach_y, y.length - 1):
                 read_padded_line(padded, row_of(source, corner, plane, unread), x, reach_x, pixel_pitch, REFLECT)
-                _sum_pairs(ring + (unread % ring_lines) * pitch, padded, column_offsets, weights_across, reach_x, count)
+                sum_pairs(ring + (unread % ring_lines) * pitch, padded, column_offsets, weights_across, reach_x, count)
                 unread += 1
             for tap in range(-reach_y, reach_y + 1):
                 row_offsets[tap] = (fold(row + tap, y.length, REFLECT) % ring_lines) * pitch
-            _sum_pairs(sums, ring, row_offsets, weights_down, reach_y, count)
+            sum_pairs(sums, ring, row_offsets, weights_down, reach_y, count)
             if operation.mode == SHARPEN:
                 read_line(padded, row_of(source, corner, plane, row) + x.offset * pixel_pitch, count)
                 _sharpen(sums, padded, operation, row, pixel_pitch)

@@ -18,8 +18,20 @@ from pixfeed.decoders.jpeg.header import JpegHeader
 from pixfeed.decoders.jpeg.idct import EVEN, INDEX_OF_PLACE, ODD, ZIGZAG, transform_columns, transform_rows
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.instruction import instruction
-from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, Struct, StructType, cast, copy
-from pixfeed.native.picture import DONE, NO_MEMORY, Picture
+from pixfeed.native.memory import (
+    Bytes,
+    Floats,
+    Pointer,
+    Sample,
+    Struct,
+    StructType,
+    address,
+    cast,
+    clear,
+    copy,
+    local_words,
+)
+from pixfeed.native.picture import DONE, NO_MEMORY, Picture, set_planar
 from pixfeed.native.vector import Vector, convert, dot_pairs, joined, load, pack, shuffler, splat, store, where_less
 from pixfeed.plan.operations.jpeg import CONTEXT, JPEG_OPERATION, MCU
 from pixfeed.plan.table import Axis, Operation
@@ -241,8 +253,8 @@ def _write_row(target: Picture, row: int, rgb: Bytes, pitch: int, width: int, sp
 
 
 @routine
-def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
-    """Compress the MCUs round the output as if they were an image of their own, and write the output's part of it."""
+def _compress_part(operation: Operation, source: Picture, corner: Bytes, target: Picture, scratch: Scratch) -> int:
+    """Compress a grey or RGB part that starts at `corner` as an image of its own, and write what is output."""
     top, height = _part_to_compress(operation.y)
     left, width = _part_to_compress(operation.x)
     padded_height = (height + MCU - 1) & -MCU
@@ -256,7 +268,7 @@ def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     ):
         return NO_MEMORY
     work = _work_at(scratch.tables.data)
-    work.is_bgr = source.channels == 3 and operation.values[_JPEG.is_bgr] != 0
+    work.is_bgr = source.channels == 3 and operation.values[_JPEG.as_opencv] != 0
     lines = scratch.lines.data
 
     header = work.header
@@ -271,8 +283,6 @@ def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         plane.pitch = pitch
         plane.rows = padded_height // 2 if number else padded_height
 
-    corner = corner_of(operation, source, source.data, cropped=False)
-    corner += top * source.row_pitch + left * source.pixel_pitch
     _fill_planes(work, source, corner, padded_width, lines)
     quality = int(operation.values[_JPEG.quality])
     for number in range(source.channels):
@@ -285,3 +295,55 @@ def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         convert_row(header, work.planes, operation.y.offset - top + row, 0, width, lines + 7 * pitch, lines, pitch)
         _write_row(target, row, wanted, plane_pitch, operation.x.size, lines + 3 * pitch)
     return DONE
+
+
+@helper
+def _copy_channel(
+    target: Picture, out: Bytes, out_channel: int, source: Picture, corner: Bytes, channel: int, height: int, width: int
+) -> None:
+    for row in range(height):
+        source_row = row_of(source, corner, channel, row)
+        target_row = row_of(target, out, out_channel, row)
+        for x in range(width):
+            target_row[x * target.pixel_pitch] = source_row[x * source.pixel_pitch]
+
+
+@routine
+def _compress_in_groups(operation: Operation, source: Picture, corner: Bytes, target: Picture, scratch: Scratch) -> int:
+    """Compress the first three channels together and each other one alone, by way of planar copies."""
+    _, height = _part_to_compress(operation.y)
+    _, width = _part_to_compress(operation.x)
+    if not reserve(scratch.small_memory, 2 * 3 * height * width):
+        return NO_MEMORY
+    pictures = cast(local_words(), source)
+    group = pictures[0]
+    result = pictures[1]
+    first = 0
+    while first < source.channels:
+        size = 1 if first else 3
+        set_planar(group, address(scratch.small_memory.data), size, height, width)
+        set_planar(result, address(group.data + 3 * height * width), size, height, width)
+        clear(group.data, size * height * width)
+        channels = min(size, source.channels)
+        for channel in range(channels):
+            _copy_channel(group, group.data, channel, source, corner, first + channel, height, width)
+        if _compress_part(operation, group, group.data, result, scratch) != DONE:
+            return NO_MEMORY
+        for channel in range(channels):
+            _copy_channel(
+                target, target.data, first + channel, result, result.data, channel, operation.y.size, operation.x.size
+            )
+        first += size
+    return DONE
+
+
+@routine
+def compress(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
+    """Only the MCUs round the output are compressed."""
+    top, _ = _part_to_compress(operation.y)
+    left, _ = _part_to_compress(operation.x)
+    corner = corner_of(operation, source, source.data, cropped=False)
+    corner += top * source.row_pitch + left * source.pixel_pitch
+    if source.channels == 1 or source.channels == 3:
+        return _compress_part(operation, source, corner, target, scratch)
+    return _compress_in_groups(operation, source, corner, target, scratch)

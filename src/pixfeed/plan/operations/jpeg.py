@@ -13,7 +13,7 @@ CONTEXT = 8  # pixels round the output that are compressed too, since a pixel's 
 
 JPEG_OPERATION = OperationType(
     name="jpeg",
-    parameters=("quality", "is_bgr"),
+    parameters=("quality", "as_opencv"),
     cpu_kernel="pixfeed.backends.cpu.jpeg.compress",
 )
 
@@ -27,7 +27,8 @@ class Jpeg(ValuePrimitive):
     Args:
         quality: libjpeg's quality, from 1 to 100, per row.
         where: Whether it applies, per row.
-        is_bgr: Whether the encoder takes the first channel for blue and the last for red, as OpenCV's does.
+        as_opencv: Whether the encoder takes the first channel for blue and the third for red, as OpenCV's does. The
+            image may then have any channels: a missing third is black, and each further one is a grey image.
 
     >>> from pixfeed.plan.primitives import Jpeg
     >>> class Worst(pf.Step):
@@ -39,7 +40,7 @@ class Jpeg(ValuePrimitive):
 
     quality: PerRow
     where: Choice = True
-    is_bgr: bool = False
+    as_opencv: bool = False
 
     operations = (JPEG_OPERATION,)
 
@@ -48,8 +49,8 @@ class Jpeg(ValuePrimitive):
             raise ValueError(f"a Jpeg's quality must be from 1 to 100, not {self.quality!r}")
         if images.dtype != "uint8":
             raise images.error(f"it needs uint8 pixels, and these are {images.dtype}. Put it before the conversion")
-        if images.channels not in (1, 3):
+        if images.channels not in (1, 3) and not self.as_opencv:
             raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
         margin = CONTEXT + MCU
-        parameters: dict[str, Amount] = {"quality": self.quality, "is_bgr": self.is_bgr}
+        parameters: dict[str, Amount] = {"quality": self.quality, "as_opencv": self.as_opencv}
         return Binding(JPEG_OPERATION, parameters, self.where, margin=(margin, margin))

@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import GAUSSIAN, Filter, Images, Primitive
+from pixfeed.plan.primitives import GAUSSIAN, Filter, Images, Pixelate, Primitive, Unsharp
 from pixfeed.steps import blurs
-from pixfeed.steps.base import Occasional
+from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.blurs import clip_floats, drawn_reach, drawn_whole
+from pixfeed.steps.opencv_codes import INTER_NEAREST
 from pixfeed.steps.options import Range, low_and_high
-from pixfeed.steps.shades import drawn
+from pixfeed.steps.shades import BYTE_LEVELS, drawn
 from pixfeed.steps.weights import blur_each_axis, convolve, with_identity, within_reach
-from pixfeed.translation.albumentations.pixels.alike import THROUGH_BYTES, translated_alike
+from pixfeed.translation.albumentations.pixels.alike import THROUGH_BYTES, translated_alike, with_conventions
+from pixfeed.translation.albumentations.registering import translates
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 _SIGMAS_REACHED = 3.5  # by a Gaussian whose side is not given
 _NEGLIGIBLE = 1e-7  # as a weight
+_SMALL_BELLS = ((2, 1), (6, 4, 1), (18, 14, 7, 2), (60, 51, 30, 13, 4))  # OpenCV's, from the middle outwards
 _SMALL_DISC = 8  # pixels of radius, which is also the least that a disc's weights reach
 
 
@@ -156,3 +159,48 @@ class AdvancedBlur(Occasional):
         weights = _normalised(bells * noise * (np.maximum(abs(down), abs(across)) <= reach))
         weights[weights < _NEGLIGIBLE] = 0
         return [convolve(weights, images), *clip_floats(images)]
+
+
+@translated_alike()
+@dataclass(frozen=True)
+class UnsharpMask(Occasional):
+    """Add some of the image's difference from a Gaussian blur, where that is over a threshold in levels of 255."""
+
+    blur_limit: tuple[int, int]
+    sigma_limit: Range
+    alpha: Range
+    threshold: float
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        reach = drawn_reach(rng, self.blur_limit)
+        weights = _opencv_bells(reach, drawn(rng, self.sigma_limit), self.blur_limit[1] // 2)
+        return [Unsharp(weights, drawn(rng, self.alpha), self.threshold / BYTE_LEVELS)]
+
+
+def _opencv_bells(reach: NDArray[np.int64], sigma: NDArray[np.float64], widest: int) -> NDArray[np.float64]:
+    """Return each row's weights from the middle outwards. With a sigma of 0, OpenCV chooses them by the reach."""
+    distances = np.arange(widest + 1)
+    deviation = np.where(sigma > 0, sigma, 0.3 * reach + 0.5)
+    bells = np.exp(-0.5 * (distances / deviation[:, None]) ** 2) * (distances <= reach[:, None])
+    for weights in _SMALL_BELLS[:widest]:
+        bells[(sigma <= 0) & (reach == len(weights) - 1), : len(weights)] = weights
+    return np.asarray(bells / (2 * bells.sum(axis=1, keepdims=True) - bells[:, :1]))
+
+
+@dataclass(frozen=True)
+class Downscale(Occasional):
+    """Shrink the image by a random factor and enlarge it again, with the nearest pixels. Targets stay as they are."""
+
+    scale_range: tuple[float, float]
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [Pixelate(drawn(rng, self.scale_range))]
+
+
+@translates("Downscale", "scale_range interpolation_pair")
+def _downscale(transform: Any) -> list[Step]:
+    if set(transform.interpolation_pair.values()) != {INTER_NEAREST}:
+        raise ValueError("it interpolates, and pixfeed's takes only the nearest pixels")
+    return [with_conventions(Downscale(low_and_high("scale_range", transform.scale_range, above=0)), THROUGH_BYTES)]

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.plan.primitives import LARGEST, ColorMatrix, Curve, Images, Primitive, Speckle
+from pixfeed.plan.primitives import (
+    LARGEST,
+    ColorMatrix,
+    Curve,
+    Images,
+    Primitive,
+    PrincipalColours,
+    SensorNoise,
+    Speckle,
+)
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.options import Fill, Range
 from pixfeed.steps.shades import drawn, shift_channels, white_for
@@ -123,3 +132,46 @@ def _pixel_dropout(transform: Any) -> list[Step]:
         raise ValueError("it drops boxes by the pixels that are left of them")
     step = PixelDropout(transform.dropout_prob, transform.per_channel, transform.drop_value)
     return [with_conventions(step, UNIT_FLOATS)]
+
+
+@translated_alike()
+@dataclass(frozen=True)
+class SaltAndPepper(Occasional):
+    """Make a random share of the pixels white or black."""
+
+    amount: Range
+    salt_vs_pepper: Range
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        amount = drawn(rng, self.amount)
+        salt = amount * drawn(rng, self.salt_vs_pepper)
+        key = rng.between(0, 1)  # which both share, so that the white pixels are some of those that were made black
+        return [Speckle("drop", -amount, 1, key, False), Speckle("drop", -salt, 1, key, False, white_for(self, images))]
+
+
+@translated_alike()
+@dataclass(frozen=True)
+class ISONoise(Occasional):
+    """Lighten random pixels and shake the hue, as a camera does in poor light."""
+
+    color_shift: Range
+    intensity: Range
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        degrees = drawn(rng, self.color_shift)
+        intensity = drawn(rng, self.intensity)
+        return [SensorNoise(intensity, degrees * intensity / 360, rng.between(0, 1))]
+
+
+@translated_alike()
+@dataclass(frozen=True)
+class FancyPCA(Occasional):
+    """Move the pixels along the principal axes of the image's colours, by normal factors with this deviation."""
+
+    alpha: float
+    p: float = 1.0
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [PrincipalColours(self.alpha * rng.normals(images.channels))]
