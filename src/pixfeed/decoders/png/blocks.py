@@ -45,8 +45,9 @@ _REPEAT = 16  # the symbol that repeats the last length; those after it stand fo
 _MANY_ZEROS = 18
 _RUN_BYTES = 144  # more than any symbol stands for
 
-_SHORT_BLOCK_BITS = 8 * 3000  # a shorter block does not repay a large table
-_SHORT_STEP_BITS = 9
+# A table of steps must repay its making, so a short stream gets a small one.
+_FEWEST_STEP_BITS = 8
+_BITS_PER_ENTRY = 16
 
 
 class Stream(Struct):
@@ -69,7 +70,7 @@ class Block(Struct):
     is_last: int
     kind: int  # its type
     stored_end: int  # if that is STORED, the offset in the stream at which it ends
-    has_fixed_tables: int
+    fixed_step_bits: int  # those of the table of steps if the tables are a fixed block's, or else 0
 
 
 @helper
@@ -161,25 +162,24 @@ def _read_stored_size(block: Block, stream: Stream) -> bool:
 
 
 @routine
-def begin_block(block: Block, stream: Stream, likely_bits: int) -> int:
-    """Read the header at the stream's position, which must lie within it. Returns False if it is not sound.
-
-    `likely_bits` is a guess at the block's length.
-    """
+def begin_block(block: Block, stream: Stream) -> int:
+    """Read the header at the stream's position, which must lie within it. Returns False if it is not sound."""
     block.start = stream.position
     block.is_last = _take(stream, 1)
     block.kind = _take(stream, 2)
     if block.kind == STORED:
         return _read_stored_size(block, stream) and not is_overrun(stream)
-    if block.kind == _FIXED and block.has_fixed_tables:
+    step_bits = _FEWEST_STEP_BITS
+    while step_bits < STEP_BITS and (_BITS_PER_ENTRY << step_bits) < 8 * stream.size - stream.position:
+        step_bits += 1
+    if block.kind == _FIXED and block.fixed_step_bits >= step_bits:
         return not is_overrun(stream)
 
-    block.has_fixed_tables = block.kind == _FIXED
+    block.fixed_step_bits = step_bits if block.kind == _FIXED else 0
     if block.kind == _FIXED:
         _make_fixed_codes(block)
     elif block.kind != _DYNAMIC or not _read_dynamic_codes(block, stream):
         return False
-    is_short = block.kind == _DYNAMIC and likely_bits < _SHORT_BLOCK_BITS
-    fill_steps(block.steps, block.step_code, _SHORT_STEP_BITS if is_short else STEP_BITS)
+    fill_steps(block.steps, block.step_code, step_bits)
     fill_numbers(block.distances, block.distance_code, DISTANCES)
     return not is_overrun(stream)

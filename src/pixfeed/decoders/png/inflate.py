@@ -60,7 +60,7 @@ def start_inflating(inflater: Inflater, block_start: int, out: Bytes) -> int:
     inflater.borrowed = out
     inflater.borrowed_end = address(out)
     inflater.notes_borrowed = False
-    return not is_overrun(stream) and begin_block(inflater.block, stream, 8 * stream.size - block_start) != 0
+    return not is_overrun(stream) and begin_block(inflater.block, stream) != 0
 
 
 @helper
@@ -195,6 +195,6 @@ def inflate(inflater: Inflater, limit: int) -> int:
         outcome = _copy_stored(inflater, limit) if block.kind == STORED else _inflate_coded(inflater, limit)
         if outcome != ENDED or block.is_last:
             return outcome
-        if not begin_block(block, stream, stream.position - block.start):
+        if not begin_block(block, stream):
             return BROKEN
     return PAUSED
