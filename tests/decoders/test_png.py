@@ -5,7 +5,7 @@ import imagecodecs
 import numpy as np
 import pytest
 from decoders.references import laid_on, libpng_shows, pillow_shows
-from helpers import assert_same, encode, pillow_pixels
+from helpers import assert_same, encode, pillow_pixels, write
 from PIL import Image
 from png_writer import chunk, colour_type_for
 
@@ -84,6 +84,51 @@ def test_masks_of_any_depth_are_decoded_natively_with_pillows_values(depth, rng,
         with monkeypatch.context() as patch:
             patch.delattr("pixfeed.decoders.pillow.Image")
             assert_same(source[0]["mask"], expected)
+
+
+@pytest.mark.parametrize("mode", ["L", "P"])
+def test_masks_that_are_renumbered_are_decoded_natively_too(mode, rng, tmp_path, monkeypatch):
+    classes = rng.integers(0, 3, (100, 130), np.uint8)
+    mask = Image.fromarray(classes)
+    values = {0: 7, 1: 8, 2: 9}
+    if mode == "P":
+        mask.putpalette([0, 0, 0, 255, 0, 0, 9, 9, 200])
+        values = {(0, 0, 0): 7, (255, 0, 0): 8, (9, 9, 200): 9}
+    write(tmp_path, {"images/a.png": mask, "masks/a.png": mask})
+    source = pf.MaskFolder(tmp_path / "images", tmp_path / "masks", values=values)
+    monkeypatch.setattr("PIL.PngImagePlugin.PngImageFile.load_read", None)  # so that Pillow cannot read the pixels
+    assert_same(source[0]["mask"], classes + 7)
+
+
+def exif_with(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags.tobytes()[6:]
+
+
+XMP = b"iTXtXML:com.adobe.xmp\0"
+TAGS = [
+    (b"eXIf" + exif_with(1), True),
+    (b"eXIf" + exif_with(6), False),
+    (b"eXIf" + exif_with(3)[:-9], False),
+    (b"tEXtexif:ColorSpace\x001", True),
+    (b"tEXtRaw profile type exif\0\nexif\n26\n" + exif_with(3).hex().encode(), False),
+    (XMP + b"\0\0\0\0<x:xmpmeta/>", True),
+    (XMP + b"\0\0\0\0<tiff:Orientation>1</tiff:Orientation>", True),
+    (XMP + b'\0\0\0\0<rdf:Description tiff:Orientation="8"/>', False),
+    (XMP + b"\1\0\0\0" + zlib.compress(b"<tiff:Orientation>8</tiff:Orientation>" * 9), False),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize(("tag", "is_native"), TAGS, ids=range(len(TAGS)))
+def test_only_tags_that_may_turn_a_file_send_it_to_pillow(tag, is_native, rng, monkeypatch):
+    data = encode(rng.integers(0, 256, (5, 7, 3), np.uint8), "PNG")
+    if is_native:
+        monkeypatch.delattr("pixfeed.decoders.pillow.opened")
+    for at in (33, -12):  # before the pixels, and after them
+        tagged = data[:at] + chunk(tag) + data[at:]
+        assert_same(pf.decode(tagged), pillow_pixels(tagged))
 
 
 def test_opaque_rows_beside_clear_ones(rng):

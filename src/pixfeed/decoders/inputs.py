@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders import input_tables
 from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
-from pixfeed.decoders.dispatch import BY_NUMBER, decoders_among, link_decoders, number_of
+from pixfeed.decoders.dispatch import BY_NUMBER, ENTRIES_ADDRESS, decoders_among, link_decoders, number_of
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.in_python import decode_window, first_to_accept
 from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
@@ -35,11 +35,11 @@ from pixfeed.decoders.modes import check_joins
 from pixfeed.decoders.native_modes import convert_bands
 from pixfeed.decoders.probing import DECODER_BITS, SOME_ARE_LEFT, SOME_ARE_NOT_RGB, SOME_NEED_CONVERTING, probe_files
 from pixfeed.decoders.protocol import Header, NativeDecoder, PythonDecoder
-from pixfeed.decoders.reader import load_image
+from pixfeed.decoders.reader import load_image, thread_reader
 from pixfeed.decoders.records import NO_DECODER, WHOLE_FILE, Input
 from pixfeed.decoders.registry import DECODERS
 from pixfeed.errors import BadSample, ChangedError
-from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY
+from pixfeed.native.picture import CHANGED, DAMAGED, DONE, FOREIGN, NO_MEMORY, Region
 from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.support.addresses import address_of
 from pixfeed.support.dtypes import dtype_name
@@ -386,6 +386,19 @@ class Inputs:
         if self._needs_converter and self.images.dtype != "float32":  # among floats, such files are left to Python
             self.table["recognition"]["converter"] = convert_bands.address(np.dtype(self.images.dtype))
         return address
+
+    def decode_natively(self, row: int) -> bool:
+        """Decode all of a row on this thread, with no back end. Returns False if it is left to Python.
+
+        Its picture lasts until the thread next uses `thread_reader`. Raises BadSample if it is damaged.
+        """
+        if self.statuses[row] == DONE:
+            self.link_decoders(has_gpu=False)
+            whole = np.array([(0, 0, self.images.height[row], self.images.width[row])], Region.dtype)
+            self.set_status(row, load_image(thread_reader.address, ENTRIES_ADDRESS, self.table[row:], whole))
+        if self.statuses[row] not in (DONE, FOREIGN):
+            raise self.error_in(row)
+        return bool(self.statuses[row] == DONE)
 
     def decode_in_python(self, row: int, wanted: tuple[int, int, int, int]) -> NDArray[Any]:
         """Decode the (top, left, bottom, right) of a row whose status is FOREIGN, and make it ready to run again.

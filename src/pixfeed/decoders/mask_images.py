@@ -1,6 +1,7 @@
 """Open a mask's file as a Pillow image, which numberings take, even where Pillow itself would lose some of it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,6 +17,7 @@ from pixfeed.decoders.tiff.layout import layout_of
 _PNG_SIGNATURE = b"\x89PNG"
 _PNG_TYPE = slice(24, 26)  # its bits for each value, and its colour type
 _DEEP_PNG_TYPES = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # 16 bits of RGB, grey and alpha, or RGBA
+_FEW_PIXELS = 1 << 13  # Pillow decodes fewer in less time than a native call takes to set up
 _PILLOWS_TYPES = ("bool", "uint8", "uint16", "int16", "uint32", "int32", "float32")  # of a TIFF with one band
 _BYTES_TO_WORDS = 257
 _WHITE = 65535
@@ -30,10 +32,22 @@ def opened_mask(file: BinaryIO, dtype: str | None = None) -> AbstractContextMana
         values = np.load(file, allow_pickle=False)
     elif start.startswith(_PNG_SIGNATURE) and start[_PNG_TYPE] in _DEEP_PNG_TYPES:
         values = _deep_picture(decode_whole(file, AS_MASK), dtype)
+    elif start.startswith(_PNG_SIGNATURE) and dtype:
+        return _opened_natively(file)
     elif start.startswith(TIFF.signatures):
         values = _unusual_tiff(file, dtype)
     file.seek(0)
     return opened(file) if values is None else nullcontext(_as_image(values))
+
+
+@contextmanager
+def _opened_natively(file: BinaryIO) -> Iterator[Image.Image]:
+    """Several times as fast as Pillow, but it loads Numba, so a source that is only finding its type does without."""
+    from pixfeed.decoders.native_masks import loaded_natively
+
+    with opened(file) as image:
+        is_worth_it = image.mode in ("L", "P") and image.width * image.height >= _FEW_PIXELS
+        yield loaded_natively(image, file) if is_worth_it else image
 
 
 def _as_image(values: NDArray[Any]) -> Image.Image:

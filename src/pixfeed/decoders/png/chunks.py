@@ -3,6 +3,7 @@
 After the signature, each chunk has four bytes of length, four of name, its body, and four of CRC.
 """
 
+from pixfeed.decoders.jpeg.exif import ABSENT, exif_orientation, xmp_orientation
 from pixfeed.decoders.png.checksums import crc32
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Struct, copy, find
@@ -27,6 +28,7 @@ _PLTE = int.from_bytes(b"PLTE")
 _IEND = int.from_bytes(b"IEND")
 _TRANSPARENCY = int.from_bytes(b"tRNS")
 _EXIF = int.from_bytes(b"eXIf")
+_INTERNATIONAL_TEXT = int.from_bytes(b"iTXt")
 _ANIMATION = int.from_bytes(b"acTL")
 _ANCILLARY = 1 << 29  # this bit makes a name's first letter small, which means that the pixels do not depend on it
 
@@ -36,6 +38,7 @@ _SIDE_LIMIT = 1 << 24
 _LONGEST_ROW = 1 << 20  # bytes; a whole band of rows gets memory, however few there are
 _LONGEST_PALETTE = 3 * 256
 _KEYWORD_BYTES = 24  # of a text chunk: enough to tell whether it holds EXIF or XMP
+_PLAIN_XMP = "XML:com.adobe.xmp\0\0"  # the keyword, and the flag that says that the text is not compressed
 _BEST_COMPRESSION = 1032  # the most that deflate can shrink anything by
 
 
@@ -115,10 +118,14 @@ def _are_first_alphas(png: Png, length: int) -> bool:
 @helper
 def _can_be_skipped(name: int, body: Bytes, length: int) -> bool:
     """Whether a chunk surely changes nothing in the pixels that Pillow would give."""
-    if name == _EXIF or name == _ANIMATION or name == _TRANSPARENCY or not (name & _ANCILLARY):
+    if name == _ANIMATION or name == _TRANSPARENCY or not (name & _ANCILLARY):
         return False
     keyword_length = min(length, _KEYWORD_BYTES)
-    return bool(find(body, keyword_length, "exif") < 0 and find(body, keyword_length, "adobe.xmp") < 0)
+    if name == _EXIF:
+        return ABSENT <= exif_orientation(body, length) <= 1
+    if name == _INTERNATIONAL_TEXT and find(body, keyword_length, _PLAIN_XMP) == 0:
+        return ABSENT <= xmp_orientation(body, length) <= 1
+    return bool(find(body, keyword_length, "exif\0") < 0 and find(body, keyword_length, "adobe.xmp") < 0)
 
 
 @helper

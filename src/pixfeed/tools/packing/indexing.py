@@ -9,11 +9,11 @@ from pixfeed.decoders.jpeg.decoder import JPEG, find_index
 from pixfeed.decoders.jpeg.index import write_thinned
 from pixfeed.decoders.locations import InBytes
 from pixfeed.decoders.png.decoder import PNG
-from pixfeed.decoders.reader import Reader, load_image, pack_checksum, read_whole_file, thread_reader
+from pixfeed.decoders.reader import Reader, pack_checksum, read_whole_file, thread_reader
 from pixfeed.decoders.records import INDEX_WRITTEN, Input
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Bytes, Pointer
-from pixfeed.native.picture import DONE, FOREIGN, Region
+from pixfeed.native.picture import DONE, FOREIGN
 from pixfeed.support.addresses import address_of
 
 
@@ -32,15 +32,11 @@ def _write_jpeg_index(reader: Reader, decoders: Pointer[DecoderEntry], image: In
     return write_thinned(out, budget, record, state.headers[0], file.data, file.size, state.checksum_scratch)
 
 
-def _raise_if_damaged(inputs: Inputs) -> None:
-    if inputs.statuses[0] not in (DONE, FOREIGN):
-        raise ValueError(str(inputs.error_in(0)))
-
-
 def _jpeg_index(inputs: Inputs, budget: int) -> bytes:
     out = np.empty(max(budget, 0), np.uint8)
     length = _write_jpeg_index(thread_reader.address, ENTRIES_ADDRESS, inputs.address, out, budget)
-    _raise_if_damaged(inputs)
+    if inputs.statuses[0] not in (DONE, FOREIGN):
+        raise inputs.error_in(0)
     return out[:length].tobytes()
 
 
@@ -51,11 +47,8 @@ def _index_from_decoding(inputs: Inputs) -> bytes:
         return b""
     out = np.empty(slot["size"][0], np.uint8)
     slot["fresh"] = address_of(out)
-    inputs.link_decoders(has_gpu=False)
-    first_pixel = np.array([(0, 0, 1, 1)], Region.dtype)
-    inputs.set_status(0, load_image(thread_reader.address, ENTRIES_ADDRESS, inputs.address, first_pixel))
+    inputs.decode_natively(0)
     thread_reader.trim()
-    _raise_if_damaged(inputs)
     return out[: slot["size"][0]].tobytes() if slot["outcome"][0] == INDEX_WRITTEN else b""
 
 
