@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from comparing import is_fused
-from helpers import assert_same_distribution, photo_like
+from helpers import assert_same_distribution, encode, photo_like
 
 import pixfeed as pf
 
@@ -195,3 +195,15 @@ def test_a_gpu_resizes_alike(interpolation):
     batch = pf.Loader(pf.Arrays(images), transform, batch_size=2, device="cuda", layout="NHWC").peek()
     for ours, image in zip(batch["image"].cpu().numpy(), images, strict=True):
         assert abs(ours.astype(int) - transform(image=image)["image"]).max() <= 1
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize("orientation", [1, 6, 7])
+def test_a_jpeg_is_resized_as_its_pixels_are(interpolation, orientation, tmp_path):
+    """Its planes may lie sideways in memory."""
+    path = tmp_path / "a.jpg"
+    path.write_bytes(encode(noise(np.random.default_rng(0), 90, 130, 3), "JPEG", orientation))
+    for size in [(70, 45), (5, 200)]:
+        steps = [A.Crop(3, 5, 80, 88), A.HorizontalFlip(p=1), A.Resize(*size, interpolation)]
+        image = pf.Loader(pf.Files([path]), steps, layout="NHWC").peek()["image"][0]
+        assert np.array_equal(image, pf.Pipeline(steps)(pf.decode(path)))

@@ -57,6 +57,12 @@ def rounds_as_opencv(operation: Operation) -> bool:
 
 
 @helper
+def keeps_overshoot(operation: Operation) -> bool:
+    """Whether a resize can pass the range of uint8 in its first pass, and must not be clipped before its second."""
+    return rounds_as_opencv(operation) and (filter_of(operation) == BICUBIC or filter_of(operation) == LANCZOS4)
+
+
+@helper
 def stretch(operation: Operation, axis: Axis) -> float:
     """How many input pixels one unit of the filter spans. It is more than 1 where an antialiased resize shrinks."""
     return max(axis.length / axis.scaled, 1.0) if operation.antialias else 1.0

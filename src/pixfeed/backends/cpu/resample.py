@@ -11,6 +11,7 @@ number of channels if it is interleaved. `weights.py` explains taps, and the low
 import numpy as np
 
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
+from pixfeed.backends.cpu.overshoot import resample_with_overshoot
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
 from pixfeed.backends.cpu.weights import Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.bits import prefetch
@@ -34,7 +35,7 @@ from pixfeed.native.vector import (
     zip_high,
     zip_low,
 )
-from pixfeed.plan.geometry import rounds_as_opencv, rounds_as_torch
+from pixfeed.plan.geometry import keeps_overshoot, rounds_as_opencv, rounds_as_torch
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -53,11 +54,12 @@ def whole_strips(count: int) -> int:
 def goes_down_first(operation: Operation) -> bool:
     """Whether the pass down comes before the pass across. The order changes the rounding, so this is Pillow's rule.
 
-    PyTorch always goes across first. OpenCV's resizes take the quicker order, in which fewer rows go across.
+    PyTorch always goes across first. OpenCV's resizes take the quicker order, in which fewer rows go across;
+    but those that keep their overshoot always go down first.
     """
     rows_lost = operation.y.length - operation.y.scaled
     if rounds_as_opencv(operation):
-        return rows_lost > 0
+        return rows_lost > 0 or keeps_overshoot(operation)
     columns_lost = operation.x.length - operation.x.scaled
     return rows_lost > max(2 * columns_lost, 0) and not rounds_as_torch(operation)
 
@@ -210,6 +212,8 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
 @routine
 def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Crop, resize and flip `source`, whose data is at `pixels`, into `target`. Returns DONE or NO_MEMORY."""
+    if itemsize(pixels) == 1 and keeps_overshoot(operation):
+        return resample_with_overshoot(operation, source, target, scratch)
     y = operation.y
     x = operation.x
     group = source.pixel_pitch
