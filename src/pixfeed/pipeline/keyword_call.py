@@ -1,6 +1,8 @@
 """A Pipeline's call with keywords, which answers in the form that Albumentations does."""
 
 from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,21 @@ from pixfeed.runner.drawing import Draws
 from pixfeed.translation.registry import takes_keywords
 from pixfeed.translation.translate import translation_of
 
+_OWN_KEYPOINT_AXES = 3  # (objects, joints, 3)
 _NO_FORMAT = (
     "nothing says which format bboxes are in. Make the Pipeline of an A.Compose with bbox_params, or give them as "
     "boxes=, with x1, y1, x2, y2 in pixels"
 )
+
+
+def has_tables_for(transform: Any, names: Collection[str], value_of: Callable[[str], Any]) -> bool:
+    """Tell whether some fields are boxes or keypoints under a Compose's names, and not in pixfeed's own form."""
+    if not takes_keywords(type(transform)):
+        return False
+    tables = {name for processor in transform.processors.values() for name in processor.data_fields if name in names}
+    if tables == {"keypoints"}:
+        return np.ndim(value_of("keypoints")) != _OWN_KEYPOINT_AXES
+    return bool(tables)
 
 
 class KeywordCall:
@@ -22,12 +35,20 @@ class KeywordCall:
 
     def __init__(self, items: list[Any], schema: Schema) -> None:
         self._schema = schema
-        self._gives_tensors = translation_of(items, "array").form == "tensor"
+        self._items = items
         self._compose = None
         if any(takes_keywords(type(item)) for item in items):
             from pixfeed.pipeline.compose_call import compose_call_for  # not at the top: it imports Albumentations
 
             self._compose = compose_call_for(items, schema)
+
+    @cached_property
+    def _gives_tensors(self) -> bool:
+        return translation_of(self._items, "array").form == "tensor"
+
+    def has_tables(self, sample: Mapping[str, Any]) -> bool:
+        """Tell whether a sample has boxes or keypoints in the form that the Compose takes."""
+        return any(has_tables_for(item, sample, sample.__getitem__) for item in self._items)
 
     def as_compose(self, keywords: dict[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any] | None:
         """Return the answer, unless there is no Compose, or there are files or targets that only pixfeed knows."""

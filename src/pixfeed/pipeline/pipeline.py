@@ -152,6 +152,8 @@ class Pipeline:
         image = sample
         if type(sample) is not np.ndarray or self._decoding.mode:
             if isinstance(sample, Mapping):
+                if self._is_translated and self._keyword_caller().has_tables(sample):
+                    return self._keyword_call(dict(sample), draws, call)
                 return self._run(dict(sample), draws, call)
             if isinstance(sample, tuple) and len(sample) == 2:
                 return self._run_pair(sample, draws, call)
@@ -205,11 +207,15 @@ class Pipeline:
             draws.plans_ahead[form] = PlansAhead(runner.placed_steps, draws.seed, draws.stream)
         return draws.plans_ahead.get(form)
 
-    def _keyword_call(self, keywords: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
+    def _keyword_caller(self) -> KeywordCall:
         if self._keywords is None:
             self._keywords = KeywordCall([item for item, _ in self._items], self._schema)
-        answer = self._keywords.as_compose(keywords, _draws_of(draws, call), self.dropped)
-        return answer or self._keywords.in_given_forms(self._run(keywords, draws, call), keywords)
+        return self._keywords
+
+    def _keyword_call(self, keywords: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
+        caller = self._keyword_caller()
+        answer = caller.as_compose(keywords, _draws_of(draws, call), self.dropped)
+        return answer or caller.in_given_forms(self._run(keywords, draws, call), keywords)
 
     def _run_pair(self, pair: tuple[Any, Any], draws: CallDraws, call: int) -> tuple[NDArray[Any], Any]:
         result = self._run(sample_of(pair), draws, call)

@@ -7,8 +7,8 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.each_person import source_for
+from pixfeed.sources.source_steps import steps_on
 from pixfeed.steps.base import Step
-from pixfeed.translation.translate import checked_steps
 from pixfeed.workers.processes import WorkerOptions
 
 
@@ -44,4 +44,4 @@ def steps_for(source: Source, dataset: Dataset | None, given: Any) -> tuple[Step
     """The steps that a user has given, checked, after those for any transform that the source leaves out."""
     if dataset is not None:
         return dataset.steps_with(given)
-    return checked_steps(given, source.image_form or ("array" if source.in_memory else None))
+    return steps_on(source, given, source.image_form or ("array" if source.in_memory else None))

@@ -8,6 +8,7 @@ from pixfeed.sources.datasets.items import Items
 from pixfeed.sources.datasets.listed import Listing, listing_of, source_of
 from pixfeed.sources.datasets.traced_items import TracedItems, with_image_put_off
 from pixfeed.sources.datasets.trials import Trials
+from pixfeed.sources.source_steps import steps_on
 from pixfeed.steps.barriers.foreign import Foreign
 from pixfeed.steps.base import Step, are_same
 from pixfeed.steps.listing import flattened
@@ -129,4 +130,4 @@ class Dataset:
                 f"the {type(self._dataset).__name__} has a transform of its own, and there are steps too that repeat "
                 "it. Leave the steps out to use its transform, or set that to None"
             )
-        return checked_steps([self._transform, given] if own else given, form)
+        return steps_on(self.source, [self._transform, given] if own else given, form)

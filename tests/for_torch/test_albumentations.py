@@ -1,0 +1,119 @@
+"""Data sets that call Albumentations, under both loaders."""
+
+import albumentations as A
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import photo_like
+from PIL import Image
+
+import pixfeed as pf
+
+
+@pytest.fixture(scope="module")
+def paths(tmp_path_factory):
+    """JPEGs, of which one is grey and one is turned by a tag, and a PNG."""
+    folder = tmp_path_factory.mktemp("photos")
+    paths = [folder / f"{number}.jpg" for number in range(11)] + [folder / "last.png"]
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for number, path in enumerate(paths):
+        image = Image.fromarray(photo_like(np.random.default_rng(number), 300, 400))
+        (image.convert("L") if number == 1 else image).save(
+            path, quality=95, **({"exif": turned} if number == 3 else {})
+        )
+    return list(map(str, paths))
+
+
+def fixed():
+    return A.Compose([A.Resize(96, 128), A.HorizontalFlip(p=1), A.Normalize(), A.ToTensorV2()])
+
+
+class Photos(torch.utils.data.Dataset):
+    def __init__(self, paths, read, transform):
+        self.paths = paths
+        self.read = read
+        self.transform = transform
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        image = self.read(self.paths[index])
+        if self.transform:
+            image = self.transform(image=image)["image"]
+        return image, index
+
+
+class WithMasks(Photos):
+    def __getitem__(self, index):
+        image = self.read(self.paths[index])
+        result = self.transform(image=image, mask=(image[..., 0] > 99).astype(np.uint8))
+        return result["image"], result["mask"].float()[None]
+
+
+class Shrinking(Photos):
+    def __getitem__(self, index):
+        self.transform.transforms[0].height = 20 + index // 4
+        return super().__getitem__(index)
+
+
+READERS = {
+    "converted": lambda path: cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB),
+    "reversed": lambda path: cv2.imread(path, cv2.IMREAD_COLOR)[:, :, ::-1].copy(),
+    "Pillow": lambda path: np.array(Image.open(path).convert("RGB")),
+    "BGR": lambda path: cv2.imread(path),
+    "grey": lambda path: cv2.imread(path, cv2.IMREAD_GRAYSCALE),
+    "swapped twice": lambda path: cv2.cvtColor(cv2.imread(path)[..., ::-1].copy(), cv2.COLOR_RGB2BGR),
+}
+
+
+def assert_as_torch(dataset, way):
+    loader = pf.DataLoader(dataset, batch_size=4)
+    assert way in loader.explain()
+    for ours, theirs in zip(loader, torch.utils.data.DataLoader(dataset, batch_size=4), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=2.1 / 255 / 0.224, rtol=0)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_the_usual_readers_are_fused_and_give_their_own_pixels(paths, reader):
+    compose = A.Compose([A.Resize(96, 128), A.Normalize(0.5, 0.25), A.ToTensorV2()]) if reader == "grey" else fixed()
+    way = "decoded and transformed" if reader in ("converted", "reversed", "Pillow") else "transformed by pixfeed"
+    assert_as_torch(Photos(paths, READERS[reader], compose), way)
+
+
+def test_code_that_uses_its_results_gets_real_ones(paths):
+    assert_as_torch(WithMasks(paths, READERS["converted"], fixed()), "where it calls Albumentations")
+
+
+def test_code_that_changes_its_transform_is_followed(paths):
+    assert_as_torch(Shrinking(paths, READERS["converted"], fixed()), "where it calls Albumentations")
+
+
+def test_a_change_between_epochs_is_followed(paths):
+    dataset = WithMasks(paths, READERS["converted"], fixed())
+    loader = pf.DataLoader(dataset, batch_size=12)
+    assert next(iter(loader))[1].shape == (12, 1, 96, 128)
+    dataset.transform.transforms[0].height = 48
+    assert next(iter(loader))[1].shape == (12, 1, 48, 128)
+
+
+@pytest.mark.parametrize("kind", [Photos, WithMasks])
+@pytest.mark.parametrize("last", [A.NoOp(), A.RandomGridShuffle(p=1)], ids=["native", "untranslated"])
+def test_draws_go_by_the_sample_and_not_by_the_worker(paths, kind, last):
+    def epochs(workers):
+        compose = A.Compose([A.RandomResizedCrop((30, 30)), last, A.ToTensorV2()])
+        torch.manual_seed(0)
+        loader = pf.DataLoader(kind(paths[:1] * 8, READERS["converted"], compose), batch_size=2, num_workers=workers)
+        return torch.cat([images for _ in range(2) for images, _ in loader])
+
+    images = epochs(2)
+    assert len(images.unique(dim=0)) == 16
+    assert images.equal(epochs(0))
+
+
+def test_a_loader_takes_such_a_data_set(paths):
+    dataset = Photos(paths, READERS["converted"], fixed())
+    images = np.concatenate([batch["image"] for batch in pf.Loader(dataset, batch_size=4, workers=0)])
+    np.testing.assert_allclose(images, [dataset[index][0] for index in range(12)], atol=2.1 / 255 / 0.224)
