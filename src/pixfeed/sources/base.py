@@ -37,7 +37,7 @@ class Source(ABC):
     """
 
     in_memory = False  # whether the images are decoded already
-    has_index = False  # whether its JPEGs come with their seek indexes
+    has_index = False  # whether its files come with their seek indexes
     is_mapped = False  # whether it reads files through memory maps
     is_borrowed = False  # whether it reads the user's own arrays, which a script may edit between passes
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
