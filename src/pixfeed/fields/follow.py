@@ -1,11 +1,16 @@
 """Move boxes and keypoints through a row's geometric primitives, one at a time, as its pixels move."""
 
+from math import ceil, hypot
 from typing import Annotated
 
-from pixfeed.native.compiler import brief_routine, helper
-from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, clear, copy
-from pixfeed.plan.projection import apply, clamped
+import numpy as np
+
+from pixfeed.native.compiler import brief_routine, helper, routine
+from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, cast, clear, copy, local_words
+from pixfeed.plan.displacements import displace_point, write_field
+from pixfeed.plan.projection import apply, clamped, is_perspective
 from pixfeed.plan.requests import (
+    DISPLACEMENT,
     FLIP,
     KEEP_OBJECTS,
     LEAST_AREA,
@@ -17,9 +22,11 @@ from pixfeed.plan.requests import (
     PROJECTION,
     RESCALE,
     RESETS_VISIBILITY,
+    TRANSPOSITION,
     WINDOW,
     Request,
 )
+from pixfeed.plan.table import Grid
 
 # What has become of an object. It is KEPT, or its box has gone OUTSIDE the picture, or was EMPTY from the start, or was
 # FILTERED out as too small. A point is KEPT, or was OUTSIDE at some time, or is EMPTY, with no place left.
@@ -31,6 +38,9 @@ _BOX_SIZE = 4
 _POINT_SIZE = 3  # x, y and visibility
 MATRIX_SIZE = 9
 _FAR = 1e300
+_LEAST_DEPTH = 1e-30
+_SIDE_STEP = 3  # pixels between the points of a box's side that go through a field of displacements
+_MOST_SIDE_POINTS = 64
 _THINNEST = 1e-6  # of its own coordinates; a thinner box might have no area as float32
 
 # Allowances for rounding errors, so that what lies just on a limit is kept.
@@ -53,7 +63,7 @@ class TightBox(Struct):
 class Moving(Struct):
     """The targets of some rows, in arrays that `follow` changes in place."""
 
-    transforms: Doubles  # (rows, 3, 3): from each row's source to its output
+    transforms: Doubles  # (rows, 3, 3): from each row's source to its output, leaving out fields of displacements
     starts: Ints  # of each row's objects, and then the end of the last row's
     fates: Bytes
     boxes: Doubles  # (objects, 4), or null
@@ -62,8 +72,9 @@ class Moving(Struct):
     points: Doubles  # (objects, point_count, 3)
     point_count: int
     point_fates: Bytes
-    mirrors_pixels: int  # whether a flip takes x to width - 1 - x, as torchvision's does for keypoints
+    field_memory: Bytes  # from `Draft.field_memory`
     matrix: Annotated[Doubles, MATRIX_SIZE]  # work memory, for the current primitive's
+    field: Pointer[Grid]  # and its field of displacements, or null
 
 
 @helper
@@ -74,7 +85,11 @@ def set_identity(matrix: Doubles) -> None:
 
 @helper
 def set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirrors_pixels: int) -> None:
-    """Write the matrix by which a request moves the points of a picture of this size."""
+    """Write the matrix by which a request moves the points of a picture of this size.
+
+    With `mirrors_pixels`, a flip takes x to `width - 1 - x`, as other libraries' flips do for keypoints.
+    A DISPLACEMENT has the identity. Its points go through `displace_point`, with the field that `field_of` gives.
+    """
     set_identity(matrix)
     if request.kind == WINDOW:
         matrix[2] = -request.left
@@ -91,6 +106,18 @@ def set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirro
             matrix[5] = height - mirrors_pixels
     elif request.kind == PROJECTION:
         copy(matrix, request.matrix, MATRIX_SIZE)
+    elif request.kind == TRANSPOSITION:
+        matrix[0] = matrix[4] = 0.0
+        matrix[1] = matrix[3] = 1.0
+
+
+@helper
+def field_of(request: Request, field_memory: Bytes) -> Pointer[Grid]:
+    """A request's field of displacements, written into its own part of a `Draft.field_memory`; or null."""
+    if request.kind != DISPLACEMENT:
+        return cast(0, request.field[0])
+    write_field(field_memory + request.field_at, request.field)
+    return cast(field_memory + request.field_at, request.field[0])
 
 
 @helper
@@ -105,20 +132,69 @@ def append_matrix(transform: Doubles, matrix: Doubles) -> None:
 
 
 @helper
-def _move_box(box: Doubles, visibility: Doubles, matrix: Doubles, height: int, width: int, by_centres: int) -> bool:
-    """Make it the box round its moved corners, cut to the picture. False if nothing is left."""
+def _bound_corners(box: Doubles, matrix: Doubles) -> None:
+    """Make it the box round its moved corners."""
     left = top = _FAR
     right = bottom = -_FAR
     for corner in range(4):
         x = box[_RIGHT if corner & 2 else _LEFT]
         y = box[_BOTTOM if corner & 1 else _TOP]
-        depth = apply(matrix, 2, x, y)
+        depth = max(apply(matrix, 2, x, y), _LEAST_DEPTH)  # a corner beyond the horizon goes far away
         moved_x = apply(matrix, 0, x, y) / depth
         moved_y = apply(matrix, 1, x, y) / depth
         left = min(left, moved_x)
         top = min(top, moved_y)
         right = max(right, moved_x)
         bottom = max(bottom, moved_y)
+    box[_LEFT] = left
+    box[_TOP] = top
+    box[_RIGHT] = right
+    box[_BOTTOM] = bottom
+
+
+@helper
+def _bound_ellipse(box: Doubles, matrix: Doubles) -> None:
+    """Make it the box round the ellipse that it holds, once an affine matrix has moved that."""
+    radius_x = (box[_RIGHT] - box[_LEFT]) / 2
+    radius_y = (box[_BOTTOM] - box[_TOP]) / 2
+    x = box[_LEFT] + radius_x
+    y = box[_TOP] + radius_y
+    for axis in range(2):
+        centre = apply(matrix, axis, x, y) / matrix[8]
+        radius = hypot(matrix[3 * axis] * radius_x, matrix[3 * axis + 1] * radius_y) / matrix[8]
+        box[_LEFT + axis] = centre - radius
+        box[_RIGHT + axis] = centre + radius
+
+
+@routine
+def _bound_sides(box: Doubles, field: Pointer[Grid]) -> int:
+    """Make it the box round its sides, once a field of displacements has bent those."""
+    before = cast(local_words(), np.float64)
+    point = before + _BOX_SIZE
+    copy(before, box, _BOX_SIZE)
+    box[_LEFT] = box[_TOP] = _FAR
+    box[_RIGHT] = box[_BOTTOM] = -_FAR
+    for side in range(_BOX_SIZE):
+        along = 1 - side % 2  # the axis that the side runs along
+        length = before[_RIGHT + along] - before[along]
+        count = ceil(clamped(length / _SIDE_STEP, 1.0, _MOST_SIDE_POINTS))
+        for number in range(count + 1):
+            point[1 - along] = before[side]
+            point[along] = before[along] + length * number / count
+            displace_point(point, field)
+            for axis in range(2):
+                box[_LEFT + axis] = min(box[_LEFT + axis], point[axis])
+                box[_RIGHT + axis] = max(box[_RIGHT + axis], point[axis])
+    return 0
+
+
+@helper
+def _cut_box(box: Doubles, visibility: Doubles, height: int, width: int, by_centres: int) -> bool:
+    """Cut it to the picture. False if nothing is left."""
+    left = box[_LEFT]
+    top = box[_TOP]
+    right = box[_RIGHT]
+    bottom = box[_BOTTOM]
     box[_LEFT] = clamped(left, 0.0, float(width))
     box[_TOP] = clamped(top, 0.0, float(height))
     box[_RIGHT] = clamped(right, 0.0, float(width))
@@ -129,6 +205,19 @@ def _move_box(box: Doubles, visibility: Doubles, matrix: Doubles, height: int, w
     is_centre_inside = 0 < left + right < 2 * width and 0 < top + bottom < 2 * height
     has_area = box_width > _THINNEST * (1 + box[_RIGHT]) and box_height > _THINNEST * (1 + box[_BOTTOM])
     return bool(has_area and (is_centre_inside or not by_centres))
+
+
+@routine
+def _move_box(box: Doubles, visibility: Doubles, moving: Moving, request: Request, height: int, width: int) -> int:
+    """Move it by the current primitive, and cut it to a picture of this size. False if nothing is left."""
+    matrix = request.box_matrix if address(request.box_matrix) else moving.matrix
+    if address(moving.field):
+        _bound_sides(box, moving.field)
+    elif request.round_objects and not is_perspective(matrix):
+        _bound_ellipse(box, matrix)
+    else:
+        _bound_corners(box, matrix)
+    return _cut_box(box, visibility, height, width, request.by_centres)
 
 
 @helper
@@ -165,8 +254,9 @@ def _is_large_enough(box: Doubles, visibility: float, limits: Floats, by_outline
 
 
 @helper
-def _move_point(point: Doubles, matrix: Doubles, height: int, width: int) -> int:
-    """Move a point, and return its fate in a picture of this size."""
+def _move_point(point: Doubles, moving: Moving, height: int, width: int) -> int:
+    """Move a point by the current primitive, and return its fate in a picture of this size."""
+    matrix = moving.matrix
     x = point[0]
     y = point[1]
     depth = apply(matrix, 2, x, y)
@@ -174,6 +264,8 @@ def _move_point(point: Doubles, matrix: Doubles, height: int, width: int) -> int
         return EMPTY
     point[0] = apply(matrix, 0, x, y) / depth
     point[1] = apply(matrix, 1, x, y) / depth
+    if address(moving.field):
+        displace_point(point, moving.field)
     is_inside_x = -_POINT_ROUNDING <= point[0] <= width + _POINT_ROUNDING
     is_inside_y = -_POINT_ROUNDING <= point[1] <= height + _POINT_ROUNDING
     return KEPT if is_inside_x and is_inside_y else OUTSIDE
@@ -181,9 +273,9 @@ def _move_point(point: Doubles, matrix: Doubles, height: int, width: int) -> int
 
 @helper
 def _move_points(moving: Moving, number: int, height: int, width: int) -> None:
-    """Move an object's points by the current matrix. Each keeps the worst fate that it has had."""
+    """Move an object's points by the current primitive. Each keeps the worst fate that it has had."""
     for point in range(number * moving.point_count, (number + 1) * moving.point_count):
-        fate = _move_point(moving.points + _POINT_SIZE * point, moving.matrix, height, width)
+        fate = _move_point(moving.points + _POINT_SIZE * point, moving, height, width)
         moving.point_fates[point] = max(moving.point_fates[point], fate)
 
 
@@ -196,10 +288,13 @@ def _has_box(moving: Moving, number: int) -> bool:
 def _cut_to_source(moving: Moving, row: int, height: int, width: int) -> None:
     """Cut a row's targets to its source. What is left of a box then counts as all of it."""
     set_identity(moving.matrix)
+    moving.field = cast(0, moving.field[0])
     for number in range(moving.starts[row], moving.starts[row + 1]):
         box = moving.boxes + _BOX_SIZE * number
         visibility = moving.visibilities + number
-        if _has_box(moving, number) and not _move_box(box, visibility, moving.matrix, height, width, False):
+        if _has_box(moving, number):
+            _bound_corners(box, moving.matrix)
+        if _has_box(moving, number) and not _cut_box(box, visibility, height, width, False):
             moving.fates[number] = EMPTY
         else:
             visibility[0] = 1.0
@@ -210,7 +305,7 @@ def _cut_to_source(moving: Moving, row: int, height: int, width: int) -> None:
 def _move_objects(
     moving: Moving, row: int, request: Request, position: int, count: int, height: int, width: int
 ) -> None:
-    """Move a row's targets by the current matrix, which is the request's, into a picture of this size.
+    """Move a row's targets by the current primitive, which is the request, into a picture of this size.
 
     The request has this `position` among the row's `count`.
     """
@@ -222,11 +317,11 @@ def _move_objects(
             visibility[0] = 1.0
         elif address(moving.tight_boxes) and tight.is_set:
             before = visibility[0]
-            is_inside = not request.by_centres or _move_box(box, visibility, moving.matrix, height, width, True)
+            is_inside = not request.by_centres or _move_box(box, visibility, moving, request, height, width)
             visibility[0] = before
             if not (_tighten(box, visibility, tight) and is_inside):
                 moving.fates[number] = OUTSIDE
-        elif not _move_box(box, visibility, moving.matrix, height, width, request.by_centres):
+        elif not _move_box(box, visibility, moving, request, height, width):
             moving.fates[number] = OUTSIDE
         elif request.kind == KEEP_OBJECTS and not _is_large_enough(
             box, visibility[0], request.values, _goes_by_outline(moving, number, count)
@@ -250,10 +345,12 @@ def follow(
         _cut_to_source(moving, row, height, width)
         for position in range(request_count):
             request = requests[position * rows + row]
-            set_matrix(moving.matrix, request, height, width, moving.mirrors_pixels)
+            set_matrix(moving.matrix, request, height, width, False)
             if request.height:  # the others keep the size
                 height = request.height
                 width = request.width
             append_matrix(transform, moving.matrix)
+            if moving.starts[row] < moving.starts[row + 1]:
+                moving.field = field_of(request, moving.field_memory)
             _move_objects(moving, row, request, position, request_count, height, width)
     return 0

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
+from pixfeed.fields.bare_points import CONTINUOUS, moved_points
 from pixfeed.fields.follow import EMPTY, FATES, FILTERED, KEPT, OUTSIDE, Moving, follow
 from pixfeed.fields.objects import Objects
 from pixfeed.fields.outlines.moved import MovedOutlines, moved_outlines
@@ -47,7 +48,7 @@ class MovedObjects:
         self.starts = self._places.starts
 
         count = len(self._places.values)
-        self.transforms = np.empty((len(self._sample_rows), 3, 3))
+        self._matrices = np.empty((len(self._sample_rows), 3, 3))  # which leave out any field of displacements
         self._fates = np.zeros(count, np.uint8)
         has_only_outlines = objects.outlines and not objects.has_own_boxes
         self.boxes = self._outlines.source_boxes if has_only_outlines else self._coordinates(objects.boxes)
@@ -55,7 +56,7 @@ class MovedObjects:
         point_count = 0 if self._points is None else self._points.shape[1]
         self._point_fates = np.zeros((count, point_count), np.uint8)
         self._follow(
-            transforms=self.transforms,
+            transforms=self._matrices,
             starts=self.starts,
             fates=self._fates,
             boxes=self.boxes,
@@ -64,6 +65,7 @@ class MovedObjects:
             points=self._points,
             point_count=point_count,
             point_fates=self._point_fates,
+            field_memory=draft.field_memory(),
         )
         if self.boxes is None and self._points is not None:
             is_labelled = self._points[..., 2] > 0
@@ -92,7 +94,7 @@ class MovedObjects:
         requests = self._draft.geometry()
         heights = self._draft.original.height[self._sample_rows]
         widths = self._draft.original.width[self._sample_rows]
-        follow(moving, requests, len(requests), len(self._sample_rows), heights, widths)
+        follow(moving, requests, len(requests), len(self._sample_rows), heights, widths, is_long=self._draft.has_fields)
 
     def _error(self, cause: str, number: int) -> BadSample:
         """For the sample that has this object."""
@@ -179,16 +181,17 @@ class MovedObjects:
         values: NDArray[Any] = self._objects.values[name].values[self._places.values]
         return values
 
-    def point_transforms(self, mirrors_pixels: bool) -> NDArray[np.float64]:
-        """Each row's matrix for bare points. With `mirrors_pixels`, a flip takes x to `width - 1 - x`."""
-        transforms = np.empty_like(self.transforms)
-        self._follow(transforms=transforms, starts=np.zeros_like(self.starts), mirrors_pixels=mirrors_pixels)
-        return transforms
+    @property
+    def transforms(self) -> NDArray[np.float64]:
+        """Each row's matrix from its source to its output. It is NaN where a field of displacements leaves none."""
+        if not self._draft.has_fields:
+            return self._matrices
+        return np.where(self._draft.displaced_rows()[:, None, None], np.nan, self._matrices)
 
     @cached_property
     def _determinants(self) -> NDArray[np.float64]:
         """Of each row's transform. It is negative where the picture is mirrored."""
-        first, second, third = self.transforms.transpose(1, 0, 2)
+        first, second, third = self._matrices.transpose(1, 0, 2)
         determinants: NDArray[np.float64] = (first * np.cross(second, third)).sum(axis=1)
         return determinants
 
@@ -229,10 +232,14 @@ class MovedObjects:
         centres = self._objects.person_centres
         if centres is None:
             centres = np.zeros((len(self.counts), 2))
-        turned = (self.transforms[:, :, :2] * centres[self._sample_rows, None]).sum(axis=2)
-        return np.asarray(turned + self.transforms[:, :, 2])
+        turned = (self._matrices[:, :, :2] * centres[self._sample_rows, None]).sum(axis=2)
+        return np.asarray(turned + self._matrices[:, :, 2])
 
     def person_centres(self) -> NDArray[np.float64]:
+        centres = self._objects.person_centres
+        if centres is not None and self._draft.has_fields:
+            starts = np.arange(len(self._sample_rows) + 1)
+            return moved_points(self._draft, centres[self._sample_rows], starts, CONTINUOUS)
         return self._projected_centres[:, :2] / self._projected_centres[:, 2:]
 
     def person_heights(self) -> NDArray[np.float64]:

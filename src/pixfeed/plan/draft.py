@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from pixfeed.plan.checks import MOST_PIXELS, Rows, check_fill, check_inside, check_sizes, checked_matrices, per_channel
 from pixfeed.plan.conventions import resize_method
 from pixfeed.plan.conversions import compose, keeps_values, rearrange
+from pixfeed.plan.grids import grids_for
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.mask_grid import MaskGrid
 from pixfeed.plan.operation_table import opcode_of
+from pixfeed.plan.operations.geometry import WARP_BORDERS
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
 from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, seen_under, with_row_axis
 from pixfeed.plan.planner import fuse_requests
@@ -26,6 +28,7 @@ from pixfeed.plan.primitives import (
     Channels,
     Conventions,
     Convert,
+    Displace,
     Flip,
     Geometry,
     Images,
@@ -40,10 +43,12 @@ from pixfeed.plan.primitives import (
     Window,
 )
 from pixfeed.plan.requests import (
+    DISPLACEMENT,
     FLIP,
     KEEP_OBJECTS,
     PROJECTION,
     RESCALE,
+    TRANSPOSITION,
     VALUES,
     WINDOW,
     Request,
@@ -51,7 +56,20 @@ from pixfeed.plan.requests import (
     parameter_rows,
     row_addresses,
 )
-from pixfeed.plan.table import CHANNELS, CONVERT, COPY, MEASURE, NO_CONSTANTS, PICK, RESAMPLE, WARP, Grouping, Plan
+from pixfeed.plan.table import (
+    CHANNELS,
+    CONVERT,
+    COPY,
+    MEASURE,
+    NO_BORDER,
+    NO_CONSTANTS,
+    PICK,
+    RESAMPLE,
+    TRANSPOSE,
+    WARP,
+    Grouping,
+    Plan,
+)
 from pixfeed.support.addresses import address_of
 from pixfeed.support.arguments import one_of
 
@@ -59,7 +77,16 @@ ALL = slice(None)
 OWN_CONVENTIONS = Conventions()
 
 # The most operations that a request can add to a row. One that changes values may need a COPY before it, for a flip.
-_OPERATIONS_ADDED = {FLIP: 0, WINDOW: 1, RESCALE: 1, PROJECTION: 1, VALUES: 2, KEEP_OBJECTS: 0}
+_OPERATIONS_ADDED = {
+    FLIP: 0,
+    TRANSPOSITION: 1,
+    WINDOW: 1,
+    RESCALE: 1,
+    PROJECTION: 1,
+    DISPLACEMENT: 1,
+    VALUES: 2,
+    KEEP_OBJECTS: 0,
+}
 
 
 class Draft:
@@ -89,10 +116,12 @@ class Draft:
         self._moves: dict[int, Conventions] = {}  # the numbers of the requests that move pixels, with their steps' ways
         self._followed: list[int] = []  # the numbers of the requests that move pixels or drop objects
         self._arguments: list[NDArray[Any]] = []  # arrays that requests point at, and that the planner copies from
+        self._fill_numbers: dict[tuple[tuple[float, ...], float | None], int] = {}  # by the fills of images and masks
+        self._field_bytes = 0
 
         # What goes into the plan besides the requests.
         self._constants: list[float] = []
-        self._data: list[NDArray[np.float32]] = []
+        self._data: list[NDArray[Any]] = []
         self._kernels: set[tuple[int, str]] = set()
         self._expects: tuple[float, float] | None = None
         self._most_operations = 1
@@ -105,6 +134,19 @@ class Draft:
     def geometry(self) -> NDArray[np.void]:
         """The requests that move pixels or drop objects, as (primitives, rows). They live as long as the draft."""
         return join_requests([self._requests[number] for number in self._followed], len(self._images.height))
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether any row has a field of displacements."""
+        return self._field_bytes > 0
+
+    def displaced_rows(self) -> NDArray[np.bool_]:
+        """Which rows have a field of displacements, so that no matrix says where their pixels have gone."""
+        return np.asarray((self.geometry()["kind"] == DISPLACEMENT).any(axis=0))
+
+    def field_memory(self) -> NDArray[np.uint8]:
+        """New work memory, in which all of one row's fields of displacements can be written."""
+        return np.empty(self._field_bytes, np.uint8)
 
     def images(self, rows: Rows = ALL) -> Images:
         """What these rows look like after the primitives so far."""
@@ -127,8 +169,7 @@ class Draft:
         """The parts of a primitive come straight here, so that a subclass's `add` sees only what steps ask for."""
         match primitive:
             case Flip():
-                self._kernels.add((COPY, self._stored_dtype))
-                self._request(rows, FLIP, conventions, top=primitive.vertical, left=primitive.horizontal)
+                self._add_flip(primitive, rows, conventions)
             case Window():
                 self._add_window(primitive, rows, conventions)
             case Rescale():
@@ -141,6 +182,8 @@ class Draft:
                 self._add_value_change(primitive, rows, conventions)
             case Warp():
                 self._add_warp(primitive, rows, conventions)
+            case Displace():
+                self._add_displace(primitive, rows, conventions)
             case Mixture():
                 self._add_mixture(primitive, rows, conventions)
             case KeepObjects():
@@ -242,6 +285,18 @@ class Draft:
         self._constants += per_channel(values, self._images)
         return start
 
+    def _add_flip(self, flip: Flip, rows: Rows, conventions: Conventions) -> None:
+        self._kernels.add((COPY, self._stored_dtype))
+        if flip.diagonal is not False and np.any(flip.diagonal):
+            self._kernels.add((TRANSPOSE, self._stored_dtype))
+            all_rows = np.arange(len(self._images.height))[rows]
+            turned = all_rows[np.broadcast_to(flip.diagonal, all_rows.shape).astype(bool)]
+            height = self._images.width[turned]
+            width = self._images.height[turned]
+            self._set_size(turned, height, width)
+            self._request(turned, TRANSPOSITION, conventions, height=height, width=width)
+        self._request(rows, FLIP, conventions, top=flip.vertical, left=flip.horizontal)
+
     def _add_window(self, window: Window, rows: Rows, conventions: Conventions) -> None:
         if window.border is None:
             check_inside(window, self._images, rows)
@@ -301,27 +356,61 @@ class Draft:
         self._request_conversion()
 
     def _add_warp(self, warp: Warp, rows: Rows, conventions: Conventions) -> None:
-        check_fill(warp.fill, self._images)
         matrices = checked_matrices(warp, self._images, rows)
         self._arguments.append(matrices)
-        self._flush()
         self._set_size(rows, warp.height, warp.width)
-        nearest = warp.interpolation == "nearest"
-        self._kernels.add((PICK if nearest else WARP, self._stored_dtype))
-        requests = self._request(
+        requests = self._request_sampling(
+            warp,
             rows,
             PROJECTION,
             conventions,
-            mode=INTERPOLATIONS.index(warp.interpolation),
-            antialias=warp.antialias and not nearest,
-            constants=self._add_constants(warp.fill),
-            height=warp.height,
-            width=warp.width,
+            antialias=warp.antialias and warp.interpolation != "nearest",
             matrix=row_addresses(matrices),
+            round_objects=warp.round_objects,
         )
-        if conventions.resamples_alone:
-            requests["resamples_alone"] = True
-        self._note_pillow(requests, conventions)
+        if warp.box_matrix is not None:
+            self._arguments.append(checked_matrices(replace(warp, matrix=warp.box_matrix), self._images, rows))
+            requests["box_matrix"][rows] = row_addresses(self._arguments[-1])
+        if warp.border is None:
+            self._note_pillow(requests, conventions)
+
+    def _add_displace(self, displace: Displace, rows: Rows, conventions: Conventions) -> None:
+        one_of("a Displace's border", displace.border, WARP_BORDERS)
+        fields = grids_for(displace, self.images(rows))
+        self._data += [fields.grids, *fields.values]
+        addresses = row_addresses(fields.grids)
+        self._request_sampling(displace, rows, DISPLACEMENT, conventions, field=addresses, field_at=self._field_bytes)
+        self._field_bytes += (fields.most_bytes + 7) & -8  # so that the next is aligned
+
+    def _request_sampling(
+        self, primitive: Warp | Displace, rows: Rows, kind: int, conventions: Conventions, **fields: object
+    ) -> NDArray[np.void]:
+        """Append the requests of a warp or a displacement, whose rows have their new sizes already."""
+        border = NO_BORDER
+        if primitive.border is not None:
+            border = WARP_BORDERS.index(one_of("a Warp's border", primitive.border, WARP_BORDERS))
+        fill: tuple[float, ...] = (0,)
+        fill_number = 0
+        if primitive.border in (None, "constant"):
+            fill = tuple(primitive.fill)
+            check_fill(fill, self._images)
+            fills = (per_channel(fill, self._images), conventions.mask_fill)
+            fill_number = self._fill_numbers.setdefault(fills, len(self._fill_numbers) + 1)
+        self._flush()
+        self._kernels.add((PICK if primitive.interpolation == "nearest" else WARP, self._stored_dtype))
+        return self._request(
+            rows,
+            kind,
+            conventions,
+            mode=INTERPOLATIONS.index(primitive.interpolation),
+            constants=self._add_constants(fill),
+            border=border,
+            fill_number=fill_number,
+            height=self._images.height[rows],
+            width=self._images.width[rows],
+            resamples_alone=conventions.resamples_alone,
+            **fields,
+        )
 
     def _note_pillow(self, requests: NDArray[np.void], conventions: Conventions) -> None:
         if conventions.as_pillow and self._stored_dtype == "uint8":

@@ -9,8 +9,8 @@ from pixfeed.plan.geometry import CONSTANT
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.holes import HOLES_OPERATION
 from pixfeed.plan.primitives import DTYPES, Conventions
-from pixfeed.plan.requests import PROJECTION, VALUES, WINDOW, Request, join_requests
-from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, WARP
+from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, VALUES, WINDOW, Request, join_requests
+from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, TRANSPOSE, WARP
 
 
 def layer_requests(geometry: Sequence[NDArray[np.void]], row_count: int, dtype: str, mirrors: bool) -> NDArray[np.void]:
@@ -26,6 +26,7 @@ def layer_requests(geometry: Sequence[NDArray[np.void]], row_count: int, dtype: 
     requests = join_requests([*geometry, output], row_count)
     if not mirrors:
         requests["mode"][requests["kind"] == WINDOW] = CONSTANT
+        requests["border"] = np.minimum(requests["border"], CONSTANT)
     return requests
 
 
@@ -44,8 +45,10 @@ def replace_fills(
         kinds = primitive_requests["kind"]
         starts = primitive_requests["constants"]
         pads = (kinds == WINDOW) & (starts != NO_CONSTANTS)
-        fills = (kinds == PROJECTION) | (kinds == VALUES) | (pads & (primitive_requests["mode"] == CONSTANT))
-        starts[pads] = 0
+        warps = (kinds == PROJECTION) | (kinds == DISPLACEMENT)
+        fills = (kinds == VALUES) | (pads & (primitive_requests["mode"] == CONSTANT))
+        fills |= warps & (primitive_requests["border"] <= CONSTANT)
+        starts[pads | warps] = 0
         if fills.any():
             starts[fills] = len(constants)
             constants += fill_for(step_conventions.mask_fill)
@@ -54,7 +57,7 @@ def replace_fills(
 
 def layer_kernels(image_kernels: set[tuple[int, str]], dtype: str, nearest: bool) -> set[tuple[int, str]]:
     """The (opcode, dtype) pairs that a layer's plan may use, from those that its image's may use."""
-    opcodes = {opcode for opcode, _ in image_kernels} & {RESAMPLE, WARP, PICK, opcode_of(HOLES_OPERATION)}
+    opcodes = {opcode for opcode, _ in image_kernels} & {TRANSPOSE, RESAMPLE, WARP, PICK, opcode_of(HOLES_OPERATION)}
     if nearest and WARP in opcodes:
         opcodes.remove(WARP)
         opcodes.add(PICK)

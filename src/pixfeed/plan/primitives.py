@@ -13,6 +13,7 @@ from pixfeed.plan.operations.color_matrix import ColorMatrix
 from pixfeed.plan.operations.control import Branch, KeepObjects, Repeat
 from pixfeed.plan.operations.convolve import Convolve
 from pixfeed.plan.operations.curve import Curve
+from pixfeed.plan.operations.displace import Displace, SmoothNoise
 from pixfeed.plan.operations.effects import Pixelate, PrincipalColours, SensorNoise, Unsharp
 from pixfeed.plan.operations.filters import FILTERS, GAUSSIAN, SHARPEN, BoxBlur, Filter
 from pixfeed.plan.operations.formats import DTYPES, LARGEST, UNIT_RANGE, Channels, Convert, Measure
@@ -30,7 +31,7 @@ from pixfeed.plan.operations.standardize import Standardize
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONES, Tone
 from pixfeed.plan.operations.values import ValuePrimitive
 
-Geometry: TypeAlias = Window | Flip | Rescale | Warp  # the primitives that move pixels
+Geometry: TypeAlias = Window | Flip | Rescale | Warp | Displace  # the primitives that move pixels
 Shading: TypeAlias = ValuePrimitive  # and those that change their values
 
 # The table of operations is made of these primitives' entries.
@@ -39,6 +40,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     Flip,
     Rescale,
     Warp,
+    Displace,
     Tone,
     Levels,
     EqualizeTiles,
@@ -99,6 +101,7 @@ __all__ = [
     "Convert",
     "Convolve",
     "Curve",
+    "Displace",
     "EqualizeTiles",
     "Erase",
     "Filter",
@@ -124,6 +127,7 @@ __all__ = [
     "Rescale",
     "SensorNoise",
     "Shading",
+    "SmoothNoise",
     "Speckle",
     "Standardize",
     "Targets",

@@ -4,16 +4,23 @@ A *matrix* is nine numbers, row by row, that act on a position (x, y, 1) in cont
 the new x and y, and both are then divided by what its third row gives, the *depth*. Without perspective, the depth is
 the same everywhere. A `Projection` is a matrix that leads from a warp's output back to its input, together with where
 the image's edges are in that input.
+
+A warp that has a border rule or a field of displacements is *traced*: each pixel is led back by itself, leg by leg.
 """
 
 from math import ceil, floor, sqrt
 
+import numpy as np
+
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Doubles
-from pixfeed.plan.geometry import BICUBIC
-from pixfeed.plan.table import Operation, Projection
+from pixfeed.native.memory import Doubles, address, cast, local_words
+from pixfeed.plan.geometry import BICUBIC, EDGE, REFLECT, fold
+from pixfeed.plan.operations.geometry import WARP_BORDERS
+from pixfeed.plan.table import NO_BORDER, Operation, Projection
 
 X, Y, DEPTH = range(3)  # the rows of a matrix; the first two are also what `axis` may be
+
+WRAP = WARP_BORDERS.index("wrap")
 
 _LEAST_STRETCH = 1e-9
 MOST_STRETCH = 1e9
@@ -38,6 +45,36 @@ def apply(matrix: Doubles, row: int, x: float, y: float) -> float:
 def is_perspective(matrix: Doubles) -> bool:
     """Whether the depth varies with the position."""
     return bool(matrix[3 * DEPTH + X] != 0 or matrix[3 * DEPTH + Y] != 0)
+
+
+@helper
+def is_traced(operation: Operation) -> bool:
+    """Whether a warp has a border rule. One with a field of displacements always has."""
+    return operation.projection.border != NO_BORDER
+
+
+@helper
+def whole_matrix(operation: Operation) -> Doubles:
+    """The matrix from a warp's output to its input, leaving out any field of displacements."""
+    return operation.bend.whole if address(operation.bend.field) else operation.projection.matrix
+
+
+@helper
+def fold_or_wrap(place: int, length: int, border: int) -> int:
+    """As `fold`, for any of a warp's borders."""
+    return place % length if border == WRAP else fold(place, length, border)
+
+
+@routine
+def multiply(out: Doubles, left: Doubles, right: Doubles) -> int:
+    """Write the product of two matrices, neither of which may overlap it."""
+    for start in range(0, 9, 3):
+        for column in range(3):
+            total = 0.0
+            for term in range(3):
+                total += left[start + term] * right[3 * term + column]
+            out[start + column] = total
+    return 0
 
 
 @routine
@@ -66,7 +103,31 @@ def move_input(projection: Projection, axis: int, scale: float, shift: float) ->
     moved_high = scale * projection.high[axis] + shift
     projection.low[axis] = min(moved_low, moved_high)  # a negative scale swaps them
     projection.high[axis] = max(moved_low, moved_high)
+    projection.pixel[axis] *= abs(scale)
     return 0
+
+
+@helper
+def _swap(values: Doubles, first: int, second: int) -> None:
+    values[first], values[second] = values[second], values[first]
+
+
+@routine
+def swap_input(projection: Projection) -> int:
+    """Make a projection lead to (y, x) where it led to (x, y). The image's edges move too."""
+    for column in range(3):
+        _swap(projection.matrix, 3 * X + column, 3 * Y + column)
+    _swap(projection.low, X, Y)
+    _swap(projection.high, X, Y)
+    _swap(projection.pixel, X, Y)
+    return 0
+
+
+@helper
+def swap_output(projection: Projection) -> None:
+    """Make output position (x, y) lead to where (y, x) led."""
+    for row_start in range(0, 9, 3):
+        _swap(projection.matrix, row_start + X, row_start + Y)
 
 
 @routine
@@ -89,6 +150,71 @@ def stretch_at(matrix: Doubles, axis: int, x: float, y: float) -> float:
     return clamped(sqrt(slope_x * slope_x + slope_y * slope_y) / abs(depth), _LEAST_STRETCH, MOST_STRETCH)
 
 
+@routine
+def _project_bounds(bounds: Doubles, matrix: Doubles) -> int:
+    """Replace a rectangle's left, top, right and bottom by those of the rectangle round where a matrix takes it."""
+    before = cast(local_words(), np.float64)
+    for side in range(4):
+        before[side] = bounds[side]
+        bounds[side] = _FAR if side < 2 else -_FAR
+    for corner in range(4):
+        x = before[2 if corner & 1 else 0]
+        y = before[3 if corner & 2 else 1]
+        depth = apply(matrix, DEPTH, x, y)
+        for axis in range(2):
+            place = apply(matrix, axis, x, y) / depth
+            bounds[axis] = min(bounds[axis], place) if depth > 0 else -_FAR  # or else the horizon is in view
+            bounds[2 + axis] = max(bounds[2 + axis], place) if depth > 0 else _FAR
+    return 0
+
+
+@routine
+def _fold_bounds(bounds: Doubles, projection: Projection) -> int:
+    """Replace a rectangle by the part of the image that it shows under the projection's border rule."""
+    if projection.border == NO_BORDER:
+        return 0
+    for axis in range(2):
+        half = projection.pixel[axis] / 2
+        inset = half if projection.border == REFLECT else 0.0
+        low = projection.low[axis] + inset
+        high = projection.high[axis] - inset
+        first = bounds[axis]
+        last = bounds[2 + axis]
+        if projection.border == WRAP and not (low + half <= first and last <= high - half):
+            first = low
+            last = high
+        elif projection.border > EDGE:  # a mirror
+            shown_first = max(min(first, 2 * high - first), 2 * low - first)
+            shown_last = max(min(last, 2 * high - last), 2 * low - last)
+            passes_both = first < 2 * low - high or last > 2 * high - low
+            reaches_low = passes_both or first < low <= last
+            reaches_high = passes_both or first <= high < last
+            first = low if reaches_low else min(shown_first, shown_last)
+            last = high if reaches_high else max(shown_first, shown_last)
+        # Beyond the centres of its outer pixels, the image shows those pixels.
+        low = projection.low[axis] + half
+        high = projection.high[axis] - half
+        bounds[axis] = clamped(first, low, high) - (half if projection.border == WRAP else 0.0)
+        bounds[2 + axis] = clamped(last, low, high) + (half if projection.border == WRAP else 0.0)
+    return 0
+
+
+@routine
+def _trace_bounds(bounds: Doubles, operation: Operation) -> int:
+    """Replace a rectangle of a traced warp's output by one round all the places in the input that it may show."""
+    bend = operation.bend
+    if address(bend.field):
+        _project_bounds(bounds, bend.outer.matrix)
+        _fold_bounds(bounds, bend.outer)
+        for axis in range(2):
+            bounds[axis] -= bend.field[axis].reach
+            bounds[2 + axis] += bend.field[axis].reach
+        _fold_bounds(bounds, bend.canvas)
+    _project_bounds(bounds, operation.projection.matrix)
+    _fold_bounds(bounds, operation.projection)
+    return 0
+
+
 @helper
 def footprint(
     operation: Operation, axis: int, length: int, left: int, top: int, right: int, bottom: int
@@ -98,7 +224,7 @@ def footprint(
     It is never empty, even if the rectangle is wholly off the image.
     """
     projection = operation.projection
-    matrix = projection.matrix
+    matrix = whole_matrix(operation)
     radius = 2.0 if operation.mode == BICUBIC else 1.0
     low = _FAR
     high = -_FAR
@@ -113,6 +239,15 @@ def footprint(
         low = min(low, place)
         high = max(high, place)
         stretch = max(stretch, stretch_at(matrix, axis, x, y)) if operation.antialias else 1.0
+    if is_traced(operation):
+        bounds = cast(local_words(), np.float64)
+        bounds[0] = left
+        bounds[1] = top
+        bounds[2] = right
+        bounds[3] = bottom
+        _trace_bounds(bounds, operation)
+        low = bounds[axis]
+        high = bounds[2 + axis]
     margin = radius * (1.5 * stretch + 1)  # the filter, a coarser copy's filter, and the interpolation
     first = floor(clamped(max(low, projection.low[axis]) - margin, 0.0, length - 1.0))
     end = ceil(clamped(min(high, projection.high[axis]) + margin, first + 1.0, float(length)))

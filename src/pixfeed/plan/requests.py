@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.memory import Doubles, Floats, Struct
+from pixfeed.native.memory import Doubles, Floats, Pointer, Struct
 from pixfeed.plan.operations.base import MOST_PARAMETERS
 from pixfeed.plan.operations.values import Binding
+from pixfeed.plan.table import Grid
 from pixfeed.support.addresses import address_of
 
 # The kinds of request. A row that a primitive does not apply to has NOTHING. VALUES works on each pixel in its place,
 # and KEEP_OBJECTS touches no pixel.
-NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, KEEP_OBJECTS = range(7)
+NOTHING, WINDOW, FLIP, RESCALE, PROJECTION, VALUES, KEEP_OBJECTS, TRANSPOSITION, DISPLACEMENT = range(9)
 # The values of a KEEP_OBJECTS request.
 LEAST_WIDTH, LEAST_HEIGHT, LEAST_AREA, LEAST_VISIBILITY, MOST_RATIO, RESETS_VISIBILITY, LEAST_OUTLINED = range(7)
 
@@ -34,6 +35,12 @@ class Request(Struct):
     width: int
     matrix: Doubles
     values: Floats
+    field: Pointer[Grid]  # for DISPLACEMENT
+    field_at: int  # where in `Draft.field_memory` it may be written
+    border: int  # of a PROJECTION or a DISPLACEMENT, as in Projection
+    fill_number: int  # of those: the same for the same fills of images and masks, and 0 if none can show
+    round_objects: int
+    box_matrix: Doubles  # or null
     by_centres: int
     by_corners: int  # as `Conventions.boxes_by_corners`
     floors_images: int  # these four are as in Conventions

@@ -7,7 +7,7 @@ are kept on a *grid*.
 
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from pixfeed.plan.primitives import (
     Average,
     BoxBlur,
     Conventions,
+    Displace,
     Erase,
     Filter,
     Flip,
@@ -38,6 +39,8 @@ from pixfeed.plan.scales import grid_for
 _FIRST_SIDEWAYS = 5  # among EXIF's orientations
 _MIRRORS_X = (2, 3, 6, 7)  # the orientations that do, once a sideways picture is transposed
 _MIRRORS_Y = (3, 4, 7, 8)
+
+_Padding: TypeAlias = Window | Warp | Displace  # the primitives that have a border and a fill
 
 
 class _Added(NamedTuple):
@@ -59,7 +62,7 @@ class RecordedDraft(Draft):
             self.add(Window(0, 0, images.height, images.width))  # which leaves out the spare rows and columns
 
     def add(self, primitive: Primitive, rows: Rows = ALL, conventions: Conventions = OWN_CONVENTIONS) -> None:
-        if isinstance(primitive, Window) and primitive.border == "reflect" and self._has_other_scales:
+        if isinstance(primitive, _Padding) and primitive.border == "reflect" and self._has_other_scales:
             # It mirrors about the centre of the last pixel, which at each scale is in another place.
             primitive = replace(primitive, border="symmetric")
         if isinstance(primitive, Window | Rescale | Warp) and self._grid > 1:
@@ -124,7 +127,7 @@ class RecordedDraft(Draft):
         for primitive, rows, conventions in self._added:
             if takes_all:
                 draft.add(_scaled(primitive, scale), rows, conventions)
-            elif isinstance(primitive, Window | Warp):  # without the image's fill, which is for its type by then
+            elif isinstance(primitive, _Padding):  # without the image's fill, which is for its type by then
                 draft.add(_scaled(replace(primitive, fill=(0,)), scale), rows, conventions)
             elif isinstance(primitive, Flip | Rescale | Repeat) or (
                 isinstance(primitive, Holes) and primitive.mask_fill is not None
@@ -155,6 +158,8 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
             matrix = primitive.matrix * (zoom[:, None] / zoom)
             height = _times(primitive.height, scale)
             return replace(primitive, matrix=matrix, height=height, width=_times(primitive.width, scale))
+        case Displace():
+            return replace(primitive, scale=primitive.scale * float(scale))
         case Mixture():
             return replace(primitive, chains=[[_scaled(one, scale) for one in chain] for chain in primitive.chains])
         case BoxBlur():
@@ -175,9 +180,4 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
 
 def _turn(draft: Draft, turns: NDArray[np.int64]) -> None:
     """Turn each picture by an EXIF orientation, exactly."""
-    sideways = np.flatnonzero(turns >= _FIRST_SIDEWAYS)
-    if len(sideways):
-        pictures = draft.images(sideways)
-        transposition = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
-        draft.add(Warp(transposition, pictures.width, pictures.height, "nearest"), sideways)
-    draft.add(Flip(vertical=np.isin(turns, _MIRRORS_Y), horizontal=np.isin(turns, _MIRRORS_X)))
+    draft.add(Flip(np.isin(turns, _MIRRORS_Y), np.isin(turns, _MIRRORS_X), diagonal=turns >= _FIRST_SIDEWAYS))

@@ -1,18 +1,25 @@
 """The plan: one row for each output image, each with its own list of operations."""
 
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.native.memory import Doubles, Floats, Struct
+from pixfeed.native.memory import Doubles, Floats, Ints, Pointer, Struct
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.base import MOST_PARAMETERS
 from pixfeed.plan.operations.formats import CHANNELS_OPERATION, CONVERT_OPERATION, MEASURE_OPERATION
-from pixfeed.plan.operations.geometry import COPY_OPERATION, PICK_OPERATION, RESAMPLE_OPERATION, WARP_OPERATION
+from pixfeed.plan.operations.geometry import (
+    COPY_OPERATION,
+    PICK_OPERATION,
+    RESAMPLE_OPERATION,
+    TRANSPOSE_OPERATION,
+    WARP_OPERATION,
+)
 
 # The operations that the planner makes by itself. No other opcode needs a name.
 COPY = opcode_of(COPY_OPERATION)
+TRANSPOSE = opcode_of(TRANSPOSE_OPERATION)
 RESAMPLE = opcode_of(RESAMPLE_OPERATION)
 WARP = opcode_of(WARP_OPERATION)
 PICK = opcode_of(PICK_OPERATION)
@@ -21,6 +28,7 @@ CHANNELS = opcode_of(CHANNELS_OPERATION)
 MEASURE = opcode_of(MEASURE_OPERATION)
 
 NO_CONSTANTS = -1  # for an operation with no fill, gains or biases
+NO_BORDER = -1
 
 
 class Axis(Struct):
@@ -49,6 +57,47 @@ class Projection(Struct):
     low: Annotated[Doubles, 2]  # the image's edges, in x and y; beyond them is the fill
     high: Annotated[Doubles, 2]
     resizes: int  # whether a resize has been merged into it
+    pixel: Annotated[Doubles, 2]  # the size of one of the image's pixels
+    border: int  # a position in WARP_BORDERS, or NO_BORDER
+
+
+class NoiseRecipe(Struct):
+    """How a grid's nodes are drawn. Each pair is for x and y, and counts in cells, which have a node each."""
+
+    seed: int
+    sigma: Annotated[Doubles, 2]
+    radius: Annotated[Doubles, 2]
+    taps: Annotated[Ints, 2]  # on each side of the blur's middle one
+    cell: Annotated[Doubles, 2]  # in pixels
+    holds_edges: int  # or else they are mirrors
+    part: int
+    parts: int
+
+
+class Grid(Struct):
+    """One component of a field of displacements. Each pair is for x and y. See `plan.displacements`."""
+
+    values: Floats  # of the nodes, row by row; null for noise that has yet to be drawn
+    counts: Annotated[Ints, 2]  # of nodes
+    start: Annotated[Doubles, 2]  # the first node's place
+    spacing: Annotated[Doubles, 2]
+    gain: float  # by which the nodes are multiplied as they are written
+    reach: float  # the largest displacement
+    pitch: int  # of the nodes once they are written
+    floats: int  # that writing them takes
+    noise: NoiseRecipe
+
+
+class Bend(Struct):
+    """A field of displacements in a warp, which lies on a picture of its own, the *canvas*.
+
+    An output pixel is led to the canvas by `outer`, is displaced, and is led on by the operation's own projection.
+    """
+
+    field: Pointer[Grid]  # null if there is none
+    outer: Projection  # it has NO_BORDER unless a warp follows the field
+    canvas: Projection  # the edges that a displaced pixel meets; NO_BORDER unless a warp comes before the field
+    whole: Annotated[Doubles, 9]  # the matrix of the whole way, without the field
 
 
 class Operation(Struct):
@@ -67,7 +116,9 @@ class Operation(Struct):
     values: Annotated[Floats, MOST_PARAMETERS]  # its parameters, in the order in which its entry names them
     data: Floats  # this row's table or weights, in one of the plan's `data` arrays
     data_size: int  # in floats
+    fill_number: int  # as in Request
     projection: Projection
+    bend: Bend
 
 
 class Row(Struct):
@@ -88,7 +139,7 @@ class Plan(NamedTuple):
     operations: NDArray[np.void]  # Operation, (rows, most operations)
     regions: NDArray[np.void]  # Region: the part of each source that its rows read
     constants: NDArray[np.float32]
-    data: tuple[NDArray[np.float32], ...]  # what the operations point at, which must live as long as they do
+    data: tuple[NDArray[Any], ...]  # what the operations point at, which must live as long as they do
     height: NDArray[np.int64]  # of each row's output
     width: NDArray[np.int64]
     channels: int

@@ -4,6 +4,9 @@ A *tile* is a square of the output. It reads a *window* of the input, which is s
 warp shrinks the image, an output pixel spans several input pixels (its *stretch*), and the window is blurred that far
 before it is sampled, so that it does not alias. A wide blur is slow, so a window with a large stretch is first resized
 to a *coarse* copy, and that is blurred instead.
+
+The tiles of a traced warp count from the corner of the whole output, not their own, and have their soft edges in the
+window's pixels.
 """
 
 from math import ceil
@@ -11,7 +14,19 @@ from math import ceil
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Struct, assign
 from pixfeed.native.picture import Region
-from pixfeed.plan.projection import MOST_STRETCH, X, Y, footprint, is_perspective, move_input, move_output, stretch_at
+from pixfeed.plan.geometry import CONSTANT, EDGE
+from pixfeed.plan.projection import (
+    MOST_STRETCH,
+    X,
+    Y,
+    footprint,
+    is_perspective,
+    is_traced,
+    move_input,
+    move_output,
+    stretch_at,
+    whole_matrix,
+)
 from pixfeed.plan.table import Axis, Operation, Projection
 
 LARGEST_TILE = 512  # pixels along a side
@@ -34,6 +49,7 @@ class Tile(Struct):
     soft_y: float
     stretch_x: float  # how far the window must be blurred
     stretch_y: float
+    padding: int  # the border rule by which the window goes on beyond its edges
     inner: Projection  # from the area to the input
     grid: Projection  # from the area to the window's pixels, whose centres are at 1, 2, 3 and so on
     coarse: Operation  # a resize; its sizes are the window's even if it is not needed
@@ -42,7 +58,7 @@ class Tile(Struct):
 @helper
 def tile_side(operation: Operation) -> int:
     """The side of a warp's tiles, a multiple of 32. A perspective has small ones, since its stretch varies."""
-    if operation.antialias and is_perspective(operation.projection.matrix):
+    if operation.antialias and is_perspective(whole_matrix(operation)):
         side = max(operation.y.size, operation.x.size, LARGEST_TILE) // _PERSPECTIVE_TILES
         return min((side + 31) & -32, LARGEST_TILE)
     return LARGEST_TILE
@@ -86,8 +102,8 @@ def plan_tile(tile: Tile, operation: Operation, row: int, column: int) -> int:
     most_stretch = MOST_STRETCH if operation.antialias else 1.0
     if operation.as_pillow:  # nothing is blurred, and a pixel is either on the image or off it
         most_stretch = _HARD_EDGE
-    tile.soft_x = min(stretch_at(operation.projection.matrix, X, middle_x, middle_y), most_stretch)
-    tile.soft_y = min(stretch_at(operation.projection.matrix, Y, middle_x, middle_y), most_stretch)
+    tile.soft_x = min(stretch_at(whole_matrix(operation), X, middle_x, middle_y), most_stretch)
+    tile.soft_y = min(stretch_at(whole_matrix(operation), Y, middle_x, middle_y), most_stretch)
 
     left, right = footprint(operation, X, x.length, column, row, area.right, area.bottom)
     top, bottom = footprint(operation, Y, y.length, column, row, area.right, area.bottom)
@@ -106,11 +122,19 @@ def plan_tile(tile: Tile, operation: Operation, row: int, column: int) -> int:
     window.bottom = window.top + coarse.y.size
 
     assign(tile.inner, operation.projection)
-    move_output(tile.inner, X, 1.0, float(column))
-    move_output(tile.inner, Y, 1.0, float(row))
+    if not is_traced(operation):
+        move_output(tile.inner, X, 1.0, float(column))
+        move_output(tile.inner, Y, 1.0, float(row))
     assign(tile.grid, tile.inner)
     scale_x = coarse.x.size / coarse.x.length
     scale_y = coarse.y.size / coarse.y.length
     move_input(tile.grid, X, scale_x, 0.5 - left * scale_x)
     move_input(tile.grid, Y, scale_y, 0.5 - top * scale_y)
+
+    tile.padding = EDGE
+    if is_traced(operation):
+        tile.soft_x = max(tile.grid.pixel[X], tile.soft_x * scale_x * operation.antialias)
+        tile.soft_y = max(tile.grid.pixel[Y], tile.soft_y * scale_y * operation.antialias)
+        if operation.projection.border != CONSTANT and not operation.projection.resizes:
+            tile.padding = operation.projection.border
     return 0

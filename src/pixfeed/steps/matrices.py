@@ -15,6 +15,7 @@ Point: TypeAlias = tuple[Values, Values]  # x and y
 MatrixRow: TypeAlias = tuple[Values, Values, Values]
 
 ROUNDING_ERROR = 1e-12  # a sine, cosine or tangent that is this near to a whole number is meant to be that number
+_UNIT_SQUARE = np.array([[0.0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
 
 
 def _stack_matrices(top: MatrixRow, middle: MatrixRow, bottom: MatrixRow = (0, 0, 1)) -> Matrices:
@@ -27,6 +28,28 @@ def _snap_to_whole(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Remove rounding error from values that should be whole, or the ties of a quarter turn would fall at random."""
     nearest = np.rint(values)
     return np.where(abs(values - nearest) < ROUNDING_ERROR, nearest, values)
+
+
+def shifts(x: Values, y: Values) -> Matrices:
+    """Return the matrices that move points right and down."""
+    return _stack_matrices((1, 0, x), (0, 1, y))
+
+
+def scalings(x: Values, y: Values) -> Matrices:
+    """Return the matrices that multiply each coordinate."""
+    return _stack_matrices((x, 0, 0), (0, y, 0))
+
+
+def shears(x: Values, y: Values) -> Matrices:
+    """Return the matrices that slant along both axes at once, by so many degrees."""
+    return _stack_matrices((1, np.tan(np.radians(x)), 0), (np.tan(np.radians(y)), 1, 0))
+
+
+def moved_corners(matrices: Matrices, width: NDArray[np.int64], height: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return the (rows, 4, 2) x and y to which matrices take the corners of rectangles, clockwise from (0, 0)."""
+    corners = _UNIT_SQUARE * np.stack([width, height, np.ones_like(width)], axis=1)[:, None]
+    moved = corners @ matrices.swapaxes(-1, -2)
+    return np.asarray(moved[..., :2] / moved[..., 2:])
 
 
 def affine_matrices(

@@ -5,12 +5,17 @@ Nothing is computed from the values, so pixels of any type are moved as their by
 
 import numpy as np
 
-from pixfeed.backends.cpu.locate import LANES, locate, span_on_image
+from pixfeed.backends.cpu.locate import locate, span_on_image
 from pixfeed.backends.cpu.scratch import Scratch, plane_count, write_fill
+from pixfeed.backends.cpu.trace import WHOLE, Tracer, open_field, start_tile, trace_row
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
+from pixfeed.native.vector import load, splat, store, where_less
+from pixfeed.plan.displacements import LANES
+from pixfeed.plan.projection import is_traced
 from pixfeed.plan.table import Operation
+from pixfeed.plan.tiles import LARGEST_TILE
 from pixfeed.system.buffer import reserve
 
 
@@ -48,6 +53,18 @@ def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_b
     return 0
 
 
+@helper
+def _lead_to_fill(offsets: Ints, tracer: Tracer, fill_offset: int) -> None:
+    """Give the pixels of a traced row that have no cover the offset of a pixel of the fill."""
+    for first in range(0, tracer.width, LANES):
+        if tracer.states[first // LANES] != WHOLE:
+            fills = splat(fill_offset, np.int64, LANES)
+            store(
+                offsets + first,
+                where_less(load(tracer.covers + first, LANES), 0.5, fills, load(offsets + first, LANES)),
+            )
+
+
 @routine
 def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Warp `source`, whose data is at `pixels`, into `target` by nearest pixels. Returns DONE or NO_MEMORY."""
@@ -76,6 +93,26 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
     for plane in range(planes):
         fill = scratch.constants + (operation.constants + plane)
         write_fill(fill_rows + plane * row_elements, row_elements, fill, group)
+
+    if is_traced(operation):
+        tracer = scratch.tracer
+        if not open_field(tracer, operation):
+            return NO_MEMORY
+        for left in range(0, x.size, LARGEST_TILE):
+            width = min(LARGEST_TILE, x.size - left)
+            start_tile(tracer, operation, operation.projection, left, width, 0.0, 0.0)
+            for row in range(y.size):
+                trace_row(tracer, places, row)
+                for plane in range(planes):
+                    out = cast(target.data, pixels) + (
+                        plane * target.plane_pitch + row * target.row_pitch + left * group
+                    )
+                    source_plane = cast(corner + plane * source.plane_pitch, np.uint8)
+                    _lead_to_fill(
+                        places.offsets, tracer, address(fill_rows + plane * row_elements) - address(source_plane)
+                    )
+                    _gather_pixels(cast(out, np.uint8), source_plane, places.offsets, width, pixel_bytes, 0)
+        return DONE
 
     for row in range(y.size):
         first, end = span_on_image(operation.projection, row, x.size, 0.0, 0.0)

@@ -1,6 +1,7 @@
 """What every operation's kernel is given besides its pictures, and helpers for laying pictures out."""
 
 from pixfeed.backends.cpu.locate import Places
+from pixfeed.backends.cpu.trace import Tracer
 from pixfeed.backends.cpu.weights import Weights
 from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Floats, Pointer, Sample, Struct
@@ -23,6 +24,7 @@ class Scratch(Struct):
     mixture: Buffer  # for Mix, and left alone by every other kernel: the sum so far, and the image that it began with
     # For warps:
     places: Places
+    tracer: Tracer
     tile: Tile
     small: Picture  # the tile's coarser copy
     small_memory: Buffer

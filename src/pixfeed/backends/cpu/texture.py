@@ -1,7 +1,7 @@
 """Prepare a window of a picture for a warp to sample.
 
 The result is a *texture*, whose pixels are *texels* of exactly four channels, so that one load gets a whole pixel and
-its neighbour. The window's edges are repeated round it, so that sampling has no special cases.
+its neighbour. The window is padded by the tile's border rule, so that sampling has no special cases.
 
 Where a warp shrinks the image, so that an output pixel spans `stretch` input pixels, the texture is blurred to match.
 At a whole stretch, blurring with the resampling filter and then interpolating equals filtering at each output pixel's
@@ -20,6 +20,7 @@ from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import convert, load, multiply_high, shuffler, store
 from pixfeed.plan.geometry import BICUBIC
+from pixfeed.plan.projection import fold_or_wrap
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -129,6 +130,7 @@ def build_texture(
     window = scratch.tile.window
     stretch_x = scratch.tile.stretch_x
     stretch_y = scratch.tile.stretch_y
+    padding = scratch.tile.padding
     half_x = half_width(operation, stretch_x)
     half_y = half_width(operation, stretch_y)
     width = window.right - window.left
@@ -142,7 +144,7 @@ def build_texture(
     element_bytes = itemsize(pixels)
     pitch = (whole_strips(padded_width) + STRIP) | STRIP  # an odd number of strips puts rows in different cache sets
     texture_bytes = pitch * (height + 2 * pad_y) * element_bytes
-    if not (reserve(scratch.texture, texture_bytes) and reserve(scratch.tables, 8 * (pad_x + pad_y))):
+    if not (reserve(scratch.texture, texture_bytes) and reserve(scratch.tables, 8 * (2 * pad_x + pad_y))):
         return 0
     texture = cast(scratch.texture.data, pixels)
     first_column = pixels + window.left * source.pixel_pitch
@@ -150,14 +152,18 @@ def build_texture(
     weights_y = weights_x + 2 * pad_x
     build_blur(weights_x, operation, stretch_x, element_bytes == 1)
     build_blur(weights_y, operation, stretch_y, element_bytes == 1)
+    repeated = weights_y + 2 * pad_y  # the column that each texel of padding shows, on the left and then on the right
+    for texel in range(pad_x):
+        repeated[2 * texel] = fold_or_wrap(texel - pad_x, width, padding)
+        repeated[2 * texel + 1] = fold_or_wrap(width + texel, width, padding)
 
     for number in range(height + 2 * pad_y):
         out = texture + number * pitch
-        y = min(max(number - pad_y, 0), height - 1)
+        y = fold_or_wrap(number - pad_y, height, padding)
         _interleave(out + TEXEL * pad_x, first_column + (window.top + y) * source.row_pitch, source, channels, width)
         for texel in range(pad_x):
-            copy(out + TEXEL * texel, out + TEXEL * pad_x, TEXEL)
-            copy(out + TEXEL * (pad_x + width + texel), out + TEXEL * (pad_x + width - 1), TEXEL)
+            copy(out + TEXEL * texel, out + TEXEL * (pad_x + repeated[2 * texel]), TEXEL)
+            copy(out + TEXEL * (pad_x + width + texel), out + TEXEL * (pad_x + repeated[2 * texel + 1]), TEXEL)
         if half_x:
             _blur(out, out, blurred_width, TEXEL, weights_x, 2 * half_x + 1)
         if half_y and number >= 2 * half_y:  # as soon as its rows are there, while they are in cache

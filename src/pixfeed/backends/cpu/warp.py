@@ -4,6 +4,9 @@
 `texture.py` copies that window into *texels* of four channels, blurred as far as the warp shrinks it. Then each row of
 the tile goes through four stages: `locate.py` finds where its pixels lie in the texture; they are interpolated into a
 *line* of float32 texels; those on or past the image's edge are mixed with the fill; and the line is rounded and stored.
+
+For a traced warp, `trace.py` finds the places and how much of the fill each pixel has. If it is bilinear and of bytes,
+the other three stages are then one, in 16-bit integers.
 """
 
 import numpy as np
@@ -12,13 +15,14 @@ from pixfeed.backends.cpu.locate import LANES, Places, locate, span_on_image
 from pixfeed.backends.cpu.resample import resample, whole_strips
 from pixfeed.backends.cpu.scratch import Scratch, lay_out
 from pixfeed.backends.cpu.texture import BORDER, TEXEL, build_texture
+from pixfeed.backends.cpu.trace import BARE, PARTIAL, WHOLE, Tracer, load_pairs, open_field, start_tile, trace_row
 from pixfeed.backends.cpu.weights import cubic_sharpness
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, itemsize
+from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, Sample, cast, itemsize, local_words
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, shuffler, splat, store
+from pixfeed.native.vector import Vector, clamp, convert, halves, load, reinterpret, shuffler, splat, store
 from pixfeed.plan.geometry import BICUBIC
-from pixfeed.plan.projection import DEPTH, apply, clamped
+from pixfeed.plan.projection import DEPTH, apply, clamped, is_traced
 from pixfeed.plan.table import Operation, Projection
 from pixfeed.plan.tiles import (
     ALMOST_ONE,
@@ -30,6 +34,7 @@ from pixfeed.plan.tiles import (
 )
 from pixfeed.system.buffer import reserve
 
+_RUN = 2 * LANES  # pixels that are traced at once
 _LINE = LARGEST_TILE + 2 * LANES  # pixels: a row of a tile, and room for whole vectors after it
 
 # Where each array starts in the working memory, in float32. The line of texels is first.
@@ -38,6 +43,8 @@ _FRACTIONS_X_AT = _OFFSETS_AT + 2 * _LINE  # offsets are int64
 _FRACTIONS_Y_AT = _FRACTIONS_X_AT + 4 * _LINE  # bicubic turns each line of fractions into four of weights
 _FILL_AT = _FRACTIONS_Y_AT + 4 * _LINE
 _WORKING_BYTES = 4 * (_FILL_AT + TEXEL)
+
+_HALF_AND_LOSS = 129  # of 256: half a level, and what `_mixed` loses on average
 
 _texel0, _texel1, _texel2, _texel3 = (shuffler(range(TEXEL * number, TEXEL * (number + 1))) for number in range(4))
 _join = shuffler(range(4 * TEXEL))
@@ -132,6 +139,28 @@ def _fade(
     return 0
 
 
+@helper
+def _put(
+    out: Pointer[Sample], texels: Vector, channels: int, group: int, plane_pitch: int, spare: Pointer[Sample]
+) -> None:
+    """Write the first `channels` of eight texels in a picture's layout. `spare` has room for them."""
+    if group == 3:
+        store(out, _triples(texels))
+    elif group == TEXEL:
+        store(out, texels)
+    elif group == 1 and channels < TEXEL:
+        store(out, _red(texels))
+        if channels > 1:
+            store(out + plane_pitch, _green(texels))
+        if channels > 2:
+            store(out + 2 * plane_pitch, _blue(texels))
+    else:
+        store(spare, texels)
+        for channel in range(channels):
+            for lane in range(LANES):
+                out[lane * group + channel * plane_pitch] = spare[TEXEL * lane + channel]
+
+
 @routine
 def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int, rounding: float) -> int:
     """Write the first `channels` of `count` texels in the target's layout, in whole vectors.
@@ -148,19 +177,83 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
         else:
             largest = 255 if itemsize(out) == 1 else 65535
             texels = convert(clamp(values + rounding, 0, largest), out)
-        if group == 3:
-            store(out + 3 * x, _triples(texels))
-        elif group == 1 and channels < TEXEL:
-            store(out + x, _red(texels))
-            if channels > 1:
-                store(out + (x + plane_pitch), _green(texels))
-            if channels > 2:
-                store(out + (x + 2 * plane_pitch), _blue(texels))
-        else:
-            store(rounded, texels)
-            for channel in range(channels):
-                for lane in range(LANES):
-                    out[(x + lane) * group + channel * plane_pitch] = rounded[TEXEL * lane + channel]
+        _put(out + x * group, texels, channels, group, plane_pitch, rounded)
+    return 0
+
+
+@helper
+def _as_weights(fractions: Vector, one: int) -> Vector:
+    """Each fraction in fixed point, twice over, as lanes of uint16."""
+    weights = convert(fractions * one + 0.5, np.int32)
+    return reinterpret(weights | (weights << 16), np.uint16)
+
+
+@helper
+def _mixed(first: Vector, second: Vector, weights: Vector) -> Vector:
+    """Lanes of uint16 that are `weights / 65535` of the way from the first to the second, less up to 3."""
+    from_first = convert(first, np.uint32) * convert(weights ^ 0xFFFF, np.uint32)
+    from_second = convert(second, np.uint32) * convert(weights, np.uint32)
+    return convert(from_first >> 16, np.uint16) + convert(from_second >> 16, np.uint16)
+
+
+@helper
+def _mixed_down(upper: Vector, lower: Vector, weights: Vector) -> tuple[Vector, Vector]:
+    """The even and the odd bytes of texels, `weights / 256` of the way down, with 8 bits of fraction."""
+    upper = reinterpret(upper, np.uint16)
+    lower = reinterpret(lower, np.uint16)
+    rest = splat(256, np.uint16, 32) - weights
+    return (upper & 0xFF) * rest + (lower & 0xFF) * weights, (upper >> 8) * rest + (lower >> 8) * weights
+
+
+@routine
+def _bilinear_bytes(
+    out: Bytes, target: Picture, channels: int, texture: Bytes, places: Places, tracer: Tracer, fill: Floats
+) -> int:
+    """Interpolate a traced row of bytes, mix the fill in, and write it in whole vectors."""
+    plane_pitch = target.plane_pitch
+    group = target.pixel_pitch
+    offsets = places.offsets
+    fractions_x = places.fractions_x
+    fractions_y = places.fractions_y
+    row_below = texture + places.row_pitch
+    spare = cast(local_words(), np.uint8)
+    store(spare, convert(load(fill, TEXEL), np.uint8))
+    fills = reinterpret(splat(cast(spare, np.uint32)[0], np.uint32, _RUN), np.uint16)
+    for x in range(0, tracer.width, _RUN):
+        state = tracer.states[x // _RUN]
+        texels = fills
+        if state != BARE:
+            upper_left, upper_right = load_pairs(texture, offsets + x)
+            lower_left, lower_right = load_pairs(row_below, offsets + x)
+            down = _as_weights(load(fractions_y + x, _RUN), 256)
+            left_evens, left_odds = _mixed_down(upper_left, lower_left, down)
+            right_evens, right_odds = _mixed_down(upper_right, lower_right, down)
+            across = _as_weights(load(fractions_x + x, _RUN), 65535)
+            evens = _mixed(left_evens, right_evens, across)
+            odds = _mixed(left_odds, right_odds, across)
+            if state == PARTIAL:
+                covers = _as_weights(load(tracer.covers + x, _RUN), 65535)
+                evens = _mixed(fills << 8, evens, covers)
+                odds = _mixed(fills & 0xFF00, odds, covers)
+            texels = ((evens + _HALF_AND_LOSS) >> 8) | ((odds + _HALF_AND_LOSS) & 0xFF00)
+        front, back = halves(reinterpret(texels, np.uint8))
+        _put(out + x * group, front, channels, group, plane_pitch, spare)
+        _put(out + (x + LANES) * group, back, channels, group, plane_pitch, spare)
+    return 0
+
+
+@routine
+def _mix_fill(line: Floats, fill: Floats, tracer: Tracer) -> int:
+    """Mix the fill into a traced line, as far as its pixels lack cover."""
+    fill_texel = load(fill, TEXEL)
+    for first in range(0, tracer.width, _RUN):
+        if tracer.states[first // _RUN] != WHOLE:
+            for x in range(first, first + _RUN):
+                cover = tracer.covers[x]
+                if cover == 0:  # whatever the image holds, which may be NaN
+                    store(line + TEXEL * x, fill_texel)
+                elif cover < 1:
+                    store(line + TEXEL * x, (load(line + TEXEL * x, TEXEL) - fill_texel) * cover + fill_texel)
     return 0
 
 
@@ -214,6 +307,25 @@ def _warp_tile(
             fill[lane] = scratch.constants[operation.constants + first_channel + min(lane, channels - 1)]
         out = cast(target.data, pixels) + (first_channel * target.plane_pitch + area.left * target.pixel_pitch)
 
+        if is_traced(operation):
+            tracer = scratch.tracer
+            start_tile(tracer, operation, tile.grid, area.left, width, soft_x, soft_y)
+            for row in range(area.top, area.bottom):
+                out_row = out + row * target.row_pitch
+                trace_row(tracer, places, row)
+                if operation.mode == BICUBIC:
+                    _bicubic(line, texture, places, 0, width, sharpness)
+                elif itemsize(pixels) == 1:
+                    _bilinear_bytes(
+                        cast(out_row, np.uint8), target, channels, cast(texture, np.uint8), places, tracer, fill
+                    )
+                    continue
+                else:
+                    _bilinear(line, texture, places, 0, width)
+                _mix_fill(line, fill, tracer)
+                _write(out_row, target, line, channels, width, rounding)
+            continue
+
         for row in range(height):
             # The pixels from `first` to `end` are at least partly on the image.
             first, end = span_on_image(tile.inner, row, width, soft_x / 2, soft_y / 2)
@@ -239,6 +351,8 @@ def _warp_tile(
 @routine
 def warp(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Warp `source`, whose data is at `pixels`, into `target`. Returns DONE or NO_MEMORY."""
+    if not open_field(scratch.tracer, operation):
+        return NO_MEMORY
     side = tile_side(operation)
     for top in range(0, operation.y.size, side):
         for left in range(0, operation.x.size, side):

@@ -11,7 +11,7 @@ import triton.language as tl
 from pixfeed.backends.cuda.tasks import Task
 from pixfeed.native.memory import Struct
 from pixfeed.native.picture import Picture
-from pixfeed.plan import geometry
+from pixfeed.plan import geometry, projection
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import Axis
 
@@ -41,6 +41,7 @@ UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = constants(*range(len(DTYPES)))
 CONSTANT = tl.constexpr(geometry.CONSTANT)
 EDGE = tl.constexpr(geometry.EDGE)
 SYMMETRIC = tl.constexpr(geometry.SYMMETRIC)
+WRAP = tl.constexpr(projection.WRAP)
 ROUNDER = tl.constexpr(1.5 * 2**23)  # adding it pushes the fraction out of a float32
 BELOW_HALF_BFLOAT16 = tl.constexpr(0x7FFF)  # in the bits of a float32 that a bfloat16 drops
 BFLOAT16_NAN = tl.constexpr(0x7FFF)
@@ -106,6 +107,8 @@ def fold(place: tl.tensor, length: tl.tensor, border: tl.tensor) -> Any:
     pixel = tl.where((place >= 0) & (place < length), place, -1)
     if border == EDGE:
         pixel = tl.minimum(tl.maximum(place, 0), length - 1)
+    elif border == WRAP:
+        pixel = tl.where(place < 0, length - 1 - (-1 - place) % length, place % length)
     elif border != CONSTANT:
         edge_repeats = (border == SYMMETRIC).to(tl.int32)
         period = tl.maximum(2 * (length - 1 + edge_repeats), 1)

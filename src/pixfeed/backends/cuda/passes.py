@@ -28,14 +28,16 @@ from pixfeed.backends.cuda.tasks import (
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import address, assign, cast
 from pixfeed.native.picture import Picture, move_corner, set_planar
+from pixfeed.plan.displacements import field_bytes, write_field
 from pixfeed.plan.geometry import EDGE, NEAREST, REFLECT
-from pixfeed.plan.table import Operation
+from pixfeed.plan.table import Bend, Operation
 from pixfeed.plan.tiles import Tile, plan_tile, tile_side
 
 # The wave's pictures that are used here; the first three are a row's. They hold what a resize reads, what lies between
 # two passes, a warp's window of its input, that window after blurring, and the part of the output that a tile covers.
 _RESIZED_PART, _BETWEEN_PASSES, _WINDOW, _TEXTURE, _TILE_OUTPUT = range(3, 8)
 _TILE_BYTES = Tile.dtype.itemsize
+_BEND_BYTES = Bend.dtype.itemsize
 
 # Each kind of a warp's tasks keeps to its own rounds, so that tiles share launches. These count from the warp's first.
 _RESIZE_ROUND = 0
@@ -154,7 +156,7 @@ def _add_texture_pass(wave: Wave, operation: Operation, source: Picture, target:
     blurred_axis = task.y if axis == DOWN else task.x
     blurred_axis.length = blurred_axis.size - 2 * BORDER
     blurred_axis.offset = -BORDER
-    _set_taps(task, weights_at + reach * FLOAT_BYTES, reach, axis, EDGE)
+    _set_taps(task, weights_at + reach * FLOAT_BYTES, reach, axis, tile.padding)
     return 0
 
 
@@ -188,6 +190,7 @@ def _add_sample(
     task.x.length = tile.coarse.x.size
     task.table = UPLOAD + tile_at
     task.constants = fill
+    task.aux = wave.bend
     task.mode = operation.mode
     task.count = border
     task.variant = operation.antialias
@@ -207,6 +210,7 @@ def _add_nearest_warp(
     tile.area.right = operation.x.size
     tile.coarse.y.size = operation.y.length
     tile.coarse.x.size = operation.x.length
+    tile.padding = EDGE
     assign(tile.inner, operation.projection)
     window = wave.pictures[_WINDOW]
     _set_part(window, source, operation.y.origin, operation.x.origin, dtype)
@@ -214,8 +218,30 @@ def _add_nearest_warp(
 
 
 @routine
+def _upload_bend(wave: Wave, bend: Bend) -> int:
+    """Put a warp's field of displacements in the upload, and set `wave.bend`. The copy's pointers count from itself."""
+    wave.bend = 0
+    if not address(bend.field):
+        return 0
+    bend_at = claim_upload(wave, _BEND_BYTES)
+    field_at = claim_upload(wave, field_bytes(bend.field))
+    if wave.is_full:
+        return 0
+    write_field(wave.upload + field_at, bend.field)
+    for axis in range(2):
+        grid = cast(wave.upload + field_at, bend.field[0])[axis]
+        grid.values = cast(address(grid.values) - address(wave.upload) - bend_at, np.float32)
+    uploaded = cast(wave.upload + bend_at, bend)[0]
+    assign(uploaded, bend)
+    uploaded.field = cast(field_at - bend_at, bend.field[0])
+    wave.bend = UPLOAD + bend_at
+    return 0
+
+
+@routine
 def add_warp(wave: Wave, operation: Operation, source: Picture, target: Picture, dtype: int, fill: int) -> int:
     """Add a warp, a tile at a time. Where it shrinks the image, a tile's window is first resized or blurred."""
+    _upload_bend(wave, operation.bend)
     if operation.mode == NEAREST:
         _add_nearest_warp(wave, operation, source, target, dtype, fill)
         return 0

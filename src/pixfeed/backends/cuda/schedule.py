@@ -29,7 +29,7 @@ from pixfeed.native.memory import Pointer, assign, cast, copy
 from pixfeed.native.picture import DONE, UNSUPPORTED, Picture
 from pixfeed.plan.operation_table import OPERATIONS
 from pixfeed.plan.operations.base import GpuLowering, Schedule
-from pixfeed.plan.table import CONVERT, NO_CONSTANTS, Operation, Plan
+from pixfeed.plan.table import CONVERT, NO_CONSTANTS, TRANSPOSE, Operation, Plan
 
 INPUT = 2  # of the wave's pictures; operations write to the first two in turn
 _ROUNDS = 8  # for each operation, so that those at the same place in their rows share launches
@@ -102,7 +102,10 @@ def _add_move(
     """The "move" schedule. A conversion's constants are gains and biases, and any other operation's are a fill."""
     task = _add_along_axes(wave, MOVE, types, operation, source, target)
     task.variant = variant
-    if operation.opcode == CONVERT:
+    if operation.opcode == TRANSPOSE:
+        task.source.row_pitch = source.pixel_pitch
+        task.source.pixel_pitch = source.row_pitch
+    elif operation.opcode == CONVERT:
         task.aux = constants
     else:
         task.mode = operation.mode

@@ -161,6 +161,7 @@ class Wave(Struct):
     across: Weights
     down: Weights
     tile: Tile
+    bend: int  # the address of the current warp's, or 0
 
 
 @helper

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pixfeed.fields.bare_points import CONTINUOUS, INDICES, MIRRORS_PIXELS, VISIBLE_INDICES, moved_points
 from pixfeed.fields.kind import FieldKind, Follower, Movement, RowValues
 from pixfeed.fields.kinds.objects import object_shapes
-from pixfeed.support.columns import Column
+from pixfeed.support.columns import Column, Ragged
 from pixfeed.support.tensors import as_array
 
 
@@ -19,7 +20,7 @@ class Points(FieldKind):
     needs_objects = True
     can_be_joined = False
 
-    _mirrors_pixels = False
+    _rule = CONTINUOUS
 
     def depends_on(self, kinds: Mapping[str, FieldKind]) -> list[str]:
         return object_shapes(kinds)
@@ -27,8 +28,8 @@ class Points(FieldKind):
     def follow(self, name: str, column: Column, movement: Movement) -> Follower:
         objects = movement.objects
         assert objects is not None
-        moved = []
-        for row, matrix in enumerate(objects.point_transforms(self._mirrors_pixels)):
+        given = []
+        for row in range(len(movement.plan.rows)):
             image = row // movement.plan.copies
             points = as_array(column[image]).astype(np.float64)
             if points.shape == (0,):
@@ -39,9 +40,11 @@ class Points(FieldKind):
             is_kept = objects.is_kept(row)
             if points.ndim == 3 and len(points) == len(is_kept):
                 points = points[is_kept]
-            projected = points @ matrix[:, :2].T + matrix[:, 2]
-            moved.append((projected[..., :2] / projected[..., 2:]).astype(np.float32))
-        return RowValues(name, moved)
+            given.append(points)
+        starts = np.cumsum([0, *(points.size // 2 for points in given)])
+        flat = np.concatenate([points.reshape(-1, 2) for points in given])
+        moved = Ragged(moved_points(movement.draft, flat, starts, self._rule).astype(np.float32), starts).split()
+        return RowValues(name, [points.reshape(before.shape) for points, before in zip(moved, given, strict=True)])
 
 
 class PixelPoints(Points):
@@ -50,7 +53,24 @@ class PixelPoints(Points):
     name = "pixel_points"
     is_public = False
 
-    _mirrors_pixels = True
+    _rule = MIRRORS_PIXELS
+
+
+class IndexPoints(Points):
+    """Albumentations' keypoints, which flips and warps take to be the indices of pixels."""
+
+    name = "index_points"
+    is_public = False
+
+    _rule = INDICES
+
+
+class VisibleIndexPoints(IndexPoints):
+    """The same, but NaN once they have been outside the picture."""
+
+    name = "visible_index_points"
+
+    _rule = VISIBLE_INDICES
 
 
 class PersonCentre(FieldKind):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pixfeed.plan.operations.base import Choice, GpuLowering, OperationType, PerRow, Primitive
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
+WARP_BORDERS = (*BORDERS, "wrap")
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 RESIZE_FILTERS = (*INTERPOLATIONS, "lanczos", "box", "hamming")  # a warp has only the first three
 RESCALE_FILTERS = (*RESIZE_FILTERS, "area", "lanczos4")  # with the two that only OpenCV has
@@ -31,8 +32,12 @@ def _describe_warp(operations: NDArray[np.void]) -> str:
     [operation] = operations
     projection = operation["projection"]
     kind = "perspective" if projection["matrix"][6:8].any() else "affine"
+    if operation["bend"]["field"]:
+        kind += " and displacement"
     if projection["resizes"]:
         kind += " with a resize merged in"
+    if projection["border"] > 0:
+        kind += f", {WARP_BORDERS[projection['border']]} border,"
     return f"{INTERPOLATIONS[operation['mode']]} {kind} to {operation['y']['size']} x {operation['x']['size']}"
 
 
@@ -43,6 +48,13 @@ COPY_OPERATION = OperationType(
     cpu_kernel="pixfeed.backends.cpu.copy.copy_pixels",
     gpu=GpuLowering(schedule="move"),
     describe=_describe_copy,
+)
+
+# Crops, flips, and swaps rows and columns. Its axes are its output's, so `y` runs along its input's rows.
+TRANSPOSE_OPERATION = OperationType(
+    name="transpose",
+    cpu_kernel="pixfeed.backends.cpu.transpose.transpose_pixels",
+    gpu=GpuLowering(schedule="move"),
 )
 
 # Crops, resizes and flips.
@@ -108,11 +120,12 @@ class Window(Primitive):
 
 @dataclass(frozen=True)
 class Flip(Primitive):
-    """Mirror the image.
+    """Mirror the image. No value changes. A quarter turn is a `diagonal` flip with one of the other two.
 
     Args:
         vertical: Whether to swap top and bottom, per row.
         horizontal: Whether to swap left and right, per row.
+        diagonal: Whether to swap rows and columns before those two, per row.
 
     >>> from pixfeed.plan.primitives import Flip
     >>> class Mirror(pf.Step):
@@ -124,8 +137,9 @@ class Flip(Primitive):
 
     vertical: Choice = False
     horizontal: Choice = False
+    diagonal: Choice = False
 
-    operations = (COPY_OPERATION,)
+    operations = (COPY_OPERATION, TRANSPOSE_OPERATION)
 
 
 @dataclass(frozen=True)
@@ -167,6 +181,12 @@ class Warp(Primitive):
         interpolation: "nearest", "bilinear" or "bicubic".
         antialias: Whether to blur where the warp shrinks the image. "nearest" ignores it.
         fill: The canvas's value outside the image, in the image's own units: one number, or one for each channel.
+        border: How the image is padded before it is sampled: "constant" (with the fill), "edge", "reflect",
+            "symmetric" or "wrap", as in `np.pad`. With None, it fades into the fill over one pixel of the canvas.
+            Objects are not repeated in a border.
+        round_objects: Whether, without perspective, a box becomes the one round the ellipse that it held, and not
+            round its own corners.
+        box_matrix: The matrix by which boxes move, where another library's do not quite follow its pixels.
 
     >>> from pixfeed.plan.primitives import Warp
     >>> class OneToTheRight(pf.Step):
@@ -183,5 +203,8 @@ class Warp(Primitive):
     interpolation: str = "bilinear"
     antialias: bool = True
     fill: tuple[float, ...] = (0,)
+    border: str | None = None
+    round_objects: bool = False
+    box_matrix: NDArray[np.float64] | None = None
 
     operations = (WARP_OPERATION, PICK_OPERATION)

@@ -1,0 +1,75 @@
+"""Move points that belong to no object through a row's geometric primitives, by one library's rule or another's."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.fields.follow import field_of, set_matrix
+from pixfeed.native.compiler import brief_routine
+from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, address, cast, local_words
+from pixfeed.plan.displacements import displace_point
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.projection import DEPTH, X, Y, apply
+from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, PROJECTION, Request
+
+# CONTINUOUS is pixfeed's own rule. By torchvision's, a flip takes x to `width - 1 - x`. Albumentations' points are the
+# INDICES of pixels in warps too, and its VISIBLE_INDICES are lost for good once they have been outside the picture.
+CONTINUOUS, MIRRORS_PIXELS, INDICES, VISIBLE_INDICES = range(4)
+
+_ROUNDING = 1e-9
+
+
+@brief_routine
+def _move_points(
+    points: Doubles,
+    starts: Ints,
+    rule: int,
+    requests: Pointer[Request],
+    request_count: int,
+    rows: int,
+    heights: Ints,
+    widths: Ints,
+    field_memory: Bytes,
+) -> int:
+    matrix = cast(local_words(), np.float64)
+    for row in range(rows):
+        height = heights[row]
+        width = widths[row]
+        for position in range(request_count if starts[row] < starts[row + 1] else 0):
+            request = requests[position * rows + row]
+            if request.kind == NOTHING or request.kind == KEEP_OBJECTS:
+                continue
+            set_matrix(matrix, request, height, width, rule != CONTINUOUS)
+            field = field_of(request, field_memory)
+            if request.height:  # the others keep the size
+                height = request.height
+                width = request.width
+            is_warp = request.kind == PROJECTION or request.kind == DISPLACEMENT
+            to_centre = 0.5 if is_warp and rule >= INDICES else 0.0
+            for number in range(starts[row], starts[row + 1]):
+                point = points + 2 * number
+                x = point[X] + to_centre
+                y = point[Y] + to_centre
+                depth = apply(matrix, DEPTH, x, y)
+                point[X] = apply(matrix, X, x, y) / depth
+                point[Y] = apply(matrix, Y, x, y) / depth
+                if address(field):
+                    displace_point(point, field)
+                point[X] -= to_centre
+                point[Y] -= to_centre
+                is_inside = -_ROUNDING <= point[X] < width and -_ROUNDING <= point[Y] < height
+                if rule == VISIBLE_INDICES and not is_inside:
+                    point[X] = point[Y] = np.nan
+    return 0
+
+
+def moved_points(
+    draft: Draft, points: NDArray[np.float64], starts: NDArray[np.int64], rule: int
+) -> NDArray[np.float64]:
+    """Return (n, 2) points after a draft's geometry. Those of its row i are from `starts[i]` to `starts[i + 1]`."""
+    moved = np.array(points, np.float64, order="C")
+    requests = draft.geometry()
+    heights = draft.original.height.repeat(draft.copies)
+    widths = draft.original.width.repeat(draft.copies)
+    arguments = (requests, len(requests), len(heights), heights, widths, draft.field_memory())
+    _move_points(moved, starts, rule, *arguments, is_long=draft.has_fields)
+    return moved
