@@ -1,0 +1,96 @@
+"""What the warps and distortions that have Albumentations' names share: OpenCV's filters, borders and fills."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pixfeed.plan.primitives import Amount, Conventions, Displace, Images, PerRow, SmoothNoise, Warp
+from pixfeed.steps.base import Occasional
+from pixfeed.steps.matrices import Matrices
+from pixfeed.steps.opencv_codes import border_name, filter_name, mask_fill_of, stored_fill
+from pixfeed.steps.options import Fill, Range, fill_values
+from pixfeed.support.arguments import reals
+
+_INTER_AREA = 3
+_BORDER_WRAP = 3
+
+
+def either_way(name: str, value: Range) -> tuple[float, float]:
+    """Return (low, high) for two numbers in any order, or for one that says how far the range goes either way."""
+    values = reals(name, value, (1, 2))
+    return in_order(name, values if len(values) == 2 else (-values[0], values[0]))
+
+
+def in_order(name: str, value: Range) -> tuple[float, float]:
+    """Return (low, high) for two numbers in any order, or for one that is the whole range."""
+    values = reals(name, value, (1, 2))
+    return min(values), max(values)
+
+
+class OpenCvWarp(Occasional):
+    """A step that samples as OpenCV's warps do, with no antialiasing. Subclasses have these five fields."""
+
+    interpolation: int | str
+    mask_interpolation: int | str
+    border_mode: int | str
+    fill: Fill
+    fill_mask: Fill | None
+
+    # A translation sets this, since in some of Albumentations' warps boxes lie a fraction of a pixel off the image.
+    keeps_box_offsets = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._filter()
+        self._border()
+        if filter_name(self.mask_interpolation) != "nearest":
+            raise ValueError(
+                f"masks take their nearest pixels, so mask_interpolation cannot be {self.mask_interpolation}"
+            )
+        fill = fill_values(self.fill)
+        self._set(fill=fill if np.ndim(self.fill) else fill[0])
+        mask_fill = mask_fill_of(self.fill_mask)
+        self._set(fill_mask=mask_fill)
+        self._set(conventions=replace(self.conventions or Conventions(), mask_fill=mask_fill))
+
+    def _filter(self) -> str:
+        """A warp has no filter by area, and takes that to mean bilinear."""
+        return "bilinear" if self.interpolation in (_INTER_AREA, "area") else filter_name(self.interpolation)
+
+    def _border(self) -> str:
+        return "wrap" if self.border_mode in (_BORDER_WRAP, "wrap") else border_name(self.border_mode)
+
+    def _warp(
+        self,
+        images: Images,
+        matrix: Matrices,
+        size: tuple[PerRow, PerRow] | None = None,
+        box_matrix: Matrices | None = None,
+        rotate_method: str = "largest_box",
+    ) -> Warp:
+        """Return a warp with this step's filter and border. Without a `size`, the canvas keeps its own."""
+        height, width = size or (images.height, images.width)
+        return Warp(
+            matrix,
+            height,
+            width,
+            antialias=False,
+            round_objects=rotate_method == "ellipse",
+            box_matrix=box_matrix if self.keeps_box_offsets else None,
+            **self._sampling(images),
+        )
+
+    def _displace(
+        self,
+        images: Images,
+        x: ArrayLike | SmoothNoise,
+        y: ArrayLike | SmoothNoise,
+        spacing: tuple[Amount, Amount] | None = None,
+    ) -> Displace:
+        """Return a displacement with this step's filter and border."""
+        return Displace(x, y, spacing, **self._sampling(images))
+
+    def _sampling(self, images: Images) -> dict[str, Any]:
+        return {"interpolation": self._filter(), "border": self._border(), "fill": stored_fill(self.fill, images)}
