@@ -6,7 +6,7 @@ from typing import Literal
 from pixfeed.plan.operations.formats import LARGEST
 from pixfeed.plan.operations.geometry import RESIZE_LIBRARIES, RESIZE_MODES
 
-_OVERSHOOTING_FILTERS = ("bicubic", "lanczos", "lanczos4")
+_OVERSHOOTING_FILTERS = ("bicubic", "lanczos4")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def resize_method(conventions: Conventions, interpolation: str, dtype: str) -> t
     are_integers = dtype in LARGEST
     if rounding == "opencv":
         library = "opencv"
-        goes_through_floats = are_integers and interpolation in _OVERSHOOTING_FILTERS
+        goes_through_floats = dtype == "uint16" and interpolation in _OVERSHOOTING_FILTERS  # uint8 has a kernel for it
     elif rounding == "pillow":
         library = "pillow"
         goes_through_floats = False

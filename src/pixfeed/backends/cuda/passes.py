@@ -29,7 +29,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import address, assign, cast
 from pixfeed.native.picture import Picture, move_corner, set_planar
 from pixfeed.plan.displacements import field_bytes, write_field
-from pixfeed.plan.geometry import EDGE, NEAREST, REFLECT
+from pixfeed.plan.geometry import EDGE, NEAREST, REFLECT, keeps_overshoot
 from pixfeed.plan.table import Bend, Operation
 from pixfeed.plan.tiles import Tile, plan_tile, tile_side
 
@@ -94,7 +94,8 @@ def add_resample(wave: Wave, operation: Operation, source: Picture, target: Pict
     down_at = claim_upload(wave, weights_bytes(operation, y))
     if wave.is_full:
         return 0
-    build_weights(wave.across, operation, x, dtype == UINT8, wave.upload + across_at)
+    between_dtype = FLOAT32 if dtype == UINT8 and keeps_overshoot(operation) else dtype  # which goes down first
+    build_weights(wave.across, operation, x, between_dtype == UINT8, wave.upload + across_at)
     build_weights(wave.down, operation, y, dtype == UINT8, wave.upload + down_at)
     part = wave.pictures[_RESIZED_PART]
     _set_part(part, source, wave.down.lowest, wave.across.lowest, dtype)
@@ -103,11 +104,10 @@ def add_resample(wave: Wave, operation: Operation, source: Picture, target: Pict
     between = wave.pictures[_BETWEEN_PASSES]
     height = y.size if down_first else wave.down.length
     width = wave.across.length if down_first else x.size
-    new_picture(wave, between, source.channels, height, width, dtype)
-    types = type_pair(dtype, dtype)
-    first_pass = add_task(wave, WEIGH, types, part, between, height, width)
+    new_picture(wave, between, source.channels, height, width, between_dtype)
+    first_pass = add_task(wave, WEIGH, type_pair(dtype, between_dtype), part, between, height, width)
     _set_weights(wave, first_pass, DOWN if down_first else ACROSS)
-    second_pass = add_task(wave, WEIGH, types, between, target, y.size, x.size)
+    second_pass = add_task(wave, WEIGH, type_pair(between_dtype, dtype), between, target, y.size, x.size)
     _set_weights(wave, second_pass, ACROSS if down_first else DOWN)
     return 0
 
