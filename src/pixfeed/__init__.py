@@ -31,6 +31,7 @@ from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.sources.pose.each_person import People
 from pixfeed.sources.tiles import Tiles
+from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
 from pixfeed.steps.augmix import AugMix
 from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.map import Map
@@ -44,6 +45,7 @@ from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, Random
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, FixedSizeCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
+from pixfeed.steps.distortions import ElasticTransform, GridDistortion, OpticalDistortion
 from pixfeed.steps.dropout import CoarseDropout
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
@@ -53,6 +55,7 @@ from pixfeed.steps.masks import MaskStride
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
 from pixfeed.steps.order import RandomOrder
 from pixfeed.steps.pad import PadIfNeeded
+from pixfeed.steps.perspective import Perspective
 from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
@@ -60,6 +63,7 @@ from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortest
 from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.steps.shades import ChannelShuffle, HueSaturationValue, RandomBrightnessContrast, RandomGamma, RGBShift
 from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
+from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
@@ -86,9 +90,11 @@ __all__ = [
     "CIFAR10_STD",
     "CIFAR100_MEAN",
     "CIFAR100_STD",
+    "D4",
     "IMAGENET_MEAN",
     "IMAGENET_STD",
     "JPEG",
+    "Affine",
     "Arrays",
     "AspectBuckets",
     "AugMix",
@@ -110,6 +116,7 @@ __all__ = [
     "CropNonEmptyMaskIfExists",
     "CutMix",
     "DataLoader",
+    "ElasticTransform",
     "Files",
     "FilterObjects",
     "FiveCrop",
@@ -117,6 +124,7 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "GridDistortion",
     "HueSaturationValue",
     "ImageCompression",
     "ImageFolder",
@@ -136,6 +144,7 @@ __all__ = [
     "MotionBlur",
     "NRandomCrop",
     "Normalize",
+    "OpticalDistortion",
     "Pack",
     "Pad",
     "PadIfNeeded",
@@ -143,6 +152,7 @@ __all__ = [
     "Parquet",
     "People",
     "PersonCrop",
+    "Perspective",
     "Pipeline",
     "PoseTargets",
     "RGBShift",
@@ -168,6 +178,7 @@ __all__ = [
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
     "RandomScale",
     "RandomShortestSize",
@@ -175,9 +186,12 @@ __all__ = [
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
+    "Rotate",
+    "SafeRotate",
     "SampleError",
     "ScaleJitter",
     "Sharpen",
+    "ShiftScaleRotate",
     "Skeleton",
     "SmallestMaxSize",
     "Source",
@@ -191,6 +205,7 @@ __all__ = [
     "ToDtype",
     "TopDownCrop",
     "TorchDataset",
+    "Transpose",
     "TrivialAugmentWide",
     "Views",
     "Voc",

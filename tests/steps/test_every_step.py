@@ -49,6 +49,7 @@ def arguments(name, library=pf):
     """Return arguments with which a step draws at random, if it can. One that is not listed needs none."""
     inner_steps = [library.RandomInvert(), library.Pad(2)]
     by_name = {
+        "Affine": ((0.8, 1.2), 0.1, None, (-20, 20)),
         "CenterCrop": (24,),
         "ClassBalancedCrop": (24,),
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
@@ -136,6 +137,7 @@ COMPARED_ELSEWHERE = (
     "AugMix",
     "AutoAugment",
     "CutMix",
+    "ElasticTransform",
     "MixUp",
     "Normalize",
     "RandomApply",
