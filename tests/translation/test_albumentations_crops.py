@@ -88,6 +88,12 @@ def test_fixed_transforms(transform):
         ours = pf.Pipeline(transform)({"image": image, "boxes": BOXES})
         np.testing.assert_allclose(ours["boxes"], theirs["bboxes"], atol=1e-3)
 
+        points = np.float32([[0, 0], [20.5, 11], [36, 29], [52, 36]])
+        compose = A.Compose([transform], keypoint_params=A.KeypointParams("xy"))
+        assert is_fused(compose, "array")
+        ours = pf.Pipeline(compose)(image=image, keypoints=points)
+        np.testing.assert_allclose(ours["keypoints"], compose(image=image, keypoints=points)["keypoints"], atol=1e-3)
+
 
 RANDOM = [
     A.HorizontalFlip(p=0.3),

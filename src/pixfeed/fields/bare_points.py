@@ -9,7 +9,7 @@ from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, address, cast, 
 from pixfeed.plan.displacements import displace_point
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.projection import DEPTH, X, Y, apply
-from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, PROJECTION, Request
+from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, Request
 
 # CONTINUOUS is pixfeed's own rule. By torchvision's, a flip takes x to `width - 1 - x`. Albumentations' points are the
 # INDICES of pixels in warps too, and its VISIBLE_INDICES are lost for good once they have been outside the picture.
@@ -39,6 +39,8 @@ def _move_points(
             if request.kind == NOTHING or request.kind == KEEP_OBJECTS:
                 continue
             set_matrix(matrix, request, height, width, rule != CONTINUOUS)
+            if request.kind == RESCALE and rule >= INDICES and address(request.values):
+                matrix[0] = matrix[4] = request.values[0]  # its `unrounded_factor`
             field = field_of(request, field_memory)
             if request.height:  # the others keep the size
                 height = request.height

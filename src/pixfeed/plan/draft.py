@@ -341,6 +341,10 @@ class Draft:
             height=rescale.height,
             width=rescale.width,
         )
+        if rescale.unrounded_factor is not None:
+            factors = np.array(rescale.unrounded_factor, np.float32)
+            self._arguments.append(factors)
+            requests["values"][rows] = row_addresses(factors)
         if conventions is not OWN_CONVENTIONS:
             requests["floors_images"] = conventions.floors_images and nearest
             requests["floors_masks"] = conventions.floors_masks

@@ -45,16 +45,23 @@ class OpenCvResize(Occasional):
         )
         self._set(conventions=conventions)
 
-    def rescales(self, images: Images, height: PerRow, width: PerRow) -> list[Primitive]:
-        """Return the primitives that resize each row to its `height` and `width`."""
-        rescale = Rescale(height, width, filter_name(self.interpolation, _FILTERS), antialias=False)
+    def rescales(
+        self, images: Images, height: PerRow, width: PerRow, factor: NDArray[np.float64] | None = None
+    ) -> list[Primitive]:
+        """Return the primitives that resize each row to its `height` and `width`, perhaps rounded from a `factor`."""
+        interpolation = filter_name(self.interpolation, _FILTERS)
         if self.area_for_downscale is None:
-            return [rescale]
+            return [Rescale(height, width, interpolation, False, factor)]
         # For each row, one of the two asks for the size that it has already, which the planner leaves out.
         shrinks = (height < images.height) | (width < images.width)
         shrunk_height = np.where(shrinks, height, images.height)
         shrunk_width = np.where(shrinks, width, images.width)
-        return [Rescale(shrunk_height, shrunk_width, "area", antialias=False), rescale]
+        first_factor = None if factor is None else np.where(shrinks, factor, 1)
+        second_factor = None if factor is None else np.where(shrinks, 1, factor)
+        return [
+            Rescale(shrunk_height, shrunk_width, "area", False, first_factor),
+            Rescale(height, width, interpolation, False, second_factor),
+        ]
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class RandomScale(OpenCvResize):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         factor = rng.between(*symmetric_range("scale_limit", self.scale_limit)) + 1
-        return self.rescales(images, whole_pixels(images.height * factor), whole_pixels(images.width * factor))
+        return self.rescales(images, whole_pixels(images.height * factor), whole_pixels(images.width * factor), factor)
 
 
 @dataclass(frozen=True)
@@ -128,7 +135,7 @@ class _ResizeToLimit(OpenCvResize):
         factor = self._choose_factor(factors[0], factors[-1])
         height = whole_pixels(np.rint(images.height * factor))
         width = whole_pixels(np.rint(images.width * factor))
-        return self.rescales(images, height, width)
+        return self.rescales(images, height, width, factor)
 
     def _draw_size(self, rng: Rng) -> int | NDArray[np.int64] | None:
         if not isinstance(self.max_size, Sequence):

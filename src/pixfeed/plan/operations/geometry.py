@@ -152,6 +152,8 @@ class Rescale(Primitive):
         interpolation: "nearest", "bilinear", "bicubic", "lanczos", "box" or "hamming"; or OpenCV's "area" or
             "lanczos4".
         antialias: Whether to widen the filter when shrinking. "nearest" and "area" ignore it.
+        unrounded_factor: The factor from which the new sides were rounded, per row. Only Albumentations' keypoints go
+            by it. With None they go by the sides, as all else does.
 
     >>> from pixfeed.plan.primitives import Rescale
     >>> class Double(pf.Step):
@@ -165,6 +167,7 @@ class Rescale(Primitive):
     width: PerRow
     interpolation: str = "bilinear"
     antialias: bool = True
+    unrounded_factor: NDArray[np.float64] | None = None
 
     operations = (RESAMPLE_OPERATION,)
 
