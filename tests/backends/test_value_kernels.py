@@ -122,3 +122,17 @@ def test_principal_colours_are_numpys_in_order_of_their_variance(channels):
         shift = (0.3 * centred[:, number, None] * axes[:, axis]).reshape(image.shape)
         result = results(p.PrincipalColours(factors), image)
         assert min(abs(result - (image + sign * shift).clip(0, 255)).max() for sign in (1, -1)) < 0.6
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("shape", "quality"), [((3, 4, 3), 90), ((45, 70, 3), 100), ((70, 33, 4), 30), ((18, 41, 2), 1), ((20, 9, 1), 60)]
+)
+def test_a_gpus_jpeg_has_the_cpus_bytes(shape, quality):
+    pytest.importorskip("triton")
+    source = pf.Arrays(random_images(np.random.default_rng(0), 1, shape, "uint8"))
+    jpeg = p.Jpeg(quality, as_opencv=quality != 100)
+    for primitives in ([jpeg], [jpeg, p.Window(shape[0] - 3, shape[1] - 4, 2, 3)]):
+        loaders = [pf.Loader(source, Drawing(*primitives), to="torch", device=device) for device in ("cpu", "cuda")]
+        np.testing.assert_array_equal(*(loader.peek()["image"].cpu() for loader in loaders))

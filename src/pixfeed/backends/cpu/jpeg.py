@@ -38,10 +38,10 @@ from pixfeed.plan.table import Axis, Operation
 from pixfeed.system.buffer import reserve
 
 _JPEG = JPEG_OPERATION.positions()
-_CENTRE = 128  # of a sample's range
+CENTRE = 128  # of a sample's range
 
 # The sizes of the quantisation steps at quality 50, for luma and for chroma: annex K of the JPEG standard.
-_LUMA_STEPS = (
+LUMA_STEPS = (
     (16, 11, 10, 16, 24, 40, 51, 61),
     (12, 12, 14, 19, 26, 58, 60, 55),
     (14, 13, 16, 24, 40, 57, 69, 56),
@@ -51,17 +51,17 @@ _LUMA_STEPS = (
     (49, 64, 78, 87, 103, 121, 120, 101),
     (72, 92, 95, 98, 112, 100, 103, 99),
 )
-_CHROMA_STEPS = np.full((8, 8), 99)
-_CHROMA_STEPS[:4, :4] = ((17, 18, 24, 47), (18, 21, 26, 66), (24, 26, 56, 99), (47, 66, 99, 99))
+CHROMA_STEPS = np.full((8, 8), 99)
+CHROMA_STEPS[:4, :4] = ((17, 18, 24, 47), (18, 21, 26, 66), (24, 26, 56, 99), (47, 66, 99, 99))
 
 # The row and the column of each coefficient, in the order in which the inverse DCT wants them.
 _ROWS, _COLUMNS = np.array(ZIGZAG)[INDEX_OF_PLACE.argsort()].T
-_STEPS = np.array([_LUMA_STEPS, _CHROMA_STEPS])[:, _ROWS, _COLUMNS].copy()
+_STEPS = np.array([LUMA_STEPS, CHROMA_STEPS])[:, _ROWS, _COLUMNS].copy()
 
 # The bits that each pass of the forward DCT drops. Its result is then eight times too large.
-_ROW_SHIFT = 11
-_COLUMN_SHIFT = 15
-_DCT_GAIN = 8
+ROW_SHIFT = 11
+COLUMN_SHIFT = 15
+DCT_GAIN = 8
 
 # Where `_transform` leaves each frequency of each line, as `pack` arranges them.
 _RESULT_AT = np.arange(64).reshape(4, 2, 2, 4).transpose(0, 2, 1, 3).reshape(8, 8)
@@ -139,7 +139,7 @@ def _quantise_plane(work: _Work, plane: Plane, width: int, table: int, quality: 
     for index in range(64):
         step = min(max((_STEPS[table, index] * percent + 50) // 100, 1), 255)
         work.steps[index] = step
-        work.divisors[index] = step * _DCT_GAIN
+        work.divisors[index] = step * DCT_GAIN
 
     pitch = plane.pitch
     half = splat(0.5, np.float32, 64)
@@ -148,8 +148,8 @@ def _quantise_plane(work: _Work, plane: Plane, width: int, table: int, quality: 
         for left in range(0, width, 8):
             corner = plane.data + (top * pitch + left)
             samples = joined(_four_rows(corner, pitch), _four_rows(corner + 4 * pitch, pitch))
-            along_rows = _transform(_rows_as_lines(convert(samples, np.int16) - _CENTRE), _ROW_SHIFT)
-            coefficients = _as_stored(_transform(_columns_as_lines(along_rows), _COLUMN_SHIFT))
+            along_rows = _transform(_rows_as_lines(convert(samples, np.int16) - CENTRE), ROW_SHIFT)
+            coefficients = _as_stored(_transform(_columns_as_lines(along_rows), COLUMN_SHIFT))
             levels = convert(coefficients, np.float32) / load(work.divisors, 64)
             store(work.block, convert(levels + where_less(levels, 0, minus_half, half), np.int16))
             transform_columns(work.block, work.steps)
@@ -168,7 +168,7 @@ def _copy_padded(out: Bytes, row: Bytes, width: int, padded_width: int, pixel_pi
 @helper
 def _to_ycbcr(luma: Bytes, chroma: Bytes, rgb: Bytes, is_interleaved: bool, is_bgr: int, width: int) -> None:
     """Convert a row. `chroma` gets Cb and then Cr. Every sum is a whole number below 2**24, so floats are exact."""
-    chroma_offset = (_CENTRE << 16) + 32767
+    chroma_offset = (CENTRE << 16) + 32767
     for x in range(0, width, LANES):
         red, green, blue = load_rgb(rgb + (3 * x if is_interleaved else x), is_interleaved, width)
         if is_bgr:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixfeed.plan.images import Images
-from pixfeed.plan.operations.base import Amount, Choice, OperationType, PerRow
+from pixfeed.plan.operations.base import Amount, Choice, GpuLowering, OperationType, PerRow
 from pixfeed.plan.operations.values import Binding, ValuePrimitive
 
 MCU = 16  # pixels along the side of a square that is compressed together
@@ -15,6 +15,7 @@ JPEG_OPERATION = OperationType(
     name="jpeg",
     parameters=("quality", "as_opencv"),
     cpu_kernel="pixfeed.backends.cpu.jpeg.compress",
+    gpu=GpuLowering("pixfeed.backends.cuda.value_kernels.jpeg.compress"),
 )
 
 

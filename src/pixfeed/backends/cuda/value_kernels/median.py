@@ -9,6 +9,7 @@ from pixfeed.backends.cuda.kernel_support import (
     CHANNELS,
     LENGTH,
     MARGIN,
+    SOURCE,
     TARGET,
     X,
     Y,
@@ -44,7 +45,8 @@ def _smallest_above(
 def median(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
     """Climb through each square's values from the smallest, until more than half of them have been passed."""
     task = own_task(table)
-    corner, _, _, plane_pitch = seen_picture(task, IN)
+    corner = seen_picture(task, IN)[0]
+    plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, OUT)
     side = 2 * int32_field(task, X + MARGIN) + 1
     half = side * side // 2
