@@ -117,8 +117,8 @@ class Output:
     def _handed_over(self, value: Any, is_image: bool) -> Any:
         if self.to == "numpy":
             return value
-        if isinstance(value, list):
-            return [self._handed_over(one, is_image) for one in value]
+        if isinstance(value, list):  # texts are passed at once, since a call for each would show beside small images
+            return [one if type(one) is str else self._handed_over(one, is_image) for one in value]
         if isinstance(value, dict):
             return {key: self._handed_over(one, is_image) for key, one in value.items()}
         if isinstance(value, np.ndarray) and (is_image or value.dtype.kind in _TORCH_KINDS):
