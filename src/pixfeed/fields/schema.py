@@ -34,6 +34,8 @@ KINDS: dict[str, FieldKind] = {
         object_tables.ObjectTable("xyxy"),
         points.Points(),
         points.PixelPoints(),
+        points.IndexPoints(),
+        points.VisibleIndexPoints(),
         points.PersonCentre(),
         points.PersonHeight(),
         plain.Plain(),

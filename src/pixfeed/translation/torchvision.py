@@ -21,6 +21,7 @@ from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
 from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut, ScaleJitter
+from pixfeed.steps.distortions import ElasticTransform
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
@@ -52,6 +53,7 @@ _SAME_NAME: dict[str, type[Step]] = {
     for kind in (
         *_RESIZES,
         *_WARPS,
+        ElasticTransform,
         *(CenterCrop, RandomCrop, Pad, RandomZoomOut, RandomIoUCrop, FiveCrop, TenCrop),
         *(RandomHorizontalFlip, RandomVerticalFlip),
         *_COLOUR_CHANGES,
