@@ -1,7 +1,7 @@
 """Standard pipelines. Each function returns a plain list of steps, which can be changed like any other list."""
 
 from pixfeed.steps.barriers.mosaic import Mosaic
-from pixfeed.steps.barriers.overlay import MixUpObjects
+from pixfeed.steps.barriers.overlay import CopyPaste, MixUpObjects
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.steps.colour import ColorJitter, RandomGrayscale, RandomSolarize
@@ -171,6 +171,7 @@ def yolo(
     perspective: float = 0,
     flip: float = 0.5,
     mixup: float = 0,
+    copy_paste: float = 0,
 ) -> list[Step]:
     """Return YOLO's training steps: a mosaic, a random scale and shift, a flip and a change of colour, as uint8.
 
@@ -185,6 +186,8 @@ def yolo(
         perspective: How far it may tilt, as for `YoloWarp`.
         flip: The probability that it is mirrored.
         mixup: The probability that it is blended with another such picture, whose objects it then has too.
+        copy_paste: The share of another such picture's objects that are pasted on it, of those that would hide none of
+            its own. It needs `polygons`.
 
     >>> source = pf.Arrays(np.zeros((4, 48, 64, 3), np.uint8), boxes=[np.float32([[8, 8, 40, 40]])] * 4)
     >>> batch = pf.Loader(source, pf.recipes.yolo(64), batch_size=2).peek()
@@ -195,6 +198,8 @@ def yolo(
     if probability("mosaic", float(mosaic)):
         steps.append(Mosaic(2 * size, p=float(mosaic)))
     steps += [YoloWarp(size, degrees, translate, scale, shear, perspective), DropSlivers()]
+    if probability("copy_paste", copy_paste):
+        steps.append(CopyPaste(copy_paste))
     if probability("mixup", mixup):
         steps.append(MixUpObjects(p=mixup))
     return [*steps, RandomHorizontalFlip(flip), YoloHsv(), MaskStride(mask_stride), ToDtype("uint8", scale=True)]

@@ -31,6 +31,7 @@ class JoinedTargets(Follower):
         schema: of the fields.
         wanted: the fields that must come out.
         owners: for each piece, the row of its sample.
+        left_out: the numbers of the objects that are not taken along.
         place: of the step that joins, for errors.
     """
 
@@ -44,12 +45,13 @@ class JoinedTargets(Follower):
         schema: Schema,
         wanted: Collection[str],
         owners: NDArray[np.int64],
+        left_out: NDArray[np.int64],
         place: str,
     ) -> None:
         _refuse_unjoinable(draft, columns, objects, schema, place)
         self._schema = schema
         self._starts = starts_of(np.bincount(owners))
-        self._pieces = View(draft, columns, {}, objects, schema, wanted, (), nests_crops=False)
+        self._pieces = View(draft, columns, {}, objects, schema, wanted, (), False, left_out)
         self.skeleton = self._pieces.skeleton
 
     def costs(self) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.errors import SizesDiffer
+from pixfeed.fields.follow import FILTERED
 from pixfeed.fields.kind import Follower, Movement, RowValues
 from pixfeed.fields.layers import Layer
 from pixfeed.fields.moved import MovedObjects
@@ -32,7 +33,8 @@ Maker: TypeAlias = Callable[[Movement, Mapping[str, Follower]], Follower | None]
 class View:
     """Making this raises BadSample for a field that cannot follow.
 
-    With `nests_crops`, a sample's several crops always get an axis of their own.
+    With `nests_crops`, a sample's several crops always get an axis of their own. `left_out` has the numbers of objects
+    that are dropped whatever the draft does to them.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class View:
         wanted: Collection[str],
         makers: Sequence[Maker],
         nests_crops: bool,
+        left_out: NDArray[np.int64] | None = None,
     ) -> None:
         self.plan = plan = draft.finish()
         self._samples = draft.original.samples
@@ -52,6 +55,8 @@ class View:
         self._wanted = wanted
         self._is_nested = plan.grouping == "axis" or (nests_crops and plan.grouping == "flat")
         self._objects = MovedObjects(objects, draft) if objects else None
+        if self._objects and left_out is not None:
+            self._objects.fates_of(range(len(plan.rows)))[left_out] = FILTERED
         self.skeleton = self._skeleton()
         self.by_sample: dict[str, Column] = {}  # fields that are the same in all of a sample's rows and views
 

@@ -15,3 +15,6 @@ class Arrangement(NamedTuple):
     left: NDArray[np.int64]
     fill: tuple[float, ...] = (0,)  # for what no image covers: one value, or one for each channel
     opacity: float | NDArray[np.float64] = 1.0  # for all, or (canvases, images)
+    # If only some objects are taken of each image but the first, with the pixels inside their outlines: for each of
+    # those images' boxes in turn, whether it is one. The images must then cover their canvas exactly.
+    cut_out: NDArray[np.bool_] | None = None

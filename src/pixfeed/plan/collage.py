@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.native.compiler import helper
-from pixfeed.native.memory import Bytes, Doubles, Struct
+from pixfeed.native.memory import Doubles, Ints, Struct
 from pixfeed.native.picture import Region
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.folding import Fold, Matrices, Rectangles, bounds_after, from_origin, scaling
@@ -35,7 +35,7 @@ class Patch(Struct):
     edges: Annotated[Doubles, 12]  # four times the a, b and c of a * x + b * y + c
     source: int  # the number of the piece
     opacity: float
-    stencil: Bytes  # a byte for each pixel of the picture, which is 0 where it must not be painted; or null
+    stencil: Ints  # holds the address of a byte for each pixel of the picture, 0 where it is not painted; or null
 
 
 @helper
@@ -138,7 +138,7 @@ class Layout:
         patches["source"] = np.arange(len(patches))
         patches["opacity"] = placement.opacity
         self._areas = np.stack([patches["area"][side] for side in _SIDES], axis=1)
-        self._shows = _has_area(self._parts) & _has_area(self._areas)
+        self._shows = _has_area(self._parts) & _has_area(self._areas) & (placement.opacity > 0)
 
         self._resized = np.flatnonzero(self._shows & ~self._is_slanted)
         matrices = self._matrices[self._resized]

@@ -6,7 +6,6 @@ they are laid end to end, so that every image from the source takes its objects 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,24 +17,25 @@ from pixfeed.backends.cuda.device import Device
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample
 from pixfeed.fields.collages import CollagePictures, CollageRaster
+from pixfeed.fields.cut_outs import CutOuts
 from pixfeed.fields.joined_targets import JoinedTargets
 from pixfeed.fields.kinds.rasters import MovedRaster
 from pixfeed.fields.layers import Layer
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.view import Allocated, View
-from pixfeed.plan.checks import check_fill, check_sizes, per_channel
-from pixfeed.plan.collage import Layout, Placement, moved_to_canvases
+from pixfeed.plan.collage import Layout
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.folding import Fold
-from pixfeed.plan.primitives import LARGEST, Images
+from pixfeed.plan.primitives import Images
 from pixfeed.plan.requests import KEEP_OBJECTS
 from pixfeed.plan.scales import grid_for
 from pixfeed.plan.scaling import RecordedDraft
-from pixfeed.runner.drawing import Draws, PlacedStep, draw, rng_for
+from pixfeed.runner.arranging import arranged
+from pixfeed.runner.drawing import Draws, PlacedStep, draw
+from pixfeed.runner.journey import Journey
 from pixfeed.runner.partners import Join, Lineage
 from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage, image_pictures
 from pixfeed.runner.stage import Stage
-from pixfeed.steps.barriers.joining import Joining
 from pixfeed.support.columns import Column
 
 
@@ -47,6 +47,8 @@ class Joined(NamedTuple):
     layout: Layout
     later: Draft  # of the steps after it, as far as the next join
     rest: Draft  # what is left of that for the collages to go through
+    cut_outs: CutOuts | None
+    left_out: NDArray[np.int64]  # the numbers of the objects that it does not take along
 
 
 class JoinedStage(PlannedStage):
@@ -70,37 +72,39 @@ class JoinedStage(PlannedStage):
         first_steps, *later_steps = stage.between_joins
         first = self._drawn(first_steps, columns, draws)
         self.joined: list[Joined] = []
+        journey = Journey(self._objects, first)
         pieces = first
         for item, join, steps in zip(stage.joins, self._lineage.joins, later_steps, strict=True):
-            self.joined.append(self._draw_join(item, join, pieces.images(), steps))
-            pieces = self.joined[-1].later
-        self._targets = self._plan_targets(first)
+            joined = self._draw_join(item, join, pieces.images(), journey, steps)
+            self._check_filters(joined)
+            self.joined.append(joined)
+            journey = journey.through(join, joined.layout.rectangles, joined.later, joined.left_out)
+            pieces = joined.later
+        self._targets = self._plan_targets(journey)
         self._plan_pixels(first, columns)
         self.views[0].skeleton = self._targets.skeleton
 
-    def _draw_join(self, item: PlacedStep, join: Join, pieces: Images, later_steps: Sequence[PlacedStep]) -> Joined:
+    def _draw_join(
+        self, item: PlacedStep, join: Join, pieces: Images, journey: Journey, later_steps: Sequence[PlacedStep]
+    ) -> Joined:
         scales = {layer.scale for layer in self._layers.values()} - {1}
         try:
-            placement, canvases = _placed(item, join, pieces, grid_for(scales))
+            placement, canvases, objects, left_out = arranged(item, join, pieces, journey, grid_for(scales))
         except BadSample as error:
             error.args = (f"{item}: {error}",)
             raise
         later = draw(later_steps, canvases, join.draws, begun=RecordedDraft(canvases, scales) if scales else None)
-        fold = Fold(later, wanted=not scales)  # a field at another scale could not follow a piece to whole pixels
-        return Joined(item, join, Layout(placement, fold), later, fold.rest())
+        # A field at another scale could not follow a piece to whole pixels, and stencils are drawn on the canvas.
+        fold = Fold(later, wanted=not scales and objects is None)
+        layout = Layout(placement, fold)
+        cut_outs = None if objects is None else CutOuts(layout.collage, journey.moved.paths(), objects)
+        return Joined(item, join, layout, later, fold.rest(), cut_outs, left_out)
 
-    def _plan_targets(self, first: Draft) -> JoinedTargets:
-        draft = first
-        owners = np.arange(len(self.inputs))
-        for joined in self.joined:
-            rectangles = joined.layout.rectangles[owners]
-            owners = joined.join.owners[owners]
-            is_joined = np.diff(joined.join.starts)[owners] > 1
-            draft = moved_to_canvases(draft, rectangles, joined.later, owners, is_joined)
-            self._check_filters(joined)
+    def _plan_targets(self, journey: Journey) -> JoinedTargets:
         columns = {name: column for name, column in self._fields.items() if name not in self._layers}
         wanted = [name for name in self.wanted if name not in self._layers and name != "image"]
-        return JoinedTargets(draft, columns, self._objects, self._schema, wanted, owners, str(self.joined[0].item))
+        given = (journey.draft, columns, self._objects, self._schema, wanted)
+        return JoinedTargets(*given, journey.owners, journey.left_out, str(self.joined[0].item))
 
     def _check_filters(self, joined: Joined) -> None:
         objects = self._objects
@@ -135,13 +139,15 @@ class JoinedStage(PlannedStage):
         joined = self.joined[number]
         collage = joined.layout.collage.scaled(layer.scale)
         follower = pieces.followers[name]
-        if not isinstance(follower, MovedRaster):  # then it takes all that the image does
+        is_photo = not isinstance(follower, MovedRaster)
+        is_blended = (collage.patches["opacity"] < 1).any()
+        if (joined.cut_outs and not (is_photo and layer.scale == 1)) or (is_blended and not is_photo):
+            cause = f"{joined.item}: the field {name!r} cannot be mixed. Leave it out of fields"
+            raise BadSample(int(joined.join.samples[0]), cause)
+        if not isinstance(follower, MovedRaster):
             assert layer.pictures is not None
             pictures: Any = CollagePictures(layer.pictures, collage, joined.join.starts)
             return layer._replace(heights=collage.height, widths=collage.width, turns=None, pictures=pictures)
-        if (collage.patches["opacity"] < 1).any():
-            cause = f"{joined.item}: the field {name!r} cannot be mixed. Leave it out of fields"
-            raise BadSample(int(joined.join.samples[0]), cause)
         raster = CollageRaster(name, follower, layer.pictures, collage, joined.join.starts)
         self._rasters.append((number, raster))
         return raster.layer
@@ -186,38 +192,16 @@ class JoinedStage(PlannedStage):
         for number, raster in self._rasters:
             own_first, own_end = self._rows_at(number, [first, end])
             errors += raster.run(own_first, own_end, around_chunk)
-        return errors + super()._run(first, end, around_chunk)
+        stencils = [
+            joined.cut_outs.drawn(*self._rows_at(number, [first, end]))
+            for number, joined in enumerate(self.joined)
+            if joined.cut_outs
+        ]
+        errors += super()._run(first, end, around_chunk)
+        del stencils  # only now, since the back ends read them
+        return errors
 
     def _collect(self, first: int, end: int, allocated: list[Allocated]) -> Finished:
         pixels, targets = allocated
         fields = self.views[0].collect(first, end, pixels) | self._targets.collect_for(first, end, targets)
         return Finished(fields, self._targets.dropped(first, end) or None, self)
-
-
-def _placed(item: PlacedStep, join: Join, pieces: Images, grid: int) -> tuple[Placement, Images]:
-    """Have a step arrange the samples that it applies to. Each of the others is all that lies on its canvas."""
-    step = item.step
-    assert isinstance(step, Joining)
-    if pieces.dtype not in (*LARGEST, "float32"):
-        raise pieces.error(f"{pieces.dtype} is only for finished images; put ToDtype last")
-    firsts = join.starts[:-1]
-    canvases = replace(pieces.take(firsts), samples=join.samples)
-    corners = np.zeros((len(pieces.height), 2), np.int64)
-    opacity = np.ones(len(corners))
-
-    rows = np.flatnonzero(np.diff(join.starts) > 1)
-    piece_rows = firsts[rows, None] + np.arange(1 + step.partners)
-    arrangement = step.arrange(rng_for(item, join.draws, rows=rows), pieces.take(piece_rows.ravel()))
-    canvases.height[rows] = arrangement.height
-    canvases.width[rows] = arrangement.width
-    corners[piece_rows] = np.stack([arrangement.left, arrangement.top], axis=2) // grid * grid
-    opacity[piece_rows] = arrangement.opacity
-
-    check_fill(arrangement.fill, pieces)
-    check_sizes(canvases)
-    is_off_grid = (canvases.height % grid | canvases.width % grid) > 0
-    if is_off_grid.any():
-        cause = f"a field is at a fraction of the image's size, so size must be a multiple of {grid}"
-        raise canvases.error(cause, int(is_off_grid.argmax()))
-    rectangles = np.hstack([corners, corners + np.stack([pieces.width, pieces.height], axis=1)])
-    return Placement(join.owners, rectangles, opacity, per_channel(arrangement.fill, pieces)), canvases

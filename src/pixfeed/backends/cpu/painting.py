@@ -79,7 +79,7 @@ def _paste(pixels: Pointer[Sample], piece: Pointer[Sample], picture: Picture, pa
             out = pixels + (plane * picture.plane_pitch + row * picture.row_pitch)
             over = piece + (plane * picture.plane_pitch + row * picture.row_pitch)
             if address(patch.stencil):
-                stencil = patch.stencil + row * picture.row_pitch
+                stencil = cast(patch.stencil[0], np.uint8) + row * picture.row_pitch
                 for column in range(first, end):
                     out[column] = over[column] if stencil[column] else out[column]
             elif opacity < 1:
