@@ -37,7 +37,13 @@ def assert_same_result(transform, image, mask, level=1):
 @pytest.mark.parametrize(("dtype", "level"), [(np.uint8, 1), (np.uint16, 3), (np.float32, 1e-4)])
 def test_resizes_have_opencvs_pixels(interpolation, dtype, level):
     rng = np.random.default_rng(0)
-    sizes = [(64, 96, 32, 48), (30, 45, 90, 15), (1, 70, 9, 1), *rng.integers(2, 120, (20, 4)).tolist()]
+    sizes = [
+        (64, 96, 32, 48),
+        (30, 45, 90, 15),
+        (1, 70, 9, 1),
+        (288, 16, 352, 7),
+        *rng.integers(2, 120, (20, 4)).tolist(),
+    ]
     for number, (height, width, *new_size) in enumerate(sizes):
         image = noise(rng, height, width, [3, 1, 4][number % 3], dtype=dtype)
         mask = rng.integers(0, 256, (height, width), np.uint8)

@@ -17,6 +17,7 @@ CONSTANT, EDGE, REFLECT, SYMMETRIC = range(len(BORDERS))
 _FILTER_COUNT = len(RESCALE_FILTERS)
 NEAREST, BILINEAR, BICUBIC, LANCZOS, BOX, HAMMING, AREA, LANCZOS4 = range(_FILTER_COUNT)
 _RADII = np.array([1.0, 1.0, 2.0, 3.0, 0.5, 1.0, 0.5, 4.0])  # from each filter's centre to its end, in its own units
+_TIE = 1e-6  # pixels; a filter that reaches so much further has both pixels that rounding might choose
 _PILLOW, _TORCH, _OPENCV = range(len(RESIZE_LIBRARIES))
 
 
@@ -63,6 +64,12 @@ def keeps_overshoot(operation: Operation) -> bool:
 
 
 @helper
+def grows(operation: Operation) -> bool:
+    """Whether a resize makes either side longer."""
+    return operation.y.length < operation.y.scaled or operation.x.length < operation.x.scaled
+
+
+@helper
 def stretch(operation: Operation, axis: Axis) -> float:
     """How many input pixels one unit of the filter spans. It is more than 1 where an antialiased resize shrinks."""
     return max(axis.length / axis.scaled, 1.0) if operation.antialias else 1.0
@@ -73,7 +80,7 @@ def scale_and_radius(operation: Operation, axis: Axis) -> tuple[float, float]:
     """The input pixels from one resized pixel to the next, and from its centre to its filter's end."""
     scale = axis.length / axis.scaled
     if filter_of(operation) == AREA:  # every pixel that the resized one touches, and at least two
-        return scale, (max(scale, 1.0) + 1.0) / 2
+        return scale, (max(scale, 1.0) + 1.0) / 2 + _TIE * grows(operation)
     return scale, _RADII[filter_of(operation)] * stretch(operation, axis)
 
 

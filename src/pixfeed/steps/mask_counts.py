@@ -52,7 +52,7 @@ def foreground_pixel(mask: NDArray[Any], background: Sequence[float], draw: floa
     """
     if mask.ndim == 3 or mask.dtype != np.uint8:
         is_foreground = ~np.isin(mask, background)
-        mask = (is_foreground.any(axis=2) if mask.ndim == 3 else is_foreground).view(np.uint8)
+        mask = np.asarray(np.atleast_3d(is_foreground).any(axis=2)).view(np.uint8)
         background = (0,)
     values = np.array([value for value in set(background) if value in range(256)], np.int64)
     height, width = mask.shape

@@ -30,6 +30,7 @@ from pixfeed.plan.geometry import (
     centre_pixel,
     corner_pixel,
     filter_of,
+    grows,
     rounds_as_torch,
     scale_and_radius,
     stretch,
@@ -161,19 +162,20 @@ def _weigh_taps(
 def _weigh_areas(exact: Doubles, most: int, operation: Operation, axis: Axis, place: int, first: int) -> int:
     """Write `most` weights for resized pixel `place`: the share of it that each input pixel from `first` on covers.
 
-    If either axis grows, OpenCV takes only two taps along both, even along one that shrinks.
+    If either axis grows, OpenCV takes only two taps along both, even along one that shrinks. Where a resized pixel
+    starts just on an input pixel's edge, its rounding then decides between whole pixels, so this repeats that.
     """
-    scale = axis.length / axis.scaled
-    grows = operation.y.length < operation.y.scaled or operation.x.length < operation.x.scaled
+    if not grows(operation):
+        scale = axis.length / axis.scaled
+        for tap in range(most):
+            covered = min(first + tap + 1, (place + 1) * scale) - max(first + tap, place * scale)
+            exact[tap] = max(covered, 0.0) / scale
+        return 0
+    pixel = corner_pixel(operation, axis, place)
+    rest = float(np.float32(place + 1 - (pixel + 1) * (axis.scaled / axis.length)))
+    share = rest - floor(rest) if rest > 0 and pixel + 1 < axis.length else 0.0
     for tap in range(most):
-        covered = min(first + tap + 1, (place + 1) * scale) - max(first + tap, place * scale)
-        exact[tap] = 0.0 if grows and scale > 1 else max(covered, 0.0) / scale
-    if grows and scale > 1:
-        pixel = corner_pixel(operation, axis, place)
-        rest = np.float32(place + 1 - (pixel + 1) * (axis.scaled / axis.length))
-        share = rest - floor(rest) if rest > 0 and pixel + 1 < axis.length else 0.0
-        exact[max(pixel - first, 0)] = 1.0 - share  # rounding may have left the pixel out of the taps
-        exact[pixel + 1 - first] += share
+        exact[tap] = (1.0 - share) * (first + tap == pixel) + share * (first + tap == pixel + 1)
     return 0
 
 
