@@ -1,19 +1,22 @@
 """Turn a field of vectors, such as optical flow, as a row's geometric primitives have turned its picture.
 
 A vector leads from one place to another, and the new one leads between the places that those two have moved to. For
-most rows that is one 2 x 2 matrix. Under perspective, or in padding that mirrors the picture, it differs from pixel to
-pixel: then each pixel is traced back to the source, and the end of its vector forwards again.
+most rows that is one 2 x 2 matrix. Under perspective or a field of displacements, or in a border that repeats the
+picture, it differs from pixel to pixel: then each pixel is traced back to the source, and the end of its vector
+forwards again.
 """
 
 from math import floor
 from typing import Annotated
 
-from pixfeed.fields.follow import MATRIX_SIZE, append_matrix, set_identity, set_matrix
+from pixfeed.fields.follow import MATRIX_SIZE, append_matrix, field_of, set_identity, set_matrix
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Doubles, Floats, Pointer, Struct
-from pixfeed.plan.geometry import REFLECT, SYMMETRIC, fold
-from pixfeed.plan.projection import DEPTH, X, Y, apply, clamped, invert, is_perspective
+from pixfeed.native.memory import Bytes, Doubles, Floats, Pointer, Struct, address
+from pixfeed.plan.displacements import displace_point, trace_point
+from pixfeed.plan.geometry import EDGE, SYMMETRIC
+from pixfeed.plan.projection import DEPTH, WRAP, X, Y, apply, clamped, fold_or_wrap, invert, is_perspective
 from pixfeed.plan.requests import WINDOW, Request
+from pixfeed.plan.table import Grid
 
 _NO_MIRROR = -1
 _FAR = 1e15  # and still a whole number of pixels
@@ -33,7 +36,9 @@ class Leg(Struct):
 
     forwards: Annotated[Doubles, MATRIX_SIZE]
     backwards: Annotated[Doubles, MATRIX_SIZE]
-    border: int  # if it pads with mirror images; otherwise _NO_MIRROR
+    field: Pointer[Grid]  # of displacements, or null
+    point: Annotated[Doubles, 2]  # work memory, for going through that
+    border: int  # if it pads with copies of the picture; otherwise _NO_MIRROR
     height: int  # of its input
     width: int
     # For the pixel that is being traced: its place in the input is `sign * place + shift` in the padded input.
@@ -58,9 +63,9 @@ def _folded(leg: Leg, axis: int, place: float, length: int) -> float:
         return place
     pixel = floor(clamped(place, -_FAR, _FAR))
     period = 2 * length if leg.border == SYMMETRIC else 2 * (length - 1)
-    if pixel % period >= length:
+    if leg.border != WRAP and pixel % period >= length:
         leg.sign[axis] = -1.0
-    folded = fold(pixel, length, leg.border) + 0.5 + leg.sign[axis] * (place - pixel - 0.5)
+    folded = fold_or_wrap(pixel, length, leg.border) + 0.5 + leg.sign[axis] * (place - pixel - 0.5)
     leg.shift[axis] = place - leg.sign[axis] * folded
     return float(folded)
 
@@ -73,6 +78,12 @@ def _trace(vector: Floats, column: int, row: int, legs: Pointer[Leg], count: int
     for number in range(count - 1, -1, -1):
         leg = legs[number]
         x, y = _moved(leg.backwards, x, y)
+        if address(leg.field):
+            leg.point[X] = x
+            leg.point[Y] = y
+            trace_point(leg.point, leg.field)
+            x = leg.point[X]
+            y = leg.point[Y]
         x = _folded(leg, X, x, leg.width)
         y = _folded(leg, Y, y, leg.height)
     x += vector[X]
@@ -80,6 +91,12 @@ def _trace(vector: Floats, column: int, row: int, legs: Pointer[Leg], count: int
     for number in range(count):
         leg = legs[number]
         x, y = _moved(leg.forwards, leg.sign[X] * x + leg.shift[X], leg.sign[Y] * y + leg.shift[Y])
+        if address(leg.field):
+            leg.point[X] = x
+            leg.point[Y] = y
+            displace_point(leg.point, leg.field)
+            x = leg.point[X]
+            y = leg.point[Y]
     vector[X] = x - (column + 0.5)
     vector[Y] = y - (row + 0.5)
     return 0
@@ -109,6 +126,7 @@ def turn_vectors(
     request_count: int,
     row_count: int,
     legs: Pointer[Leg],
+    field_memory: Bytes,
 ) -> int:
     """Turn the vectors of these rows in place. `requests` is (primitives, rows), and `legs` has room for one more."""
     whole_way = legs[request_count].forwards
@@ -116,7 +134,7 @@ def turn_vectors(
         field = fields[row]
         height = field.source_height
         width = field.source_width
-        has_mirrors = False
+        is_uneven = False
         set_identity(whole_way)
         for position in range(request_count):
             request = requests[position * row_count + row]
@@ -124,9 +142,10 @@ def turn_vectors(
             set_matrix(leg.forwards, request, height, width, False)
             invert(leg.backwards, leg.forwards)
             append_matrix(whole_way, leg.forwards)
-            mirrors = request.kind == WINDOW and (request.mode == REFLECT or request.mode == SYMMETRIC)
-            has_mirrors |= mirrors
-            leg.border = request.mode if mirrors else _NO_MIRROR
+            leg.field = field_of(request, field_memory)
+            border = request.mode if request.kind == WINDOW else request.border
+            leg.border = border if border > EDGE else _NO_MIRROR
+            is_uneven |= border > EDGE or address(leg.field) != 0
             leg.height = height
             leg.width = width
             if request.height:  # the others keep the size
@@ -135,7 +154,7 @@ def turn_vectors(
 
         for y in range(height):
             line = field.vectors + 2 * y * field.pitch
-            if not (has_mirrors or is_perspective(whole_way)):
+            if not (is_uneven or is_perspective(whole_way)):
                 _turn_alike(line, width, whole_way)
                 continue
             for x in range(width):

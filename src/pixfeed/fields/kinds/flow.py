@@ -39,7 +39,16 @@ class _MovedFlow(MovedRaster):
         copies = self._plan.copies
         legs = np.empty(len(self._requests) + 1, Leg.dtype)
         request_count, row_count = self._requests.shape
-        turn_vectors(self._fields, first * copies, end * copies, self._requests, request_count, row_count, legs)
+        turn_vectors(
+            self._fields,
+            first * copies,
+            end * copies,
+            self._requests,
+            request_count,
+            row_count,
+            legs,
+            self._draft.field_memory(),
+        )
         return errors
 
 
