@@ -106,6 +106,21 @@ def test_outlines_go_where_a_fine_bitmap_goes(rng):
         assert -0.3 < slack.min() <= slack.max() < 1.5  # a bitmap loses the tips of sharp corners
 
 
+@pytest.mark.parametrize(
+    "step", [pf.ElasticTransform(60, 5), pf.GridDistortion(p=1), pf.OpticalDistortion(0.4, p=1), pf.D4(p=1)], ids=str
+)
+def test_edges_bend_and_turn_with_the_pixels(step):
+    objects = [[ARCH], [[(0, 0), (80, 0), (80, 30), (0, 30)]], [TRIANGLE, [(60, 30), (78, 30), (78, 58), (60, 58)]]]
+    bitmaps = np.array([drawn_by_pycocotools(parts) for parts in objects])
+    steps = [step, pf.CenterCrop(50)]
+    for seed in range(5):
+        out = through(steps, objects, seed)
+        expected = pf.Pipeline(steps)({"image": IMAGE, "instance_masks": bitmaps}, seed)["instance_masks"]
+        for mask, bitmap, box in zip(out["instance_masks"], expected, out["boxes"], strict=True):
+            assert (mask != bitmap).sum() < 0.06 * bitmap.sum()
+            np.testing.assert_allclose(box, box_round(bitmap), atol=2.5)
+
+
 def test_a_box_leaves_out_the_edge_between_two_pieces():
     """The window holds an end of each leg of the arch, but none of its top."""
     out = through([Cut(0, 30, 80, 60), Cut(15, 5, 65, 30)], [ARCH])

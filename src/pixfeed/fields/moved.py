@@ -17,7 +17,7 @@ from pixfeed.fields.outlines.rectangles import oriented_boxes_of
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Targets
-from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, RESCALE
+from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, RESCALE, TRANSPOSITION
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
 
@@ -27,7 +27,7 @@ _NO_SKELETON = (
 )
 _FAR = 1e300
 _BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # the places of each one's x and y among a box's numbers
-_KEEP_BOXES_TIGHT = (NOTHING, FLIP, RESCALE, KEEP_OBJECTS)  # the requests that neither turn nor cut
+_KEEP_BOXES_TIGHT = (NOTHING, FLIP, TRANSPOSITION, RESCALE, KEEP_OBJECTS)  # the requests that neither turn nor cut
 
 
 class MovedObjects:

@@ -14,6 +14,7 @@ from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
 
 _SPARE_POINTS = 8  # for each path, to begin with
+_SPARE_BENT_POINTS = 500  # the same, where a field of displacements divides the edges
 _WORK_MEMORY = {
     "path": Point.dtype,
     "new_path": Point.dtype,
@@ -39,11 +40,12 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
     heights = draft.original.height.repeat(draft.copies)
     widths = draft.original.width.repeat(draft.copies)
     count = len(objects.values)
-    lengths = sources.counts[objects.values] + _SPARE_POINTS
+    lengths = sources.counts[objects.values] + (_SPARE_BENT_POINTS if draft.has_fields else _SPARE_POINTS)
     room = int(lengths.sum())
     work_room = 2 * GROWTH * int(lengths.max(initial=0))
     tight_boxes = np.zeros((count, len(requests)), TightBox.dtype)
     source_boxes = np.zeros(count, TightBox.dtype)
+    field_memory = draft.field_memory()
     path_starts = np.zeros(count + 1, np.int64)
 
     outlining = np.zeros((), Outlining.dtype)
@@ -55,6 +57,7 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
     outlining["always_tightens"] = always_tightens
     outlining["tight_boxes"] = address_of(tight_boxes)
     outlining["source_boxes"] = address_of(source_boxes)
+    outlining["field_memory"] = address_of(field_memory)
     while True:  # how many points the steps add shows only on the way
         points = np.empty((room, 2))
         outlining["paths"] = address_of(points)
@@ -63,7 +66,7 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
         for name, array in work.items():
             outlining["clipper"][name] = address_of(array)
         outlining["clipper"]["room"] = work_room
-        if move_outlines(outlining, requests, len(requests), len(objects), heights, widths):
+        if move_outlines(outlining, requests, len(requests), len(objects), heights, widths, is_long=draft.has_fields):
             corners = np.column_stack([source_boxes[side] for side in ("left", "top", "right", "bottom")])
             return MovedOutlines(Ragged(points[: path_starts[-1]], path_starts), tight_boxes, corners)
         room *= 4

@@ -1,20 +1,24 @@
 """Move outlines through a row's geometric primitives, one at a time, and cut them to the picture after each."""
 
+from math import ceil, hypot
 from typing import Annotated
 
 import numpy as np
 
-from pixfeed.fields.follow import MATRIX_SIZE, TightBox, set_matrix
-from pixfeed.fields.outlines.clipping import Clipper, clip
+from pixfeed.fields.follow import MATRIX_SIZE, TightBox, field_of, set_matrix
+from pixfeed.fields.outlines.clipping import Clipper, clip, take_new_path
 from pixfeed.fields.outlines.points import Points, extent
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Doubles, Ints, Pointer, Struct, copy
+from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast, copy
+from pixfeed.plan.displacements import displace_point
 from pixfeed.plan.projection import DEPTH, X, Y, apply, clamped, is_perspective
-from pixfeed.plan.requests import KEEP_OBJECTS, NOTHING, Request
+from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, Request
+from pixfeed.plan.table import Grid
 
 _NO_ROOM, _WHOLE, _CUT = range(3)  # what becomes of a path
 _ROUNDING = 1e-9  # pixels; a path that sticks out no further is not cut
 _THINNEST = 1e-3  # pixels; an outline with less left has gone
+_LONGEST_BENT_EDGE = 2.0  # pixels; a field of displacements bends edges, so they are cut into such pieces
 _LEAST_DEPTH = 1e-6  # of the most that the picture has; nearer the horizon, points would go too far to compute with
 
 
@@ -31,6 +35,7 @@ class Outlining(Struct):
     always_tightens: int  # even in the steps whose boxes go by their corners
     tight_boxes: Pointer[TightBox]  # (objects, primitives), all unset at first
     source_boxes: Pointer[TightBox]  # round what lies in the source of each outline
+    field_memory: Bytes  # from `Draft.field_memory`
     clipper: Clipper
     matrix: Annotated[Doubles, MATRIX_SIZE]  # work memory, for the current primitive's
 
@@ -88,6 +93,30 @@ def _project(clipper: Clipper, matrix: Doubles, height: int, width: int) -> int:
     return True
 
 
+@routine
+def _displace(clipper: Clipper, field: Pointer[Grid]) -> int:
+    """Bend the path by a field of displacements. Returns False if there is too little room."""
+    count = 0
+    for number in range(clipper.count):
+        start = clipper.path[number]
+        end = clipper.path[(number + 1) % clipper.count]
+        pieces = max(ceil(hypot(end.x - start.x, end.y - start.y) / _LONGEST_BENT_EDGE), 1)
+        if count + pieces > clipper.room:
+            return False
+        for piece in range(pieces):
+            # In this form, both ways over a bridge give the very same points.
+            share_of_start = (pieces - piece) / pieces
+            share_of_end = piece / pieces
+            point = clipper.new_path[count + piece]
+            point.x = start.x * share_of_start + end.x * share_of_end
+            point.y = start.y * share_of_start + end.y * share_of_end
+            displace_point(cast(point, np.float64), field)
+        count += pieces
+    clipper.new_count = count
+    take_new_path(clipper)
+    return True
+
+
 @helper
 def _turns(matrix: Doubles) -> bool:
     """Whether an upright box becomes anything else."""
@@ -129,7 +158,12 @@ def _move_path(
         if request.kind == NOTHING or request.kind == KEEP_OBJECTS:
             continue
         set_matrix(outlining.matrix, request, height, width, False)
-        if not _project(clipper, outlining.matrix, height, width):
+        is_bent = request.kind == DISPLACEMENT
+        if is_bent:
+            has_moved = _displace(clipper, cast(outlining.field_memory + request.field_at, request.field[0]))
+        else:
+            has_moved = _project(clipper, outlining.matrix, height, width)
+        if not has_moved:
             return False
         if request.height:  # the others keep the size
             height = request.height
@@ -138,7 +172,7 @@ def _move_path(
         if outcome == _NO_ROOM:
             return False
         tightens = outlining.always_tightens or not request.by_corners
-        boxes[position].is_set = tightens and (outcome == _CUT or _turns(outlining.matrix))
+        boxes[position].is_set = tightens and (outcome == _CUT or is_bent or _turns(outlining.matrix))
     return True
 
 
@@ -150,6 +184,9 @@ def move_outlines(
     clipper = outlining.clipper
     end = 0
     for row in range(rows):
+        if outlining.starts[row] < outlining.starts[row + 1]:
+            for position in range(request_count):  # write the row's fields, once for all its objects
+                field_of(requests[position * rows + row], outlining.field_memory)
         for number in range(outlining.starts[row], outlining.starts[row + 1]):
             if not _load_path(outlining, number, heights[row], widths[row]):
                 return False
