@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import photo_like, save_jpeg
+from servers import S3Server, WebServer, look_nowhere_else
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for its newest version
 if not torch.cuda.is_available():
@@ -47,3 +48,19 @@ def folder(tmp_path_factory):
             save_jpeg(image, subsampling=number % 3, progressive=number % 7 == 0, orientation=number % 8 + 1)
         )
     return root
+
+
+@pytest.fixture
+def web(tmp_path):
+    """A web server for the test's own folder."""
+    with WebServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        look_nowhere_else(monkeypatch)
+        server = S3Server()
+        yield server
+        server.stop()

@@ -1,0 +1,117 @@
+"""Take a URL apart, into what may be shown and what is only ever sent to its store."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import quote, unquote
+
+WEB_SCHEMES = ("http", "https")
+
+_URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<user>[^/?]*)@)?(?P<rest>.*)", re.DOTALL)
+_USER_IN_TEXT = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY_IN_TEXT = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*")
+_ENCODED_SLASH = re.compile("%2F", re.IGNORECASE)  # it is part of a name, so it stays encoded
+_PUNCTUATION = "!$%&'()*+,/:;=?@[]~"
+_PUBLIC_OPTIONS = ("endpoint_url", "region_name")
+_SHORTEST_SECRET = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Store:
+    """How some objects are reached. It holds their credentials, so it is pickled but never shown or saved."""
+
+    scheme: str
+    options: Mapping[str, Any]  # fsspec's `storage_options`
+    user: str = ""  # what stood before the host, as "name:password"
+    query: str = ""  # such as a signature
+    signed_path: str = ""  # the host and path that came with the query, spelt as they were
+
+    def __repr__(self) -> str:
+        return f"Store({self.scheme})"
+
+    def scrubbed(self, text: str) -> str:
+        """A library's message, without any URL's user or query, and without these options' values."""
+        secrets = [self.query, *self.user.split(":"), *_secrets_in(self.options)]
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "***")
+        return _QUERY_IN_TEXT.sub("", _USER_IN_TEXT.sub("", text))
+
+
+@dataclass(frozen=True, slots=True)
+class StoredObject:
+    """An object or a folder in a store. Once it has a size, every read checks that and the version."""
+
+    store: Store = field(repr=False)
+    url: str  # safe to show: it has no user or query. Names are as on a disk, with no percent-encoding
+    size: int | None = None
+    version: str | None = None  # an ETag or the like, if the store gives one
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "StoredObject":
+        folder = self.url if self.url.endswith("/") else f"{self.url}/"
+        return StoredObject(self.store, folder + name)
+
+    @property
+    def name(self) -> str:
+        return self.url.rstrip("/").rpartition("/")[2]
+
+    def as_of(self, size: int | None, version: str | None) -> "StoredObject":
+        return replace(self, size=size, version=version)
+
+    def secret_url(self) -> str:
+        """The URL to ask the store for."""
+        store = self.store
+        path = self.url.partition("://")[2]
+        if store.scheme in WEB_SCHEMES:
+            is_signed_path = store.signed_path and _decoded(store.signed_path) == path
+            path = quote(store.signed_path, _PUNCTUATION) if is_signed_path else _encoded(path)
+        user = f"{store.user}@" if store.user else ""
+        query = f"?{quote(store.query, _PUNCTUATION)}" if store.query else ""
+        return f"{store.scheme}://{user}{path}{query}"
+
+
+def is_url(path: object) -> bool:
+    """Whether a path is a string such as "s3://bucket/key"."""
+    return isinstance(path, str) and "://" in path and _URL.match(path) is not None
+
+
+def resolve(url: str, storage_options: Mapping[str, Any] | None = None) -> StoredObject:
+    """The object that a URL names. Nothing is imported or asked for until it is used."""
+    parts = _URL.match(url)
+    if parts is None:
+        raise ValueError("a URL starts with its scheme, as in s3://bucket/key")
+    scheme = parts["scheme"].lower()
+    path, _, query = parts["rest"].partition("?")
+    if scheme not in WEB_SCHEMES and "=" not in query:  # the question mark is a glob's, or part of a name
+        path = parts["rest"]
+        query = ""
+    store = Store(scheme, dict(storage_options or {}), parts["user"] or "", query, path if query else "")
+    return StoredObject(store, f"{scheme}://{_decoded(path) if scheme in WEB_SCHEMES else path}")
+
+
+def shown(path: str) -> str:
+    """A URL without its user and its query. Any other path stays as it is."""
+    return resolve(path).url if is_url(path) else path
+
+
+def _decoded(path: str) -> str:
+    return "%2F".join(unquote(piece, errors="surrogateescape") for piece in _ENCODED_SLASH.split(path))
+
+
+def _encoded(path: str) -> str:
+    host, slash, rest = path.partition("/")
+    return host + slash + "%2F".join(quote(piece, errors="surrogateescape") for piece in rest.split("%2F"))
+
+
+def _secrets_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _secrets_in([inner for name, inner in value.items() if name not in _PUBLIC_OPTIONS])
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from _secrets_in(inner)
