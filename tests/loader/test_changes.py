@@ -28,9 +28,9 @@ def test_new_steps_apply_from_the_next_iteration_and_keep_the_pass(folder):
     for batch in loader:
         loader.steps = [pf.RandomCrop(16)]
         assert batch["image"].shape[-1] == 8
-    used = loader._runtime.caches.decoded.used
+    used = loader._runtime.caches.pixels.store.used
     loader.steps = v2.RandomCrop(12)
-    assert loader._runtime.caches.decoded.used == used > 0
+    assert loader._runtime.caches.pixels.store.used == used > 0
     fresh = pf.Loader(folder, pf.RandomCrop(12), **options)
     fresh.set_epoch(1)
     assert epoch_bytes(loader) == epoch_bytes(fresh)

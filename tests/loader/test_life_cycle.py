@@ -263,7 +263,7 @@ def test_a_containers_limits_set_the_defaults(files, folder, tmp_path, monkeypat
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     loader = pf.Loader(folder, pf.CenterCrop(8), batch_size=30, cache="decoded")
     assert (machine.free_memory(), loader.threads, len(list(loader))) == (700, 1, 1)
-    assert loader._runtime.caches.decoded.used <= 700 // 4
+    assert loader._runtime.caches.pixels.store.used <= 700 // 4
 
 
 def test_the_core_has_only_permissive_licences():

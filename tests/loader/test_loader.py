@@ -247,14 +247,14 @@ def test_a_replaced_file_gives_its_new_pixels(tmp_path, rng, size):
 
 def test_the_index_cache_hits_and_keeps_its_budget(folder):
     def cache_after_passes(**options):
-        loader = pf.Loader(folder, STEPS, batch_size=5, repeat=6, **options)
+        loader = pf.Loader(folder, STEPS, batch_size=5, repeat=6, cache="index", **options)
         list(loader)
         return loader._runtime.caches.index
 
     full, small = cache_after_passes(), cache_after_passes(cache_bytes=2000)
     assert full.hits >= 4 * 25
     assert 0 < small.hits < full.hits
-    assert small.used <= 2000 < full.used
+    assert small.store.used <= 2000 < full.store.used
     assert cache_after_passes(cache_bytes=0).hits == 0
 
 
@@ -360,8 +360,8 @@ def test_kept_pixels_change_no_byte(budget, folder):
     steps, options = pf.recipes.imagenet_train(20), {"batch_size": 4, "shuffle": True, "repeat": 3}
     loader = pf.Loader(folder, steps, cache="decoded", cache_bytes=budget, seed=0, **options)
     assert epoch_bytes(loader) == epoch_bytes(pf.Loader(folder, steps, cache=None, seed=0, **options))
-    kept = loader._runtime.caches.decoded
-    assert kept.used <= kept.budget
+    kept = loader._runtime.caches.pixels
+    assert kept.store.used <= kept.store.limit
     assert {None: kept.hits >= 30, 200_000: 0 < kept.hits < 60, 0: kept.hits == 0}[budget]
 
 

@@ -33,13 +33,13 @@ def test_ranks_hit_each_others_records(folder, cache):
     passes(later)
     for loader in later:
         assert re.search(rf"\(100%\); shared in {cache}/seek-index", loader.explain())
-    assert [file.stat().st_mode & 0o77 for file in cache.iterdir()] == [0]
+    assert [file.stat().st_mode & 0o77 for file in cache.glob("seek-index-*")] == [0]
 
 
 def test_it_may_be_damaged_deleted_or_out_of_reach(folder, cache, rng, monkeypatch):
     options = {"cache_bytes": 60_000}
     expected = passes(ranks(folder, **options))
-    [file] = cache.iterdir()
+    [file] = cache.glob("seek-index-*")
     for start, end in ((0, 8), (8, 248), (248, 20_000), (0, 20_000)):
         with file.open("r+b") as stream:
             for at in rng.integers(start, end, 300).tolist():

@@ -78,12 +78,12 @@ def test_partners_on_a_gpu(root):
 
 
 def test_no_file_goes_through_pillow_and_second_jpegs_get_seek_indexes(root, monkeypatch):
-    loader = pf.Loader(pickle.loads(pickle.dumps(paired(root))), CROP, batch_size=5)
+    loader = pf.Loader(pickle.loads(pickle.dumps(paired(root))), CROP, batch_size=5, cache="index")
     monkeypatch.setattr(Image, "open", None)
     for _ in range(3):
         epoch_bytes(loader)
     index = loader._runtime.caches.index
-    assert np.count_nonzero(index._addresses) == 10
+    assert len(index.store._entries) == 10
     assert index.hits >= 10
 
 

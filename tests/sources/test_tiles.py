@@ -63,7 +63,7 @@ def test_a_scene_is_cached_once_for_all_its_tiles(tmp_path, rng):
     tiles = pf.Tiles(pf.Files([tmp_path / "a/scene.png"]), 32) + pf.Tiles(pf.Files([tmp_path / "b/scene.png"]), 32)
     loader = pf.Loader(tiles.subset([7, 0, 4, 3]), cache="decoded", seed=0)
     assert epoch_bytes(loader) == epoch_bytes(loader) == epoch_bytes(pf.Loader(loader.source, cache=None, seed=0))
-    assert np.count_nonzero(loader._runtime.caches.decoded._entries["address"]) == 2
+    assert loader._runtime.caches.pixels.store.used // (64 * 64 * 3) == 2
 
 
 def test_tags_bad_files_and_bad_arguments(tmp_path, rng):

@@ -22,6 +22,8 @@ from pixfeed.plan.table import Plan
 # own images. A loader lends its caches this way.
 AroundChunk: TypeAlias = Callable[["Pictures", slice, NDArray[np.int64] | None], AbstractContextManager[None]]
 
+_UNNUMBERED = -(2**62)  # so that it stays negative whatever is added
+
 
 class Pictures:
     """Some samples' pictures, each of which is decoded once for the plans of all the views.
@@ -39,7 +41,6 @@ class Pictures:
         self.may_leave_host = True  # whether a GPU may make them
         self._numbers = numbers
         self._each = frames or 1
-        self._is_cached = True
 
     def add(self, plan: Plan) -> int:
         """Take a plan for one picture of each sample, and return its number."""
@@ -98,7 +99,7 @@ class Pictures:
     def lent(self, rows: slice, around_chunk: AroundChunk | None) -> AbstractContextManager[None]:
         """What to enter while these inputs run."""
         numbers = None if self._numbers is None else self._numbers[rows]
-        return around_chunk(self, rows, numbers) if around_chunk and self._is_cached else nullcontext()
+        return around_chunk(self, rows, numbers) if around_chunk else nullcontext()
 
 
 class FieldPictures(Pictures):
@@ -109,7 +110,7 @@ class FieldPictures(Pictures):
         decoding: how those that are files become pixels.
         samples: the number that each sample's errors carry.
         describe: gives the words for a row's picture, with which its errors start.
-        numbers: those of their files, without which they are not cached.
+        numbers: those of their files, if their source has any.
         frames: for clips, how many consecutive rows each sample has.
     """
 
@@ -128,8 +129,7 @@ class FieldPictures(Pictures):
             inputs = Inputs(stored, decoding)
         except BadSample as error:
             raise self.named(error) from error.__cause__
-        super().__init__(inputs, numbers, frames)
-        self._is_cached = numbers is not None
+        super().__init__(inputs, np.full(len(inputs), _UNNUMBERED) if numbers is None else numbers, frames)
 
     def error(self, cause: str, row: int) -> BadSample:
         """An error to raise for the picture in this row."""

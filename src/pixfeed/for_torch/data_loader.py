@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from pixfeed.for_torch.epoch import Epoch
 from pixfeed.for_torch.fast_dataset import FastDataset
 from pixfeed.for_torch.handing_over import HandOver
 from pixfeed.loader.explain import Text
-from pixfeed.loader.ranks import ranks_of_launch
+from pixfeed.loader.ranks import Ranks, ranks_of_launch
 from pixfeed.loader.runtime import Resources
 from pixfeed.sources.datasets.face import unwrapped
 from pixfeed.workers.processes import WorkerOptions
@@ -25,6 +26,11 @@ class _ExtraOptions(NamedTuple):
     device: Any
     threads: int | None
     cache: str | None
+    cache_bytes: int | None
+    cache_dir: Any
+
+    def resources(self, ranks: Ranks) -> Resources:
+        return Resources.checked(ranks, self.threads, self.cache, self.cache_bytes, self.device, self.cache_dir)
 
 
 class DataLoader(data.DataLoader):  # type: ignore[misc]
@@ -53,7 +59,9 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         in_order: It is ignored: batches always come in order.
         device: Where batches are delivered, and made if they can be: "cpu", "cuda", or such as "cuda:1".
         threads: How many make pixels. By default, this rank's share of the cores, whatever `num_workers` is.
-        cache: What is kept between epochs: each JPEG's seek "index", the "decoded" pixels, or None.
+        cache: What is kept between epochs: "auto", only seek indexes with "index", the "decoded" pixels, or None.
+        cache_bytes: The cache's budget, for all of a machine's processes.
+        cache_dir: A folder to keep it in, in place of memory. It then serves all processes, and later runs too.
 
     >>> import torch
     >>> loader = pf.DataLoader([(torch.zeros(3, 8, 8), label) for label in range(6)], batch_size=4)
@@ -83,9 +91,12 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         in_order: bool = True,
         device: Any = "cpu",
         threads: int | None = None,
-        cache: str | None = "index",
+        cache: str | None = "auto",
+        cache_bytes: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        Resources.checked(ranks_of_launch(), threads, cache, None, device)
+        extra_options = _ExtraOptions(device, threads, cache, cache_bytes, cache_dir)
+        extra_options.resources(ranks_of_launch())
         self._maker: BatchMaker | None = None
         self._face: FastDataset | None = None
         self._seed: int | None = None
@@ -110,7 +121,7 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
             pin_memory_device=pin_memory_device,
         )
         self.in_order = in_order
-        self._given_options = _ExtraOptions(device, threads, cache)
+        self._given_options = extra_options
         for name, value in self._given_options._asdict().items():
             self.__dict__.setdefault(name, value)  # where Lightning finds them, to make the loader again
         self._is_made = True
@@ -121,8 +132,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         if not self._is_made or self._is_torchs_own:
             return self._dataset
         if self._face is None and self._batch_maker().has_short_cut():
-            options = self._extra_options()
-            self._face = FastDataset(self._dataset, options.threads, options.cache, self._batch_maker().short_cut)
+            resources_for = self._extra_options()._replace(device="cpu").resources
+            self._face = FastDataset(self._dataset, resources_for, self._batch_maker().short_cut)
         return self._dataset if self._face is None else self._face
 
     @dataset.setter
@@ -167,7 +178,9 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
     def _extra_options(self) -> _ExtraOptions:
         """A subclass may use the attributes of these names for something of its own."""
         is_own = type(self) is DataLoader
-        return _ExtraOptions(self.device, self.threads, self.cache) if is_own else self._given_options
+        if not is_own:
+            return self._given_options
+        return _ExtraOptions(self.device, self.threads, self.cache, self.cache_bytes, self.cache_dir)
 
     def _batch_maker(self) -> BatchMaker:
         """It is made anew if the script has set one of the attributes that it depends on."""
@@ -177,7 +190,7 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
             collate_fn=self.collate_fn,
             is_batched=self.batch_sampler is not None,
             hand_over=HandOver.of(options.device, self.pin_memory),
-            resources=Resources.checked(ranks_of_launch(), options.threads, options.cache, None, options.device),
+            resources=options.resources(ranks_of_launch()),
             workers=WorkerOptions(
                 count=self.num_workers,
                 context=self.multiprocessing_context or (start_method and multiprocessing.get_context(start_method)),

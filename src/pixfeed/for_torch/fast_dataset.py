@@ -1,24 +1,27 @@
 """A data set that keeps its short cut under torch's own DataLoader, for frameworks that build one from ours."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from pixfeed.for_torch.batch_maker import BatchMaker, Settings
 from pixfeed.for_torch.short_cut import ShortCut
 from pixfeed.for_torch.torch_dataset import ranks_with_workers
+from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.runtime import Resources
 from pixfeed.sources.datasets.face import Face
 from pixfeed.support.seeding import fresh_seed
 from pixfeed.workers.processes import IN_THIS_PROCESS
 
+ResourcesFor: TypeAlias = Callable[[Ranks], Resources]  # each process is one of its own ranks
+
 
 class _Fetcher:
     """Makes a batch's items, in whichever process asks for them."""
 
-    def __init__(self, dataset: Any, threads: int | None, cache: str | None, short_cut: ShortCut | None) -> None:
+    def __init__(self, dataset: Any, resources_for: ResourcesFor, short_cut: ShortCut | None) -> None:
         self.dataset = dataset
-        self.threads = threads
-        self.cache = cache
+        self.resources_for = resources_for
         self._short_cut = short_cut or ShortCut(dataset, IN_THIS_PROCESS)
         self._process: int | None = None
         self._served = 0  # samples, since the data set's lists were last read
@@ -28,7 +31,7 @@ class _Fetcher:
         ranks = ranks_with_workers()
         is_new = self._process != os.getpid()
         if is_new:
-            resources = Resources.checked(ranks, self.threads, self.cache, None, "cpu")
+            resources = self.resources_for(ranks)
             self._maker = BatchMaker(self.dataset, Settings(list, resources), self._short_cut)
             self._process = os.getpid()
         reads_lists = is_new or (self._served + len(indices)) * ranks.world_size > len(self.dataset)
@@ -43,13 +46,13 @@ class FastDataset(Face):
     __slots__ = ("_pixfeed_fetcher",)
     _pixfeed_fetcher: _Fetcher
 
-    def __init__(self, dataset: Any, threads: int | None, cache: str | None, short_cut: ShortCut | None = None) -> None:
+    def __init__(self, dataset: Any, resources_for: ResourcesFor, short_cut: ShortCut | None = None) -> None:
         super().__init__(dataset)
-        object.__setattr__(self, "_pixfeed_fetcher", _Fetcher(dataset, threads, cache, short_cut))
+        object.__setattr__(self, "_pixfeed_fetcher", _Fetcher(dataset, resources_for, short_cut))
 
     def __getitems__(self, indices: Any) -> list[Any]:
         return self._pixfeed_fetcher.items(indices)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         fetcher = self._pixfeed_fetcher
-        return FastDataset, (fetcher.dataset, fetcher.threads, fetcher.cache)
+        return FastDataset, (fetcher.dataset, fetcher.resources_for)

@@ -1,5 +1,6 @@
 """A source and its steps as a torch data set."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -41,8 +42,9 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         steps: A step or a list of them, as for a Loader.
         seed: Of the steps' draws. With none, one is drawn from torch's global generator.
         threads: How many make pixels in each process. By default, its share of the cores.
-        cache: What is kept between epochs: each JPEG's seek "index", the "decoded" pixels, or None.
+        cache: What is kept between epochs: "auto", only seek indexes with "index", the "decoded" pixels, or None.
         cache_bytes: The cache's budget, for all of a machine's processes.
+        cache_dir: A folder to keep it in, in place of memory. It then serves all processes, and later runs too.
         **options: Those of a Loader's that say what a sample holds, such as `fields`, `layout` and `on_error`.
 
     >>> source = pf.Arrays(np.zeros((10, 32, 32, 3), np.uint8), range(10))
@@ -58,14 +60,15 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         *,
         seed: int | None = None,
         threads: int | None = None,
-        cache: str | None = "index",
+        cache: str | None = "auto",
         cache_bytes: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> None:
         for name in options:
             if name in _OF_THE_LOADER or name not in Options.__dataclass_fields__:
                 raise TypeError(f"TorchDataset takes no {name}; that is for its DataLoader to decide")
-        self._arguments = (threads, cache, cache_bytes, "cpu")
+        self._arguments = (threads, cache, cache_bytes, "cpu", cache_dir)
         Resources.checked(ranks_of_launch(), *self._arguments)
         self._options = Options(**{"to": "torch", "ragged": "list", **options}, batch_sampler=())
         self._draws = CallDraws(seed)

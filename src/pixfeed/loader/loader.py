@@ -81,8 +81,10 @@ class Loader:
         target_keys: Those that each dict in "target" has, such as ("boxes", "labels"). By default, all that the source
             can give, so name them to spare the work of masks.
         on_error: "raise" for a bad sample; or "replace" it by another, and list it in `errors`.
-        cache: What is kept between passes: each JPEG's seek "index", the "decoded" pixels, or None.
+        cache: What is kept between passes: with "auto", whatever saves the most time for its bytes; or only each
+            file's seek "index", or the "decoded" pixels, or None. docs/cache.md has the details.
         cache_bytes: The cache's budget, for all of a machine's ranks. By default, a quarter of free memory.
+        cache_dir: A folder to keep it in, in place of memory. It then serves all ranks, and later runs too.
 
     >>> loader = pf.Loader(pf.Arrays(np.zeros((10, 32, 32, 3), np.uint8)), [pf.RandomCrop(24)], batch_size=4)
     >>> [batch["image"].shape for batch in loader]
@@ -127,8 +129,9 @@ class Loader:
         fields: Sequence[str] | Mapping[str, str] | None = None,
         target_keys: Sequence[str] | None = None,
         on_error: str = "raise",
-        cache: str | None = "index",
+        cache: str | None = "auto",
         cache_bytes: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         if sampler is None and batch_sampler is None:
             self._ranks = resolve_ranks(distributed, rank, world_size)
@@ -138,7 +141,7 @@ class Loader:
         else:
             self._ranks = ranks_of_launch()
             seed = fresh_seed() if seed is None else seed_bits(seed)
-        self._resources = Resources.checked(self._ranks, threads, cache, cache_bytes, device)
+        self._resources = Resources.checked(self._ranks, threads, cache, cache_bytes, device, cache_dir)
         if workers is None:
             workers = self.threads if can_have_workers() else 0
         self._workers = WorkerOptions(whole("workers", workers, 0, 4096))

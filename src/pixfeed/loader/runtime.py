@@ -5,10 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pixfeed.backends.cuda.device import Device, checked_device
-from pixfeed.loader.caches.caches import Caches
+from pixfeed.loader.caches.caches import KINDS, Caches, checked_folder
 from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.spec import LoaderSpec, arrays_per_batch
 from pixfeed.support.arguments import one_of, whole
@@ -74,24 +75,33 @@ class Resources:
     cache: str | None
     cache_bytes: int | None
     device_name: str | None
+    cache_dir: Path | None = None
 
     @classmethod
     def checked(
-        cls, ranks: Ranks, threads: int | None, cache: str | None, cache_bytes: int | None, device: Any
+        cls,
+        ranks: Ranks,
+        threads: int | None,
+        cache: str | None,
+        cache_bytes: int | None,
+        device: Any,
+        cache_dir: Any = None,
     ) -> Self:
         """From the Loader's arguments of these names."""
         return cls(
             ranks=ranks,
             threads=ranks.cores if threads is None else whole("threads", threads, most=4096),
-            cache=one_of("cache", cache, ("index", "decoded", None)),
+            cache=one_of("cache", cache, KINDS),
             cache_bytes=None if cache_bytes is None else whole("cache_bytes", cache_bytes, 0, 2**62),
             device_name=checked_device(device),
+            cache_dir=checked_folder(cache_dir, cache),
         )
 
     def start(self, spec: LoaderSpec) -> Runtime:
         """Start the threads and caches for a spec."""
         device = Device(self.device_name) if self.device_name else None
-        caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, first_device(spec, device))
+        on_device = first_device(spec, device)
+        caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, on_device, self.cache_dir)
         return Runtime(self.threads, caches, device, spec)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_BLOCK_BYTES = 512  # the unit of `st_blocks`, whatever the file system's blocks are
 _ONLY_FOR_OWNER = 0o600
 
 
@@ -23,21 +22,76 @@ def free_disk_bytes(folder: Path) -> int:
     return shutil.disk_usage(folder).free
 
 
-def evict(folder: Path, pattern: str, budget: int) -> None:
-    """Remove the least recently opened files that match, until the rest take at most `budget` bytes of the disk."""
-    with suppress(FileNotFoundError):  # another process is doing the same
-        statuses = {file: file.stat() for file in folder.glob(pattern)}
-        taken = 0
-        for file in sorted(statuses, key=lambda file: -statuses[file].st_mtime):
-            taken += _BLOCK_BYTES * statuses[file].st_blocks
-            if taken > budget:
-                file.unlink()
+def _own_files(folder: Path, pattern: str) -> dict[Path, os.stat_result]:
+    statuses = {}
+    with suppress(OSError):
+        for file in folder.glob(pattern):
+            with suppress(OSError):  # another process may have removed it
+                status = file.lstat()
+                if _is_private(status):
+                    statuses[file] = status
+    return statuses
+
+
+def bytes_in(folder: Path, pattern: str) -> int:
+    """The length of all this user's files that match."""
+    return sum(status.st_size for status in _own_files(folder, pattern).values())
+
+
+def evict(folder: Path, pattern: str, budget: int, ignored: Path | None = None) -> int:
+    """Remove this user's least recently opened files that match, until the rest take at most `budget` bytes.
+
+    Those that are in use count but stay, and the `ignored` one does neither. Returns the bytes that are left.
+    """
+    statuses = {file: status for file, status in _own_files(folder, pattern).items() if file != ignored}
+    taken = sum(status.st_size for status in statuses.values())
+    for file in sorted(statuses, key=lambda file: statuses[file].st_mtime):
+        with suppress(OSError):
+            if taken > budget and not _is_in_use(file):
+                file.unlink(missing_ok=True)
+                taken -= statuses[file].st_size
+    return taken
+
+
+def mark_in_use(descriptor: int) -> None:
+    """Keep `evict` from a file for as long as it is open, since removing it would free nothing."""
+    with suppress(OSError):  # the file system has no locks
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+
+def _is_in_use(path: Path) -> bool:
+    descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def _is_private(status: os.stat_result, others_bits: int = stat.S_IWGRP | stat.S_IWOTH) -> bool:
+    """Whether it is a plain file of this user's, to which nobody else has these rights."""
+    return status.st_uid == os.geteuid() and stat.S_ISREG(status.st_mode) and not status.st_mode & others_bits
+
+
+def _is_unshared(status: os.stat_result) -> bool:
+    """A second name may be another user's link to some file of ours, which must not be written over."""
+    return _is_private(status, stat.S_IRWXG | stat.S_IRWXO) and status.st_nlink <= 1
 
 
 def open_cache_file(path: Path) -> int:
-    """Open or make a file that only its owner can read, and mark it as just used. Returns its descriptor."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, _ONLY_FOR_OWNER)
+    """Open or make a file that only its owner can read or write, and mark it as just used. Returns its descriptor.
+
+    Anything else of that name is removed first. Raises OSError if that fails, or the file system has no such rights.
+    """
+    with suppress(FileNotFoundError):
+        if not _is_unshared(path.lstat()):
+            path.unlink()
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, _ONLY_FOR_OWNER)
     try:
+        if not _is_unshared(os.fstat(descriptor)):
+            raise PermissionError("a file there cannot be kept from other users")
         os.utime(descriptor)
     except OSError:
         os.close(descriptor)
@@ -46,24 +100,26 @@ def open_cache_file(path: Path) -> int:
 
 
 @contextmanager
-def locked(descriptor: int) -> Iterator[None]:
-    """Keep out others who have opened the file, but not threads that share the descriptor.
+def locked(path: Path) -> Iterator[None]:
+    """Keep out all others who lock this file, which is made if need be. Raises OSError if it cannot be.
 
-    The lock ends with its process, however that ends. Raises OSError on a file system that has no locks.
+    The lock ends with its process, however that ends. On a file system that has no locks, nobody is kept out.
     """
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    descriptor = open_cache_file(path)
     try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        with suppress(OSError):  # closing is not enough if a child has been forked meanwhile
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
 
 
 def read_own_file(path: Path) -> bytes:
     """Read a cache file, and mark it as just used. Raises OSError, also if another user could have written it."""
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        status = os.fstat(file.fileno())
-        is_private = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        if not is_private or not stat.S_ISREG(status.st_mode):
+        if not _is_private(os.fstat(file.fileno())):
             raise PermissionError(f"{path} is not a file of this user's alone")
         with suppress(OSError):  # the folder may be read-only
             os.utime(file.fileno())

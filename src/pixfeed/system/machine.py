@@ -6,6 +6,7 @@ with different file names, and both are read. Where the files are missing, as on
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _MEMORY_LIMIT_FILES = (
     "memory.high",  # past this, it is slowed to a crawl
     "memory.limit_in_bytes",  # version 1's only limit
 )
+_PROCESS_LIMITS = {resource.RLIMIT_AS: "VmSize:", resource.RLIMIT_DATA: "VmData:"}  # ulimit's, and what each counts
 
 
 def _read_words(path: Path) -> list[str]:
@@ -113,4 +115,8 @@ def free_memory() -> int:
             private = _read_counter(group / "memory.stat", "anon", "total_rss") or 0
             shared = _read_counter(group / "memory.stat", "total_shmem", "shmem") or 0  # tmpfs, such as /dev/shm
             free = min(free, min(limits) - private - shared)
+    for kind, counter in _PROCESS_LIMITS.items():
+        limit, _ = resource.getrlimit(kind)
+        if limit != resource.RLIM_INFINITY:
+            free = min(free, limit - 1024 * (_read_counter(ROOT / "proc/self/status", counter) or 0))
     return max(free, 0)

@@ -1,10 +1,29 @@
-"""Find the memory-mapped file that lies under a NumPy array."""
+"""Memory maps: make one of plain memory, and find the file that lies under a NumPy array."""
 
 import mmap
 import os
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+_HUGE_FROM = 16 << 20  # a mapping of this many bytes asks for huge pages
+_MADV_WIPEONFORK = 18  # Linux's; Python has no name for it
+
+
+def private_memory(size: int) -> NDArray[np.uint8]:
+    """Bytes that go straight back to the system when they are dropped. Raises OSError if there are none.
+
+    On Linux a forked child gets zeros in their place, so that it does not keep them in use.
+    """
+    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    if sys.platform == "linux":
+        for advice in (_MADV_WIPEONFORK, mmap.MADV_HUGEPAGE if size >= _HUGE_FROM else mmap.MADV_NORMAL):
+            with suppress(OSError):  # an old kernel
+                mapping.madvise(advice)
+    return np.frombuffer(mapping, np.uint8)
 
 
 def mapping_under(value: Any) -> "np.memmap[Any, Any] | None":

@@ -1,115 +1,196 @@
-"""Choose a loader's caches, share its budget between them, and lend them to the work on each chunk."""
+"""Choose a loader's stores, and lend what they have to the work on each chunk."""
 
+import errno
+import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from typing import Self
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import PIL
 from numpy.typing import NDArray
 
 from pixfeed.backends.cuda.device import Device
-from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.probing import RECALL
+from pixfeed.errors import printable
 from pixfeed.fields.pictures import Pictures
-from pixfeed.loader.caches.decoded import DecodedCache, allocate_on_host
-from pixfeed.loader.caches.private_index import IndexCache
-from pixfeed.loader.caches.shared_index import OFFSET_BYTES, SharedIndex
+from pixfeed.loader.caches.budget import USUAL_SHARE, Budget, budget_for
+from pixfeed.loader.caches.forms import WHAT_PAYS, WHOLE_IMAGES
+from pixfeed.loader.caches.indexes import Indexes
+from pixfeed.loader.caches.memory import DeviceStore, MemoryStore
+from pixfeed.loader.caches.pixels import Pixels
 from pixfeed.loader.ranks import Ranks
+from pixfeed.native.disk_cache import kernel_digest
 from pixfeed.sources.base import Source
-from pixfeed.system.machine import free_memory
+from pixfeed.system.cache_files import bytes_in, cache_folder, free_disk_bytes
+from pixfeed.system.stores.file_store import SMALL_RECORD, FileStore
+from pixfeed.system.stores.lent import LENT_STORE
+from pixfeed.system.stores.store import Store
 
-_MEMORY_SHARE = 4  # with no budget given, the caches take one part in so many of the free memory
-_INDEX_SHARE = 32  # beside decoded pixels, one part in so many is for the indexes of those that do not fit
+KINDS = ("auto", "index", "decoded", None)
+
+_PASSES_TO_AGE = 3  # records that are not found in so many passes no longer count as useful
+_RECORDS_PER_FILE = 3  # an index, a header and pixels
+_PREFIX = "pixfeed-records-"  # of the files in a `cache_dir`, which may be removed
+_HOME_PREFIX = "seek-index-"
+_DIGEST_LENGTH = 24  # characters, in a file's name
+_HOME_SHARE = 4  # the ranks' indexes take at most one part in so many of the home folder's free disk
 
 
-def _index_cache(source: Source, budget: int, ranks: Ranks) -> IndexCache | SharedIndex | None:
-    """The cache for a source's seek indexes, if it needs one. `budget` is one rank's."""
-    if source.in_memory or source.has_index:
+def checked_folder(cache_dir: Any, kind: str | None) -> Path | None:
+    """A user's `cache_dir`, which is made if need be. A full disk is no fault: less is kept."""
+    if cache_dir is None:
         return None
-    machine_budget = budget * ranks.on_this_machine
-    if ranks.world_size > 1 and machine_budget > OFFSET_BYTES * (len(source) + source.numbered_files + 1):
-        with suppress(OSError):  # explain() then says that the index is private
-            return SharedIndex(source, machine_budget)
-    return IndexCache(len(source) + source.numbered_files, budget)
+    if not isinstance(cache_dir, str | os.PathLike) or "://" in os.fsdecode(cache_dir) or not os.fspath(cache_dir):
+        raise ValueError(f"cache_dir must be the path of a folder on this machine, not {cache_dir!r}")
+    if kind is None:
+        raise ValueError('cache=None keeps nothing in cache_dir. Leave out cache_dir, or give cache="auto"')
+    folder = Path(os.fsdecode(cache_dir)).expanduser().absolute()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            cause = f"cache_dir {printable(str(folder))} cannot be written ({error.strerror})"
+            raise ValueError(f"{cause}. Name a folder that can be, or leave it out to keep things in memory") from error
+    return folder
 
 
-def _ask_for_no_index_of_kept_pixels(inputs: Inputs, rows: slice) -> None:
-    """An image whose pixels are kept will not be decoded again. An index that came with it from a pack stays."""
-    pixel_slots = inputs.pixel_slots(rows)
-    index_slots = inputs.index_slots(rows)
-    is_kept = (pixel_slots["is_resident"] != 0) | (pixel_slots["keep_at"] != 0)
-    index_slots["size"][is_kept & (index_slots["known"] == 0)] = 0
+def _file_name(source: Source) -> str:
+    """It differs between data sets, and between versions of all the code that decides what is kept."""
+    code = kernel_digest(Pixels.__module__) + kernel_digest(FileStore.__module__) + PIL.__version__
+    before = f"{code} {len(source)} {source.name(0)}".encode(errors="replace")
+    return source.digest(before=before)[:_DIGEST_LENGTH]
 
 
-def _usage(cache: DecodedCache | IndexCache | SharedIndex) -> str:
-    """How full a cache is, how often it has helped, and where it is."""
-    size = f"{cache.used / 1e6:,.1f} of {cache.budget / 1e6:,.0f} MB"
-    hits = f"{cache.hits:,} hits in {cache.reads:,} reads ({cache.hits / max(cache.reads, 1):.0%})"
-    place = f"shared in {cache.place}" if isinstance(cache, SharedIndex) else "private"
-    return f"{size}; {hits}; {place}"
+def _store_for_ranks(source: Source, files: int, budget: int) -> Store | None:
+    """Under a shuffle a rank meets new files on every pass, so a machine's ranks share their indexes if they can."""
+    with suppress(OSError):  # explain() then says that they are private
+        folder = cache_folder()
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        share_of_disk = (bytes_in(folder, f"{_HOME_PREFIX}*") + free_disk_bytes(folder)) // _HOME_SHARE
+        return FileStore(folder, _HOME_PREFIX, _file_name(source), files, min(budget, share_of_disk))
+    return None
 
 
-@dataclass(frozen=True)
+def _store_in(folder: Path, source: Source, files: int, budget: int | None) -> FileStore:
+    """The store in a user's `cache_dir`. Raises OSError."""
+    records = _RECORDS_PER_FILE * files
+    if budget is not None:
+        records = min(records, budget // SMALL_RECORD)
+    return FileStore(folder, _PREFIX, _file_name(source), records, budget)
+
+
 class Caches:
-    """A loader's cache of seek indexes and its cache of decoded pixels. It may lack either."""
+    """A loader's seek indexes and its kept pixels, on the host and on a GPU. It may lack any of them."""
 
-    index: IndexCache | SharedIndex | None = None
-    decoded: DecodedCache | None = None
-    device: Device | None = None  # that has the pixels
+    def __init__(self, files: int = 0) -> None:
+        self.index: Indexes | None = None
+        self.pixels: Pixels | None = None
+        self.pixels_on_device: Pixels | None = None
+        self._on_disk: FileStore | None = None
+        self._notes: list[str] = []
+        self._files = files
+        self._lent = 0  # inputs, since the stores last aged
 
     @classmethod
-    def of(cls, kind: str | None, budget: int | None, ranks: Ranks, source: Source, device: Device | None) -> Self:
+    def of(
+        cls,
+        kind: str | None,
+        machine_bytes: int | None,
+        ranks: Ranks,
+        source: Source,
+        device: Device | None,
+        folder: Path | None = None,
+    ) -> Self:
         """The caches that a loader's options ask for, as far as they can help with this source.
 
         Args:
-            kind: None, "index" or "decoded".
-            budget: the bytes for all the machine's ranks together, or None for a share of the free memory.
+            kind: one of KINDS.
+            machine_bytes: the budget of all the machine's ranks together, or None for a share of what is free.
             ranks: the processes that share the data set.
             source: the data set.
-            device: the GPU on which the first steps run, if any. Decoded pixels are kept there.
+            device: the GPU on which the first steps run, if any. "decoded" pixels are kept there.
+            folder: where all else is kept, if not in memory.
         """
-        if kind is None or (source.in_memory and (source.fetch_step or not device)):
-            return cls()
-        machine_budget = free_memory() // _MEMORY_SHARE if budget is None else budget
-        rank_budget = machine_budget // ranks.on_this_machine
-        if kind == "index":
-            return cls(_index_cache(source, rank_budget, ranks))
+        files = len(source) + source.numbered_files
+        caches = cls(files)
+        ranks_here = ranks.on_this_machine
+        if kind == "decoded" and device and not (source.in_memory and source.fetch_step):
+            most = device.free_memory() // USUAL_SHARE if machine_bytes is None else machine_bytes // ranks_here
+            on_device = DeviceStore(Budget(most, ranks_here, follows_machine=False), device)
+            caches.pixels_on_device = Pixels(on_device, WHOLE_IMAGES, files, keeps_arrays=not source.fetch_step)
+        if kind is None or source.in_memory:
+            return caches
 
-        if device and budget is None:  # each has its own memory
-            for_indexes = rank_budget
-            for_pixels = device.free_memory() // _MEMORY_SHARE
-        else:
-            for_indexes = 0 if source.in_memory else rank_budget // _INDEX_SHARE
-            for_pixels = rank_budget - for_indexes
-        allocate = device.allocate if device else allocate_on_host
-        decoded = DecodedCache(len(source) + source.numbered_files, for_pixels, allocate)
-        return cls(_index_cache(source, for_indexes, ranks), decoded, device)
+        on_disk = None
+        if folder:
+            try:
+                on_disk = _store_in(folder, source, files, machine_bytes)
+            except OSError as error:
+                caches._notes.append(f"nothing is kept in {folder}: {error.strerror or error}")
+        caches._on_disk = on_disk
+        budget = budget_for(None if folder else machine_bytes, ranks_here)
+        if not source.has_index:
+            for_indexes: Store | None = on_disk
+            if not for_indexes and ranks.world_size > 1:
+                for_indexes = _store_for_ranks(source, files, budget.limit * ranks_here)
+            caches.index = Indexes(for_indexes or MemoryStore(budget))
+        if kind != "index":
+            caches.pixels = Pixels(on_disk or MemoryStore(budget), WHAT_PAYS if kind == "auto" else WHOLE_IMAGES, files)
+        return caches
 
     def __bool__(self) -> bool:
-        return bool(self.index or self.decoded)
-
-    def recalling(self) -> AbstractContextManager[None]:
-        """What to enter while samples are planned."""
-        return nullcontext()
+        return bool(self._stores())
 
     @contextmanager
-    def lent_to(self, pictures: Pictures, rows: slice, samples: NDArray[np.int64], in_pass: object) -> Iterator[None]:
-        """Give these rows what is cached for their samples while they run, and afterwards keep what they made."""
-        inputs = pictures.inputs
-        with ExitStack() as stack:
-            if self.decoded and pictures.device is self.device:
-                stack.enter_context(self.decoded.lent_to(inputs, rows, samples))
-            if self.index and inputs.encoded:
-                if self.decoded:
-                    _ask_for_no_index_of_kept_pixels(inputs, rows)
-                stack.enter_context(self.index.lent_to(inputs.index_slots(rows), samples))
+    def recalling(self) -> Iterator[None]:
+        """While this thread plans, spare it the headers of the files whose pixels are kept, and lend it the folder."""
+        recall = RECALL.set(self.pixels.recall if self.pixels else None)
+        store = LENT_STORE.set(self._on_disk)
+        try:
             yield
+        finally:
+            LENT_STORE.reset(store)
+            RECALL.reset(recall)
+
+    @contextmanager
+    def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: object) -> Iterator[None]:
+        """Give some inputs what is kept for them while they run, and keep what is worth it.
+
+        Args:
+            pictures: whose inputs they are.
+            rows: which of those.
+            numbers: for each, its sample's index, or the source's length plus its number among the source's files.
+                One that has no number has a negative one.
+            in_pass: anything that differs from one pass to the next.
+        """
+        numbers = np.ascontiguousarray(numbers, np.int64)
+        pixels = (pictures.device and self.pixels_on_device) or self.pixels
+        with ExitStack() as stack:
+            if pixels and len(numbers):
+                stack.enter_context(pixels.lent_to(pictures, rows, numbers, in_pass))
+            if self.index and pictures.inputs.encoded:
+                stack.enter_context(self.index.lent_to(pictures.inputs, rows, numbers))
+            yield
+        self._lent += len(numbers)
+        if self._lent > _PASSES_TO_AGE * self._files:
+            self._lent = 0
+            for store in self._stores():
+                store.age()
+
+    def _stores(self) -> set[Store]:
+        stores = {kept.store for kept in (self.index, self.pixels, self.pixels_on_device) if kept}
+        return stores | {self._on_disk} if self._on_disk else stores
 
     def describe(self) -> list[str]:
-        """A line about each cache, for `explain`."""
+        """A line about each kind of thing that is kept, for `explain`."""
         lines = []
-        if self.decoded:
-            lines.append(f"decoded pixels, {_usage(self.decoded)}")
-        if self.index:
-            lines.append(f"seek indexes, {_usage(self.index)}")
-        return lines
+        for name, kept in (("pixels", self.pixels_on_device), ("pixels", self.pixels), ("seek indexes", self.index)):
+            if kept:
+                size = f"{kept.store.used / 1e6:,.1f} of {kept.store.limit / 1e6:,.0f} MB"
+                hits = f"{kept.hits:,} hits in {kept.reads:,} reads ({kept.hits / max(kept.reads, 1):.0%})"
+                lines.append(f"{name}, {size}; {hits}; {kept.store.place}")
+        return lines + self._notes
