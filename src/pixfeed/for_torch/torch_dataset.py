@@ -101,7 +101,8 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
             self._runtime = Resources.checked(ranks_with_workers(), *self._arguments).start(self._spec)
         while (call := self._draws.next_call()) is None:
             self._draws = self._draws.renewed()
-        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices]).begun()  # type: ignore[call-arg]
+        # A data set sees no sampler, so a mosaic's partners come from its whole source.
+        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], lists_partners=False).begun()  # type: ignore[call-arg]
         spec = replace(self._spec, order=order, workers=IN_THIS_PROCESS.start(self._spec.user_functions))
         [batch] = sampled_batches(spec, self._runtime, (self._draws.stream + call) % _PASS_LIMIT)
 

@@ -7,6 +7,7 @@ thread that takes the batches.
 import itertools
 import operator
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -56,6 +57,7 @@ class _Reading:
         self.next_start = 0  # of the batch that is to be delivered next
         self.is_exhausted = False
         self.error: Exception | None = None  # that ended it, which is due after its batches
+        self.partner_pool = array("q")  # the first indices of the pass, if samples have partners
         self.iterator = iter(batch_sampler)
 
 
@@ -64,6 +66,7 @@ class SampledOrder(Order):
     """Of an `Order`'s attributes, it uses the seed, and the ranks only so that their draws differ."""
 
     batch_sampler: Iterable[Sequence[int]] = ()
+    lists_partners: bool = False  # whether steps join samples with partners, which must then be the sampler's too
     _readings: list[_Reading] = field(default_factory=list, compare=False)  # the current one, once it has begun
 
     @property
@@ -89,10 +92,19 @@ class SampledOrder(Order):
         reading.next_start = place.position
         for start in list(itertools.takewhile(lambda start: start < place.position, reading.batches)):
             del reading.batches[start], reading.checksums[start]
+        while self._lacks_partners(reading) and not reading.is_exhausted:
+            self._read_one(reading, place)
         while len(reading.batches) <= count and not reading.is_exhausted:  # one more shows whether the pass goes on
             self._read_one(reading, place)
         if reading.error and not reading.batches:
             raise reading.error
+
+    def _lacks_partners(self, reading: _Reading) -> bool:
+        return self.lists_partners and reading.end < self.size
+
+    def partner_pool(self) -> NDArray[np.int64] | None:
+        """The indices that this pass gives, up to about as many as the source has; or None if they are not listed."""
+        return np.frombuffer(self._readings[0].partner_pool, np.int64) if self.lists_partners else None
 
     def _read_one(self, reading: _Reading, place: Place) -> None:
         try:
@@ -103,6 +115,8 @@ class SampledOrder(Order):
             reading.error = error
             reading.is_exhausted = True
         else:
+            if self._lacks_partners(reading):
+                reading.partner_pool.frombytes(indices.tobytes())
             start = reading.end
             reading.checksums[start + len(indices)] = zlib.crc32(indices.data, reading.checksums[start])
             if start >= place.position:

@@ -126,6 +126,8 @@ class Options(OutputOptions):
         available = (*source.field_names, *(name for name in source.optional_fields if name in output.wanted))
         program = Program(steps, schema, output.wanted, available, takes_any_field, source.fetch_step)
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
+        if isinstance(order, SampledOrder):
+            order = replace(order, lists_partners=bool(program.joins))
         return LoaderSpec(source, program, order, output, decoding, replaces)
 
     def spec_for_data_set(
