@@ -9,10 +9,8 @@ compressed as a whole, so reading one image means reading all those of its group
 `parquet_schema` describes the columns.
 """
 
-import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,12 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.given_images import located
-from pixfeed.decoders.locations import Stored, in_files
-from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.errors import BadSample, printable
-from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.column_cache import ColumnCache
+from pixfeed.sources.archives.parquet_fields import ParquetRows
 from pixfeed.sources.archives.parquet_files import (
     SUFFIXES,
     classes_in,
@@ -34,30 +29,20 @@ from pixfeed.sources.archives.parquet_files import (
     count_classes,
     list_files,
 )
-from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, flattened, multi_hot
-from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
+from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, multi_hot
 from pixfeed.sources.archives.parquet_schema import import_arrow
-from pixfeed.sources.archives.parquet_shapes import (
-    KEYPOINTS_KEY,
-    OUTLINE_KEY,
-    instance_masks,
-    keypoint_count,
-    keypoints,
-)
 from pixfeed.sources.archives.patterns import Paths
-from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
+from pixfeed.sources.archives.pictures import MaskOptions
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
-from pixfeed.sources.base import Source
 from pixfeed.sources.labels import label_column
-from pixfeed.support.arguments import one_of, whole
-from pixfeed.support.columns import Column, Ragged, group_by_part, merge_parts, part_numbers, starts_of
+from pixfeed.support.arguments import whole
+from pixfeed.support.columns import Column, group_by_part, merge_parts, part_numbers, starts_of
 from pixfeed.support.parallel import map_tasks
 
 _READER_THREADS = 4
-_SAMPLES_CONSULTED = 100  # to learn the format of boxes
 
 
-class Parquet(Source):
+class Parquet(ParquetRows):
     """The images in Parquet files, such as Hugging Face's data sets. It needs the `arrow` extra.
 
     Class names come from the files' metadata, and other columns become fields. One of masks, such as `annotation`,
@@ -114,17 +99,9 @@ class Parquet(Source):
         class_names = list(classes or ())
         columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
         super().__init__(sample_count, columns, class_names)
-        self._pictures = self._picture_fields(MaskOptions.checked(values, masks_drawn))
-        self._box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
-        self._box_classes = class_names
-        self._shape_keys: dict[str, str] = {}  # the objects' keys that give further fields, by those fields
-        self._keypoint_count = 0
-        if objects := self._roles.objects:
-            self._box_format = self._box_format or self._shown_box_format(objects)
-            if self._box_format != "cxcywhn":  # then their units would be in doubt
-                self._find_shapes(objects)
-            if labels:  # then the classes are the label's
-                self._box_classes = classes_of_boxes(files)
+        self._learn_fields(MaskOptions.checked(values, masks_drawn), box_format, paths[0])
+        if self._roles.objects and labels:  # then the classes are the label's
+            self._box_classes = classes_of_boxes(files)
 
     def _label_column(self, labels: list[Any], classes: list[str], paths: list[Path], image: str | None) -> Column:
         declared = self._roles.classes
@@ -136,65 +113,6 @@ class Parquet(Source):
         columns, _ = label_column(labels)
         return columns["label"]
 
-    def _picture_fields(self, options: MaskOptions) -> dict[str, PictureField]:
-        """Those of the further columns of files that hold masks or pictures, going by the first row."""
-        pictures = {}
-        for name in self._roles.files:
-            with suppress(BadSample):  # it is reported when its turn comes
-                read = partial(self._read_file, self._roles.others[name])
-                if picture := picture_field(name, len(self), read, self._read_file(self._roles.image, 0), options):
-                    pictures[name] = picture
-        return pictures
-
-    def _read_file(self, column: str, index: int) -> bytes:
-        return self._read_files(column, np.array([index]))[0]
-
-    def _find_shapes(self, objects: ObjectsColumn) -> None:
-        """Note whether objects have outlines, and keypoints in a form that the first samples make plain."""
-        if objects.has_outlines and "instance_masks" not in self._roles.others:
-            self._shape_keys["instance_masks"] = OUTLINE_KEY
-        if KEYPOINTS_KEY in objects.nested_keys and "keypoints" not in self._roles.others:
-            cells = self._read_values(objects.name, np.arange(min(len(self), _SAMPLES_CONSULTED)))
-            self._keypoint_count = keypoint_count([objects.values(KEYPOINTS_KEY, cell) for cell in cells])
-            if self._keypoint_count:
-                self._shape_keys["keypoints"] = KEYPOINTS_KEY
-
-    def _shown_box_format(self, objects: ObjectsColumn) -> str:
-        """The format in which the first samples' boxes fit their images."""
-        indices = np.arange(min(len(self), _SAMPLES_CONSULTED))
-        cells = []
-        sizes = []
-        for cell, file in zip(
-            self._read_values(objects.name, indices), self._read_files(self._roles.image, indices), strict=True
-        ):
-            with suppress(BadSample, ValueError, OSError), opened(io.BytesIO(file)) as image:
-                objects.boxes([cell])
-                header = header_of(image)
-                sizes.append((header.width, header.height))
-                cells.append(cell)
-        box_format = objects.format_shown_by(cells, np.array(sizes).reshape(-1, 2))
-        if box_format is None:
-            problem = f"the boxes in {objects.name} do not show what their four numbers are"
-            remedy = f"Give the source box_format=, one of {', '.join(BOX_FORMATS)}"
-            raise ValueError(printable(f"in {self._groups[0][0].path}, {problem}. {remedy}"))
-        return box_format
-
-    @property
-    def field_names(self) -> tuple[str, ...]:
-        names = [*super().field_names, *self._roles.others]
-        if objects := self._roles.objects:
-            names += ["boxes", "box_labels"] if objects.category_key else ["boxes"]
-        return tuple(dict.fromkeys([*names, *self._shape_keys]))
-
-    @property
-    def field_kinds(self) -> Mapping[str, str]:
-        kinds = {name: picture.kind for name, picture in self._pictures.items()}
-        objects = self._roles.objects
-        can_follow = objects and objects.nested_keys == {"bbox", *self._shape_keys.values()}
-        if objects and can_follow and self._box_format in ("xywh", "xyxy"):
-            kinds[objects.name] = f"{self._box_format}_objects"
-        return {**super().field_kinds, **kinds}
-
     def labels(self) -> NDArray[Any] | None:
         return super().labels() if "label" in self._columns else None
 
@@ -202,67 +120,9 @@ class Parquet(Source):
         if not self._has_tags:  # states of version 1 took lists of classes for a plain field
             yield from super().listing()
 
-    def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return located(self._files_or_paths(self._roles.image, indices))
-
-    def _files_or_paths(self, column: str, indices: NDArray[np.int64]) -> list[Any]:
-        """The files in a column: each one's bytes, or its path if it is kept outside."""
-        files = []
-        for index, cell in zip(indices.tolist(), self._read_values(column, indices), strict=True):
-            if not isinstance(cell, dict):
-                files.append(cell or b"")  # a null cell is reported as an empty file
-            elif cell["bytes"] or not cell.get("path"):
-                files.append(cell["bytes"] or b"")
-            else:
-                file, _ = self._groups[part_numbers(self._group_starts, index)]
-                files.append(os.path.join(file.path.parent, cell["path"]))
-        return files
-
-    def _read_files(self, column: str, indices: NDArray[np.int64]) -> list[bytes]:
-        """The bytes of the files in a column. Raises BadSample."""
-        files = []
-        for row, file in enumerate(self._files_or_paths(column, indices)):
-            try:
-                files.append(in_files([file]).content(0) if isinstance(file, str) else file)
-            except (ValueError, OSError) as error:
-                raise BadSample(row, f"its {column}, {file}, cannot be read: {error}") from error
-        return files
-
-    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        columns = super().fields([name for name in names if name in self._columns], indices, images)
-        for name in names:
-            if name in self._pictures:
-                columns[name] = self._pictures[name].column(self._read_files(self._roles.others[name], indices), images)
-            elif name in self._roles.others:
-                columns[name] = self._read_values(self._roles.others[name], indices)
-        objects = self._roles.objects
-        if objects and (missing := [name for name in names if name not in columns]):
-            object_fields = self._object_fields(objects, missing, indices, images)
-            columns |= {name: object_fields[name] for name in missing}
-        return columns
-
-    def _object_fields(
-        self, objects: ObjectsColumn, names: list[str], indices: NDArray[np.int64], images: Images | None
-    ) -> dict[str, Column]:
-        cells = self._read_values(objects.name, indices)
-        boxes = objects.boxes(cells)
-        categories = [objects.categories(cell) for cell in cells]
-        for row, count in enumerate(boxes.counts.tolist() if objects.category_key else ()):
-            if len(categories[row]) != count or None in categories[row]:
-                raise BadSample(row, f"its {objects.name} do not have a {objects.category_key} for each box")
-        numbers = class_numbers(flattened(categories), objects.classes, self._box_classes)
-        sizes = np.stack([images.width, images.height], axis=1) if images else np.ones((len(indices), 2))
-        columns: dict[str, Column] = {
-            "boxes": corners_of(boxes, self._box_format, sizes),
-            "box_labels": Ragged(numbers, boxes.starts),
-        }
-        if "keypoints" in names:
-            values = objects.values_of_each(KEYPOINTS_KEY, cells, boxes.counts)
-            columns["keypoints"] = keypoints(values, boxes.starts, self._keypoint_count)
-        if "instance_masks" in names and images:
-            outlines = objects.values_of_each(OUTLINE_KEY, cells, boxes.counts)
-            columns["instance_masks"] = instance_masks(outlines, boxes.starts, images)
-        return columns
+    def _path_beside(self, index: int, path: str) -> str:
+        file, _ = self._groups[part_numbers(self._group_starts, index)]
+        return os.path.join(file.path.parent, path)
 
     def _read_values(self, name: str, indices: NDArray[np.int64]) -> Any:
         """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""

@@ -33,7 +33,7 @@ def files_by_name(paths: Paths, suffixes: tuple[str, ...]) -> list[list[Path]]:
     files = []
     for path in each_path(paths):
         pattern = os.path.expanduser(path)
-        names = [pattern] if os.path.exists(pattern) else _expand_braces(pattern)
+        names = [pattern] if os.path.exists(pattern) else expand_braces(pattern)
         for name in names:
             matches = matching_files(name, suffixes)
             if not matches:
@@ -53,13 +53,13 @@ def matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
     return sorted(match for match in matches if match == name or match.lower().endswith(suffixes))
 
 
-def _expand_braces(pattern: str) -> list[str]:
+def expand_braces(pattern: str) -> list[str]:
     """Every name that a pattern's braces stand for, in order. Numbers keep the width of a range's first."""
     braces = _BRACES.search(pattern)
     if not braces:
         return [pattern]
     beginning = pattern[: braces.start()]
-    endings = _expand_braces(pattern[braces.end() :])
+    endings = expand_braces(pattern[braces.end() :])
 
     choices: Iterable[str]
     if number_range := _RANGE.fullmatch(braces[1]):

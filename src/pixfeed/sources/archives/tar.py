@@ -1,10 +1,9 @@
 """Tar files of images, such as WebDataset's shards, read in place and in any order. `tar_members` has the format."""
 
 import io
-import json
 import os
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
 from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
-from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.member_evidence import doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -26,39 +24,23 @@ from pixfeed.sources.archives.member_folders import (
     rows_of_split,
 )
 from pixfeed.sources.archives.patterns import Paths, each_path, files_by_name
-from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
+from pixfeed.sources.archives.pictures import MaskOptions
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
+from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
-from pixfeed.sources.base import Source
-from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_image_name
+from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.labels import label_column
-from pixfeed.sources.split_names import split_of, words_of
+from pixfeed.sources.split_names import split_of
 from pixfeed.sources.watching import ListedFile
-from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
+from pixfeed.support.columns import group_by_part, part_numbers, starts_of
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 _MOST_DECOMPRESSED_BYTES = 1 << 30  # of all compressed shards together, which are held in memory
 _MISSING_SPAN = (0, -1)  # of a member that a sample lacks
 
-_RESERVED_NAMES = ("label", "index", "name", "target", "transform", "boxes", "keypoints", "mask")
 
-
-def _number_or_text(content: bytes) -> int | str:
-    text = content.decode("utf-8-sig").strip()
-    return int(text) if _are_numbers([text]) else text
-
-
-# How members become fields, by extension. Any other stays bytes, so no pickle is ever loaded.
-_FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("txt", "text", "transcript"), lambda content: content.decode("utf-8-sig")),
-    **dict.fromkeys(("json", "jsn"), json.loads),
-    **dict.fromkeys(("cls", "cls2", "index", "inx", "id"), _number_or_text),
-    "npy": lambda content: np.load(io.BytesIO(content), allow_pickle=False),
-}
-
-
-class Tar(Source):
+class Tar(TarSamples):
     """The images in tar files, such as WebDataset's shards. They are read in place, and in any order.
 
     Members whose names agree up to the first dot are one sample. A .cls member is its `label`, and each other is a
@@ -126,26 +108,11 @@ class Tar(Source):
         self._shard_paths = in_files(files)
         # The names are held in one block too. The slash keeps `in_files` from putting the current folder before them.
         self._member_names = in_files(f"/{name}" for name in member_names)
-        if label_texts and _are_numbers(label_texts):
+        if label_texts and are_numbers(label_texts):
             super().__init__(len(member_names), {"label": np.array(labels).astype(np.int64)}, classes or ())
         else:
             super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
-        endings = [ending for ending in self._spans if ending not in ("image", "cls")]
-        self._field_endings = {f".{ending}" if ending in _RESERVED_NAMES else ending: ending for ending in endings}
-        self._pictures = self._picture_fields(MaskOptions.checked(values, masks_drawn))
-
-    def _picture_fields(self, options: MaskOptions) -> dict[str, PictureField]:
-        """The further images that every sample has, if they are masks or pictures that lie on its own."""
-        pictures = {}
-        for name, ending in self._field_endings.items():
-            if is_image_name(f".{ending}") and min(self._spans[ending][1::2]) >= 0:
-                read = partial(self._parse_member, ending)
-                if picture := picture_field(name, len(self), read, self._parse_member("image", 0), options):
-                    pictures[name] = picture
-        return pictures
-
-    def _parse_member(self, kind: str, index: int) -> Any:
-        return self._parse_members(kind, np.array([index]))[0]
+        self._learn_fields(self._spans, MaskOptions.checked(values, masks_drawn))
 
     def _keep(self, rows: list[int]) -> None:
         """Forget all samples but these, which are in order."""
@@ -172,41 +139,9 @@ class Tar(Source):
                 spans.extend(members.get(kind, _MISSING_SPAN))
         return listing
 
-    @property
-    def field_names(self) -> tuple[str, ...]:
-        return (*super().field_names, *self._field_endings)
-
-    @property
-    def field_kinds(self) -> Mapping[str, str]:
-        masks = {name: "mask" for name in self._field_endings if name.endswith(".npy") and "mask" in words_of(name)}
-        return {**super().field_kinds, **masks, **{name: picture.kind for name, picture in self._pictures.items()}}
-
-    def locate(self, indices: NDArray[np.int64]) -> Stored:
-        return self._locate_members("image", indices)
-
-    def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
-        columns = super().fields([name for name in names if name not in self._field_endings], indices, images)
-        for name in names:
-            if name in self._pictures:
-                columns[name] = self._pictures[name].column(
-                    self._parse_members(self._field_endings[name], indices), images
-                )
-            elif name in self._field_endings:
-                columns[name] = self._parse_members(self._field_endings[name], indices)
-        return columns
-
-    def _parse_members(self, kind: str, indices: NDArray[np.int64]) -> list[Any]:
-        """What these samples' members with one ending hold; None for a sample that has none."""
-        parse = _FIELD_PARSERS.get(kind.rpartition(".")[2], bytes)
-        members = self._locate_members(kind, indices)
+    def _have_members(self, kind: str, indices: NDArray[np.int64]) -> NDArray[np.bool_]:
         _, sizes = self._offsets_and_sizes(kind, indices)
-        values = []
-        for row, size in enumerate(sizes.tolist()):
-            try:
-                values.append(parse(members.content(row)) if size >= 0 else None)
-            except (ValueError, OSError, EOFError, MemoryError, RecursionError) as error:
-                raise BadSample(row, f"its .{kind} member cannot be read: {error}") from error
-        return values
+        return sizes >= 0
 
     def _offsets_and_sizes(self, kind: str, indices: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         spans = np.frombuffer(self._spans[kind], np.int64).reshape(-1, 2)[indices]
@@ -306,10 +241,6 @@ def _files_to_list(path: Paths, image: str | None, split: str | None) -> tuple[l
         return files, error
 
 
-def _are_numbers(label_texts: list[str]) -> bool:
-    return all(text.lstrip("-").isdigit() for text in label_texts)
-
-
 def _split_in_folders(
     names: list[str], label_texts: list[str], split_rows: dict[str, list[int]], split: str | None, file: Path
 ) -> tuple[list[int], list[str] | None, list[str]]:
@@ -325,7 +256,7 @@ def _labels_of_shards(
     files: list[Path], names: list[str], label_texts: list[str], image: str | None, classes: list[str] | None
 ) -> tuple[list[str] | None, list[str]]:
     """The labels, from the .cls members or else from folders, and the classes of all splits."""
-    has_names = not _are_numbers(label_texts) if label_texts else "/" in names[0]
+    has_names = not are_numbers(label_texts) if label_texts else "/" in names[0]
     if classes is None and has_names:
         own = sorted(set(label_texts or class_folders(names) or ()))
         classes = classes_of_all_splits(files, own, TAR_SUFFIXES, partial(_classes_in, image))
@@ -342,5 +273,5 @@ def _classes_in(image: str | None, files: list[Path]) -> list[str]:
         label_texts.update(listing.labels)
         name_in_folder |= {os.path.dirname(name): name for name, _ in listing.samples}
     if label_texts:
-        return [] if _are_numbers(list(label_texts)) else sorted(label_texts)
+        return [] if are_numbers(list(label_texts)) else sorted(label_texts)
     return sorted(set(class_folders(list(name_in_folder.values())) or ())) if name_in_folder else []

@@ -22,18 +22,20 @@ import posixpath
 import tarfile
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 from pixfeed.sources.folders.scanning import is_image_name, is_visible
 
 Span: TypeAlias = tuple[int, int]  # the offset and the size of a member's content, in bytes
+Member = TypeVar("Member")
 
 READ_ERRORS = (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError)  # of a damaged file
 
-_OPENERS_BY_MAGIC: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
-_MAGIC_BYTES = 3
+OPENERS_BY_MAGIC: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+MAGIC_BYTES = 3
 _BLOCK_BYTES = 1 << 22
 _MOST_LABEL_BYTES = 1024
 _MOST_LINKS = 8  # in a chain
@@ -55,7 +57,7 @@ class ShardListing:
 
 def _opener_of(file: Path) -> Any:
     with file.open("rb") as stream:
-        return _OPENERS_BY_MAGIC.get(stream.read(_MAGIC_BYTES))
+        return OPENERS_BY_MAGIC.get(stream.read(MAGIC_BYTES))
 
 
 def list_file(file: Path, image_ending: str | None) -> ShardListing:
@@ -92,19 +94,28 @@ def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     is_whole_ending = any(wanted in names for names in groups.values())
     samples = []
     for key, names in groups.items():
-        endings = [ending for ending in names if is_image_name(f".{ending}")]
-        if wanted:  # "png" stands for "input.png" only where no member has just that ending
-            endings = [one for one in endings if one == wanted or (not is_whole_ending and one.endswith(f".{wanted}"))]
-        if len(endings) > 1:
-            problem = f"the sample {posixpath.basename(key)} has several images, {endings[0]} and {endings[1]}"
-            raise ValueError(f"{problem}; choose one with image={endings[0]!r}")
-        if endings:
+        if endings := image_endings(names, wanted, is_whole_ending):
+            if len(endings) > 1:
+                raise ValueError(several_images(key, endings))
             members = {ending: spans[name] for ending, name in names.items()}
-            samples.append((names[endings[0]], _members_by_role(members, endings[0])))
+            samples.append((names[endings[0]], members_by_role(members, endings[0])))
     places = {name: place for place, name in enumerate(spans)}
     samples.sort(key=lambda sample: places[sample[0]])
     labels = [_read_label(stream, members["cls"]) for _, members in samples if "cls" in members]
     return ShardListing(samples, labels)
+
+
+def image_endings(endings: Iterable[str], wanted: str | None, is_whole_ending: bool) -> list[str]:
+    """Those of a sample's endings that may be its image's. "png" also stands for "input.png", unless it is whole."""
+    images = [ending for ending in endings if is_image_name(f".{ending}")]
+    if not wanted:
+        return images
+    return [one for one in images if one == wanted or (not is_whole_ending and one.endswith(f".{wanted}"))]
+
+
+def several_images(key: str, endings: list[str]) -> str:
+    problem = f"the sample {posixpath.basename(key)} has several images, {endings[0]} and {endings[1]}"
+    return f"{problem}; choose one with image={endings[0]!r}"
 
 
 def _read_headers(stream: BinaryIO) -> dict[str, Span]:
@@ -147,25 +158,29 @@ def _group_by_key(names: list[str]) -> dict[str, dict[str, str]]:
     A plain tar has dots in its names too: cat.1.jpg and cat.2.jpg are two samples. So what lies between the first dot
     and the last is a member's role only if it is a word that recurs, or if the key has a member that vouches for it.
     """
-    parts = [_name_parts(name) for name in names]
+    parts = [name_parts(name) for name in names]
     key_count = len({key for key, _, _ in parts})
     keys_by_role = Counter(role for _, role in {(key, role) for key, role, _ in parts})
     bare_keys = {key for key, role, _ in parts if not role}
     keys_with_image = {key for key, role, extension in parts if not role and is_image_name(f".{extension}")}
     groups: dict[str, dict[str, str]] = {}
     for name, (key, role, extension) in zip(names, parts, strict=True):
-        is_word = role[:1].isalpha() and len(role) <= _LONGEST_ROLE
         recurs = keys_by_role[role] > 1 or key_count == 1
         if not role:
             groups.setdefault(key, {})[extension.lower()] = name
-        elif (is_word and (recurs or key in bare_keys)) or (key in bare_keys and key not in keys_with_image):
+        elif (is_word(role) and (recurs or key in bare_keys)) or (key in bare_keys and key not in keys_with_image):
             groups.setdefault(key, {})[f"{role}.{extension}".lower()] = name
         else:
             groups.setdefault(f"{key}.{role}", {})[extension.lower()] = name
     return groups
 
 
-def _name_parts(name: str) -> tuple[str, str, str]:
+def is_word(role: str) -> bool:
+    """Whether what lies between a name's dots may be a member's role, and is no number or hash."""
+    return role[:1].isalpha() and len(role) <= _LONGEST_ROLE
+
+
+def name_parts(name: str) -> tuple[str, str, str]:
     """A member's path up to the first dot of its own name, what lies between that and the last dot, and the rest."""
     folder, slash, own_name = name.rpartition("/")
     key, _, ending = own_name.partition(".")
@@ -173,7 +188,7 @@ def _name_parts(name: str) -> tuple[str, str, str]:
     return folder + slash + key, role, extension
 
 
-def _members_by_role(members: dict[str, Span], image_ending: str) -> dict[str, Span]:
+def members_by_role(members: dict[str, Member], image_ending: str) -> dict[str, Member]:
     """A sample's members, with its image as "image" and its label as "cls". Those of the image's role lose that."""
     image = members.pop(image_ending)
     members.pop("", None)  # one with no dot belongs to no sample
