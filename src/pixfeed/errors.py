@@ -1,12 +1,21 @@
 """Errors, and keeping users' text plain inside them."""
 
+import re
 from importlib import import_module
 from typing import Any
 
+# How the path that stands for a URL starts: see `sources.remote.mounts`.
+MOUNT_POINT = re.compile(r"/(?P<scheme>[a-z][a-z0-9+.-]+)~(?P<token>[0-9a-f]{12}):/?")
+
+
+def with_urls(text: str) -> str:
+    """Text in which the paths that stand for URLs are those URLs again, without their credentials."""
+    return MOUNT_POINT.sub(r"\g<scheme>://", text) if "~" in text else text
+
 
 def printable(text: object) -> str:
-    """Text with its control characters escaped, so that a file name cannot drive a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    """Text for a message. Its control characters are escaped, so that a file name cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in with_urls(str(text)))
 
 
 def extra(module: str, package: str, purpose: str) -> Any:
