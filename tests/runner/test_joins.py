@@ -1,5 +1,6 @@
 """Samples that are joined with partners from the whole source, as in a mosaic."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,10 +95,31 @@ def test_partners_are_never_samples_that_are_held_out():
         (numbered(), {"weights": weights}),
         (numbered(), {"sampler": evens}),
         (numbered(), {"sampler": torch.utils.data.SubsetRandomSampler(evens)}),
-        (numbered(), {"sampler": torch.utils.data.WeightedRandomSampler(weights, 20)}),
+        (numbered(), {"sampler": torch.utils.data.WeightedRandomSampler(weights, 20, replacement=False)}),
         (numbered(), {"batch_sampler": [evens[:9], evens[9:]], "batch_size": 1}),
+        (numbered(), {"sampler": (index for index in evens)}),
+        (numbered(), {"batch_sampler": ([index] for index in evens), "batch_size": 1}),
     ]:
         assert np.unique(quartets(source, passes=4, **options)).tolist() == evens
+
+
+def test_an_endless_sampler_gives_partners_from_all_its_samples_and_resumes():
+    def loader():
+        return pf.Loader(numbered(), FOUR_PIXELS, sampler=itertools.cycle(range(30)), seed=1)
+
+    whole, stopped, resumed = loader(), loader(), loader()
+    expected = np.array([batch["image"][0, 0].ravel() for batch in itertools.islice(whole, 50)])
+    assert expected.max() == 29
+    assert expected[:5].max() > 15
+
+    list(itertools.islice(stopped, 45))
+    resumed.load_state_dict(stopped.state_dict())
+    assert_same(np.array([batch["image"][0, 0].ravel() for batch in itertools.islice(resumed, 5)]), expected[45:])
+
+
+def test_a_torch_data_set_takes_partners_from_its_whole_source():
+    data = pf.TorchDataset(numbered(), FOUR_PIXELS, seed=0)
+    assert len(np.unique([data[3]["image"].numpy() for _ in range(20)])) > 20
 
 
 class Items:
