@@ -126,6 +126,12 @@ def test_no_pixels_are_kept_until_a_second_pass_has_begun(mixed):
     assert kept_bytes(tiles) == 0
 
 
+def test_a_set_of_many_images_keeps_only_resizes_from_its_second_pass_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("pixfeed.loader.caches.passes._MOST_SET_ASIDE", 5)
+    loader = check_passes(made(tmp_path, ["webp"], 60), VALIDATION)
+    assert kept_bytes(loader) < 60 * (20 * 20 * 3 + 500)
+
+
 def test_a_data_loader_keeps_pixels_by_default(mixed, tmp_path):
     dataset = datasets.ImageFolder(mixed, transforms.Compose([transforms.Resize((20, 20)), transforms.ToTensor()]))
     expected = contents(list(pf.DataLoader(dataset, 6, cache=None)))

@@ -10,6 +10,7 @@ from helpers import encode, end_other_loaders, epoch_bytes, photo_like, run_pyth
 
 import pixfeed as pf
 from pixfeed.loader.caches.budget import Budget
+from pixfeed.loader.caches.chunk import Chunk
 from pixfeed.loader.caches.memory import MemoryStore
 from pixfeed.system import machine
 from pixfeed.system.stores.store import Record, lay_out
@@ -57,10 +58,34 @@ def test_data_ten_times_the_budget_keeps_one_tenth_for_good(bitmaps):
     for _ in range(9):
         assert epoch_bytes(loader) == epoch_bytes(plain)
         store = loader._runtime.caches.pixels.store
-        keys.append(set(store._entries))
+        keys.append(set(store._entries.keys()))
     assert 4 * IMAGE_BYTES < store.used <= budget
     assert keys[2] == keys[-1]
     assert loader._runtime.caches.pixels.hits >= 7 * 4
+
+
+def test_files_for_which_there_is_no_room_are_not_even_stamped(bitmaps, monkeypatch):
+    loader = pf.Loader(bitmaps, STEPS, batch_size=4, cache_bytes=COUNT * (IMAGE_BYTES + 1000) // 10, threads=1)
+    kept_after_passes(loader)
+    stamped = set()
+    ask = Chunk.ask
+
+    def noting_ask(chunk, may_be_slow):
+        ask(chunk, may_be_slow)
+        stamped.update(chunk.numbers[chunk.demands["stamp"] != 0].tolist())
+
+    monkeypatch.setattr(Chunk, "ask", noting_ask)
+    kept_after_passes(loader)
+    assert len(stamped) == COUNT // 10
+
+
+def test_an_image_is_not_decoded_whole_for_the_disk_if_memory_is_short(bitmaps, set_free, tmp_path, monkeypatch):
+    monkeypatch.setattr("pixfeed.loader.caches.budget._SMALL_WORK", 0)
+    set_free(4 * IMAGE_BYTES)
+    loader = pf.Loader(bitmaps, STEPS, cache_dir=tmp_path / "kept")
+    assert kept_after_passes(loader) < IMAGE_BYTES
+    set_free(2**30)
+    assert kept_after_passes(loader) > COUNT * IMAGE_BYTES
 
 
 def test_loaders_share_a_quarter_of_what_is_free(bitmaps, set_free):

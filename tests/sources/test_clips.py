@@ -86,7 +86,7 @@ def test_clips_on_a_gpu(tmp_path, rng, steps):
 def test_overlapping_clips_share_their_frames_seek_indexes(root):
     loader = pf.Loader(pf.Clips(root, 4), STEPS, batch_size=4, cache="index")
     epoch_bytes(loader)
-    assert len(loader._runtime.caches.index.store._entries) == sum(VIDEOS.values())
+    assert len(loader._runtime.caches.index.store._entries.keys()) == sum(VIDEOS.values())
 
 
 def test_sums_and_subsets_of_clips(root):

@@ -83,7 +83,7 @@ def test_no_file_goes_through_pillow_and_second_jpegs_get_seek_indexes(root, mon
     for _ in range(3):
         epoch_bytes(loader)
     index = loader._runtime.caches.index
-    assert len(index.store._entries) == 10
+    assert len(index.store._entries.keys()) == 10
     assert index.hits >= 10
 
 

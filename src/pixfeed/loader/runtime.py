@@ -101,7 +101,8 @@ class Resources:
         """Start the threads and caches for a spec."""
         device = Device(self.device_name) if self.device_name else None
         on_device = first_device(spec, device)
-        caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, on_device, self.cache_dir)
+        steps = str([str(placed) for view in spec.program.first.views for placed in view]) if self.cache_dir else ""
+        caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, on_device, self.cache_dir, steps)
         return Runtime(self.threads, caches, device, spec)
 
 

@@ -8,7 +8,8 @@ import os
 import threading
 import weakref
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from pixfeed.system.machine import free_memory
@@ -19,6 +20,7 @@ _SPARE_SHARE = 8  # a budget that is given still leaves one part in so many, and
 _SPARE_BYTES = 512 << 20
 _WATCHED_FROM = 1 << 20  # bytes; fewer are not worth a thread
 _WATCH_SECONDS = 0.2
+_SMALL_WORK = 64 << 20  # bytes, which are taken without asking whether they are free
 _GRADES_APART = 2  # a record takes another's room only if it is so much better, so that two never take turns
 
 
@@ -111,6 +113,23 @@ def _watch(method: weakref.WeakMethod[Any], is_over: threading.Event) -> None:
         with suppress(OSError, ValueError, MemoryError):  # a control group's files may come and go
             measure()
         del measure
+
+
+_working: dict[int, int] = {}  # by thread, the bytes that it needs to make what will be kept
+os.register_at_fork(after_in_child=_working.clear)
+
+
+@contextmanager
+def working_memory(size: int) -> Iterator[None]:
+    """Raise MemoryError if this thread's need and the others' are too much, as when each would decode a huge scene."""
+    _working[threading.get_ident()] = size
+    try:
+        total = sum(_working.copy().values())
+        if total > _SMALL_WORK and total > free_memory() // USUAL_SHARE:
+            raise MemoryError
+        yield
+    finally:
+        del _working[threading.get_ident()]
 
 
 _usual_budgets = weakref.WeakValueDictionary[int, Budget]()  # by process, since a forked child needs its own

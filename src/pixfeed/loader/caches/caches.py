@@ -16,9 +16,9 @@ from pixfeed.decoders.probing import RECALL
 from pixfeed.errors import printable
 from pixfeed.fields.pictures import Pictures
 from pixfeed.loader.caches.budget import USUAL_SHARE, Budget, budget_for
-from pixfeed.loader.caches.forms import WHAT_PAYS, WHOLE_IMAGES
 from pixfeed.loader.caches.indexes import Indexes
 from pixfeed.loader.caches.memory import DeviceStore, MemoryStore
+from pixfeed.loader.caches.passes import Passes
 from pixfeed.loader.caches.pixels import Pixels
 from pixfeed.loader.ranks import Ranks
 from pixfeed.native.disk_cache import kernel_digest
@@ -103,7 +103,8 @@ class Caches:
         ranks: Ranks,
         source: Source,
         device: Device | None,
-        folder: Path | None = None,
+        folder: Path | None,
+        steps: str,
     ) -> Self:
         """The caches that a loader's options ask for, as far as they can help with this source.
 
@@ -114,6 +115,7 @@ class Caches:
             source: the data set.
             device: the GPU on which the first steps run, if any. "decoded" pixels are kept there.
             folder: where all else is kept, if not in memory.
+            steps: the words for the first steps, by which a later run knows whether it asks for the same.
         """
         files = len(source) + source.numbered_files
         caches = cls(files)
@@ -121,7 +123,7 @@ class Caches:
         if kind == "decoded" and device and not (source.in_memory and source.fetch_step):
             most = device.free_memory() // USUAL_SHARE if machine_bytes is None else machine_bytes // ranks_here
             on_device = DeviceStore(Budget(most, ranks_here, follows_machine=False), device)
-            caches.pixels_on_device = Pixels(on_device, WHOLE_IMAGES, files, keeps_arrays=not source.fetch_step)
+            caches.pixels_on_device = Pixels(on_device, None, keeps_arrays=not source.fetch_step)
         if kind is None or source.in_memory:
             return caches
 
@@ -139,7 +141,8 @@ class Caches:
                 for_indexes = _store_for_ranks(source, files, budget.limit * ranks_here)
             caches.index = Indexes(for_indexes or MemoryStore(budget))
         if kind != "index":
-            caches.pixels = Pixels(on_disk or MemoryStore(budget), WHAT_PAYS if kind == "auto" else WHOLE_IMAGES, files)
+            passes = Passes(files, on_disk, steps) if kind == "auto" else None
+            caches.pixels = Pixels(on_disk or MemoryStore(budget), passes, caches.index)
         return caches
 
     def __bool__(self) -> bool:

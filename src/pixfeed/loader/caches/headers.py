@@ -72,18 +72,32 @@ def _recall(
             image.cache.nanoseconds = known.nanoseconds
         else:
             record.size = -1
-        if nanoseconds() - start > _SLOW_STAMP and times_asleep() > sleeps:  # a busy core does not put it to sleep
+        taken = nanoseconds() - start
+        if taken > _NANOSECONDS_PER_HIT and times_asleep() > sleeps:  # a busy core does not put it to sleep
             sleeps = times_asleep()
-            slow_stamps += 1
+            image.cache.nanoseconds += taken  # since it is stamped again when it runs
+            slow_stamps += taken > _SLOW_STAMP
             if slow_stamps > _SLOW_STAMPS_BORNE:
                 break
     return 0
 
 
-def recall_headers(store: Store, table: NDArray[np.void], decoding: Decoding) -> None:
-    """Fill in the headers that the store has, in a table of Inputs."""
+def _records_for(table: NDArray[np.void], decoding: Decoding) -> Records:
     records = np.zeros(len(table), Record.dtype)
     _ask(records, table, len(table), key_of_options(decoding))
+    return records
+
+
+def lack_headers(store: Store, table: NDArray[np.void], decoding: Decoding) -> NDArray[np.bool_]:
+    """Which of these Inputs would have their headers in the store if their pixels were kept, and do not."""
+    records = _records_for(table, decoding)
+    store.find(records[:, None])
+    return np.asarray((records["key"] != 0) & (records["address"] == 0))
+
+
+def recall_headers(store: Store, table: NDArray[np.void], decoding: Decoding) -> None:
+    """Fill in the headers that the store has, in a table of Inputs."""
+    records = _records_for(table, decoding)
     memory = store.find(records[:, None])
     if records["address"].any():
         _recall(records, table, len(table), settled_by(time.time_ns()), 0)
@@ -102,8 +116,7 @@ def keep_headers(
     known["candidates"] = table["recognition"]["candidates"]
     known["header"] = table["header"]
     known["nanoseconds"] = _NANOSECONDS_PER_HIT + store.nanoseconds_per_byte * pixels["size"]
-    records = np.zeros(len(table), Record.dtype)
-    _ask(records, table, len(table), key_of_options(decoding))
+    records = _records_for(table, decoding)
     records["address"] = known.ctypes.data + _KNOWN_BYTES * np.arange(len(table))
     records["size"] = _KNOWN_BYTES
     records["grade"] = pixels["grade"]

@@ -57,8 +57,8 @@ class Indexes:
         self.reads = 0
 
     @contextmanager
-    def lent_to(self, inputs: Inputs, rows: slice, numbers: NDArray[np.int64]) -> Iterator[None]:
-        """Give these inputs their indexes, or memory for new ones; and afterwards keep what the decoders wrote."""
+    def lent_to(self, inputs: Inputs, rows: slice, numbers: NDArray[np.int64], adds: bool = True) -> Iterator[None]:
+        """Give these inputs their indexes. If it `adds`, the others get memory for new ones, which are then kept."""
         table = inputs.table[rows]
         records = np.zeros(len(table), Record.dtype)
         asked = _ask(records, table, numbers, len(table))
@@ -67,7 +67,7 @@ class Indexes:
             return
         slots = table["index"]
         memory = [self.store.find(records[:, None])]
-        if _hand_over(records, table, len(table)) < asked:
+        if _hand_over(records, table, len(table)) < asked and adds:
             missing = np.flatnonzero(records["size"])
             admitted = missing[self.store.admits(records[missing])]
             fresh = records[admitted]

@@ -7,7 +7,7 @@ from PIL import ImageFile
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.limits import most_pixels
-from pixfeed.decoders.reader import digest, is_damaged
+from pixfeed.decoders.reader import digest
 from pixfeed.decoders.records import Input
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.hashing import derive
@@ -49,9 +49,7 @@ def stamp_of(image: Input, settled: int) -> int:
         return mix(mix(stamp, place_of(image, 0)), location.modified) if stamp else 0
     if address(location.path):
         return digest(image.ahead.data, image.ahead.size)
-    if location.checksum:
-        return 0 if is_damaged(image) else location.checksum
-    return digest(location.data, location.size)
+    return location.checksum or digest(location.data, location.size)  # the first is checked if its pixels are found
 
 
 def key_of_options(decoding: Decoding) -> int:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.cuda.device import Device
 from pixfeed.loader.caches.budget import Budget
+from pixfeed.loader.caches.entries import ENTRY_BYTES, Entries
 from pixfeed.native.compiler import brief_routine
 from pixfeed.native.memory import Ints, Pointer, cast, copy
 from pixfeed.system.mappings import private_memory
@@ -23,13 +24,8 @@ from pixfeed.system.stores.store import Record, Records, fitting, lay_out
 _SLABS_IN_BUDGET = 32
 _LARGEST_SLAB = 32 << 20
 _ALIGNMENT = 16
-_ENTRY_BYTES = 128  # roughly what Python takes to list a record
 _LONG_COPY = 1 << 20  # bytes, for which other threads may have the GIL
 _IDLE = -math.inf  # the grade of a slab in which nothing has been found of late
-
-# An entry is a record's address, its size and its slab's number, as three int64 in one bytes object.
-_ENTRY = np.dtype("V24")
-_ABSENT = bytes(_ENTRY.itemsize)
 
 
 @brief_routine
@@ -60,7 +56,7 @@ class MemoryStore:
     def __init__(self, budget: Budget) -> None:
         self.bytes_by_grade = Counter[float]()
         self._budget = budget
-        self._entries: dict[int, bytes] = {}
+        self._entries = Entries()
         self._slabs: dict[int, _Slab] = {}
         self._open_slabs: dict[int, int] = {}  # by grade, the number of the one that is being filled
         self._lately_used: set[int] = set()
@@ -77,23 +73,21 @@ class MemoryStore:
         return self._budget.limit
 
     def find(self, records: Records) -> object:
-        keys = records["key"].ravel().tolist()
         with self._budget.lock:
-            entries = self._entries_of(keys)
-            numbers = set(entries[:, 2].tolist())
+            numbers = set(self._entries.find(records).tolist())
             self._lately_used |= numbers
-            slabs = list(map(self._slabs.get, numbers))
-        records["address"] = entries[:, 0].reshape(records.shape)
-        records["size"] = entries[:, 1].reshape(records.shape)
-        return slabs
+            return [self._slabs[number] for number in numbers]
 
-    def _entries_of(self, keys: list[int]) -> NDArray[np.int64]:
-        entries = b"".join(map(self._entries.get, keys, itertools.repeat(_ABSENT)))
-        return np.frombuffer(entries, np.int64).reshape(-1, 3)
+    def _listed(self, keys: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+        """Which of these keys it has, and the slab of each of those. The caller holds the lock."""
+        records = np.zeros(len(keys), Record.dtype)
+        records["key"] = keys
+        slabs = self._entries.find(records)
+        return records["address"] != 0, slabs
 
     def admits(self, records: Records) -> NDArray[np.bool_]:
         is_admitted = np.zeros(len(records), bool)
-        sizes = records["size"] + _ENTRY_BYTES
+        sizes = records["size"] + ENTRY_BYTES
         promised = 0
         for grade in sorted(set(records["grade"].tolist()), reverse=True):
             has_grade = records["grade"] == grade
@@ -110,11 +104,11 @@ class MemoryStore:
     def _keep_alike(self, records: Records, grade: int) -> None:
         """Take room for records of one grade, copy them without the lock, and only then list them."""
         with self._budget.lock:
-            records = records[self._entries_of(records["key"].tolist())[:, 0] == 0]
-            records = records[fitting(records["size"] + _ENTRY_BYTES, self._budget.room_for(grade))]
+            records = records[~self._listed(records["key"])[0]]
+            records = records[fitting(records["size"] + ENTRY_BYTES, self._budget.room_for(grade))]
             sizes = (records["size"] + (_ALIGNMENT - 1)) & -_ALIGNMENT
             total = int(sizes.sum())
-            slab = self._slab_with_room(total, int(records["size"].sum()) + _ENTRY_BYTES * len(records), grade)
+            slab = self._slab_with_room(total, int(records["size"].sum()) + ENTRY_BYTES * len(records), grade)
             if slab is None:
                 return
             start = slab.filled
@@ -122,11 +116,11 @@ class MemoryStore:
         offsets = sizes.cumsum() - sizes
         self._write(records, slab, start, offsets, total)
 
-        entries = np.stack([slab.address + start + offsets, records["size"], np.full(len(records), slab.number)], 1)
+        records["address"] = slab.address + start + offsets
         with self._budget.lock:
             if slab.number in self._slabs:
                 slab.keys.append(records["key"].copy())
-                self._entries.update(zip(records["key"].tolist(), entries.view(_ENTRY).ravel().tolist(), strict=True))
+                self._entries.add(records, slab.number)
 
     def _slab_with_room(self, size: int, charge: int, grade: int) -> _Slab | None:
         """Charge the budget, and return a slab that has `size` bytes left. None if there is no memory for one."""
@@ -157,8 +151,7 @@ class MemoryStore:
 
     def forget(self, keys: NDArray[np.int64]) -> None:
         with self._budget.lock:
-            for key in keys.tolist():
-                self._entries.pop(key, None)
+            self._entries.remove(keys)
 
     def age(self) -> None:
         with self._budget.lock:
@@ -177,8 +170,8 @@ class MemoryStore:
         del self._slabs[slab.number]
         self.bytes_by_grade[grade] -= slab.charged
         keys = np.concatenate([np.zeros(0, np.int64), *slab.keys])
-        for key in set(keys[self._entries_of(keys.tolist())[:, 2] == slab.number].tolist()):
-            del self._entries[key]
+        is_listed, slabs = self._listed(keys)
+        self._entries.remove(keys[is_listed][slabs == slab.number])  # the others have been kept again elsewhere
 
 
 class DeviceStore(MemoryStore):

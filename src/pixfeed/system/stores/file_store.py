@@ -106,6 +106,11 @@ class FileStore:
         records["size"] = [array.size for array in arrays]
         self.keep(records[(records["size"] > 0) & (records["size"] < np.iinfo(np.int32).max)])
 
+    def replace(self, name: bytes, content: bytes) -> None:
+        """Put a content in place of any that this name has."""
+        self.forget(_records_named([name])["key"])
+        self.put([name], [content])
+
     def find(self, records: Records) -> NDArray[np.uint8]:
         most = int((records["end"] - records["first"]).max(axis=1).sum()) + 3 * BLOCK * len(records)
         needed = min(most, _USUAL_READ)
