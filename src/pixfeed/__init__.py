@@ -30,6 +30,7 @@ from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.sources.pose.each_person import People
+from pixfeed.sources.streams.stream import Stream
 from pixfeed.sources.tiles import Tiles
 from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
 from pixfeed.steps.augmix import AugMix
@@ -197,6 +198,7 @@ __all__ = [
     "Source",
     "Stats",
     "Step",
+    "Stream",
     "Subset",
     "Table",
     "Tar",
