@@ -41,7 +41,7 @@ def test_pillow_reads_what_its_libraries_cannot_be_borrowed_for(rng, monkeypatch
 
     assert not borrow("PIL._absent", "decode")
     assert not borrow("PIL._webp", "absent")
-    dispatch.link_header_readers()
+    dispatch.link_header_readers(dispatch.unlinked_header_readers())
     monkeypatch.setitem(dispatch.BY_NUMBER, dispatch.number_of(WEBP), replace(WEBP, is_installed=False))
     entries = dispatch._make_entries()
     entries["read_header"] = dispatch.ENTRIES["read_header"]

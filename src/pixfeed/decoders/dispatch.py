@@ -25,7 +25,13 @@ ENTRY_COUNT = len(DECODERS) + 1  # the first entry is empty, and stands for plai
 _NATIVE = {number: decoder for number, decoder in BY_NUMBER.items() if isinstance(decoder, NativeDecoder)}
 _MOST_SIGNATURES = max(len(decoder.signatures) for decoder in DECODERS)
 _LONGEST_SIGNATURE = max(len(signature) for decoder in DECODERS for signature in decoder.signatures)
+_NATIVE_BITS = sum(1 << number for number in _NATIVE)
 _HAS_SECOND_CORE = usable_cores() > 1
+
+# The large routines that nearly every first batch links before its decoder, in that order.
+LINKED_BEFORE_DECODERS = ("pixfeed.backends.cpu.resample.resample", "pixfeed.backends.cpu.chunks.run_chunk")
+
+_unlinked_readers = _NATIVE_BITS
 
 
 class DecoderStates(Struct):
@@ -111,25 +117,30 @@ def decoders_among(bits: int) -> Mapping[int, Decoder]:
     return {number: decoder for number, decoder in BY_NUMBER.items() if (bits >> number) & 1}
 
 
-@cache
-def link_header_readers() -> None:
-    """Let kernels call every native decoder's `read_header`. Only the first call does any work."""
-    for number, decoder in _NATIVE.items():
-        if decoder.is_installed:
-            ENTRIES["read_header"][number] = decoder.read_header.address()
+def unlinked_header_readers() -> int:
+    """A bit for each native decoder that kernels cannot offer a file to yet."""
+    return _unlinked_readers
 
 
-@cache
+def link_header_readers(bits: int) -> None:
+    """Let kernels call the `read_header` of the native ones among these decoders."""
+    global _unlinked_readers
+    for number in decoders_among(bits & _NATIVE_BITS):
+        ENTRIES["read_header"][number] = _NATIVE[number].read_header.address()
+    _unlinked_readers &= ~bits
+
+
 def start_compiling(bits: int) -> None:
     """On a new install, have a second process compile the large ones of these decoders while this one does the rest."""
     for decoder in decoders_among(bits).values():
         if _HAS_SECOND_CORE and isinstance(decoder, NativeDecoder) and decoder.is_slow_to_compile:
-            decoder.decode.compile_elsewhere()
+            decoder.decode.compile_elsewhere(*LINKED_BEFORE_DECODERS)
 
 
 @cache
 def link_decoders(bits: int, has_gpu: bool) -> None:
-    """Let kernels call these decoders' `decode`, leaving out those that a GPU stands in for."""
+    """Let kernels call these decoders' routines, leaving out the `decode` of those that a GPU stands in for."""
+    link_header_readers(bits)  # for files that a cache has recalled, and so were never offered to them
     for number, decoder in decoders_among(bits).items():
         if isinstance(decoder, NativeDecoder) and not (has_gpu and decoder.is_on_gpu):
             ENTRIES["decode"][number] = decoder.decode.address()

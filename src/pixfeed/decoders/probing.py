@@ -16,6 +16,7 @@ from pixfeed.decoders.dispatch import (
     link_header_readers,
     recognises,
     start_compiling,
+    unlinked_header_readers,
 )
 from pixfeed.decoders.native_modes import needs_converting
 from pixfeed.decoders.reader import LARGEST_READ, Reader, digest, parse_with, read_bytes, thread_reader
@@ -162,7 +163,7 @@ def probe_files(table: NDArray[np.void], decoding: Decoding, most_pixels: int) -
 
     Returns its bits, and the memory that holds files that were read ahead, which must live as long as the table.
     """
-    link_header_readers()
+    unlinked = unlinked_header_readers()
     if recall := RECALL.get():
         recall(table, decoding)
     choices = _choices_of(decoding)
@@ -179,5 +180,11 @@ def probe_files(table: NDArray[np.void], decoding: Decoding, most_pixels: int) -
         read_ahead.warm(table)
     if bits in (COLD, DISTANT):
         bits = probe.entry(*arguments, True)
-    start_compiling(bits)
+
+    # A decoder is linked only once a file has its signature, so that such a file has been passed over.
+    wanted = unlinked & int(np.bitwise_or.reduce(table["recognition"]["candidates"])) if bits & SOME_ARE_LEFT else 0
+    if wanted:
+        start_compiling(wanted)
+        link_header_readers(wanted)
+        bits = probe.entry(*arguments, True)
     return bits, memory

@@ -5,7 +5,7 @@ A kernel is made of two kinds of function:
 - A `@routine` is compiled once, alone, to a C function. Python and other kernels call it. Kernels link to it by name,
   so a first run pays only for the routines that it reaches. Its parameters need annotations, and it returns an int.
 - A `@helper` is inlined into each routine that calls it, so it costs nothing to call and may return a tuple. It is
-  compiled again with every caller, so a long one that has several is better made a routine.
+  optimised again with every caller, so a long one that has several is better made a routine.
 
 A routine must call others by their plain global names, since that is how they are found and compiled before it.
 """
@@ -14,34 +14,30 @@ import atexit
 import ctypes
 import functools
 import os
+import pkgutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core.ccallback import CFunc
-from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
-from pixfeed.native.disk_cache import disk_cache_for, kernel_digest
+from pixfeed.native.disk_cache import DiskCache, disk_cache_for, kernel_digest
 from pixfeed.native.instruction import I64, call, define, instruction, widened
+from pixfeed.native.lowering import define_helper
+from pixfeed.native.machine_code import load_object_file, make_object_file
 from pixfeed.native.memory import Pointer, Sample, numba_type
 from pixfeed.support.addresses import address_of
 from pixfeed.support.threads import stop_all_pools, stop_if_program_ended
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {
-    "error_model": "numpy",  # dividing by zero raises nothing
-    "_nrt": False,  # no reference counts, and so no arrays
-    "no_rewrites": True,  # they are for arrays, and take time
-}
 _UINT8 = np.dtype(np.uint8)
 _PIXELS: Any = Pointer[Sample]  # type: ignore[valid-type]
 _helpers: set[Callable[..., Any]] = set()
@@ -84,9 +80,8 @@ class Routine:
         self._releasing_prototype = ctypes.CFUNCTYPE(*c_types)
         self._prototype = ctypes.PYFUNCTYPE(*c_types) if brief else self._releasing_prototype
 
-        self._compiled: dict[np.dtype[Any], Any] = {}  # Numba's CFunc for each pixel type
+        self._compiled: dict[np.dtype[Any], int] = {}  # the address for each pixel type
         self._other_process: subprocess.Popen[bytes] | None = None
-        self._was_looked_for = False
         define(self, self._call_by_name)
 
     def __call__(self, *arguments: Any, is_long: bool = False) -> int:
@@ -113,56 +108,63 @@ class Routine:
             with _compiling:
                 if sample not in self._compiled:
                     self._compiled[sample] = self._link(sample)
-        return int(self._compiled[sample].address)
+        return self._compiled[sample]
 
-    def compile_elsewhere(self) -> None:
+    def compile_elsewhere(self, *earlier: str) -> None:
         """If this routine is not on disk yet, have a second process put it there while this one compiles others.
 
-        Numba compiles on one core. Whatever the other process leaves undone is compiled here on first use, as usual.
+        Numba compiles on one core. `earlier` are the import paths of routines that will be wanted before this one, in
+        that order. The other process takes them all from the last backwards, so the two meet in the middle, and neither
+        waits for the other. It is stopped once this routine has been loaded.
         """
-        if self._compiled or self._was_looked_for:
-            return
         with _compiling:
-            self._was_looked_for = True
             can_start_python = Path(sys.executable or "").name.startswith("python")  # not so in an embedded Python
-            if self._is_missing_from_disk() and can_start_python and not self._other_process:
-                program = f"from {self._function.__module__} import {self._function.__name__} as r; r.address()"
-                self._other_process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", program],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                )
+            cache = self._disk_cache(_UINT8)
+            if self._compiled or self._other_process or not can_start_python or not cache or cache.load():
+                return
+            paths = [*earlier, f"{self._function.__module__}.{self._function.__name__}"]
+            self._other_process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as compiler; compiler.compile_backwards({paths})"],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            atexit.register(self._stop_other_process)
 
-    def _is_missing_from_disk(self) -> bool:
-        """Whether there is a disk cache, and it lacks this routine."""
-        self._name_for_cache(_UINT8)
-        cache = disk_cache_for(self._function)
-        return cache is not None and not any(Path(cache.cache_path).glob(f"*{self._function.__qualname__}*.nbi"))
+    def _stop_other_process(self) -> None:
+        if self._other_process:
+            self._other_process.kill()
+            self._other_process.wait()
 
-    def _name_for_cache(self, sample: np.dtype[Any]) -> None:
-        """Put the pixel type and a digest of the sources in the function's name, after which Numba names its files.
+    def _disk_cache(self, sample: np.dtype[Any]) -> DiskCache | None:
+        """The cache for a pixel type. Numba names its files after the function, so that is renamed first.
 
         By itself, Numba watches only the function's own file, and would miss an edit to a helper in another.
         """
         self._function.__qualname__ = f"{self._function.__name__}_{sample}_{kernel_digest(self._function.__module__)}"
+        return disk_cache_for(self._function)
 
-    def _link(self, sample: np.dtype[Any]) -> Any:
-        """Compile or load the routine after all that it calls, and register its symbol. Returns Numba's CFunc."""
-        if self._other_process:
-            self._other_process.wait()
+    def _object_file(self, sample: np.dtype[Any]) -> bytes:
+        """The machine code for a pixel type. Unless it is on disk, it is compiled and put there."""
+        cache = self._disk_cache(sample)
+        content = cache.load() if cache else None
+        if not content:
+            content = make_object_file(self._function, self._parameter_types(sample), self._function.__qualname__)
+            if cache:
+                cache.save(content)
+        return content
+
+    def _link(self, sample: np.dtype[Any]) -> int:
+        """Load the routine after all that it calls, and register its symbol. Returns its address."""
         for callee in _routines_called_by(self._function):
             callee.address(sample)
         stop_if_program_ended()
-        self._name_for_cache(sample)
-        signature = self._parameter_types(sample), types.int64
-        compiled: Any = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
-        compiled._cache = disk_cache_for(self._function) or compiled._cache
-        compiled.compile()
-        outlive_the_interpreter(compiled)
-        binding.add_symbol(self._symbol(sample), compiled.address)
-        return compiled
+        content = self._object_file(sample)
+        address = load_object_file(content, self._function.__qualname__)
+        binding.add_symbol(self._symbol(sample), address)
+        self._stop_other_process()
+        return address
 
     def _parameter_types(self, sample: np.dtype[Any]) -> tuple[Any, ...]:
         return tuple(numba_type(hint, sample) for hint in self._hints)
@@ -188,6 +190,21 @@ def _routines_called_by(function: Callable[..., Any]) -> Iterator[Routine]:
             yield from _routines_called_by(value)
 
 
+def _in_linking_order(routines: Iterable[Routine]) -> dict[Routine, None]:
+    """Some routines and all that they call in turn, each once, in the order in which they would be loaded."""
+    ordered: dict[Routine, None] = {}
+    for caller in routines:
+        ordered |= _in_linking_order(_routines_called_by(caller._function))
+        ordered[caller] = None
+    return ordered
+
+
+def compile_backwards(paths: list[str]) -> None:
+    """Put on disk the uint8 routines with these import paths, and all that they call, from the last to the first."""
+    for wanted in reversed(_in_linking_order(map(pkgutil.resolve_name, paths))):
+        wanted._object_file(_UINT8)
+
+
 def routine(function: Callable[..., int]) -> Routine:
     """Make a function into a routine, which releases the GIL when Python calls it."""
     return Routine(function)
@@ -201,7 +218,8 @@ def brief_routine(function: Callable[..., int]) -> Routine:
 def helper(function: Function) -> Function:
     """Let kernels call a function, which is then inlined into them. To Python it stays an ordinary function."""
     _helpers.add(function)
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    define_helper(function)
+    return function
 
 
 @instruction

@@ -77,16 +77,25 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 
 
 class DiskCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache of one function, made to survive damaged files and failed writes."""
+    """Numba's cache of one function, made to hold an object file, and to survive damaged files and failed writes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         source_stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, source_stamp)
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def _key(self) -> Any:
+        return self._index_key(None, cpu_target.target_context.codegen())
+
+    def load(self) -> bytes | None:
+        """The object file, if it is there and sound."""
+        content: bytes | None = self._cache_file.load(self._key())
+        return content
+
+    def save(self, content: bytes) -> None:
         with suppress(OSError):  # as on a full disk
-            super().save_overload(signature, compiled)
+            self._impl.locator.ensure_cache_path()
+            self._cache_file.save(self._key(), content)
 
 
 def disk_cache_for(function: Callable[..., Any]) -> DiskCache | None:

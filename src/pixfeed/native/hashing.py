@@ -10,6 +10,7 @@ from pixfeed.native.vector import lane, load, splat
 _GOLDEN_RATIO_STEP = -0x61C8864680B583EB  # SplitMix64's increment, as a signed number
 _KEY_SALT = 0x2545F4914F6CDD1D  # scrambling leaves 0 as it is, and 0 is the commonest seed
 FRACTION_BITS = 53  # of a float64
+_LAST_PLACE = 2.0**-FRACTION_BITS
 _HASH_BYTES = 64  # taken at once, as eight words
 _SALT_STEP = 0x1E3779B97F4A7C15
 
@@ -23,7 +24,7 @@ def derive(key: int, number: int) -> int:
 @helper
 def uniform(key: int, draw: int) -> float:
     """Return the key's uniform number in [0, 1) that has the number `draw`."""
-    return float(shift_down(derive(key, draw), 64 - FRACTION_BITS) * 2.0**-FRACTION_BITS)
+    return float(shift_down(derive(key, draw), 64 - FRACTION_BITS) * _LAST_PLACE)
 
 
 @routine

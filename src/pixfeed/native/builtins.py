@@ -1,0 +1,61 @@
+"""Instructions that stand in for `min`, `max` and a tuple's items.
+
+Numba writes those in Python, and runs its whole compiler on them for every new combination of types.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core.registry import cpu_target
+
+from pixfeed.native.instruction import cast_number, instruction, widened
+
+
+def _extreme(comparison: str) -> Callable[..., Any]:
+    """Make an instruction like `min` or `max`. As in Python, an earlier number stays unless a later one beats it."""
+
+    def rule(*kinds: Any) -> Any:
+        result = cpu_target.typing_context.unify_types(*map(types.unliteral, kinds))
+        if not isinstance(result, types.Integer | types.Float):
+            return None
+
+        def emit(builder: Any, *values: Any) -> Any:
+            if isinstance(result, types.Float):
+                compare = builder.fcmp_ordered
+            else:
+                compare = builder.icmp_signed if result.signed else builder.icmp_unsigned
+            arguments = zip(values, kinds, strict=True)
+            best, *others = [cast_number(builder, value, widened(kind), result) for value, kind in arguments]
+            for other in others:
+                best = builder.select(compare(comparison, other, best), other, best)
+            return best
+
+        return result, emit
+
+    return instruction(rule)
+
+
+_least = _extreme("<")
+_greatest = _extreme(">")
+
+
+@instruction
+def _item(items: Any, index: Any) -> Any:
+    place = range(len(items))[index.literal_value]
+    return items[place], lambda builder, items, _: builder.extract_value(items, place)
+
+
+def stand_in_for(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """What to call instead of a function, or of its Numba type, for these types of arguments. Mostly that is itself."""
+    key = getattr(function, "typing_key", function)
+    if key is min:
+        stand_in = _least
+    elif key is max:
+        stand_in = _greatest
+    elif key is operator.getitem and isinstance(kinds[0], types.BaseTuple) and isinstance(kinds[1], types.Literal):
+        stand_in = _item
+    else:
+        return function
+    return cpu_target.typing_context.resolve_value_type(stand_in)

@@ -1,0 +1,85 @@
+"""Kernels go through a shorter pipeline than Numba's own, which is the reference for what they mean."""
+
+import itertools
+import os
+import pkgutil
+
+import numba
+import numpy as np
+import pytest
+from helpers import photo_like, run_python, save_jpeg
+
+from pixfeed.decoders.dispatch import LINKED_BEFORE_DECODERS
+from pixfeed.native.compiler import Routine, helper, routine
+from pixfeed.native.memory import Doubles
+
+
+def extremes(whole, single, double):
+    return min(whole, 3), max(whole, double), min(single, double, 1), max(single, np.float32(2)) / np.float32(3)
+
+
+def scaled(value, factor=2.5, offset=1):
+    return value * factor + offset
+
+
+numbas_extremes = numba.njit(extremes)
+helper(extremes)
+helper(scaled)
+
+
+@routine
+def _work_out(out: Doubles, whole: int, floats: Doubles) -> int:
+    results = extremes(whole, np.float32(floats[0]), floats[1])
+    out[0] = results[0]
+    out[1] = results[1]
+    out[2] = results[2]
+    out[3] = results[-1]
+    out[4] = scaled(whole)
+    out[5] = scaled(whole, offset=floats[1], factor=3)
+    return 0
+
+
+def test_builtins_tuples_keywords_and_defaults_mean_what_they_do_in_numba():
+    values = [-1.5, 0.1, 7.3, np.nan]
+    for whole, single, double in itertools.product([-4, 9], values, values):
+        out = np.zeros(6)
+        _work_out(out, whole, np.array([single, double]))
+        expected = [*numbas_extremes(whole, np.float32(single), double), scaled(whole), scaled(whole, 3, double)]
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_mistake_in_a_helper_is_shown_with_its_line():
+    @helper
+    def first(pointer):
+        return pointer[0.5]
+
+    @routine
+    def broken(values: Doubles) -> int:
+        return int(first(values))
+
+    with pytest.raises(numba.TypingError, match=r"return pointer\[0\.5\]"):
+        broken.address()
+
+
+def test_the_second_process_is_told_of_routines_that_exist():
+    assert all(isinstance(pkgutil.resolve_name(path), Routine) for path in LINKED_BEFORE_DECODERS)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("work", ["pf.decode(sys.argv[1])", "Inputs(InBytes([open(sys.argv[1], 'rb').read()]))"])
+def test_the_second_process_does_not_outlive_its_use_or_the_program(work, tmp_path, rng):
+    (tmp_path / "a.jpg").write_bytes(save_jpeg(photo_like(rng, 20, 25)))
+    program = f"""
+        import sys, pixfeed as pf
+        from pixfeed.decoders import dispatch
+        from pixfeed.decoders.inputs import InBytes, Inputs
+        dispatch._HAS_SECOND_CORE = True
+        {work}
+        other = dispatch.BY_NUMBER[1].decode._other_process
+        print(other.pid, other.returncode is not None)
+    """
+    printed = run_python(program, tmp_path / "a.jpg", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    process, had_ended = printed.split()
+    assert had_ended == str("decode" in work)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(process), 0)
