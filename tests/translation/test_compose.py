@@ -27,11 +27,6 @@ BOXES = {
 POINTS = [(5.0, 6.0), (40.5, 30.0), (70.0, 50.0), (25.0, 12.25)]
 
 
-@pytest.fixture(autouse=True)
-def small_images_are_fused(monkeypatch):
-    monkeypatch.setattr("pixfeed.pipeline.compose_call.is_worth_a_plan", lambda *_: True, raising=False)
-
-
 def geometry():
     return [A.Crop(20, 10, 72, 52), A.HorizontalFlip(p=1), A.Pad(9), A.VerticalFlip(p=1)]
 
@@ -258,6 +253,26 @@ def test_a_compose_that_runs_as_a_whole_gets_boxes_in_its_own_way():
     np.testing.assert_allclose((batch[2][0][:, 2:] - batch[2][0][:, :2]) / [70, 60], theirs["bboxes"][:, 2:], atol=1e-5)
 
 
+def to_planes(picture, **_):
+    return picture.transpose(2, 0, 1).astype("float32")
+
+
+def centred(image, **_):
+    return image / 255 - 0.5
+
+
+@pytest.mark.parametrize("gives_tensors", [False, True])
+def test_the_last_transform_may_put_the_channels_first(gives_tensors):
+    last = A.ToTensorV2(transpose_mask=True) if gives_tensors else A.Lambda(to_planes, to_planes)
+    as_a_whole = A.BboxParams("coco", check_each_transform=False) if gives_tensors else None
+    compose = A.Compose([A.Crop(20, 10, 72, 52), A.Lambda(centred), last], as_a_whole)
+    one_hot = np.eye(12, dtype=np.uint8)[MASK]
+    batch = pf.Loader(pf.Arrays(IMAGE[None], mask=one_hot[None]), compose, batch_size=1, workers=0).peek()
+    theirs = compose(image=IMAGE, mask=one_hot)
+    for name in ("image", "mask"):
+        assert_same(batch[name][0], np.asarray(theirs[name]))
+
+
 def test_keyword_calls_repeat_by_their_seeds_on_any_thread():
     compose = A.Compose([A.RandomCrop(50, 70), Roll(p=0.7), A.HorizontalFlip()], A.BboxParams("coco", ["names"]), p=0.9)
     pipeline = pickle.loads(pickle.dumps(pf.Pipeline(compose)))
@@ -274,7 +289,7 @@ def test_keyword_calls_repeat_by_their_seeds_on_any_thread():
 def test_the_composes_seed_is_the_pipelines():
     def crops(torch_seed):
         torch.manual_seed(torch_seed)
-        pipeline = pf.Pipeline(A.Compose([A.RandomCrop(9, 9)], seed=137))
+        pipeline = pf.Pipeline([A.NoOp(), A.Compose([A.RandomCrop(9, 9)], seed=137)])
         return [pipeline(image=IMAGE)["image"] for _ in range(3)]
 
     assert_same(crops(1), crops(2))
@@ -297,3 +312,9 @@ def test_samples_may_hold_targets_in_the_composes_own_form(kind, tables):
     assert list(batch["names"][1]) == theirs["names"]
     for name in ("image", "mask", *tables):
         np.testing.assert_allclose(batch[name][1], theirs[name], atol=1e-4)
+
+
+def test_an_untranslated_transform_takes_a_sample_with_no_objects():
+    source = pf.Arrays(IMAGE[None], boxes=[CORNERS[:0]], instance_masks=[np.zeros((0, 60, 80), np.uint8)])
+    compose = A.Compose([A.PixelDropout(p=1), A.Pad(2, border_mode=4)], A.BboxParams("coco"))
+    assert pf.Loader(source, compose, workers=0).peek()["instance_masks"][0].shape == (0, 64, 84)

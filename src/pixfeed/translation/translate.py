@@ -54,7 +54,8 @@ def checked_steps(steps: Any, form: str | None = None) -> tuple[Step, ...]:
 
 def own_seed(steps: Any) -> int | None:
     """Return the seed that the user has given to a transform itself, as `A.Compose(seed=)` takes one."""
-    return steps.seed if takes_keywords(type(steps)) else None
+    seeds = (getattr(item, "seed", None) for item, _ in listed(steps) if takes_keywords(type(item)))
+    return next((seed for seed in seeds if seed is not None), None)
 
 
 def _is_or_holds_transform(item: Any) -> bool:

@@ -88,7 +88,7 @@ class ForeignWithTargets(Foreign):
 
         kind_names = {name: kind.name for name, kind in kinds.items()}
         samples = [{name: batch.fields[name][row] for name in ("image", *kinds)} for row in batch.rows]
-        results = yield from batch.call_each(self, [Targets(sample, kind_names) for sample in samples])
+        results = yield from batch.call_each(self, [Targets(sample, kind_names, batch.is_last) for sample in samples])
         for row, result in zip(batch.rows, results, strict=True):
             if not moves_pixels and result["image"].shape[:-1] != batch.fields["image"][row].shape[:-1]:
                 self._refuse_targets(batch, row)

@@ -115,6 +115,11 @@ def _one_or_other(choice: Any, form: str | None) -> list[Any]:
     return [Becomes("array"), RandomChoice(both, [choice.p, 1 - choice.p])]
 
 
+@translates("Lambda", "image mask keypoints bboxes name")
+def _lambda(transform: Any) -> list[Any]:
+    raise ValueError("it calls functions of your own")
+
+
 @known_arguments.translates(albumentations, "ToTensorV2", "transpose_mask p")
 def _to_tensor(transform: Any, form: str | None) -> list[Any]:
     if transform.p < 1:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import plain_image
 from pixfeed.fields.names import CLIP_AXES
+from pixfeed.support.tensors import as_array, is_tensor
 
 if TYPE_CHECKING:
     from pixfeed.fields.kind import FieldKind
@@ -49,10 +50,14 @@ def box_scales(image: NDArray[Any]) -> NDArray[np.int64]:
 
 
 class Targets(NamedTuple):
-    """A sample's image and other `fields`, with the name of the kind of each of those."""
+    """A sample's image and other `fields`, with the name of the kind of each of those.
+
+    A transform that `is_last` may put the channels first for the model, as a `Lambda` often does.
+    """
 
     fields: Mapping[str, Any]
     kinds: Mapping[str, str]
+    is_last: bool = False
 
     def _target(self, name: str) -> str | None:
         target = _TARGETS[self.kinds.get(name, "photo")]
@@ -63,7 +68,8 @@ class Targets(NamedTuple):
         """The keyword of each field. The first of each type has that type's name, since transforms decide by it."""
         keys: dict[str, str] = {}
         for name in sorted(self.fields, key=lambda name: name not in ("image", "mask")):
-            if target := self._target(name):
+            target = self._target(name)
+            if target and (target != "masks" or len(self.fields[name])):  # it cannot move a stack of no masks
                 keys[name] = f"{name} as {target}" if target in keys.values() else target
         return keys
 
@@ -82,8 +88,6 @@ class Targets(NamedTuple):
                 value = _numbered(value / box_scales(self.fields["image"]), BOX_COLUMNS)
             elif target == "keypoints":
                 value = _numbered(value[..., :2].reshape(-1, 2) - _TO_PIXEL_CENTRE, KEYPOINT_COLUMNS)
-            elif not len(value):  # it cannot move a stack of no masks
-                value = []
             keywords[key] = value
         return keywords
 
@@ -92,7 +96,9 @@ class Targets(NamedTuple):
         fields = dict(self.fields)
         for name, key in self._keys.items():
             if self._target(name) == "image":
-                fields[name] = plain_image(result[key], channels=fields[name].shape[-1])
+                fields[name] = self._pixels(result[key], fields[name])
+            elif self._target(name) == "mask" and self.is_last:
+                fields[name] = _with_channels_last(as_array(result[key]), fields["image"].shape[:2])
             else:
                 fields[name] = np.asarray(result[key])
         width, height = box_scales(fields["image"])[:2].tolist()
@@ -113,6 +119,21 @@ class Targets(NamedTuple):
             if kept is not None and kind in ("object", "keypoints", "instance_masks"):
                 fields[name] = fields[name][kept]
         return fields
+
+    def _pixels(self, result: Any, given: NDArray[Any]) -> Any:
+        """Return what the transform has made of an image, in a form that steps and batches take."""
+        is_double = str(getattr(result, "dtype", "")).endswith("float64")  # which NumPy makes of bytes in any division
+        if is_double:
+            result = result.float() if is_tensor(result) else result.astype(np.float32)
+        if self.is_last and isinstance(result, np.ndarray):
+            result = _with_channels_last(result, given.shape[:2])
+        return plain_image(result, channels=given.shape[-1])
+
+
+def _with_channels_last(picture: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
+    """Return a picture of this height and width with those as its first axes, if they were its last."""
+    has_channels_first = picture.shape[1:] == size != picture.shape[:2]
+    return np.moveaxis(picture, 0, -1) if has_channels_first else picture
 
 
 def _numbered(coordinates: NDArray[Any], columns: int) -> NDArray[np.float32]:
