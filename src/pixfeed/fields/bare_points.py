@@ -19,7 +19,7 @@ _ROUNDING = 1e-9
 
 
 @brief_routine
-def _move_points(
+def move_points(
     points: Doubles,
     starts: Ints,
     rule: int,
@@ -73,5 +73,5 @@ def moved_points(
     heights = draft.original.height.repeat(draft.copies)
     widths = draft.original.width.repeat(draft.copies)
     arguments = (requests, len(requests), len(heights), heights, widths, draft.field_memory())
-    _move_points(moved, starts, rule, *arguments, is_long=draft.has_fields)
+    move_points(moved, starts, rule, *arguments, is_long=draft.has_fields)
     return moved
