@@ -6,12 +6,15 @@ no lock, and copy records out instead of mapping them. So the file may be damage
 a writer may be killed at any point.
 """
 
+import os
+
 import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.hashing import checksum, derive
+from pixfeed.native.instruction import I32
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, address, cast, clear, local_words
-from pixfeed.system.libc import read_file, write_file
+from pixfeed.system.libc import external, read_file, write_file
 from pixfeed.system.stores.store import Record
 
 BLOCK = 16 << 10  # bytes
@@ -19,6 +22,10 @@ SLOTS_TRIED = 10  # for a key, from its own on; they fit `local_words`
 
 _WORD = 8
 _LARGEST_RECORD = 1 << 40
+_WILL_NEED = getattr(os, "POSIX_FADV_WILLNEED", 0)
+_CAN_ADVISE = bool(_WILL_NEED)  # macOS cannot
+
+_advise = external("posix_fadvise", I32)
 
 
 class Slot(Struct):
@@ -55,6 +62,26 @@ def _block_checksum(record: Record, block: int) -> int:
     data = cast(record.address + start, np.uint8)
     content = checksum(data, min(BLOCK, record.size - start), cast(local_words(), np.uint8))
     return derive(derive(derive(record.key, record.size), block), content)
+
+
+@helper
+def _start_reading(file: int, offset: int, count: int) -> None:
+    """Have the system fetch these bytes in the background, so that a disk gets all of a chunk's reads at once."""
+    if _CAN_ADVISE:
+        _advise(file, offset, max(count, 1), _WILL_NEED)
+
+
+@helper
+def _start_reading_record(file: int, record: Record) -> None:
+    first, end = _blocks_wanted(record)
+    checksums = record.address + _WORD * first
+    start = record.address + _WORD * blocks_in(record.size) + first * BLOCK
+    count = min(end * BLOCK, record.size) - first * BLOCK
+    if first:
+        _start_reading(file, checksums, _WORD * (end - first))
+        _start_reading(file, start, count)
+    else:
+        _start_reading(file, checksums, start + count - checksums)
 
 
 @routine
@@ -137,6 +164,7 @@ def find_records(
                     record.address = min(max(slot[1], 1), _LARGEST_RECORD << 20)
                     record.size = min(max(slot[2], 1), _LARGEST_RECORD)
                     needed += _memory_wanted(record)
+                    _start_reading_record(table.file, record)
     if needed > capacity:
         return needed
     for number in range(rows * alternatives):
