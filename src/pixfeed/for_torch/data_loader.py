@@ -17,6 +17,7 @@ from pixfeed.loader.explain import Text
 from pixfeed.loader.ranks import Ranks, ranks_of_launch
 from pixfeed.loader.runtime import Resources
 from pixfeed.sources.datasets.face import unwrapped
+from pixfeed.sources.streams.stream import NO_RANDOM_ACCESS, Stream
 from pixfeed.workers.processes import WorkerOptions
 
 
@@ -95,6 +96,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         cache_bytes: int | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
+        if isinstance(dataset, Stream):
+            raise TypeError(NO_RANDOM_ACCESS)
         extra_options = _ExtraOptions(device, threads, cache, cache_bytes, cache_dir)
         extra_options.resources(ranks_of_launch())
         self._maker: BatchMaker | None = None

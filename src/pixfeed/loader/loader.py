@@ -20,10 +20,12 @@ from pixfeed.loader.ranks import IN_WORKERS, Agreement, ranks_of_launch, resolve
 from pixfeed.loader.runtime import Resources, Runtime, first_device
 from pixfeed.loader.spec import LoaderSpec, Options
 from pixfeed.loader.state import Identity, loaded, saved
+from pixfeed.loader.streams.streaming import Streaming
 from pixfeed.sources.adopting import as_source, steps_for
 from pixfeed.sources.base import Source
 from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.pose.each_person import source_for
+from pixfeed.sources.streams.stream import Stream
 from pixfeed.steps.base import Step, are_same
 from pixfeed.steps.listing import flattened
 from pixfeed.support.arguments import one_of, seed_bits, whole
@@ -40,7 +42,7 @@ class Loader:
     threads, batch size, world size or cache.
 
     Args:
-        source: A source, a path for `pf.open`, or any data set with `__len__` and `__getitem__`.
+        source: A source, a `Stream`, a path for `pf.open`, or any data set with `__len__` and `__getitem__`.
         steps: A step or a list of them. Other libraries' transforms, and any function of an image, are taken too.
         batch_size: Samples in a batch, on each rank.
         shuffle: Whether each pass takes the samples in a new random order.
@@ -93,7 +95,7 @@ class Loader:
 
     def __init__(
         self,
-        source: Source | str | os.PathLike[str] | Sized,
+        source: Source | Stream | str | os.PathLike[str] | Sized,
         steps: Any = (),
         *,
         batch_size: int = 1,
@@ -177,12 +179,17 @@ class Loader:
             workers=self._workers,
         )
 
+        self._streaming = None
+        if isinstance(source, Stream):
+            self._streaming = Streaming(source, self._options, self._resources)
+            self._resources = replace(self._resources, cache=None)
+            source = source.head  # its first samples decide the fields and the type of pixels
         opened, self._dataset = as_source(source, self._workers)
         self._given_steps = flattened(steps, "steps")
         self._steps = steps_for(opened, self._dataset, self._given_steps)
         opened = source_for(opened, self._steps, may_renumber=weights is None and not self._options.is_sampled)
         order = self._options.order(opened, seed, self._ranks)
-        self._grouper = Grouper(opened, self._options, self.threads)
+        self._grouper = self._streaming or Grouper(opened, self._options, self.threads)
         order = self._checked(self._grouper.order(order, self._steps))
         self._spec = self._options.spec_for_data_set(opened, self._steps, order, self._dataset, self._given_steps)
 
@@ -194,11 +201,11 @@ class Loader:
         self._identity: Identity | None = None
         self._runtime: Runtime | None = None
         self._parked: Prefetcher | None = None  # already at work on the next epoch
-        self._started_workers: list[weakref.ref[Workers]] = []  # of the iterations that may be running
+        self._started: list[weakref.ref[Workers | Order]] = []  # of the iterations that may be running
 
     @property
-    def source(self) -> Source:
-        return self._spec.source
+    def source(self) -> Source | Stream:
+        return self._streaming.stream if self._streaming else self._spec.source
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -208,8 +215,8 @@ class Loader:
     @steps.setter
     def steps(self, steps: Any) -> None:
         given = flattened(steps, "steps")
-        checked = steps_for(self.source, self._dataset, given)
-        self._use(source_for(self.source, checked, may_renumber=False), checked, given)
+        checked = steps_for(self._spec.source, self._dataset, given)
+        self._use(source_for(self._spec.source, checked, may_renumber=False), checked, given)
 
     @property
     def seed(self) -> int:
@@ -264,7 +271,7 @@ class Loader:
         return self._spec.order.batch_count * self._repeat
 
     def __bool__(self) -> bool:
-        return self._options.is_sampled or self._spec.order.batch_count > 0
+        return self._options.is_sampled or self._spec.order.has_batches
 
     def __iter__(self) -> Iterator[Any]:
         if data_loader_worker() and self._process != os.getpid():
@@ -292,7 +299,8 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-able dict of where the delivered batches end. It is the same on every rank."""
-        return saved(self._position.to_save(), self.seed, self._known_identity())
+        progress = self._position.to_save()
+        return saved(progress, self.seed, self._known_identity()) | self._spec.order.saved(progress.place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration carry on from a saved state, with its seed. A state from other data is refused.
@@ -303,6 +311,7 @@ class Loader:
         self._follow_dataset()
         progress, seed = loaded(state, self._known_identity(), self._repeat)
         self._spec.order.resumed(progress.place, progress.legs)
+        self._spec.order.load(state, seed, progress.place)
         self._position.resume(progress)
         self._park(None)
         self._spec = replace(self._spec, order=replace(self._spec.order, seed=seed))
@@ -326,25 +335,25 @@ class Loader:
         finally:
             if prefetcher:
                 prefetcher.stop()
-            spec.workers.close()
+            spec.close()
 
     def explain(self) -> str:
         """What the loader does, with the operations that the steps fuse into for its next sample."""
         self._follow_dataset()
         upcoming = self._position.upcoming()
         place = upcoming.place
-        spec = replace(self._spec, order=self._spec.order.resumed(place, upcoming.legs).begun())
-        spec.order.look_ahead(place, 1)
+        spec = self._spec.begun(place, upcoming.legs)
         batches, _ = spec.order.batches(place, 1)
+        spec.close()
         why_slow = "" if self._dataset is None else self._dataset.why_slow
         return explain(spec, batches, self._started_runtime(), self._workers.count, why_slow, self.dropped, self.errors)
 
     def close(self) -> None:
         """Stop the threads and workers, and free the cache and the batches ahead. A later iteration starts anew."""
         self._park(None)
-        for reference in self._started_workers:
-            if workers := reference():
-                workers.close()
+        for reference in self._started:
+            if started := reference():
+                started.close()
         if self._runtime:
             self._runtime.close()
             self._runtime = None
@@ -359,13 +368,13 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_runtime": None, "_parked": None, "_started_workers": []}
+        return self.__dict__ | {"_runtime": None, "_parked": None, "_started": []}
 
     def __repr__(self) -> str:
         return f"Loader({self.source}, [{', '.join(map(str, self.steps))}], batch_size={self.batch_size})"
 
     def _checked(self, order: Order) -> Order:
-        if self._repeat is None and not self._options.is_sampled and not order.batch_count:
+        if self._repeat is None and not self._options.is_sampled and not order.has_batches:
             raise ValueError(f"{order.size} samples leave this loader no batch of {order.batch_size} to repeat")
         return order
 
@@ -411,7 +420,9 @@ class Loader:
         self._parked = prefetcher
 
     def _known_identity(self) -> Identity:
-        self._identity = self._identity or Identity(self.source, self._spec.order)
+        if self._identity is None:
+            order = self._spec.order
+            self._identity = self._streaming.identity(order) if self._streaming else Identity(self._spec.source, order)
         return self._identity
 
     def _agree(self, moment: str, iteration: Iteration, place: Place) -> None:
@@ -425,13 +436,13 @@ class Loader:
 
     def _begun(self, spec: LoaderSpec, start: Progress) -> LoaderSpec:
         """The spec for one iteration. Its workers are new, so that they see users' objects as they are now."""
-        order = spec.order.resumed(start.place, start.legs).begun()
-        order.look_ahead(start.place, 1)
-        if order is not spec.order:
-            spec = replace(spec, order=order)
+        spec = spec.begun(start.place, start.legs)
+        self._started = [one for one in self._started if one()]
+        if self._streaming:
+            self._started.append(weakref.ref(spec.order))
         if spec.user_functions:
             spec = replace(spec, workers=self._workers.start(spec.user_functions))
-            self._started_workers = [*(one for one in self._started_workers if one()), weakref.ref(spec.workers)]
+            self._started.append(weakref.ref(spec.workers))
         return spec
 
     def _prefetcher_at(self, spec: LoaderSpec, place: Place) -> Prefetcher:
@@ -479,14 +490,14 @@ class Loader:
                         self._park(prefetcher)
                     else:
                         prefetcher.stop()
-                        spec.workers.close()
+                        spec.close()
                     prefetcher = None
                 yield delivery.pop().batch
         finally:
             self._position.end(iteration)
             if prefetcher:
                 prefetcher.stop()
-            spec.workers.close()
+            spec.close()
 
 
 # Assigning to these would look as if it did something. A DataLoader's users know the last two.

@@ -6,6 +6,7 @@ needs no more.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -88,6 +89,10 @@ class Order:
         position = max(self.size // full - 1, 0) * full  # all rounds before this one are full
         return position // full + len(self.batches(Place(0, position), 2)[0].starts)
 
+    @property
+    def has_batches(self) -> bool:
+        return self.batch_count > 0
+
     def _round_end(self, start: int) -> int:
         """Past `size` if the round wraps to the start of the pass."""
         full = self.batch_size * self.world_size
@@ -146,6 +151,20 @@ class Order:
     def begun(self) -> "Order":
         """The order for one iteration to use."""
         return self
+
+    def source_for(self, source: Source) -> Source:
+        """Where one iteration finds the samples that this order gives it."""
+        return source
+
+    def close(self) -> None:
+        """The iteration has ended."""
+
+    def saved(self, place: Place) -> dict[str, Any]:
+        """For a stream: what a state needs, besides the place, to get there again."""
+        return {}
+
+    def load(self, state: Mapping[str, Any], seed: int, place: Place) -> None:
+        """Take that from a state. Raises ValueError if this order cannot carry on from it."""
 
     def look_ahead(self, place: Place, count: int) -> None:
         """Find out so many batches from the next one to deliver, which is at `place`. The consumer calls this."""

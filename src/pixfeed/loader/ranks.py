@@ -22,12 +22,12 @@ IN_WORKERS = (
 )
 
 
-def _store() -> Any:
+def job_store() -> Any:
     """Where the ranks of the running process group can leave values for each other."""
     return process_group().distributed_c10d._get_default_store()
 
 
-def _key(*parts: object) -> str:
+def store_key(*parts: object) -> str:
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     return "/".join(map(str, ("pixfeed", attempt, *parts)))
 
@@ -82,8 +82,8 @@ class Ranks:
         return 0
 
     def _seed_of_rank_zero(self, fresh: int) -> int:
-        store = _store()
-        key = _key("seed", next(_seed_numbers))
+        store = job_store()
+        key = store_key("seed", next(_seed_numbers))
         if self.rank == 0:
             store.set(key, str(fresh))
         deadline = time.monotonic() + store.timeout.total_seconds()
@@ -148,8 +148,8 @@ class Agreement:
     def check(self, moment: str, settings: dict[str, Any]) -> None:
         self._number = next(_loader_numbers) if self._number is None else self._number
         self._moments[moment] += 1
-        key = _key(self._number, self._restarts, moment, self._moments[moment])
-        other, theirs = json.loads(_store().compare_set(key, "", json.dumps([self._ranks.rank, settings])))
+        key = store_key(self._number, self._restarts, moment, self._moments[moment])
+        other, theirs = json.loads(job_store().compare_set(key, "", json.dumps([self._ranks.rank, settings])))
         differences = [
             f"{name} {value} here, {theirs.get(name)} there"
             for name, value in settings.items()

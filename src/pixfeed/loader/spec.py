@@ -11,7 +11,7 @@ from pixfeed.decoders.decoding import WHITE, Background, Decoding
 from pixfeed.fields.inference import OBJECT_NAMES
 from pixfeed.fields.schema import Schema, checked_schema
 from pixfeed.loader.mask_survey import MaskSurvey
-from pixfeed.loader.order import Order, cumulative_weights
+from pixfeed.loader.order import Leg, Order, Place, cumulative_weights
 from pixfeed.loader.output import Output, OutputOptions
 from pixfeed.loader.ranks import Ranks
 from pixfeed.loader.sampled_order import SampledOrder, batches_of
@@ -44,6 +44,21 @@ class LoaderSpec:
     def user_functions(self) -> list[Callable[[Any], Any]]:
         """Users' code that must run in workers."""
         return self.program.user_functions + (self.fallback.user_functions if self.fallback else [])
+
+    def begun(self, place: Place, legs: tuple[Leg, ...]) -> "LoaderSpec":
+        """The spec for an iteration that starts at a place, once its order knows the first batch."""
+        order = self.order.resumed(place, legs).begun()
+        try:
+            order.look_ahead(place, 1)
+        except BaseException:
+            order.close()
+            raise
+        return self if order is self.order else replace(self, order=order, source=order.source_for(self.source))
+
+    def close(self) -> None:
+        """End what its iteration has started."""
+        self.workers.close()
+        self.order.close()
 
     def fallen_back(self) -> "LoaderSpec":
         """The spec for a batch that only the fallback can make."""

@@ -32,6 +32,8 @@ def _digest(data: Any) -> str:
 class Identity:
     """What must be the same for a position to mean the same. It does not depend on where the data is kept."""
 
+    is_of_stream = False
+
     def __init__(self, source: Source, order: Order) -> None:
         self.facts: dict[str, Any] = {
             "samples": len(source),
@@ -94,6 +96,9 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
     if missing := [key for key in needed if key not in state]:
         raise ValueError(f"the state is damaged: it has no {', '.join(missing)}")
 
+    if ("stream" in state) != identity.is_of_stream:
+        raise ValueError("the state is from other data: only one of the two is a Stream")
+
     seed = seed_bits(state["seed"])
     pass_number = whole(pass_key, state[pass_key], 0, 2**63 - 1)
 
@@ -107,7 +112,7 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
         history = f"{_READ_OTHERWISE}. " if is_released else ""
         raise ValueError(f"the state is from other data: {difference}. {history}{restart}")
     _check_order(state, identity.facts)
-    last_position = 2**62 if "sampled" in state else state["samples"] - 1  # a sampler may give any number
+    last_position = 2**62 if "sampled" in state or "stream" in state else state["samples"] - 1  # they give any number
     place = Place(pass_number, whole("position", state["position"], 0, last_position))
     if not _was_fetched(state):
         _check_probes(state, identity.probes(seed, pass_number))
