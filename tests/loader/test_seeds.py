@@ -180,3 +180,12 @@ def test_ranks_take_rank_zeros_seed_and_may_look_alone(tmp_path):
     torch.manual_seed(50)
     assert seeds == other_seeds == [0, make().seed, make().seed]
     assert [sorted(own + other) for own, other in zip(epochs, other_epochs, strict=True)] == [list(range(24))] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"sampler": range(8)}], ids=["own order", "sampler"])
+def test_a_loader_without_a_seed_takes_its_composes(options):
+    import albumentations as A
+
+    compose = A.Compose([A.RandomCrop(1, 1)], seed=137)
+    assert pf.Loader(SOURCE, compose, **options).seed == 137
+    assert pf.Loader(SOURCE, compose, seed=5, **options).seed == 5

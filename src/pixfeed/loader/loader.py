@@ -30,6 +30,7 @@ from pixfeed.steps.base import Step, are_same
 from pixfeed.steps.listing import flattened
 from pixfeed.support.arguments import one_of, seed_bits, whole
 from pixfeed.support.seeding import data_loader_worker, fresh_seed
+from pixfeed.translation.translate import own_seed
 from pixfeed.workers.base import Workers
 from pixfeed.workers.processes import WorkerOptions, can_have_workers
 
@@ -46,7 +47,8 @@ class Loader:
         steps: A step or a list of them. Other libraries' transforms, and any function of an image, are taken too.
         batch_size: Samples in a batch, on each rank.
         shuffle: Whether each pass takes the samples in a new random order.
-        seed: Of the order and the steps. With none, one is drawn from torch's or NumPy's global generator.
+        seed: Of the order and the steps. With none, it is that of an `A.Compose` among the steps, or else is drawn
+            from torch's or NumPy's global generator.
         weights: A weight for each sample, or "balanced" for classes. Samples are then drawn with replacement.
         sampler: Any iterable of indices, as in torch. It replaces the order and the sharding.
         batch_sampler: Any iterable of lists of indices. It replaces `batch_size` too.
@@ -135,13 +137,15 @@ class Loader:
         cache_bytes: int | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
+        self._given_steps = flattened(steps, "steps")
         if sampler is None and batch_sampler is None:
             self._ranks = resolve_ranks(distributed, rank, world_size)
-            seed = self._ranks.common_seed() if seed is None else seed_bits(seed)
+            seed = self._ranks.common_seed(own_seed(self._given_steps)) if seed is None else seed_bits(seed)
         elif distributed or rank is not None or world_size is not None:
             raise ValueError("a sampler shares the samples out itself, so leave out distributed, rank and world_size")
         else:
             self._ranks = ranks_of_launch()
+            seed = own_seed(self._given_steps) if seed is None else seed
             seed = fresh_seed() if seed is None else seed_bits(seed)
         self._resources = Resources.checked(self._ranks, threads, cache, cache_bytes, device, cache_dir)
         if workers is None:
@@ -185,7 +189,6 @@ class Loader:
             self._resources = replace(self._resources, cache=None)
             source = source.head  # its first samples decide the fields and the type of pixels
         opened, self._dataset = as_source(source, self._workers)
-        self._given_steps = flattened(steps, "steps")
         self._steps = steps_for(opened, self._dataset, self._given_steps)
         opened = source_for(opened, self._steps, may_renumber=weights is None and not self._options.is_sampled)
         order = self._options.order(opened, seed, self._ranks)

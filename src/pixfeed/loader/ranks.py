@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from pixfeed.support.arguments import flag, whole
+from pixfeed.support.arguments import flag, seed_bits, whole
 from pixfeed.support.seeding import data_loader_worker, fresh_seed
 from pixfeed.system.launchers import cores_for_this_rank, process_group, rank_and_world_size, ranks_sharing_memory
 
@@ -65,9 +65,12 @@ class Ranks:
                 "Make it after init_process_group with distributed=True, or give it distributed=False"
             )
 
-    def common_seed(self) -> int:
-        """A fresh seed that is the same on all ranks: rank 0's, or 0 where they cannot ask each other."""
-        fresh = fresh_seed()  # on every rank, so that their global generators stay in step
+    def common_seed(self, proposed: int | None = None) -> int:
+        """A seed that is the same on all ranks: rank 0's, or 0 where they cannot ask each other.
+
+        A rank's own is fresh, unless one is `proposed`. Scripts often give each rank's transforms another.
+        """
+        fresh = fresh_seed() if proposed is None else seed_bits(proposed)  # on every rank, to keep generators in step
         if self.world_size == 1:
             return fresh
         if self.can_confer:

@@ -139,7 +139,9 @@ class Options(OutputOptions):
                 one_of("a name in field_kinds", name, source.field_names)
         takes_any_field = output.is_open and not output.as_tuple
         available = (*source.field_names, *(name for name in source.optional_fields if name in output.wanted))
-        program = Program(steps, schema, output.wanted, available, takes_any_field, source.fetch_step)
+        program = Program(
+            steps, schema, output.wanted, available, takes_any_field, source.fetch_step, are_named=output.as_tuple
+        )
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
         if isinstance(order, SampledOrder):
             order = replace(order, lists_partners=bool(program.joins))

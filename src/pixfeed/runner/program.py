@@ -53,6 +53,7 @@ class Program:
     `wanted` are the fields that must come out in the end, and `available` those that the samples have. Where users'
     code gives or changes the samples, it may add others: with `takes_any_field` those come out too. `fetch` is the
     barrier that gives the samples, if no source does, and `finish` one that makes something else of the finished batch.
+    Unless the wanted fields `are_named` by the user, they are merely all that the samples have.
     """
 
     def __init__(
@@ -64,11 +65,13 @@ class Program:
         takes_any_field: bool = False,
         fetch: Barrier | None = None,
         finish: Barrier | None = None,
+        are_named: bool = True,
     ) -> None:
         check_order(steps)
         self.steps = placed(steps)
         self.schema = schema
         self.wanted = tuple(wanted)
+        self.asked_for = self.wanted if are_named else ()  # a barrier may empty others that it cannot move
         self.available = available
         self.takes_any_field = takes_any_field
         self.makes_costly_fields = False  # for users' code, which has asked for them
