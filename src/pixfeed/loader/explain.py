@@ -111,8 +111,10 @@ def _so_far(totals: dict[str, float]) -> list[str]:
     parts = {name: totals[name] for name in ("planning", "reading", "decoding")}
     parts["steps"] = max(totals["working"] - totals["reading"] - totals["decoding"], 0)
     each = ", ".join(f"{name} {1e6 * seconds / samples:,.1f}" for name, seconds in parts.items() if seconds)
+    waiting = totals["waiting"]
+    share = waiting / max(totals["looping"], waiting) if waiting else 0
     lines = [
-        f"waited   {totals['waiting']:,.2f} s for batches",
+        f"waited   {waiting:,.2f} s for batches, {share:.0%} of the loop's time",
         f"time     microseconds a sample, on one thread: {each}",
     ]
     if files := totals["files"]:

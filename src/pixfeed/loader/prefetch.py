@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -44,6 +45,7 @@ class Prefetcher:
         self._ready: deque[Delivery | Failure] = deque()
         self._width = 0.0  # how many threads a group has kept busy lately, on average
         self._stopped = False
+        self._delivered_at: float | None = None  # within this pass, since other work comes between passes
         # Between passes, users' code may be told something new, and an array or a mapped file be written anew.
         has_user_code = spec.output.is_open or bool(spec.user_functions)
         may_change = has_user_code or spec.source.is_borrowed or spec.source.is_mapped
@@ -55,6 +57,7 @@ class Prefetcher:
 
     def next(self) -> Delivery:
         """The next batch. After an error, the prefetcher must be stopped."""
+        since = self._delivered_at or time.perf_counter()
         self._asked_pass = self.place.pass_number
         self.spec.order.look_ahead(self.place, self._batches_ahead)
         if not self.spec.order.knows(self.place, 1):
@@ -73,6 +76,9 @@ class Prefetcher:
         self.place = self.spec.order.after(self.place)
         if self.runtime.device:
             self.runtime.device.hand_over(result.batch)
+        now = time.perf_counter()
+        self.runtime.totals["looping"] += now - since
+        self._delivered_at = now if self.place.pass_number == self._asked_pass else None
         return result
 
     def stop(self) -> None:
