@@ -14,8 +14,8 @@ import pytest
 
 from pixfeed.storage.errors import AccessRefused, ObjectChanged, ObjectMissing, StorageError, StoreUnavailable
 from pixfeed.storage.listing import describe, files_under, glob, list_folders
-from pixfeed.storage.reading import ObjectFile, ObjectStream, Range, read, read_ranges
-from pixfeed.storage.urls import is_url, resolve, shown
+from pixfeed.storage.reading import ObjectFile, ObjectStream, read, read_ranges
+from pixfeed.storage.urls import Range, is_url, resolve, shown
 
 ODD_NAME = "b/a 100% +odd#name é.bin"
 

@@ -154,7 +154,7 @@ def test_a_pack_of_version_1_is_not_taken_for_one_with_another_mode(folder, tmp_
     pf.pack(folder, tmp_path)
     manifest = pack_format.read_manifest(tmp_path)
     del manifest["decoding"]
-    writer._write_manifest(tmp_path, manifest | {"version": 1})
+    writer._write_manifest(writer.LocalFolder(tmp_path), manifest | {"version": 1})
     assert len(pf.pack(folder, tmp_path)) == 30
     with pytest.raises(FileExistsError, match="made with other options"):
         pf.pack(folder, tmp_path, mode="L")

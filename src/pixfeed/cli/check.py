@@ -11,6 +11,7 @@ from pixfeed.cli.options import decoding_options, source_options, threads_option
 from pixfeed.cli.progress import progress_bar
 from pixfeed.errors import printable
 from pixfeed.sources.opening import open_every_split
+from pixfeed.storage.urls import shown
 from pixfeed.system.machine import usable_cores
 
 _MOST_LISTED = 20  # classes of a split, or lines of a section
@@ -109,7 +110,7 @@ def _open_splits(paths: tuple[str, ...], options: dict[str, Any]) -> dict[str, p
     for path in paths:
         for name, source in open_every_split(path, **options).items():
             needs_path = not name or len(paths) > 1
-            title = f"{path} {name}".strip() if needs_path else name
+            title = f"{shown(path)} {name}".strip() if needs_path else name
             splits[title] = source
     return splits
 

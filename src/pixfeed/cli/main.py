@@ -14,6 +14,7 @@ from pixfeed.cli.pack import pack
 from pixfeed.cli.preview import preview
 from pixfeed.cli.stats import stats
 from pixfeed.errors import printable
+from pixfeed.storage.errors import StorageError
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -36,7 +37,7 @@ class _Commands(click.Group):
             raise  # as after `| head`, which click ends quietly
         except click.UsageError as error:
             raise click.UsageError(printable(error.format_message())) from error
-        except (OSError, ValueError, ImportError, MemoryError) as error:
+        except (OSError, ValueError, ImportError, MemoryError, StorageError) as error:
             raise click.ClickException(printable(error)) from error
 
 

@@ -1,6 +1,7 @@
 """The options that several commands share, and the functions that act on them."""
 
 import functools
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 import pixfeed as pf
 from pixfeed.decoders.decoding import MODES, WHITE
 from pixfeed.errors import extra
+from pixfeed.sources.file_access import exists
 
 RECIPES = {
     "cifar": pf.recipes.cifar,
@@ -44,14 +46,27 @@ def _parse_option(pair: str) -> tuple[str, Any]:
     return name, value
 
 
+def _parse_storage_option(pair: str) -> tuple[str, Any]:
+    """Likewise for `--storage-option`, whose value may be a secret. It is JSON if it reads as a flag or an object."""
+    name, equals_sign, value = pair.partition("=")
+    if not equals_sign:
+        raise click.BadParameter("write it as NAME=VALUE", param_hint="--storage-option")
+    if value.lower() in ("true", "false"):
+        return name, value.lower() == "true"
+    return name, json.loads(value) if value.startswith("{") else value
+
+
 def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `--split` and `--with`. It gets them as one argument, `options`: the keywords for `pf.open`."""
+    """Give a command `--split`, `--with` and `--storage-option`. It gets them as `options`, for `pf.open`."""
 
     @click.option("--split", help="For a data set that holds several, such as train or val.")
     @click.option("--with", "pairs", multiple=True, metavar="NAME=VALUE", help="An option of the source: label=breed.")
+    @click.option("--storage-option", "storage", multiple=True, metavar="NAME=VALUE", help="For URLs: anon=true.")
     @functools.wraps(command)
-    def with_options(split: str | None, pairs: tuple[str, ...], **others: Any) -> None:
+    def with_options(split: str | None, pairs: tuple[str, ...], storage: tuple[str, ...], **others: Any) -> None:
         options = dict(map(_parse_option, pairs))
+        if storage:
+            options["storage_options"] = dict(map(_parse_storage_option, storage))
         if split:
             options["split"] = split
         command(options=options, **others)
@@ -94,4 +109,4 @@ def open_source(path: str, options: dict[str, Any], recipe: str | None = None) -
     if recipe != "openpose" or not isinstance(source, pf.Coco):
         return source
     keypoints_file = source.annotations.with_name(source.annotations.name.replace("instances", "person_keypoints"))
-    return pf.CocoPose(source.images, keypoints_file if keypoints_file.exists() else source.annotations)
+    return pf.CocoPose(source.images, keypoints_file if exists(keypoints_file) else source.annotations)

@@ -16,6 +16,7 @@ from pixfeed.cli.options import (
 )
 from pixfeed.cli.progress import progress_bar
 from pixfeed.errors import printable
+from pixfeed.storage.urls import shown
 
 
 @click.command()
@@ -39,6 +40,13 @@ def pack(
     data_set = with_decoding(open_source(source, options), decoding)
     engine = start_engine(ray_address)
     with progress_bar(total=len(data_set)) as bar:
-        packed = pf.pack(data_set, out, max_side=max_side, engine=engine, threads=threads, progress=bar.update)
-    megabytes = sum(file.stat().st_size for file in packed.path.iterdir()) / 1e6
-    click.echo(f"{packed} is in {printable(out)}: {megabytes:,.1f} MB")
+        packed = pf.pack(
+            data_set,
+            out,
+            max_side=max_side,
+            engine=engine,
+            threads=threads,
+            progress=bar.update,
+            storage_options=options.get("storage_options"),
+        )
+    click.echo(f"{packed} is in {printable(shown(out))}: {packed.stored_bytes / 1e6:,.1f} MB")

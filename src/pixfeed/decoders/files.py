@@ -5,6 +5,7 @@ import stat
 from typing import BinaryIO
 
 from pixfeed.errors import BadSample, ChangedError, FileChanged
+from pixfeed.storage.errors import StorageError
 
 
 def open_regular_file(path: bytes) -> BinaryIO:
@@ -15,7 +16,12 @@ def open_regular_file(path: bytes) -> BinaryIO:
 
 
 def cause_of(error: Exception) -> str:
-    """What an exception says, without the number and the path that the system's errors add."""
+    """What an exception says, without the number and the path that the system's errors add.
+
+    A store's failure is never a sample's cause, so it is raised again.
+    """
+    if isinstance(error, StorageError):
+        raise error
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from pixfeed.errors import FileChanged
 
 PIXEL_TYPES = ("uint8", "uint16", "float32")
+# The address and size of an image in memory, the same of its seek index, and the checksum of the two.
+PLACE = np.dtype([(name, np.int64) for name in ("data", "size", "index", "index_size", "checksum")])
 _EXCERPT = 1 << 16  # bytes or values
 _ROWS_WORTH_A_PART = 16
 _MOST_USUAL_CHANNELS = 16
@@ -80,9 +82,9 @@ class InArrays:
 
 @dataclass(frozen=True)
 class InMemory:
-    """A pack's images: bytes at bare addresses, with seek indexes and checksums. They are files, or plain pixels."""
+    """Files or plain pixels at bare addresses. A pack's have seek indexes and checksums."""
 
-    places: NDArray[np.void]  # data, size, index, index_size and checksum
+    places: NDArray[np.void]  # a PLACE for each
     owner: object  # keeps the addresses valid
     shapes: NDArray[np.int64] | None  # for plain pixels: each one's height, width and channels
     dtype: str | None  # and their type

@@ -39,6 +39,7 @@ class Source(ABC):
     in_memory = False  # whether the images are decoded already
     has_index = False  # whether its files come with their seek indexes
     is_mapped = False  # whether it reads files through memory maps
+    is_remote = False  # whether `locate` waits for a network
     is_borrowed = False  # whether it reads the user's own arrays, which a script may edit between passes
     must_fetch_labels = False  # whether `labels` has to fetch every one of many samples
     decoding: Decoding = DEFAULT  # how its files become pixels, where a loader's keywords do not say
@@ -241,6 +242,7 @@ class _Combined(Source):
         self.in_memory = all(part.in_memory for part in parts)
         self.has_index = all(part.has_index for part in parts)
         self.is_mapped = any(part.is_mapped for part in parts)
+        self.is_remote = any(part.is_remote for part in parts)
         self.is_borrowed = any(part.is_borrowed for part in parts)
         self.must_fetch_labels = any(part.must_fetch_labels for part in parts)
         self.samples_per_job = min(part.samples_per_job for part in parts)

@@ -1,16 +1,21 @@
 """Look at a data set's files, wherever they are. A zip file counts as a folder too, as in `set.zip/train/a.jpg`.
 
-Sources that read folders ask here, and never the system itself, so that every layout opens from a zip file as it is.
-`folders.scanning` lists folders in the same way.
+Sources that read folders ask here, and never the system itself, so that every layout opens from a zip file or a URL
+as it is. `folders.scanning` lists folders in the same way.
 """
 
 import errno
 import io
 import os
+from pathlib import Path
 from typing import BinaryIO, TextIO, TypeAlias
 
 from pixfeed.decoders.files import open_regular_file
+from pixfeed.errors import with_urls
 from pixfeed.sources.archives.zip_directory import ZipDirectory, inside_zip
+from pixfeed.sources.remote.files import RemoteFile
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import remote_tree
 
 AnyPath: TypeAlias = str | bytes | os.PathLike[str]
 
@@ -23,17 +28,21 @@ def _place_in_zip(path: AnyPath) -> tuple[ZipDirectory, str] | None:
 
 
 def is_file(path: AnyPath) -> bool:
-    if os.path.isfile(path):
+    text = os.fsdecode(path)
+    if os.path.isfile(text):
         return True
-    place = _place_in_zip(path)
-    return place is not None and place[1] in place[0].rows
+    if place := _place_in_zip(text):
+        return place[1] in place[0].rows or (is_remote(text) and not place[1])
+    return is_remote(text) and remote_tree().is_file(text)
 
 
 def is_folder(path: AnyPath) -> bool:
-    if os.path.isdir(path):
+    text = os.fsdecode(path)
+    if os.path.isdir(text):
         return True
-    place = _place_in_zip(path)
-    return place is not None and place[1] in place[0].folders
+    if place := _place_in_zip(text):
+        return place[1] in place[0].folders
+    return is_remote(text) and remote_tree().is_folder(text)
 
 
 def exists(path: AnyPath) -> bool:
@@ -42,19 +51,28 @@ def exists(path: AnyPath) -> bool:
 
 def open_file(path: AnyPath) -> BinaryIO:
     """A regular file, opened for reading. A zip file's member is held in memory. Raises OSError or ValueError."""
+    text = os.fsdecode(path)
+    if is_remote(text):
+        place = inside_zip(text)
+        if place is None or not place[1]:
+            return remote_tree().open(text, lambda large: RemoteFile(Path(large)).open())
+        return _open_member(text, *place)
+
     try:
         return open_regular_file(os.fsencode(path))
     except NotADirectoryError:
-        place = inside_zip(os.fsdecode(path))
+        place = inside_zip(text)
         if place is None:
             raise
     except OSError as error:
-        error.filename = os.fsdecode(path)
+        error.filename = text
         raise
+    return _open_member(text, *place)
 
-    directory, name = place
+
+def _open_member(path: str, directory: ZipDirectory, name: str) -> BinaryIO:
     if name not in directory.rows:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fsdecode(path))
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), with_urls(path))
     return io.BytesIO(directory.read(name))
 
 

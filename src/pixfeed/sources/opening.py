@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.recognising import recognise_annotated, recognise_annotation_file
@@ -19,7 +19,7 @@ from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
 from pixfeed.sources.archives.zip import NotJustClasses, Zip
 from pixfeed.sources.archives.zip_directory import inside_zip
 from pixfeed.sources.base import Source
-from pixfeed.sources.file_access import is_file, is_folder
+from pixfeed.sources.file_access import exists, is_file, is_folder
 from pixfeed.sources.folders.downloads import recognise_download
 from pixfeed.sources.folders.evidence import unread_annotations
 from pixfeed.sources.folders.files import Files
@@ -34,6 +34,8 @@ from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.options import construct
 from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Opener, Survey
 
@@ -41,7 +43,8 @@ _RECOGNISERS = (recognise_download, recognise_mask_download, recognise_annotated
 _MOST_WRAPPERS = 3
 
 
-def open(path: str | os.PathLike[str], **options: Any) -> Source:
+@takes_urls
+def open(path: str | os.PathLike[str], *, storage_options: StorageOptions = None, **options: Any) -> Source:
     """The source for a data set's folder or file, chosen by its layout. `Loader` calls this when it is given a path.
 
     It goes by what the folder holds, and takes it for a folder of classes only if nothing suggests otherwise. What it
@@ -49,8 +52,9 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     same number in all of them. `repr(source)` says how it was understood; docs/sources.md lists the layouts.
 
     Args:
-        path: the data set's folder or file. A zip file is read in place, as a folder. For tar and Parquet shards it may
-            also be a glob, or a pattern such as "train-{000..146}.tar".
+        path: the data set's folder, file or URL. A zip file is read in place, as a folder. For tar and Parquet shards
+            it may also be a glob, or a pattern such as "train-{000..146}.tar".
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
         **options: the arguments of the source that is chosen; one that it does not take is an error. `split` chooses
             among a data set's splits. For COCO, `images` names the images' folder. For an .npz file, `image` and
             `label` name its arrays; for a .npy file, `label` is the labels or their own file.
@@ -59,7 +63,7 @@ def open(path: str | os.PathLike[str], **options: Any) -> Source:
     >>> len(pf.open("digits.npz", split="test"))
     2
     """
-    path = Path(path).expanduser()
+    path = Path(expanded(path))
     with listing_once(path):
         source = _open(path, **options)
     source.split_name = options.get("split")
@@ -70,7 +74,9 @@ def _open(path: Path, **options: Any) -> Source:
     name = path.name.lower()
     if not path.is_dir() and inside_zip(str(path)):
         return _open_zipped(Path(os.path.abspath(path)), options)
-    survey = Survey(Path(os.path.abspath(path))) if path.is_dir() else None
+    if is_file(path / MANIFEST):  # before any listing, which a web server may not offer
+        return construct(Pack, path, options)
+    survey = Survey(Path(os.path.abspath(path))) if is_folder(path) else None
     if survey and survey.has_only_images() and not options:
         return ImageFolder(path)
 
@@ -82,13 +88,11 @@ def _open(path: Path, **options: Any) -> Source:
         return construct(Parquet, path, options)
     if name.endswith(TAR_SUFFIXES):
         return construct(Tar, path, options)
-    if not path.exists():
+    if not exists(path):
         raise FileNotFoundError(f"{printable(path)} does not exist")
 
     # The first layout that fits is taken. A plain folder comes last, since nearly any data set could pass for one.
-    if (path / MANIFEST).is_file():
-        return construct(Pack, path, options)
-    if path.is_file() and name.endswith((".npy", ".npz")):
+    if is_file(path) and name.endswith((".npy", ".npz")):
         return construct(open_arrays, path, options)
     if mnist_files := find_mnist(path):
         return _open_mnist(path, tuple(mnist_files), options)
@@ -142,7 +146,7 @@ def _open_zipped(path: Path, options: dict[str, Any]) -> Source:
     survey = Survey(path)
     if opener := _recognise(survey):
         return opener(**options)
-    if path.is_file() and not has_split_lists(survey) and not unread_annotations(survey):
+    if is_file(path) and not has_split_lists(survey) and not unread_annotations(survey):
         with suppress(NotJustClasses):  # then the rules for folders open it, or give the call to write
             return construct(Zip, path, options)
     return open_plain_folder(survey, options, _open)
@@ -150,11 +154,11 @@ def _open_zipped(path: Path, options: dict[str, Any]) -> Source:
 
 def _open_list(file: Path, options: dict[str, Any]) -> Source:
     """Open a text file as a table. One of bare names must not lose the annotations that lie with its images."""
-    table = construct(Table, file, options)
+    table = cast(Table, construct(Table, file, options))
     if table.field_names or options.get("label") is False:
         return table
 
-    root = Path(os.path.commonpath([file.absolute().parent, table.name(0), table.name(len(table) - 1)]))
+    root = Path(os.path.commonpath([file.absolute().parent, table._path(0), table._path(len(table) - 1)]))
     survey = Survey(root)
     if _recognise(survey) or survey.may_be_classes():
         call = f"pf.open({str(root)!r}, split={file.stem!r})"
@@ -171,13 +175,18 @@ def _check_split(path: Path, options: dict[str, Any], splits: tuple[str, ...]) -
 
 def _open_mnist(path: Path, splits: tuple[str, ...], options: dict[str, Any]) -> Source:
     """Open IDX files. `splits` are those that were found; a single file offers no choice among them."""
-    _check_split(path, options, () if path.is_file() else splits)
+    _check_split(path, options, () if is_file(path) else splits)
     default_split = "train" if "train" in splits else "test"
     return construct(Mnist, path, {"split": default_split} | options)
 
 
+@takes_urls
 def open_every_split(
-    path: str | os.PathLike[str], on_missing: Callable[[str, str], None] | None = None, **options: Any
+    path: str | os.PathLike[str],
+    on_missing: Callable[[str, str], None] | None = None,
+    *,
+    storage_options: StorageOptions = None,
+    **options: Any,
 ) -> dict[str, Source]:
     """A source for each split of a data set, by the split's name. One with no splits is given under an empty name.
 
@@ -186,7 +195,7 @@ def open_every_split(
     """
     if "split" in options:
         return {options["split"]: open(path, **options)}
-    path = Path(path).expanduser()
+    path = Path(expanded(path))
     sources: dict[str, Source] = {}
     seen = set()
     missing: dict[str, str] = {}  # the split, by the cause

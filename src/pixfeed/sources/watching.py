@@ -8,9 +8,11 @@ asked for samples, at the cost of one `stat` for each file.
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from pixfeed.errors import BadSample, FileChanged
+from pixfeed.sources.remote.files import RemoteFile
+from pixfeed.sources.remote.mounts import is_remote
 
 
 class _Status(NamedTuple):
@@ -37,6 +39,9 @@ class ListedFile:
         """The file's time of modification, in nanoseconds, when it was last found to match what was read of it."""
         return self._accepted_status.modified
 
+    def open(self, is_buffered: bool = True) -> BinaryIO:
+        return self.path.open("rb", buffering=-1 if is_buffered else 0)
+
     def _read_status(self) -> _Status:
         status = self.path.stat()
         return _Status(status.st_mtime_ns, status.st_size, status.st_ino)
@@ -57,6 +62,10 @@ class ListedFile:
             self._refused_status = status
             raise FileChanged(f"{self.path.name} has changed since the source was opened; open it again")
         self._accepted_status = status
+
+
+def listed_file(path: Path) -> ListedFile | RemoteFile:
+    return RemoteFile(path) if is_remote(path) else ListedFile(path)
 
 
 class MappedFile:

@@ -3,29 +3,21 @@
 import asyncio
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from pixfeed.errors import printable
 from pixfeed.storage.errors import ObjectChanged, ObjectMissing
 from pixfeed.storage.retrying import Retries, for_each, start, wait_for
 from pixfeed.storage.transports import Reply, Transport
-from pixfeed.storage.urls import StoredObject
+from pixfeed.storage.urls import Range, StoredObject
 
 _LARGEST_GAP = 32 << 10  # between ranges that share a request: fetching so much costs less than asking again
 _LARGEST_REQUEST = 8 << 20  # that ranges are joined into
 _PIECE_BYTES = 1 << 20
 _EVERYTHING = 1 << 62
-
-
-class Range(NamedTuple):
-    """Some bytes of an object, or all of it."""
-
-    item: StoredObject
-    start: int = 0
-    end: int | None = None
 
 
 class _Download:
@@ -235,7 +227,8 @@ class ObjectStream(io.RawIOBase):
 class ObjectFile(io.RawIOBase):
     """An object as a file that can seek, for libraries that read a directory or a footer. Each read is a request."""
 
-    def __init__(self, item: StoredObject) -> None:
+    def __init__(self, item: StoredObject, fetch: Callable[[list[Range]], list[Any]] = read_ranges) -> None:
+        self._fetch = fetch
         if item.size is None:
             raise ValueError(printable(f"the size of {item} is not known, so it can only be read from front to back"))
         self.item = item
@@ -257,7 +250,7 @@ class ObjectFile(io.RawIOBase):
 
     def read(self, size: int | None = -1) -> bytes:
         end = self._size if size is None or size < 0 else min(self._position + size, self._size)
-        content = read(self.item, self._position, end) if self._position < end else b""
+        content = bytes(self._fetch([Range(self.item, self._position, end)])[0]) if self._position < end else b""
         self._position += len(content)
         return content
 

@@ -87,6 +87,12 @@ class Transport:
     async def _listed(self, path: str) -> Any:
         return await self.call("ls", path or "/", detail=True)
 
+    async def put(self, item: StoredObject, content: bytes) -> None:
+        path = self.path_of(item)
+        if not self.file_system.async_impl:  # the others are object stores, which have no folders
+            await self.call("makedirs", path.rpartition("/")[0], exist_ok=True)
+        await self.call("pipe_file", path, content)
+
     async def get(self, item: StoredObject, start: int, end: int | None) -> Reply:
         """Ask for the bytes from `start` to `end`, or to the object's end."""
         known = item if item.size is not None else await self.describe(item)
@@ -142,8 +148,8 @@ class _Web(Transport):
         page = (folder / "").secret_url().partition("?")[0]
         links = await self.call("ls", page, detail=False)
         names = {link.removeprefix(page).removeprefix("./") for link in links if link.startswith(page)}
-        folders = []
-        files = []
+        folders: list[StoredObject] = []
+        files: list[StoredObject] = []
         for name in names:
             own_name = name.removesuffix("/")
             if own_name not in ("", ".", "..") and set(own_name).isdisjoint("/?#"):

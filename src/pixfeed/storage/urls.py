@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 WEB_SCHEMES = ("http", "https")
@@ -72,6 +72,14 @@ class StoredObject:
         user = f"{store.user}@" if store.user else ""
         query = f"?{quote(store.query, _PUNCTUATION)}" if store.query else ""
         return f"{store.scheme}://{user}{path}{query}"
+
+
+class Range(NamedTuple):
+    """Some bytes of an object, or all of it."""
+
+    item: StoredObject
+    start: int = 0
+    end: int | None = None
 
 
 def is_url(path: object) -> bool:

@@ -1,10 +1,19 @@
-"""Give a tool's source the keywords that a loader would take."""
+"""Give a tool's source the keywords that a loader or `pf.open` would take."""
 
 import copy
+from typing import Any
 
 from pixfeed.decoders.deciding import decided
 from pixfeed.decoders.decoding import Background
 from pixfeed.sources.base import Source
+from pixfeed.sources.opening import open
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.storage.urls import is_url
+
+
+def opened(source: Any, storage_options: StorageOptions) -> Any:
+    """The source at a URL, or else whatever was given."""
+    return open(source, storage_options=storage_options) if is_url(source) else source
 
 
 def decoded_as(source: Source, mode: str | None, background: Background, truncated: str) -> Source:

@@ -20,9 +20,10 @@ from pixfeed.loader.loader import Loader
 from pixfeed.plan.primitives import Images, Measure, Primitive
 from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.base import Source
+from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.steps.base import Step
 from pixfeed.support.parallel import checked_engine, map_tasks
-from pixfeed.tools.decoding_options import decoded_as
+from pixfeed.tools.decoding_options import decoded_as, opened
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -132,6 +133,7 @@ def stats(
     truncated: str = "error",
     engine: str = "threads",
     progress: Callable[[int], object] | None = None,
+    storage_options: StorageOptions = None,
 ) -> Stats:
     """The statistics of every pixel of every image, after `steps`.
 
@@ -144,11 +146,12 @@ def stats(
         truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         engine: "threads"; or "ray", which shares the work out on a Ray cluster, with the same result.
         progress: A function that is told each batch's number of samples.
+        storage_options: For a URL, the options of its fsspec file system, such as credentials.
 
     >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
-    source, steps = with_steps(source, steps)
+    source, steps = with_steps(opened(source, storage_options), steps)
     source = decoded_as(source, mode, background, truncated)
     everything = range(len(source))
     if checked_engine(engine) == "threads":

@@ -13,6 +13,8 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.coco_file import CocoFile
 from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.folders.files import Files
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import takes_urls
 from pixfeed.support.arguments import flag
 from pixfeed.support.columns import Column, Ragged
 
@@ -32,6 +34,7 @@ class Coco(Files):
         classes: the class names, in the order of their numbers. By default they are the categories in the order of
             their ids: those of the training split's file, and then any that only other splits have. With "ids", a
             class's number is its id, as torchvision's pretrained models and its evaluator have it.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Coco("coco/val2017", "coco/annotations/instances_val2017.json")  # doctest: +SKIP
     >>> source.classes[0], source.category_ids[0]  # doctest: +SKIP
@@ -40,12 +43,15 @@ class Coco(Files):
 
     optional_fields = ("area",)
 
+    @takes_urls
     def __init__(
         self,
         images: str | os.PathLike[str] | None,
         annotations: str | os.PathLike[str],
         crowds: bool = True,
         classes: Iterable[str] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         file = CocoFile(images, annotations)
         file.share_classes(classes)

@@ -30,7 +30,9 @@ from pixfeed.sources.annotated.coco_classes import Category, chosen_categories, 
 from pixfeed.sources.annotated.coco_layout import find_images
 from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.sources.annotated.relocating import holds_any, relocated
-from pixfeed.sources.file_access import is_folder, read_bytes
+from pixfeed.sources.file_access import is_file, is_folder, read_bytes
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import expanded
 from pixfeed.support.columns import Ragged, starts_of
 
 _NUMBERS_PER_OBJECT = 6  # x, y, width, height, whether it is a crowd, and its area
@@ -108,9 +110,10 @@ class CocoFile:
     outlines: Outlines
 
     def __init__(self, images: str | os.PathLike[str] | None, annotations: str | os.PathLike[str]) -> None:
-        folder = None if images is None else Path(images).expanduser().absolute()
-        self.path = Path(annotations).expanduser().absolute()
-        if folder and not is_folder(folder):
+        folder = None if images is None else Path(expanded(images)).absolute()
+        self.path = Path(expanded(annotations)).absolute()
+        # A web server need not list its folders.
+        if folder and (is_file(folder) if is_remote(folder) else not is_folder(folder)):
             raise NotADirectoryError(f"{printable(folder)} is not a folder; give the images first, then the JSON")
         collected = _ObjectCollector()
         try:

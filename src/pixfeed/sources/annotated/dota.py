@@ -22,6 +22,8 @@ from pixfeed.sources.annotated.outlines import Outlines
 from pixfeed.sources.annotated.sidecars import Sidecars
 from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.files import Files
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.sources.split_names import in_split
 from pixfeed.sources.text import read_lines
 from pixfeed.support.columns import Column, Ragged, starts_of
@@ -46,15 +48,22 @@ class Dota(Files):
         path: the data set's folder.
         split: the split whose folders are read. By default it is "train", if there are splits.
         classes: the class names, in the order of their numbers. By default they are those of all splits, sorted.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> pf.open("DOTA", split="val").classes[0]  # doctest: +SKIP
     'baseball-diamond'
     """
 
+    @takes_urls
     def __init__(
-        self, path: str | os.PathLike[str], split: str | None = None, classes: Iterable[str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        split: str | None = None,
+        classes: Iterable[str] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
-        root = Path(os.path.abspath(os.path.expanduser(path)))
+        root = Path(os.path.abspath(expanded(path)))
         files = Sidecars(root, ".txt").annotated_images()
         folder_of = {image: os.path.relpath(os.path.dirname(image), root) for image in files}
         images = in_split(files, split or default_split(set(folder_of.values())), root, folder_of.__getitem__)

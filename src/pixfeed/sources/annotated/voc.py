@@ -28,6 +28,8 @@ from pixfeed.sources.file_access import is_file
 from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
 from pixfeed.sources.folders.masks import MaskedFiles
 from pixfeed.sources.folders.scanning import files_under
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Ragged, starts_of
 
@@ -54,12 +56,14 @@ class Voc(MaskedFiles):
             names, those are numbered in sorted order, over all splits. A label map beside masks goes before both.
         masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
         values: "binary", or a mapping from the masks' values or colours to class numbers, as for `MaskFolder`.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Voc("VOCdevkit/VOC2012", split="val", task="segmentation")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
     ('mask', 'boxes', 'box_labels', 'difficult')
     """
 
+    @takes_urls
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -68,9 +72,11 @@ class Voc(MaskedFiles):
         classes: Iterable[str] | None = None,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         one_of("task", task, (None, *LIST_FOLDERS))
-        found = find_split(Path(os.path.abspath(os.path.expanduser(path))), split, task)
+        found = find_split(Path(os.path.abspath(expanded(path))), split, task)
         mask_files = [sample.mask for sample in found.samples if sample.mask]
         xml_files = [sample.xml for sample in found.samples]
         if task is not None:

@@ -30,6 +30,8 @@ from pixfeed.sources.annotated.yolo_poses import infer_keypoint_shape
 from pixfeed.sources.file_access import exists, is_folder
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.labels import renumbered, renumbering
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.columns import Column, Ragged
 
 
@@ -48,20 +50,24 @@ class Yolo(Files):
             `classes.txt`; without either, the numbers are the names.
         kpt_shape: the number of keypoints in a row, and 2 or 3 values for each; or `()` if long rows are polygons. By
             default it comes from the YAML file, or else from the rows.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Yolo("pets/data.yaml", split="val")  # doctest: +SKIP
     >>> source.classes, source.field_names  # doctest: +SKIP
     (['cat', 'dog'], ('boxes', 'box_labels'))
     """
 
+    @takes_urls
     def __init__(
         self,
         path: str | os.PathLike[str],
         split: str | None = None,
         classes: Iterable[str] | None = None,
         kpt_shape: Sequence[int] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
-        location = Path(os.path.abspath(os.path.expanduser(path)))
+        location = Path(os.path.abspath(expanded(path)))
         if not exists(location):
             raise FileNotFoundError(f"{printable(location)} does not exist")
         root = location if is_folder(location) else location.parent

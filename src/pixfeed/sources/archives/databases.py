@@ -16,7 +16,9 @@ import numpy as np
 
 from pixfeed.errors import extra, printable
 from pixfeed.sources.archives.patterns import matching_files
+from pixfeed.sources.file_access import is_file
 from pixfeed.sources.folders.scanning import glob
+from pixfeed.sources.remote.mounts import is_remote
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.watching import MappedFile
 
@@ -36,6 +38,9 @@ class Database:
     """One open database, whose records are numbered in key order."""
 
     def __init__(self, file: Path) -> None:
+        if is_remote(file):
+            remedy = "Download it, or pack it and upload the pack"
+            raise ValueError(f"{printable(file)} is remote, and LMDB reads only local files. {remedy}")
         self._environment = _shared_environment(file)
         self.file = file.absolute()
         self.mapped_file = MappedFile(self.file)
@@ -70,9 +75,9 @@ class Database:
 
 def find_databases(path: Path) -> list[Path]:
     """The data file of the database at `path`, or else those of the databases in its folders."""
-    if path.is_file():
+    if is_file(path):
         return [path] if path.suffix.lower() in DATABASE_SUFFIXES else []
-    if (path / _DATA_FILE).is_file():
+    if is_file(path / _DATA_FILE):
         return [path / _DATA_FILE]
     return glob(path, f"*/{_DATA_FILE}")
 

@@ -26,6 +26,7 @@ from pixfeed.sources.archives.datum import Datum, is_datum, parse_datum
 from pixfeed.sources.archives.patterns import Paths, each_path
 from pixfeed.sources.archives.shard_splits import training_first
 from pixfeed.sources.base import Source
+from pixfeed.sources.remote.opening import expanded
 from pixfeed.support.columns import Column, group_by_part, part_numbers, starts_of
 
 Parsed = TypeVar("Parsed")
@@ -42,7 +43,7 @@ class LmdbRecords(Source):
         files = []
         self._found: dict[Path, list[Path]] = {}  # the databases of all splits, by the path that was given
         for given in each_path(path):
-            location = Path(given).expanduser()
+            location = Path(expanded(given))
             found = databases_under(location)
             self._found[location] = found
             if not found:

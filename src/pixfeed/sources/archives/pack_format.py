@@ -27,6 +27,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import extra, printable
+from pixfeed.sources.file_access import is_file, read_bytes
 
 VERSION = 2  # version 1 has no `decoding`, no `kind` for rasters, and no fields of files or masks
 MANIFEST = "pixfeed-pack.json"
@@ -67,6 +68,11 @@ def index_columns(manifest: dict[str, Any]) -> dict[str, str]:
     return {name: f"{name}.{INDEX_COLUMN}" for name, field in manifest["fields"].items() if field.get("has_index")}
 
 
+def bulky_fields(manifest: dict[str, Any]) -> list[str]:
+    """The fields that have a file or an array for each sample."""
+    return [name for name, field in manifest["fields"].items() if field["form"] in (*PICTURE_FORMS, ARRAYS)]
+
+
 def number_columns(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The descriptions of the columns that have the form NUMBERS, by name. That of the images' shapes is among them."""
     columns = {name: field for name, field in manifest["fields"].items() if field["form"] == NUMBERS}
@@ -101,10 +107,10 @@ def encode_manifest(manifest: dict[str, Any]) -> bytes:
 def read_manifest(folder: Path) -> dict[str, Any]:
     """A pack's manifest. One that is missing, damaged or of a later version is an error."""
     file = folder / MANIFEST
-    if not file.is_file():
+    if not is_file(file):
         raise FileNotFoundError(f"{printable(folder)} is not a pack: it has no {MANIFEST}")
     try:
-        manifest = dict(json.loads(file.read_bytes()))
+        manifest = dict(json.loads(read_bytes(file)))
         version = manifest["version"]
         # A later version may compute its digest in another way.
         if version <= VERSION and manifest["digest"] != _manifest_digest(manifest):
@@ -119,9 +125,13 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def read_shard(file: Path) -> Any:
     """A shard's one record batch. Its buffers are memory-mapped, and stay valid for as long as it is kept."""
-    arrow = import_arrow()
-    with arrow.memory_map(str(file)) as mapping:
-        batch = arrow.ipc.open_file(mapping).get_batch(0)
+    with import_arrow().memory_map(str(file)) as mapping:
+        return batch_in(mapping)
+
+
+def batch_in(shard: Any) -> Any:
+    """The same for a shard's bytes, or its open file."""
+    batch = import_arrow().ipc.open_file(shard).get_batch(0)
     batch.validate()
     return batch
 

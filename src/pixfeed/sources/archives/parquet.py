@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import BadSample, printable
+from pixfeed.errors import BadSample, printable, with_urls
 from pixfeed.sources.archives.column_cache import ColumnCache
 from pixfeed.sources.archives.parquet_fields import ParquetRows
 from pixfeed.sources.archives.parquet_files import (
@@ -35,6 +35,8 @@ from pixfeed.sources.archives.patterns import Paths
 from pixfeed.sources.archives.pictures import MaskOptions
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.remote.mounts import StorageOptions, is_remote
+from pixfeed.sources.remote.opening import many_at_once, takes_urls
 from pixfeed.support.arguments import whole
 from pixfeed.support.columns import Column, group_by_part, merge_parts, part_numbers, starts_of
 from pixfeed.support.parallel import map_tasks
@@ -62,12 +64,14 @@ class Parquet(ParquetRows):
         box_format: what the four numbers of the files' boxes are, if they do not show it: "xyxy", "xywh", "cxcywh" or
             "cxcywhn".
         masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Parquet("food101/data", split="train")  # doctest: +SKIP
     >>> source.classes[:2]  # doctest: +SKIP
     ['apple_pie', 'baby_back_ribs']
     """
 
+    @takes_urls
     def __init__(
         self,
         path: Paths,
@@ -79,11 +83,14 @@ class Parquet(ParquetRows):
         values: str | Mapping[Any, int] | None = None,
         box_format: str | None = None,
         masks_drawn: str | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         self._cache = ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))
         paths = shards_of_split(path, SUFFIXES, split)
         files, labels = list_files(paths, image, label)
         self._roles = files[0].roles
+        self.is_remote = any(map(is_remote, paths))
         # The row groups of all files, in order: each one's file, and its number in that file.
         self._groups = [(file, number) for file in files for number in range(len(file.group_sizes))]
         group_sizes = [size for file in files for size in file.group_sizes]
@@ -128,6 +135,8 @@ class Parquet(ParquetRows):
         """These samples' values in one column: an array of plain numbers, or else a list. Raises BadSample."""
         parts = group_by_part(self._group_starts, indices)
         uncached_count = sum((group, name) not in self._cache for group, _, _ in parts)
+        if uncached_count >= 2 and self.is_remote:
+            return merge_parts(list(many_at_once(partial(self._read_part, name), parts)))
         if uncached_count >= 2:  # Arrow reads without the GIL
             return merge_parts(list(map_tasks("threads", _READER_THREADS, self._read_part, name, parts)))
         return merge_parts([self._read_part(name, part) for part in parts])
@@ -154,4 +163,4 @@ class Parquet(ParquetRows):
         group = int(part_numbers(self._group_starts, index))
         file, number = self._groups[group]
         file_start = self._group_starts[group - number]
-        return f"{file.path}, row {index - file_start}"
+        return f"{with_urls(str(file.path))}, row {index - file_start}"

@@ -27,6 +27,9 @@ from pixfeed.sources.archives.parquet_shapes import (
 )
 from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
 from pixfeed.sources.base import Source
+from pixfeed.sources.remote.fetching import download
+from pixfeed.sources.remote.mounts import is_remote, object_at
+from pixfeed.storage.urls import Range
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Ragged
 
@@ -121,8 +124,8 @@ class ParquetRows(Source):
         return located(self._files_or_paths(self._roles.image, indices))
 
     def _files_or_paths(self, column: str, indices: NDArray[np.int64]) -> list[Any]:
-        """The files in a column: each one's bytes, or its path if it is kept outside."""
-        files = []
+        """The files in a column: each one's bytes, or its path if it is kept outside on a disk."""
+        files: list[Any] = []
         for index, cell in zip(indices.tolist(), self._read_values(column, indices), strict=True):
             if not isinstance(cell, dict):
                 files.append(cell or b"")  # a null cell is reported as an empty file
@@ -130,6 +133,11 @@ class ParquetRows(Source):
                 files.append(cell["bytes"] or b"")
             else:
                 files.append(self._path_beside(index, cell["path"]))
+        remote = [row for row, file in enumerate(files) if isinstance(file, str) and is_remote(file)]
+        for row, content in zip(remote, download([Range(object_at(files[row])) for row in remote], True), strict=True):
+            if content is None:
+                raise BadSample(row, printable(f"its {column}, {files[row]}, does not exist"))
+            files[row] = bytes(content)
         return files
 
     def _read_files(self, column: str, indices: NDArray[np.int64]) -> list[bytes]:

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ from pixfeed.errors import printable
 from pixfeed.sources.archives.parquet_labels import flattened, names_among
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
 from pixfeed.sources.archives.shard_splits import other_splits
-from pixfeed.sources.watching import ListedFile
+from pixfeed.sources.remote.files import RemoteFile
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import many_at_once
+from pixfeed.sources.watching import ListedFile, listed_file
 
 SUFFIXES = (".parquet",)
 _FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether it has changed
@@ -21,10 +25,11 @@ _FOOTER_BYTES = 1 << 16  # how much of a file's end is compared, to tell whether
 class ListedParquet:
     """One file of a data set. It is opened anew for each read, so that it can be pickled and threads can share it."""
 
-    listed_file: ListedFile
+    listed_file: ListedFile | RemoteFile
     roles: ColumnRoles
     group_sizes: list[int]  # in rows
     digest: bytes  # by which to tell later whether it is still the same table
+    metadata: Any = None  # a remote file's footer, which would cost a request for each read
 
     @property
     def path(self) -> Path:
@@ -32,7 +37,7 @@ class ListedParquet:
 
     def read_column(self, group: int, name: str) -> Any:
         """One column of one row group, as an Arrow array. Raises FileChanged if this is no longer the same table."""
-        with import_parquet().ParquetFile(self.path) as reader:
+        with _opened(self.listed_file, self.metadata) as reader:
             self.listed_file.check(self._still_matches)  # after opening, so that no replacement slips by
             return reader.read_row_group(group, [name], use_threads=False).column(0)
 
@@ -42,6 +47,13 @@ class ListedParquet:
                 return _digest(self.path, _read_labels(reader, self.roles)) == self.digest
         except (import_arrow().ArrowException, OSError, IndexError):
             return False
+
+
+def _opened(file: ListedFile | RemoteFile, metadata: Any = None) -> Any:
+    """Arrow's reader. It reads a remote file on this thread, which has the loader's cache and can be cancelled."""
+    if isinstance(file, RemoteFile):
+        return import_parquet().ParquetFile(file.open(is_buffered=False), metadata=metadata, pre_buffer=False)
+    return import_parquet().ParquetFile(file.path)
 
 
 @contextmanager
@@ -55,16 +67,18 @@ def _reading(path: Path) -> Iterator[None]:
 
 def list_files(paths: list[Path], image: str | None, label: str | None) -> tuple[list[ListedParquet], list[Any]]:
     """Some files, and their labels. There are none if every row's is null, as in a test split."""
+    list_one = partial(_list_file, image=image, label=label)
     files: list[ListedParquet] = []
     labels = []
-    for path in paths:
-        with _reading(path):
-            file, label_chunks = _list_file(path, image, label, first_file=files[0] if files else None)
+    for file, label_chunks in many_at_once(list_one, paths) if is_remote(paths[0]) else map(list_one, paths):
+        with _reading(file.path):
+            if files and file.roles != files[0].roles:
+                raise ValueError(f"its columns or classes differ from those of {files[0].path.name}")
             file_labels = [value for chunk in label_chunks for value in chunk.to_pylist()]
             labels += file_labels
             if labels and file_labels.count(None) != (len(file_labels) if labels[0] is None else 0):
                 raise ValueError(f"some rows have no {file.roles.label}")
-        files.append(file)
+        files.append(replace(file, roles=files[0].roles) if files else file)  # one copy of the classes serves all
     return files, labels if labels and labels[0] is not None else []
 
 
@@ -90,7 +104,7 @@ def classes_of_boxes(files: list[ListedParquet]) -> list[str]:
 
 def classes_in(image: str | None, label: str | None, paths: list[Path]) -> list[str]:
     """The classes of another split's files. The first one's metadata is enough, if it has them."""
-    with _reading(paths[0]), import_parquet().ParquetFile(paths[0]) as reader:
+    with _reading(paths[0]), _opened(listed_file(paths[0])) as reader:
         if label and label not in reader.schema_arrow.names:
             return []
         declared = find_roles(reader.schema_arrow, image, label).classes
@@ -107,30 +121,22 @@ def count_classes(paths: list[Path], labels: list[Any], image: str | None, label
     return int(largest) + 1
 
 
-def _list_file(
-    path: Path, image: str | None, label: str | None, first_file: ListedParquet | None
-) -> tuple[ListedParquet, list[Any]]:
-    """Read a file's layout and its labels. Its columns must be those of the data set's `first_file`.
-
-    `image` and `label` are the user's choices of columns, if any.
-    """
-    listed_file = ListedFile(path)
-    with import_parquet().ParquetFile(path) as reader:
+def _list_file(path: Path, image: str | None, label: str | None) -> tuple[ListedParquet, list[Any]]:
+    """Read a file's layout and its labels. `image` and `label` are the user's choices of columns, if any."""
+    with _reading(path), _opened(file := listed_file(path)) as reader:
         roles = find_roles(reader.schema_arrow, image, label)
-        if first_file is not None:
-            if roles != first_file.roles:
-                raise ValueError(f"its columns or classes differ from those of {first_file.path.name}")
-            roles = first_file.roles
         label_chunks = _read_labels(reader, roles)
         group_sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
-    return ListedParquet(listed_file, roles, group_sizes, _digest(path, label_chunks)), label_chunks
+        if isinstance(file, RemoteFile):
+            return ListedParquet(file, roles, group_sizes, b"", reader.metadata), label_chunks
+        return ListedParquet(file, roles, group_sizes, _digest(path, label_chunks)), label_chunks
 
 
 def _read_labels(reader: Any, roles: ColumnRoles) -> list[Any]:
     """An open file's labels, as Arrow's chunks; none if it has no such column."""
     if not roles.label:
         return []
-    return list(reader.read([roles.label]).column(0).chunks)
+    return list(reader.read([roles.label], use_threads=False).column(0).chunks)
 
 
 def _digest(path: Path, label_chunks: list[Any]) -> bytes:

@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from pixfeed.errors import printable
+from pixfeed.sources.file_access import is_file
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import expanded, remote_tree
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]  # one, or a list
 
@@ -32,8 +35,10 @@ def files_by_name(paths: Paths, suffixes: tuple[str, ...]) -> list[list[Path]]:
     """
     files = []
     for path in each_path(paths):
-        pattern = os.path.expanduser(path)
+        pattern = expanded(path)
         names = [pattern] if os.path.exists(pattern) else expand_braces(pattern)
+        if is_remote(pattern):
+            remote_tree().describe_all(names)
         for name in names:
             matches = matching_files(name, suffixes)
             if not matches:
@@ -46,10 +51,12 @@ def files_by_name(paths: Paths, suffixes: tuple[str, ...]) -> list[list[Path]]:
 
 def matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
     """A file itself, whatever its suffix; or else those with the suffixes that a folder holds or a glob matches."""
-    if os.path.isfile(name):
+    if is_file(name):
         return [name]
-    pattern = f"{glob.escape(name)}/**" if os.path.isdir(name) else name
-    matches = glob.glob(pattern, recursive=True)
+    if is_remote(name):
+        matches = remote_tree().files_matching(name)
+    else:
+        matches = glob.glob(f"{glob.escape(name)}/**" if os.path.isdir(name) else name, recursive=True)
     return sorted(match for match in matches if match == name or match.lower().endswith(suffixes))
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pixfeed.errors import printable
 from pixfeed.sources.archives.patterns import Paths, files_by_name, matching_files
-from pixfeed.sources.folders.scanning import is_visible
+from pixfeed.sources.folders.scanning import is_visible, names_in
 from pixfeed.sources.split_names import in_split, split_of, words_of
 
 _NUMBERED = re.compile(r"(?P<series>.+)-(?P<number>\d+)-of-\d+.*")
@@ -108,12 +108,8 @@ def other_splits(files: list[Path], suffixes: tuple[str, ...]) -> dict[str, list
     entry = _entry_of_split(files[0])
     if entry is None or len(own_splits) > 1:
         return {}
-    try:
-        names = sorted(filter(is_visible, os.listdir(entry.parent)))
-    except PermissionError:
-        return {}
     others: dict[str, list[Path]] = {}
-    for name in names:
+    for name in sorted(filter(is_visible, names_in(entry.parent))):
         split = split_of(name)
         if split and split not in own_splits and _other_words(name) == _other_words(entry.name):
             matches = matching_files(str(entry.parent / name), suffixes)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
-from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
+from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable, with_urls
 from pixfeed.sources.archives.member_evidence import doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -30,8 +30,13 @@ from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.remote.fetching import as_fetched, fetch, samples_per_job
+from pixfeed.sources.remote.files import RemoteFile
+from pixfeed.sources.remote.mounts import StorageOptions, is_remote
+from pixfeed.sources.remote.opening import many_at_once, takes_urls
 from pixfeed.sources.split_names import split_of
-from pixfeed.sources.watching import ListedFile
+from pixfeed.sources.watching import ListedFile, listed_file
+from pixfeed.storage.urls import Range
 from pixfeed.support.columns import group_by_part, part_numbers, starts_of
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -58,12 +63,14 @@ class Tar(TarSamples):
         split: which split to take, by the names of the files or of the folders in them; "all" joins them.
         values: how the pixels of masks become class numbers, as for `MaskFolder`.
         masks_drawn: "upright" or "stored": how masks lie on photos that an EXIF tag turns, as for `MaskFolder`.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Tar("shards/train-{000..146}.tar", image="jpg")  # doctest: +SKIP
     >>> source.field_names  # doctest: +SKIP
     ('label', 'json')
     """
 
+    @takes_urls
     def __init__(
         self,
         path: Paths,
@@ -72,6 +79,8 @@ class Tar(TarSamples):
         split: str | None = None,
         values: str | Mapping[Any, int] | None = None,
         masks_drawn: str | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         classes = None if classes is None else list(classes)
         files, missing_split = _files_to_list(path, image, split)
@@ -82,9 +91,10 @@ class Tar(TarSamples):
         member_names: list[str] = []
         label_texts: list[str] = []
         counts = []
-        for file in files:
-            with _reading(file):
-                listing = self._add_shard(file, image)
+        self.is_remote = any(map(is_remote, files))
+        for shard, listing in self._listed_shards(files, image):
+            with _reading(shard.file.path):
+                self._add_shard(shard, listing)
             member_names += [name for name, _ in listing.samples]
             label_texts += listing.labels
             counts.append(len(listing.samples))
@@ -112,6 +122,9 @@ class Tar(TarSamples):
             super().__init__(len(member_names), {"label": np.array(labels).astype(np.int64)}, classes or ())
         else:
             super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
+        if self.is_remote:
+            _, sizes = self._offsets_and_sizes("image", np.arange(len(self)))
+            self.samples_per_job = samples_per_job(self.samples_per_job, sizes)
         self._learn_fields(self._spans, MaskOptions.checked(values, masks_drawn))
 
     def _keep(self, rows: list[int]) -> None:
@@ -120,16 +133,20 @@ class Tar(TarSamples):
         for kind, spans in self._spans.items():
             self._spans[kind] = array("q", np.frombuffer(spans, np.int64).reshape(-1, 2)[rows].tobytes())
 
-    def _add_shard(self, path: Path, image_ending: str | None) -> ShardListing:
-        """List a tar file, and note where its samples' members are."""
-        file = ListedFile(path)
-        content = decompress(path, budget=_MOST_DECOMPRESSED_BYTES - self._decompressed_bytes)
-        with path.open("rb") if content is None else io.BytesIO(content) as stream:
-            listing = list_shard(stream, image_ending)
-        self._shards.append(_Shard(file, content, image_ending, listing.digest()))
-        if content is not None:
-            self._decompressed_bytes += len(content)
+    def _listed_shards(self, files: list[Path], image_ending: str | None) -> Iterator[tuple["_Shard", ShardListing]]:
+        """Remote shards are listed several at a time, unless they are compressed: those share a budget."""
 
+        def listed(path: Path) -> tuple[_Shard, ShardListing]:
+            with _reading(path):
+                return _list_shard(path, image_ending, _MOST_DECOMPRESSED_BYTES - self._decompressed_bytes)
+
+        are_plain = all(file.suffix.lower() == ".tar" for file in files)
+        return many_at_once(listed, files) if self.is_remote and are_plain else map(listed, files)
+
+    def _add_shard(self, shard: "_Shard", listing: ShardListing) -> None:
+        """Note where a shard's samples' members are."""
+        self._shards.append(shard)
+        self._decompressed_bytes += len(shard.content or b"")
         for name, members in listing.samples:
             if not self._spans:  # the very first sample decides which fields there are
                 self._spans = {kind: array("q") for kind in ("txt", "json", *members) if kind in members}
@@ -137,7 +154,6 @@ class Tar(TarSamples):
                 raise ValueError(f"some images have a .cls member, and some have none: see {name}")
             for kind, spans in self._spans.items():
                 spans.extend(members.get(kind, _MISSING_SPAN))
-        return listing
 
     def _have_members(self, kind: str, indices: NDArray[np.int64]) -> NDArray[np.bool_]:
         _, sizes = self._offsets_and_sizes(kind, indices)
@@ -154,18 +170,23 @@ class Tar(TarSamples):
         modified = self._check_shards(shard_numbers)
         paths = self._shard_paths.paths
         path_starts = self._shard_paths.starts[shard_numbers]
-        if self._decompressed_bytes == 0:
+        if self._decompressed_bytes == 0 and not self.is_remote:
             return InFiles(paths, path_starts, offsets, sizes, modified)
 
         parts: list[tuple[NDArray[np.int64], Stored]] = []
+        ranges: dict[int, Range] = {}  # by row: those of all remote shards are fetched at once
         for number, rows, _ in group_by_part(self._shard_starts, indices):
-            content = self._shards[number].content
-            if content is None:
-                parts.append((rows, InFiles(paths, path_starts[rows], offsets[rows], sizes[rows], modified[rows])))
+            shard = self._shards[number]
+            spans = zip(offsets[rows].tolist(), (offsets[rows] + sizes[rows].clip(0)).tolist(), strict=True)
+            if shard.content is not None:
+                view = memoryview(shard.content)
+                parts.append((rows, InBytes([view[start:end] for start, end in spans])))
+            elif isinstance(shard.file, RemoteFile):
+                ranges.update(zip(rows.tolist(), [Range(shard.file.item, *span) for span in spans], strict=True))
             else:
-                view = memoryview(content)
-                spans = zip(offsets[rows].tolist(), sizes[rows].tolist(), strict=True)
-                parts.append((rows, InBytes([view[offset : offset + size] for offset, size in spans])))
+                parts.append((rows, InFiles(paths, path_starts[rows], offsets[rows], sizes[rows], modified[rows])))
+        if ranges:
+            parts.append((np.array(list(ranges)), as_fetched(fetch(list(ranges.values())))))
         return InParts(parts)
 
     def _check_shards(self, shard_numbers: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -184,7 +205,7 @@ class Tar(TarSamples):
     def name(self, index: int) -> str:
         shard = self._shards[part_numbers(self._shard_starts, index)]
         member_name = os.fsdecode(self._member_names.path(index).removeprefix(b"/"))
-        return f"{shard.file.path}, member {member_name}"
+        return f"{with_urls(str(shard.file.path))}, member {member_name}"
 
     def listing(self) -> Iterator[bytes]:
         yield self._member_names.paths
@@ -195,7 +216,7 @@ class Tar(TarSamples):
 class _Shard:
     """One tar file, and what is needed to notice that it has changed."""
 
-    file: ListedFile
+    file: ListedFile | RemoteFile
     content: bytes | None  # all of it, if it is compressed
     image_ending: str | None
     listing_digest: bytes
@@ -211,10 +232,19 @@ class _Shard:
 
     def _still_matches(self) -> bool:
         try:
-            with self.file.path.open("rb") as stream:
+            with self.file.open() as stream:
                 return list_shard(stream, self.image_ending).digest() == self.listing_digest
         except READ_ERRORS:
             return False
+
+
+def _list_shard(path: Path, image_ending: str | None, budget: int) -> tuple[_Shard, ShardListing]:
+    """`budget` is how many bytes it may take in memory, if it is compressed."""
+    file = listed_file(path)
+    with file.open() as stream:
+        content = decompress(stream, budget)
+        listing = list_shard(stream if content is None else io.BytesIO(content), image_ending)
+    return _Shard(file, content, image_ending, listing.digest()), listing
 
 
 @contextmanager

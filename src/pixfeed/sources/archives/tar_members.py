@@ -23,11 +23,13 @@ import tarfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 from pixfeed.sources.folders.scanning import is_image_name, is_visible
+from pixfeed.sources.watching import listed_file
 
 Span: TypeAlias = tuple[int, int]  # the offset and the size of a member's content, in bytes
 Member = TypeVar("Member")
@@ -55,18 +57,20 @@ class ShardListing:
         return hashlib.sha256(ascii((self.samples, self.labels)).encode()).digest()
 
 
-def _opener_of(file: Path) -> Any:
-    with file.open("rb") as stream:
-        return OPENERS_BY_MAGIC.get(stream.read(MAGIC_BYTES))
+def _opener_of(stream: BinaryIO) -> Any:
+    """What decompresses an open file, if it is compressed. It is left at its start."""
+    magic = stream.read(MAGIC_BYTES)
+    stream.seek(0)
+    return OPENERS_BY_MAGIC.get(magic)
 
 
 def list_file(file: Path, image_ending: str | None) -> ShardListing:
     """List a tar file that will not be read again. A compressed one is not held in memory."""
-    with (_opener_of(file) or open)(file, "rb") as stream:
+    with listed_file(file).open() as stored, (_opener_of(stored) or nullcontext)(stored) as stream:
         return list_shard(stream, image_ending)
 
 
-def decompress(file: Path, budget: int) -> bytes | None:
+def decompress(file: BinaryIO, budget: int) -> bytes | None:
     """The whole of a compressed file, which cannot be read in place; or None if it is not compressed.
 
     One of more than `budget` bytes is refused before it takes much more memory than that.
@@ -88,7 +92,7 @@ def decompress(file: Path, budget: int) -> bytes | None:
 
 def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     """List an uncompressed tar file. With an `image_ending`, such as "seg.png", only such images are samples."""
-    spans = _read_headers(stream)
+    spans, label_contents = _read_headers(stream)
     groups = _group_by_key(list(spans))
     wanted = image_ending.lower().lstrip(".") if image_ending else None
     is_whole_ending = any(wanted in names for names in groups.values())
@@ -101,7 +105,9 @@ def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
             samples.append((names[endings[0]], members_by_role(members, endings[0])))
     places = {name: place for place, name in enumerate(spans)}
     samples.sort(key=lambda sample: places[sample[0]])
-    labels = [_read_label(stream, members["cls"]) for _, members in samples if "cls" in members]
+    label_spans = [members["cls"] for _, members in samples if "cls" in members]
+    contents = [label_contents[span] if span in label_contents else _label_at(stream, span) for span in label_spans]
+    labels = [content.decode("utf-8-sig").strip() for content in contents]
     return ShardListing(samples, labels)
 
 
@@ -118,15 +124,21 @@ def several_images(key: str, endings: list[str]) -> str:
     return f"{problem}; choose one with image={endings[0]!r}"
 
 
-def _read_headers(stream: BinaryIO) -> dict[str, Span]:
-    """The members by name, without hidden ones. A link has the span of the member that it leads to."""
+def _read_headers(stream: BinaryIO) -> tuple[dict[str, Span], dict[Span, bytes]]:
+    """The members by name, without hidden ones. A link has the span of the member that it leads to.
+
+    The .cls members are read in passing, since going back costs much in a compressed or a remote file.
+    """
     spans = {}
+    label_contents = {}
     links = {}
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         for member in archive:
             name = posixpath.normpath(member.name)
             if member.isreg() and not member.issparse():  # only an ordinary file lies there in one piece
                 spans[name] = (member.offset_data, member.size)
+                if name.endswith(".cls"):
+                    label_contents[spans[name]] = _label_at(stream, spans[name])
             elif member.islnk() or member.issym():
                 start = posixpath.dirname(name) if member.issym() else ""
                 links[name] = posixpath.normpath(posixpath.join(start, member.linkname))
@@ -144,7 +156,7 @@ def _read_headers(stream: BinaryIO) -> dict[str, Span]:
             visible[name] = spans[target]
         elif visible.pop(name, None) and is_image_name(name):
             raise ValueError(f"{name} is a link to {target}, which it does not hold; make it with tar --dereference")
-    return visible
+    return visible, label_contents
 
 
 def is_visible_member(name: str) -> bool:
@@ -201,7 +213,7 @@ def members_by_role(members: dict[str, Member], image_ending: str) -> dict[str, 
     return members | {"image": image}
 
 
-def _read_label(stream: BinaryIO, span: Span) -> str:
+def _label_at(stream: BinaryIO, span: Span) -> bytes:
     offset, size = span
     stream.seek(offset)
-    return stream.read(min(size, _MOST_LABEL_BYTES)).decode("utf-8-sig").strip()
+    return stream.read(min(size, _MOST_LABEL_BYTES))

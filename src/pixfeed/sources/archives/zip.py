@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import Stored, in_files
-from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.errors import NoSuchSplit, printable, with_urls
 from pixfeed.sources.archives.member_evidence import annotation_among, doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -29,6 +29,8 @@ from pixfeed.sources.archives.zip_reader import ZipReader
 from pixfeed.sources.base import Source
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, is_image_name
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.sources.split_names import is_in_split, split_of
 
 _BYTES_READ = 1 << 18  # of a member that may hold annotations
@@ -50,25 +52,34 @@ class Zip(Source):
         classes: the names of the class folders, in the order of their numbers; they are then taken for classes whatever
             else the file holds. With `()`, the images have no labels.
         split: which folder to take, where there are several splits; "all" joins them.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> train = pf.Zip("archive.zip", split="train")  # doctest: +SKIP
     >>> train.classes  # doctest: +SKIP
     ['cat', 'dog']
     """
 
+    @takes_urls
     def __init__(
-        self, path: str | os.PathLike[str], classes: Iterable[str] | None = None, split: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        classes: Iterable[str] | None = None,
+        split: str | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
-        file = Path(path).expanduser().absolute()
+        file = Path(expanded(path)).absolute()
         self._file = file
         given = None if classes is None else list(classes)
 
-        directory = directory_of(str(file), file.stat())
+        directory = directory_of(str(file))
         members = _visible_members(directory)
         names, labels, all_classes = _samples_of_split(file, members, split, given)
         if given is None:
             _refuse_annotated(directory, names, labels is not None, members)
         self._reader = ZipReader(directory, names)
+        self.is_remote = self._reader.is_remote
+        self.samples_per_job = self._reader.samples_per_job(self.samples_per_job)
 
         # The slash keeps `in_files` from putting the current folder before the names.
         self._names = in_files(f"/{name}" for name in names)
@@ -78,7 +89,7 @@ class Zip(Source):
         return self._reader.locate(indices)
 
     def name(self, index: int) -> str:
-        return f"{self._file}, member {os.fsdecode(self._names.path(index)[1:])}"
+        return f"{with_urls(str(self._file))}, member {os.fsdecode(self._names.path(index)[1:])}"
 
     def listing(self) -> Iterator[bytes]:
         yield self._names.paths
@@ -159,7 +170,7 @@ def _without_loose_images(file: Path, images: list[str], is_reported: bool = Tru
         problem = f"{file} has {len(in_classes)} images in folders and {len(loose)} beside them, such as {loose[0]}"
         if len(loose) >= len(in_classes):
             raise ValueError(printable(f"{problem}. For all of them with no labels, give classes=()"))
-        warnings.warn(printable(f"{problem}. Those have no class and are left out"), stacklevel=4)
+        warnings.warn(printable(f"{problem}. Those have no class and are left out"), stacklevel=5)
     return in_classes
 
 

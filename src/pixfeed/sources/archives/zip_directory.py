@@ -3,17 +3,18 @@
 import hashlib
 import os
 import re
-import stat
 import zipfile
 import zlib
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.sources.archives.zip_members import (
+    LONGEST_HEADER,
     READ_ERRORS,
     content_start,
     member_table,
@@ -21,28 +22,34 @@ from pixfeed.sources.archives.zip_members import (
     read_member,
     why_unreadable,
 )
-from pixfeed.sources.watching import ListedFile
+from pixfeed.sources.remote.files import RemoteFile
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import remote_tree
+from pixfeed.sources.watching import listed_file
 from pixfeed.system.timestamps import is_settled, stamp_of
 
 _ZIP_NAME = re.compile(r"\.zip(?=/|$)", re.IGNORECASE)
 _DIRECTORIES_KEPT = 4
 _END_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 18
 
 
 class ZipDirectory:
     """A zip file's members, hidden or not. Making it raises ValueError if the file cannot be read."""
 
     def __init__(self, file: Path) -> None:
-        self.file = ListedFile(file)
+        self.file = listed_file(file)
         try:
-            with zipfile.ZipFile(file) as archive:
+            with self.file.open() as stream, zipfile.ZipFile(stream) as archive:
                 members = archive.infolist()
+                self._end_of_members = archive.start_dir
         except READ_ERRORS as error:
             raise ValueError(printable(f"{file} cannot be read as a zip file: {error}")) from error
         self.digest = digest_of(members)
         self.rows = {name_of(member): row for row, member in enumerate(members)}  # a folder's name ends with a slash
         self._table = member_table(members)
         self._problems = {name_of(member): problem for member in members if (problem := why_unreadable(member))}
+        self._last_block = (0, b"")  # of a remote file: where it starts, and its bytes
 
     @cached_property
     def folders(self) -> dict[str, tuple[list[str], list[str]]]:
@@ -70,12 +77,29 @@ class ZipDirectory:
             raise ValueError(printable(f"{problem}. Unzip it, and open the folder"))
         return self._table[[self.rows[name] for name in names]]
 
+    def ends_of(self, members: NDArray[np.void]) -> NDArray[np.int64]:
+        """Offsets that their contents do not pass. With those, one request fetches a header and what follows it."""
+        headers = np.sort(np.append(self._table["header"], self._end_of_members))
+        following = headers.take(headers.searchsorted(members["header"], "right"), mode="clip")
+        ends: NDArray[np.int64] = np.minimum(following, members["header"] + LONGEST_HEADER + members["stored_size"])
+        return ends
+
     def read(self, name: str) -> bytes:
         """A member's content. Raises ValueError or OSError."""
         [(header, _, *sizes_checksum_and_method)] = self.members([name]).tolist()
-        with self.file.path.open("rb", buffering=0) as stream:
-            start = content_start(stream.fileno(), header)
-            return read_member(stream.fileno(), (header, start, *sizes_checksum_and_method))
+        with self.file.open(is_buffered=False) as stream:
+            is_local = not isinstance(self.file, RemoteFile)
+            read_at = partial(os.pread, stream.fileno()) if is_local else partial(self._read_in_blocks, stream)
+            return read_member(read_at, (header, content_start(read_at, header), *sizes_checksum_and_method))
+
+    def _read_in_blocks(self, stream: BinaryIO, size: int, offset: int) -> bytes:
+        """Annotations lie side by side, so a request for one brings many."""
+        start, block = self._last_block
+        if not start <= offset <= offset + size <= start + len(block):
+            start = stream.seek(offset)
+            block = stream.read(max(size, _BLOCK_BYTES))
+            self._last_block = (start, block)
+        return block[offset - start : offset - start + size]
 
 
 def digest_of(members: list[zipfile.ZipInfo]) -> bytes:
@@ -88,18 +112,22 @@ def inside_zip(path: str) -> tuple[ZipDirectory, str] | None:
     """The zip file that a path is, or leads into, and the rest of the path. Raises ValueError if it is damaged."""
     for match in _ZIP_NAME.finditer(path):
         file = path[: match.end()]
-        try:
-            status = os.stat(file)
-        except OSError:
-            return None
-        if stat.S_ISREG(status.st_mode):
+        if _is_plain_file(file):
             name = os.path.normpath(path[match.end() :].strip("/"))
-            return directory_of(os.path.abspath(file), status), "" if name == "." else name
+            return directory_of(os.path.abspath(file)), "" if name == "." else name
     return None
 
 
-def directory_of(file: str, status: os.stat_result) -> ZipDirectory:
-    """The directory of a file with this status. The last few are kept, since a data set asks for many members."""
+def _is_plain_file(path: str) -> bool:
+    return remote_tree().is_file(path) if is_remote(path) else os.path.isfile(path)
+
+
+def directory_of(file: str) -> ZipDirectory:
+    """A zip file's directory. The last few are kept, since a data set asks for many members."""
+    if is_remote(file):
+        item = remote_tree().described(file)
+        return _kept_directory(file, (item.size, item.version))
+    status = os.stat(file)
     if is_settled(status):
         return _kept_directory(file, stamp_of(status))
     with open(file, "rb") as stream:  # its end, where the directory is, stands in for the timestamps
@@ -108,5 +136,5 @@ def directory_of(file: str, status: os.stat_result) -> ZipDirectory:
 
 
 @lru_cache(_DIRECTORIES_KEPT)
-def _kept_directory(file: str, stamp: tuple[int, ...]) -> ZipDirectory:
+def _kept_directory(file: str, stamp: tuple[object, ...]) -> ZipDirectory:
     return ZipDirectory(Path(file))

@@ -20,6 +20,8 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import listing_arrays_if_alone, scan_tree
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.columns import Column, starts_of
 
@@ -39,6 +41,7 @@ class Clips(Source):
         step: From the first frame of one clip to that of the next.
         short: What becomes of a folder with too few frames for a clip: an "error", or "skip" it, or "repeat" its last.
         classes: The class names, in the order of their numbers. By default they are sorted.
+        storage_options: For a URL, the options of its fsspec file system, such as credentials.
 
     >>> from pathlib import Path
     >>> from PIL import Image
@@ -52,6 +55,7 @@ class Clips(Source):
 
     hidden_fields = (FRAMES,)
 
+    @takes_urls
     def __init__(
         self,
         root: str | os.PathLike[str],
@@ -61,13 +65,14 @@ class Clips(Source):
         step: int = 1,
         short: str = "error",
         classes: Iterable[str] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         self._offsets = whole("stride", stride) * np.arange(
             whole("frames", frames)
         )  # of a clip's frames from its first
         step = whole("step", step)
         one_of("short", short, ("error", "skip", "repeat"))
-        root = os.path.abspath(os.path.expanduser(root))
+        root = os.path.abspath(expanded(root))
         with listing_arrays_if_alone(root):
             videos = [(folder.path, _in_order(names)) for folder in scan_tree(root) if (names := folder.image_names())]
         if not videos:
@@ -90,6 +95,7 @@ class Clips(Source):
         self._firsts = frame_starts[video_of_clip] + step * place_in_video  # among all the frames
         self._lasts = frame_starts[video_of_clip + 1] - 1  # of each clip's video
         self._frames = Files(in_folders(videos))
+        self.is_remote = self._frames.is_remote
         self.numbered_files = len(self._frames)
         self.samples_per_job = max(Source.samples_per_job // frames, 1)
 

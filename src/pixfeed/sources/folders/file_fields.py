@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders.decoding import AS_MASK, DEFAULT, Decoding, PixelType
 from pixfeed.decoders.in_python import first_to_accept
-from pixfeed.decoders.locations import InFiles, Stored, in_files
+from pixfeed.decoders.locations import InFiles
 from pixfeed.decoders.mask_values import ColourTable, Numbering, ValueTable, as_stored, numbering_for
 from pixfeed.decoders.masks import DRAWN, drawn_by_sizes, read_mask
 from pixfeed.decoders.protocol import Header
-from pixfeed.errors import BadSample
+from pixfeed.errors import BadSample, with_urls
 from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.archives.zip_reader import zipped_among
 from pixfeed.sources.base import Source
 from pixfeed.sources.file_access import is_file, open_file, read_bytes
+from pixfeed.sources.file_lists import FileLocator, files_at
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.mask_sets import fitted_numbering
+from pixfeed.storage.errors import StorageError
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
@@ -84,7 +85,7 @@ class FileField:
         self.kind = kind
         self._name = name
         self._files = files
-        self._zipped = zipped_among(files)
+        self._locator = FileLocator(files)
         self._images = images
         self._first_number = first_number
         self._drawn: str | None = one_of("masks_drawn", masks_drawn, (None, *DRAWN))
@@ -102,9 +103,9 @@ class FileField:
         drawn = self._drawn or ("upright" if images and images.exif else None)
         files = PictureFiles(
             name=self._name,
-            stored=self._locate(indices),
+            stored=self._locator.locate(indices),
             images=images,
-            path=lambda row: os.fsdecode(self._files.path(indices[row])),
+            path=lambda row: with_urls(os.fsdecode(self._files.path(indices[row]))),
             numbers=self._first_number + indices,
             drawn=lambda row: drawn or self._drawn_by_other_pairs,
             own_type=lambda: self._own_type,
@@ -114,9 +115,6 @@ class FileField:
         )
         return files.column(len(indices))
 
-    def _locate(self, indices: NDArray[np.int64]) -> Stored:
-        return self._zipped.locate(indices) if self._zipped else InFiles(self._files.paths, self._files.starts[indices])
-
     @cached_property
     def _own_type(self) -> PixelType | None:
         """The bands and type of the field, by a few of its files, so that all its batches have the same."""
@@ -125,7 +123,7 @@ class FileField:
 
         indices = np.linspace(0, len(self._files.starts) - 1, _FILES_CONSULTED).astype(np.int64)
         with suppress(BadSample):  # it is reported when its turn comes
-            types = Inputs.own_types(self._locate(np.unique(indices)), _UNCHANGED)
+            types = Inputs.own_types(self._locator.locate(np.unique(indices)), _UNCHANGED)
             return common_type(types, "unchanged") if types else None
         return None
 
@@ -143,6 +141,8 @@ class FileField:
             if photo.orientation == _UPRIGHT:
                 return None
             mask = _header_at(self._files.path(index))
+        except StorageError:
+            raise
         except Exception:  # a bad file is reported when its turn comes
             return None
         return drawn_by_sizes(photo, mask)
@@ -180,7 +180,7 @@ class WithFileFields(Source):
         masks_drawn: str | None = None,
     ) -> None:
         """Give each sample one of these files. Without a `kind` it is a photo, unless its name is that of a kind."""
-        files = in_files(paths)
+        files = files_at(paths)
         if len(files.starts) != len(self):
             raise ValueError(f"there are {len(self)} images, but {name} has {len(files.starts)} files")
         kind = kind or kind_of_files(name)

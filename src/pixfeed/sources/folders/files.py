@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.given_images import located, plain_image
-from pixfeed.decoders.locations import InFiles, Stored, checked_pixels, in_files
+from pixfeed.decoders.locations import InFiles, Stored, checked_pixels
 from pixfeed.decoders.modes import as_pixels
-from pixfeed.sources.archives.zip_reader import zipped_among
+from pixfeed.errors import MOUNT_POINT, with_urls
+from pixfeed.sources.file_lists import FileLocator, files_at
 from pixfeed.sources.folders.file_fields import WithFileFields, as_paths, is_kind_name, is_picture_name, kind_of_files
 from pixfeed.sources.in_memory.arrays import field_column
 from pixfeed.sources.labels import label_column
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import takes_urls
 from pixfeed.steps.barriers.fetch import Fetch
+from pixfeed.storage.urls import is_url, shown
 from pixfeed.support.columns import slice_rows
 from pixfeed.support.tensors import as_array, is_tensor
 
@@ -33,6 +37,7 @@ class Files(WithFileFields):
             sorted order.
         read: a function from a path to its (H, W) or (H, W, C) array, for formats such as DICOM and NIfTI. Signed and
             64-bit values become float32, and are not scaled.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
         **fields: further fields, such as `age` or `boxes`. Each has a value for each file. A list of the paths of
             pictures is decoded, and follows the image as in `Paired`. So is one of files that `read` is for.
 
@@ -43,6 +48,7 @@ class Files(WithFileFields):
 
     _read_image: Callable[[str], Any] | None = None
 
+    @takes_urls
     def __init__(
         self,
         paths: Iterable[str | os.PathLike[str]] | InFiles,
@@ -50,15 +56,18 @@ class Files(WithFileFields):
         classes: Iterable[str] | None = None,
         *,
         read: Callable[[str], Any] | None = None,
+        storage_options: StorageOptions = None,
         **fields: Any,
     ) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
-        self._files = paths if isinstance(paths, InFiles) else in_files(paths)
+        self._files = paths if isinstance(paths, InFiles) else files_at(paths)
         file_count = len(self._files.starts)
         if file_count == 0:
             raise ValueError("Files needs at least one path")
-        self._zipped = zipped_among(self._files)
+        self._locator = FileLocator(self._files)
+        self.is_remote = self._locator.is_remote
+        self.samples_per_job = self._locator.samples_per_job(self.samples_per_job)
         columns, class_names = label_column(labels, classes)
         if columns.keys() & fields.keys() or "image" in fields:
             raise TypeError("Files takes its images as paths, and its labels once")
@@ -69,7 +78,7 @@ class Files(WithFileFields):
             for name, found in paths_of.items()
             if name not in self._read_fields and (is_kind_name(name) or is_picture_name(found[0]))
         ]
-        fields |= {name: list(map(os.path.abspath, paths_of[name])) for name in self._read_fields}
+        fields |= {name: list(map(_for_read, paths_of[name])) for name in self._read_fields}
         columns |= {name: field_column(name, values) for name, values in fields.items() if name not in pictures}
         super().__init__(file_count, columns, class_names)
         for name in pictures:
@@ -107,11 +116,13 @@ class Files(WithFileFields):
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         if self._read_image:
             return located([self._fetch(index)["image"] for index in indices.tolist()])
-        if self._zipped:
-            return self._zipped.locate(indices)
-        return InFiles(self._files.paths, self._files.starts[indices])
+        return self._locator.locate(indices)
 
     def name(self, index: int) -> str:
+        return with_urls(self._path(index))
+
+    def _path(self, index: int) -> str:
+        """A sample's file, as `file_access` takes it."""
         return os.fsdecode(self._files.path(index))
 
     def listing(self) -> Iterator[bytes]:
@@ -130,7 +141,14 @@ class Files(WithFileFields):
         block = self._files.paths
         chunk_starts = self._files.starts[::_PATHS_PER_CHUNK].tolist()
         for start, end in pairwise([*chunk_starts, len(block)]):
-            yield block[start : end - 1].split(b"\0")
+            chunk = block[start : end - 1]
+            if self.is_remote:  # a mount point differs from run to run
+                chunk = os.fsencode(MOUNT_POINT.sub("/", os.fsdecode(chunk)))
+            yield chunk.split(b"\0")
+
+
+def _for_read(path: str) -> str:
+    return shown(path) if is_url(path) else os.path.abspath(path)
 
 
 def _as_image(values: Any) -> Any:

@@ -20,6 +20,8 @@ from pixfeed.decoders.locations import in_folders
 from pixfeed.errors import printable
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS, FolderContents, listing_once, scan_folder, scan_tree
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 
 _EXTENSIONS_SHOWN = 5
 _FOLDERS_SHOWN = 10
@@ -36,13 +38,21 @@ class ImageFolder(Files):
         root: the folder.
         classes: the names of the class folders, in the order of their numbers. Give a validation set
             `classes=train.classes`, so that its labels mean the same even if it lacks a class.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> train = pf.ImageFolder("imagenet/train")  # doctest: +SKIP
     >>> val = pf.ImageFolder("imagenet/val", classes=train.classes)  # doctest: +SKIP
     """
 
-    def __init__(self, root: str | os.PathLike[str], classes: Iterable[str] | None = None) -> None:
-        self.root = os.path.abspath(os.path.expanduser(root))
+    @takes_urls
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        classes: Iterable[str] | None = None,
+        *,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        self.root = os.path.abspath(expanded(root))
         ancestors = frozenset([os.path.realpath(self.root)])
         with listing_once(self.root):
             top = scan_folder(self.root)
@@ -83,7 +93,7 @@ class ImageFolder(Files):
         problem = printable(f"{self.root} has {count_in_classes} images in class folders and {outside}")
         if len(loose_images) >= count_in_classes:
             raise ValueError(f"{problem}. Move one group away, or list the files that you want with pf.Files")
-        warnings.warn(f"{problem}. Those outside have no class and are left out", stacklevel=3)
+        warnings.warn(f"{problem}. Those outside have no class and are left out", stacklevel=4)
 
     def _class_numbers(self, folders: list[str], class_names: list[str]) -> list[int]:
         """Each folder's place among the classes."""

@@ -15,6 +15,8 @@ from pixfeed.sources.folders.file_fields import WithFileFields
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
 from pixfeed.sources.folders.mask_pairs import pair_up
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 
 
 class MaskedFiles(Files, WithFileFields):
@@ -54,12 +56,14 @@ class MaskFolder(MaskedFiles):
         values: "binary" for 1 wherever something is drawn and 0 elsewhere; or a mapping from the files' values or
             colours to class numbers, such as `{0: 0, 128: 1}` or `{(0, 0, 0): 0, "#ff0000": 1}`. One that the mapping
             lacks is an error.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.MaskFolder("roads/images", "roads/masks", classes=["ground", "road"])  # doctest: +SKIP
     >>> source[0]["mask"].shape  # doctest: +SKIP
     (375, 500)
     """
 
+    @takes_urls
     def __init__(
         self,
         images: str | os.PathLike[str],
@@ -68,9 +72,11 @@ class MaskFolder(MaskedFiles):
         suffixes: tuple[str, str] | None = None,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
-        image_folder = Path(os.path.abspath(os.path.expanduser(images)))
-        mask_folder = Path(os.path.abspath(os.path.expanduser(masks)))
+        image_folder = Path(os.path.abspath(expanded(images)))
+        mask_folder = Path(os.path.abspath(expanded(masks)))
         mask_of = pair_up(image_folder, mask_folder, suffixes)
         self._hold(mask_of, label_maps_near(mask_folder), classes, masks_drawn, values)
 

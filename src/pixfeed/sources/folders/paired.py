@@ -16,6 +16,8 @@ from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.file_fields import FILE_KINDS, WithFileFields, is_picture_name
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import scan_tree
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import one_of
 
 _ENDING = re.compile(r"([-_.]|(?<=\d))[a-z][^/]*$")  # such as the "x4" of "0001x4", or ".depth"
@@ -36,6 +38,7 @@ class Paired(Files, WithFileFields):
         classes: The names of the masks' class numbers, from 0.
         values: What numbers the masks, as for `MaskFolder`.
         masks_drawn: How files with no EXIF tag lie on photos that have one, as for `MaskFolder`.
+        storage_options: For a URL, the options of its fsspec file system, such as credentials.
         **others: For each field's name, its folder or pattern.
 
     >>> from pathlib import Path
@@ -48,6 +51,7 @@ class Paired(Files, WithFileFields):
     ((1, 3, 8, 8), (1, 3, 32, 32))
     """
 
+    @takes_urls
     def __init__(
         self,
         image: str | os.PathLike[str],
@@ -56,6 +60,7 @@ class Paired(Files, WithFileFields):
         classes: Iterable[str] = (),
         values: str | Mapping[Any, int] | None = None,
         masks_drawn: str | None = None,
+        storage_options: StorageOptions = None,
         **others: str | os.PathLike[str],
     ) -> None:
         if not others:
@@ -81,7 +86,7 @@ def _files_by_stem(name: str, place: str | os.PathLike[str]) -> dict[str, str]:
         raise TypeError(
             f"Paired takes a folder for {name}, not {type(place).__name__}. For lists of paths, use pf.Files"
         )
-    folder = os.path.abspath(os.path.expanduser(place))
+    folder = os.path.abspath(expanded(place))
     pattern = None
     if "*" in os.path.basename(folder) and not is_folder(folder):
         folder, pattern = os.path.split(folder)

@@ -7,11 +7,13 @@ from typing import Any, NoReturn
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.base import Concat, Source
+from pixfeed.sources.file_access import is_file
 from pixfeed.sources.folders.evidence import MOST_PARTS, image_holders, only_wraps, unread_annotations, why_not_classes
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import is_image_name, scan_folder
 from pixfeed.sources.folders.split_lists import open_listed_split, split_lists
 from pixfeed.sources.options import construct
+from pixfeed.sources.remote.opening import expanded
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.survey import Survey
 
@@ -46,7 +48,7 @@ def open_plain_folder(survey: Survey, options: dict[str, Any], open_any: Callabl
         source = _open_split(survey, splits, options, open_any)
         is_bare = not source.field_names and split_of(options.get("split") or "") != "test"
         if is_bare and (file := unread_annotations(survey)) and file.parent == root and _is_for(file, source):
-            _refuse_unread(file, root, Path(source.name(0)).parent)
+            _refuse_unread(file, root, Path(expanded(source.name(0))).parent)
         return source
     if "classes" in options and not set(survey.top.folders).isdisjoint(options["classes"] or ()):
         return construct(ImageFolder, root, options)
@@ -76,7 +78,7 @@ def _refuse_arrays_beside(survey: Survey, images: Path) -> None:
     names = survey.folders[images].files if images in survey.folders else []
     arrays = {f"{Path(name).stem}.npy" for name in names[:_COMPARED_NAMES] if is_image_name(name)}
     for folder in (survey.root / name for name in survey.top.folders):
-        if arrays and folder != images and all((folder / name).is_file() for name in arrays):
+        if arrays and folder != images and all(is_file(folder / name) for name in arrays):
             calls = f"pf.Paired(image={str(images)!r}, mask={str(folder)!r}), with depth= or flow= if they are those"
             remedy = f"Write {calls}. For the images alone, write pf.ImageFolder({str(images)!r})"
             raise ValueError(printable(f"{folder} has an array for each image in {images}. {remedy}"))

@@ -12,9 +12,12 @@ from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 
-from pixfeed.sources.archives.zip_directory import inside_zip
+from pixfeed.errors import with_urls
+from pixfeed.sources.archives.zip_directory import ZipDirectory, inside_zip
 from pixfeed.sources.file_access import exists
 from pixfeed.sources.folders.remembered import Entries, RememberedTree, list_folder
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import remote_tree
 
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
@@ -129,6 +132,9 @@ def scan_folder(folder: str | os.PathLike[str]) -> FolderContents:
 
 
 def _entries(folder: str, remembered: RememberedTree | None) -> Entries:
+    if is_remote(folder):
+        place = inside_zip(folder)
+        return _entries_in_zip(folder, *place) if place else remote_tree().entries(folder)
     try:
         if remembered is None:
             return list_folder(folder)[0]
@@ -137,9 +143,12 @@ def _entries(folder: str, remembered: RememberedTree | None) -> Entries:
         place = inside_zip(folder)
         if place is None:
             raise
-    directory, name = place
+    return _entries_in_zip(folder, *place)
+
+
+def _entries_in_zip(folder: str, directory: ZipDirectory, name: str) -> Entries:
     if name not in directory.folders:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), with_urls(folder))
     return directory.folders[name]
 
 

@@ -50,7 +50,7 @@ def open_listed_split(survey: Survey, class_root: Path, lists: list[Path], split
         names = ", ".join(file.stem for file in chosen)
         raise ValueError(printable(f"{survey.root} has several lists for {split!r}: {names}. Give split= one of those"))
 
-    paths = [whole.name(index) for index in range(len(whole))]
+    paths = [whole._path(index) for index in range(len(whole))]
     path_of = {os.path.splitext(os.path.relpath(path, whole.root))[0]: path for path in paths}
     classes = set(whole.classes)
     keys = []

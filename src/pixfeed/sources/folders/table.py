@@ -28,6 +28,8 @@ from pixfeed.sources.folders.table_fields import Choices, TableFields
 from pixfeed.sources.folders.table_masks import RUN_ORDERS, draw_mask
 from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, frame_rows, read_rows
 from pixfeed.sources.folders.table_samples import locate_layout, read_samples
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.columns import Column, Lazy, Ragged
 
 TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES_SUFFIXES)
@@ -63,12 +65,14 @@ class Table(MaskedFiles):
         run_order: whether run lengths go down "columns" or along "rows", where the masks do not show it.
         masks_drawn: "upright" or "stored": how mask files lie on photos that an EXIF tag turns, as for `MaskFolder`.
         values: how the pixels of mask files become class numbers, as for `MaskFolder`.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.Table("dogs/train.csv", images="dogs/photos", label="breed", keep=["fold"])  # doctest: +SKIP
     >>> source.classes  # doctest: +SKIP
     ['beagle', 'pug']
     """
 
+    @takes_urls
     def __init__(
         self,
         path: Any,
@@ -83,6 +87,8 @@ class Table(MaskedFiles):
         run_order: str | None = None,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         file = _absolute(path) if isinstance(path, str | os.PathLike) else None
         if file is None and not hasattr(path, "columns"):
@@ -143,7 +149,7 @@ class Table(MaskedFiles):
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
+    return Path(os.path.abspath(expanded(path)))
 
 
 def _check_choice(name: str, value: str | None, allowed: tuple[str, ...]) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pixfeed.errors import with_urls
 from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
+from pixfeed.sources.remote.opening import expanded
 from pixfeed.sources.split_names import is_in_split, split_of
+from pixfeed.storage.urls import WEB_SCHEMES, is_url, resolve
 
 _UPLOADED = re.compile(r"/data/upload/\d+/(?P<name>[^/]+)")  # Label Studio's address, with a name that it made unique
 
@@ -44,6 +47,26 @@ class ImageFinder:
 
     def finds_any(self, cells: list[str]) -> bool:
         return any(map(self.find, cells))
+
+
+class UrlFinder(ImageFinder):
+    """Takes cells that are URLs at their word, since asking for each would take long.
+
+    Many tables say where on the web their images once came from. So unless the user has named the column, a web address
+    counts only if it is on the table's own host.
+    """
+
+    def __init__(self, folder: Path, is_column_named: bool) -> None:
+        super().__init__(folder, [])
+        self._is_column_named = is_column_named
+        self._own_host = with_urls(str(folder)).split("/")[:3]
+
+    def find(self, cell: str) -> str | None:
+        if not is_url(cell):
+            return None
+        item = resolve(cell)
+        is_trusted = item.store.scheme not in WEB_SCHEMES or item.url.split("/")[:3] == self._own_host
+        return expanded(cell) if self._is_column_named or (is_trusted and is_image_name(item.url)) else None
 
 
 def finder_by_path(folder: Path) -> ImageFinder:

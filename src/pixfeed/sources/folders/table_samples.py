@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.table_columns import Columns
 from pixfeed.sources.folders.table_images import (
     ImageFinder,
+    UrlFinder,
     finder_by_file_name,
     finder_by_path,
     likely_folders,
@@ -18,6 +20,7 @@ from pixfeed.sources.folders.table_numbers import Cells
 from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row, read_spaced_rows
 from pixfeed.sources.folders.table_splits import find_split_column, split_name, splits_of_paths
 from pixfeed.sources.split_names import in_split, split_of
+from pixfeed.storage.urls import shown
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def locate_layout(rows: list[Row], table: Path | None, images: Path | None, imag
     may_be_spaced = rows[0][0] != KNOWN_HEADER and 2 * sum(len(cells) == 1 for _, cells in rows) > len(rows)
     spaced_rows = None
     searched = []
-    for finder in _finders(table, images):
+    for finder in _finders(table, images, image):
         if layout := find_layout(rows, finder, image):
             return layout
         if table and may_be_spaced:
@@ -47,7 +50,8 @@ def locate_layout(rows: list[Row], table: Path | None, images: Path | None, imag
                 return layout
         searched.append(str(finder.folder))
     folders = ", ".join(dict.fromkeys(searched))
-    raise ValueError(f"none of its rows names an image in {folders}; give their folder with images=")
+    remedy = "give their folder with images=, or name a column of web addresses with image="
+    raise ValueError(f"none of its rows names an image in {folders}; {remedy}")
 
 
 def read_samples(layout: Layout, table: Path | None, split: str | None, home: Path | None) -> Samples:
@@ -70,15 +74,18 @@ def read_samples(layout: Layout, table: Path | None, split: str | None, home: Pa
     return Samples(paths, columns, columns, None, layout.finder.folder)
 
 
-def _finders(table: Path | None, images: Path | None) -> Iterator[ImageFinder]:
+def _finders(table: Path | None, images: Path | None, image: str | None) -> Iterator[ImageFinder]:
     if images:
         yield finder_by_path(images)
         yield finder_by_file_name(images, None)
-    elif table:
+        return
+    home = table.parent if table else Path(os.getcwd())
+    if table and is_folder(home):  # a web server need not list it
         yield from map(finder_by_path, likely_folders(table))
         yield finder_by_file_name(table.parent, split_of(table.name))
     else:
-        yield ImageFinder(Path(os.getcwd()), [])
+        yield ImageFinder(home, [])
+    yield UrlFinder(home, is_column_named=image is not None)
 
 
 def _rows_in_split(splits: list[str], split: str | None) -> list[int]:
@@ -106,6 +113,6 @@ def _find_paths(names: Cells, finders: list[ImageFinder]) -> list[str]:
     for line, name, finder in zip(names.lines, names.texts, finders, strict=True):
         path = finder.find(name)
         if not path:
-            raise ValueError(f"line {line} names the image {name!r}, which is not there, or not just once")
+            raise ValueError(f"line {line} names the image {shown(name)!r}, which is not there, or not just once")
         paths.append(path)
     return paths

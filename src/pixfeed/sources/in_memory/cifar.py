@@ -11,9 +11,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.sources.file_access import is_file, is_folder, open_file, size_of
 from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.sources.in_memory.cifar_format import FORMATS, KNOWN_FILES, CifarFormat, as_images, format_of
+from pixfeed.sources.remote.mounts import StorageOptions, is_remote
+from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import flag, one_of
 
 MIRROR = "https://www.cs.toronto.edu/~kriz/"
@@ -35,17 +38,25 @@ class Cifar(Arrays):
             is right.
         variant: 10 or 100: which to read where `path` has both, and which to download. Without it, a download is of
             CIFAR-10, unless the folder's name says 100.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> pf.Cifar("data", split="test", download=True)  # doctest: +SKIP
     Cifar(10,000 samples, 10 classes, fields: image label)
     """
 
+    @takes_urls
     def __init__(
-        self, path: str | os.PathLike[str], split: str = "train", download: bool = False, *, variant: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        split: str = "train",
+        download: bool = False,
+        *,
+        variant: int | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         one_of("split", split, ("train", "test", "all"))
         one_of("variant", variant, (None, 10, 100))
-        location = _find_or_fetch(Path(path).expanduser(), variant, flag("download", download))
+        location = _find_or_fetch(Path(expanded(path)), variant, flag("download", download))
         contents = _read_known_files(location, skipped=_files_of_other_split(split))
         form = format_of(contents)
         if form is None or variant not in (None, form.variant):
@@ -108,9 +119,9 @@ def _files_of_other_split(split: str) -> set[str]:
 
 def find_cifar(path: Path) -> dict[int, Path]:
     """For each variant at or just under `path`, the folder or archive to read. An archive is taken at its name."""
-    if form := _format_of_folder(path):
+    if is_folder(path) and (form := _format_of_folder(path)):
         return {form.variant: path}
-    children = glob(path, "*[cC][iI][fF][aA][rR]*") if path.is_dir() else []
+    children = glob(path, "*[cC][iI][fF][aA][rR]*") if is_folder(path) else []
     found = {}
     for candidate in (path, *children):
         if _is_archive(candidate) and _mentions_cifar(candidate):
@@ -133,7 +144,7 @@ def _find_or_fetch(path: Path, variant: int | None, may_download: bool) -> Path:
         )
     if locations:
         return locations[0]
-    if not may_download:
+    if not may_download or is_remote(path):
         expected = "a folder such as cifar-10-batches-bin or cifar-100-python, its parent, or the .tar.gz"
         raise FileNotFoundError(f"no CIFAR data at {printable(path)}: expected {expected}. download=True fetches it")
 
@@ -146,7 +157,7 @@ def _find_or_fetch(path: Path, variant: int | None, may_download: bool) -> Path:
 
 
 def _known_files_in(folder: Path) -> list[str]:
-    return [name for name in KNOWN_FILES if (folder / name).is_file()]
+    return [name for name in KNOWN_FILES if is_file(folder / name)]
 
 
 def _format_of_folder(folder: Path) -> CifarFormat | None:
@@ -166,7 +177,7 @@ def _variant_by_name(path: Path) -> int:
 
 
 def _is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith((".tar.gz", ".tgz", ".tar"))
+    return path.name.lower().endswith((".tar.gz", ".tgz", ".tar")) and is_file(path)
 
 
 def _read_known_files(location: Path, skipped: set[str]) -> dict[str, bytes]:
@@ -174,7 +185,7 @@ def _read_known_files(location: Path, skipped: set[str]) -> dict[str, bytes]:
 
     The `skipped` ones are listed with no bytes, since their names may be all that shows the format.
     """
-    if location.is_dir():
+    if is_folder(location):
         return _read_folder(location, skipped)
     try:
         return _read_archive(location, skipped)
@@ -186,15 +197,15 @@ def _read_known_files(location: Path, skipped: set[str]) -> dict[str, bytes]:
 def _read_folder(folder: Path, skipped: set[str]) -> dict[str, bytes]:
     contents = {}
     for name in _known_files_in(folder):
-        file = folder / name
-        _check_size(file, file.stat().st_size)
-        contents[name] = b"" if name in skipped else file.read_bytes()
+        with open_file(folder / name) as stream:
+            _check_size(folder / name, size_of(stream))
+            contents[name] = b"" if name in skipped else stream.read()
     return contents
 
 
 def _read_archive(path: Path, skipped: set[str]) -> dict[str, bytes]:
     contents = {}
-    with tarfile.open(path) as archive:
+    with open_file(path) as file, tarfile.open(fileobj=file) as archive:
         for member in archive:
             name = PurePosixPath(member.name).name
             if name not in KNOWN_FILES or not member.isfile():

@@ -11,13 +11,16 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.errors import NoSuchSplit, printable, with_urls
+from pixfeed.sources.file_access import open_file
 from pixfeed.sources.in_memory.arrays import Arrays
+from pixfeed.sources.remote.mounts import is_remote
+from pixfeed.sources.remote.opening import expanded
 from pixfeed.system.machine import free_memory
 
 _USUAL_IMAGE_NAMES = ("image", "images", "x", "data", "imgs", "arr_0")
@@ -39,21 +42,29 @@ def open_arrays(path: Path, split: str | None = None, image: str | None = None, 
         elif split:
             raise NoSuchSplit("a .npy file has no splits")
         else:
-            images = np.load(path, mmap_mode="r")
-            labels = np.load(label) if isinstance(label, str | os.PathLike) else label
+            images = _load(path, "r")
+            labels = _load(Path(expanded(label)), None) if isinstance(label, str | os.PathLike) else label
         if np.shape(labels)[1:] == (1,):  # Keras, for one, keeps labels as (N, 1)
             labels = labels[:, 0]
         source = Arrays(images, labels)
     except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
         raise error_type(printable(f"{path} cannot be read as images: {error}")) from error
-    source.origin = f"{path}, "
+    source.origin = f"{with_urls(str(path))}, "
     return source
+
+
+def _load(path: Path, mmap_mode: Literal["r"] | None) -> Any:
+    """The array in a .npy file. A remote one cannot be mapped, so it is read into memory."""
+    if not is_remote(path):
+        return np.load(path, mmap_mode)
+    with open_file(path) as file:
+        return np.load(file)
 
 
 def _read_npz(file: Path, split: str | None, image: str | None, label: Any) -> tuple[NDArray[Any], Any]:
     """The images and the labels, if any. A `label` that is not text is the labels themselves."""
-    with zipfile.ZipFile(file) as archive:
+    with open_file(file) as stream, zipfile.ZipFile(stream) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         image, label = _choose_arrays(names, split, image, label)
         label_is_name = isinstance(label, str)
@@ -91,7 +102,7 @@ def _find_name(names: list[str], usual_names: tuple[str, ...], split: str | None
 
 
 def _read_member(file: Path, archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    """One array of an .npz file: mapped if it is stored as it is, and read into memory if it is compressed."""
+    """One array of an .npz file: mapped if it is stored as it is on a disk, and otherwise read into memory."""
     member = archive.getinfo(f"{name}.npy")
     with archive.open(member) as stream:
         if np.lib.format.read_magic(stream) == (1, 0):
@@ -102,7 +113,7 @@ def _read_member(file: Path, archive: zipfile.ZipFile, name: str) -> NDArray[Any
         declared_size = header_size + dtype.itemsize * math.prod(shape)
         if dtype.hasobject or declared_size > member.file_size:
             raise ValueError(f"{name} holds Python objects, or less than it declares")
-        if member.compress_type != zipfile.ZIP_STORED:
+        if member.compress_type != zipfile.ZIP_STORED or is_remote(file):
             free_bytes = free_memory()
             if member.file_size > free_bytes:
                 raise ValueError(f"{name} unpacks to {member.file_size:,} bytes, and {free_bytes:,} are free")

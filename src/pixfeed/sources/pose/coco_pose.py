@@ -19,6 +19,8 @@ from pixfeed.sources.annotated.run_lengths import paint_runs, runs_of
 from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.pose.people import HEIGHT_AT_SCALE_ONE, PERSON_FIELDS, person_fields
+from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.remote.opening import takes_urls
 from pixfeed.support.arguments import flag
 from pixfeed.support.columns import Column, Lazy, Ragged, starts_of
 
@@ -43,13 +45,20 @@ class CocoPose(Files):
         images: the folder from which the file's image names start.
         annotations: the JSON file, such as COCO's person_keypoints_train2017.json.
         mask_all: whether to add the field `mask_all`, which is 255 on all people and 0 elsewhere.
+        storage_options: for a URL, the options of its fsspec file system, such as credentials.
 
     >>> source = pf.CocoPose("coco/val2017", "coco/annotations/person_keypoints_val2017.json")  # doctest: +SKIP
     >>> loader = pf.Loader(source, pf.recipes.openpose(), batch_size=32)  # doctest: +SKIP
     """
 
+    @takes_urls
     def __init__(
-        self, images: str | os.PathLike[str], annotations: str | os.PathLike[str], mask_all: bool = False
+        self,
+        images: str | os.PathLike[str],
+        annotations: str | os.PathLike[str],
+        mask_all: bool = False,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         file = CocoFile(images, annotations)
         if not file.has_keypoints:

@@ -6,9 +6,7 @@ appears only when it is whole. Last, the manifest is replaced by one that lists 
 
 import math
 import os
-import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,14 +22,15 @@ from pixfeed.fields.schema import checked_schema
 from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.archives import pack_format
 from pixfeed.sources.archives.pack import Pack
+from pixfeed.sources.remote.mounts import StorageOptions, path_for
 from pixfeed.support.arguments import whole
 from pixfeed.support.parallel import checked_engine, map_tasks
 from pixfeed.system.machine import usable_cores
-from pixfeed.tools.decoding_options import decoded_as
+from pixfeed.tools.decoding_options import decoded_as, opened
+from pixfeed.tools.packing.destinations import LocalFolder, RemoteFolder, folder_at
 from pixfeed.tools.packing.reading import Contents, read_samples
 from pixfeed.tools.packing.shard import describe_field, describe_raster, make_record_batch, pixel_type_of
 
-_UNFINISHED_SUFFIX = ".pixfeed-unfinished"
 _DEFAULT_SHARD_BYTES = 128 << 20
 _MOST_SAMPLES_PER_SHARD = 1 << 16
 _SAMPLES_INSPECTED = 16  # to choose the fields' forms and the number of samples in a shard
@@ -45,7 +44,7 @@ class _Packing:
 
     contents: Contents
     manifest: dict[str, Any]
-    folder: Path
+    folder: LocalFolder | RemoteFolder
 
 
 def pack(
@@ -61,6 +60,7 @@ def pack(
     field_kinds: Mapping[str, str] | None = None,
     shard_bytes: int = _DEFAULT_SHARD_BYTES,
     progress: Callable[[int], object] | None = None,
+    storage_options: StorageOptions = None,
 ) -> Pack:
     """Write a source as a pack, with its files' own bytes, all its fields and their seek indexes, and open that.
 
@@ -69,7 +69,7 @@ def pack(
 
     Args:
         source: a source, a path, or another library's data set with no transform.
-        out: the new folder.
+        out: the new folder, or its URL.
         max_side: in pixels. Images with a longer side are shrunk to it, with their targets, and encoded again: JPEGs
             at quality 92, and other files without loss. None keeps every image as it is.
         mode: what its files give, as for `Loader`. This and the next two become the pack's defaults.
@@ -80,13 +80,15 @@ def pack(
         field_kinds: the kinds of the fields that `max_side` must resize, by name, as for `Loader`.
         shard_bytes: about how many bytes of images go into a shard. Each thread holds the one that it is writing.
         progress: a function that is called with each finished shard's number of samples.
+        storage_options: for URLs in `source` and `out`, the options of their fsspec file system. If they need different
+            ones, open the source with `pf.open`.
 
     >>> pf.pack(pf.Arrays(np.zeros((4, 8, 8, 3), np.uint8), ["ant", "bee", "ant", "bee"]), "insects-pack")
     Pack(4 samples, 2 classes, fields: image label)
     """
     engine = checked_engine(engine)
-    folder = Path(out).expanduser().absolute()
-    source, steps = with_steps(source, ())
+    folder = folder_at(Path(path_for(out, storage_options)).absolute())
+    source, steps = with_steps(opened(source, storage_options), ())
     if steps:
         raise ValueError("a pack holds the images as they are, so set the data set's transform to None")
     if source.hidden_fields:
@@ -104,10 +106,9 @@ def pack(
     manifest = _claim_folder(folder, _plan_manifest(contents, shard_bytes))
     if "shards" not in manifest:
         shards = _write_shards(_Packing(contents, manifest, folder), engine, threads, progress)
-        for leftover in folder.glob(f".*{_UNFINISHED_SUFFIX}"):
-            leftover.unlink(missing_ok=True)
+        folder.tidy()
         _write_manifest(folder, manifest | {"shards": shards})
-    return Pack(folder)
+    return Pack(folder.path)
 
 
 def _plan_manifest(contents: Contents, shard_bytes: int) -> dict[str, Any]:
@@ -156,23 +157,23 @@ def _fields_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _claim_folder(folder: Path, planned: dict[str, Any]) -> dict[str, Any]:
+def _claim_folder(folder: LocalFolder | RemoteFolder, planned: dict[str, Any]) -> dict[str, Any]:
     """Write the planned manifest into an empty folder, or accept an earlier run's. Return the one that is there.
 
     Since the manifest is written first, a folder that has files and no manifest is never ours.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / pack_format.MANIFEST).exists():
-        if any(not entry.name.endswith(_UNFINISHED_SUFFIX) for entry in folder.iterdir()):
-            raise FileExistsError(f"{printable(folder)} is not empty and is not a pack; name a new folder")
+    names = folder.names()
+    if pack_format.MANIFEST not in names:
+        if names:
+            raise FileExistsError(f"{printable(folder.path)} is not empty and is not a pack; name a new folder")
         _write_manifest(folder, planned)
-    manifest = pack_format.read_manifest(folder)
+    manifest = pack_format.read_manifest(folder.path)
     # Version 1 says nothing of decoding, so it has the default options, whatever type its files turn out to give.
     default_decoding = pack_format.encode_decoding(DEFAULT) | {"pixel_type": planned["decoding"]["pixel_type"]}
     found = planned | {"decoding": default_decoding} | manifest
     if any(found[key] != planned[key] for key in _KEYS_THAT_MUST_MATCH) or _fields_of(found) != _fields_of(planned):
         raise FileExistsError(
-            f"{printable(folder)} is a pack of other data, or made with other options; name a new folder"
+            f"{printable(folder.path)} is a pack of other data, or made with other options; name a new folder"
         )
     return manifest
 
@@ -192,31 +193,19 @@ def _write_shards(
 
 def _write_shard(packing: _Packing, number: int) -> dict[str, int]:
     """Write one shard, unless an earlier run did, and return its entry for the manifest."""
-    file = packing.folder / pack_format.shard_name(number)
-    if not file.exists():
+
+    def write_to(stream: BinaryIO) -> None:
         samples_per_shard = packing.manifest["samples_per_shard"]
         first = number * samples_per_shard
         end = min(first + samples_per_shard, len(packing.contents.source))
         batch = make_record_batch(packing.contents, packing.manifest, first, end)
-        arrow = pack_format.import_arrow()
-        with _write_atomically(file) as stream, arrow.ipc.new_file(stream, batch.schema) as writer:
+        with pack_format.import_arrow().ipc.new_file(stream, batch.schema) as writer:
             writer.write_batch(batch)
-    # The CRC is of the buffers as a reader will map them, which may differ from those in memory.
-    written = pack_format.read_shard(file)
-    return {"samples": written.num_rows, "bytes": file.stat().st_size, "crc": pack_format.shard_crc(written)}
+
+    # The CRC is of the buffers as a reader will have them, which may differ from those that were written.
+    written, size = packing.folder.shard(pack_format.shard_name(number), write_to)
+    return {"samples": written.num_rows, "bytes": size, "crc": pack_format.shard_crc(written)}
 
 
-def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    with _write_atomically(folder / pack_format.MANIFEST) as stream:
-        stream.write(pack_format.encode_manifest(manifest))
-
-
-@contextmanager
-def _write_atomically(file: Path) -> Iterator[BinaryIO]:
-    """Give a stream to a hidden file, which takes the name `file` once all of it is safely on the disk."""
-    temporary = file.with_name(f".{uuid.uuid4().hex}{_UNFINISHED_SUFFIX}")
-    with temporary.open("wb") as stream:
-        yield stream
-        stream.flush()
-        os.fsync(stream.fileno())
-    temporary.replace(file)
+def _write_manifest(folder: LocalFolder | RemoteFolder, manifest: dict[str, Any]) -> None:
+    folder.write(pack_format.MANIFEST, lambda stream: stream.write(pack_format.encode_manifest(manifest)))

@@ -1,0 +1,132 @@
+"""The shards of a pack behind a URL. Their places are offsets in their files, and samples are fetched by byte ranges.
+
+To open a shard, Arrow is shown its skeleton: memory as long as the file, which holds only the start and the small
+buffers. The rest is never touched, so it costs nothing.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import printable
+from pixfeed.sources.archives import pack_format
+from pixfeed.sources.archives.pack_shards import Shards, blaming_shard
+from pixfeed.sources.remote.fetching import Fetched, addresses_of, cached, download, has_cache, record_name
+from pixfeed.sources.remote.mounts import object_at
+from pixfeed.storage.errors import StorageError
+from pixfeed.storage.urls import Range, StoredObject
+from pixfeed.support.columns import part_numbers
+
+_MAGIC_BYTES = 8  # after which an Arrow file is an Arrow stream
+_HEAD_BYTES = 16 << 10  # hold the schema and the batch's layout,
+_HEAD_BYTES_PER_FIELD = 2 << 10  # with so many more for each field
+_ALIGNMENT = 64
+
+
+class RemoteShards(Shards):
+    def __init__(self, folder: Path, manifest: dict[str, Any], shard_starts: NDArray[np.int64]) -> None:
+        super().__init__(folder, manifest, shard_starts)
+        self._objects: dict[int, StoredObject] = {}
+        # The columns whose bytes stay in the store until they are needed.
+        self._bulky = {pack_format.IMAGE_COLUMN, pack_format.INDEX_COLUMN, *self.field_places}
+        self._bulky.update(pack_format.index_columns(manifest).values())
+
+    def prepare(self, indices: NDArray[np.int64]) -> None:
+        """All that are not open yet are opened together, in three rounds of requests."""
+        first_rows = {shard: row for shard, row in self._shards_of(indices).items() if not self._is_open[shard]}
+        if not first_rows:
+            return
+        self._describe(list(first_rows))
+        head_bytes = _HEAD_BYTES + _HEAD_BYTES_PER_FIELD * len(self._manifest["fields"])
+        heads = download([Range(self._objects[shard], 0, head_bytes) for shard in first_rows])
+        pieces = {shard: {0: head} for shard, head in zip(first_rows, heads, strict=True)}
+
+        wanted: list[tuple[int, Range]] = []
+        for shard, row in first_rows.items():
+            with blaming_shard(shard, row):
+                wanted += [(shard, buffer) for buffer in self._small_buffers(shard, pieces[shard])]
+        for (shard, buffer), content in zip(wanted, download([buffer for _, buffer in wanted]), strict=True):
+            pieces[shard][buffer.start] = content
+        for shard, row in first_rows.items():
+            with blaming_shard(shard, row):
+                self._open(shard, pieces[shard])
+
+    def _describe(self, shards: list[int]) -> None:
+        """Learn their versions. A shard that is missing or has the wrong size is no sample's fault, as on a disk."""
+        from pixfeed.storage.listing import describe_all  # not at the top: it loads asyncio
+
+        asked = [object_at(self._folder / pack_format.shard_name(shard)) for shard in shards]
+        for shard, name, item in zip(shards, asked, describe_all(asked, missing_ok=True), strict=True):
+            size = self._manifest["shards"][shard]["bytes"]
+            if item is None:
+                raise StorageError(printable(f"{name} does not exist"))
+            if item.size != size:
+                raise StorageError(printable(f"{name} is damaged, or has changed: it does not have {size:,} bytes"))
+            self._objects[shard] = item
+
+    def _skeleton(self, shard: int, pieces: dict[int, Any]) -> tuple[Any, int]:
+        """A shard's record batch over these pieces of its file, by their offsets; and the address of its start."""
+        arrow = pack_format.import_arrow()
+        memory = np.zeros(self._manifest["shards"][shard]["bytes"], np.uint8)
+        for start, content in pieces.items():
+            memory[start : start + len(content)] = np.frombuffer(content, np.uint8)
+        file = arrow.py_buffer(memory)
+        return arrow.ipc.open_stream(file[_MAGIC_BYTES:]).read_next_batch(), file.address
+
+    def _small_buffers(self, shard: int, pieces: dict[int, Any]) -> list[Range]:
+        """The buffers that are needed to open a shard: all but the bytes of the bulky columns."""
+        batch, origin = self._skeleton(shard, pieces)
+        buffers = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            buffers += column.buffers()[:2] if name in self._bulky else column.buffers()
+        spans = [(buffer.address - origin, buffer.size) for buffer in buffers if buffer is not None and buffer.size]
+        if not all(0 < start < self._manifest["shards"][shard]["bytes"] for start, _ in spans):
+            raise ValueError("its buffers are not in it")
+        return [Range(self._objects[shard], start, start + size) for start, size in spans]
+
+    def _open(self, shard: int, pieces: dict[int, Any]) -> None:
+        batch, origin = self._skeleton(shard, pieces)
+        batch.validate()
+        if not self.field_places:  # otherwise the CRC covers bytes that have not been fetched
+            self._check_crc(shard, batch)
+        elsewhere = {*self._bulky, *self.numbers, pack_format.CHECKSUM_COLUMN}
+        names = [name for name in batch.schema.names if name not in elsewhere]
+        for name in names:
+            batch[name].validate(full=True)
+        # Copies, so that the skeleton can go.
+        self.columns[shard] = {name: pack_format.import_arrow().concat_arrays([batch[name]]) for name in names}
+        self._fill(shard, batch, origin)
+
+    def in_memory(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> Fetched:
+        places = places[indices]
+        objects = [self._objects[shard] for shard in part_numbers(self._shard_starts, indices).tolist()]
+        files = _ranges(objects, places["data"], places["size"])
+        indexes = _ranges(objects, places["index"], places["index_size"])
+        if not has_cache():
+            contents = download(files + indexes)
+            places["data"], places["index"] = np.reshape(addresses_of(contents), (2, -1))
+            return Fetched(places, contents, None, None)
+
+        # The cache has one record for each: its index, and after some padding its file.
+        file_starts = -(-places["index_size"] // _ALIGNMENT) * _ALIGNMENT
+
+        def make_records(rows: Sequence[int]) -> list[bytes]:
+            contents = download([files[row] for row in rows] + [indexes[row] for row in rows])
+            parts = zip(contents[len(rows) :], file_starts[rows].tolist(), contents[: len(rows)], strict=True)
+            return [bytes(index).ljust(start, b"\0") + file for index, start, file in parts]
+
+        def names() -> list[bytes]:
+            sums = zip(files, places["index_size"].tolist(), places["checksum"].tolist(), strict=True)
+            return [b"%b %d %d" % (record_name(file), index_size, checksum) for file, index_size, checksum in sums]
+
+        records = cached(names, make_records, len(indices))
+        places["index"] = addresses_of(records)
+        places["data"] = places["index"] + file_starts
+        return Fetched(places, records, None, None)
+
+
+def _ranges(objects: list[StoredObject], starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> list[Range]:
+    return list(map(Range, objects, starts.tolist(), (starts + sizes).tolist()))
