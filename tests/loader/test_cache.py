@@ -132,6 +132,18 @@ def test_a_set_of_many_images_keeps_only_resizes_from_its_second_pass_on(tmp_pat
     assert kept_bytes(loader) < 60 * (20 * 20 * 3 + 500)
 
 
+def test_a_pass_that_is_started_again_is_a_second_but_a_look_is_not(mixed):
+    loader = pf.Loader(mixed, VALIDATION, batch_size=6, sampler=range(18))  # a sampler is not read ahead of its pass
+    loader.peek()
+    list(loader)
+    assert "no pixels so far" in loader.explain()
+    for _ in range(2):
+        loader.set_epoch(0)
+        list(loader)
+    assert re.search(r"pixels, .*; 18 hits", loader.explain())
+    assert re.search(r"waited .* s for batches, \d+% of the loop's time", loader.explain())
+
+
 def test_a_data_loader_keeps_pixels_by_default(mixed, tmp_path):
     dataset = datasets.ImageFolder(mixed, transforms.Compose([transforms.Resize((20, 20)), transforms.ToTensor()]))
     expected = contents(list(pf.DataLoader(dataset, 6, cache=None)))

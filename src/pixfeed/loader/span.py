@@ -137,19 +137,24 @@ class Span:
 
     def make(self, bounds: Sequence[int]) -> Phases[list[Finished | BadSample]]:
         """Make the batches that start and end at these samples, with the loader's caches."""
-        lend_caches = self._lend_caches if self.runtime.caches else None
+        order = self.spec.order
+        totals = self.runtime.totals
+        # A script may start the same pass again and again, so the samples are counted too.
+        in_pass = (order.seed, self.batches.pass_number, totals["begun"] * order.world_size // max(order.size, 1))
+        totals["begun"] += bounds[-1] - bounds[0]
+        lend_caches = partial(self._lend_caches, in_pass) if self.runtime.caches else None
         results = yield from self.job.batches(bounds, self.runtime.batch_format, lend_caches)
-        self.runtime.totals["samples"] += bounds[-1] - bounds[0]
-        self.job.add_to_totals(self.runtime.totals, [bounds[0], bounds[-1]])
+        totals["samples"] += bounds[-1] - bounds[0]
+        self.job.add_to_totals(totals, [bounds[0], bounds[-1]])
         return results
 
     def _lend_caches(
-        self, pictures: Pictures, rows: slice, files: NDArray[np.int64] | None = None
+        self, in_pass: object, pictures: Pictures, rows: slice, files: NDArray[np.int64] | None = None
     ) -> AbstractContextManager[None]:
         """The caches know an image by its sample's index. The source's numbered files come after those."""
         samples = pictures.inputs.samples[rows]
         keys = self.indices[self._rows[samples]] if files is None else len(self.spec.source) + files
-        return self.runtime.caches.lent_to(pictures, rows, keys, (self.spec.order.seed, self.batches.pass_number))
+        return self.runtime.caches.lent_to(pictures, rows, keys, in_pass)
 
     def replaced_in(self, first: int, end: int) -> list[Replaced]:
         return [one for one in self.replaced if one.position % BEYOND_PASS in self._draws.positions[first:end]]

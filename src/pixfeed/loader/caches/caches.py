@@ -191,9 +191,12 @@ class Caches:
     def describe(self) -> list[str]:
         """A line about each kind of thing that is kept, for `explain`."""
         lines = []
-        for name, kept in (("pixels", self.pixels_on_device), ("pixels", self.pixels), ("seek indexes", self.index)):
+        pixels = self.pixels if self.pixels and self.pixels.has_kept else None
+        for name, kept in (("pixels", self.pixels_on_device), ("pixels", pixels), ("seek indexes", self.index)):
             if kept:
                 size = f"{kept.store.used / 1e6:,.1f} of {kept.store.limit / 1e6:,.0f} MB"
                 hits = f"{kept.hits:,} hits in {kept.reads:,} reads ({kept.hits / max(kept.reads, 1):.0%})"
                 lines.append(f"{name}, {size}; {hits}; {kept.store.place}")
+        if self.pixels and not pixels:
+            lines.append("no pixels so far")
         return lines + self._notes

@@ -45,11 +45,11 @@ class Pixels:
         self._indexes = indexes
         self._keeps_arrays = keeps_arrays
         self._is_on_device = isinstance(store, DeviceStore)
-        self._has_kept = store.used > 0
+        self.has_kept = store.used > 0
 
     def recall(self, table: NDArray[np.void], decoding: Decoding) -> None:
         """Fill in the headers of the files whose pixels are kept, in a table of Inputs."""
-        if self._has_kept and not self._is_on_device:
+        if self.has_kept and not self._is_on_device:
             recall_headers(self.store, table, decoding)
 
     @contextmanager
@@ -69,7 +69,7 @@ class Pixels:
         keeps = WHOLE_IMAGES
         if self._passes:
             keeps = WHAT_PAYS if self._passes.is_repeat(request, in_pass) else NOTHING_NEW
-        if keeps == NOTHING_NEW and not self._has_kept:
+        if keeps == NOTHING_NEW and not self.has_kept:
             return None
         chunk = Chunk(request, pictures.inputs, self._policy(pictures, keeps))
         if self._passes and keeps == WHAT_PAYS:
@@ -142,7 +142,7 @@ class Pixels:
             is_sound = chunk.make_forms(rows, inputs, demands)
         is_sound &= chunk.stamps_now(rows) == demands["stamp"]
         if is_sound.any():
-            self._has_kept = True
+            self.has_kept = True
             self.store.keep(demands["to_keep"][is_sound])
         del memory
 
