@@ -1,6 +1,7 @@
 """Each contender, set up as its own docs advise. A function returns another that runs a pass and counts the images.
 
-They run inside the data set's folder, and all deliver shuffled, normalised float32 batches.
+They run inside the data set's folder, and all deliver shuffled, normalised float32 batches. With `keeps_pixels`,
+those that have a way to keep decoded pixels use it; torchvision, Albumentations and DALI on a CPU have none.
 """
 
 import json
@@ -44,7 +45,7 @@ def data_loader(function, items, batch, threads, collate=None):
     return lambda: sum(len(labels) for _, labels in loader)
 
 
-def pixfeed(recipe, batch, threads):
+def pixfeed(recipe, batch, threads, keeps_pixels):
     import pixfeed as pf
 
     source = pf.Arrays(np.load("images.npy")) if recipe in ("cifar", "ncrop") else pf.open("images")
@@ -69,11 +70,12 @@ def pixfeed(recipe, batch, threads):
     }[recipe]
     with pf.Loader(source, steps, threads=threads) as warm_up:  # loads the kernels, and shares no cache
         warm_up.peek()
-    loader = pf.Loader(source, steps, batch_size=batch, shuffle=True, threads=threads)
+    cache = "auto" if keeps_pixels else "index"
+    loader = pf.Loader(source, steps, batch_size=batch, shuffle=True, threads=threads, cache=cache)
     return lambda: sum(len(batch["index"]) for batch in loader)
 
 
-def torchvision(recipe, batch, threads):
+def torchvision(recipe, batch, threads, keeps_pixels):
     import torch
     from PIL import Image
     from torchvision import io, transforms
@@ -153,7 +155,7 @@ def _albumentations_scenes(recipe, batch, threads):
     return data_loader(sample, files(), batch, threads, with_boxes if boxes else None)
 
 
-def albumentations(recipe, batch, threads):
+def albumentations(recipe, batch, threads, keeps_pixels):
     import albumentations as A
     import cv2
 
@@ -185,7 +187,7 @@ def albumentations(recipe, batch, threads):
     return data_loader(lambda path: steps(image=cv2.imread(path, reading))["image"], files(), batch, threads)
 
 
-def dali(recipe, batch, threads):
+def dali(recipe, batch, threads, keeps_pixels):
     from nvidia.dali import fn, pipeline_def, types
 
     images = np.load("images.npy") if recipe == "cifar" else files()
@@ -212,20 +214,29 @@ def dali(recipe, batch, threads):
     return lambda: sum(len(pipeline.run()[0]) for _ in range(len(images) // batch))
 
 
-def turboloader(recipe, batch, threads):
-    """Its fastest setting, which does not antialias, on the tar that it needs."""
+def turboloader(recipe, batch, threads, keeps_pixels):
+    """Its fastest setting, which does not antialias, on the tar that it needs. It keeps pixels at 256 x 256."""
     import turboloader as tl
+    from PIL import Image
 
     with tarfile.open("images.tar", "w") as tar:
         for path in files():
-            tar.add(path, Path(path).name)
+            if path.endswith(".jpg"):
+                tar.add(path, Path(path).name)
+            else:  # it reads only JPEGs, which costs nothing once it has kept their pixels
+                Image.open(path).convert("RGB").save("copy.jpg", quality=95)
+                tar.add("copy.jpg", f"{Path(path).stem}.jpg")
     options = {"output_format": "pytorch", "image_size": 224, "train_aug": True, "transform": tl.ImageNetNormalize()}
-    loader = tl.DataLoader("images.tar", batch, shuffle=True, num_workers=threads, **options)
+    if keeps_pixels:
+        tl.preprocess_to_tbl("images.tar", "images.tbl", image_size=256)
+        loader = tl.DataLoader("images.tbl", batch, shuffle=True, **options)
+    else:
+        loader = tl.DataLoader("images.tar", batch, shuffle=True, num_workers=threads, **options)
     return lambda: sum(len(batch[0]) for batch in loader)
 
 
-def ffcv(recipe, batch, threads):
-    """On a file of its own, in which photos are cut to 500 pixels and encoded again at quality 90."""
+def ffcv(recipe, batch, threads, keeps_pixels):
+    """On a file of its own, in which photos are cut to 500 pixels and encoded again at quality 90, or else left raw."""
     from ffcv import fields, loader, transforms, writer
     from ffcv.fields import decoders
     from PIL import Image
@@ -235,11 +246,15 @@ def ffcv(recipe, batch, threads):
         steps = [decoders.SimpleRGBImageDecoder(), transforms.RandomTranslate(4)]
     else:
         dataset = Mapped(lambda path: Image.open(path).convert("RGB"), files() * 4)  # short passes cost it a fifth
-        field = fields.RGBImageField("jpg", max_resolution=500, jpeg_quality=90)
+        field = fields.RGBImageField("raw" if keeps_pixels else "jpg", max_resolution=500, jpeg_quality=90)
         steps = [decoders.RandomResizedCropRGBImageDecoder((224, 224))]
+    if recipe == "eval":
+        steps = [decoders.CenterCropRGBImageDecoder((224, 224), ratio=224 / 256)]
+    else:
+        steps.append(transforms.RandomHorizontalFlip())
     columns = {"image": field, "label": fields.IntField()}
     writer.DatasetWriter("data.beton", columns, num_workers=threads).from_indexed_dataset(dataset)
     normalize = transforms.NormalizeImage(np.array(MEAN_255), np.array(STD_255), np.float32)
-    steps += [transforms.RandomHorizontalFlip(), normalize, transforms.ToTensor()]
+    steps += [normalize, transforms.ToTensor()]
     batches = loader.Loader("data.beton", batch, threads, order=loader.OrderOption.RANDOM, pipelines={"image": steps})
     return lambda: sum(len(batch[0]) for batch in batches)

@@ -2,7 +2,8 @@
 
     python benchmarks/one_line.py PHOTOS [ROW ...]
 
-The two take turns, an epoch at a time. A figure is the median of the epochs after the first two.
+The two take turns, an epoch at a time. A figure is the median of the epochs after the first two. pixfeed keeps no
+pixels between epochs, since torch cannot; --keep-pixels gives it its default cache.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import random
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -188,7 +190,7 @@ def accelerate(folder):
 def torch_dataset(folder):
     """As Trainer builds its loader."""
     dataset = image_folder(folder)
-    return dataset, {"ours": pf.TorchDataset(dataset, fields=("image", "label"))}
+    return dataset, {"ours": partial(pf.TorchDataset, dataset, fields=("image", "label"))}
 
 
 @row
@@ -218,16 +220,14 @@ def processor_seconds():
     return sum(process.cpu_times()[:4]) + sum(sum(child.cpu_times()[:2]) for child in process.children())
 
 
-def compare(name, folder, options, clock):
+def compare(name, folder, options, clock, cache):
     made = ROWS[name](folder)
     dataset, own_options = made if isinstance(made, tuple) else (made, {})
     prepare = own_options.pop("prepare", lambda loader: loader)
     ours = own_options.pop("ours", None)
     arguments = {"batch_size": BATCH, "shuffle": True, **options, **own_options}
-    loaders = [
-        prepare(data.DataLoader(ours, **arguments) if ours else pf.DataLoader(dataset, **arguments)),
-        prepare(data.DataLoader(dataset, **arguments)),
-    ]
+    make = partial(data.DataLoader, ours(cache=cache)) if ours else partial(pf.DataLoader, dataset, cache=cache)
+    loaders = [prepare(make(**arguments)), prepare(data.DataLoader(dataset, **arguments))]
     rates = [[], []]
     for _ in range(EPOCHS):
         for loader, its_rates in zip(loaders, rates, strict=True):
@@ -246,6 +246,7 @@ def main():
     parser.add_argument("--workers", type=int, default=2, help="num_workers, for both")
     parser.add_argument("--fresh-workers", action="store_true", help="start them anew for each epoch")
     parser.add_argument("--processor-time", action="store_true", help="count that, and not the time that passes")
+    parser.add_argument("--keep-pixels", action="store_true", help='cache="auto" in place of "index"')
     arguments = parser.parse_intermixed_args()
     options = {"num_workers": arguments.workers}
     options["persistent_workers"] = bool(arguments.workers) and not arguments.fresh_workers
@@ -254,8 +255,9 @@ def main():
         folder = Path(temporary)
         lay_out(folder, photos, COUNT)
         print(f"{'samples a second':18}{'pixfeed':>10}{'torch':>10}")
+        clock = processor_seconds if arguments.processor_time else time.perf_counter
         for name in arguments.rows or ROWS:
-            compare(name, folder, options, processor_seconds if arguments.processor_time else time.perf_counter)
+            compare(name, folder, options, clock, "auto" if arguments.keep_pixels else "index")
 
 
 if __name__ == "__main__":

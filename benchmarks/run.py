@@ -2,6 +2,9 @@
 
 Each contender runs in a process of its own, with the same number of threads or workers.
 A rate is the median of the passes after the first. A peer that is not installed is reported and left out.
+
+Nobody keeps pixels between passes, except in the workloads named "-kept". There pixfeed has its default cache, FFCV and
+TurboLoader read files of decoded pixels, and the second pass, which fills the cache, is left out too.
 """
 
 import argparse
@@ -21,7 +24,7 @@ import single_steps
 import sweep
 from workloads import WORKLOADS, find_photos, prepare
 
-PASSES = 4
+TIMED_PASSES = 3
 RESULT = "result: "
 OWN_MEASURES = {"behaviour": behaviour, "scale": scale, "sweep": sweep}
 
@@ -31,12 +34,12 @@ def measure(name, who, threads):
         result = getattr(OWN_MEASURES[name], who)(threads)
         return result if isinstance(result, str) else " | ".join(result)
     work, rates = WORKLOADS[name], []
-    for number in range(PASSES):
+    for number in range(TIMED_PASSES + (2 if work.keeps_pixels else 1)):
         if number == 0 or (work.first_pass and who == "pixfeed"):
-            one_pass = getattr(contenders, who)(work.recipe, work.batch, threads)
+            one_pass = getattr(contenders, who)(work.recipe, work.batch, threads, work.keeps_pixels)
         start = time.perf_counter()
         rates.append(one_pass() / (time.perf_counter() - start))
-    return statistics.median(rates[1:])
+    return statistics.median(rates[-TIMED_PASSES:])
 
 
 def in_child(name, who, folder, threads, **environment):

@@ -1,4 +1,7 @@
-"""Containers, ranks, millions of samples and slow disks. Each function runs in a process of its own."""
+"""Containers, ranks, millions of samples and slow disks. Each function runs in a process of its own.
+
+No contender keeps pixels between passes.
+"""
 
 import ctypes
 import io
@@ -36,6 +39,7 @@ ROUNDS = 7
 def _passes(source, threads, **options):
     import pixfeed as pf
 
+    options = {"cache": "index", **options}
     loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, threads=threads, **options)
     return lambda: sum(len(batch["index"]) for batch in loader)
 
@@ -102,7 +106,8 @@ def parquet(threads):
 def _one_rank(rank, barrier, counts):
     import pixfeed as pf
 
-    loader = pf.Loader("images", pf.recipes.imagenet_train(), batch_size=8, shuffle=True, rank=rank, world_size=4)
+    options = {"batch_size": 8, "shuffle": True, "rank": rank, "world_size": 4, "cache": "index"}
+    loader = pf.Loader("images", pf.recipes.imagenet_train(), **options)
     seen = []
     for _ in range(2):
         for _ in loader:
@@ -274,7 +279,8 @@ def ten_times(_):
 def interrupt(threads):
     import pixfeed as pf
 
-    loader, delays, sent = pf.Loader("images", pf.recipes.dino(), batch_size=256, repeat=None, threads=threads), [], []
+    loader = pf.Loader("images", pf.recipes.dino(), batch_size=256, repeat=None, threads=threads, cache="index")
+    delays, sent = [], []
 
     def press():
         sent.append(time.perf_counter())

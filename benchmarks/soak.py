@@ -1,16 +1,20 @@
 """Load good and bad files for half an hour, accounting for every sample and watching memory. Linux only.
 
-Between whole passes it leaves the loop early, in each of the ways that training scripts do.
+Between whole passes it leaves the loop early, in each of the ways that training scripts do. Two validation
+loaders run in between, with caches that are too small, in memory and in a folder. Their files keep changing, the folder
+keeps being cut short, and every sample must have the bytes that it has with no cache.
 """
 
 import argparse
 import gc
 import os
 import random
+import re
 import sys
 import tempfile
 import threading
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +24,8 @@ from workloads import find_photos, lay_out
 
 import pixfeed as pf
 
-SAMPLES, WARM_PASSES, MOST_GROWTH, COLD_EVERY = 4000, 2, 0.05, 50
+SAMPLES, WARM_PASSES, MOST_GROWTH, COLD_EVERY = 4000, 4, 0.05, 50
+VALIDATION_SAMPLES, VALIDATION_BUDGET, SWAPS_A_PASS, CUT_EVERY = 256, 24 << 20, 2, 7
 OTHER_FORMATS = [("PNG", {}), ("WEBP", {}), ("JPEG", {"progressive": True}), ("TIFF", {})]
 DAMAGE = [
     lambda path: path.write_bytes(b""),
@@ -40,6 +45,56 @@ def messy(root, photos):
     for number, index in enumerate(chosen[:32]):
         DAMAGE[number % 4](Path(source.name(index)))
     return source, set(chosen[:32])
+
+
+class Validation:
+    """Loaders that keep pixels, over files of every format, which trade contents between passes."""
+
+    def __init__(self, root, photos):
+        self.folder = root / "kept"
+        self.paths = [root / f"validation-{number}" for number in range(VALIDATION_SAMPLES)]
+        formats = [("JPEG", {}), *OTHER_FORMATS]
+        for number, path in enumerate(self.paths):
+            kind, options = formats[number % len(formats)]
+            Image.open(photos[number % len(photos)]).convert("RGB").rotate(number).save(path, kind, **options)
+        with self.loader(cache=None) as plain:
+            self.expected = self.checksums(plain)
+        budget = {"cache_bytes": VALIDATION_BUDGET}
+        self.loaders = {"memory": self.loader(**budget), "a folder": self.loader(cache_dir=self.folder, **budget)}
+
+    def loader(self, **options):
+        """With a sampler, which is not read ahead of its pass."""
+        steps = [pf.Resize(256), pf.CenterCrop(224)]
+        return pf.Loader(pf.Files(self.paths), steps, batch_size=32, sampler=range(VALIDATION_SAMPLES), **options)
+
+    @staticmethod
+    def checksums(loader):
+        return [zlib.crc32(image) for batch in loader for image in batch["image"]]
+
+    def run(self, number, chooser):
+        for place, loader in self.loaders.items():
+            if self.checksums(loader) != self.expected:
+                sys.exit(f"validation pass {number} has wrong pixels, with its cache in {place}")
+        files = list(self.folder.glob("pixfeed-*"))
+        if sum(file.stat().st_size for file in files) > VALIDATION_BUDGET:
+            sys.exit(f"the folder is over its budget after pass {number}")
+        if number % CUT_EVERY == CUT_EVERY - 1:
+            os.truncate(files[0], chooser.randrange(files[0].stat().st_size + 1))
+        for _ in range(SWAPS_A_PASS):
+            self.swap(*chooser.sample(range(VALIDATION_SAMPLES), 2))
+
+    def swap(self, one, other):
+        contents = self.paths[one].read_bytes()
+        self.paths[one].write_bytes(self.paths[other].read_bytes())
+        self.paths[other].write_bytes(contents)
+        self.expected[one], self.expected[other] = self.expected[other], self.expected[one]
+
+    def report(self):
+        for place, loader in self.loaders.items():
+            hits = re.search(r"pixels, .*?; (.*?);", loader.explain())
+            if not hits:
+                sys.exit(f"the cache in {place} has kept no pixels")
+            print(f"pixels kept in {place}: {hits[1]}")
 
 
 def usage():
@@ -70,7 +125,7 @@ def leave_early(loader, chooser):
     return [*seen, usage()]
 
 
-def soak(source, bad, minutes):
+def soak(source, bad, validation, minutes):
     loader = pf.Loader(source, pf.recipes.imagenet_train(), batch_size=64, shuffle=True, on_error="replace")
     end, history = time.monotonic() + 60 * minutes, []
     chooser = random.Random(0)
@@ -85,6 +140,7 @@ def soak(source, bad, minutes):
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
         del batch
+        validation.run(len(history), chooser)
         history.append(np.max(seen + leave_early(loader, chooser), axis=0))
         gc.disable()  # from the second pass on, so that a reference cycle shows as growth
     history = np.array(history)
@@ -92,8 +148,9 @@ def soak(source, bad, minutes):
     (first, *_), peaks = history[WARM_PASSES - 1], history[WARM_PASSES - 1 :]
     low, high = peaks.min(axis=0), peaks.max(axis=0)
     print(f"{len(history):,} passes of {SAMPLES:,} samples, each with every good sample and {len(bad)} stand-ins")
-    print(f"peak memory by pass: {first:.0f} MB in the second, {peaks[-1, 0]:.0f} in the last, {high[0]:.0f} at most")
+    print(f"peak memory by pass: {first:.0f} MB once warm, {peaks[-1, 0]:.0f} in the last, {high[0]:.0f} at most")
     print(f"threads {low[1]:.0f} to {high[1]:.0f}; open files {low[2]:.0f} to {high[2]:.0f}")
+    validation.report()
     if high[0] > first * (1 + MOST_GROWTH):
         sys.exit(f"memory grew by {high[0] / first - 1:.1%}")
 
@@ -104,4 +161,5 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=30)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        soak(*messy(Path(folder), find_photos(parser, arguments.photos)), arguments.minutes)
+        photos = find_photos(parser, arguments.photos)
+        soak(*messy(Path(folder), photos), Validation(Path(folder), photos), arguments.minutes)

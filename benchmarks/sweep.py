@@ -1,4 +1,7 @@
-"""Inputs and interfaces that nothing was tuned to, each beside its peers. Each runs in a process of its own."""
+"""Inputs and interfaces that nothing was tuned to, each beside its peers. Each runs in a process of its own.
+
+No contender keeps pixels between passes.
+"""
 
 import subprocess
 import sys
@@ -23,7 +26,7 @@ def compared(contestants):
 def _loader(source, steps, batch, threads):
     import pixfeed as pf
 
-    loader = pf.Loader(source, steps, batch_size=batch, shuffle=True, threads=threads)
+    loader = pf.Loader(source, steps, batch_size=batch, shuffle=True, threads=threads, cache="index")
     return lambda: sum(len(batch["index"]) for batch in loader)
 
 

@@ -26,6 +26,7 @@ class Workload:
     batch: int
     peers: tuple[str, ...]
     first_pass: bool = False  # pixfeed gets a new loader for each pass, and the peers do not
+    keeps_pixels: bool = False  # pixfeed has its default cache, and each peer any that it has; or else none keeps any
 
 
 WORKLOADS = {
@@ -38,6 +39,11 @@ WORKLOADS = {
     "batch-1": Workload("train", "photos", 1, FILE_PEERS),
     "batch-1024": Workload("train", "many", 1024, FILE_PEERS),
     "eval": Workload("eval", "photos", 64, FILE_PEERS[:3]),
+    "eval-kept": Workload("eval", "photos", 64, (*FILE_PEERS[:3], "ffcv"), keeps_pixels=True),
+    **{
+        f"{name}-kept": Workload("train", name, 64, (*FILE_PEERS, "ffcv"), keeps_pixels=True)
+        for name in ("png", "webp", "progressive")
+    },
     "gan": Workload("gan", "photos", 64, FILE_PEERS[:3]),
     "stats": Workload("stats", "photos", 64, ("torchvision",)),
     "randaugment": Workload("randaugment", "photos", 64, ("torchvision",)),
