@@ -1,8 +1,9 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +89,23 @@ _OPERATIONS_ADDED = {
     KEEP_OBJECTS: 0,
 }
 
+# A number for each pair of an image's fill and a mask's. All drafts agree on them, so that one may continue another.
+_FILL_NUMBERS: dict[tuple[tuple[float, ...], float | None], int] = {}
+_UNUSED_NUMBERS = itertools.count(1)
+
+FillFor: TypeAlias = Callable[[float | None], Sequence[float]]
+
+
+class Requested(NamedTuple):
+    """A plan before it is fused. Its requests point into their draft, and live as long as that does."""
+
+    requests: NDArray[np.void]  # (primitives, rows)
+    constants: Sequence[float]
+    kernels: set[tuple[int, str]]
+    outputs: Images
+    expects: tuple[float, float] | None
+    most_operations: int  # that a row can be fused into
+
 
 class Draft:
     """A plan in the making. It starts with one row for each source.
@@ -99,7 +117,7 @@ class Draft:
         self.original = images
         self.copies = 1  # rows for each source
         self.mask_stride = 1  # at which instance masks come out
-        self._grouping: Grouping = "single"
+        self.grouping: Grouping = "single"
 
         # What the rows look like after the primitives so far.
         self._images = Images(
@@ -116,7 +134,6 @@ class Draft:
         self._moves: dict[int, Conventions] = {}  # the numbers of the requests that move pixels, with their steps' ways
         self._followed: list[int] = []  # the numbers of the requests that move pixels or drop objects
         self._arguments: list[NDArray[Any]] = []  # arrays that requests point at, and that the planner copies from
-        self._fill_numbers: dict[tuple[tuple[float, ...], float | None], int] = {}  # by the fills of images and masks
         self._field_bytes = 0
 
         # What goes into the plan besides the requests.
@@ -125,7 +142,6 @@ class Draft:
         self._kernels: set[tuple[int, str]] = set()
         self._expects: tuple[float, float] | None = None
         self._most_operations = 1
-        self._is_finished = False
 
     @property
     def moves_pixels(self) -> bool:
@@ -203,44 +219,55 @@ class Draft:
 
     def finish(self) -> Plan:
         """The plan for the images."""
+        self.request_output()
+        return self._plan(self.requested())
+
+    def request_output(self) -> None:
+        """End the images' requests with the one that writes the output."""
         if self._images.dtype != "float64":  # a measurement writes the output itself
             self._request_conversion(is_output=True)
-        self._is_finished = True
-        requests = join_requests(self._requests, len(self._images.height))
-        return self._plan(requests, self._constants, self._kernels, self._images, self._expects)
 
-    def layer_plan(
-        self,
-        dtype: str,
-        channels: int,
-        fill_for: Callable[[float | None], Sequence[float]],
-        nearest: bool,
-        mirrors: bool = True,
-    ) -> Plan:
+    def requested(self) -> Requested:
+        """The images' requests so far."""
+        requests = join_requests(self._requests, len(self._images.height))
+        return Requested(requests, self._constants, self._kernels, self._images, self._expects, self._most_operations)
+
+    def layer_plan(self, dtype: str, channels: int, fill_for: FillFor, nearest: bool, mirrors: bool = True) -> Plan:
         """A plan of the geometry alone, for other pictures that cover the image.
 
         `fill_for` gives their padding, by channel, from the mask fill that a step has. It is called only for steps that
         pad with a fill. Without `mirrors`, every kind of padding does.
         """
+        return self._plan(self.requested_for_layer(dtype, channels, fill_for, nearest, mirrors), nearest)
+
+    def requested_for_layer(
+        self, dtype: str, channels: int, fill_for: FillFor, nearest: bool, mirrors: bool = True
+    ) -> Requested:
+        """The requests of a `layer_plan`, of which the last writes the output."""
         geometry = [self._requests[number] for number in self._moves]
         requests = layer_requests(geometry, len(self._images.height), dtype, mirrors)
         constants = replace_fills(requests, list(self._moves.values()), channels, fill_for)
         kernels = layer_kernels(self._kernels, dtype, nearest)
         outputs = replace(self._images, channels=channels, dtype=dtype)
-        return self._plan(requests, constants, kernels, outputs, expects=None, nearest=nearest)
+        most_operations = 1 + max(_OPERATIONS_ADDED.values()) * len(requests)
+        return Requested(requests, constants, kernels, outputs, None, most_operations)
 
-    def _plan(
-        self,
-        requests: NDArray[np.void],
-        constants: Sequence[float],
-        kernels: set[tuple[int, str]],
-        outputs: Images,
-        expects: tuple[float, float] | None,
-        nearest: bool = False,
-    ) -> Plan:
-        most_operations = self._most_operations
-        if not self._is_finished:  # a layer's plan writes its output all the same
-            most_operations += _OPERATIONS_ADDED[VALUES]
+    @property
+    def state(self) -> Hashable:
+        """All that later steps' requests depend on, apart from the rows' sizes and the source's type."""
+        images = self._images
+        return images.channels, images.dtype, images.white, self._stored_dtype, self._pending, self._brightness
+
+    def continued(self, row: int, count: int) -> "Draft":
+        """A draft for later steps alone, of so many rows that each look as this one does by now."""
+        later = Draft(self.images(np.full(count, row)))
+        later.original = self.original
+        later._stored_dtype = self._stored_dtype
+        later._pending = self._pending
+        return later
+
+    def _plan(self, requested: Requested, nearest: bool = False) -> Plan:
+        requests, constants, kernels, outputs, expects, most_operations = requested
         rows, operations, regions = fuse_requests(requests, self.original, self.copies, most_operations, nearest)
         return Plan(
             rows=rows,
@@ -257,7 +284,7 @@ class Draft:
             white=outputs.white,
             reversed=self._reversed,
             copies=self.copies,
-            grouping=self._grouping,
+            grouping=self.grouping,
             expects=expects,
             kernels=frozenset(kernels),
         )
@@ -399,7 +426,7 @@ class Draft:
             fill = tuple(primitive.fill)
             check_fill(fill, self._images)
             fills = (per_channel(fill, self._images), conventions.mask_fill)
-            fill_number = self._fill_numbers.setdefault(fills, len(self._fill_numbers) + 1)
+            fill_number = _FILL_NUMBERS.setdefault(fills, next(_UNUSED_NUMBERS))
         self._flush()
         self._kernels.add((PICK if primitive.interpolation == "nearest" else WARP, self._stored_dtype))
         return self._request(
@@ -586,7 +613,7 @@ class Draft:
     def _add_repeat(self, repeat: Repeat) -> None:
         count = repeat.count
         self.copies *= count
-        self._grouping = "flat" if repeat.flatten and self._grouping != "axis" else "axis"
+        self.grouping = "flat" if repeat.flatten and self.grouping != "axis" else "axis"
         self._requests = [requests.repeat(count) for requests in self._requests]
         images = self._images
         self._images = replace(

@@ -582,7 +582,7 @@ def _trim(operations: Pointer[Operation], count: int, nearest: int) -> tuple[int
 
 
 @brief_routine
-def _fuse(
+def fuse_rows(
     rows: Pointer[Row],
     row_count: int,
     copies: int,
@@ -630,7 +630,7 @@ def fuse_requests(
     rows = np.empty(row_count, Row.dtype)
     operations = np.empty((row_count, most_operations), Operation.dtype)
     regions = np.empty(len(sources.height), Region.dtype)
-    _fuse(
+    fuse_rows(
         rows,
         row_count,
         copies,

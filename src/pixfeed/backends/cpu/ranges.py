@@ -44,7 +44,7 @@ def _is_outside(image: Input, low: float, high: float) -> bool:
 
 
 @brief_routine
-def _first_outside(inputs: Pointer[Input], first: int, end: int, limits: Floats) -> int:
+def first_outside(inputs: Pointer[Input], first: int, end: int, limits: Floats) -> int:
     """The number of the first of these inputs that is outside the low and the high limit, or -1."""
     for number in range(first, end):
         if _has_pixels_at_hand(inputs[number]) and _is_outside(inputs[number], limits[0], limits[1]):
@@ -61,7 +61,7 @@ def check_ranges(plans: Sequence[Plan], inputs: Inputs, first: int, end: int) ->
     if all_limits and inputs.encoded:
         inputs.check_decoded = partial(_check_pixels, all_limits)
     for limits in all_limits:
-        number = _first_outside(inputs.address, first, end, np.array(limits, np.float32))
+        number = first_outside(inputs.address, first, end, np.array(limits, np.float32))
         if number >= 0:
             remedy = "Scale them first, as by dividing by 255, or convert them to uint8 or uint16"
             raise inputs.images.error(f"{_cause(limits)}. {remedy}", number)
