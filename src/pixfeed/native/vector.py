@@ -18,112 +18,31 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.extending import models, register_model
 
-from pixfeed.native.instruction import I8, I32, I64, call, cast_number, define, instruction, llvm_type, widened
+from pixfeed.native.instruction import I8, I32, I64, call, cast_number, define, instruction
 from pixfeed.native.memory import element_of
+from pixfeed.native.vector_code import (
+    PART_BITS,
+    emit_broadcast,
+    emit_clamp,
+    emit_fence,
+    emit_halves,
+    emit_join,
+    emit_shuffle,
+    emit_where_less,
+    emit_x86,
+    emit_zip,
+    has_feature,
+)
+from pixfeed.native.vector_code import VectorType as VectorType
 
 Vector: TypeAlias = Any  # for annotations
 
-_PART_BITS = 128
-
-
-class VectorType(types.Type):  # type: ignore[misc]
-    """Numba's type for a vector."""
-
-    def __init__(self, element: Any, lanes: int) -> None:
-        self.element = element
-        self.lanes = lanes
-        super().__init__(f"{element}x{lanes}")
-
-    @property
-    def llvm(self) -> Any:
-        """LLVM's type for it. Calling that with a list makes a constant, and with None a vector of zeros."""
-        return ir.VectorType(llvm_type(self.element), self.lanes)
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    """In compiled code, a vector is one of LLVM's own."""
-
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, kind.llvm)
-
-
-def _has(feature: str) -> bool:
-    """Whether the processor that Numba compiles for has a feature. NUMBA_CPU_NAME and NUMBA_CPU_FEATURES change it."""
-    _, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return f"+{feature}" in features.split(",")
-
-
-HAS_LOOK_UP = _has("avx2")  # whether `look_up` works
-WINDOW = 64 if _has("avx512vbmi") else 16  # the bytes that it can pick from at once
-
-
-# Pieces that the instructions below are built from. Each emits LLVM code.
-
-
-def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
-    """The lanes with these numbers, from two vectors laid end to end."""
-    indices = list(order)
-    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(indices))(indices))
-
-
-def _join(builder: Any, first: Any, second: Any) -> Any:
-    return _shuffle(builder, first, second, range(2 * first.type.count))
-
-
-def _halves(builder: Any, vector: Any) -> list[Any]:
-    half = vector.type.count // 2
-    return [_shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half)]
-
-
-def _zip(builder: Any, first: Any, second: Any, half: int) -> Any:
-    """Lanes from two vectors in turn, out of half 0 or half 1 of each of their parts."""
-    lanes = first.type.count
-    element = first.type.element
-    part_lanes = _PART_BITS // (element.width if isinstance(element, ir.IntType) else 32)
-    order = []
-    for part_start in range(0, lanes, part_lanes):
-        half_start = part_start + half * part_lanes // 2
-        for index in range(half_start, half_start + part_lanes // 2):
-            order += [index, lanes + index]
-    return _shuffle(builder, first, second, order)
-
-
-def _call_x86(builder: Any, avx2: str, avx512: str, result: VectorType, first: Any, second: Any) -> Any:
-    """An x86 instruction on 32 or 64 bytes, by its two names. Without AVX-512, 64 bytes are done as two halves."""
-    if result.lanes * result.element.bitwidth == 256:
-        return call(builder, f"llvm.x86.avx2.{avx2}", result.llvm, first, second)
-    if _has("avx512bw"):
-        return call(builder, f"llvm.x86.avx512.{avx512}.512", result.llvm, first, second)
-    half = VectorType(result.element, result.lanes // 2)
-    first_low, first_high = _halves(builder, first)
-    second_low, second_high = _halves(builder, second)
-    low = _call_x86(builder, avx2, avx512, half, first_low, second_low)
-    high = _call_x86(builder, avx2, avx512, half, first_high, second_high)
-    return _join(builder, low, high)
-
-
-def _broadcast(builder: Any, value: Any, kind: Any, result: VectorType) -> Any:
-    """A number of the type `kind` in every lane of a `result`. A vector stays as it is."""
-    if isinstance(kind, VectorType):
-        return value
-    number = cast_number(builder, value, widened(kind), result.element)
-    in_first_lane = builder.insert_element(result.llvm(None), number, I32(0))
-    return _shuffle(builder, in_first_lane, in_first_lane, [0] * result.lanes)
-
-
-def _clamp(builder: Any, vector: Any, low: Any, high: Any) -> Any:
-    compare = builder.icmp_signed if isinstance(vector.type.element, ir.IntType) else builder.fcmp_ordered
-    raised = builder.select(compare(">", vector, low), vector, low)
-    return builder.select(compare("<", raised, high), raised, high)
-
-
-def _where_less(builder: Any, vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
-    compare = builder.icmp_unsigned if isinstance(vector.type.element, ir.IntType) else builder.fcmp_ordered
-    return builder.select(compare("<", vector, bound), then, otherwise)
+REGISTER_BYTES = (
+    64 if has_feature("avx512bw") else 32
+)  # for kernels that hold so many vectors that wider ones would spill
+HAS_LOOK_UP = has_feature("avx2")  # whether `look_up` and `pick_bytes` work
+WINDOW = 64 if has_feature("avx512vbmi") else 16  # the bytes that `look_up` can pick from at once
 
 
 # Operators.
@@ -143,7 +62,7 @@ def _define_operator(python_operator: Any, signed: str, unsigned: str, floating:
             method = unsigned
 
         def emit(builder: Any, left_value: Any, right_value: Any) -> Any:
-            return getattr(builder, method)(left_value, _broadcast(builder, right_value, right, left))
+            return getattr(builder, method)(left_value, emit_broadcast(builder, right_value, right, left))
 
         return left, emit
 
@@ -206,7 +125,7 @@ def splat(value: Any, like: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     result = VectorType(element_of(like), lanes.literal_value)
-    return result, lambda builder, number, *_: _broadcast(builder, number, value, result)
+    return result, lambda builder, number, *_: emit_broadcast(builder, number, value, result)
 
 
 @instruction
@@ -236,7 +155,16 @@ def lane(vector: Any, index: Any) -> Any:
 def convert(vector: Any, like: Any) -> Any:
     """Each lane in another type. Values must fit it; fractions are cut off."""
     result = VectorType(element_of(like), vector.lanes)
-    return result, lambda builder, value, _: cast_number(builder, value, vector.element, result.element)
+
+    def emit(builder: Any, value: Any, _: Any) -> Any:
+        if (vector.element, result.element) != (types.float32, types.uint8):
+            return cast_number(builder, value, vector.element, result.element)
+        # Processors narrow by clamping, so a clamp that changes nothing saves LLVM from masking the lanes first.
+        whole = builder.fptosi(value, ir.VectorType(I32, vector.lanes))
+        low, high = (whole.type([limit] * vector.lanes) for limit in (0, 255))
+        return builder.trunc(emit_clamp(builder, whole, low, high), result.llvm)
+
+    return result, emit
 
 
 @instruction
@@ -251,7 +179,7 @@ def reinterpret(vector: Any, like: Any) -> Any:
 def pack(first: Any, second: Any) -> Any:
     """Narrow two vectors into one, clamping their values: int32 to int16, or int16 to uint8."""
     lanes = first.lanes
-    part_lanes = _PART_BITS // first.element.bitwidth
+    part_lanes = PART_BITS // first.element.bitwidth
     if first.element == types.int32:
         result = VectorType(types.int16, 2 * lanes)
         x86_name = "packssdw"
@@ -262,15 +190,15 @@ def pack(first: Any, second: Any) -> Any:
         limits = 0, 255
 
     def emit(builder: Any, first: Any, second: Any) -> Any:
-        if _has("avx2"):
-            return _call_x86(builder, x86_name, x86_name, result, first, second)
+        if has_feature("avx2"):
+            return emit_x86(builder, x86_name, x86_name, result, first, second)
         order: list[int] = []
         for start in range(0, lanes, part_lanes):  # a part of the first, and then that part of the second
             order += range(start, start + part_lanes)
             order += range(lanes + start, lanes + start + part_lanes)
-        both = _shuffle(builder, first, second, order)
+        both = emit_shuffle(builder, first, second, order)
         low, high = (both.type([limit] * result.lanes) for limit in limits)
-        return builder.trunc(_clamp(builder, both, low, high), result.llvm)
+        return builder.trunc(emit_clamp(builder, both, low, high), result.llvm)
 
     return result, emit
 
@@ -282,7 +210,7 @@ def widen(vector: Any) -> Any:
 
     def emit(builder: Any, vector: Any) -> Any:
         zeros = vector.type(None)
-        both = [builder.bitcast(_zip(builder, vector, zeros, half), wide.llvm) for half in (0, 1)]
+        both = [builder.bitcast(emit_zip(builder, vector, zeros, half), wide.llvm) for half in (0, 1)]
         return cgutils.pack_array(builder, both)
 
     return types.UniTuple(wide, 2), emit
@@ -296,9 +224,11 @@ def clamp(vector: Any, low: Any, high: Any) -> Any:
     """Limit signed or float lanes to a range, whose ends are numbers or vectors. NaN becomes `low`."""
 
     def emit(builder: Any, value: Any, low_value: Any, high_value: Any) -> Any:
-        lows = _broadcast(builder, low_value, low, vector)
-        highs = _broadcast(builder, high_value, high, vector)
-        return _clamp(builder, value, lows, highs)
+        lows = emit_broadcast(builder, low_value, low, vector)
+        if isinstance(vector.element, types.Float) and isinstance(low, types.Integer):
+            lows = emit_fence(builder, lows)  # or LLVM would make a bound of 0 into a comparison and a mask
+        highs = emit_broadcast(builder, high_value, high, vector)
+        return emit_clamp(builder, value, lows, highs)
 
     return vector, emit
 
@@ -308,8 +238,8 @@ def where_less(vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
     """For float or unsigned lanes: `then` where `vector < bound`, and `otherwise` elsewhere."""
 
     def emit(builder: Any, value: Any, bound_value: Any, then_value: Any, otherwise_value: Any) -> Any:
-        bounds = _broadcast(builder, bound_value, bound, vector)
-        return _where_less(builder, value, bounds, then_value, otherwise_value)
+        bounds = emit_broadcast(builder, bound_value, bound, vector)
+        return emit_where_less(builder, value, bounds, then_value, otherwise_value)
 
     return then, emit
 
@@ -317,13 +247,13 @@ def where_less(vector: Any, bound: Any, then: Any, otherwise: Any) -> Any:
 @instruction
 def minimum(first: Any, second: Any) -> Any:
     """The lesser of each two float lanes."""
-    return first, lambda builder, first, second: _where_less(builder, first, second, first, second)
+    return first, lambda builder, first, second: emit_where_less(builder, first, second, first, second)
 
 
 @instruction
 def maximum(first: Any, second: Any) -> Any:
     """The greater of each two float lanes."""
-    return first, lambda builder, first, second: _where_less(builder, second, first, first, second)
+    return first, lambda builder, first, second: emit_where_less(builder, second, first, first, second)
 
 
 @instruction
@@ -331,7 +261,7 @@ def floored(vector: Any) -> Any:
     """Round down float64 lanes, which must be from 0 to 2**31."""
 
     def emit(builder: Any, value: Any) -> Any:
-        if _has("avx2"):
+        if has_feature("avx2"):
             return call(builder, f"llvm.floor.v{vector.lanes}f64", value.type, value)
         return builder.sitofp(builder.fptosi(value, ir.VectorType(I32, vector.lanes)), value.type)
 
@@ -360,7 +290,7 @@ def matches(vector: Any, wanted: Any) -> Any:
     """An integer whose bit i says whether lane i equals `wanted`."""
 
     def emit(builder: Any, value: Any, wanted_value: Any) -> Any:
-        is_equal = builder.icmp_signed("==", value, _broadcast(builder, wanted_value, wanted, vector))
+        is_equal = builder.icmp_signed("==", value, emit_broadcast(builder, wanted_value, wanted, vector))
         return builder.zext(builder.bitcast(is_equal, ir.IntType(vector.lanes)), I64)
 
     return types.int64, emit
@@ -373,7 +303,7 @@ def multiply_high(vector: Any, factor: Any) -> Any:
 
     def emit(builder: Any, value: Any, factor_value: Any) -> Any:
         wide_values = builder.sext(value, wide)
-        wide_factors = builder.sext(_broadcast(builder, factor_value, factor, vector), wide)
+        wide_factors = builder.sext(emit_broadcast(builder, factor_value, factor, vector), wide)
         products = builder.mul(wide_values, wide_factors)
         return builder.trunc(builder.ashr(products, wide([16] * vector.lanes)), value.type)
 
@@ -393,13 +323,13 @@ def dot_pairs(vector: Any, *weights: Any) -> Any:
         if odd is not None:  # two numbers become one int32
             factors = builder.or_(builder.and_(factors, I64(0xFFFF)), builder.shl(odd, I64(16)))
         if factors.type != value.type:  # one int32 becomes a vector
-            factors = builder.bitcast(_broadcast(builder, factors, types.int64, result), value.type)
-        if _has("avx2"):
-            return _call_x86(builder, "pmadd.wd", "pmaddw.d", result, value, factors)
+            factors = builder.bitcast(emit_broadcast(builder, factors, types.int64, result), value.type)
+        if has_feature("avx2"):
+            return emit_x86(builder, "pmadd.wd", "pmaddw.d", result, value, factors)
         wide = ir.VectorType(I32, vector.lanes)
         products = builder.mul(builder.sext(value, wide), builder.sext(factors, wide))
-        even_products = _shuffle(builder, products, products, range(0, vector.lanes, 2))
-        odd_products = _shuffle(builder, products, products, range(1, vector.lanes, 2))
+        even_products = emit_shuffle(builder, products, products, range(0, vector.lanes, 2))
+        odd_products = emit_shuffle(builder, products, products, range(1, vector.lanes, 2))
         return builder.add(even_products, odd_products)
 
     return result, emit
@@ -409,28 +339,34 @@ def dot_pairs(vector: Any, *weights: Any) -> Any:
 
 
 @instruction
+def fenced(vector: Any) -> Any:
+    """The same vector. LLVM cannot merge the moves before it with those after it, which often makes two into three."""
+    return vector, emit_fence
+
+
+@instruction
 def zip_low(first: Any, second: Any) -> Any:
     """Lanes from the two vectors in turn, out of the first half of each part."""
-    return first, lambda builder, first, second: _zip(builder, first, second, 0)
+    return first, lambda builder, first, second: emit_zip(builder, first, second, 0)
 
 
 @instruction
 def zip_high(first: Any, second: Any) -> Any:
     """Lanes from the two vectors in turn, out of the second half of each part."""
-    return first, lambda builder, first, second: _zip(builder, first, second, 1)
+    return first, lambda builder, first, second: emit_zip(builder, first, second, 1)
 
 
 @instruction
 def joined(first: Any, second: Any) -> Any:
     """Two vectors of one type, laid end to end."""
-    return VectorType(first.element, 2 * first.lanes), _join
+    return VectorType(first.element, 2 * first.lanes), emit_join
 
 
 @instruction
 def halves(vector: Any) -> Any:
     """The two vectors that `joined` would make this one from."""
     half = VectorType(vector.element, vector.lanes // 2)
-    return types.UniTuple(half, 2), lambda builder, vector: cgutils.pack_array(builder, _halves(builder, vector))
+    return types.UniTuple(half, 2), lambda builder, vector: cgutils.pack_array(builder, emit_halves(builder, vector))
 
 
 def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
@@ -438,7 +374,7 @@ def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
     indices = list(order)
 
     def emit(builder: Any, *vectors: Any) -> Any:
-        return _shuffle(builder, vectors[0], vectors[-1], indices)
+        return emit_shuffle(builder, vectors[0], vectors[-1], indices)
 
     def rule(*vectors: Any) -> Any:
         return VectorType(vectors[0].element, len(indices)), emit
@@ -448,37 +384,53 @@ def shuffler(order: Iterable[int]) -> Callable[..., Vector]:
 
 @instruction
 def look_up(data: Any, starts: Any, picks: Any) -> Any:
-    """A byte of `data` for each of 32 int16 lanes, chosen while the kernel runs.
+    """A byte of `data` for each of a register's int16 lanes, chosen while the kernel runs.
 
-    The lanes are divided among `64 // WINDOW` windows. Window i is the `WINDOW` bytes at `data + starts[i]`, where
-    `starts` points at int32. A lane of `picks` has a place in its own window as its low byte, and must have 128 as its
-    high byte. Without `HAS_LOOK_UP`, this stops the process.
+    The lanes are divided among `REGISTER_BYTES // WINDOW` windows. Window i is the `WINDOW` bytes at
+    `data + starts[i]`, where `starts` points at int32. A lane of `picks` has a place in its own window as its low byte,
+    and must have 128 as its high byte. Without `HAS_LOOK_UP`, this stops the process.
     """
     result = picks
     window_type = ir.VectorType(I8, WINDOW)
-    all_bytes = VectorType(types.uint8, 64)
+    all_bytes = VectorType(types.uint8, REGISTER_BYTES)
 
     def emit(builder: Any, data: Any, starts: Any, picks: Any) -> Any:
         starts = builder.bitcast(starts, I32.as_pointer())
         addresses = []
-        for number in range(64 // WINDOW):
+        for number in range(REGISTER_BYTES // WINDOW):
             start = builder.load(builder.gep(starts, [I64(number)]))
             addresses.append(builder.gep(data, [start]))
         windows = [builder.load(builder.bitcast(address, window_type.as_pointer()), align=1) for address in addresses]
         while len(windows) > 1:
-            windows = [_join(builder, *pair) for pair in zip(windows[::2], windows[1::2], strict=True)]
-        pick_bytes = builder.bitcast(picks, all_bytes.llvm)
+            windows = [emit_join(builder, *pair) for pair in zip(windows[::2], windows[1::2], strict=True)]
+        places = builder.bitcast(picks, all_bytes.llvm)
 
         if WINDOW == 64:
-            found = call(builder, "llvm.x86.avx512.permvar.qi.512", all_bytes.llvm, windows[0], pick_bytes)
+            found = call(builder, "llvm.x86.avx512.permvar.qi.512", all_bytes.llvm, windows[0], places)
             return builder.and_(builder.bitcast(found, result.llvm), result.llvm([255] * 32))
         if HAS_LOOK_UP:  # this one gives zero for a pick of 128
-            found = _call_x86(builder, "pshuf.b", "pshuf.b", all_bytes, windows[0], pick_bytes)
+            found = emit_x86(builder, "pshuf.b", "pshuf.b", all_bytes, windows[0], places)
             return builder.bitcast(found, result.llvm)
         call(builder, "llvm.trap", ir.VoidType())
         return picks
 
     return result, emit
+
+
+@instruction
+def pick_bytes(vector: Any, picks: Any) -> Any:
+    """For each of 32 or 64 `picks`: the byte of its own part that its low four bits name, or 0 if its top bit is set.
+
+    Without `HAS_LOOK_UP`, this stops the process.
+    """
+
+    def emit(builder: Any, value: Any, pick_values: Any) -> Any:
+        if HAS_LOOK_UP:
+            return emit_x86(builder, "pshuf.b", "pshuf.b", vector, value, pick_values)
+        call(builder, "llvm.trap", ir.VoidType())
+        return value
+
+    return vector, emit
 
 
 @instruction
@@ -499,10 +451,14 @@ def transpose_tile(target: Any, target_pitch: Any, source: Any, source_pitch: An
 
         # The tile is two squares, which go side by side in the two parts of each vector. Zipping the first half of a
         # square's rows with the second half, once for each bit of its width, transposes it.
-        vectors = [_join(builder, rows[number], rows[number + width]) for number in range(width)]
+        vectors = [
+            emit_fence(builder, emit_join(builder, rows[number], rows[number + width])) for number in range(width)
+        ]
         for _ in range(width.bit_length() - 1):
             pairs = zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
-            vectors = [_zip(builder, upper, lower, half) for upper, lower in pairs for half in (0, 1)]
+            vectors = [
+                emit_fence(builder, emit_zip(builder, upper, lower, half)) for upper, lower in pairs for half in (0, 1)
+            ]
         for number, vector in enumerate(vectors):
             builder.store(vector, row_address(builder, target, target_pitch, number, vector.type), align=1)
 

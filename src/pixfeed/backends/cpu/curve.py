@@ -13,7 +13,7 @@ from pixfeed.backends.cpu.lines import (
     whole_vectors,
     write_line,
 )
-from pixfeed.backends.cpu.lut import BYTE_VALUES, look_up_row
+from pixfeed.backends.cpu.lut import BYTE_VALUES, TABLE_BYTES, look_up_row, prepare_table
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.summary import mean_of, summarize
 from pixfeed.native.compiler import helper, routine
@@ -73,7 +73,7 @@ def apply_curves(
     height, width = row_shape(operation, source, target) if is_bytes else (operation.y.size, operation.x.size)
     count = width * source.pixel_pitch
     line_size = BYTE_VALUES if is_bytes else whole_vectors(count)
-    if not (reserve(scratch.lines, line_size * FLOAT_BYTES) and reserve(scratch.tables, BYTE_VALUES)):
+    if not (reserve(scratch.lines, line_size * FLOAT_BYTES) and reserve(scratch.tables, TABLE_BYTES)):
         return NO_MEMORY
     line = cast(scratch.lines.data, np.float32)
     table = scratch.tables.data
@@ -83,6 +83,7 @@ def apply_curves(
         _bend_line(line, BYTE_VALUES, operations, bias, True)
         for value in range(BYTE_VALUES):
             table[value] = line[value]
+        prepare_table(table)
 
     corner = corner_of(operation, source, pixels, cropped=True)
     for plane in range(source.channels // source.pixel_pitch):
@@ -90,7 +91,7 @@ def apply_curves(
             source_row = row_of(source, corner, plane, row)
             target_row = row_of(target, cast(target.data, pixels), plane, row)
             if is_bytes:
-                look_up_row(cast(target_row, np.uint8), cast(source_row, np.uint8), count, table, table, 1)
+                look_up_row(cast(target_row, np.uint8), cast(source_row, np.uint8), count, table, 1)
             else:
                 read_line(line, source_row, count)
                 _bend_line(line, count, operations, bias, itemsize(pixels) < FLOAT_BYTES)

@@ -2,6 +2,7 @@
 
 The way there is OpenCV's to the bit, since one step of hue can be eight levels. The way back is within a level. A row
 goes in three stages, through lines that stay in the cache: one long chain of sums would leave the processor waiting.
+The lines are in the order in which `widen` leaves pixels.
 """
 
 import numpy as np
@@ -10,27 +11,38 @@ from pixfeed.backends.cpu.rgb import BYTE_PIXELS, load_rgb_bytes, store_rgb_byte
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded_bits
 from pixfeed.native.memory import Bytes, Floats, Pointer, cast
-from pixfeed.native.vector import Vector, clamp, convert, load, maximum, minimum, reinterpret, splat, store, where_less
+from pixfeed.native.vector import (
+    Vector,
+    absolute,
+    clamp,
+    convert,
+    load,
+    maximum,
+    minimum,
+    pack,
+    reinterpret,
+    splat,
+    store,
+    where_less,
+    widen,
+    zip_high,
+    zip_low,
+)
 from pixfeed.plan.operations.hsv import HSV_OPERATION, HUE_STEPS
 
 _HSV = HSV_OPERATION.positions()
-_Words = Pointer[np.uint16]
+_Words = Pointer[np.int16]
 
 SIXTH = HUE_STEPS // 6  # of a turn
 FIXED_BITS = 12  # in the fractions of OpenCV's reciprocals
 _HALF = 1 << (FIXED_BITS - 1)
-_ROUNDED_MASK = (1 << 22) - 1
-_LEVEL_BITS = 7  # in the fraction of a level on the way back
-_SHORTFALL_UNIT = (1 << (16 + _LEVEL_BITS)) // (255 * SIXTH)  # and about a half more
+_GARBAGE_BITS = 10  # above the 22 that `rounded_bits` gives
+_LEVEL_BITS = 4  # in the fraction of a level on the way back
+_SHORTFALL_UNIT = round((1 << (24 + _LEVEL_BITS)) / (255 * SIXTH))
 
 _PIECE = 8 * BYTE_PIXELS  # that go through the stages together
-_RUN = 32  # pixels that the middle stage takes at once
+_RUN = BYTE_PIXELS // 2  # pixels in a vector of words
 WORK_BYTES = 3 * _PIECE * 2
-
-
-@helper
-def _wide(values: Vector) -> Vector:
-    return convert(values, np.uint16)
 
 
 @helper
@@ -42,46 +54,56 @@ def _find_hexagon(hues: _Words, chromas: _Words, values: _Words, red: Vector, gr
     ahead = where_less(red, highest, where_less(green, highest, red, blue), green)
     behind = where_less(red, highest, where_less(green, highest, green, red), blue)
     own_hue = where_less(red, highest, where_less(green, highest, zeros + 4, zeros + 2), zeros)
-    store(hues, _wide(own_hue) * _wide(chroma) + _wide(ahead) - _wide(behind))
-    store(chromas, _wide(chroma))
-    store(values, _wide(highest))
+    own_hues = widen(own_hue)
+    aheads = widen(ahead)
+    behinds = widen(behind)
+    wide_chromas = widen(chroma)
+    wide_values = widen(highest)
+    for half in range(2):
+        store(hues + half * _RUN, own_hues[half] * wide_chromas[half] + aheads[half] - behinds[half])
+        store(chromas + half * _RUN, wide_chromas[half])
+        store(values + half * _RUN, wide_values[half])
 
 
 @helper
-def _load_floats(words: _Words) -> Vector:
-    return convert(load(cast(words, np.int16), _RUN), np.float32)
+def _ratio(dividends: Vector, divisors: Vector, scale: int) -> Vector:
+    """`scale * dividend / divisor` of int32, to the nearest whole number by way of a rounded reciprocal.
+
+    Where a divisor is 0, its dividend must be too.
+    """
+    reciprocals = rounded_bits(splat(scale << FIXED_BITS, np.float32, 16) / convert(divisors, np.float32))
+    return ((dividends * reciprocals + _HALF) << _GARBAGE_BITS) >> (_GARBAGE_BITS + FIXED_BITS)
 
 
 @helper
-def _ratio(dividends: _Words, divisors: Vector, scale: int) -> Vector:
-    """`scale * dividend / divisor`, to the nearest whole number by way of a rounded reciprocal."""
-    ones = splat(1, np.float32, _RUN)
-    reciprocal = rounded_bits(ones * (scale << FIXED_BITS) / maximum(divisors, ones)) & _ROUNDED_MASK
-    return (convert(load(cast(dividends, np.int16), _RUN), np.int32) * reciprocal + _HALF) >> FIXED_BITS
+def _scaled(levels: Vector, gain: float, bias: float) -> Vector:
+    return convert(clamp(convert(levels, np.float32) * gain + bias, 0, 255), np.int32)
 
 
 @helper
 def _change_lines(hues: _Words, saturations: _Words, values: _Words, count: int, parameters: Floats) -> None:
-    """Replace what `_find_hexagon` has stored by the new hues, saturations and values."""
+    """Replace what `_find_hexagon` has stored by the new hues, 255 times the new chromas, and the new values."""
     turn = int(parameters[_HSV.hue])
     saturation_gain = parameters[_HSV.saturation_gain]
     saturation_bias = parameters[_HSV.saturation_bias]
     value_gain = parameters[_HSV.value_gain]
     value_bias = parameters[_HSV.value_bias]
     for at in range(0, count, _RUN):
-        hue = convert(_ratio(hues + at, _load_floats(saturations + at), SIXTH), np.uint16) + (turn + HUE_STEPS)
+        low_chroma, high_chroma = widen(load(saturations + at, _RUN))
+        hue = load(hues + at, _RUN)
+        low_hue = _ratio(reinterpret(zip_low(hue, hue >> 15), np.int32), low_chroma, SIXTH)
+        high_hue = _ratio(reinterpret(zip_high(hue, hue >> 15), np.int32), high_chroma, SIXTH)
+        hue = reinterpret(pack(low_hue, high_hue), np.uint16) + (turn + HUE_STEPS)
         store(hues + at, _within_a_turn(_within_a_turn(hue)))
     for at in range(0, count, _RUN):
-        value = _load_floats(values + at)
         chroma = load(saturations + at, _RUN)
-        saturation = convert(_ratio(saturations + at, value, 255), np.float32) * saturation_gain + saturation_bias
-        store(saturations + at, where_less(chroma, 1, chroma, _as_level(saturation)))  # grey stays grey
-        store(values + at, _as_level(value * value_gain + value_bias))
-
-
-@helper
-def _as_level(values: Vector) -> Vector:
-    return convert(clamp(values, 0, 255), np.uint16)
+        low_chroma, high_chroma = widen(chroma)
+        low_value, high_value = widen(load(values + at, _RUN))
+        low = _scaled(_ratio(low_chroma, low_value, 255), saturation_gain, saturation_bias)
+        high = _scaled(_ratio(high_chroma, high_value, 255), saturation_gain, saturation_bias)
+        value = pack(_scaled(low_value, value_gain, value_bias), _scaled(high_value, value_gain, value_bias))
+        store(saturations + at, where_less(chroma, 1, chroma, pack(low, high) * value))  # grey stays grey
+        store(values + at, value)
 
 
 @helper
@@ -91,14 +113,33 @@ def _within_a_turn(hue: Vector) -> Vector:
 
 
 @helper
-def _channel(hue: Vector, sixths: int, value: Vector, chroma: Vector) -> Vector:
-    """One channel, as in `channel_from_hue`, from the value in fixed point and from 255 times the chroma."""
-    sector = reinterpret(_within_a_turn(hue + sixths * SIXTH), np.int16)
-    falling = sector * -1 + 4 * SIXTH
-    steps = reinterpret(clamp(clamp(sector, -HUE_STEPS, falling), 0, SIXTH), np.uint16)
-    share = steps * _SHORTFALL_UNIT + (steps >> 1)
-    shortfall = convert((convert(chroma, np.uint32) * convert(share, np.uint32)) >> 16, np.uint16)
-    return convert((value - shortfall) >> _LEVEL_BITS, np.uint8)
+def _top_half(first: Vector, second: Vector) -> Vector:
+    """The top 16 bits of the products of lanes that are taken as uint16."""
+    products = convert(reinterpret(first, np.uint16), np.uint32) * convert(reinterpret(second, np.uint16), np.uint32)
+    return convert(products >> 16, np.int16)
+
+
+@helper
+def _channel(steps: Vector, values: tuple[Vector, Vector], units: tuple[Vector, Vector]) -> Vector:
+    """A channel that falls short of the value by so many `steps` of int8, up to a sixth of a turn, of a unit each."""
+    steps = clamp(steps, 0, SIXTH)
+    zeros = splat(0, np.int8, BYTE_PIXELS)
+    low = values[0] - _top_half(units[0], zip_low(zeros, steps))
+    high = values[1] - _top_half(units[1], zip_high(zeros, steps))
+    return pack(low >> _LEVEL_BITS, high >> _LEVEL_BITS)
+
+
+@helper
+def _to_rgb(hues: _Words, chromas: _Words, values: _Words) -> tuple[Vector, Vector, Vector]:
+    """The way back from what `_change_lines` has stored. A channel falls short by the hue's distance from its own."""
+    hue = reinterpret(pack(load(hues, _RUN), load(hues + _RUN, _RUN)), np.int8)
+    unit = splat(_SHORTFALL_UNIT, np.uint16, _RUN)
+    units = _top_half(load(chromas, _RUN), unit), _top_half(load(chromas + _RUN, _RUN), unit)
+    levels = load(values, _RUN) << _LEVEL_BITS, load(values + _RUN, _RUN) << _LEVEL_BITS
+    red = _channel(splat(2 * SIXTH, np.int8, BYTE_PIXELS) - absolute(hue - 3 * SIXTH), levels, units)
+    green = _channel(absolute(hue - 2 * SIXTH) - SIXTH, levels, units)
+    blue = _channel(absolute(hue - 4 * SIXTH) - SIXTH, levels, units)
+    return red, green, blue
 
 
 @routine
@@ -106,7 +147,7 @@ def change_bytes(
     out: Bytes, out_pitch: int, pixels: Bytes, pitch: int, pixel_pitch: int, width: int, parameters: Floats, work: Bytes
 ) -> int:
     """Change at least `BYTE_PIXELS` pixels. `out_pitch` and `pitch` lead from one plane to the next."""
-    hues = cast(work, np.uint16)
+    hues = cast(work, np.int16)
     saturations = hues + _PIECE
     values = saturations + _PIECE
     last = width - BYTE_PIXELS  # the last vector overlaps its neighbour
@@ -117,12 +158,6 @@ def change_bytes(
             _find_hexagon(hues + at, saturations + at, values + at, red, green, blue)
         _change_lines(hues, saturations, values, count, parameters)
         for at in range(0, count, BYTE_PIXELS):
-            hue = load(hues + at, BYTE_PIXELS)
-            value = load(values + at, BYTE_PIXELS)
-            chroma = value * load(saturations + at, BYTE_PIXELS)
-            value = value << _LEVEL_BITS
-            red = _channel(hue, 5, value, chroma)
-            green = _channel(hue, 3, value, chroma)
-            blue = _channel(hue, 1, value, chroma)
+            red, green, blue = _to_rgb(hues + at, saturations + at, values + at)
             store_rgb_bytes(out + min(first + at, last) * pixel_pitch, pixel_pitch == 3, out_pitch, red, green, blue)
     return 0

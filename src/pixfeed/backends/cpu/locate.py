@@ -97,8 +97,8 @@ def locate(places: Places, matrix: Doubles, row: int, first: int, end: int) -> i
             depths = out_columns * step_depth + start_depth
             xs = xs / depths
             ys = ys / depths
-        xs = clamp(xs, 0.0, last_x)
-        ys = clamp(ys, 0.0, last_y)
+        xs = clamp(xs, 0, last_x)
+        ys = clamp(ys, 0, last_y)
         whole_xs = floored(xs)
         whole_ys = floored(ys)
         shifted = whole_ys * row_pitch + (whole_xs * pixel_pitch + _SHIFTER)

@@ -5,21 +5,47 @@ Other types are interpolated value by value. For bytes, each of the 256 is inter
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import (
+    FLOAT_BYTES,
+    LANES,
+    corner_of,
+    read_line,
+    row_of,
+    row_shape,
+    whole_vectors,
+    write_line,
+)
+from pixfeed.backends.cpu.rgb import load_rgb_bytes, store_rgb_bytes
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.vector_lookups import BYTE_LANES, HAS_BYTE_TABLES, gather, look_up_bytes
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import truncated
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import clamp, convert, load, store, where_less
+from pixfeed.native.vector import (
+    HAS_LOOK_UP,
+    Vector,
+    clamp,
+    convert,
+    fenced,
+    load,
+    pick_bytes,
+    shuffler,
+    splat,
+    store,
+    where_less,
+)
 from pixfeed.plan.operations.lut import LUT_OPERATION
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _LUT = LUT_OPERATION.positions()
 BYTE_VALUES = 256
-_MOST_VECTOR_TABLES = 8  # a vector of interleaved bytes goes through every table, which is slow for more than these
+TABLE_BYTES = 2 * BYTE_VALUES  # once it is prepared
+_ROW = 16  # bytes of a table
+_TOP_BIT = 128
+
+_in_each_part = shuffler(list(range(_ROW)) * (BYTE_LANES // _ROW))
 
 
 @routine
@@ -46,23 +72,53 @@ def _number_tables(table_numbers: Pointer[Sample], count: int, period: int) -> N
             table_numbers[at] = number
 
 
+@helper
+def _look_up_run(table: Bytes, values: Vector) -> Vector:
+    """Look `BYTE_LANES` bytes up in a table that `prepare_table` has been given."""
+    if HAS_BYTE_TABLES:
+        return look_up_bytes(table, values)
+    # A shuffle picks from 16 bytes, so each half of the table is read as eight rows, of changes from the row before.
+    # Counting down turns a value's top bit on once it is past its own row, which switches the later rows off.
+    off = splat(255, np.uint8, BYTE_LANES)
+    lower = where_less(values, _TOP_BIT, values, off)
+    upper = where_less(values, _TOP_BIT, off, values ^ _TOP_BIT)
+    result = splat(0, np.uint8, BYTE_LANES)
+    for row in range(0, _TOP_BIT, _ROW):
+        result = result ^ pick_bytes(_in_each_part(load(table + (BYTE_VALUES + row), _ROW)), lower)
+        result = result ^ pick_bytes(_in_each_part(load(table + (BYTE_VALUES + _TOP_BIT + row), _ROW)), upper)
+        lower = fenced(lower - _ROW)
+        upper = fenced(upper - _ROW)
+    return result
+
+
+@helper
+def prepare_table(table: Bytes) -> None:
+    """Write, after a table's 256 bytes, how each of its rows differs from the one before in the same half."""
+    for at in range(0, BYTE_VALUES, _ROW):
+        row = load(table + at, _ROW)
+        store(table + (BYTE_VALUES + at), row ^ load(table + (at - _ROW), _ROW) if at % _TOP_BIT else row)
+
+
 @routine
-def look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, table_numbers: Bytes, period: int) -> int:
-    """Look `count` bytes up in `period` tables in turn. `table_numbers` has each byte's table, in a long enough row."""
-    if not (HAS_BYTE_TABLES and count >= BYTE_LANES and period <= _MOST_VECTOR_TABLES):
+def look_up_row(out: Bytes, pixels: Bytes, count: int, tables: Bytes, period: int) -> int:
+    """Look `count` bytes up in `period` tables in turn. Those are `TABLE_BYTES` apart, and have been prepared."""
+    if HAS_LOOK_UP and period == 1 and count >= BYTE_LANES:
+        for first in range(0, count, BYTE_LANES):
+            at = min(first, count - BYTE_LANES)  # the last vector overlaps its neighbour
+            store(out + at, _look_up_run(tables, load(pixels + at, BYTE_LANES)))
+    elif HAS_LOOK_UP and period == 3 and count >= 3 * BYTE_LANES:
+        for first in range(0, count, 3 * BYTE_LANES):
+            at = min(first, count - 3 * BYTE_LANES)
+            red, green, blue = load_rgb_bytes(pixels + at, True, 0)
+            red = _look_up_run(tables, red)
+            green = _look_up_run(tables + TABLE_BYTES, green)
+            blue = _look_up_run(tables + 2 * TABLE_BYTES, blue)
+            store_rgb_bytes(out + at, True, 0, red, green, blue)
+    else:
         for number in range(period):
-            table = tables + number * BYTE_VALUES
+            table = tables + number * TABLE_BYTES
             for at in range(number, count, period):
                 out[at] = table[pixels[at]]
-        return 0
-    for first in range(0, count, BYTE_LANES):
-        at = min(first, count - BYTE_LANES)  # the last vector overlaps its neighbour
-        values = load(pixels + at, BYTE_LANES)
-        result = look_up_bytes(tables, values)
-        for number in range(1, period):
-            found = look_up_bytes(tables + number * BYTE_VALUES, values)
-            result = where_less(load(table_numbers + at, BYTE_LANES), number, result, found)
-        store(out + at, result)
     return 0
 
 
@@ -76,27 +132,27 @@ def _build_byte_tables(byte_tables: Bytes, operation: Operation, line: Floats) -
         for value in range(BYTE_VALUES):
             line[value] = value
         _interpolate(line, BYTE_VALUES, operation, operation.data + number * entries, table_numbers)
-        write_line(byte_tables + number * BYTE_VALUES, line, BYTE_VALUES, 0.0, 255.0)
+        write_line(byte_tables + number * TABLE_BYTES, line, BYTE_VALUES, 0.0, 255.0)
+        prepare_table(byte_tables + number * TABLE_BYTES)
 
 
 @routine
 def _apply_to_bytes(operation: Operation, source: Picture, corner: Bytes, target: Picture, scratch: Scratch) -> int:
     table_count = int(operation.values[_LUT.tables])
     period = min(table_count, source.pixel_pitch)
-    count = operation.x.size * source.pixel_pitch
-    if not reserve(scratch.tables, table_count * BYTE_VALUES + count):
+    height, width = row_shape(operation, source, target)
+    count = width * source.pixel_pitch
+    if not reserve(scratch.tables, table_count * TABLE_BYTES):
         return NO_MEMORY
     if not reserve(scratch.lines, 2 * BYTE_VALUES * FLOAT_BYTES):
         return NO_MEMORY
     byte_tables = scratch.tables.data
-    table_numbers = byte_tables + table_count * BYTE_VALUES
     _build_byte_tables(byte_tables, operation, cast(scratch.lines.data, np.float32))
-    _number_tables(table_numbers, count, period)
     for plane in range(source.channels // source.pixel_pitch):
-        tables = byte_tables + (plane % table_count) * BYTE_VALUES
-        for row in range(operation.y.size):
+        tables = byte_tables + (plane % table_count) * TABLE_BYTES
+        for row in range(height):
             target_row = row_of(target, target.data, plane, row)
-            look_up_row(target_row, row_of(source, corner, plane, row), count, tables, table_numbers, period)
+            look_up_row(target_row, row_of(source, corner, plane, row), count, tables, period)
     return DONE
 
 

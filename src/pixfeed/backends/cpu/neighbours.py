@@ -12,15 +12,29 @@ from pixfeed.backends.cpu.weights import Weights, join_sums
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, cast, local_words
-from pixfeed.native.vector import WINDOW, Vector, clamp, convert, dot_pairs, load, look_up, splat, store
+from pixfeed.native.vector import (
+    REGISTER_BYTES,
+    WINDOW,
+    Vector,
+    dot_pairs,
+    fenced,
+    load,
+    look_up,
+    pack,
+    reinterpret,
+    shuffler,
+    splat,
+    store,
+)
 from pixfeed.system.buffer import Buffer, reserve
 
-_OUTPUTS = 16  # elements that are made at once
+_OUTPUTS = REGISTER_BYTES // 4  # elements of a row that are made at once
+_TAPS = 2 * _OUTPUTS  # that are weighed at once
 _OUTPUTS_PER_WINDOW = WINDOW // 4  # each takes two taps, which are widened to two bytes
 _MOST_TAPS = 16
 _ROWS_AHEAD = 12  # how far it prefetches
 
-# An entry describes two taps of sixteen outputs. It has four sections of sixteen int32, which start here:
+# An entry describes two taps of `_OUTPUTS` outputs. It has four sections of as many int32, which start here:
 _PICKS = 0  # the taps' places in their windows, as two int16
 _LOW_PARTS = _OUTPUTS  # the low parts of their weights, likewise
 _HIGH_PARTS = 2 * _OUTPUTS
@@ -28,6 +42,10 @@ _STARTS = 3 * _OUTPUTS  # where in the row each window starts
 _ENTRY_SIZE = 4 * _OUTPUTS
 
 _ZERO_HIGH_BYTES = 0x80008000  # a pick with its top bit set gives zero, which widens the byte before it
+
+# Once four rows are packed together, each part of the vector has an int32 of each row.
+_by_row = shuffler(np.arange(_OUTPUTS).reshape(-1, 4).T.ravel().tolist())
+_row0, _row1, _row2, _row3 = (shuffler(row) for row in np.arange(_OUTPUTS).reshape(4, -1).tolist())
 
 
 @routine
@@ -89,18 +107,71 @@ def find_windows(memory: Buffer, table: Weights, group: int) -> int:
 
 
 @helper
-def _add_taps(low: Vector, high: Vector, row: Bytes, entry: Pointer[np.int32]) -> tuple[Vector, Vector]:
-    """The sums by the weights' low and high parts, with an entry's taps of one row added."""
+def _weigh_taps(row: Bytes, entry: Pointer[np.int32], short_bits: int) -> tuple[Vector, Vector]:
+    """An entry's taps of one row, summed by their weights' low parts and by their high parts."""
     as_int16 = cast(entry, np.int16)
-    taps = look_up(row, entry + _STARTS, load(as_int16 + 2 * _PICKS, 32))
-    new_low = low + dot_pairs(taps, load(as_int16 + 2 * _LOW_PARTS, 32))
-    new_high = high + dot_pairs(taps, load(as_int16 + 2 * _HIGH_PARTS, 32))
-    return new_low, new_high
+    taps = look_up(row, entry + _STARTS, load(as_int16 + 2 * _PICKS, _TAPS))
+    low = splat(0, np.int32, _OUTPUTS) if short_bits else dot_pairs(taps, load(as_int16 + 2 * _LOW_PARTS, _TAPS))
+    return low, dot_pairs(taps, load(as_int16 + 2 * _HIGH_PARTS, _TAPS))
 
 
 @helper
-def _store_sums(out: Bytes, low: Vector, high: Vector) -> None:
-    store(out, convert(clamp(join_sums(low, high), 0, 255), np.uint8))
+def _add_taps(
+    low: Vector, high: Vector, row: Bytes, entry: Pointer[np.int32], short_bits: int
+) -> tuple[Vector, Vector]:
+    more_low, more_high = _weigh_taps(row, entry, short_bits)
+    return low + more_low, high + more_high
+
+
+@helper
+def _sum_four_rows(rows: tuple[Bytes, ...], entry: Pointer[np.int32], most: int, short_bits: int) -> Vector:
+    """A vector's outputs of four rows, one row after another. They are spelled out so that they stay in registers."""
+    low0, high0 = _weigh_taps(rows[0], entry, short_bits)
+    low1, high1 = _weigh_taps(rows[1], entry, short_bits)
+    low2, high2 = _weigh_taps(rows[2], entry, short_bits)
+    low3, high3 = _weigh_taps(rows[3], entry, short_bits)
+    for _ in range(2, most, 2):
+        entry += _ENTRY_SIZE
+        low0, high0 = _add_taps(low0, high0, rows[0], entry, short_bits)
+        low1, high1 = _add_taps(low1, high1, rows[1], entry, short_bits)
+        low2, high2 = _add_taps(low2, high2, rows[2], entry, short_bits)
+        low3, high3 = _add_taps(low3, high3, rows[3], entry, short_bits)
+    upper = pack(join_sums(low0, high0, short_bits), join_sums(low1, high1, short_bits))
+    lower = pack(join_sums(low2, high2, short_bits), join_sums(low3, high3, short_bits))
+    return fenced(_by_row(reinterpret(pack(upper, lower), np.int32)))
+
+
+@helper
+def _resize_four_rows(
+    outs: tuple[Bytes, ...],
+    rows: tuple[Bytes, ...],
+    out_width: int,
+    entry: Pointer[np.int32],
+    most: int,
+    short_bits: int,
+    fetch_rows: Bytes,
+    pitch: int,
+) -> None:
+    """Meanwhile it prefetches four rows from `fetch_rows` on, of which two pairs take turns."""
+    turn = 0
+    for x in range(0, out_width, _OUTPUTS):
+        prefetch(fetch_rows + (turn + entry[_STARTS]))
+        prefetch(fetch_rows + (turn + entry[_STARTS] + pitch))
+        turn ^= 2 * pitch
+        results = _sum_four_rows(rows, entry, most, short_bits)
+        store(outs[0] + x, _row0(results))
+        store(outs[1] + x, _row1(results))
+        store(outs[2] + x, _row2(results))
+        store(outs[3] + x, _row3(results))
+        entry += (most >> 1) * _ENTRY_SIZE
+
+
+@helper
+def _four_rows(first: Bytes, pitch: int, top: int, height: int) -> tuple[Bytes, ...]:
+    """Where the rows from `top` on start. The last row stands in for any that are missing."""
+    row = first + top * pitch
+    left = height - 1 - top
+    return row, row + min(1, left) * pitch, row + min(2, left) * pitch, row + min(3, left) * pitch
 
 
 @routine
@@ -112,34 +183,25 @@ def sum_neighbours(
     height: int,
     out_width: int,
     most: int,
+    short_bits: int,
     entries: Bytes,
     next_rows: Bytes,
 ) -> int:
     """Resize `height` rows by the entries from `find_windows`, to `out_width` elements rounded up to a whole vector.
 
-    `most` is that of the `Weights`. `next_rows` is where the next call will start reading, for prefetching.
+    `most` and `short_bits` are as in `Weights`. `next_rows` is where the next call will start reading, for prefetching.
     """
-    # Four rows share each entry. They are spelled out so that their sums stay in registers.
-    for y0 in range(0, height, 4):
-        y1 = min(y0 + 1, height - 1)
-        y2 = min(y0 + 2, height - 1)
-        y3 = min(y0 + 3, height - 1)
-        entry = cast(entries, np.int32)
-        fetch_y = y0 + _ROWS_AHEAD
+    entry = cast(entries, np.int32)
+    for top in range(0, height, 4):
+        outs = _four_rows(out, out_pitch, top, height)
+        sources = _four_rows(rows, pitch, top, height)
+        fetch_y = top + _ROWS_AHEAD
         fetch_rows = rows + fetch_y * pitch if fetch_y < height else next_rows + ((fetch_y - height) & -4) * pitch
-        for x in range(0, out_width, _OUTPUTS):
-            low0 = low1 = low2 = low3 = splat(0, np.int32, _OUTPUTS)
-            high0 = high1 = high2 = high3 = low0
-            for row in range(4):
-                prefetch(fetch_rows + (row * pitch + entry[_STARTS] + (WINDOW if x > 0 else 0)))
-            for _ in range(0, most, 2):
-                low0, high0 = _add_taps(low0, high0, rows + y0 * pitch, entry)
-                low1, high1 = _add_taps(low1, high1, rows + y1 * pitch, entry)
-                low2, high2 = _add_taps(low2, high2, rows + y2 * pitch, entry)
-                low3, high3 = _add_taps(low3, high3, rows + y3 * pitch, entry)
-                entry += _ENTRY_SIZE
-            _store_sums(out + (y0 * out_pitch + x), low0, high0)
-            _store_sums(out + (y1 * out_pitch + x), low1, high1)
-            _store_sums(out + (y2 * out_pitch + x), low2, high2)
-            _store_sums(out + (y3 * out_pitch + x), low3, high3)
+        # The usual cases are each compiled with their constants.
+        if short_bits:
+            _resize_four_rows(outs, sources, out_width, entry, most, short_bits, fetch_rows, pitch)
+        elif most == 4:
+            _resize_four_rows(outs, sources, out_width, entry, 4, 0, fetch_rows, pitch)
+        else:
+            _resize_four_rows(outs, sources, out_width, entry, most, 0, fetch_rows, pitch)
     return 0

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
-from pixfeed.backends.cpu.weights import Weights, build_weights, join_sums, weights_bytes
+from pixfeed.backends.cpu.weights import TWO_PARTS, Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, cast, copy
 from pixfeed.native.moves import transpose
@@ -49,7 +49,7 @@ def _weighted_sum(row: Pointer[Any], pitch: int, weights: Pointer[np.int32], cou
         low1 += dot_pairs(pairs1, weights[tap])
         high0 += dot_pairs(pairs0, weights[tap + 1])
         high1 += dot_pairs(pairs1, weights[tap + 1])
-    return pack(join_sums(low0, high0), join_sums(low1, high1))
+    return pack(join_sums(low0, high0, 0), join_sums(low1, high1, 0))
 
 
 @helper
@@ -87,8 +87,8 @@ def resample_with_overshoot(operation: Operation, source: Picture, target: Pictu
     across_bytes = weights_bytes(operation, operation.x)
     if not reserve(scratch.tables, across_bytes + weights_bytes(operation, operation.y)):
         return NO_MEMORY
-    build_weights(across, operation, operation.x, 1, scratch.tables.data)
-    build_weights(down, operation, operation.y, 1, scratch.tables.data + across_bytes)
+    build_weights(across, operation, operation.x, TWO_PARTS, scratch.tables.data)
+    build_weights(down, operation, operation.y, TWO_PARTS, scratch.tables.data + across_bytes)
 
     # The working memory holds a band, its transposed copy, the sums of that, and perhaps a copy of the source.
     group = source.pixel_pitch

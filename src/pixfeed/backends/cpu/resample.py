@@ -13,7 +13,7 @@ import numpy as np
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.overshoot import resample_with_overshoot
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
-from pixfeed.backends.cpu.weights import Weights, build_weights, join_sums, weights_bytes
+from pixfeed.backends.cpu.weights import FEWEST_PARTS, FLOATS, Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, copy, itemsize
@@ -25,6 +25,7 @@ from pixfeed.native.vector import (
     clamp,
     convert,
     dot_pairs,
+    fenced,
     halves,
     joined,
     load,
@@ -65,51 +66,62 @@ def goes_down_first(operation: Operation) -> bool:
 
 
 @helper
-def _sum_two_rows(row: Bytes, pitch: int, weights: Pointer[np.int32], tap: int, last_tap: int) -> tuple[Vector, ...]:
+def _sum_two_rows(
+    row: Bytes, pitch: int, weights: Pointer[np.int32], tap: int, last_tap: int, short_bits: int
+) -> tuple[Vector, ...]:
     """The weighted sum of a strip of rows `tap` and `tap + 1`: two vectors by the low parts, and two by the high.
 
     Rows past `last_tap` have no weight, and may not exist, so that one is read in their place.
     """
     upper = load(row + min(tap, last_tap) * pitch, STRIP)
     lower = load(row + min(tap + 1, last_tap) * pitch, STRIP)
-    pairs0, pairs1 = widen(joined(zip_low(upper, lower), zip_high(upper, lower)))
-    low_parts = weights[tap]
-    high_parts = weights[tap + 1]
-    return (
-        dot_pairs(pairs0, low_parts),
-        dot_pairs(pairs1, low_parts),
-        dot_pairs(pairs0, high_parts),
-        dot_pairs(pairs1, high_parts),
-    )
+    pairs0, pairs1 = widen(joined(fenced(zip_low(upper, lower)), fenced(zip_high(upper, lower))))
+    low0 = low1 = splat(0, np.int32, 16)
+    if not short_bits:
+        low0 = dot_pairs(pairs0, weights[tap])
+        low1 = dot_pairs(pairs1, weights[tap])
+    return low0, low1, dot_pairs(pairs0, weights[tap + 1]), dot_pairs(pairs1, weights[tap + 1])
 
 
 @helper
-def weighted_sum(
-    out: Pointer[Sample], row: Pointer[Sample], pitch: int, weights: Pointer[np.int32], count: int, most: int
-) -> None:
-    """Write one strip of the weighted sum of `count` rows that are `pitch` apart.
-
-    The weights must go on with zeros up to `most`. That is the same from call to call, so the processor can predict
-    a loop of that length.
-    """
-    if itemsize(out) == 1:
-        # The first four taps are spelled out, since most resizes have no more and are quicker without a loop.
-        rows = cast(row, np.uint8)
-        low0, low1, high0, high1 = _sum_two_rows(rows, pitch, weights, 0, count - 1)
-        if most > 2:
-            more = _sum_two_rows(rows, pitch, weights, 2, count - 1)
+def _sum_bytes(rows: Bytes, pitch: int, weights: Pointer[np.int32], count: int, most: int, short_bits: int) -> Vector:
+    # The first four taps are spelled out, since most resizes have no more and are quicker without a loop.
+    low0, low1, high0, high1 = _sum_two_rows(rows, pitch, weights, 0, count - 1, short_bits)
+    if most > 2:
+        more = _sum_two_rows(rows, pitch, weights, 2, count - 1, short_bits)
+        low0 += more[0]
+        low1 += more[1]
+        high0 += more[2]
+        high1 += more[3]
+        for tap in range(4, most, 2):
+            more = _sum_two_rows(rows, pitch, weights, tap, count - 1, short_bits)
             low0 += more[0]
             low1 += more[1]
             high0 += more[2]
             high1 += more[3]
-            for tap in range(4, most, 2):
-                more = _sum_two_rows(rows, pitch, weights, tap, count - 1)
-                low0 += more[0]
-                low1 += more[1]
-                high0 += more[2]
-                high1 += more[3]
-        first_half, second_half = halves(pack(join_sums(low0, high0), join_sums(low1, high1)))
-        store(out, pack(first_half, second_half))
+    first_half, second_half = halves(pack(join_sums(low0, high0, short_bits), join_sums(low1, high1, short_bits)))
+    return pack(first_half, second_half)
+
+
+@helper
+def weighted_sum(
+    out: Pointer[Sample],
+    row: Pointer[Sample],
+    pitch: int,
+    weights: Pointer[np.int32],
+    count: int,
+    most: int,
+    short_bits: int,
+) -> None:
+    """Write one strip of the weighted sum of `count` rows that are `pitch` apart. The rest is as in `Weights`.
+
+    `most` is the same from call to call, so the processor can predict a loop of that length.
+    """
+    if itemsize(out) == 1:
+        if short_bits:  # so that each case is compiled by itself
+            store(out, _sum_bytes(cast(row, np.uint8), pitch, weights, count, most, short_bits))
+        else:
+            store(out, _sum_bytes(cast(row, np.uint8), pitch, weights, count, most, 0))
     else:
         total = splat(0, np.float32, STRIP)
         for tap in range(count):
@@ -147,6 +159,7 @@ def _across(
             height,
             table.size * group,
             table.most,
+            table.short_bits,
             windows,
             cast(next_rows, np.uint8),
         )
@@ -160,6 +173,7 @@ def _across(
     width = table.length * group
     tap_step = STRIP * group * table.direction
     most = table.most
+    short_bits = table.short_bits
     strip_height = min(STRIP, height)
     sums = columns + STRIP * width
 
@@ -182,7 +196,9 @@ def _across(
                         fetch_offset = 0
                 column = columns + STRIP * (firsts[output] * group + channel)
                 total = sums + STRIP * (output * group + channel)
-                weighted_sum(total, column, tap_step, weights + output * weights_pitch, counts[output], most)
+                weighted_sum(
+                    total, column, tap_step, weights + output * weights_pitch, counts[output], most, short_bits
+                )
         transpose(out + top * out_pitch, out_pitch, sums, STRIP, size * group, strip_height)
     return 0
 
@@ -192,6 +208,7 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
     """Resize `width` columns of elements, which must be at least a strip. `rows` points at the table's lowest row."""
     tap_step = pitch * table.direction
     most = table.most
+    short_bits = table.short_bits
     firsts = table.firsts
     counts = table.counts
     weights = table.weights
@@ -205,7 +222,7 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
             is_odd_strip = (start & STRIP) // STRIP  # a cache line holds two strips of bytes, so two rows take turns
             prefetch(row + (fetch_distance + x + is_odd_strip * pitch))
             target = out + (output * out_pitch + x)
-            weighted_sum(target, row + x, tap_step, weights + output * weights_pitch, count, most)
+            weighted_sum(target, row + x, tap_step, weights + output * weights_pitch, count, most, short_bits)
     return 0
 
 
@@ -228,8 +245,9 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     across_bytes = weights_bytes(operation, x)
     if not reserve(scratch.tables, across_bytes + weights_bytes(operation, y)):
         return NO_MEMORY
-    build_weights(across, operation, x, element_bytes == 1, scratch.tables.data)
-    build_weights(down, operation, y, element_bytes == 1, scratch.tables.data + across_bytes)
+    form = FEWEST_PARTS if element_bytes == 1 else FLOATS
+    build_weights(across, operation, x, form, scratch.tables.data)
+    build_weights(down, operation, y, form, scratch.tables.data + across_bytes)
 
     # The working memory holds a plane between the passes, its result if that is still to be turned, and some strips.
     in_width = across.length * group

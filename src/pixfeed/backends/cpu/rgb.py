@@ -5,7 +5,7 @@ import numpy as np
 from pixfeed.backends.cpu.lines import LANES, load_floats
 from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Bytes, Pointer, Sample
-from pixfeed.native.vector import Vector, convert, joined, load, shuffler, store
+from pixfeed.native.vector import Vector, convert, fenced, joined, load, reinterpret, shuffler, store
 
 RGB_LANES = 3 * LANES  # the elements of sixteen interleaved pixels
 
@@ -21,6 +21,29 @@ _red_bytes = shuffler(range(0, _RGB_BYTES, 3))
 _green_bytes = shuffler(range(1, _RGB_BYTES, 3))
 _blue_bytes = shuffler(range(2, _RGB_BYTES, 3))
 _interleave_bytes = shuffler(np.arange(_RGB_BYTES).reshape(3, BYTE_PIXELS).T.ravel().tolist())
+
+# Eight pixels of three bytes, and of four. Each of these moves stays within a vector's parts, or else moves whole
+# int32, so that it is one instruction.
+_TRIPLES = np.arange(12).reshape(4, 3)[:, [0, 1, 2, 2]].ravel()
+_QUADS = np.resize(np.arange(16).reshape(4, 4)[:, :3], 16)
+_widened = shuffler([*_TRIPLES.tolist(), *(_TRIPLES + 20).tolist()])  # from the first 16 bytes of 24, and the last
+_narrowed = shuffler([*_QUADS.tolist(), *(_QUADS + 16).tolist()])
+_without_gap = shuffler([0, 1, 2, 4, 5, 6, 7, 7])
+_first_six = shuffler(range(6))
+
+
+@helper
+def load_triples(pixels: Bytes) -> Vector:
+    """Eight interleaved pixels as a uint32 each, in which the third byte stands twice."""
+    both_ends = fenced(joined(load(pixels, 16), load(pixels + 8, 16)))
+    return fenced(reinterpret(_widened(both_ends), np.uint32))
+
+
+@helper
+def store_triples(out: Bytes, pixels: Vector) -> None:
+    """Store the first three of each of eight pixels' four bytes."""
+    narrowed = fenced(_narrowed(reinterpret(fenced(pixels), np.uint8)))
+    store(out, _first_six(fenced(_without_gap(reinterpret(narrowed, np.uint32)))))
 
 
 @helper

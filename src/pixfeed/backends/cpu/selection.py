@@ -6,9 +6,9 @@ from typing import Any
 from numba import types
 
 from pixfeed.native.instruction import I64, instruction
-from pixfeed.native.vector import Vector, VectorType
+from pixfeed.native.vector import REGISTER_BYTES, Vector, VectorType
 
-RUN = 64  # lanes
+RUN = REGISTER_BYTES  # lanes
 _SIGN_BIT = -(2**31)
 
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from pixfeed.backends.cpu.resample import STRIP, weighted_sum, whole_strips
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.weights import LOW_BITS, WEIGHT_BITS, filter_weight, put_weights
+from pixfeed.backends.cpu.weights import LOW_BITS, TAP_RUN, WEIGHT_BITS, filter_weight, put_weights
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Pointer, Sample, cast, clear, copy, itemsize, local_words
 from pixfeed.native.picture import Picture
-from pixfeed.native.vector import convert, load, multiply_high, shuffler, store
+from pixfeed.native.vector import Vector, load, multiply_high, pack, shuffler, store, widen
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.projection import fold_or_wrap
 from pixfeed.plan.table import Operation
@@ -74,7 +74,7 @@ def half_width(operation: Operation, stretch: float) -> int:
 
 @helper
 def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float, is_fixed_point: bool) -> None:
-    """Write the blur's `2 * half_width + 1` weights and a zero, in the form that `Weights` describes.
+    """Write the blur's `2 * half_width + 1` weights and up to three zeros, in the form that `Weights` describes.
 
     It is a mix of the filters of the whole stretches on either side of `stretch`, in such shares that interpolating
     afterwards brings it to the right variance.
@@ -83,15 +83,19 @@ def build_blur(weights: Pointer[np.int32], operation: Operation, stretch: float,
     wide = ceil(stretch)
     narrow = max(wide - 1, 1)
     wide_share = (stretch * stretch - narrow * narrow) / (2 * narrow + 1)
-    previous = 0.0
-    for tap in range(-half, half + 2):
+    exact = cast(local_words(), np.float64)
+    clear(exact, 2 * half + TAP_RUN)
+    for tap in range(-half, half + 1):
         narrow_weight = filter_weight(operation, abs(tap) / narrow) / narrow
         wide_weight = filter_weight(operation, abs(tap) / wide) / wide
-        weight = narrow_weight + wide_share * (wide_weight - narrow_weight)
-        index = tap + half
-        if index & 1:  # weights are written in pairs
-            put_weights(weights + (index - 1), previous, weight if tap <= half else 0.0, is_fixed_point)
-        previous = weight
+        exact[tap + half] = narrow_weight + wide_share * (wide_weight - narrow_weight)
+    put_weights(weights, exact, 2 * half + 1, 1.0, is_fixed_point)
+
+
+@helper
+def _blur_of_three(before: Vector, middle: Vector, after: Vector, side_weight: int) -> Vector:
+    change = multiply_high((before + after - middle - middle) << _FRACTION_BITS, side_weight)
+    return middle + ((change + _HALF) >> _FRACTION_BITS)
 
 
 @routine
@@ -108,14 +112,15 @@ def _blur(
         elements = cast(row, np.uint8)
         side_weight = (parts[0] + (parts[2] << LOW_BITS)) >> (WEIGHT_BITS - 16)
         for x in range(0, width, STRIP):
-            middle = convert(load(elements + (x + step), STRIP), np.int16)
-            before = convert(load(elements + x, STRIP), np.int16)
-            after = convert(load(elements + (x + 2 * step), STRIP), np.int16)
-            change = multiply_high((before + after - middle - middle) << _FRACTION_BITS, side_weight)
-            store(out + x, convert(middle + ((change + _HALF) >> _FRACTION_BITS), np.uint8))
+            befores = widen(load(elements + x, STRIP))
+            middles = widen(load(elements + (x + step), STRIP))
+            afters = widen(load(elements + (x + 2 * step), STRIP))
+            low = _blur_of_three(befores[0], middles[0], afters[0], side_weight)
+            high = _blur_of_three(befores[1], middles[1], afters[1], side_weight)
+            store(out + x, pack(low, high))
         return 0
     for x in range(0, width, STRIP):
-        weighted_sum(out + x, row + x, step, weights, taps, taps)
+        weighted_sum(out + x, row + x, step, weights, taps, taps, 0)
     return 0
 
 

@@ -24,7 +24,7 @@ from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded, rounded_bits, truncated
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import convert, load, splat, store, where_less
+from pixfeed.native.vector import convert, fenced, load, shuffler, splat, store, where_less
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
 from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
@@ -37,6 +37,8 @@ _CACHED_BYTES = 8192  # that stay in the cache from one operation to the next
 # The layouts of a block's three vectors. They lie in three planes, or are interleaved, or follow each other where
 # channels do not matter. An output may also be ONE_CHANNEL, which keeps only the first vector.
 _PLANAR, _INTERLEAVED, _CONSECUTIVE, _ONE_CHANNEL = range(4)
+
+_thrice = shuffler(np.arange(LANES).repeat(3).tolist())
 
 
 @helper
@@ -82,9 +84,13 @@ def _make_grey(
     white: float,
 ) -> None:
     """A quicker way for a chain that only makes the pixels grey."""
-    if is_interleaved and out_layout == _ONE_CHANNEL and itemsize(pixels) == 1:
+    if is_interleaved and itemsize(pixels) == 1:
         for at in range(0, blocks * LANES, LANES):
-            store(cast(out + at, np.uint8), grey_of_bytes(cast(pixels + 3 * at, np.uint8)))
+            levels = grey_of_bytes(cast(pixels + 3 * at, np.uint8))
+            if out_layout == _ONE_CHANNEL:
+                store(out + at, levels)
+            else:
+                store(out + 3 * at, _thrice(fenced(levels)))
         return
     is_integer = itemsize(out) < FLOAT_BYTES  # whose grey cannot leave the range
     for at in range(0, blocks * LANES, LANES):

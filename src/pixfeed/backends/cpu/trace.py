@@ -17,6 +17,7 @@ from pixfeed.native.vector import (
     Vector,
     clamp,
     convert,
+    fenced,
     joined,
     load,
     matches,
@@ -41,8 +42,9 @@ _ALL_LANES = (1 << LANES) - 1
 _HARD = 1e30  # the steepness of an edge that does not fade
 _SHORTEST = 1e-20  # period, which an image of one pixel has
 
-_evens = shuffler(range(0, 2 * LANES, 2))
-_odds = shuffler(range(1, 2 * LANES, 2))
+_EVENS = np.arange(0, LANES, 4)[:, None] + [0, 2, LANES, LANES + 2]  # of each part of two vectors
+_evens = shuffler(_EVENS.ravel().tolist())
+_odds = shuffler((_EVENS + 1).ravel().tolist())
 
 
 class Rim(Struct):
@@ -50,6 +52,8 @@ class Rim(Struct):
 
     first: np.float32  # the centres of its outer pixels
     last: np.float32
+    first_clear: np.float32  # between these, its border changes nothing
+    last_clear: np.float32
     low: np.float32  # its edges
     high: np.float32
     steepness: np.float32  # the cover that is lost for each pixel further out
@@ -100,17 +104,18 @@ class Tracer(Struct):
 
 @helper
 def _load_four_pairs(data: Bytes, offsets: Ints) -> Vector:
+    """Those at the first two offsets, and at the fifth and sixth."""
     front = joined(load(cast(data + offsets[0], np.uint32), 2), load(cast(data + offsets[1], np.uint32), 2))
-    back = joined(load(cast(data + offsets[2], np.uint32), 2), load(cast(data + offsets[3], np.uint32), 2))
-    return joined(front, back)
+    back = joined(load(cast(data + offsets[4], np.uint32), 2), load(cast(data + offsets[5], np.uint32), 2))
+    return fenced(joined(front, back))
 
 
 @helper
 def load_pairs(data: Bytes, offsets: Ints) -> tuple[Vector, Vector]:
-    """The uint32 at each of sixteen offsets in bytes, and the ones after those."""
-    front = joined(_load_four_pairs(data, offsets), _load_four_pairs(data, offsets + 4))
-    back = joined(_load_four_pairs(data, offsets + 8), _load_four_pairs(data, offsets + 12))
-    return _evens(front, back), _odds(front, back)
+    """The uint32 at each of sixteen offsets in bytes, and the ones after those. No lane has to leave its part."""
+    first = joined(_load_four_pairs(data, offsets), _load_four_pairs(data, offsets + 8))
+    second = joined(_load_four_pairs(data, offsets + 2), _load_four_pairs(data, offsets + 10))
+    return fenced(_evens(first, second)), fenced(_odds(first, second))
 
 
 @routine
@@ -139,6 +144,8 @@ def _set_leg(leg: Leg, projection: Projection, soft_x: float, soft_y: float) -> 
         half = projection.pixel[axis] / 2
         rim.first = low + half
         rim.last = high - half
+        rim.first_clear = low + max(half, soft / 2)
+        rim.last_clear = high - max(half, soft / 2)
         rim.low = low
         rim.high = high
         rim.steepness = 1 / soft if soft else _HARD
@@ -181,6 +188,15 @@ def _are_same(first: Vector, second: Vector) -> bool:
 
 
 @helper
+def _are_clear(leg: Leg, xs: Vector, ys: Vector) -> bool:
+    """Whether all the places lie so far inside the picture that its border does not matter, as most do."""
+    inside_x = minimum(xs - leg.x.first_clear, splat(leg.x.last_clear, xs, LANES) - xs)
+    inside_y = minimum(ys - leg.y.first_clear, splat(leg.y.last_clear, ys, LANES) - ys)
+    signs = (reinterpret(inside_x, np.int32) | reinterpret(inside_y, np.int32)) >> 31
+    return bool(matches(signs, 0) == _ALL_LANES)
+
+
+@helper
 def _cover(rim: Rim, places: Vector) -> Vector:
     inside_low = (places - rim.low) * rim.steepness + rim.cover_at_low
     inside_high = (places - rim.high) * -rim.steepness + rim.cover_at_high
@@ -201,7 +217,7 @@ def _repeated(rim: Rim, places: Vector, border: int) -> Vector:
 def _arrive(leg: Leg, xs: Vector, ys: Vector, covers: Vector) -> tuple[Vector, Vector, Vector]:
     """Bring places onto the picture that a leg ends on, and take from their cover."""
     border = leg.border
-    if border == NO_BORDER:
+    if border == NO_BORDER or _are_clear(leg, xs, ys):
         return xs, ys, covers
     if border > EDGE:
         xs = _repeated(leg.x, xs, border)

@@ -5,36 +5,37 @@ Nothing is computed from the values, so pixels of any type are moved as their by
 
 import numpy as np
 
+from pixfeed.backends.cpu.rgb import load_triples, store_triples
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, itemsize
 from pixfeed.native.moves import copy_rows
 from pixfeed.native.picture import DONE, Picture
-from pixfeed.native.vector import Vector, joined, load, reinterpret, shuffler, store, transpose_tile, zip_high, zip_low
+from pixfeed.native.vector import (
+    Vector,
+    joined,
+    shuffler,
+    transpose_tile,
+    zip_high,
+    zip_low,
+)
 from pixfeed.plan.table import Operation
 
 _BAND = 64  # rows of the output that are made together, so that each cache line of the input is read once
 _TRIPLES_SIDE = 8
 
 # Pixels of three bytes are widened to four, and the two halves of a row of them go to the two parts of a vector.
-_widened = shuffler(np.arange(24).reshape(8, 3)[:, [0, 1, 2, 2]].ravel().tolist())
-_narrowed = shuffler(np.arange(32).reshape(8, 4)[:, :3].ravel().tolist())
 _first_halves = shuffler([0, 1, 2, 3, 8, 9, 10, 11])
 _second_halves = shuffler([4, 5, 6, 7, 12, 13, 14, 15])
 
 
 @helper
-def _load_triples(row: Bytes) -> Vector:
-    return reinterpret(_widened(load(row, 24)), np.uint32)
-
-
-@helper
 def _transposed_squares(rows: Bytes, stride: int) -> tuple[Vector, Vector, Vector, Vector]:
     """Four rows of eight pixels, as two squares side by side, each transposed."""
-    row0 = _load_triples(rows)
-    row1 = _load_triples(rows + stride)
-    row2 = _load_triples(rows + 2 * stride)
-    row3 = _load_triples(rows + 3 * stride)
+    row0 = load_triples(rows)
+    row1 = load_triples(rows + stride)
+    row2 = load_triples(rows + 2 * stride)
+    row3 = load_triples(rows + 3 * stride)
     low02 = zip_low(row0, row2)
     low13 = zip_low(row1, row3)
     high02 = zip_high(row0, row2)
@@ -43,11 +44,11 @@ def _transposed_squares(rows: Bytes, stride: int) -> tuple[Vector, Vector, Vecto
 
 
 @helper
-def _store_triples(out: Bytes, out_stride: int, upper: Vector, lower: Vector) -> None:
+def _store_two_rows(out: Bytes, out_stride: int, upper: Vector, lower: Vector) -> None:
     """Write the two rows, four apart, that a row of the upper squares and one of the lower squares make."""
     both = joined(upper, lower)
-    store(out, _narrowed(reinterpret(_first_halves(both), np.uint8)))
-    store(out + 4 * out_stride, _narrowed(reinterpret(_second_halves(both), np.uint8)))
+    store_triples(out, _first_halves(both))
+    store_triples(out + 4 * out_stride, _second_halves(both))
 
 
 @helper
@@ -55,10 +56,10 @@ def _transpose_triples(out: Bytes, out_stride: int, source: Bytes, stride: int) 
     """Transpose a tile of 8 x 8 pixels of three bytes."""
     upper = _transposed_squares(source, stride)
     lower = _transposed_squares(source + 4 * stride, stride)
-    _store_triples(out, out_stride, upper[0], lower[0])
-    _store_triples(out + out_stride, out_stride, upper[1], lower[1])
-    _store_triples(out + 2 * out_stride, out_stride, upper[2], lower[2])
-    _store_triples(out + 3 * out_stride, out_stride, upper[3], lower[3])
+    _store_two_rows(out, out_stride, upper[0], lower[0])
+    _store_two_rows(out + out_stride, out_stride, upper[1], lower[1])
+    _store_two_rows(out + 2 * out_stride, out_stride, upper[2], lower[2])
+    _store_two_rows(out + 3 * out_stride, out_stride, upper[3], lower[3])
 
 
 @routine

@@ -13,14 +13,27 @@ import numpy as np
 
 from pixfeed.backends.cpu.locate import LANES, Places, locate, span_on_image
 from pixfeed.backends.cpu.resample import resample, whole_strips
+from pixfeed.backends.cpu.rgb import store_triples
 from pixfeed.backends.cpu.scratch import Scratch, lay_out
 from pixfeed.backends.cpu.texture import BORDER, TEXEL, build_texture
 from pixfeed.backends.cpu.trace import BARE, PARTIAL, WHOLE, Tracer, load_pairs, open_field, start_tile, trace_row
 from pixfeed.backends.cpu.weights import cubic_sharpness
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, Sample, cast, itemsize, local_words
+from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, itemsize, local_words
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, halves, load, reinterpret, shuffler, splat, store
+from pixfeed.native.vector import (
+    Vector,
+    clamp,
+    convert,
+    fenced,
+    halves,
+    joined,
+    load,
+    reinterpret,
+    shuffler,
+    splat,
+    store,
+)
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.projection import DEPTH, apply, clamped, is_traced
 from pixfeed.plan.table import Operation, Projection
@@ -47,38 +60,32 @@ _WORKING_BYTES = 4 * (_FILL_AT + TEXEL)
 _HALF_AND_LOSS = 129  # of 256: half a level, and what `_mixed` loses on average
 
 _texel0, _texel1, _texel2, _texel3 = (shuffler(range(TEXEL * number, TEXEL * (number + 1))) for number in range(4))
-_join = shuffler(range(4 * TEXEL))
-_for_each_channel = shuffler(np.arange(4).repeat(TEXEL).tolist())  # from a number for each of four texels
-_PAIRS = np.arange(8 * TEXEL).reshape(4, 2, TEXEL)  # the lanes of four pairs of texels
-_lefts = shuffler(_PAIRS[:, 0].ravel().tolist())
-_rights = shuffler(_PAIRS[:, 1].ravel().tolist())
+_for_each_channel = shuffler(np.arange(2).repeat(TEXEL).tolist())  # from a number for each of two texels
 _red, _green, _blue = (shuffler(range(channel, TEXEL * LANES, TEXEL)) for channel in range(3))
 _triples = shuffler(np.arange(TEXEL * LANES).reshape(LANES, TEXEL)[:, :3].ravel().tolist())
 
 
 @helper
-def _load_neighbours(texture: Pointer[Sample], offsets: Ints) -> tuple[Vector, Vector]:
-    """The texels at four offsets, and those to their right, as floats."""
-    front = _join(load(texture + offsets[0], 8), load(texture + offsets[1], 8))
-    back = _join(load(texture + offsets[2], 8), load(texture + offsets[3], 8))
-    return convert(_lefts(front, back), np.float32), convert(_rights(front, back), np.float32)
+def _two_columns(texture: Pointer[Sample], row_pitch: int, down: float) -> Vector:
+    """A texel and the one to its right, each mixed with the one below it, as floats."""
+    upper = convert(load(texture, 8), np.float32)
+    lower = convert(load(texture + row_pitch, 8), np.float32)
+    return halves(fenced(upper + (lower - upper) * down))
 
 
 @routine
 def _bilinear(line: Floats, texture: Pointer[Sample], places: Places, first: int, end: int) -> int:
-    """Interpolate pixels `first` to `end` of the line, each from the 2 x 2 texels round its place, four at a time."""
+    """Interpolate pixels `first` to `end` of the line, each from the 2 x 2 texels round its place, two at a time."""
     offsets = places.offsets
     fractions_x = places.fractions_x
     fractions_y = places.fractions_y
-    row_below = texture + places.row_pitch
-    for x in range(first, end, 4):
-        upper_left, upper_right = _load_neighbours(texture, offsets + x)
-        lower_left, lower_right = _load_neighbours(row_below, offsets + x)
-        fraction_x = _for_each_channel(load(fractions_x + x, 4))
-        fraction_y = _for_each_channel(load(fractions_y + x, 4))
-        left = upper_left + (lower_left - upper_left) * fraction_y
-        right = upper_right + (lower_right - upper_right) * fraction_y
-        store(line + TEXEL * x, left + (right - left) * fraction_x)
+    row_pitch = places.row_pitch
+    for x in range(first, end, 2):
+        left0, right0 = _two_columns(texture + offsets[x], row_pitch, fractions_y[x])
+        left1, right1 = _two_columns(texture + offsets[x + 1], row_pitch, fractions_y[x + 1])
+        left = joined(left0, left1)
+        across = _for_each_channel(load(fractions_x + x, 2))
+        store(line + TEXEL * x, left + (joined(right0, right1) - left) * across)
     return 0
 
 
@@ -144,7 +151,9 @@ def _put(
     out: Pointer[Sample], texels: Vector, channels: int, group: int, plane_pitch: int, spare: Pointer[Sample]
 ) -> None:
     """Write the first `channels` of eight texels in a picture's layout. `spare` has room for them."""
-    if group == 3:
+    if group == 3 and itemsize(out) == 1:
+        store_triples(cast(out, np.uint8), texels)
+    elif group == 3:
         store(out, _triples(texels))
     elif group == TEXEL:
         store(out, texels)

@@ -9,7 +9,8 @@ numbers twice as quickly as 32-bit ones, so we split each weight into a *low* an
 the two sums at the end. Other pixel types have float32 weights.
 
 PyTorch's weights for uint8 are int16, with as many bits of fraction as the largest along the axis leaves room for. To
-give its pixels, we round the weights to those bits first.
+give its pixels, we round the weights to those bits first. OpenCV's bilinear resize needs no more than that either. Such
+*short* weights fit in their high parts alone, which halves the work.
 """
 
 from math import cos, floor, pi, sin
@@ -17,11 +18,24 @@ from math import cos, floor, pi, sin
 import numpy as np
 
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast
-from pixfeed.native.vector import Vector
+from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast, clear
+from pixfeed.native.vector import (
+    Vector,
+    convert,
+    floored,
+    load,
+    maximum,
+    ramp,
+    reinterpret,
+    shuffler,
+    splat,
+    store,
+    where_less,
+)
 from pixfeed.plan.geometry import (
     AREA,
     BICUBIC,
+    BILINEAR,
     BOX,
     HAMMING,
     LANCZOS,
@@ -31,6 +45,7 @@ from pixfeed.plan.geometry import (
     corner_pixel,
     filter_of,
     grows,
+    rounds_as_opencv,
     rounds_as_torch,
     scale_and_radius,
     stretch,
@@ -42,12 +57,19 @@ WEIGHT_BITS = 22  # of fraction, in a fixed-point weight
 LOW_BITS = 11  # of those, in its low part
 _LOW_MASK = (1 << LOW_BITS) - 1
 FIXED_HALF = 1 << (WEIGHT_BITS - 1)
+HIGH_BITS = WEIGHT_BITS - LOW_BITS
+_SHORT_BITS = 14  # the most with which an int16 holds 1
+
+FLOATS, TWO_PARTS, FEWEST_PARTS = range(3)  # the forms of weights; the last is short where that loses nothing
 
 PILLOW_SHARPNESS = -0.5  # the parameter of the cubic filter
 PYTORCH_SHARPNESS = -0.75  # which is OpenCV's too
 _HAMMING_FLOOR = float(np.float32(0.54))  # Pillow has these two as float32
 _HAMMING_SWING = float(np.float32(0.46))
 _INT16_LIMIT = 1 << 15
+
+TAP_RUN = 4  # taps that are weighed at once
+_in_pairs = shuffler([0, 2, 8, 10, 4, 6, 12, 14])  # from the low and the high parts of a run, as int32
 
 
 class Weights(Struct):
@@ -66,13 +88,14 @@ class Weights(Struct):
     direction: int  # from one tap's pixel to the next: 1, or -1 if the input is flipped
     lowest: int  # the first of the input pixels that are read
     length: int  # and how many they are
+    short_bits: int  # of fraction in the high parts, if those are the whole weights; and otherwise 0
 
 
 @helper
 def _most_taps(operation: Operation, axis: Axis) -> int:
-    """An even number that no output's count of taps can pass."""
+    """Whole runs of taps, so many that no output has more."""
     _, radius = scale_and_radius(operation, axis)
-    return (min(int(2 * radius) + 2, axis.length) + 1) & -2
+    return (min(int(2 * radius) + 2, axis.length) + TAP_RUN - 1) & -TAP_RUN
 
 
 @helper
@@ -92,16 +115,31 @@ def cubic_sharpness(operation: Operation) -> float:
 
 
 @helper
+def _cubic_pieces(distance: Vector, sharpness: float) -> tuple[Vector, Vector]:
+    """The cubic filter's formulas for distances below 1, and from 1 to 2. It takes a number or a vector."""
+    near = (distance * (sharpness + 2.0) - (sharpness + 3.0)) * distance * distance + 1.0
+    far = (((distance - 5.0) * distance + 8.0) * distance - 4.0) * sharpness
+    return near, far
+
+
+@helper
 def filter_weight(operation: Operation, distance: float) -> float:
     """The value of a bilinear or bicubic filter at a distance from its centre, which must not be negative."""
     if filter_of(operation) != BICUBIC:
         return max(1.0 - distance, 0.0)
-    sharpness = cubic_sharpness(operation)
-    if distance < 1.0:
-        return ((sharpness + 2.0) * distance - (sharpness + 3.0)) * distance * distance + 1.0
-    if distance < 2.0:
-        return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * sharpness
-    return 0.0
+    near, far = _cubic_pieces(distance, cubic_sharpness(operation))
+    return float(near if distance < 1.0 else far if distance < 2.0 else 0.0)
+
+
+@helper
+def _filter_weights(operation: Operation, offsets: Vector) -> Vector:
+    """The same for a run of offsets to either side of the centre."""
+    zeros = splat(0, np.float64, TAP_RUN)
+    distances = maximum(offsets, zeros - offsets)
+    if filter_of(operation) != BICUBIC:
+        return maximum(zeros + 1.0 - distances, zeros)
+    near, far = _cubic_pieces(distances, cubic_sharpness(operation))
+    return where_less(distances, 1.0, near, where_less(distances, 2.0, far, zeros))
 
 
 @helper
@@ -137,11 +175,12 @@ def _weigh_taps(
     end = min(stop, length)
     total = 0.0
     if filter_of(operation) <= BICUBIC:  # the usual filters, in a loop with no calls
-        for tap in range(most):
-            weight = filter_weight(operation, abs((first + tap - centre + 0.5) * units_per_pixel))
-            weight *= first + tap < end  # zero past this output's taps, with no branch to mispredict
-            exact[tap] = weight
-            total += weight
+        pixels = ramp(np.float64, TAP_RUN) + first
+        for tap in range(0, most, TAP_RUN):
+            weights = _filter_weights(operation, (pixels - centre + 0.5) * units_per_pixel)
+            store(exact + tap, where_less(pixels, end, weights, splat(0, np.float64, TAP_RUN)))
+            total = total + exact[tap] + exact[tap + 1] + exact[tap + 2] + exact[tap + 3]
+            pixels += TAP_RUN
     else:
         for tap in range(most):
             offset = (first + tap - centre + 0.5) * units_per_pixel
@@ -200,38 +239,45 @@ def _torch_bits(exact: Doubles, pitch: int, operation: Operation, axis: Axis) ->
 @helper
 def _round_weights(exact: Doubles, count: int, total: float, bits: int) -> None:
     """Divide weights by their `total`, and round them to so many bits of fraction, with halves away from zero."""
-    for tap in range(count):
-        size = floor(abs(exact[tap] / total) * (1 << bits) + 0.5) / (1 << bits)
-        exact[tap] = -size if exact[tap] < 0 else size
+    for tap in range(0, count, TAP_RUN):
+        weights = load(exact + tap, TAP_RUN) / total
+        sizes = floored(maximum(weights, weights * -1) * (1 << bits) + 0.5) * (1 / (1 << bits))
+        store(exact + tap, where_less(weights, 0, sizes * -1, sizes))
 
 
 @helper
-def _fixed_parts(weight: float) -> int:
-    """A weight's low part, and 32 bits further up its high part."""
-    fixed = int(weight * (1 << WEIGHT_BITS) + (-0.5 if weight < 0 else 0.5))
-    low = fixed & _LOW_MASK
-    high = (fixed >> LOW_BITS) & 0xFFFF
-    return low | (high << 32)
-
-
-@helper
-def join_sums(low: Vector, high: Vector) -> Vector:
+def join_sums(low: Vector, high: Vector, short_bits: int) -> Vector:
     """Rounded pixel values, from the sums with the weights' low parts and with their high parts."""
-    return (low + (high << LOW_BITS) + FIXED_HALF) >> WEIGHT_BITS
+    if short_bits:
+        return (high + (1 << (short_bits - 1))) >> short_bits
+    return ((low >> LOW_BITS) + high + (1 << (HIGH_BITS - 1))) >> HIGH_BITS
 
 
 @helper
-def put_weights(pair: Pointer[np.int32], first: float, second: float, is_fixed_point: int) -> None:
-    """Write two neighbouring taps' weights, in the form that `Weights` describes."""
-    if is_fixed_point:
-        cast(pair, np.int64)[0] = _fixed_parts(first) | (_fixed_parts(second) << 16)
-    else:
-        cast(pair, np.float32)[0] = first
-        cast(pair, np.float32)[1] = second
+def put_weights(out: Pointer[np.int32], exact: Doubles, count: int, total: float, is_fixed_point: int) -> None:
+    """Write `count` weights over their `total`, in the form that `Weights` describes. It works in whole runs."""
+    halves = splat(0.5, np.float64, TAP_RUN)
+    for tap in range(0, count, TAP_RUN):
+        shares = load(exact + tap, TAP_RUN) / total
+        if is_fixed_point:
+            fixed = convert(shares * (1 << WEIGHT_BITS) + where_less(shares, 0, halves * -1, halves), np.int32)
+            store(
+                out + tap, _in_pairs(reinterpret(fixed & _LOW_MASK, np.int16), reinterpret(fixed >> LOW_BITS, np.int16))
+            )
+        else:
+            store(out + tap, convert(shares, np.float32))
+
+
+@helper
+def _rounding_bits(exact: Doubles, pitch: int, operation: Operation, axis: Axis) -> int:
+    """The bits of fraction to which a resize of bytes rounds its weights so that they are short, or else 0."""
+    if filter_of(operation) == NEAREST or (rounds_as_opencv(operation) and filter_of(operation) == BILINEAR):
+        return _SHORT_BITS
+    return _torch_bits(exact, pitch, operation, axis) if rounds_as_torch(operation) else 0
 
 
 @routine
-def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_point: int, memory: Bytes) -> int:
+def build_weights(table: Weights, operation: Operation, axis: Axis, form: int, memory: Bytes) -> int:
     """Fill `table` with the weights of a resize along `axis`. Its arrays go in `memory`, which has `weights_bytes`."""
     size = axis.size
     length = axis.length
@@ -240,11 +286,13 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
     counts = firsts + size
     exact = cast(counts + size, np.float64)  # one output's weights, before they are made to add up to 1
     weights = cast(exact + pitch, np.int32)
+    clear(exact, pitch)
     scale, radius = scale_and_radius(operation, axis)
     units_per_pixel = 1.0 / stretch(operation, axis)
     is_nearest = filter_of(operation) == NEAREST
-    has_torch_weights = is_fixed_point and rounds_as_torch(operation) and not is_nearest
-    torch_bits = _torch_bits(exact, pitch, operation, axis) if has_torch_weights else 0
+    is_fixed_point = form != FLOATS
+    bits = _rounding_bits(exact, pitch, operation, axis) if is_fixed_point else 0
+    table.short_bits = bits if form == FEWEST_PARTS else 0
 
     # Every output gets as many taps as the widest: loops of varying length cost more than a few sums with zero.
     widest = 0
@@ -278,11 +326,10 @@ def build_weights(table: Weights, operation: Operation, axis: Axis, is_fixed_poi
             total = 1.0
         else:
             total = _weigh_taps(exact, most, operation, length, (centre, start, stop), units_per_pixel)
-        if torch_bits:
-            _round_weights(exact, most, total, torch_bits)
-            total = 1.0
-        for tap in range(0, most, 2):
-            put_weights(weights + (output * pitch + tap), exact[tap] / total, exact[tap + 1] / total, is_fixed_point)
+        if bits:
+            _round_weights(exact, most, total, bits)
+            total = (1 << HIGH_BITS) / (1 << bits) if form == FEWEST_PARTS else 1.0
+        put_weights(weights + output * pitch, exact, most, total, is_fixed_point)
         firsts[output] = axis.direction * first
         counts[output] = end - first
         lowest = min(lowest, first)

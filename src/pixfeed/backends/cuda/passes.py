@@ -10,7 +10,7 @@ from pixfeed.backends.cpu.filters import build_taps
 from pixfeed.backends.cpu.lines import FLOAT_BYTES
 from pixfeed.backends.cpu.resample import goes_down_first
 from pixfeed.backends.cpu.texture import BORDER, build_blur, half_width
-from pixfeed.backends.cpu.weights import Weights, build_weights, weights_bytes
+from pixfeed.backends.cpu.weights import FLOATS, TAP_RUN, TWO_PARTS, Weights, build_weights, weights_bytes
 from pixfeed.backends.cuda.tasks import (
     ACROSS,
     CONVOLVE,
@@ -95,8 +95,8 @@ def add_resample(wave: Wave, operation: Operation, source: Picture, target: Pict
     if wave.is_full:
         return 0
     between_dtype = FLOAT32 if dtype == UINT8 and keeps_overshoot(operation) else dtype  # which goes down first
-    build_weights(wave.across, operation, x, between_dtype == UINT8, wave.upload + across_at)
-    build_weights(wave.down, operation, y, dtype == UINT8, wave.upload + down_at)
+    build_weights(wave.across, operation, x, TWO_PARTS if between_dtype == UINT8 else FLOATS, wave.upload + across_at)
+    build_weights(wave.down, operation, y, TWO_PARTS if dtype == UINT8 else FLOATS, wave.upload + down_at)
     part = wave.pictures[_RESIZED_PART]
     _set_part(part, source, wave.down.lowest, wave.across.lowest, dtype)
 
@@ -146,7 +146,7 @@ def _add_texture_pass(wave: Wave, operation: Operation, source: Picture, target:
     tile = wave.tile
     stretch = tile.stretch_y if axis == DOWN else tile.stretch_x
     reach = half_width(operation, stretch)
-    weights_at = claim_upload(wave, (2 * reach + 2) * FLOAT_BYTES)
+    weights_at = claim_upload(wave, (2 * reach + TAP_RUN) * FLOAT_BYTES)
     if wave.is_full:
         return 0
     build_blur(cast(wave.upload + weights_at, np.int32), operation, stretch, False)
