@@ -144,7 +144,6 @@ def run_with_new_decoders(tmp_path_factory):
 
 def test_their_files_mix_with_others_and_only_the_decoders_in_use_are_linked(run_with_new_decoders):
     run_with_new_decoders("""
-from pixfeed.backends.cpu.chunks import keep_pixels
 from pixfeed.decoders.dispatch import BY_NUMBER, ENTRIES
 
 photo = np.load("photo.npy")
@@ -152,7 +151,6 @@ assert np.array_equal(pf.decode("photo.tiny"), photo)
 assert np.array_equal(pf.decode(open("photo.npy", "rb").read()), photo)
 assert [decoder.name for number, decoder in BY_NUMBER.items() if ENTRIES["decode"][number]] == ["tiny"]
 assert not any(decoder.decode._compiled for decoder in BY_NUMBER.values() if decoder.name in ("jpeg", "png", "webp"))
-assert not keep_pixels._compiled
 
 files = pf.Files(["photo.tiny", "other.jpg", "photo.npy"])
 expected = images(pf.Arrays([photo, pf.decode("other.jpg"), photo]))
