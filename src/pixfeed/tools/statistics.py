@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
+import sys
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,8 @@ from pixfeed.plan.primitives import Images, Measure, Primitive
 from pixfeed.sources.adopting import with_steps
 from pixfeed.sources.base import Source
 from pixfeed.sources.remote.mounts import StorageOptions
+from pixfeed.sources.streams.held import Held
+from pixfeed.sources.streams.stream import Stream
 from pixfeed.steps.base import Step
 from pixfeed.support.parallel import checked_engine, map_tasks
 from pixfeed.tools.decoding_options import decoded_as, opened
@@ -124,7 +128,7 @@ def _pooled(measured: NDArray[np.float64]) -> Stats:
 
 
 def stats(
-    source: Source | str | os.PathLike[str] | Sized,
+    source: Source | Stream | str | os.PathLike[str] | Sized,
     steps: Any = (),
     threads: int | None = None,
     *,
@@ -138,7 +142,7 @@ def stats(
     """The statistics of every pixel of every image, after `steps`.
 
     Args:
-        source: A source, a path for `pf.open`, or another library's data set.
+        source: A source, a `Stream`, a path for `pf.open`, or another library's data set.
         steps: A step or a list of them, such as the resize and crop that a model will see.
         threads: How many read images. By default, all the cores; or on Ray, one for each task.
         mode: What files give, as for `Loader`.
@@ -151,6 +155,11 @@ def stats(
     >>> pf.stats(pf.Arrays(np.array([[[0]], [[255]]], np.uint8)))
     Stats(mean=(0.5,), std=(0.5,), mean_image_std=(0.0,), count=2)
     """
+    if isinstance(source, Stream) and checked_engine(engine) == "threads":
+        stream = copy.copy(source)
+        head, steps = with_steps(source.head, steps)
+        stream.head = cast(Held, decoded_as(head, mode, background, truncated))
+        return _measured(_Settings(stream, steps, threads, progress), range(sys.maxsize))
     source, steps = with_steps(opened(source, storage_options), steps)
     source = decoded_as(source, mode, background, truncated)
     everything = range(len(source))
@@ -169,7 +178,7 @@ def stats(
 class _Settings(NamedTuple):
     """What every task shares."""
 
-    source: Source
+    source: Source | Stream
     steps: tuple[Step, ...]
     threads: int | None
     progress: Callable[[int], object] | None
@@ -185,21 +194,21 @@ def _measured(settings: _Settings, span: range) -> Stats:
         seed=0,
         threads=settings.threads,
         distributed=False,
-        fields=("image",),
+        fields=("image", "index"),
         cache=None,
     )
     total = None
     with loader:
         if span.start:
             loader.load_state_dict(loader.state_dict() | {"position": span.start})
-        for first, (images,) in zip(span[::_BATCH], loader, strict=False):
-            count = min(_BATCH, span.stop - first)
+        for _, (images, indices) in zip(span[::_BATCH], loader, strict=False):
+            count = len(np.unique(indices))  # a sample may have several crops
             if isinstance(images, list):  # with an item for each view
                 images = np.stack(images, axis=1)
             measured = images.reshape(-1, images.shape[-3], 3)
             is_finite = np.isfinite(measured).all(axis=(1, 2))
             if not is_finite.all():
-                index = first + int(is_finite.argmin()) * count // len(measured)  # a sample may have several crops
+                index = int(indices[is_finite.argmin() * len(indices) // len(measured)])
                 raise SampleError(source.name(index), index, "it has pixels that are infinite")
             total = _pooled(measured) if total is None else total + _pooled(measured)
             if settings.progress:
