@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.backends.cpu.backend import CpuBackend, _workspace
-from pixfeed.backends.cpu.chunks import keep_pixels
 from pixfeed.backends.cpu.painting import BoundCollage, Easel, find_spans, paint_chunk, paint_picture
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample
@@ -64,8 +63,6 @@ class CollageBackend(CpuBackend):
 
     def _run_natively(self, first: int, end: int) -> int:
         images = self._images.inputs
-        if images.keeps_pixels:
-            self._images._bound_plans["cache_writer"] = keep_pixels.address(np.dtype(images.images.dtype))
         tables = (self._bound_address, len(self.plans), address_of(self._collages))
         made_of = (images.address, address_of(self._image_rows.values), address_of(self._image_rows.starts))
         memory = (_easel.address, self._memory_bytes, _workspace.address)
