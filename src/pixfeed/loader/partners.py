@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from pixfeed.loader.order import Order
 from pixfeed.loader.sampled_order import SampledOrder
+from pixfeed.loader.streams.order import StreamOrder
 from pixfeed.steps.randomness import Rng
 
 _PARTNERS = -16  # the stream of random numbers
@@ -17,6 +18,8 @@ def partners_at(order: Order, pass_number: int, positions: NDArray[np.int64], tr
     out for validation.
     """
     drawn = Rng(order.seed, pass_number, _PARTNERS, positions).uniforms(1 + tries)[:, -1]
+    if isinstance(order, StreamOrder):
+        return order.near(positions, drawn)
     if order.cumulative_weights is not None:
         return order.cumulative_weights.searchsorted(drawn, "right")
     pool = order.partner_pool() if isinstance(order, SampledOrder) else None
