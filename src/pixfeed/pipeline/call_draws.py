@@ -5,6 +5,7 @@ import secrets
 import threading
 from typing import Any
 
+from pixfeed.pipeline.series import Series, counting
 from pixfeed.support.arguments import seed_bits
 from pixfeed.support.seeding import DrawnSeed, data_loader_worker
 
@@ -35,9 +36,9 @@ class CallDraws:
         if self._process != self._home:
             worker = data_loader_worker()  # its seed is new for each epoch, and repeats with torch's own
             self.stream = seed_bits(worker.seed) if worker else secrets.randbits(62)
+        self.series = Series(self.seed, self.stream, counting)
         self._calls = 0
         self._lock = threading.Lock()
-        self.plans_ahead: dict[str | None, Any] = {}  # that were drawn from these numbers, by the image's form
 
     def next_call(self) -> int | None:
         """The number of a new call, or None if these draws must be renewed."""
@@ -54,7 +55,7 @@ class CallDraws:
     def __getstate__(self) -> dict[str, Any]:
         # A copy of a drawn seed would move in lockstep with the original, even in the same process.
         process = self._process if self._drawn_seed is None and self._process == self._home else None
-        return vars(self) | {"_process": process, "_drawn_seed": None, "_lock": None, "plans_ahead": {}}
+        return vars(self) | {"_process": process, "_drawn_seed": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())

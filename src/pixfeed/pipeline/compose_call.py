@@ -7,9 +7,9 @@ own. In between, each run of transforms that have translations is one plan, and 
 import copy
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby, product
 from typing import Any
 
@@ -18,13 +18,18 @@ import numpy as np
 
 from pixfeed.decoders.decoding import DEFAULT
 from pixfeed.errors import SampleError
+from pixfeed.fields.forms import with_axes_of
 from pixfeed.fields.schema import Schema
-from pixfeed.pipeline.compose_fields import ComposeFields
+from pixfeed.pipeline.compose_ends import quick_ends
+from pixfeed.pipeline.compose_fields import ComposeFields, SortedKeywords, is_usual_image
+from pixfeed.pipeline.compose_seeding import Seeded
+from pixfeed.pipeline.compose_worth import is_worth_a_plan, only_copies
 from pixfeed.pipeline.one_sample import SampleRunner
-from pixfeed.runner.drawing import Draws
+from pixfeed.pipeline.series import Series, next_call_for_sample
 from pixfeed.steps.base import every_step
-from pixfeed.support.global_generators import generators_kept, one_at_a_time, seed_all
-from pixfeed.translation.albumentations.as_it_is import ForeignWithTargets, seed_generators
+from pixfeed.support.global_generators import one_at_a_time, sample_seed
+from pixfeed.support.seeding import fresh_seed
+from pixfeed.translation.albumentations.as_it_is import ForeignWithTargets
 from pixfeed.translation.albumentations.compose import in_turn, leaves_of
 from pixfeed.translation.registry import takes_keywords, translated
 from pixfeed.translation.translate import checked_steps, translation_of
@@ -35,13 +40,15 @@ _PLAIN_KEYPOINT_FORMATS = ("xy", "yx", "xyz")  # the others have angles or scale
 _NO_FIELDS = Schema()
 _TRIAL_SIDE = 640
 _TRIAL_CALLS = 12
+_PART_SHIFT = 48  # bits; the parts' seeds must not be those of other calls, which are often consecutive
+_NO_LOCK = nullcontext()
 
 
 def compose_call_for(items: Sequence[Any], schema: Schema = _NO_FIELDS) -> "ComposeCall | None":
     """Return the call for a Pipeline's transforms, or None if no one Compose can stand for them all."""
     composes = [item for item in items if isinstance(item, albumentations.Compose)]
     if len(items) == 1 and composes:
-        return ComposeCall(composes[0], _children_of(composes[0]), schema)
+        return ComposeCall(composes[0], _children_of(composes[0]), schema, may_stand_aside=schema == _NO_FIELDS)
     if len(composes) > 1 or (composes and not _only_calls_its_transforms(composes[0])):
         return None
     compose = composes[0] if composes else albumentations.Compose([], is_check_shapes=False)
@@ -49,16 +56,30 @@ def compose_call_for(items: Sequence[Any], schema: Schema = _NO_FIELDS) -> "Comp
 
 
 class ComposeCall:
-    """`transforms` stand in for the Compose's own. With None, only the Compose itself can do what it does."""
+    """`transforms` stand in for the Compose's own. With None, only the Compose itself can do what it does.
 
-    def __init__(self, compose: Any, transforms: list[Any] | None, schema: Schema) -> None:
+    If it `may_stand_aside`, the calls that the Compose would be quicker at are left to that.
+    """
+
+    def __init__(
+        self, compose: Any, transforms: list[Any] | None, schema: Schema, may_stand_aside: bool = False
+    ) -> None:
         self._compose = compose
-        self._parts: list[_Fused | _AsTheyAre] | None = None
-        if transforms is not None:
-            self._parts = [
-                _Fused(compose, list(run), schema) if is_fused else _AsTheyAre(compose, list(run))
-                for is_fused, run in groupby(transforms, partial(_fuses, compose))
-            ]
+        self._is_taken_apart = transforms is not None
+        self._parts: list[_Fused | _AsTheyAre | _ToTensors] = []
+        for is_fused, group in groupby(transforms or (), partial(_fuses, compose)):
+            run = list(group)
+            self._parts.append(_Fused(compose, run, schema) if is_fused else _unfused(compose, run))
+        is_translated = not any(isinstance(part, _AsTheyAre) for part in self._parts)
+        self._may_stand_aside = may_stand_aside and is_translated
+        self._only_copies = only_copies(compose)
+        are_boxes_filtered = any(isinstance(part, _Fused) for part in self._parts) and compose.check_each_transform
+        self._ends = quick_ends(compose) if are_boxes_filtered else compose
+
+    @cached_property
+    def _itself(self) -> Seeded:
+        """The Compose. One that is wholly translated is safe to copy, and then its generators stay the user's."""
+        return Seeded(copy.deepcopy(self._compose) if self._is_taken_apart else self._compose)
 
     def knows(self, name: str) -> bool:
         """Tell whether a keyword is one of the Compose's targets."""
@@ -67,30 +88,44 @@ class ComposeCall:
     def load_kernels(self) -> None:
         """Run its plans a few times, on an image and a mask. None of the user's code is called."""
         image = np.zeros((_TRIAL_SIDE, _TRIAL_SIDE, 3), np.uint8)
-        for part, call in product(self._parts or (), range(_TRIAL_CALLS)):
+        for part, seed in product(self._parts, range(_TRIAL_CALLS)):
             if isinstance(part, _Fused):
                 with suppress(SampleError):
-                    part.run({"image": image, "mask": image[..., 0].copy()}, Draws(0, 0, np.array([call])), Counter())
+                    part.run({"image": image, "mask": image[..., 0].copy()}, Series(seed), 0, Counter())
 
     def with_seed(self, keywords: Keywords, seed: int) -> Keywords:
         """Answer a call whose draws all come from a seed."""
-        return self(keywords, Draws(seed, 0, np.zeros(1, np.int64)), Counter())
+        return self(keywords, Series(seed), 0, Counter())
 
-    def __call__(self, keywords: Keywords, draws: Draws, dropped: Counter[str]) -> Keywords:
+    def for_sample(self, keywords: Keywords) -> Keywords:
+        """Answer a call whose draws go by the sample that a loader's worker is making, or else by a fresh seed."""
+        if sample_seed.value is None:
+            return self.with_seed(keywords, fresh_seed())
+        return self(keywords, *next_call_for_sample(), Counter())
+
+    def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
         compose = self._compose
-        if self._parts is None:
-            return _called_as_it_is(compose, keywords, _seed_of(draws))
+        if not self._is_taken_apart or (
+            self._may_stand_aside and not is_worth_a_plan(compose, self._only_copies, keywords, series)
+        ):
+            return self._itself(keywords, _seed_of(series, call))
         is_forced = keywords.pop("force_apply", False)
-        if not is_forced and compose.p < 1 and random.Random(_seed_of(draws)).random() >= compose.p:
+        if not is_forced and compose.p < 1 and random.Random(_seed_of(series, call)).random() >= compose.p:
             return keywords
+        if len(keywords) == 1 and not compose.processors and is_usual_image(keywords.get("image")):
+            return self._through_parts(keywords, series, call, dropped)
 
         # Between its two ends, a Compose remembers how these came.
         keeps_state = compose.processors or "masks" in keywords or "images" in keywords
-        with one_at_a_time() if keeps_state else nullcontext():
-            compose.preprocess(keywords)
-            for number, part in enumerate(self._parts):
-                keywords = part(keywords, draws._replace(seed=draws.seed ^ number), dropped)
-            return compose.postprocess(keywords)  # type: ignore[no-any-return]
+        with one_at_a_time() if keeps_state else _NO_LOCK:
+            self._ends.preprocess(keywords)
+            keywords = self._through_parts(keywords, series, call, dropped)
+            return self._ends.postprocess(keywords)  # type: ignore[no-any-return]
+
+    def _through_parts(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
+        for number, part in enumerate(self._parts):
+            keywords = part(keywords, _for_part(series, number) if number else series, call, dropped)
+        return keywords
 
 
 class _AsTheyAre:
@@ -98,17 +133,39 @@ class _AsTheyAre:
 
     def __init__(self, compose: Any, transforms: list[Any]) -> None:
         self._compose = compose
-        self._transforms = transforms
+        self._transforms = list(map(Seeded, transforms))
 
-    def __call__(self, keywords: Keywords, draws: Draws, dropped: Counter[str]) -> Keywords:
-        seed = _seed_of(draws)
-        for number, transform in enumerate(self._transforms):
-            if type(transform).__name__ == "ToTensorV2" and transform.p >= 1:  # seeding would take longer than it does
-                keywords = transform(**keywords)
-            else:
-                keywords = _called_as_it_is(transform, keywords, seed + number + 1)
-            keywords = self._compose.check_data_post_transform(keywords)
+    def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
+        seed = _seed_of(series, call)
+        for number, transform in enumerate(self._transforms, 1):
+            keywords = self._compose.check_data_post_transform(transform(keywords, seed + number))
         return keywords
+
+
+class _ToTensors:
+    """A `ToTensorV2` that always applies. The usual call of a transform would take longer than its work does."""
+
+    def __init__(self, transform: Any) -> None:
+        self._transform = transform
+        self._other_targets = transform.available_keys - {"image", "mask"}
+
+    def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
+        transform = self._transform
+        image = keywords.get("image")
+        mask = keywords.get("mask")
+        if image is None or not self._other_targets.isdisjoint(keywords):
+            return transform(**keywords)  # type: ignore[no-any-return]
+        keywords["image"] = transform.apply(np.ascontiguousarray(image))
+        if mask is not None:
+            keywords["mask"] = transform.apply_to_mask(np.ascontiguousarray(mask))
+        return keywords
+
+
+def _unfused(compose: Any, transforms: list[Any]) -> _AsTheyAre | _ToTensors:
+    [first, *others] = transforms
+    if type(first) is getattr(albumentations, "ToTensorV2", None) and first.p >= 1 and not others:
+        return _ToTensors(first)
+    return _AsTheyAre(compose, transforms)
 
 
 class _Fused:
@@ -121,36 +178,36 @@ class _Fused:
         are_all_theirs = all(takes_keywords(type(transform)) for transform in transforms)
         self._otherwise = _AsTheyAre(compose, transforms) if are_all_theirs else None
 
-    def __call__(self, keywords: Keywords, draws: Draws, dropped: Counter[str]) -> Keywords:
+    def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
+        if len(keywords) == 1 and self._runner.plans and is_usual_image(image := keywords.get("image")):
+            out = self._runner.plans.run(image, series, call)
+            if out is not None:
+                return {"image": with_axes_of(image, out)}
+        given = self._fields.sorted(keywords)
         if self._otherwise is None:
-            return self.run(keywords, draws, dropped)
-        if self._fields.can_stand_for(keywords):
-            with suppress(SampleError):  # Albumentations will say whether that is an error
-                return self.run(keywords, draws, dropped)
-        return self._otherwise(keywords, draws, dropped)
+            return self._run(given, series, call, dropped)
+        if given.suit_steps():
+            try:
+                return self._run(given, series, call, dropped)
+            except SampleError:  # Albumentations will say whether that is an error
+                pass
+        return self._otherwise(keywords, series, call, dropped)
 
-    def run(self, keywords: Keywords, draws: Draws, dropped: Counter[str]) -> Keywords:
+    def run(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
         """Run the plan. Raises SampleError."""
-        sample = self._fields.sample_of(keywords)
-        return self._fields.keywords_of(self._runner.run(sample["image"], sample, draws, dropped), keywords)
+        return self._run(self._fields.sorted(keywords), series, call, dropped)
+
+    def _run(self, given: SortedKeywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
+        sample = given.sample()
+        return given.after(self._runner.call(sample["image"], sample, series, call, dropped))
 
 
-def _seed_of(draws: Draws) -> int:
-    return hash((draws.seed, draws.pass_number, draws.positions.item())) % 2**62
+def _for_part(series: Series, number: int) -> Series:
+    return Series(series.seed ^ (number << _PART_SHIFT), series.stream, series.foresee)
 
 
-def _called_as_it_is(transform: Callable[..., Keywords], keywords: Keywords, seed: int) -> Keywords:
-    """Users' own code may draw from the global generators too."""
-    has_own_code = not all(map(_is_albumentations_own, leaves_of(transform)))
-    with generators_kept() if has_own_code else one_at_a_time():
-        if has_own_code:
-            seed_all(seed)
-        seed_generators(transform, seed)
-        return transform(**keywords)
-
-
-def _is_albumentations_own(transform: Any) -> bool:
-    return type(transform).__module__.startswith("albumentations.") and not isinstance(transform, albumentations.Lambda)
+def _seed_of(series: Series, call: int) -> int:
+    return hash((series.seed, series.stream, call)) % 2**62
 
 
 def _children_of(composition: Any) -> list[Any] | None:

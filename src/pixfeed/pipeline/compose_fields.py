@@ -4,7 +4,7 @@
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,13 @@ from pixfeed.translation.albumentations.targets import BOX_COLUMNS, box_scales
 
 _PICTURE_KINDS = {"image": "photo", "mask": "mask", "masks": "mask"}
 _OTHER_PICTURES = ("images", "volume", "volumes", "mask3d", "masks3d")
-_IMAGE_TYPES = (np.uint8, np.float32)
+_TABLES = ("bboxes", "keypoints")
+_IMAGE_TYPES = {np.dtype(np.uint8), np.dtype(np.float32)}
 
 # A plan moves one list of objects, so all the tables of boxes are joined. Each box has its row's number beside it.
 _BOXES = "<boxes>"
 _BOX_ROWS = "<box rows>"
+_NO_BOXES = np.zeros((0, BOX_COLUMNS))
 
 
 class ComposeFields:
@@ -41,61 +43,100 @@ class ComposeFields:
         del declared["image"]
         return replace(given, declared={**given.declared, **declared, _BOXES: "boxes", _BOX_ROWS: "object"})
 
-    def _given(self, keywords: dict[str, Any], *targets: str) -> dict[str, NDArray[Any]]:
-        """Return the keywords that are such targets. An empty list of masks or of keypoints is left as it is."""
-        return {
-            name: value
-            for name, value in keywords.items()
-            if self._targets.get(name) in targets and value is not None and len(value)
+    def sorted(self, keywords: dict[str, Any]) -> "SortedKeywords":
+        """Sort a call's keywords by their targets. An empty list of masks or of keypoints is left as it is."""
+        given = SortedKeywords(keywords, has_boxes="bboxes" in self._targets)
+        for name, value in keywords.items():
+            target = self._targets.get(name)
+            if target is None:
+                given.has_others |= name in _TABLES
+            elif value is not None and len(value):
+                if target in given.by_target:
+                    given.by_target[target][name] = value
+                else:
+                    given.has_others = True
+        return given
+
+
+class SortedKeywords:
+    """One call's keywords: `by_target` for the targets that steps know, and whether it `has_others`."""
+
+    def __init__(self, keywords: dict[str, Any], has_boxes: bool) -> None:
+        self._keywords = keywords
+        self._has_boxes = has_boxes
+        self.by_target: dict[str, dict[str, NDArray[Any]]] = {
+            "image": {},
+            "mask": {},
+            "masks": {},
+            "bboxes": {},
+            "keypoints": {},
         }
+        self.has_others = False
 
-    def can_stand_for(self, keywords: dict[str, Any]) -> bool:
-        """Tell whether steps would treat these keywords as Albumentations does."""
-        image = keywords.get("image")
-        if not isinstance(image, np.ndarray) or image.dtype not in _IMAGE_TYPES:
+    def suit_steps(self) -> bool:
+        """Tell whether steps would treat them as Albumentations does."""
+        image = self._keywords.get("image")
+        if self.has_others or not is_usual_image(image):
             return False
-        if self._given(keywords, *_OTHER_PICTURES) or any(
-            name in keywords and name not in self._targets for name in ("bboxes", "keypoints")
-        ):
-            return False
-        pictures = [*self._given(keywords, "image", "mask").values()]
-        pictures += [stack[0] for stack in self._given(keywords, "masks").values()]
-        return all(isinstance(one, np.ndarray) and one.shape[:2] == image.shape[:2] for one in pictures)
+        images, masks, stacks, _, _ = self.by_target.values()
+        size = image.shape[:2]
+        for picture in (*images.values(), *masks.values(), *(stack[0] for stack in stacks.values())):
+            if not isinstance(picture, np.ndarray) or picture.shape[:2] != size:
+                return False
+        return True
 
-    def sample_of(self, keywords: dict[str, Any]) -> dict[str, Any]:
+    def sample(self) -> dict[str, Any]:
         """Return the sample for the steps. A stack of masks is one mask with many channels."""
-        sample: dict[str, Any] = {name: plain_image(one) for name, one in self._given(keywords, "image").items()}
-        sample |= self._given(keywords, "mask")
-        for name, stack in self._given(keywords, "masks").items():
+        images, masks, stacks, boxes, points = self.by_target.values()
+        sample: dict[str, Any] = dict(masks)
+        for name, image in images.items():
+            sample[name] = plain_image(image)
+        for name, stack in stacks.items():
             channels = np.moveaxis(np.asarray(stack), 0, 2)
             sample[name] = channels.reshape(*channels.shape[:2], -1)
-        for name, table in self._given(keywords, "keypoints").items():
+        for name, table in points.items():
             sample[name] = table[:, :2]
-        if "bboxes" in self._targets:
-            corners = [table[:, :BOX_COLUMNS] for table in self._given(keywords, "bboxes").values()]
-            sample[_BOXES] = np.concatenate([np.zeros((0, BOX_COLUMNS)), *corners]) * box_scales(sample["image"])
+        if self._has_boxes:
+            corners = [table[:, :BOX_COLUMNS] for table in boxes.values()]
+            sample[_BOXES] = np.concatenate([_NO_BOXES, *corners]) * box_scales(sample["image"])
             sample[_BOX_ROWS] = np.arange(len(sample[_BOXES]))
         return sample
 
-    def keywords_of(self, sample: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
-        """Return the keywords after the steps, each in the form that it had `before`."""
-        keywords = dict(before)
-        for name, image in self._given(before, "image").items():
+    def after(self, sample: dict[str, Any]) -> dict[str, Any]:
+        """Return the keywords for the sample that the steps have made, each in the form that it had before."""
+        images, masks, stacks, boxes, points = self.by_target.values()
+        keywords = dict(self._keywords)
+        for name, image in images.items():
             keywords[name] = with_axes_of(image, sample[name])
-        for name in self._given(before, "mask"):
+        for name in masks:
             keywords[name] = sample[name]
-        for name, stack in self._given(before, "masks").items():
+        for name, stack in stacks.items():
             channels = sample[name].reshape(*sample[name].shape[:2], len(stack), *stack[0].shape[2:])
             keywords[name] = np.ascontiguousarray(np.moveaxis(channels, 2, 0))
-        for name, table in self._given(before, "keypoints").items():
-            moved = np.column_stack([sample[name], table[:, 2:]])
+        for name, table in points.items():
+            moved = np.concatenate([sample[name], table[:, 2:]], axis=1)
             keywords[name] = moved[~np.isnan(moved[:, 0])]
-
-        first_row = 0
-        for name, table in self._given(before, "bboxes").items():
-            rows = sample[_BOX_ROWS] - first_row
-            is_own = (rows >= 0) & (rows < len(table))
-            corners = sample[_BOXES][is_own] / box_scales(sample["image"])
-            keywords[name] = np.column_stack([corners, table[rows[is_own], BOX_COLUMNS:]])
-            first_row += len(table)
+        if boxes:
+            keywords |= _box_tables(boxes, sample[_BOXES] / box_scales(sample["image"]), sample[_BOX_ROWS])
         return keywords
+
+
+def is_usual_image(image: Any) -> TypeGuard[NDArray[Any]]:
+    """Tell whether it is an array of one of the types that all Albumentations' transforms take."""
+    return isinstance(image, np.ndarray) and image.dtype in _IMAGE_TYPES
+
+
+def _box_tables(
+    tables: dict[str, NDArray[Any]], corners: NDArray[Any], rows: NDArray[np.int64]
+) -> dict[str, NDArray[Any]]:
+    """Share the kept boxes out among the tables, given the row that each had when those were joined."""
+    moved = {}
+    first_row = 0
+    start = 0
+    for name, table in tables.items():
+        end = int(rows.searchsorted(first_row + len(table)))
+        other_columns = table[rows[start:end] - first_row, BOX_COLUMNS:]
+        moved[name] = np.concatenate([corners[start:end], other_columns], axis=1)
+        first_row += len(table)
+        start = end
+    return moved

@@ -9,11 +9,12 @@ import numpy as np
 
 from pixfeed.fields.forms import in_form, with_axes_of
 from pixfeed.fields.schema import Schema
-from pixfeed.runner.drawing import Draws
+from pixfeed.pipeline.series import Series
 from pixfeed.translation.registry import takes_keywords
 from pixfeed.translation.translate import translation_of
 
 _OWN_KEYPOINT_AXES = 3  # (objects, joints, 3)
+_NO_IMAGE = np.empty(0)
 _NO_FORMAT = (
     "nothing says which format bboxes are in. Make the Pipeline of an A.Compose with bbox_params, or give them as "
     "boxes=, with x1, y1, x2, y2 in pixels"
@@ -36,6 +37,7 @@ class KeywordCall:
     def __init__(self, items: list[Any], schema: Schema) -> None:
         self._schema = schema
         self._items = items
+        self._suits_compose: dict[tuple[str, ...], bool] = {}  # by the names of a call's keywords
         self._compose = None
         if any(takes_keywords(type(item)) for item in items):
             from pixfeed.pipeline.compose_call import compose_call_for  # not at the top: it imports Albumentations
@@ -50,19 +52,23 @@ class KeywordCall:
         """Tell whether a sample has boxes or keypoints in the form that the Compose takes."""
         return any(has_tables_for(item, sample, sample.__getitem__) for item in self._items)
 
-    def as_compose(self, keywords: dict[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any] | None:
+    def as_compose(
+        self, keywords: dict[str, Any], series: Series, call: int, dropped: Counter[str]
+    ) -> dict[str, Any] | None:
         """Return the answer, unless there is no Compose, or there are files or targets that only pixfeed knows."""
-        compose = self._compose
-        is_array = isinstance(keywords.get("image", np.empty(0)), np.ndarray)
-        if compose and is_array and all(compose.knows(name) or not self._covers_image(name) for name in keywords):
-            return compose(keywords, draws, dropped)
+        names = tuple(keywords)
+        if names not in self._suits_compose:
+            self._suits_compose[names] = all(map(self._is_for_compose, names))
+        if self._compose and self._suits_compose[names] and isinstance(keywords.get("image", _NO_IMAGE), np.ndarray):
+            return self._compose(keywords, series, call, dropped)
         if "bboxes" in keywords and self._schema.is_undeclared("bboxes"):
             raise ValueError(_NO_FORMAT)
         return None
 
-    def _covers_image(self, name: str) -> bool:
+    def _is_for_compose(self, name: str) -> bool:
         kind = self._schema.kind(name)
-        return name != "mask" and (kind.is_raster or kind.holds_coordinates or kind.is_costly)
+        covers_image = name != "mask" and (kind.is_raster or kind.holds_coordinates or kind.is_costly)
+        return self._compose is not None and (self._compose.knows(name) or not covers_image)
 
     def in_given_forms(self, sample: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
         """Return a finished sample with grey pictures as they came, or with tensors if a transform makes those."""

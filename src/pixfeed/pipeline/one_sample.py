@@ -4,9 +4,10 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.decoders.decoding import Decoding
@@ -16,23 +17,31 @@ from pixfeed.decoders.locations import InBytes, in_files
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
 from pixfeed.fields.box_formats import in_format
 from pixfeed.fields.clips import are_clips
-from pixfeed.fields.inference import inferred_kinds, is_paired_mask
+from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds, is_paired_mask
 from pixfeed.fields.names import FRAMES
 from pixfeed.fields.picture_files import PictureFiles
 from pixfeed.fields.resampled import is_channels_first
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.typed import as_typed
+from pixfeed.pipeline.plans_ahead import PlansAhead
+from pixfeed.pipeline.series import Series
+from pixfeed.pipeline.short_way import ShortWay, short_way_for
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.job import Job
 from pixfeed.runner.later_stages import JobOptions
 from pixfeed.runner.program import Program, adjusted
 from pixfeed.runner.reading import only_sample
 from pixfeed.steps.barriers.base import barriers_in
-from pixfeed.steps.base import Step
+from pixfeed.steps.base import Step, every_step
 from pixfeed.support.columns import Column
 
 _MOST_PROGRAMS = 16
 _FILE = (str, os.PathLike, bytes)  # a path, or the content
+# The usual types of value that say nothing of their field's kind, and the names under which they may all the same.
+_UNTYPED = {np.ndarray, list, tuple, str, int, float, bool, type(None), *np.sctypeDict.values()}
+_NAMES_THAT_VALUES_EXPLAIN = {"label", *OBJECT_NAMES}
+
+_Kinds: TypeAlias = tuple[tuple[str, str], ...]  # the names of fields, each with that of its kind
 
 
 class SampleRunner:
@@ -49,12 +58,32 @@ class SampleRunner:
             functools.partial(_compile, steps, adjusted(schema, steps))
         )
         bare = self._program_for((), ())
-        self.placed_steps = bare.steps
-        # Whether a bare image comes out as one array, from one plan.
-        self.is_simple = not (bare.first.later or bare.first.has_views or bare.first.makes)
+        is_one_plan = not (bare.first.later or bare.first.has_views or bare.first.makes)
+        self.plans = PlansAhead(bare.steps) if is_one_plan else None
+        needs = {name for step in every_step(steps) for name in step.needs}
+        self._short_way_for = functools.lru_cache(_MOST_PROGRAMS)(functools.partial(_short_way, bare.schema, needs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleRunner, (self.steps, self._schema, self._options.decoding)
+
+    def call(
+        self, image: PlainImage, sample: Mapping[str, Any], series: Series, call: int, dropped: Counter[str]
+    ) -> dict[str, Any]:
+        """What `run` gives for a call, by the short way if there is one."""
+        if self.plans and type(image) is np.ndarray and (short_way := self._short_way(image, sample)):
+            plan = self.plans.plan(image, series, call)
+            if plan and (result := short_way.run(plan, image, sample, dropped)):
+                return result
+        return self.run(image, sample, series.draws(call), dropped)
+
+    def _short_way(self, image: NDArray[Any], sample: Mapping[str, Any]) -> ShortWay | None:
+        others = dict(sample)
+        del others["image"]
+        if not _UNTYPED.issuperset(map(type, others.values())):
+            return None
+        kinds = () if _NAMES_THAT_VALUES_EXPLAIN.isdisjoint(others) else _kinds_shown(image, others)
+        short_way = self._short_way_for(tuple(others), kinds)
+        return None if short_way is None or short_way.is_hopeless else short_way
 
     def run(self, image: PlainImage, sample: Mapping[str, Any], draws: Draws, dropped: Counter[str]) -> dict[str, Any]:
         """The sample after the steps, with `image` in place of its own. It adds the objects that go to `dropped`."""
@@ -94,10 +123,7 @@ class SampleRunner:
             typed = {name: as_typed(value) for name, value in others.items()}
         except ValueError as error:
             raise BadSample(0, str(error)) from None
-        kinds = inferred_kinds(typed) if typed else {}
-        if "label" in typed and is_paired_mask(typed | {"image": image}):
-            kinds.setdefault("label", "mask")
-        program = self._program_for(tuple(others), tuple(kinds.items()))
+        program = self._program_for(tuple(others), _kinds_shown(image, typed))
         columns: dict[str, Column] = {}
         for name, value in others.items():
             kind = program.schema.kind(name)
@@ -114,9 +140,18 @@ class SampleRunner:
         return PictureFiles(name, stored, inputs.images, lambda row: path, drawn=lambda row: drawn).column(1)
 
 
-def _compile(
-    steps: tuple[Step, ...], schema: Schema, names: tuple[str, ...], kinds: tuple[tuple[str, str], ...]
-) -> Program:
+def _kinds_shown(image: PlainImage, others: Mapping[str, Any]) -> _Kinds:
+    kinds = inferred_kinds(others) if others else {}
+    if "label" in others and is_paired_mask({**others, "image": image}):
+        kinds.setdefault("label", "mask")
+    return tuple(kinds.items())
+
+
+def _short_way(schema: Schema, needs: set[str], names: tuple[str, ...], kinds: _Kinds) -> ShortWay | None:
+    return short_way_for(names, schema.with_inferred(dict(kinds)), needs)
+
+
+def _compile(steps: tuple[Step, ...], schema: Schema, names: tuple[str, ...], kinds: _Kinds) -> Program:
     made = [name for step in steps for name in step.makes]
     return Program(steps, schema.with_inferred(dict(kinds)), ("image", *names, *made), names, takes_any_field=True)
 

@@ -15,13 +15,11 @@ from pixfeed.decoders.given_images import Encoded, PlainImage, sample_of
 from pixfeed.decoders.modes import check_array_fits
 from pixfeed.fields.forms import form_of
 from pixfeed.fields.given_clips import plain_image_or_clip
-from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
 from pixfeed.pipeline.keyword_call import KeywordCall
 from pixfeed.pipeline.one_sample import SampleRunner
-from pixfeed.pipeline.plans_ahead import PlansAhead
-from pixfeed.runner.drawing import Draws
+from pixfeed.pipeline.series import Series
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import listed
 from pixfeed.support.arguments import seed_bits
@@ -88,7 +86,6 @@ class Pipeline:
         self._items = items
         self._is_translated = has_transforms(items)
         self._keywords: KeywordCall | None = None
-        self._draws.plans_ahead = {}
 
     @property
     def seed(self) -> int:
@@ -131,46 +128,41 @@ class Pipeline:
             **targets: In place of a sample: `image=`, `mask=`, `bboxes=` and so on. They come back in a dict, each in
                 the form that Albumentations would give it.
         """
-        if seed is None and sample_seed.value is not None:  # in a loader's worker, where draws go by the sample
-            seed = fresh_seed() ^ (self._draws.given_seed or 0)
-        if seed is None:
-            draws = self._draws
-            call = draws.next_call()
-            while call is None:
-                draws = self._draws = draws.renewed()
-                call = draws.next_call()
-        else:
-            draws = CallDraws(seed_bits(seed))
+        if seed is not None:
+            series = Series(seed_bits(seed))
             call = 0
+        elif sample_seed.value is not None:  # in a loader's worker, where draws go by the sample
+            series = Series(fresh_seed() ^ (self._draws.given_seed or 0))
+            call = 0
+        else:
+            draws = self._draws
+            while (next_call := draws.next_call()) is None:
+                draws = self._draws = draws.renewed()
+            series = draws.series
+            call = next_call
 
         if targets:
             if sample is not None:
                 raise TypeError(f"give a sample or keywords, not both: pipeline(image=..., {next(iter(targets))}=...)")
-            return self._keyword_call(targets, draws, call)
+            return self._keyword_call(targets, series, call)
 
         form = "array" if self._is_translated else None
         image = sample
         if type(sample) is not np.ndarray or self._decoding.mode:
             if isinstance(sample, Mapping):
                 if self._is_translated and self._keyword_caller().has_tables(sample):
-                    return self._keyword_call(dict(sample), draws, call)
-                return self._run(dict(sample), draws, call)
+                    return self._keyword_call(dict(sample), series, call)
+                return self._run(dict(sample), series, call)
             if isinstance(sample, tuple) and len(sample) == 2:
-                return self._run_pair(sample, draws, call)
+                return self._run_pair(sample, series, call)
             form = form_of(sample) if self._is_translated else None
             image = self._plain(sample)
 
-        if (
-            isinstance(image, np.ndarray)
-            and image.ndim < CLIP_AXES
-            and (flags := image.flags).c_contiguous
-            and flags.aligned
-        ):
-            plans = draws.plans_ahead.get(form) or self._new_plans_ahead(draws, form)
-            out = plans and plans.run(image, call)
-            if out is not None:
-                return out
-        return self._run({"image": sample}, draws, call)["image"]
+        runner = self._runners.get(form) or self._runner_for(form)
+        if runner.plans and type(image) is np.ndarray and (out := runner.plans.run(image, series, call)) is not None:
+            return out
+        plain = self._plain(sample) if image is sample else image
+        return runner.run(plain, {"image": sample}, series.draws(call), self.dropped)["image"]
 
     def batch(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """A call for each row of a dict of columns, as Ray Data's `map_batches` gives and takes.
@@ -201,40 +193,30 @@ class Pipeline:
             self._runners[form] = SampleRunner(as_steps(self._items, form), self._schema, self._decoding)
         return self._runners[form]
 
-    def _new_plans_ahead(self, draws: CallDraws, form: str | None) -> PlansAhead | None:
-        runner = self._runner_for(form)
-        if runner.is_simple:
-            draws.plans_ahead[form] = PlansAhead(runner.placed_steps, draws.seed, draws.stream)
-        return draws.plans_ahead.get(form)
-
     def _keyword_caller(self) -> KeywordCall:
         if self._keywords is None:
             self._keywords = KeywordCall([item for item, _ in self._items], self._schema)
         return self._keywords
 
-    def _keyword_call(self, keywords: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
+    def _keyword_call(self, keywords: dict[str, Any], series: Series, call: int) -> dict[str, Any]:
         caller = self._keyword_caller()
-        answer = caller.as_compose(keywords, _draws_of(draws, call), self.dropped)
-        return answer or caller.in_given_forms(self._run(keywords, draws, call), keywords)
+        answer = caller.as_compose(keywords, series, call, self.dropped)
+        return answer or caller.in_given_forms(self._run(keywords, series, call), keywords)
 
-    def _run_pair(self, pair: tuple[Any, Any], draws: CallDraws, call: int) -> tuple[NDArray[Any], Any]:
-        result = self._run(sample_of(pair), draws, call)
+    def _run_pair(self, pair: tuple[Any, Any], series: Series, call: int) -> tuple[NDArray[Any], Any]:
+        result = self._run(sample_of(pair), series, call)
         image = result.pop("image")
         return image, result if isinstance(pair[1], Mapping) else result["label"]
 
-    def _run(self, fields: dict[str, Any], draws: CallDraws, call: int) -> dict[str, Any]:
+    def _run(self, fields: dict[str, Any], series: Series, call: int) -> dict[str, Any]:
         if "image" not in fields:
             raise ValueError(f"a sample needs an 'image' field, and this one has {list(fields)}")
         runner = self._runner_for(form_of(fields["image"]) if self._is_translated else None)
         image = self._plain(fields["image"])
-        return runner.run(image, fields, _draws_of(draws, call), self.dropped)
+        return runner.call(image, fields, series, call, self.dropped)
 
     def __repr__(self) -> str:
         return f"Pipeline([{', '.join(map(str, self.steps))}])"
-
-
-def _draws_of(draws: CallDraws, call: int) -> Draws:
-    return Draws(draws.seed, draws.stream, np.array([call]))
 
 
 _FIXED = {*inspect.signature(Pipeline).parameters, "transforms"} - {"steps"}

@@ -1,118 +1,185 @@
-"""A Pipeline's short way for bare arrays.
+"""Draw the plans of a Pipeline's calls before those are made.
 
-Planning one call costs more than working on a small image, and planning many costs little more than one. So for each
-shape of image that keeps coming, the plans for the next calls are drawn ahead. They are the very plans that those calls
-would have drawn.
+Drawing for one call costs more than working on a small image, and drawing for many costs little more than for one. So
+the steps draw for the next calls too. Those get the very rows that they would have drawn themselves, so nothing here
+changes a result. If the steps look at the image's size, that is done for each size that keeps coming.
+
+If sizes do not come again, such steps are cut into a *head*, which ends by giving every image one size, and a *tail*,
+which can then be drawn ahead. If calls cannot be foreseen, the tail is the last steps that draw nothing at random.
 """
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.backends.cpu.backend import CpuBackend
-from pixfeed.backends.cpu.ranges import check_ranges
-from pixfeed.decoders.inputs import Inputs
-from pixfeed.decoders.locations import Pending, checked_pixels
+from pixfeed.backends.cpu.between_arrays import run_between_arrays
+from pixfeed.decoders.locations import PIXEL_TYPES, has_channels_first
 from pixfeed.errors import BadSample
-from pixfeed.plan.table import Plan
-from pixfeed.runner.drawing import Draws, PlacedStep, draw
-from pixfeed.support.dtypes import numpy_dtype
+from pixfeed.pipeline.call_draft import CallDraft, like
+from pixfeed.pipeline.call_plan import CallPlan
+from pixfeed.pipeline.drawn import Drawn, Shape
+from pixfeed.pipeline.series import Series
+from pixfeed.plan.draft import Draft
+from pixfeed.plan.primitives import LARGEST, Images
+from pixfeed.runner.drawing import Drawing, PlacedStep
+from pixfeed.steps.base import Step, every_step
 
-_MOST_PLANS = 512
-_GROWTH = 8  # each time that a shape's plans run out, so many times as many are drawn
-_MOST_SHAPES = 32
-_RARE = 64  # calls; plans are not drawn ahead for a shape that stays away so long
-_LARGE = 1 << 22  # values; a thread may have scratch memory to give back after so many
-
-_Output = tuple[tuple[int, ...], bool]  # its shape, and whether it or the image is large
-
-
-class _Plans(NamedTuple):
-    """For one shape of image, a plan for each call from number `first_call` on. With no back end, they failed."""
-
-    first_call: int
-    outputs: list[_Output]
-    backend: CpuBackend | None = None
-    dtype: Any = None
-    checks_range: bool = False
+_MOST_ROWS = 512
+_GROWTH = 8  # each time that a size's rows run out, so many times as many are drawn
+_MOST_SIZES = 64  # that have rows drawn ahead
+_MOST_SEEN = 128  # sizes; one that stays away for so many others is taken to be new
+_PATIENCE = 8  # calls that are drawn alone, before the steps are cut in two
+_TRIAL_ROWS = 32
+_TYPE_NAMES = {np.dtype(name): name for name in PIXEL_TYPES}
 
 
-def _outputs(plan: Plan, image_size: int) -> list[_Output] | None:
-    """One for each call, or None if a call's crops have different sizes."""
-    leading_axes = () if plan.grouping == "single" else (plan.copies,)
+class _Stretch:
+    """Consecutive steps, and what they have drawn ahead.
 
-    def output(height: int, width: int) -> _Output:
-        is_large = max(height * width * plan.channels, image_size) > _LARGE
-        return (*leading_axes, height, width, plan.channels), is_large
+    That is kept by the `kind` of pixels that they start with; and by their size and by the series too, once the steps
+    have turned out to depend on those.
+    """
 
-    heights = plan.height.tolist()
-    widths = plan.width.tolist()
-    if heights.count(heights[0]) == widths.count(widths[0]) == len(heights):  # as they nearly always are
-        return [output(heights[0], widths[0])] * (len(heights) // plan.copies)
-    outputs = list(map(output, heights, widths))
-    firsts = outputs[:: plan.copies]
-    return firsts if all(outputs[copy :: plan.copies] == firsts for copy in range(1, plan.copies)) else None
+    def __init__(self, steps: Sequence[PlacedStep], writes_output: bool) -> None:
+        self._steps = steps
+        self._writes_output = writes_output
+        self._depends_on_size = False
+        # A user's step may draw from a generator of its own.
+        self._is_random = not all(map(_is_pixfeeds, every_step([item.step for item in steps])))
+        self._kept: dict[Hashable, Drawn] = {}
+        self._next_counts: dict[Hashable, int] = {}
+        self.calls_alone = 0
+
+    def drawn_for(
+        self, shape: Shape, kind: Hashable, head: Drawn | None, series: Series, call: int
+    ) -> tuple[Drawn, int]:
+        """Return what the steps draw for a call, and its place in that. Raises BadSample.
+
+        They start with pixels of this shape, which the `head` has made; or else a source has, whose type is the `kind`.
+        """
+        key = (kind, shape if self._depends_on_size else shape[2:], self._is_random and series)
+        drawn = self._kept.get(key)
+        if drawn and (row := drawn.rows.get(call, drawn.any_row)) is not None:
+            return drawn, row
+
+        count = self._next_counts.pop(key, 1)
+        calls = series.foresee(call, count) if series.foresee else (call,)
+        self.calls_alone += count == 1
+        draft = head.draft.tail(shape, len(calls)) if head else CallDraft(_sources(shape, kind, len(calls)))
+        drawing = Drawing(draft, series.draws(*calls))
+        drawing.add(self._steps)
+        if drawing.is_random:  # never by `|=`, by which one thread could undo what another has learnt
+            self._is_random = True
+        if draft.depends_on_size:
+            self._depends_on_size = True
+        drawn = Drawn(draft, calls, self._writes_output, self._is_random, drawing.has_asked_for_targets)
+        if series.foresee or not self._is_random:
+            self._keep((kind, shape if self._depends_on_size else shape[2:], self._is_random and series), drawn)
+        return drawn, 0
+
+    def _keep(self, key: Hashable, drawn: Drawn) -> None:
+        if len(self._kept) >= _MOST_SIZES:
+            self._kept = {}
+            self._next_counts = {}
+        if len(self._next_counts) >= _MOST_SEEN:
+            self._next_counts = {}
+        self._next_counts[key] = max(min(_GROWTH * len(drawn.rows), _MOST_ROWS // drawn.draft.copies), 1)
+        if len(drawn.rows) > 1 or drawn.any_row is not None:
+            self._kept[key] = drawn
 
 
 class PlansAhead:
-    """Threads may share it, since each call has a number of its own, and so a plan of its own."""
+    """Plans for steps that make one array of an image, with no barrier. Threads may share it."""
 
-    def __init__(self, steps: tuple[PlacedStep, ...], seed: int, stream: int) -> None:
+    def __init__(self, steps: Sequence[PlacedStep]) -> None:
         self._steps = steps
-        self._seed = seed
-        self._stream = stream
-        self._by_shape: dict[tuple[tuple[int, ...], np.dtype[Any]], _Plans] = {}
+        self._whole = _Stretch(steps, writes_output=True)
+        self._cuts: dict[bool, tuple[_Stretch, _Stretch] | None] = {}  # by whether calls can be foreseen
+        self._latest: tuple[tuple[Series, Shape, Any], Drawn] | None = None  # what `_whole` last drew, and for what
 
-    def run(self, image: NDArray[Any], call: int) -> NDArray[Any] | None:
-        """The steps on a C-contiguous array; or None if the caller must use the runner, which explains failures."""
-        key = (image.shape, image.dtype)
-        plans = self._by_shape.get(key)
-        if plans is None or not 0 <= call - plans.first_call < len(plans.outputs):
-            self._forget_rare_shapes()
-            plans = self._draw(image, call, self._next_count(plans, call))
-            self._by_shape[key] = plans
-        first_call, outputs, backend, dtype, checks_range = plans
-        if backend is None:
+    def run(self, image: NDArray[Any], series: Series, call: int) -> NDArray[Any] | None:
+        """Return an image after the steps, or None as `plan` does. One that is like the last costs least."""
+        shape = image.shape
+        if self._latest:
+            start, drawn = self._latest
+            row = drawn.rows.get(call, drawn.any_row)
+            if row is not None and start == (series, shape, image.dtype) and (result := drawn.shape(row, shape)):
+                out = np.empty(result, drawn.dtype)
+                return out if run_between_arrays(None, 0, drawn.table, row, image, out, drawn.expects) else None
+        plan = self.plan(image, series, call)
+        return plan.image(image) if plan else None
+
+    def plan(self, image: NDArray[Any], series: Series, call: int) -> CallPlan | None:
+        """Return a call's plan; or None if the caller must use the runner, which takes more and explains failures."""
+        shape = image.shape
+        if not _is_plainly_an_image(shape):
             return None
-        number = call - first_call
-        shape, is_large = outputs[number]
-        out = np.empty(shape, dtype)
-        if not backend.run_alone(number, image, out, is_large):
-            return None
-        if checks_range:
-            try:
-                check_ranges(backend.plans, backend.inputs, number, number + 1)
-            except BadSample:
-                return None
-        return out
-
-    def _forget_rare_shapes(self) -> None:
-        """Shapes that keep coming have the most plans, and rare ones must not push those out."""
-        if len(self._by_shape) > _MOST_SHAPES:
-            commonest = sorted(self._by_shape.copy().items(), key=lambda entry: -len(entry[1].outputs))
-            self._by_shape = dict(commonest[: _MOST_SHAPES // 2])
-
-    @staticmethod
-    def _next_count(last: _Plans | None, call: int) -> int:
-        if last is None or last.backend is None or call - last.first_call - len(last.outputs) > _RARE:
-            return 1
-        most = _MOST_PLANS // last.backend.plans[0].copies
-        return max(min(_GROWTH * len(last.outputs), most), 1)
-
-    def _draw(self, image: NDArray[Any], first_call: int, count: int) -> _Plans:
-        height, width, channels = checked_pixels("the image", image, "HWC").shape
-        heights, widths = np.array([[height], [width]]).repeat(count, axis=1)
-        inputs = Inputs(Pending(heights, widths, channels, image.dtype.type.__name__))
-        draws = Draws(self._seed, self._stream, first_call + np.arange(count))
-        failed = _Plans(first_call, [((), False)])
+        can_foresee = series.foresee is not None
         try:
-            plan = draw(self._steps, inputs.images, draws).finish()
+            if cut := self._cuts.get(can_foresee):
+                head, head_row = cut[0].drawn_for(shape, image.dtype, None, series, call)
+                between = head.shape(head_row, shape)
+                if between is None or head.draft.grouping != "single":
+                    return None
+                tail, row = cut[1].drawn_for(between, head.state, head, series, call)
+                result = tail.shape(row, between)
+                return CallPlan(image, result, head, head_row, tail, row) if result else None
+            whole, row = self._whole.drawn_for(shape, image.dtype, None, series, call)
         except BadSample:
-            return failed
-        outputs = _outputs(plan, image.size)
-        if outputs is None or not image.dtype.isnative:
-            return failed
-        backend = CpuBackend([plan], inputs)
-        backend.prepare_for_arrays()
-        return _Plans(first_call, outputs, backend, numpy_dtype(plan.dtype), bool(plan.expects))
+            return None
+        if self._whole.calls_alone > _PATIENCE and can_foresee not in self._cuts:
+            self._cut(image, can_foresee)
+        self._latest = (series, shape, image.dtype), whole
+        result = whole.shape(row, shape)
+        return CallPlan(image, result, None, 0, whole, row) if result else None
+
+    def _cut(self, image: NDArray[Any], can_foresee: bool) -> None:
+        self._whole.calls_alone = 0
+        length = _head_length(self._steps, image, can_foresee)
+        head = _Stretch(self._steps[:length], writes_output=False)
+        tail = _Stretch(self._steps[length:], writes_output=True)
+        self._cuts[can_foresee] = (head, tail) if length else None
+
+
+def _is_pixfeeds(step: Step) -> bool:
+    return type(step).__module__.startswith("pixfeed.")
+
+
+@functools.lru_cache(_MOST_SEEN)
+def _is_plainly_an_image(shape: Shape) -> bool:
+    return 0 not in shape and (len(shape) == 2 or (len(shape) == 3 and not has_channels_first(shape)))
+
+
+def _sources(shape: Shape, dtype: Any, count: int) -> Images:
+    """Describe so many arrays. Raises BadSample if kernels cannot read their type."""
+    name = _TYPE_NAMES.get(dtype)
+    if name is None:
+        raise BadSample(0, f"it is {dtype}")
+    return like(shape, count, shape[2] if shape[2:] else 1, name, LARGEST.get(name))
+
+
+def _head_length(steps: Sequence[PlacedStep], image: NDArray[Any], can_foresee: bool) -> int:
+    """Find by a trial how many of the steps the head should have, or 0 if they are best left whole."""
+    images = _sources(image.shape, image.dtype, _TRIAL_ROWS)
+    images.height[:] += 3 * images.samples
+    images.width[:] += 2 * images.samples
+    draft = Draft(images)
+    draws = Series(0).draws(*range(_TRIAL_ROWS))
+    up_to_last_random = 0
+    for length, step in enumerate(steps, 1):
+        drawing = Drawing(draft, draws)
+        try:
+            drawing.add([step])
+        except BadSample:
+            return 0
+        if draft.grouping != "single":
+            return 0
+        after = draft.images()
+        if can_foresee and np.ptp(after.height) == np.ptp(after.width) == 0:
+            return length
+        if drawing.is_random:
+            up_to_last_random = length
+    return 0 if can_foresee else up_to_last_random

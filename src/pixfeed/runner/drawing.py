@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from pixfeed.steps.randomness import Rng
 Rows = NDArray[np.int64] | None  # None stands for all
 
 _WHETHER = -(2**31)  # the number, among a step's derived streams, of the one that says whether it applies
+_CHOICE = Branch(np.zeros(0, np.bool_), range(0))  # a draft needs to know only that there has been one
 
 
 class Draws(NamedTuple):
@@ -40,10 +42,20 @@ class PlacedStep:
     only_in: "tuple[tuple[PlacedStep, int], ...]" = ()
     is_for_batch: bool = False  # whether it has been taken out of a choice that is made once for a batch
 
+    @cached_property
+    def chance(self) -> float:
+        """The probability that the step is asked to draw for a row."""
+        return self.step.p if isinstance(self.step, Occasional) else 1
+
     def inner(self, number: int) -> "PlacedStep":
-        steps = self.step.inner
-        stream = _derived_stream(self.stream, _stream_number(steps, number))
-        return PlacedStep(steps[number], stream, (*self.path, number))
+        return self._inner[number]
+
+    @cached_property
+    def _inner(self) -> list["PlacedStep"]:
+        return [
+            PlacedStep(one.step, _derived_stream(self.stream, one.stream), (*self.path, *one.path))
+            for one in placed(self.step.inner)
+        ]
 
     def in_view(self, view: int) -> "PlacedStep":
         """For a step that follows several views, each of which needs draws of its own."""
@@ -79,12 +91,84 @@ def draw(
     mask: MaskField | None = None,
 ) -> Draft:
     """A new draft, or the one that is `begun`. Raises BadSample, with the step that could not handle it."""
-    draft = begun or Draft(images)
-    for step in steps:
-        rows = chosen_rows(step, draws, draft.copies)
-        if rows is None or len(rows):
-            _draw_step(draft, step, draws, objects, mask, rows)
-    return draft
+    drawing = Drawing(begun or Draft(images), draws, objects, mask)
+    drawing.add(steps)
+    return drawing.draft
+
+
+class Drawing:
+    """Steps' draws into one draft. It notes what those have depended on, besides the images."""
+
+    def __init__(
+        self, draft: Draft, draws: Draws, objects: Objects | None = None, mask: MaskField | None = None
+    ) -> None:
+        self.draft = draft
+        self._draws = draws
+        self._objects = objects
+        self._mask = mask
+        self.is_random = False
+        self.has_asked_for_targets = False
+
+    def add(self, steps: Sequence[PlacedStep]) -> None:
+        """Draw these steps in turn. Raises BadSample, with the step that could not handle it."""
+        for step in steps:
+            rows = chosen_rows(step, self._draws, self.draft.copies)
+            self.is_random |= rows is not None
+            if rows is None or len(rows):
+                self._add_step(step, rows)
+
+    def _add_step(self, placed: PlacedStep, rows: Rows) -> None:
+        draft = self.draft
+        step = placed.step
+        if placed.chance < 1:
+            rows = self._rows_by_chance(placed, rows)
+            if rows is not None and not len(rows):
+                return
+        selection = ALL if rows is None else rows
+        images = draft.images(selection)
+        masks = MasksSoFar(self._mask, draft, rows) if self._mask and "mask" in step.needs else None
+        vars(images).update(targets=partial(self._targets, rows), masks=masks)  # it is new, and `replace` is slow
+        rng = rng_for(placed, self._draws, draft.copies, rows)
+        try:
+            primitives = step.draw(rng, images)
+            _check_primitives(placed, primitives, images, self._objects)
+            for primitive in primitives:
+                draft.add(primitive, selection, step.conventions or OWN_CONVENTIONS)
+        except BadSample as error:
+            raise BadSample(error.sample, f"{placed}: {error}") from None
+        self.is_random |= rng.is_used
+
+        for branch in primitives:
+            if isinstance(branch, Branch):
+                chosen = _among(rows, branch.where)
+                if len(chosen):
+                    for number in branch.steps:
+                        self._add_step(placed.inner(number), chosen)
+
+    def _rows_by_chance(self, step: PlacedStep, rows: Rows) -> NDArray[np.int64]:
+        """Choose each of the rows with the step's probability."""
+        where = is_chosen_by_chance(step, step.chance, self._draws, self.draft.copies, rows)
+        self.draft.add(_CHOICE)
+        self.is_random = True
+        return _among(rows, where)
+
+    def _targets(self, rows: Rows) -> Targets:
+        """Where these rows' boxes and people are by now."""
+        self.has_asked_for_targets = True
+        if self._objects is None:
+            return Targets()
+        targets = MovedObjects(self._objects, self.draft).for_steps()
+        if rows is None:
+            return targets
+        boxes = None if targets.boxes is None else targets.boxes.take(rows)
+        people = None if targets.people is None else targets.people[rows]
+        keypoints = None if targets.keypoints is None else targets.keypoints.take(rows)
+        return Targets(boxes, people, keypoints)
+
+
+def _among(rows: Rows, where: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Those of the rows that have a flag."""
+    return np.asarray(where).ravel().nonzero()[0] if rows is None else rows[where]
 
 
 def branches_of(choice: PlacedStep, draws: Draws, copies: int = 1, rows: Rows = None) -> list[Branch]:
@@ -99,37 +183,8 @@ def chosen_rows(step: PlacedStep, draws: Draws, copies: int = 1) -> Rows:
     """Return the rows that a step applies to, if it has been taken out of choices."""
     rows = None
     for choice, number in step.only_in:
-        where = branches_of(choice, draws, copies, rows)[number].where
-        rows = np.flatnonzero(where) if rows is None else rows[where]
+        rows = _among(rows, branches_of(choice, draws, copies, rows)[number].where)
     return rows
-
-
-def _draw_step(
-    draft: Draft, step: PlacedStep, draws: Draws, objects: Objects | None, mask: MaskField | None, rows: Rows
-) -> None:
-    if isinstance(step.step, Occasional) and step.step.p < 1:
-        rows = _rows_by_chance(draft, step, step.step.p, draws, rows)
-        if not len(rows):
-            return
-    images = draft.images(ALL if rows is None else rows)
-    if objects:
-        images = replace(images, targets=lambda: _targets(objects, draft, rows))
-    if mask and "mask" in step.step.needs:
-        images = replace(images, masks=MasksSoFar(mask, draft, rows))
-    try:
-        primitives = step.step.draw(rng_for(step, draws, draft.copies, rows), images)
-        _check_primitives(step, primitives, images, objects)
-        for primitive in primitives:
-            draft.add(primitive, ALL if rows is None else rows, step.step.conventions or OWN_CONVENTIONS)
-    except BadSample as error:
-        raise BadSample(error.sample, f"{step}: {error}") from None
-
-    for branch in primitives:
-        if isinstance(branch, Branch):
-            chosen = np.flatnonzero(branch.where) if rows is None else rows[branch.where]
-            if len(chosen):
-                for number in branch.steps:
-                    _draw_step(draft, step.inner(number), draws, objects, mask, chosen)
 
 
 def is_chosen_by_chance(
@@ -138,24 +193,6 @@ def is_chosen_by_chance(
     """Whether a step that applies with probability `p` does so to each of the rows."""
     stream = _derived_stream(step.stream, _WHETHER)
     return Rng(draws.seed, draws.pass_number, stream, draws.positions, copies, rows).chance(p)
-
-
-def _rows_by_chance(draft: Draft, step: PlacedStep, p: float, draws: Draws, rows: Rows) -> NDArray[np.int64]:
-    """Choose each of the rows with probability `p`."""
-    where = is_chosen_by_chance(step, p, draws, draft.copies, rows)
-    draft.add(Branch(where, range(0)))
-    return np.flatnonzero(where) if rows is None else rows[where]
-
-
-def _targets(objects: Objects, draft: Draft, rows: Rows) -> Targets:
-    """Where these rows' boxes and people are by now."""
-    targets = MovedObjects(objects, draft).for_steps()
-    if rows is None:
-        return targets
-    boxes = None if targets.boxes is None else targets.boxes.take(rows)
-    people = None if targets.people is None else targets.people[rows]
-    keypoints = None if targets.keypoints is None else targets.keypoints.take(rows)
-    return Targets(boxes, people, keypoints)
 
 
 def _check_primitives(step: PlacedStep, primitives: Any, images: Images, objects: Objects | None) -> None:

@@ -204,7 +204,7 @@ class LaterStages:
             named=self._options.named,
             finds_all_errors=self._options.finds_all_errors,
             keeps_lists=self._options.is_single,
-            asked_for=() if self._program.takes_any_field and not self._options.is_single else self._program.wanted,
+            asked_for=self._program.asked_for,
             expected=() if self._last else (*self._program.available, *self._program.wanted),
             withheld=self._withheld,
             rows=list(range(len(self._samples))) if rows is None else rows.tolist(),

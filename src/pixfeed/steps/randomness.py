@@ -14,6 +14,7 @@ from pixfeed.native.bits import shift_down
 from pixfeed.native.compiler import brief_routine, helper
 from pixfeed.native.hashing import FRACTION_BITS, derive, uniform
 from pixfeed.native.memory import Ints, Pointer
+from pixfeed.support.addresses import address_of
 
 # A stream keeps one use of random numbers apart from the others. Each step's is its number, from 0.
 _SHUFFLE = -1
@@ -128,6 +129,11 @@ class Rng:
         self._rows = rows
         self._next_draw = 0
 
+    @property
+    def is_used(self) -> bool:
+        """Whether any number has been drawn."""
+        return self._next_draw > 0
+
     def uniforms(
         self, count: int, low: float = 0.0, high: float = 1.0, rows: NDArray[np.int64] | None = None
     ) -> NDArray[np.float64]:
@@ -139,14 +145,23 @@ class Rng:
 
         numbers = np.empty((len(positions) * copies, count))
         draws_per_position = count * copies
-        _fill_uniform(numbers, positions, len(positions), *self._key, self._next_draw, draws_per_position)
+        arrays = address_of(numbers), address_of(positions)
+        _fill_uniform.entry(*arrays, len(positions), *self._key, self._next_draw, draws_per_position)
         self._next_draw += draws_per_position
 
         if rows is not None and copies > 1:  # all the copies of each row's position were drawn; keep its own
             numbers = numbers[np.arange(len(rows)) * copies + rows % copies]
         if low == 0 and high == 1:
             return numbers
-        return numbers * (high - low) + low
+        numbers *= high - low
+        numbers += low
+        return numbers
+
+    def in_turn(self, *counts: int) -> NDArray[np.float64]:
+        """Return side by side, in one array, what `uniforms` would give for each of these counts."""
+        if self._copies == 1:
+            return self.uniforms(sum(counts))
+        return np.hstack([self.uniforms(count) for count in counts])
 
     def between(self, low: float, high: float) -> NDArray[np.float64]:
         """Return a uniform number in [low, high) for each row."""

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
@@ -17,9 +17,11 @@ _in_use = threading.RLock()
 
 
 class _SampleSeed(threading.local):
-    """Its `value` is what the generators were seeded with, while this thread runs users' code for a sample."""
+    """What is known of the sample for which this thread is running users' code, if it is."""
 
-    value: int | None = None
+    value: int | None = None  # that the generators were seeded with
+    later: Sequence[int] = ()  # the values of the samples that come next
+    turns = 0  # how many calls have taken their draws from it
 
 
 sample_seed = _SampleSeed()

@@ -1,0 +1,73 @@
+"""Call Albumentations' transforms as they are, with draws that come from a seed."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import albumentations
+import numpy as np
+
+from pixfeed.support.global_generators import generators_kept, one_at_a_time, sample_seed, seed_all
+
+_SPREAD = 0x9E3779B97F4A7C15F39CC0605CEDC835  # an odd number that takes a seed to all of a generator's 128 bits
+
+
+class _Generators(random.Random):
+    """Both the generators that a transform keeps, on one state. Seeding Python's own takes longer than a flip does."""
+
+    def __init__(self) -> None:
+        self.of_numpy = np.random.Generator(np.random.PCG64(0))
+        super().__init__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return random.Random, (self.random(),)
+
+    def seed(self, seed: Any = None, version: int = 2) -> None:
+        state = {"state": hash(seed) * _SPREAD % 2**128, "inc": _SPREAD}
+        self.of_numpy.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+        self.gauss_next = None
+
+    def random(self) -> float:
+        return self.of_numpy.random()
+
+
+class Seeded:
+    """One transform or composition, which may also be in use elsewhere. Threads take turns at it."""
+
+    def __init__(self, transform: Any) -> None:
+        self._transform = transform
+        self._generators = _Generators()
+        everything = list(_with_all_that_it_holds(transform))
+        self._drawers = [one for one in everything if hasattr(one, "py_random")]
+        self._has_users_code = not all(map(_is_albumentations_own, everything))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Seeded, (self._transform,)
+
+    def __call__(self, keywords: dict[str, Any], seed: int) -> dict[str, Any]:
+        # Users' code may draw from the global generators too. In a loader's worker, those go by the sample already.
+        if self._has_users_code and sample_seed.value is None:
+            with generators_kept():
+                seed_all(seed)
+                return self._call(keywords, seed)
+        with one_at_a_time():
+            return self._call(keywords, seed)
+
+    def _call(self, keywords: dict[str, Any], seed: int) -> dict[str, Any]:
+        generators = self._generators
+        generators.seed(seed)
+        for transform in self._drawers:
+            if transform.py_random is not generators:
+                transform.set_random_state(generators.of_numpy, generators)
+        return self._transform(**keywords)  # type: ignore[no-any-return]
+
+
+def _with_all_that_it_holds(transform: Any) -> Iterator[Any]:
+    yield transform
+    if isinstance(transform, albumentations.BaseCompose):
+        for child in transform.transforms:
+            yield from _with_all_that_it_holds(child)
+
+
+def _is_albumentations_own(transform: Any) -> bool:
+    return type(transform).__module__.startswith("albumentations.") and not isinstance(transform, albumentations.Lambda)
