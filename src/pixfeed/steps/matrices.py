@@ -20,8 +20,12 @@ _UNIT_SQUARE = np.array([[0.0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
 
 def _stack_matrices(top: MatrixRow, middle: MatrixRow, bottom: MatrixRow = (0, 0, 1)) -> Matrices:
     """Return the matrices that have these elements."""
-    elements = np.broadcast_arrays(*top, *middle, *bottom)
-    return np.stack(elements, axis=-1, dtype=np.float64).reshape(*elements[0].shape, 3, 3)
+    elements = (*top, *middle, *bottom)
+    shape = np.broadcast(*elements).shape
+    matrices = np.empty((*shape, len(elements)))
+    for place, element in enumerate(elements):  # which is far quicker than stacking them
+        matrices[..., place] = element
+    return matrices.reshape(*shape, 3, 3)
 
 
 def _snap_to_whole(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -14,7 +14,6 @@ from pixfeed.plan.primitives import Images, Window
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_ATTEMPTS = 10
 _LONGEST_SIDE = 2**40  # far past what the planner accepts; it only keeps a huge float from overflowing
 
 
@@ -37,36 +36,23 @@ def draw_rectangles(
     `scale` is the range of its share of the image's area, and `log_ratio` that of the logarithm of its width over its
     height. Returns the heights, the widths, and whether any of the ten fitted. Where none did, the sides are 0.
     """
-    image_areas = images.height * images.width
-    areas = rng.uniforms(_ATTEMPTS, scale[0], scale[1]) * image_areas[:, None]
-    ratios = np.exp(rng.uniforms(_ATTEMPTS, *log_ratio))
-    heights = np.rint(np.sqrt(areas / ratios))
-    widths = np.rint(np.sqrt(areas * ratios))
+    from pixfeed.steps.rectangle_kernels import ATTEMPTS, fit_rectangles  # not at the top: it imports Numba
 
-    is_large_enough = np.minimum(heights, widths) >= min_side
-    fits = is_large_enough & (heights <= max_height[:, None]) & (widths <= max_width[:, None])
-    first_fit = (np.arange(len(fits)), fits.argmax(axis=1))
-    found = fits[first_fit]
-    height = (heights[first_fit] * found).astype(np.int64)
-    width = (widths[first_fit] * found).astype(np.int64)
-    return height, width, found
+    uniforms = rng.in_turn(ATTEMPTS, ATTEMPTS)
+    ranges = np.array([*scale, *log_ratio], np.float64)
+    out = np.empty((3, len(uniforms)), np.int64)
+    areas, max_height, max_width = np.array([images.height * images.width, max_height, max_width], np.int64)
+    fit_rectangles(out, len(uniforms), uniforms, ranges, areas, min_side, max_height, max_width)
+    return out[0], out[1], out[2] > 0
 
 
 def draw_window(rng: Rng, images: Images, scale: Sequence[float], ratio: Sequence[float]) -> Window:
     """Draw RandomResizedCrop's window: one that fits, or else the largest centre crop whose shape is within `ratio`."""
-    narrowest, widest = ratio
-    log_ratio = (math.log(narrowest), math.log(widest))
-    height, width, found = draw_rectangles(
-        rng, images, scale, log_ratio, min_side=1, max_height=images.height, max_width=images.width
-    )
-    top = rng.up_to(images.height - height)
-    left = rng.up_to(images.width - width)
+    from pixfeed.steps.rectangle_kernels import ATTEMPTS, fit_windows  # not at the top: it imports Numba
 
-    if np.count_nonzero(found) < len(found):  # quicker than found.all() on a few rows
-        centre_height = np.rint(images.width / narrowest).clip(1, images.height).astype(np.int64)
-        centre_width = np.rint(images.height * widest).clip(1, images.width).astype(np.int64)
-        height = np.where(found, height, centre_height)
-        width = np.where(found, width, centre_width)
-        top = np.where(found, top, (images.height - height) // 2)
-        left = np.where(found, left, (images.width - width) // 2)
-    return Window(top, left, height, width)
+    uniforms = rng.in_turn(ATTEMPTS, ATTEMPTS, 1, 1)
+    ranges = np.array([*scale, *map(math.log, ratio), *ratio], np.float64)
+    out = np.empty((4, len(uniforms)), np.int64)
+    sides = np.array([images.height, images.width], np.int64)
+    fit_windows(out, len(uniforms), uniforms, ranges, sides[0], sides[1])
+    return Window(out[0], out[1], out[2], out[3])

@@ -31,6 +31,7 @@ def make(calls: Calls, before_each: Callable[[int], None]) -> Outcome:
         for seeder in seeders:
             seeder(seed)
         sample_seed.value = seed
+        sample_seed.turns = 0
         try:
             return function(argument)
         finally:
@@ -40,6 +41,7 @@ def make(calls: Calls, before_each: Callable[[int], None]) -> Outcome:
     errors: dict[int, BaseException] = {}
     for number, argument in enumerate(calls.arguments):
         before_each(number)
+        sample_seed.later = calls.seeds[number + 1 : len(calls.arguments)]
         try:
             results.append(seeded(calls.function, argument, calls.seeds[number]))
         except Exception as error:
