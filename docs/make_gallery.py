@@ -83,6 +83,10 @@ ARGUMENTS = {
     "RandomShortestSize": "[64, 96, 128]",
     "LinearTransformation": "np.eye(3 * 16 * 16)[::-1] / 255, np.zeros(3 * 16 * 16)",
     "Mosaic": "128",
+    "CopyPaste": "share=1",
+    "DropSlivers": "min_size=20",
+    "LetterboxToStride": "100",
+    "YoloWarp": "128, degrees=15",
     "Views": "pf.RandomResizedCrop(128), pf.RandomResizedCrop(64, (0.05, 0.4))",
     "Map": 'lambda sample, rng: sample | {"image": rng.permutation(sample["image"], axis=2)}',
     "Normalize": "0.5, 0.5",
@@ -95,11 +99,14 @@ def source_for(name):
     photo = pf.Pipeline(pf.Resize(16 if name == "LinearTransformation" else SIDE))(data.astronaut())
     photo = photo // 2 + 60 if name == "RandomAutocontrast" else photo
     images, fields = [photo] * 4, {}
-    if name in ("MixUp", "CutMix", "Mosaic"):
+    if name in ("MixUp", "CutMix", "Mosaic", "MixUpObjects", "CopyPaste"):
         images = [np.rot90(np.roll(photo, turn, axis=2), turn) for turn in range(4)]
     if name in ("RandomIoUCrop", "PersonCrop", "TopDownCrop"):
         fields = {"boxes": [[[38, 4, 76, 48]] if name == "RandomIoUCrop" else [[6, 4, 92, 128]]] * 4}
-    if name == "FilterObjects":
+    if name == "CopyPaste":
+        triangles = np.float32([[4, 4], [60, 4], [4, 60]]) + np.reshape([0, 0, 64, 0, 0, 64, 64, 64], (4, 1, 2))
+        fields = {"polygons": [[triangle] for triangle in triangles]}
+    if name in ("FilterObjects", "DropSlivers"):
         fields = {"boxes": [[[38, 4, 76, 48], [56 - half, 31 - half, 56 + half, 31 + half]] for half in (4, 8, 12, 16)]}
     if name in ("CropNonEmptyMaskIfExists", "ClassBalancedCrop"):
         fields = {"mask": [np.pad(np.ones((44, 38), np.uint8), ((4, 80), (38, 52)))] * 4}

@@ -38,6 +38,7 @@ from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.map import Map
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
+from pixfeed.steps.barriers.overlay import CopyPaste, MixUpObjects
 from pixfeed.steps.base import Step
 from pixfeed.steps.blurs import Blur, ImageCompression, MedianBlur, MotionBlur, Sharpen
 from pixfeed.steps.buckets import AspectBuckets
@@ -68,6 +69,7 @@ from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
+from pixfeed.steps.yolo import DropSlivers, LetterboxToStride, YoloHsv, YoloWarp
 from pixfeed.tools.grid import make_grid
 from pixfeed.tools.meter import AverageMeter
 from pixfeed.tools.predictions import heatmap_peaks, to_source
@@ -113,10 +115,12 @@ __all__ = [
     "CocoPose",
     "ColorJitter",
     "Concat",
+    "CopyPaste",
     "CpmLmdb",
     "CropNonEmptyMaskIfExists",
     "CutMix",
     "DataLoader",
+    "DropSlivers",
     "ElasticTransform",
     "Files",
     "FilterObjects",
@@ -131,6 +135,7 @@ __all__ = [
     "ImageFolder",
     "JointHeatmaps",
     "Letterbox",
+    "LetterboxToStride",
     "LinearTransformation",
     "Lmdb",
     "Loader",
@@ -140,6 +145,7 @@ __all__ = [
     "MaskStride",
     "MedianBlur",
     "MixUp",
+    "MixUpObjects",
     "Mnist",
     "Mosaic",
     "MotionBlur",
@@ -212,6 +218,8 @@ __all__ = [
     "Views",
     "Voc",
     "Yolo",
+    "YoloHsv",
+    "YoloWarp",
     "Zip",
     "decode",
     "heatmap_peaks",

@@ -21,8 +21,9 @@ def is_step_class(value):
 
 ALL_NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
 NAMES = [name for name in ALL_NAMES if name != "LinearTransformation"]  # its matrix would take 140 MB here
-MIXING = ("MixUp", "CutMix", "Mosaic")  # these need a batch
-FOR_TARGETS_ONLY = ("FilterObjects", "JointHeatmaps", "MaskStride", "PoseTargets")  # these leave the image as it is
+MIXING = ("MixUp", "CutMix", "Mosaic", "MixUpObjects", "CopyPaste")  # these need a batch
+# These leave the image as it is.
+FOR_TARGETS_ONLY = ("DropSlivers", "FilterObjects", "JointHeatmaps", "MaskStride", "PoseTargets")
 NEED_TARGETS = (
     "ClassBalancedCrop",
     "CropNonEmptyMaskIfExists",
@@ -53,6 +54,7 @@ def arguments(name, library=pf):
         "CenterCrop": (24,),
         "ClassBalancedCrop": (24,),
         "ColorJitter": (0.4, 0.4, 0.4, 0.1),
+        "CopyPaste": (1, 2),
         "CropNonEmptyMaskIfExists": (20, 24),
         "FiveCrop": (24,),
         "FixedSizeCrop": ((45, 24),),
@@ -60,6 +62,7 @@ def arguments(name, library=pf):
         "ImageCompression": ("jpeg", (10, 60)),
         "JPEG": ((10, 60),),
         "Letterbox": (24,),
+        "LetterboxToStride": (24, 8),
         "AspectBuckets": ([(24, 20)],),
         "LongestMaxSize": ([24, 30],),
         "Map": (darkened,),
@@ -88,6 +91,7 @@ def arguments(name, library=pf):
         "TenCrop": (24,),
         "ToDtype": (torch.float32, True),
         "TopDownCrop": ((32, 24),),
+        "YoloWarp": (24, 20),
         "Views": ([pf.RandomCrop(9)], [pf.RandomInvert()]),
     }
     return by_name.get(name, ())
@@ -183,7 +187,10 @@ def joined_bytes(views):
 def images_of(step, **options):
     """Return the bytes of each image that a Loader makes of the samples. A sample's views are joined."""
     all_samples = samples()
-    source = pf.Arrays(**{name: [sample[name] for sample in all_samples] for name in all_samples[0]})
+    fields = {name: [sample[name] for sample in all_samples] for name in all_samples[0]}
+    if isinstance(step, pf.CopyPaste):
+        fields["polygons"] = [[np.float32([[9, 8], [40, 8], [9, 30]])]] * len(all_samples)
+    source = pf.Arrays(**fields)
     found = []
     for (images,) in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), seed=0, **options):
         views = images if isinstance(images[0], list) else [images]
