@@ -112,6 +112,15 @@ def test_random_crops_of_ordinary_jpegs_keep_only_indexes(tmp_path):
     assert loader._runtime.caches.index.hits >= 24
 
 
+def test_a_batch_that_is_made_twice_does_not_make_random_crops_look_fixed(tmp_path):
+    loader = pf.Loader(made(tmp_path, ["jpg"], 200), TRAINING, batch_size=40, sampler=range(200), seed=0, threads=1)
+    for _ in range(4):
+        loader.peek()
+        loader.peek()
+        list(loader)
+    assert kept_bytes(loader) == 0
+
+
 def test_no_pixels_are_kept_until_a_second_pass_has_begun(mixed):
     dataset = pf.TorchDataset(mixed, VALIDATION)
     first = [contents(dataset.__getitems__([index, index + 1])) for index in range(0, 18, 2)]
@@ -137,10 +146,11 @@ def test_a_pass_that_is_started_again_is_a_second_but_a_look_is_not(mixed):
     loader.peek()
     list(loader)
     assert "no pixels so far" in loader.explain()
-    for _ in range(2):
+    for _ in range(3):
+        before = files_decoded(loader)
         loader.set_epoch(0)
         list(loader)
-    assert re.search(r"pixels, .*; 18 hits", loader.explain())
+    assert files_decoded(loader) == before
     assert re.search(r"waited .* s for batches, \d+% of the loop's time", loader.explain())
 
 

@@ -139,17 +139,17 @@ class Span:
         """Make the batches that start and end at these samples, with the loader's caches."""
         order = self.spec.order
         totals = self.runtime.totals
-        # A script may start the same pass again and again, so the samples are counted too.
-        in_pass = (order.seed, self.batches.pass_number, totals["begun"] * order.world_size // max(order.size, 1))
-        totals["begun"] += bounds[-1] - bounds[0]
-        lend_caches = partial(self._lend_caches, in_pass) if self.runtime.caches else None
+        caches = self.runtime.caches
+        share = (bounds[-1] - bounds[0]) * order.world_size / max(order.size, 1)
+        in_pass = caches.mark_of_pass(order.seed, self.batches.pass_number, share)
+        lend_caches = partial(self._lend_caches, in_pass) if caches else None
         results = yield from self.job.batches(bounds, self.runtime.batch_format, lend_caches)
         totals["samples"] += bounds[-1] - bounds[0]
         self.job.add_to_totals(totals, [bounds[0], bounds[-1]])
         return results
 
     def _lend_caches(
-        self, in_pass: object, pictures: Pictures, rows: slice, files: NDArray[np.int64] | None = None
+        self, in_pass: int, pictures: Pictures, rows: slice, files: NDArray[np.int64] | None = None
     ) -> AbstractContextManager[None]:
         """The caches know an image by its sample's index. The source's numbered files come after those."""
         samples = pictures.inputs.samples[rows]

@@ -31,6 +31,7 @@ from pixfeed.system.stores.store import Store
 KINDS = ("auto", "index", "decoded", None)
 
 _PASSES_TO_AGE = 3  # records that are not found in so many passes no longer count as useful
+_LONGEST_PASS = 1.5  # times its samples, since some batches are made twice
 _RECORDS_PER_FILE = 3  # an index, a header and pixels
 _PREFIX = "pixfeed-records-"  # of the files in a `cache_dir`, which may be removed
 _HOME_PREFIX = "seek-index-"
@@ -94,6 +95,8 @@ class Caches:
         self._notes: list[str] = []
         self._files = files
         self._lent = 0  # inputs, since the stores last aged
+        self._latest_pass = -1
+        self._passes_begun = 0.0  # since that one
 
     @classmethod
     def of(
@@ -148,6 +151,18 @@ class Caches:
     def __bool__(self) -> bool:
         return bool(self._stores())
 
+    def mark_of_pass(self, seed: int, pass_number: int, share: float) -> int:
+        """Note that a share of a pass is begun, and return a number from 1 that tells that pass from others.
+
+        A script may run the same pass again and again, so the number also changes once that has gone on too long.
+        """
+        if pass_number > self._latest_pass:
+            self._latest_pass = pass_number
+            self._passes_begun = 0
+        laps = int(self._passes_begun / _LONGEST_PASS)
+        self._passes_begun += share
+        return 1 + hash((seed, pass_number, laps)) % 2**30
+
     @contextmanager
     def recalling(self) -> Iterator[None]:
         """While this thread plans, spare it the headers of the files whose pixels are kept, and lend it the folder."""
@@ -160,7 +175,7 @@ class Caches:
             RECALL.reset(recall)
 
     @contextmanager
-    def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: object) -> Iterator[None]:
+    def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: int) -> Iterator[None]:
         """Give some inputs what is kept for them while they run, and keep what is worth it.
 
         Args:
@@ -168,7 +183,7 @@ class Caches:
             rows: which of those.
             numbers: for each, its sample's index, or the source's length plus its number among the source's files.
                 One that has no number has a negative one.
-            in_pass: anything that differs from one pass to the next.
+            in_pass: from `mark_of_pass`.
         """
         numbers = np.ascontiguousarray(numbers, np.int64)
         pixels = (pictures.device and self.pixels_on_device) or self.pixels

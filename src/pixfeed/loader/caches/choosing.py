@@ -51,27 +51,41 @@ _NANOSECONDS_IN_PILLOW = 15.0  # for each pixel of a file that a native decoder 
 _NANOSECONDS_TO_RESIZE = 0.9  # for each pixel that goes in or comes out
 
 
+class Sighting(Struct):
+    """What was last asked of an input."""
+
+    recipes: Annotated[Pointer[np.int32], SIGHTED_FORMS]  # a hash of each form, or 0
+    in_pass: np.int32
+
+
 class History(Struct):
     """What has been asked of each input so far."""
 
-    sightings: Pointer[np.int32]  # by an input's number, a hash of each form as it was last asked for
+    sightings: Pointer[Sighting]  # by an input's number
     numbers: int  # for how many there is room
     trials: Annotated[Ints, FORMS]
     shares: Annotated[Floats, FORMS]  # how often each form has been the same as the time before, on average
 
 
 @brief_routine
-def note(demands: Pointer[Demand], numbers: Ints, count: int, history: History) -> int:
-    """Compare what is asked of these inputs with the time before, and mark the forms that are likely to recur."""
+def note(demands: Pointer[Demand], numbers: Ints, count: int, in_pass: int, history: History) -> int:
+    """Compare what is asked of these inputs with the time before, and mark the forms that are likely to recur.
+
+    A batch that is made twice, after a look or a bad sample, has the same draws. So only another pass is a trial.
+    """
     for form in range(SIGHTED_FORMS):
         for row in range(count):
             recipe = recipe_of(demands[row], form) >> 33
             last = 0
+            is_trial = False
             if 0 <= numbers[row] < history.numbers:
-                sightings = history.sightings + SIGHTED_FORMS * numbers[row]
-                last = sightings[form]
-                sightings[form] = recipe
-            if recipe and last:
+                sighting = history.sightings[numbers[row]]
+                last = sighting.recipes[form]
+                is_trial = sighting.in_pass != in_pass
+                sighting.recipes[form] = recipe
+                if form == SIGHTED_FORMS - 1:
+                    sighting.in_pass = in_pass
+            if recipe and last and is_trial:
                 history.trials[form] = min(history.trials[form] + 1, _SIGHTINGS_AVERAGED)
                 history.shares[form] += ((last == recipe) - history.shares[form]) / history.trials[form]
             if recipe and (last == recipe or not last):  # one that has not been sighted goes by the others

@@ -28,6 +28,7 @@ class Request(NamedTuple):
     rows: slice
     numbers: NDArray[np.int64]  # that their source gives them, or else negative
     is_for_gpu: bool
+    in_pass: int  # tells its pass from others
 
     def operations_of(self, plan: Plan) -> NDArray[np.void]:
         return plan.operations[self.rows.start * plan.copies : self.rows.stop * plan.copies]

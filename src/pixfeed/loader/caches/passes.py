@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.loader.caches import choosing
-from pixfeed.loader.caches.choosing import SIGHTED_FORMS, History
+from pixfeed.loader.caches.choosing import SIGHTED_FORMS, History, Sighting
 from pixfeed.loader.caches.chunk import Request
 from pixfeed.system.stores.file_store import FileStore
 
 _MOST_SET_ASIDE = 1024  # inputs
-_EARLIER_RUN = object()  # in place of a pass
+_EARLIER_RUN = 0  # in place of a pass
 _SIGHTING = np.dtype([("number", np.int64), ("recipes", np.int32, SIGHTED_FORMS)])
 
 
@@ -30,7 +30,7 @@ class Passes:
     """
 
     def __init__(self, inputs: int, on_disk: FileStore | None, steps: str) -> None:
-        self._sightings = np.zeros((inputs, SIGHTED_FORMS), np.int32)
+        self._sightings = np.zeros(inputs, Sighting.dtype)
         self._history = np.zeros(1, History.dtype)
         self._history["sightings"] = self._sightings.ctypes.data
         self._history["numbers"] = inputs
@@ -39,41 +39,39 @@ class Passes:
         self._lock = threading.Lock()
         self._is_repeating = False
         self._set_aside: list[Request] = []
-        self._first_passes: dict[int, object] = {}  # by number, the pass in which each image that was set aside came
+        self._first_passes: dict[int, int] = {}  # by number, the pass in which each image that was set aside came
         for number, recipes in self._sightings_on_disk().tolist():
-            self._sightings[number] = recipes
+            self._sightings["recipes"][number] = recipes
             self._first_passes[number] = _EARLIER_RUN
         self._room = _MOST_SET_ASIDE
 
-    def is_repeat(self, request: Request, in_pass: object) -> bool:
+    def is_repeat(self, request: Request) -> bool:
         """Whether an image has come again in another pass, by now. Some callers count each batch as a pass."""
         if self._is_repeating:
             return True
         numbers = request.numbers[(request.numbers >= 0) & (request.numbers < len(self._sightings))].tolist()
         with self._lock:
             met_before = self._first_passes.keys() & numbers
-            if any(self._first_passes[number] != in_pass for number in met_before):
+            if any(self._first_passes[number] != request.in_pass for number in met_before):
                 self._note_what_is_set_aside()
                 self._is_repeating = True
             elif numbers and self._room > 0:
                 self._set_aside.append(request)
-                self._first_passes.update(dict.fromkeys(numbers, in_pass))
+                self._first_passes.update(dict.fromkeys(numbers, request.in_pass))
                 noted = _MOST_SET_ASIDE - self._room
                 self._room -= len(numbers)
                 if self._on_disk and (noted + len(numbers)).bit_length() > noted.bit_length():  # as they double
                     self._save(self._on_disk)
         return self._is_repeating
 
-    def note(self, demands: NDArray[np.void], numbers: NDArray[np.int64]) -> None:
-        """Compare these demands with the time before, and mark the forms that are likely to be asked for again."""
-        choosing.note(demands, numbers, len(numbers), self._history)
+    def note(self, request: Request, demands: NDArray[np.void]) -> None:
+        """Compare a request's demands with the time before, and mark the forms that are likely to recur."""
+        choosing.note(demands, request.numbers, len(demands), request.in_pass, self._history)
 
     def _note_what_is_set_aside(self) -> None:
-        """They count only as first sightings, even if a file comes twice among them."""
         for request in self._set_aside:
-            self.note(request.demands(), request.numbers)
+            self.note(request, request.demands())
         self._set_aside = []
-        self._history["trials"] = 0
 
     def _sightings_on_disk(self) -> NDArray[np.void]:
         [content] = self._on_disk.get([self._name]) if self._on_disk else [None]
@@ -85,7 +83,7 @@ class Passes:
         numbers = [number for number, in_pass in self._first_passes.items() if in_pass != _EARLIER_RUN]
         own = np.zeros(len(numbers), _SIGHTING)
         own["number"] = numbers
-        own["recipes"] = self._sightings[numbers]
+        own["recipes"] = self._sightings["recipes"][numbers]
         others = self._sightings_on_disk()
         sightings = np.concatenate([others[~np.isin(others["number"], numbers)], own])
         store.replace(self._name, sightings[-_MOST_SET_ASIDE:].tobytes())

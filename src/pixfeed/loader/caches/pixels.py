@@ -53,27 +53,27 @@ class Pixels:
             recall_headers(self.store, table, decoding)
 
     @contextmanager
-    def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: object) -> Iterator[None]:
+    def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: int) -> Iterator[None]:
         """Point these inputs at their kept pixels, which are made first if they are worth keeping."""
         inputs = pictures.inputs
         is_suitable = inputs.encoded or self._keeps_arrays
         chunk = None
         if is_suitable and not inputs.check_decoded:  # whether that raises depends on the window that is decoded
             self.reads += len(numbers)
-            chunk = self._looked_up(pictures, Request(pictures.plans, rows, numbers, bool(pictures.device)), in_pass)
+            chunk = self._looked_up(pictures, Request(pictures.plans, rows, numbers, bool(pictures.device), in_pass))
         with chunk.pointed_at_found() if chunk else nullcontext():
             yield
 
-    def _looked_up(self, pictures: Pictures, request: Request, in_pass: object) -> Chunk | None:
+    def _looked_up(self, pictures: Pictures, request: Request) -> Chunk | None:
         """The chunk with its forms found, or None if it can have none."""
         keeps = WHOLE_IMAGES
         if self._passes:
-            keeps = WHAT_PAYS if self._passes.is_repeat(request, in_pass) else NOTHING_NEW
+            keeps = WHAT_PAYS if self._passes.is_repeat(request) else NOTHING_NEW
         if keeps == NOTHING_NEW and not self.has_kept:
             return None
         chunk = Chunk(request, pictures.inputs, self._policy(pictures, keeps))
         if self._passes and keeps == WHAT_PAYS:
-            self._passes.note(chunk.demands, chunk.numbers)
+            self._passes.note(request, chunk.demands)
         bits = choosing.choose(chunk.demands, chunk.table, chunk.numbers, chunk.count, chunk.policy)
         has_new_files = bits & choosing.SOME_ARE_NOT_RECALLED and not self._is_on_device
         if has_new_files:
