@@ -1,5 +1,8 @@
 """Read objects: many ranges at once, or one from front to back. A body that breaks off is resumed where it broke."""
 
+from itertools import accumulate
+import numpy as np
+from pixfeed.system.pool import Pool
 import asyncio
 import io
 import os
@@ -18,6 +21,8 @@ _LARGEST_GAP = 32 << 10  # between ranges that share a request: fetching so much
 _LARGEST_REQUEST = 8 << 20  # that ranges are joined into
 _PIECE_BYTES = 1 << 20
 _EVERYTHING = 1 << 62
+_ALIGNMENT = 64
+_pool = Pool(2)
 
 
 class _Download:
@@ -33,28 +38,42 @@ class _Download:
 
     async def read(self, count: int) -> bytes:
         """At least so many more bytes, and seldom more than that. There are fewer only at the end."""
+        pieces: list[bytes] = []
+        await self._hand_over(count, pieces.append)
+        return b"".join(pieces)
+
+    async def read_into(self, target: memoryview) -> memoryview:
+        """Fill a buffer that is as long as the range. Returns the part that was filled."""
+        first = self._position
+
+        def place(piece: bytes) -> None:
+            start = self._position - first
+            target[start : start + len(piece)] = piece
+
+        await self._hand_over(len(target), place)
+        return target[: self._position - first]
+
+    async def _hand_over(self, count: int, take: Callable[[bytes], None]) -> None:
         retries = Retries(self.item)
         goal = self._position + count
-        pieces: list[bytes] = []
         self._loop = asyncio.get_running_loop()
         while True:
             try:
                 async with retries.transport.turns:
-                    await self._read_until(goal, pieces, retries)
-                return b"".join(pieces)
+                    return await self._read_until(goal, take, retries)
             except Exception as error:
                 failure = error
             self.close()
             await retries.wait_or_raise(failure)
 
-    async def _read_until(self, goal: int, pieces: list[bytes], retries: Retries) -> None:
+    async def _read_until(self, goal: int, take: Callable[[bytes], None], retries: Retries) -> None:
         while (lacking := self._end_before(goal) - self._position) > 0:
             reply = self._reply or await self._ask(retries.transport)
-            piece = await reply.read(min(lacking, _LARGEST_REQUEST))
+            piece = await reply.read(min(lacking, _PIECE_BYTES))
             self._check_version(reply)
             if piece:
                 retries.note_progress()
-                pieces.append(piece)
+                take(piece)
                 self._position += len(piece)
             elif self.item.size is None:  # a body of no stated length has ended as it should
                 self._end = self._position
@@ -109,6 +128,12 @@ class _Request:
     start: int
     end: int | None
     numbers: list[int]  # of the ranges
+    target: memoryview | None = None  # for its bytes, if their number is known
+
+    @property
+    def length(self) -> int | None:
+        size = self.item.size
+        return None if size is None else max((size if self.end is None else min(self.end, size)) - self.start, 0)
 
 
 def _joined(ranges: Sequence[Range]) -> list[_Request]:
@@ -133,6 +158,15 @@ def _joined(ranges: Sequence[Range]) -> list[_Request]:
     return sorted(requests, key=lambda request: min(request.numbers))
 
 
+def _give_memory(requests: list[_Request]) -> None:
+    """One block serves them all, and is reused: fresh pages would cost a fifth as much again as the requests do."""
+    known = [(request, length) for request in requests if (length := request.length) is not None]
+    starts = list(accumulate((-(-length // _ALIGNMENT) * _ALIGNMENT for _, length in known), initial=0))
+    block = _pool.empty((starts[-1],), np.dtype(np.uint8)).data
+    for (request, length), first in zip(known, starts, strict=False):
+        request.target = block[first : first + length]
+
+
 def start_reading(ranges: Sequence[Range], missing_ok: bool = False) -> Future[list[Any]]:
     """Begin to fetch ranges, many at once. `retrying.wait_for` then gives what `read_ranges` does."""
     contents: list[memoryview | None] = [None] * len(ranges)
@@ -140,7 +174,10 @@ def start_reading(ranges: Sequence[Range], missing_ok: bool = False) -> Future[l
     async def fetch(request: _Request) -> None:
         download = _Download(request.item, request.start, request.end)
         try:
-            body = memoryview(await download.read(_EVERYTHING))
+            if request.target is None:
+                body = memoryview(await download.read(_EVERYTHING))
+            else:
+                body = await download.read_into(request.target)
         except ObjectMissing:
             if missing_ok:
                 return
@@ -156,6 +193,7 @@ def start_reading(ranges: Sequence[Range], missing_ok: bool = False) -> Future[l
         return contents
 
     requests = _joined(ranges)
+    _give_memory(requests)
     return start((request.item for request in requests), fetch_all)
 
 

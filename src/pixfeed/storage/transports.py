@@ -4,6 +4,7 @@ fsspec's `cat_file` drops a reply's status and version, and cannot hand over a b
 request is therefore made on the file system's own session, which costs no second request to learn the version.
 """
 
+from functools import lru_cache
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ from pixfeed.storage.urls import WEB_SCHEMES, Store, StoredObject, resolve
 REQUESTS_AT_ONCE = 256  # for each store, in each process
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 15  # as s3fs has it
+_URLS_KEPT = 1 << 12
 _BUFFER_BYTES = 1 << 20
 _PIECE_BYTES = 8 << 20  # what one request asks for, where a body cannot be read as it arrives
 _VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
@@ -34,7 +36,7 @@ class Reply:
     size: int | None  # of the whole object
     version: str | None
     start: int  # of the body in the object. It is 0 if the server ignores ranges
-    read: Callable[[int], Awaitable[bytes]]  # gives up to so many bytes, and none at the end
+    read: Callable[[int], Awaitable[bytes]]  # gives about so many bytes of the range, and none at its end
     close: Callable[[], Any]
 
 
@@ -122,6 +124,7 @@ class _Web(Transport):
     def __init__(self, file_system: Any) -> None:
         super().__init__(file_system)
         self._keywords = dict(file_system.kwargs)
+        self._url_of = lru_cache(_URLS_KEPT)(lambda item: file_system.encode_url(item.secret_url()))
         self._headers = {"Accept-Encoding": "identity", **self._keywords.pop("headers", {})}
 
     @staticmethod
@@ -159,9 +162,8 @@ class _Web(Transport):
 
     async def get(self, item: StoredObject, start: int, end: int | None) -> Reply:
         session = await self.file_system.set_session()
-        url = self.file_system.encode_url(item.secret_url())
         headers = self._headers | ({"Range": _byte_range(start, end)} if start or end else {})
-        response = await session.get(url, headers=headers, auto_decompress=False, **self._keywords)
+        response = await session.get(self._url_of(item), headers=headers, auto_decompress=False, **self._keywords)
         version = _plain_tag(response.headers.get("ETag")) or response.headers.get("Last-Modified")
         if response.status == 416:  # the range starts at or past the end
             response.release()

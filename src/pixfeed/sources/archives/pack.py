@@ -30,6 +30,7 @@ from pixfeed.support.columns import Column, Lazy, Ragged, group_by_part, merge_p
 
 _SAMPLES_PER_JOB_OF_PIXELS = 4096
 _SAMPLES_PER_JOB_OF_FILES = 256
+_SAMPLES_PER_REMOTE_JOB = 1024  # the more are fetched at once, the more are neighbours, which share a request
 
 
 class Pack(Source):
@@ -72,7 +73,8 @@ class Pack(Source):
         self.is_remote = self._mount is not None
         self.is_mapped = not self.is_remote
         if self.is_remote:
-            self.samples_per_job = samples_per_job(self.samples_per_job, [self.stored_bytes / len(self)])
+            most = max(self.samples_per_job, _SAMPLES_PER_REMOTE_JOB)
+            self.samples_per_job = samples_per_job(most, [self.stored_bytes / len(self)])
         self._shards = (RemoteShards if self.is_remote else MappedShards)(self.path, manifest, self._shard_starts)
 
     @property

@@ -21,7 +21,7 @@ _NOTHING = np.zeros(1, np.uint8)[:0]
 
 @dataclass(frozen=True)
 class Fetched(InMemory):
-    """Images that have been fetched. Its `owner` has each one's bytes, or None where there is no such object."""
+    """Images that have been fetched. Its `owner` starts with each one's buffer, or None if there is no such object."""
 
     owner: Sequence[Any]
 
