@@ -19,6 +19,7 @@ import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 import pixfeed as pf
 from pixfeed.sources.archives import pack_format
@@ -29,7 +30,7 @@ from servers import WebServer
 BATCH = 64
 COPIES = 100
 WARM_BATCHES = 12
-TIMED_BATCHES = 24
+TIMED_BATCHES = 36
 TRIES = 3
 
 
@@ -51,8 +52,8 @@ def repeated(pack, folder):
 
 
 def costs(source, **options):
-    """The least CPU time and wall-clock time for an image, in microseconds, once the loader is under way."""
-    options = {"batch_size": BATCH, "shuffle": True, "seed": 0, "repeat": None, "threads": 1, "cache": None} | options
+    """The median CPU time and wall-clock time for an image, in microseconds, once the loader is under way."""
+    options = {"batch_size": BATCH, "shuffle": True, "seed": 0, "repeat": None, "threads": 1} | options
     times = []
     with pf.Loader(source, pf.recipes.imagenet_train(), **options) as loader:
         batches = iter(loader)
@@ -64,7 +65,7 @@ def costs(source, **options):
             wall = time.perf_counter()
             count = sum(len(batch["image"]) for batch in islice(batches, TIMED_BATCHES))
             times.append(((time.process_time() - cpu) / count, (time.perf_counter() - wall) / count))
-    return [1e6 * min(column) for column in zip(*times, strict=True)]
+    return [1e6 * median(column) for column in zip(*times, strict=True)]
 
 
 def report(name, found, local):
@@ -95,7 +96,7 @@ def main():
         report("on a disk", local, local)
         report("over HTTP", costs(pf.Pack(f"{url}/small")), local)
         report(f"over HTTP, {COPIES} times as large", costs(pf.Pack(f"{url}/large")), local)
-        report("again, from cache_dir", costs(pf.Pack(f"{url}/small"), cache="auto", cache_dir=root / "cache"), local)
+        report("again, from cache_dir", costs(pf.Pack(f"{url}/small"), cache_dir=root / "cache"), local)
         if arguments.url:
             uploaded = pf.pack(small, arguments.url, storage_options=arguments.storage_options)
             report("from --url", costs(uploaded), local)

@@ -12,6 +12,7 @@ import uuid
 import fsspec
 import pytest
 
+from pixfeed.storage.connecting import transport_for
 from pixfeed.storage.errors import AccessRefused, ObjectChanged, ObjectMissing, StorageError, StoreUnavailable
 from pixfeed.storage.listing import describe, files_under, glob, list_folders
 from pixfeed.storage.reading import ObjectFile, ObjectStream, read, read_ranges
@@ -98,7 +99,7 @@ def test_faults_pass_and_bodies_resume(web, files, has_ranges):
 
 
 def test_a_silent_server_is_asked_again(web, files, monkeypatch):
-    monkeypatch.setattr("pixfeed.storage.transports._SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr("pixfeed.storage.web._SILENCE_SECONDS", 0.2)
     web.planned = ["stall"]
     assert read(resolve(f"{web.url}/b/c/d.txt", {"headers": {"Own": "session"}})) == b"deep"
 
@@ -135,6 +136,32 @@ def test_errors_name_the_object_and_no_secret(web, files, monkeypatch, status, k
 def test_a_signed_query_is_sent_as_it_is(web, files):
     web.query = "sig=a%2Fb%3D&x=%7E"
     assert read(resolve(f"{web.url}/b/c/d.txt?{web.query}")) == b"deep"
+
+
+def test_s3_is_asked_as_usual_where_signed_urls_are_refused(s3, web, files, tmp_path, monkeypatch):
+    item = describe(resolve(f"{s3.upload(tmp_path)}/big.bin", s3.options))
+    web.refused["big.bin"] = 403
+
+    async def refused_url(*_, **__):
+        return f"{web.url}/big.bin"
+
+    monkeypatch.setattr(transport_for(item).file_system, "_url", refused_url)
+    assert [read(item, start, start + 9) for start in (0, 9)] == [files["big.bin"][:9], files["big.bin"][9:18]]
+    assert len(web.requests) == 1
+
+
+def test_s3_outlasts_faults(s3, web, files, tmp_path):
+    """The web server stands in for S3, whose ranges and faults it has, with the folder `b` for a bucket."""
+    (tmp_path / "b/big.bin").write_bytes(files["big.bin"])
+    item = resolve("s3://b/big.bin", s3.options | {"endpoint_url": web.url})
+    for known in (item, item.as_of(3_000_000, None)):
+        web.planned = ["short", "reset", "503", "short"]
+        assert read(known, 5) == files["big.bin"][5:]
+        assert not web.planned
+    web.refused["b/big.bin"] = 403
+    with pytest.raises(AccessRefused, match=r"s3://b/big\.bin") as caught:
+        read(known)
+    assert "test-" not in "".join(traceback.format_exception(caught.value)).replace(__file__, "")
 
 
 def test_what_is_shown():

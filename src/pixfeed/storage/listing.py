@@ -8,7 +8,7 @@ from typing import Any
 from pixfeed.errors import extra
 from pixfeed.storage.errors import ObjectMissing
 from pixfeed.storage.retrying import for_each, retried, start, wait_for
-from pixfeed.storage.transports import Entries
+from pixfeed.storage.transport import Entries
 from pixfeed.storage.urls import StoredObject
 
 _WILDCARD = re.compile(r"[*?[]")

@@ -1,21 +1,22 @@
 """Read objects: many ranges at once, or one from front to back. A body that breaks off is resumed where it broke."""
 
-from itertools import accumulate
-import numpy as np
-from pixfeed.system.pool import Pool
 import asyncio
 import io
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
+
+import numpy as np
 
 from pixfeed.errors import printable
 from pixfeed.storage.errors import ObjectChanged, ObjectMissing
 from pixfeed.storage.retrying import Retries, for_each, start, wait_for
-from pixfeed.storage.transports import Reply, Transport
+from pixfeed.storage.transport import Reply, Transport
 from pixfeed.storage.urls import Range, StoredObject
+from pixfeed.system.pool import Pool
 
 _LARGEST_GAP = 32 << 10  # between ranges that share a request: fetching so much costs less than asking again
 _LARGEST_REQUEST = 8 << 20  # that ranges are joined into
@@ -137,11 +138,13 @@ class _Request:
 
 
 def _joined(ranges: Sequence[Range]) -> list[_Request]:
-    """The requests for some ranges, in the order in which they are first needed."""
+    """The requests for the ranges that are not empty, in the order in which they are first needed."""
     requests: list[_Request] = []
     last = None
     for number in sorted(range(len(ranges)), key=lambda number: (ranges[number].item.url, ranges[number].start)):
         item, first, end = ranges[number]
+        if first == end:
+            continue
         if (
             last is not None
             and last.item is item
@@ -169,7 +172,7 @@ def _give_memory(requests: list[_Request]) -> None:
 
 def start_reading(ranges: Sequence[Range], missing_ok: bool = False) -> Future[list[Any]]:
     """Begin to fetch ranges, many at once. `retrying.wait_for` then gives what `read_ranges` does."""
-    contents: list[memoryview | None] = [None] * len(ranges)
+    contents = [memoryview(b"") if first == end else None for _, first, end in ranges]
 
     async def fetch(request: _Request) -> None:
         download = _Download(request.item, request.start, request.end)

@@ -16,8 +16,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from pixfeed.errors import extra, printable
+from pixfeed.storage.connecting import transport_for
 from pixfeed.storage.errors import AccessRefused, ObjectMissing, StorageError, StoreUnavailable
-from pixfeed.storage.transports import REQUESTS_AT_ONCE, Transport, status_of, transport_for
+from pixfeed.storage.transport import REQUESTS_AT_ONCE, Transport, status_of
 from pixfeed.storage.urls import StoredObject
 from pixfeed.support.threads import POLL_SECONDS, stop_if_cancelled
 

@@ -102,11 +102,9 @@ class RemoteShards(Shards):
 
     def in_memory(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> Fetched:
         places = places[indices]
-        objects = [self._objects[shard] for shard in part_numbers(self._shard_starts, indices).tolist()]
-        files = _ranges(objects, places["data"], places["size"])
-        indexes = _ranges(objects, places["index"], places["index_size"])
+        shards = part_numbers(self._shard_starts, indices)
         if not has_cache():
-            contents = download(files + indexes)
+            contents = self._files_and_indexes(shards, places)
             places["data"], places["index"] = np.reshape(addresses_of(contents), (2, -1))
             return Fetched(places, contents, None, None)
 
@@ -114,19 +112,23 @@ class RemoteShards(Shards):
         file_starts = -(-places["index_size"] // _ALIGNMENT) * _ALIGNMENT
 
         def make_records(rows: Sequence[int]) -> list[bytes]:
-            contents = download([files[row] for row in rows] + [indexes[row] for row in rows])
+            contents = self._files_and_indexes(shards[rows], places[rows])
             parts = zip(contents[len(rows) :], file_starts[rows].tolist(), contents[: len(rows)], strict=True)
             return [bytes(index).ljust(start, b"\0") + file for index, start, file in parts]
 
         def names() -> list[bytes]:
-            sums = zip(files, places["index_size"].tolist(), places["checksum"].tolist(), strict=True)
-            return [b"%b %d %d" % (record_name(file), index_size, checksum) for file, index_size, checksum in sums]
+            of_shard = {shard: record_name(Range(self._objects[shard])) for shard in set(shards.tolist())}
+            raw_places = places.view(f"V{places.itemsize}").tolist()
+            return [of_shard[shard] + place for shard, place in zip(shards.tolist(), raw_places, strict=True)]
 
         records = cached(names, make_records, len(indices))
         places["index"] = addresses_of(records)
         places["data"] = places["index"] + file_starts
         return Fetched(places, records, None, None)
 
-
-def _ranges(objects: list[StoredObject], starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> list[Range]:
-    return list(map(Range, objects, starts.tolist(), (starts + sizes).tolist()))
+    def _files_and_indexes(self, shards: NDArray[np.int64], places: NDArray[np.void]) -> list[Any]:
+        """The bytes of all the files, and then those of all their indexes."""
+        objects = [self._objects[shard] for shard in shards.tolist()]
+        starts = np.concatenate([places["data"], places["index"]])
+        ends = starts + np.concatenate([places["size"], places["index_size"]])
+        return download(list(map(Range, 2 * objects, starts.tolist(), ends.tolist())))
