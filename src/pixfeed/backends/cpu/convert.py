@@ -11,7 +11,7 @@ from pixfeed.backends.cpu.lines import LANES, corner_of
 from pixfeed.backends.cpu.rgb import blue_of, green_of, interleaved, red_of
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, address, cast, copy
+from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, store, stream
 from pixfeed.plan.primitives import DTYPES
@@ -20,6 +20,9 @@ from pixfeed.system.buffer import reserve
 
 UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
 _PIECE = 2048  # pixels rearranged at once
+_CACHE_LINE = 64  # bytes
+_NARROW = 4  # a window is narrow if its source is so many times as wide
+_MOST_FETCHED = 256 << 10  # bytes, which stay in the second-level cache
 
 # Parts and values of a float32, as its bits.
 _MAGNITUDE_MASK = 0x7FFFFFFF
@@ -127,6 +130,26 @@ def _rearrange(line: Pointer[Sample], source: Picture, pixels: Pointer[Sample], 
     return 0
 
 
+@helper
+def _fetch_if_narrow(source: Picture, corner: Pointer[Sample], height: int, width: int, sink: Bytes) -> None:
+    """Load a byte of each cache line of a small window in a large picture, such as a patch of a kept image.
+
+    Its rows lie on different pages. The processor waits for many of these loads at once, which it cannot between the
+    stores of a conversion; and it drops a mere prefetch from a page that it has not seen lately.
+    """
+    planes = source.channels // source.pixel_pitch
+    row_bytes = width * source.pixel_pitch * itemsize(corner)
+    if source.row_pitch < _NARROW * width * source.pixel_pitch or height * planes * row_bytes > _MOST_FETCHED:
+        return
+    total = 0
+    for y in range(height):
+        for plane in range(planes):
+            row = cast(corner + (y * source.row_pitch + plane * source.plane_pitch), np.uint8)
+            for at in range(0, row_bytes + _CACHE_LINE - 1, _CACHE_LINE):
+                total += row[min(at, row_bytes - 1)]
+    sink[0] = total  # or the loads would be left out
+
+
 @routine
 def convert_pixels(
     operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch
@@ -165,6 +188,7 @@ def convert_pixels(
                 channel = 0 if channel + 1 == group else channel + 1
 
     corner = corner_of(operation, source, pixels, True)
+    _fetch_if_narrow(source, corner, height, width, tail_out)
     if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * group:
         width *= height  # rows with no gaps between them are one long row
         height = 1
