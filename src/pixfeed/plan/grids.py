@@ -128,4 +128,4 @@ def _describe_noise(grids: NDArray[np.void], noise: SmoothNoise, sides: NDArray[
 
 
 def _whole_vectors(counts: NDArray[Any]) -> NDArray[Any]:
-    return (counts + LANES - 1) & -LANES
+    return np.asarray((counts + LANES - 1) & -LANES)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, moved_corners, scalings, shears, shifts
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
-from pixfeed.steps.opencv_warp import OpenCvWarp, either_way, in_order
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way, in_order
+from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.options import Fill, Range
 from pixfeed.support.arguments import flag, one_of
 

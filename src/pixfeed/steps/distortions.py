@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Displace, Images, Primitive, SmoothNoise
 from pixfeed.steps.base import Step
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
-from pixfeed.steps.opencv_warp import OpenCvWarp, either_way
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way
+from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.options import Fill, Range, bare_if_single, check_fill, fill_values, interpolation_name
 from pixfeed.support.arguments import flag, one_of, reals, whole
 

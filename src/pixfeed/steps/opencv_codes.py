@@ -1,12 +1,13 @@
-"""OpenCV's numbers for filters and borders, which the steps that have Albumentations' names take beside ours."""
+"""OpenCV's numbers for filters and borders, and the other forms of argument of steps with Albumentations' names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, LARGEST, Images
-from pixfeed.steps.options import Fill, fill_values
+from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, LARGEST, Conventions, Images
+from pixfeed.steps.options import Fill, Range, fill_values
 from pixfeed.support.arguments import one_of, reals
 
 INTER_NEAREST = 0
@@ -49,3 +50,26 @@ def mask_fill_of(fill_mask: Fill | None) -> float | None:
     if len(values) > 1:
         raise ValueError(f"fill_mask must be the same for all of a mask's channels, not {fill_mask}")
     return values.pop()
+
+
+def checked_fills(fill: Fill, fill_mask: Fill | None, conventions: Conventions | None) -> dict[str, Any]:
+    """Return the checked forms of a step's `fill` and `fill_mask`, and its conventions with the latter, by name."""
+    values = fill_values(fill)
+    mask_fill = mask_fill_of(fill_mask)
+    return {
+        "fill": values if np.ndim(fill) else values[0],
+        "fill_mask": mask_fill,
+        "conventions": replace(conventions or Conventions(), mask_fill=mask_fill),
+    }
+
+
+def either_way(name: str, value: Range) -> tuple[float, float]:
+    """Return (low, high) for two numbers in any order, or for one that says how far the range goes either way."""
+    values = reals(name, value, (1, 2))
+    return in_order(name, values if len(values) == 2 else (-values[0], values[0]))
+
+
+def in_order(name: str, value: Range) -> tuple[float, float]:
+    """Return (low, high) for two numbers in any order, or for one that is the whole range."""
+    values = reals(name, value, (1, 2))
+    return min(values), max(values)

@@ -1,32 +1,17 @@
 """What the warps and distortions that have Albumentations' names share: OpenCV's filters, borders and fills."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from pixfeed.plan.primitives import Amount, Conventions, Displace, Images, PerRow, SmoothNoise, Warp
+from pixfeed.plan.primitives import Amount, Displace, Images, PerRow, SmoothNoise, Warp
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.matrices import Matrices
-from pixfeed.steps.opencv_codes import border_name, filter_name, mask_fill_of, stored_fill
-from pixfeed.steps.options import Fill, Range, fill_values
-from pixfeed.support.arguments import reals
+from pixfeed.steps.opencv_codes import border_name, checked_fills, filter_name, stored_fill
+from pixfeed.steps.options import Fill
 
 _INTER_AREA = 3
 _BORDER_WRAP = 3
-
-
-def either_way(name: str, value: Range) -> tuple[float, float]:
-    """Return (low, high) for two numbers in any order, or for one that says how far the range goes either way."""
-    values = reals(name, value, (1, 2))
-    return in_order(name, values if len(values) == 2 else (-values[0], values[0]))
-
-
-def in_order(name: str, value: Range) -> tuple[float, float]:
-    """Return (low, high) for two numbers in any order, or for one that is the whole range."""
-    values = reals(name, value, (1, 2))
-    return min(values), max(values)
 
 
 class OpenCvWarp(Occasional):
@@ -49,11 +34,7 @@ class OpenCvWarp(Occasional):
             raise ValueError(
                 f"masks take their nearest pixels, so mask_interpolation cannot be {self.mask_interpolation}"
             )
-        fill = fill_values(self.fill)
-        self._set(fill=fill if np.ndim(self.fill) else fill[0])
-        mask_fill = mask_fill_of(self.fill_mask)
-        self._set(fill_mask=mask_fill)
-        self._set(conventions=replace(self.conventions or Conventions(), mask_fill=mask_fill))
+        self._set(**checked_fills(self.fill, self.fill_mask, self.conventions))
 
     def _filter(self) -> str:
         """A warp has no filter by area, and takes that to mean bilinear."""

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Conventions, Images, PerRow, Primitive, Window
+from pixfeed.plan.primitives import Images, PerRow, Primitive, Window
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, border_name, mask_fill_of, stored_fill
-from pixfeed.steps.options import Fill, fill_values
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, border_name, checked_fills, stored_fill
+from pixfeed.steps.options import Fill
 from pixfeed.support.arguments import one_of, whole
 
 if TYPE_CHECKING:
@@ -30,11 +30,7 @@ class OpenCvPad(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         border_name(self.border_mode)
-        fill = fill_values(self.fill)
-        self._set(fill=fill if np.ndim(self.fill) else fill[0])
-        mask_fill = mask_fill_of(self.fill_mask)
-        self._set(fill_mask=mask_fill)
-        self._set(conventions=replace(self.conventions or Conventions(), mask_fill=mask_fill))
+        self._set(**checked_fills(self.fill, self.fill_mask, self.conventions))
 
     def window(self, images: Images, top: PerRow, left: PerRow, height: PerRow, width: PerRow) -> Window:
         """Return a window that may reach outside the images, where it shows this step's border."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive
 from pixfeed.steps.matrices import Matrices, moved_corners, onto_corners, scalings, shifts
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
-from pixfeed.steps.opencv_warp import OpenCvWarp, in_order
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, in_order
+from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.options import Fill, Range
 from pixfeed.support.arguments import flag
 
@@ -75,7 +75,7 @@ class Perspective(OpenCvWarp):
         """Return the warp for corners that are at these (rows, 4, 2) shares of the width and the height."""
         sides = np.stack([images.width, images.height], axis=1)
         corners = shares * sides[:, None]
-        matrix = np.linalg.inv(onto_corners(images.width, images.height, *corners.T))
+        matrix: Matrices = np.linalg.inv(onto_corners(images.width, images.height, *corners.T)).astype(np.float64)
         edges = np.linalg.norm(corners - np.roll(corners, -1, axis=1), axis=2)  # top, right, bottom and left
         new_sides = np.floor(np.maximum(edges[:, :2], edges[:, 2:]))
         if self.fit_output:

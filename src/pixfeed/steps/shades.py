@@ -12,6 +12,7 @@ from pixfeed.plan.operations.hsv import HUE_STEPS
 from pixfeed.plan.operations.values import seen_under
 from pixfeed.plan.primitives import LARGEST, ColorMatrix, Curve, Hsv, Images, Primitive
 from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.opencv_codes import either_way
 from pixfeed.steps.options import Range, low_and_high
 from pixfeed.steps.photometric import permutation
 from pixfeed.support.arguments import flag, reals
@@ -20,14 +21,6 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 BYTE_LEVELS = LARGEST["uint8"]  # in which Albumentations gives its shifts
-
-
-def limits(name: str, value: Range) -> tuple[float, float]:
-    """Return (low, high) for a range that is given as its ends in either order, or as how far it goes from 0."""
-    ends = reals(name, value, (1, 2))
-    if len(ends) == 1:
-        ends = (-ends[0], ends[0])
-    return min(ends), max(ends)
 
 
 def drawn(rng: Rng, bounds: Range) -> NDArray[np.float64]:
@@ -75,7 +68,7 @@ class RandomBrightnessContrast(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("brightness_limit", "contrast_limit"):
-            self._set(**{name: limits(name, getattr(self, name))})
+            self._set(**{name: either_way(name, getattr(self, name))})
         for name in ("brightness_by_max", "ensure_safe_range"):
             self._set(**{name: flag(name, getattr(self, name))})
         if self.ensure_safe_range and not self.brightness_by_max:
@@ -141,7 +134,7 @@ class HueSaturationValue(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("hue_shift_limit", "sat_shift_limit", "val_shift_limit"):
-            self._set(**{name: limits(name, getattr(self, name))})
+            self._set(**{name: either_way(name, getattr(self, name))})
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if self.hue_shift_limit == self.sat_shift_limit == self.val_shift_limit == (0, 0):
@@ -177,7 +170,7 @@ class RGBShift(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("r_shift_limit", "g_shift_limit", "b_shift_limit"):
-            self._set(**{name: limits(name, getattr(self, name))})
+            self._set(**{name: either_way(name, getattr(self, name))})
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         ranges = np.array([self.r_shift_limit, self.g_shift_limit, self.b_shift_limit])

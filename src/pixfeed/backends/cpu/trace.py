@@ -42,9 +42,9 @@ _ALL_LANES = (1 << LANES) - 1
 _HARD = 1e30  # the steepness of an edge that does not fade
 _SHORTEST = 1e-20  # period, which an image of one pixel has
 
-_EVENS = np.arange(0, LANES, 4)[:, None] + [0, 2, LANES, LANES + 2]  # of each part of two vectors
-_evens = shuffler(_EVENS.ravel().tolist())
-_odds = shuffler((_EVENS + 1).ravel().tolist())
+_EVENS = [part + lane for part in range(0, LANES, 4) for lane in (0, 2, LANES, LANES + 2)]  # within each part
+_evens = shuffler(_EVENS)
+_odds = shuffler(lane + 1 for lane in _EVENS)
 
 
 class Rim(Struct):
@@ -148,14 +148,14 @@ def _set_leg(leg: Leg, projection: Projection, soft_x: float, soft_y: float) -> 
         rim.last_clear = high - max(half, soft / 2)
         rim.low = low
         rim.high = high
-        rim.steepness = 1 / soft if soft else _HARD
-        rim.cover_at_low = 0.5 if soft else 1.0
-        rim.cover_at_high = 0.5 if soft else 0.0
+        rim.steepness = np.float32(1 / soft if soft else _HARD)
+        rim.cover_at_low = np.float32(0.5 if soft else 1.0)
+        rim.cover_at_high = np.float32(0.5 if soft else 0.0)
         inset = half if projection.border == REFLECT else 0.0
         period = high - low if projection.border == WRAP else max(2 * (high - low - 2 * inset), _SHORTEST)
         rim.origin = (low + high) / 2 if projection.border == WRAP else low + inset
-        rim.period = period
-        rim.frequency = 1 / period
+        rim.period = np.float32(period)
+        rim.frequency = np.float32(1 / period)
     return 0
 
 
