@@ -34,6 +34,7 @@ def test_every_step_on_extreme_shapes(name):
             "image": np.full((*shape, 3), 9, np.uint8),
             "mask": np.full(shape, 3, np.uint8),
             "boxes": [[0, 0, 1, 1]],
+            "keypoints": [[[0.5, 0.5, 2]]],
         }
         try:
             out = pipeline(sample, seed)

@@ -96,6 +96,7 @@ EXAMPLES = {
             lambda image, white: np.pad(image, ((2, 0), (3, 0), (0, 0)), "reflect"),
         )
     ],
+    "transpose": [Example(lambda white: p.Flip(diagonal=True), lambda image, white: image.swapaxes(0, 1))],
     "resample": [
         Example(
             lambda white: p.Rescale(2 * HEIGHT, 2 * WIDTH, "nearest"),
