@@ -1,4 +1,4 @@
-"""The kernel for a chain of tones. It runs them in one pass, with the pixels in registers from the first to the last.
+"""The kernel for a chain of tones. It runs them in one pass, on a few hundred pixels at a time, which stay floats.
 
 It works on blocks of three vectors. Where a tone mixes channels, those are the red, green and blue of sixteen pixels.
 """
@@ -22,7 +22,7 @@ from pixfeed.backends.cpu.tone_formulas import (
 )
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded, rounded_bits, truncated
-from pixfeed.native.memory import Bytes, Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import convert, fenced, load, shuffler, splat, store, where_less
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
@@ -32,6 +32,7 @@ from pixfeed.system.buffer import reserve
 
 _TONE = TONE_OPERATION.positions()
 _BYTE_LANES = 64
+_PIECE = 32  # blocks that go through the chain together
 _CACHED_BYTES = 8192  # that stay in the cache from one operation to the next
 
 # The layouts of a block's three vectors. They lie in three planes, or are interleaved, or follow each other where
@@ -107,6 +108,50 @@ def _make_grey(
 
 
 @routine
+def _change_floats(floats: Floats, blocks: int, operation: Operation, like: Pointer[Sample]) -> int:
+    """Run one tone on blocks of three consecutive vectors, and round them for the type that `like` points at."""
+    kind = operation.mode
+    first = operation.values[_TONE.first]
+    second = operation.values[_TONE.second]
+    white = operation.values[_TONE.white]
+    offsets = splat(operation.values[_TONE.offset], np.float32, LANES)
+    as_pillow = operation.as_pillow
+    for at in range(0, blocks * RGB_LANES, RGB_LANES):
+        red, green, blue = load_rgb(floats + at, False, LANES)
+        if kind == HUE and as_pillow:
+            red, green, blue = turn_hue_as_pillow(red, green, blue, first)
+        elif kind == HUE:
+            red, green, blue = turn_hue(red, green, blue, first)
+        elif kind == SOLARIZE:
+            red = solarize(red, first, white)
+            green = solarize(green, first, white)
+            blue = solarize(blue, first, white)
+        elif kind == POSTERIZE:
+            red = posterize(red, first, second)
+            green = posterize(green, first, second)
+            blue = posterize(blue, first, second)
+        elif as_pillow:
+            plain = offsets
+            if second != 0:
+                plain = truncated(grey_of(red, green, blue) + 0.5)
+            red = enhance(red, plain, first)
+            green = enhance(green, plain, first)
+            blue = enhance(blue, plain, first)
+        else:
+            offset = offsets
+            if second != 0:
+                offset += grey_of(red, green, blue) * second
+            red = red * first + offset
+            green = green * first + offset
+            blue = blue * first + offset
+        red = clip_and_round(red, like, 0, white)
+        green = clip_and_round(green, like, 0, white)
+        blue = clip_and_round(blue, like, 0, white)
+        store_rgb(floats + at, False, LANES, red, green, blue)
+    return 0
+
+
+@routine
 def _change_blocks(
     out: Pointer[Sample],
     out_pitch: int,
@@ -116,6 +161,7 @@ def _change_blocks(
     layout: int,
     blocks: int,
     operations: Pointer[Operation],
+    floats: Floats,
 ) -> int:
     """Run the chain on whole blocks. The pitches lead from one of a block's vectors to the next, unless interleaved."""
     block_size = _block_size(layout)
@@ -127,48 +173,20 @@ def _change_blocks(
         _make_grey(out, out_pitch, out_layout, pixels, pitch, layout == _INTERLEAVED, blocks, parameters[_TONE.white])
         return 0
 
-    for block in range(blocks):
-        red, green, blue = load_rgb(pixels + block * block_size, layout == _INTERLEAVED, pitch)
+    for first in range(0, blocks, _PIECE):
+        count = min(_PIECE, blocks - first)
+        for block in range(count):
+            red, green, blue = load_rgb(pixels + (first + block) * block_size, layout == _INTERLEAVED, pitch)
+            store_rgb(floats + block * RGB_LANES, False, LANES, red, green, blue)
         for position in range(chain_length):
-            kind = operations[position].mode
-            parameters = operations[position].values
-            first = parameters[_TONE.first]
-            second = parameters[_TONE.second]
-            white = parameters[_TONE.white]
-            as_pillow = operations[position].as_pillow
-            if kind == HUE and as_pillow:
-                red, green, blue = turn_hue_as_pillow(red, green, blue, first)
-            elif kind == HUE:
-                red, green, blue = turn_hue(red, green, blue, first)
-            elif kind == SOLARIZE:
-                red = solarize(red, first, white)
-                green = solarize(green, first, white)
-                blue = solarize(blue, first, white)
-            elif kind == POSTERIZE:
-                red = posterize(red, first, second)
-                green = posterize(green, first, second)
-                blue = posterize(blue, first, second)
-            elif as_pillow:
-                plain = splat(parameters[_TONE.offset], np.float32, LANES)
-                if second != 0:
-                    plain = truncated(grey_of(red, green, blue) + 0.5)
-                red = enhance(red, plain, first)
-                green = enhance(green, plain, first)
-                blue = enhance(blue, plain, first)
+            _change_floats(floats, count, operations[position], out)
+        for block in range(count):
+            red, green, blue = load_rgb(floats + block * RGB_LANES, False, LANES)
+            target = out + (first + block) * out_block_size
+            if out_layout == _ONE_CHANNEL:
+                store(target, convert(red, out))
             else:
-                offset = splat(parameters[_TONE.offset], np.float32, LANES)
-                if second != 0:
-                    offset += grey_of(red, green, blue) * second
-                red = red * first + offset
-                green = green * first + offset
-                blue = blue * first + offset
-            red = clip_and_round(red, out, 0, white)
-            green = clip_and_round(green, out, 0, white)
-            blue = clip_and_round(blue, out, 0, white)
-        if out_layout == _ONE_CHANNEL:
-            store(out + block * LANES, convert(red, out))
-        else:
-            store_rgb(out + block * out_block_size, out_layout == _INTERLEAVED, out_pitch, red, green, blue)
+                store_rgb(target, out_layout == _INTERLEAVED, out_pitch, red, green, blue)
     return 0
 
 
@@ -190,7 +208,9 @@ def _change_tail(
     planes = 3 if layout == _PLANAR else 1
     for plane in range(planes):
         copy(block + plane * LANES, pixels + plane * pitch, count)
-    _change_blocks(out_block, LANES, out_layout, block, LANES, layout, 1, operations)
+    _change_blocks(
+        out_block, LANES, out_layout, block, LANES, layout, 1, operations, cast(scratch.tables.data, np.float32)
+    )
     if out_layout == _ONE_CHANNEL:
         copy(out, out_block, count if layout == _PLANAR else count // 3)
     else:
@@ -233,6 +253,9 @@ def tone(
         operation.values[_TONE.offset] = int(mean + 0.5) if operation.as_pillow else mean_share * mean
     if not reserve(scratch.lines, 2 * RGB_LANES * FLOAT_BYTES):
         return NO_MEMORY
+    if not reserve(scratch.tables, _PIECE * RGB_LANES * FLOAT_BYTES):
+        return NO_MEMORY
+    floats = cast(scratch.tables.data, np.float32)
 
     layout = _layout_for(operations, source)
     out_layout = _ONE_CHANNEL if target.channels < source.channels else layout
@@ -254,7 +277,7 @@ def tone(
             if works_on_bits:
                 _change_byte_row(cast(target_row, np.uint8), cast(source_row, np.uint8), count, operations)
                 continue
-            _change_blocks(target_row, out_pitch, out_layout, source_row, pitch, layout, blocks, operations)
+            _change_blocks(target_row, out_pitch, out_layout, source_row, pitch, layout, blocks, operations, floats)
             if tail:
                 source_tail = source_row + blocks * _block_size(layout)
                 target_tail = target_row + blocks * _block_size(out_layout)
