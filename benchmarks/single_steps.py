@@ -59,7 +59,7 @@ def _torchvision_steps(side):
         "RandomZoomOut": ((0, (1, 2), 1), None),
         "ScaleJitter": (((side, side), (0.5, 1.5)), A.RandomScale(0.5, p=1)),
         "Letterbox": (((part, more),), [A.LongestMaxSize(part), A.PadIfNeeded(part, more)]),
-        "AspectBuckets": (([(part, side)],), A.CenterCrop(part, side)),
+        "AspectBuckets": (([(side, more)],), [A.SmallestMaxSize(more), A.CenterCrop(side, more)]),
         "Normalize": ((MEAN, STD), A.Normalize(MEAN, STD)),
         "ToDtype": ((torch.float32, True), A.ToFloat()),
         "ColorJitter": ((0.4, 0.4, 0.4, 0.1), A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=1)),

@@ -77,6 +77,22 @@ def test_hsv_of_bytes_is_within_a_level_of_opencvs(hue, saturation, value):
         assert_gives(p.Hsv(hue, saturation_gain=saturation, value_gain=value), image, expected, levels=1)
 
 
+@pytest.mark.parametrize("hue", [0, 0.3])
+def test_hsv_is_within_a_level_of_opencvs_for_half_a_million_colours(hue):
+    colours = np.random.default_rng(0).integers(0, 256, (512, 1024, 3), np.uint8)
+    colours[0, :256] = np.arange(256)[:, None]
+    hsv = cv2.cvtColor(colours, cv2.COLOR_RGB2HSV)
+    hsv[..., 0] = (hsv[..., 0].astype(int) + round(180 * hue)) % 180
+    assert abs(results(p.Hsv(hue), colours) - cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB).astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3])
+def test_every_byte_finds_its_entry_of_a_table(channels):
+    tables = np.random.default_rng(0).integers(0, 256, (channels, 256), np.uint8)
+    for image in images(channels):
+        assert_gives(p.Lut(tables), image, tables[np.arange(channels), image])
+
+
 def test_hsv_of_deeper_types_loses_nothing():
     for image in images(dtype="float32"):
         hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV) * (1, 1.2, 0.8) + (360 * 0.3, -0.1, 0.3)

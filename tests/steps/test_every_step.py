@@ -2,17 +2,19 @@
 
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from helpers import assert_same, photo_like, run_python
-from planning import Nothing
+from planning import Nothing, plan_for
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import pixfeed as pf
+from pixfeed.backends.cuda.schedule import has_gpu_lowering
 
 
 def is_step_class(value):
@@ -33,6 +35,7 @@ NEED_TARGETS = (
     "RandomIoUCrop",
     "TopDownCrop",
 )
+ONLY_ON_THE_CPU = ("AugMix", "Clahe")
 HEIGHT = 37
 WIDTH = 53
 SEEDS = range(4)
@@ -317,6 +320,27 @@ def test_a_bare_array_gives_what_it_does_in_a_dict(name):
     image = samples()[0]["image"]
     for seed in SEEDS:
         assert_same(pipeline(image, seed), pipeline({"image": image}, seed)["image"])
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's idle lanes divide by zero
+@pytest.mark.parametrize("name", names_without(*FOR_TARGETS_ONLY, *MIXING, "Map", "Views"))
+def test_a_gpu_runs_it_and_gives_the_cpus_pixels(name):
+    """With no GPU, its kernels run in Triton's interpreter. Where roundings add up, a few values may differ more."""
+    pytest.importorskip("triton")
+    step = make_step(name)
+    if hasattr(step, "p") and isinstance(step.p, float):
+        step = replace(step, p=1.0)
+    two = samples()[:2]
+    source = pf.Arrays(**{field: [sample[field] for sample in two] for field in two[0]})
+    options = {"batch_size": 2, "ragged": "list", "to": "torch", "fields": ("image",), "seed": 0}
+    [on_gpu], [on_cpu] = (pf.Loader(source, step, device=device, **options).peek() for device in ("cuda", "cpu"))
+    for image, expected in zip(on_gpu, on_cpu, strict=True):
+        assert image.shape == expected.shape
+        level = 1 if expected.dtype == torch.uint8 else 1e-5
+        assert ((image.cpu().double() - expected).abs() > level).double().mean() < 0.01
+    if name not in NEED_TARGETS:
+        assert has_gpu_lowering(plan_for([step])) == (name not in ONLY_ON_THE_CPU)
 
 
 def test_plans_drawn_ahead_are_fresh_and_evenly_spread():
