@@ -4,6 +4,7 @@ from pixfeed.loader.streams.board import Board
 from pixfeed.loader.streams.dealing import LANES
 from pixfeed.sources.streams.stream import Stream
 from pixfeed.support.parallel import map_tasks
+from pixfeed.support.threads import stop_if_cancelled
 
 
 class Census:
@@ -44,8 +45,11 @@ class Census:
             shard_count = len(self._stream.shards)
             ranks = self._board.ranks
             shards = sorted(range(shard_count), key=lambda shard: (shard - ranks.rank) % ranks.world_size)
-            counts = dict(zip(shards, map_tasks("threads", LANES, self._count, None, shards), strict=True))
-            self.known_counts = [counts[shard] for shard in range(shard_count)]
+            counts = [0] * shard_count
+            for shard, count in zip(shards, map_tasks("threads", LANES, self._count, None, shards), strict=True):
+                stop_if_cancelled()
+                counts[shard] = count
+            self.known_counts = counts
         return self.known_counts
 
     def _count(self, _: None, shard: int) -> int:

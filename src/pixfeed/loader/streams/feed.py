@@ -27,7 +27,7 @@ from pixfeed.support.threads import ThreadPool, awaited, stop_if_program_ended
 
 # Blocks start small, so that the first batch comes soon, and grow until they fill half of the buffer.
 _FIRST_BLOCK_SAMPLES = 128
-_GROWTH = 4  # a block has at most one sample for so many before it
+_GROWTH = 3  # a block has at most one sample for so many before it
 _IN_BLOCK = -17  # the stream of random numbers
 _LEFTOVERS = 1  # the lap after a rank's own shards
 
@@ -81,10 +81,10 @@ class Share:
         counts = self.counts() if self.deal.world_size > 1 else None
         return self.deal.leftovers(self.rank, self.length, counts) if counts and self.length else []
 
-    def blocks(self, bookmark: Bookmark, pool: ThreadPool) -> Iterator[Block]:
+    def blocks(self, bookmark: Bookmark, threads: Sequence[ThreadPool]) -> Iterator[Block]:
         """From a bookmark on. A rank with a quota of 0 has one sample all the same, with which to pad."""
         quota = None if self.length is None else max(share_of(self.length, self.rank, self.deal.world_size), 1)
-        laps = _Laps(self, bookmark, pool)
+        laps = _Laps(self, bookmark, threads)
         start = bookmark.start
         is_last = False
         while not is_last:
@@ -113,14 +113,14 @@ class Share:
 class _Laps:
     """A share's records, through as many laps as its length takes."""
 
-    def __init__(self, share: Share, bookmark: Bookmark, pool: ThreadPool) -> None:
+    def __init__(self, share: Share, bookmark: Bookmark, threads: Sequence[ThreadPool]) -> None:
         self._share = share
-        self._pool = pool
+        self._threads = threads
         self._begin(bookmark.lap, bookmark.turn, bookmark.cursors)
 
     def _begin(self, lap: int, turn: int = 0, cursors: Sequence[Cursor] = ()) -> None:
         self.lap = lap
-        self.reading = Interleaving(self._share.stream.shards, self._share.lanes(lap), self._pool, turn, cursors)
+        self.reading = Interleaving(self._share.stream.shards, self._share.lanes(lap), self._threads, turn, cursors)
 
     def has_more(self) -> bool:
         last_lap = self.lap + _LEFTOVERS + self._share.deal.world_size  # by which every shard has been tried
@@ -152,14 +152,15 @@ class Feed:
         self.total: int | None = None  # once the last one is there
         self._records = records
         self._process = os.getpid()
-        self._pool = ThreadPool(1 + LANES, "pixfeed-stream")
-        self._read = partial(self._pool.submit, share.blocks(bookmark, self._pool).__next__)
+        self._threads = [ThreadPool(1, f"pixfeed-stream-{number}") for number in range(1 + LANES)]
+        for_blocks, *for_lanes = self._threads
+        self._read = partial(for_blocks.submit, share.blocks(bookmark, for_lanes).__next__)
         self._coming: Future[Block] | None = None
 
     def cover(self, first: int, end: int) -> None:
         """Wait for the samples from `first` up to `end`, as far as there are any. Forget those before, and read on."""
         with suppress(CancelledError):
-            if self._process == os.getpid() and not self._pool.is_closed:
+            if self._process == os.getpid() and not self._threads[0].is_closed:
                 return self._cover(first, end)
         stop_if_program_ended()
         raise RuntimeError("the loader was closed, or its process forked, during this iteration")
@@ -205,4 +206,5 @@ class Feed:
         return self.indices(bounds[owners] + (drawn * np.diff(bounds)[owners]).astype(np.int64))
 
     def close(self) -> None:
-        self._pool.close(wait=False)
+        for thread in self._threads:
+            thread.close(wait=False)

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from functools import partial
-from typing import NamedTuple
+from itertools import chain, count
+from typing import NamedTuple, TypeAlias
 
 from pixfeed.loader.streams.dealing import Lanes, Piece
 from pixfeed.sources.streams.records import Record
@@ -20,59 +20,85 @@ class Cursor(NamedTuple):
     offset: int = 0  # of that row in its shard, or 0 to find it by reading from the front
 
 
-def _chunks(shards: Shards, pieces: list[Piece], start: Cursor) -> Iterator[deque[tuple[int, Record]]]:
-    """A lane's records, each after the number of its piece. A chunk is empty only if it is the last."""
-    chunk: deque[tuple[int, Record]] = deque()
+_Chunk: TypeAlias = deque[tuple[Cursor, Record]]  # each record with the cursor after it
+
+
+def _chunks(shards: Shards, piece: Piece, start: Cursor) -> Iterator[_Chunk]:
+    """A piece's records, some at a time."""
+    chunk: _Chunk = deque()
     size = 0
-    for number in range(start.piece, len(pieces)):
-        piece = pieces[number]
-        row, offset = (start.row, start.offset) if number == start.piece else (0, 0)
-        for record in shards.records(piece.shard, row, offset):
-            stop_if_cancelled()
-            if piece.below(record.row) >= piece.end:
-                break
-            if piece.has(record.row):
-                chunk.append((number, record))
-                size += record.size
-            if size >= shards.read_bytes:
-                yield chunk
-                chunk = deque()
-                size = 0
-        if chunk:  # so that the next shard is opened while these are used, and its errors come after them
+    for record in shards.records(piece.shard, start.row, start.offset):
+        stop_if_cancelled()
+        if piece.below(record.row) >= piece.end:
+            break
+        if piece.has(record.row):
+            chunk.append((Cursor(start.piece, record.row + 1, record.end), record))
+            size += record.size
+        if size >= shards.read_bytes:
             yield chunk
             chunk = deque()
             size = 0
-    yield chunk
+    if chunk:
+        yield chunk
+
+
+class _OpenPiece:
+    """Its next chunk is read while one is in use."""
+
+    def __init__(self, chunks: Iterator[_Chunk], thread: ThreadPool) -> None:
+        self.thread = thread
+        self._read = partial(thread.submit, lambda: next(chunks, None))
+        self._coming = self._read()
+
+    def next_chunk(self) -> _Chunk | None:
+        if chunk := awaited(self._coming):
+            self._coming = self._read()
+        return chunk
 
 
 class _Lane:
-    """Its next chunk is read on the pool while one is in use."""
+    """Pieces one after another, of which one is open for each of its threads."""
 
-    def __init__(self, chunks: Iterator[deque[tuple[int, Record]]], start: Cursor, pool: ThreadPool) -> None:
+    def __init__(self, shards: Shards, pieces: list[Piece], start: Cursor, threads: Sequence[ThreadPool]) -> None:
         self.cursor = start
-        self._read = partial(pool.submit, chunks.__next__)
-        self._chunk: deque[tuple[int, Record]] = deque()
-        self._coming: Future[deque[tuple[int, Record]]] | None = self._read()
+        starts = chain([start], map(Cursor, count(start.piece + 1)))
+        self._unopened = map(partial(_chunks, shards), pieces[start.piece :], starts)
+        self._chunk: _Chunk = deque()
+        self._open = deque[_OpenPiece]()
+        for thread in threads:
+            self._open_next(thread)
+
+    def _open_next(self, thread: ThreadPool) -> None:
+        if chunks := next(self._unopened, None):
+            self._open.append(_OpenPiece(chunks, thread))
 
     def has_more(self) -> bool:
-        if not self._chunk and self._coming:
-            self._chunk = awaited(self._coming)
-            self._coming = self._read() if self._chunk else None
+        while not self._chunk and self._open:
+            if chunk := self._open[0].next_chunk():
+                self._chunk = chunk
+            else:
+                self._open_next(self._open.popleft().thread)
         return bool(self._chunk)
 
     def take(self) -> Record:
-        piece, record = self._chunk.popleft()
-        self.cursor = Cursor(piece, record.row + 1, record.end)
+        self.cursor, record = self._chunk.popleft()
         return record
 
 
 class Interleaving:
-    """The records of some lanes, from their `cursors` on, or else from their starts. The lane `turn` is first."""
+    """The records of some lanes, from their `cursors` on, or else from their starts. The lane `turn` is first.
 
-    def __init__(self, shards: Shards, lanes: Lanes, pool: ThreadPool, turn: int, cursors: Sequence[Cursor]) -> None:
+    A lane keeps its own `threads`. Each thread's heap then holds a steady share of the samples, and does not grow.
+    """
+
+    def __init__(
+        self, shards: Shards, lanes: Lanes, threads: Sequence[ThreadPool], turn: int, cursors: Sequence[Cursor]
+    ) -> None:
         self.turn = turn
-        starts = zip(lanes, cursors or [Cursor()] * len(lanes), strict=True)
-        self._lanes = [_Lane(_chunks(shards, pieces, start), start, pool) for pieces, start in starts]
+        self._lanes = [
+            _Lane(shards, pieces, cursors[number] if cursors else Cursor(), threads[number :: len(lanes)])
+            for number, pieces in enumerate(lanes)
+        ]
 
     @property
     def cursors(self) -> tuple[Cursor, ...]:

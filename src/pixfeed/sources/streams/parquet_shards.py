@@ -15,6 +15,7 @@ from pixfeed.sources.archives.parquet_fields import ParquetRows
 from pixfeed.sources.archives.parquet_labels import are_tags, class_numbers, multi_hot, names_among
 from pixfeed.sources.archives.parquet_schema import ColumnRoles, find_roles, import_arrow, import_parquet
 from pixfeed.sources.archives.pictures import MaskOptions
+from pixfeed.sources.remote.mounts import path_for
 from pixfeed.sources.streams.held import Held
 from pixfeed.sources.streams.records import RECORD_BYTES, Record
 from pixfeed.sources.streams.shards import Shards, is_storage_error
@@ -155,7 +156,8 @@ class HeldRows(Held, ParquetRows):
         return np.array(values, self._dtypes[name]) if name in self._dtypes and None not in values else values
 
     def _path_beside(self, index: int, path: str) -> str:
-        return posixpath.join(posixpath.dirname(self.shards.name(self.records[index].shard)), path)
+        shard = path_for(self.shards.paths[self.records[index].shard], self.shards.storage_options)
+        return posixpath.join(posixpath.dirname(shard), path)
 
     def _labels_at(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         labels = [record.values[self._roles.label or ""] for record in self._records_at(indices)]

@@ -3,10 +3,10 @@
 import io
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
+from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.streams.records import Record
 from pixfeed.storage.errors import StorageError
 from pixfeed.storage.urls import is_url, resolve, shown
@@ -22,7 +22,7 @@ class Shards(ABC):
     """They are known by their numbers. None is touched until it is read, so there may be very many."""
 
     paths: list[str] = field(repr=False)  # these and the options may hold credentials
-    storage_options: Mapping[str, Any] | None = field(repr=False)
+    storage_options: StorageOptions = field(repr=False)
     read_bytes: int  # how many are read at once
     image: str | None  # the user's choice, if any
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from pixfeed.errors import printable
 from pixfeed.sources.archives.patterns import Paths
 from pixfeed.sources.archives.pictures import MaskOptions
+from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.streams.finding import is_parquet, shard_paths
 from pixfeed.sources.streams.held import Held
 from pixfeed.sources.streams.parquet_shards import HeldRows, ParquetShards
@@ -56,7 +57,7 @@ class Stream:
         urls: Paths,
         length: int | None = None,
         *,
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: StorageOptions = None,
         buffer_bytes: int = 1 << 28,
         split: str | None = None,
         image: str | None = None,
@@ -70,7 +71,7 @@ class Stream:
         self.buffer_bytes = whole("buffer_bytes", buffer_bytes, most=2**62)
         class_names = None if classes is None else list(classes)
         masks = MaskOptions.checked(values, masks_drawn)
-        paths = shard_paths(urls, split, storage_options)
+        paths = shard_paths(urls, split, storage_options=storage_options)
         if len(set(map(is_parquet, paths))) > 1:
             raise ValueError("a stream's shards must be all tar files or all Parquet files")
 
