@@ -26,7 +26,7 @@ class Census:
     def rough_length(self) -> int:
         """Going by the sizes of the first shard and of its first samples."""
         sizes = [record.size for record in self._stream.head.records.values()]
-        return max(self._stream.first_size * len(sizes) // sum(sizes) * len(self._stream.shards), len(sizes))
+        return max(self._stream.first_size * len(sizes) // sum(sizes), len(sizes)) * len(self._stream.shards)
 
     def length(self) -> int | None:
         """Of a pass, for all ranks. It is None for a lone rank that may simply read to the end."""

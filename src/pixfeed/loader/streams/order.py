@@ -72,7 +72,7 @@ class StreamOrder(Order):
 
     @property
     def has_batches(self) -> bool:
-        return True  # or else `look_ahead` says so
+        return self.census.known_length is None or self.batch_count > 0
 
     @property
     def batch_count(self) -> int:
