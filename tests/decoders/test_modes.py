@@ -170,3 +170,13 @@ def test_truncated_arrays_keep_their_first_rows(compression, rng):
     kept = pf.decode(data, truncated="keep")
     assert_same(kept[:32], values[:32])
     assert not kept[35:].any()
+
+
+@pytest.mark.parametrize("width", [15, 16, 263])
+def test_every_value_and_opacity_is_laid_on_the_background_with_rounding(width):
+    values, alphas = np.divmod(np.resize(np.arange(1 << 16), ((1 << 16) // width + 1, width, 1)), 256)
+    colours = values ^ [0, 85, 255]
+    background = (255, 0, 77)
+    data = encode(np.dstack([colours, alphas]).astype(np.uint8), "PNG")
+    expected = np.rint((colours * alphas + background * (255 - alphas)) / 255).astype(np.uint8)
+    assert_same(pf.decode(data, background=background), expected)

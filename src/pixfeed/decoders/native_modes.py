@@ -3,15 +3,19 @@
 Only grey and RGB, with or without alpha, are ever converted here. Deep files in the modes of 8 bits are left to Python.
 """
 
+import numpy as np
+
 from pixfeed.decoders.modes import LUMA_WEIGHTS
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS
 from pixfeed.decoders.records import DEFAULT_MODE, DROPS_ALPHA, L_MODE, RGBA_MODE, UNCHANGED_MODE, ImageHeader, Input
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Pointer, Sample, address, cast, itemsize
+from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region, move_corner, set_planar
+from pixfeed.native.vector import Vector, convert, load, store
 from pixfeed.system.buffer import Buffer, reserve
 
 _RED_WEIGHT, _GREEN_WEIGHT, _BLUE_WEIGHT = LUMA_WEIGHTS
+_PIXELS_AT_ONCE = 16
 
 
 @helper
@@ -100,6 +104,25 @@ def _split_if_opaque(out: Pointer[Sample], plane: int, row: Pointer[Sample], wid
     return all_alphas == white
 
 
+@helper
+def _band_of(pixels: Vector, band: int) -> Vector:
+    """One band of some pixels of 8-bit RGBA, each of which is a lane."""
+    return convert((pixels >> (8 * band)) & 255, np.uint16)
+
+
+@helper
+def _lay_bytes_on(background: int, out: Bytes, plane: int, row: Bytes, width: int) -> None:
+    """`_laid_on` for a row of 8-bit RGBA, which must have at least a vector of pixels."""
+    for start in range(0, width, _PIXELS_AT_ONCE):
+        x = min(start, width - _PIXELS_AT_ONCE)
+        pixels = load(cast(row, np.uint32) + x, _PIXELS_AT_ONCE)
+        alpha = _band_of(pixels, 3)
+        for band in range(3):
+            ground = (background >> (16 - 8 * band)) & 255
+            total = _band_of(pixels, band) * alpha + (alpha ^ 255) * ground + 128
+            store(out + (band * plane + x), convert((total + (total >> 8)) >> 8, np.uint8))  # divided by 255
+
+
 @routine
 def convert_bands(image: Input, pixels: Pointer[Sample], wanted: Region, memory: Buffer) -> int:
     """Replace the image's picture, whose data is at `pixels`, by upright planes of the wanted region."""
@@ -112,12 +135,17 @@ def convert_bands(image: Input, pixels: Pointer[Sample], wanted: Region, memory:
     row_pitch = picture.pixel_pitch if picture.transposed else picture.row_pitch
     step = picture.row_pitch if picture.transposed else picture.pixel_pitch
     is_rgba_to_rgb = image.header.bands == 4 and channels == 3 and step == 4
+    background = int(image.recognition.choices.background)
     for y in range(height):
         out = cast(memory.data, pixels) + y * width
         row = pixels + ((wanted.top + y) * row_pitch + wanted.left * step)
         if channels == 1 and image.header.bands == 3 and step == 1:
             _planes_to_luma(out, row, picture.plane_pitch, width)
-        elif not (is_rgba_to_rgb and _split_if_opaque(out, height * width, row, width)):
+        elif is_rgba_to_rgb and (_split_if_opaque(out, height * width, row, width) or background == DROPS_ALPHA):
+            continue
+        elif is_rgba_to_rgb and itemsize(pixels) == 1 and width >= _PIXELS_AT_ONCE:
+            _lay_bytes_on(background, cast(out, np.uint8), height * width, cast(row, np.uint8), width)
+        else:
             _convert_row(out, height * width, row, step, width, image)
     set_planar(picture, address(memory.data), channels, height, width)
     move_corner(picture, -wanted.top, -wanted.left, itemsize(pixels))
