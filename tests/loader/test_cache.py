@@ -325,3 +325,54 @@ def test_a_gpu_is_given_the_pixels_of_files_that_the_host_decodes(tmp_path):
     for _ in range(3):
         assert_same(next(iter(loader))["image"].cpu().numpy(), expected)
     assert loader._runtime.caches.pixels.hits in (2, 4)
+
+
+def random_steps(rng):
+    """A resize of any kind, with other steps on both sides."""
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    def size():
+        return int(rng.integers(20, 130))
+
+    before = [pf.CenterCrop(47), pf.RandomHorizontalFlip(1), pf.RandomVerticalFlip(), pf.Pad(3), A.Transpose(p=1)]
+    resize = pick(
+        pf.Resize(size(), pick("nearest", "bilinear", "bicubic")),
+        pf.Resize((size(), size()), pick("bilinear", "bicubic"), antialias=pick(True, False)),
+        A.Resize(size(), size(), interpolation=pick(0, 1, 2, 3, 4)),
+        A.SmallestMaxSize(size(), interpolation=pick(1, 2, 3)),
+        pf.RandomChoice([pf.Resize(24), pf.Resize(40)]),
+        pf.RandomResizedCrop(size()),
+    )
+    after = [
+        pf.RandomCrop(16),
+        pf.CenterCrop((19, 17)),
+        pf.RandomCrop(40, pad_if_needed=True, padding_mode="edge"),
+        pf.RandomHorizontalFlip(),
+        pf.RandomVerticalFlip(),
+        pf.RandomRotation(30, "bilinear"),
+        pf.GaussianBlur(3),
+        pf.ColorJitter(0.3, 0.3),
+        pf.RandomAutocontrast(),
+        A.RandomRotate90(),
+    ]
+    steps = [pick(*before) for _ in range(rng.integers(2))]
+    steps += [resize, *(pick(*after) for _ in range(rng.integers(3)))]
+    return [*steps, pick(pf.Normalize((0.5,) * 3, (0.2,) * 3), pf.CenterCrop(16))]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(4))
+def test_no_steps_give_other_bytes_with_a_cache(mixed, seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    paths = sorted(mixed.glob("a/*"))
+    for number, path in enumerate(paths):
+        write(tmp_path, {f"{number}.png": encode(pf.decode(path)[..., 0] // 40, "PNG")})
+    settle()
+    source = pf.Files(paths, mask=[tmp_path / f"{number}.png" for number in range(len(paths))])
+    for trial in range(40):
+        folder = tmp_path / "kept" if trial % 2 else None
+        check_passes(
+            source, random_steps(rng), decodes_at_last=None, layout=["NCHW", "NHWC"][seed % 2], cache_dir=folder
+        )

@@ -136,6 +136,60 @@ def test_an_idle_loader_gives_memory_back_when_the_machine_runs_short(bitmaps, s
     assert "pixfeed-cache" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.sweep
+def test_a_process_stays_under_a_tight_cap_while_the_rest_of_it_grows(tmp_path):
+    """The control group's files report the process's real memory, so dropped pixels must truly go back."""
+    program = """
+        import pathlib, sys, time, numpy as np, pixfeed as pf
+        from pixfeed.system import machine
+        root = pathlib.Path(sys.argv[1])
+        def taken():
+            return 1024 * int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+        def report():
+            (root / "new").write_text(f"anon {taken()}")
+            (root / "new").rename(root / "sys/fs/cgroup/memory.stat")
+            return taken()
+        def run(**options):
+            loader = pf.Loader(root / "images", pf.RandomCrop(64), batch_size=4, threads=2, **options)
+            return loader, [report() for _ in range(3) for _ in loader]
+        run(cache_bytes=10 << 20)[0].close()  # loads the kernels
+        cap = report() + (240 << 20)
+        (root / "sys/fs/cgroup/memory.max").write_text(str(cap))
+        machine.ROOT = root
+        loader, seen = run()
+        store = loader._runtime.caches.pixels.store
+        kept = store.used
+        model = []
+        while len(model) < 19:
+            model.append(np.ones(10 << 20, np.uint8))
+            seen.append(report())
+            time.sleep(0.1)
+        print(kept >> 20, store.used >> 20, max(seen) < cap)
+    """
+    content = encode(np.zeros((1000, 1000, 3), np.uint8), "PNG")
+    write(tmp_path, {f"images/{number}.png": content for number in range(200)})
+    write(tmp_path, {"proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "max"})
+    at_first, at_last, is_under = run_python(program, tmp_path).split()
+    assert 40 < int(at_first) <= 60
+    assert int(at_last) < 20
+    assert is_under == "True"
+
+
+def test_jobs_that_know_nothing_of_each_other_leave_memory_free(monkeypatch):
+    stores = []
+    monkeypatch.setattr("pixfeed.loader.caches.budget.free_memory", lambda: 800_000 - sum(one.used for one in stores))
+    budgets = [Budget(None, 1) for _ in range(6)]
+    stores += map(MemoryStore, budgets)
+    for key in range(1, 200):
+        for budget, store in zip(budgets, stores, strict=True):
+            records = np.array([(key, 0, 2000, 0, 0, 0)], Record.dtype)
+            memory = lay_out(records)
+            store.keep(records)
+            del memory
+            budget.measure()
+    assert 400_000 < sum(store.used for store in stores) < 600_000
+
+
 def test_it_stays_within_a_limit_on_the_address_space(bitmaps):
     program = """
         import resource, sys, pixfeed as pf
