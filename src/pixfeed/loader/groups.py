@@ -16,6 +16,7 @@ from pixfeed.loader.span import Setback, Span, planned_span
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.runner.planned_stage import Finished, PlannedStage
 from pixfeed.steps.barriers.base import barriers_in
+from pixfeed.storage.errors import StoreUnavailable
 from pixfeed.support.phases import Phases
 
 # Small batches are grouped until one of these is reached.
@@ -54,6 +55,8 @@ def plan_groups(
     try:
         span = planned_span(spec, batches, runtime, replaced)
         return [Group(span, numbers, _width(span, numbers)) for numbers in _grouped(span)]
+    except StoreUnavailable as error:  # it has been waited for long enough, and fewer batches would fare no better
+        return [Failure(error)]
     except Exception as error:
         if len(batches.starts) == 1:
             has_fallback = spec.fallback and isinstance(error, SampleError)

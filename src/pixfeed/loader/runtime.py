@@ -36,7 +36,7 @@ class Runtime:
         self.caches = caches
         self.device = device
         self.process = os.getpid()
-        self.spans_ahead = 2 + threads // 4
+        self.spans_ahead = 2 + threads // 4 + spec.source.is_remote  # a second planner, while one waits for a retry
         self.planners = ThreadPool(self.spans_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPool(threads, "pixfeed-worker")
         self.renew_memory(spec)

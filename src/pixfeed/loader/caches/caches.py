@@ -127,7 +127,7 @@ class Caches:
             most = device.free_memory() // USUAL_SHARE if machine_bytes is None else machine_bytes // ranks_here
             on_device = DeviceStore(Budget(most, ranks_here, follows_machine=False), device)
             caches.pixels_on_device = Pixels(on_device, None, keeps_arrays=not source.fetch_step)
-        if kind is None or source.in_memory:
+        if kind is None or (source.in_memory and not source.is_remote):
             return caches
 
         on_disk = None
@@ -137,6 +137,8 @@ class Caches:
             except OSError as error:
                 caches._notes.append(f"nothing is kept in {folder}: {error.strerror or error}")
         caches._on_disk = on_disk
+        if source.in_memory:  # a remote pack of pixels, whose bytes are all there is to keep
+            return caches
         budget = budget_for(None if folder else machine_bytes, ranks_here)
         if not source.has_index:
             for_indexes: Store | None = on_disk
