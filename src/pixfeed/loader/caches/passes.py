@@ -75,7 +75,8 @@ class Passes:
 
     def _sightings_on_disk(self) -> NDArray[np.void]:
         [content] = self._on_disk.get([self._name]) if self._on_disk else [None]
-        return np.frombuffer(b"" if content is None else content.tobytes(), _SIGHTING)
+        sightings = np.frombuffer(b"" if content is None else content.tobytes(), _SIGHTING)
+        return sightings[sightings["number"] < len(self._sightings)]  # an earlier run may have had more files
 
     def _save(self, store: FileStore) -> None:
         """Add to those of other processes, which may have other parts of the pass."""
