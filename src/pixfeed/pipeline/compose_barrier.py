@@ -9,7 +9,6 @@ from pixfeed.fields.schema import Schema
 from pixfeed.fields.typed import as_typed
 from pixfeed.pipeline.compose_call import ComposeCall
 from pixfeed.steps.barriers.base import Barrier, Batch
-from pixfeed.support.global_generators import sample_seed
 from pixfeed.support.phases import Phases
 
 
@@ -41,7 +40,7 @@ class CalledWithKeywords(Barrier):
 
     def __call__(self, keywords: dict[str, Any]) -> dict[str, Any]:
         channels = keywords["image"].shape[-1]
-        answer = self.call.with_seed(keywords, sample_seed.value or 0)
+        answer = self.call.for_sample(keywords)
         image = plain_image(answer["image"], channels=channels)
         return {"image": image} | {name: as_typed(answer[name]) for name in self.targets if name in answer}
 

@@ -5,7 +5,6 @@ own. In between, each run of transforms that have translations is one plan, and 
 """
 
 import copy
-import random
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -25,10 +24,10 @@ from pixfeed.pipeline.compose_fields import ComposeFields, SortedKeywords, is_us
 from pixfeed.pipeline.compose_seeding import Seeded
 from pixfeed.pipeline.compose_worth import is_worth_a_plan, only_copies
 from pixfeed.pipeline.one_sample import SampleRunner
-from pixfeed.pipeline.series import Series, next_call_for_sample
+from pixfeed.pipeline.series import Series, next_call_in_worker
 from pixfeed.steps.base import every_step
-from pixfeed.support.global_generators import one_at_a_time, sample_seed
-from pixfeed.support.seeding import fresh_seed
+from pixfeed.steps.randomness import next_seed
+from pixfeed.support.global_generators import one_at_a_time
 from pixfeed.translation.albumentations.as_it_is import ForeignWithTargets
 from pixfeed.translation.albumentations.compose import in_turn, leaves_of
 from pixfeed.translation.registry import takes_keywords, translated
@@ -99,9 +98,7 @@ class ComposeCall:
 
     def for_sample(self, keywords: Keywords) -> Keywords:
         """Answer a call whose draws go by the sample that a loader's worker is making, or else by a fresh seed."""
-        if sample_seed.value is None:
-            return self.with_seed(keywords, fresh_seed())
-        return self(keywords, *next_call_for_sample(), Counter())
+        return self(keywords, *next_call_in_worker(), Counter())
 
     def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
         compose = self._compose
@@ -110,7 +107,7 @@ class ComposeCall:
         ):
             return self._itself(keywords, _seed_of(series, call))
         is_forced = keywords.pop("force_apply", False)
-        if not is_forced and compose.p < 1 and random.Random(_seed_of(series, call)).random() >= compose.p:
+        if not is_forced and compose.p < 1 and next_seed(_seed_of(series, call)) >= compose.p * 2**63:
             return keywords
         if len(keywords) == 1 and not compose.processors and is_usual_image(keywords.get("image")):
             return self._through_parts(keywords, series, call, dropped)

@@ -7,6 +7,7 @@ from typing import Any
 import albumentations
 import numpy as np
 
+from pixfeed.steps.randomness import next_seed
 from pixfeed.support.global_generators import generators_kept, one_at_a_time, sample_seed, seed_all
 
 _SPREAD = 0x9E3779B97F4A7C15F39CC0605CEDC835  # an odd number that takes a seed to all of a generator's 128 bits
@@ -23,7 +24,8 @@ class _Generators(random.Random):
         return random.Random, (self.random(),)
 
     def seed(self, seed: Any = None, version: int = 2) -> None:
-        state = {"state": hash(seed) * _SPREAD % 2**128, "inc": _SPREAD}
+        scrambled = next_seed.entry(hash(seed))  # or the draws from consecutive seeds would be related
+        state = {"state": scrambled * _SPREAD % 2**128, "inc": _SPREAD}
         self.of_numpy.bit_generator.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
         self.gauss_next = None
 

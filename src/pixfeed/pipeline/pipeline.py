@@ -19,7 +19,7 @@ from pixfeed.fields.schema import checked_schema
 from pixfeed.pipeline.call_draws import CallDraws
 from pixfeed.pipeline.keyword_call import KeywordCall
 from pixfeed.pipeline.one_sample import SampleRunner
-from pixfeed.pipeline.series import Series
+from pixfeed.pipeline.series import Series, next_call_in_worker
 from pixfeed.steps.base import Step
 from pixfeed.steps.listing import listed
 from pixfeed.support.arguments import seed_bits
@@ -131,15 +131,17 @@ class Pipeline:
         if seed is not None:
             series = Series(seed_bits(seed))
             call = 0
-        elif sample_seed.value is not None:  # in a loader's worker, where draws go by the sample
-            series = Series(fresh_seed() ^ (self._draws.given_seed or 0))
-            call = 0
-        else:
+        elif sample_seed.value is None:
             draws = self._draws
             while (next_call := draws.next_call()) is None:
                 draws = self._draws = draws.renewed()
             series = draws.series
             call = next_call
+        elif targets:  # in a loader's worker, where draws go by the sample
+            series, call = next_call_in_worker(self._draws.given_seed or 0)
+        else:  # by way of torch's generator, which code may rewind for a second image, as it does for torchvision
+            series = Series(fresh_seed() ^ (self._draws.given_seed or 0))
+            call = 0
 
         if targets:
             if sample is not None:

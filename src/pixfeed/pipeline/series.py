@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pixfeed.runner.drawing import Draws
-from pixfeed.support.global_generators import sample_seed
+from pixfeed.support.global_generators import is_seeded_anew, sample_seed
+from pixfeed.support.seeding import fresh_seed
 
 
 class Series(NamedTuple):
@@ -35,11 +36,13 @@ def _coming_samples(call: int, count: int) -> list[int]:
     return [call, *islice(sample_seed.later, count - 1)]
 
 
-def next_call_for_sample(seed: int = 0) -> tuple[Series, int]:
+def next_call_in_worker(seed: int = 0) -> tuple[Series, int]:
     """Return the series and the number of a call that users' code makes for a sample, in a loader's worker.
 
     The samples' first calls are one series, their second calls another, and so on. Its sample's seed numbers a call.
+    But code that has seeded torch itself, as it may for two images to be changed alike, expects that to govern.
     """
-    assert sample_seed.value is not None
+    if sample_seed.value is None or is_seeded_anew():
+        return Series(fresh_seed() ^ seed), 0
     sample_seed.turns += 1
     return Series(seed, sample_seed.turns, _coming_samples), sample_seed.value

@@ -1,0 +1,128 @@
+"""What makes a Compose's call quick must not change it: the spared checks, the rule, and plans drawn in workers."""
+
+import copy
+import pickle
+from collections import Counter
+
+import albumentations as A
+import numpy as np
+import pytest
+from helpers import photo_like
+
+import pixfeed as pf
+from pixfeed.pipeline.one_sample import SampleRunner
+from pixfeed.pipeline.plans_ahead import PlansAhead
+from pixfeed.runner.drawing import Drawing
+from pixfeed.workers.calls import Calls, make
+
+IMAGE = photo_like(np.random.default_rng(0), 60, 80)
+SIDES = np.array([80, 60, 80, 60])
+
+
+def outcome(call, keywords):
+    try:
+        return call(**copy.deepcopy(keywords))
+    except ValueError as error:
+        return str(error)
+
+
+def assert_alike(compose, pipeline, keywords):
+    theirs = outcome(compose, keywords)
+    ours = outcome(pipeline, keywords)
+    if isinstance(theirs, str):
+        assert ours == theirs
+        return
+    assert ours.keys() == theirs.keys()
+    for name, value in theirs.items():
+        assert type(ours[name]) is type(value)
+        assert np.shape(ours[name]) == np.shape(value)
+        np.testing.assert_allclose(ours[name], value, atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"clip": True}, {"filter_invalid_bboxes": True}, {"min_area": 90}], ids=str)
+@pytest.mark.parametrize("box_format", ["pascal_voc", "coco", "yolo", "albumentations"])
+def test_boxes_at_and_past_the_edges_fare_as_they_do_there(box_format, options):
+    rng = np.random.default_rng(0)
+    compose = A.Compose([A.Crop(10, 0, 80, 50), A.HorizontalFlip(p=1)], A.BboxParams(box_format, ["ids"], **options))
+    pipeline = pf.Pipeline(compose)
+    for _ in range(60):
+        count = rng.integers(4)
+        starts = rng.choice([-3, 0, 0, 5.5, 20, 31], (count, 2))
+        ends = np.where(rng.random((count, 2)) < 0.2, SIDES[:2], starts + rng.choice([0, 4, 9, 17, 29, 30], (count, 2)))
+        boxes = {
+            "pascal_voc": np.hstack([starts, ends]),
+            "coco": np.hstack([starts, ends - starts]),
+            "yolo": np.hstack([(starts + ends) / 2, ends - starts]) / SIDES,
+            "albumentations": np.hstack([starts, ends]) / SIDES,
+        }[box_format]
+        assert_alike(compose, pipeline, {"image": IMAGE, "bboxes": boxes, "ids": list(range(count))})
+
+
+@pytest.mark.parametrize("remove_invisible", [True, False])
+def test_keypoints_at_and_past_the_edges_fare_as_they_do_there(remove_invisible):
+    rng = np.random.default_rng(0)
+    params = A.KeypointParams("xy", ["ids"], remove_invisible)
+    compose = A.Compose([A.Crop(10, 0, 80, 50), A.HorizontalFlip(p=1)], keypoint_params=params)
+    pipeline = pf.Pipeline(compose)
+    for _ in range(60):
+        points = rng.choice([-1, 0, 10, 10.5, 33, 49, 50, 59, 60], (rng.integers(4), 2))
+        assert_alike(compose, pipeline, {"image": IMAGE, "keypoints": points, "ids": list(range(len(points)))})
+
+
+@pytest.mark.parametrize(
+    ("transforms", "keywords"),
+    [([A.HorizontalFlip(p=0.3)], {"mask": IMAGE[..., 0]}), ([A.HorizontalFlip(p=0.3), A.ToFloat()], {"seed": True})],
+    ids=["a flip with a mask", "a seed for a small image"],
+)
+def test_a_call_that_is_left_to_the_compose_still_goes_by_its_seed(monkeypatch, transforms, keywords):
+    monkeypatch.delattr(PlansAhead, "plan")
+    compose = A.Compose(transforms)
+    generator = compose.py_random
+
+    def flips(pipeline):
+        seeds = range(400) if "seed" in keywords else [None] * 400
+        images = [pipeline(image=IMAGE, **keywords | {"seed": seed})["image"] for seed in seeds]
+        return [image[0, 0, 0] / image.max() != pytest.approx(IMAGE[0, 0, 0] / IMAGE.max()) for image in images]
+
+    pipeline = pf.Pipeline(compose, seed=1)
+    first = flips(pipeline)
+    assert 90 < sum(first) < 150
+    assert flips(pf.Pipeline(compose, seed=1)) == first
+    assert flips(pickle.loads(pickle.dumps(pipeline))) == flips(pipeline)
+    assert compose.py_random is generator
+
+
+def test_an_untranslated_transform_gets_even_draws_from_consecutive_seeds():
+    class Draw(A.ImageOnlyTransform):
+        def apply(self, image, **params):
+            return np.uint8([[self.py_random.randint(0, 3), self.random_generator.integers(4)]])
+
+    pipeline = pf.Pipeline(A.Compose([Draw(p=1)]))
+    counts = Counter(pipeline(image=IMAGE, seed=seed)["image"].tobytes() for seed in range(800))
+    assert len(counts) == 16
+    assert sum((count - 50) ** 2 / 50 for count in counts.values()) < 33  # chi squared, which 1 in 200 passes by chance
+
+
+def test_the_compose_applies_as_often_as_it_says():
+    pipeline = pf.Pipeline(A.Compose([A.ToFloat()], p=0.25), seed=0)
+    assert 160 < sum(pipeline(image=IMAGE)["image"] is not IMAGE for _ in range(800)) < 240
+
+
+def test_a_worker_draws_ahead_for_its_samples_and_gives_each_what_it_would_get_alone(monkeypatch):
+    monkeypatch.delattr(SampleRunner, "run")
+    drawings = []
+    add = Drawing.add
+    monkeypatch.setattr(Drawing, "add", lambda self, steps: drawings.append(add(self, steps)))
+    pipeline = pf.Pipeline(A.Compose([A.RandomCrop(9, 9), A.HorizontalFlip()]), seed=0)
+
+    def two_views(_):
+        return [pipeline(image=IMAGE)["image"].tobytes() for _ in range(2)]
+
+    def made(seeds):
+        return make(Calls(two_views, seeds, [*seeds, 0]), lambda _: None).results
+
+    seeds = np.random.default_rng(0).integers(2**62, size=60).tolist()
+    together = made(seeds)
+    assert len(drawings) < 10
+    assert together[::-1] == [made([seed])[0] for seed in seeds[::-1]]
+    assert len({view for views in together for view in views}) > 110
