@@ -9,7 +9,7 @@ from helpers import end_other_loaders, epoch_bytes, run_python
 from PIL import Image
 
 import pixfeed as pf
-from pixfeed.decoders import inputs, probing
+from pixfeed.decoders import described_inputs, inputs, probing
 from pixfeed.decoders import read_ahead as ahead
 from pixfeed.decoders.probing import COLD, DISTANT
 
@@ -56,7 +56,7 @@ def make_reads_seem(verdict, monkeypatch, probe=probing.probe):
         return probing.probe_files(table, *rest)
 
     monkeypatch.setattr(probing, "probe", SimpleNamespace(entry=biased))
-    monkeypatch.setattr(inputs, "probe_files", noting_the_table)
+    monkeypatch.setattr(described_inputs, "probe_files", noting_the_table)
     return tables
 
 

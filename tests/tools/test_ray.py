@@ -1,11 +1,12 @@
 """On a real Ray, which listens only on loopback and reports nothing."""
 
+import json
 import os
 
 from helpers import run_python
 
 PROGRAM = """
-    import os, sys
+    import json, os, sys
     from pathlib import Path
     import numpy as np, ray, pixfeed as pf, pixfeed.tools.statistics
 
@@ -33,6 +34,11 @@ PROGRAM = """
     except pf.SampleError as error:
         print("error", error.index)
 
+    url, options = sys.argv[3], json.loads(sys.argv[4])
+    remote = pf.pack(url, f"{url}/.pack", engine="ray", shard_bytes=50_000, storage_options=options)
+    measured = [pf.stats(path, engine="ray", storage_options=options) for path in (remote, url)]
+    print("remote", measured == [pf.stats(folder)] * 2)
+
     pipeline = pf.Pipeline(pf.recipes.imagenet_eval(16))
     rows = ray.data.from_items([{"image": source.name(n), "n": n} for n in range(6)])
     rows = rows.map_batches(pipeline.batch).take_all()
@@ -41,8 +47,10 @@ PROGRAM = """
 """
 
 
-def test_ray_gives_what_threads_give_even_when_a_worker_is_killed(folder, tmp_path):
+def test_ray_gives_what_threads_give_even_when_a_worker_is_killed(folder, s3, tmp_path):
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second means loopback only
-    lines = run_python(PROGRAM, folder, tmp_path, env=os.environ | quiet).splitlines()
-    expected = ["pack True True True", "stats True True", "error 0", "data True"]
-    assert [line for line in lines if line.split(" ")[0] in ("pack", "stats", "error", "data")] == expected
+    lines = run_python(
+        PROGRAM, folder, tmp_path, s3.upload(folder), json.dumps(s3.options), env=os.environ | quiet
+    ).splitlines()
+    expected = ["pack True True True", "stats True True", "error 0", "remote True", "data True"]
+    assert [line for line in lines if line.split(" ")[0] in ("pack", "stats", "error", "remote", "data")] == expected

@@ -88,7 +88,7 @@ def report_rates(source: pf.Source, steps: Sequence[pf.Step], seconds: float, **
     with pf.Loader(source, steps, cache=None, **options) as warm_up:
         warm_up.peek()
 
-    loader = pf.Loader(source, steps, **options)
+    loader = pf.Loader(source, steps, cache="index", **options)  # kept pixels would flatter a large data set
     with progress_bar(len(source), "first pass") as bar:
         first_pass = _time_pass(loader, bar, seconds, len(loader))
     print_rate("first pass", first_pass.images / first_pass.seconds)

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import InBytes, InFiles, InMemory, InStack, OnDevice, Pending
+from pixfeed.decoders.locations import InBytes, InFiles, InMemory, InStack, OnDevice, Pending, is_dense
 from pixfeed.decoders.records import WHOLE_FILE, Input
 from pixfeed.support.addresses import address_of
 from pixfeed.support.tensors import picture_of_tensor
 
 Table = NDArray[np.void]
+
+
+def dense(image: NDArray[Any]) -> NDArray[Any]:
+    """The image itself if kernels can read it in place, or else a copy."""
+    return image if is_dense(image) else np.array(image, image.dtype.name, order="C")
 
 
 def picture_of(array: NDArray[Any], transposed: bool = False) -> tuple[int, ...]:

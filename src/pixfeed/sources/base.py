@@ -4,7 +4,7 @@ import hashlib
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -18,8 +18,9 @@ from pixfeed.fields.inference import OBJECT_NAMES, inferred_kinds
 from pixfeed.fields.picture_files import joined_column
 from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.labels import Renumbering, chained, renumbered, renumbering, united_classes
-from pixfeed.sources.splitting import random_parts
+from pixfeed.sources.joining import among, checked_renumbering
+from pixfeed.sources.labels import Renumbering, chained, renumbered, united_classes
+from pixfeed.sources.splitting import checked_indices, random_parts
 from pixfeed.steps.barriers.fetch import Fetch
 from pixfeed.support.columns import Column, group_by_part, slice_rows, starts_of, take_rows
 
@@ -286,7 +287,7 @@ class Subset(_Combined):
     """
 
     def __init__(self, source: Source, indices: Any) -> None:
-        chosen = _checked_indices(indices, len(source))
+        chosen = checked_indices(indices, len(source))
         super().__init__(len(chosen), [source], source.classes)
         self.source: Source = source
         self.indices: NDArray[np.int64] = chosen
@@ -321,18 +322,6 @@ class Subset(_Combined):
             yield chosen.astype("<i8").tobytes()
 
 
-def _checked_indices(indices: Any, count: int) -> NDArray[np.int64]:
-    chosen = np.arange(count)[indices] if isinstance(indices, slice) else np.asarray(indices)
-    if chosen.dtype == bool and chosen.shape == (count,):
-        chosen = np.flatnonzero(chosen)
-    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
-        raise ValueError("a subset needs one or more whole numbers, a slice, or a True or False for each sample")
-    is_outside = (chosen < -count) | (chosen >= count)
-    if is_outside.any():
-        raise IndexError(f"index {chosen[is_outside][0]} is outside the source's {count} samples")
-    return chosen.astype(np.int64) % count
-
-
 class Concat(_Combined):
     """Sources one after another, as `a + b` gives them.
 
@@ -356,7 +345,7 @@ class Concat(_Combined):
         self._renumberings: list[Renumbering] = []  # for each of those
         counts = []
         for part in parts:
-            numbers = self._checked_renumbering(part, parts[0])
+            numbers = checked_renumbering(part, parts[0], self.classes)
             if isinstance(part, Concat):  # list its sources, so that no chain of sums grows
                 self.sources += part.sources
                 self._renumberings += [chained(inner, numbers) for inner in part._renumberings]
@@ -368,34 +357,10 @@ class Concat(_Combined):
         self._starts: NDArray[np.int64] = starts_of(np.concatenate(counts))
         self._first_numbers: list[int] = starts_of([source.numbered_files for source in self.sources]).tolist()
 
-    def _checked_renumbering(self, part: Source, first: Source) -> Renumbering:
-        if set(part.field_names) != set(first.field_names) or part.skeleton != first.skeleton:
-            raise ValueError(
-                f"{first} has the fields {first.field_names}, and {part} {part.field_names}; "
-                "those and their skeletons must agree"
-            )
-        first_kinds = first.field_kinds
-        for name, kind in part.field_kinds.items():
-            if first_kinds.get(name, kind) != kind:
-                kinds = f"{name!r} is of the kind {first_kinds[name]!r} in {first}, and {kind!r} in {part}"
-                raise ValueError(f"{kinds}; give both the same field_kinds=")
-        if (part.decoding.mode, part.decoding.background) != (first.decoding.mode, first.decoding.background):
-            raise ValueError(f"{first} and {part} were made with another mode or background; pack both with the same")
-        if part.hidden_fields != first.hidden_fields:
-            raise ValueError(f"{first} and {part} cannot be joined: clips go only with clips, and tiles with tiles")
-        numbers = renumbering(part.classes, self.classes)
-        lacks_names = self.classes and not part.classes
-        columns_differ = part.classes != self.classes and _has_column_for_each_class(part)
-        if lacks_names or columns_differ or (numbers is not None and "mask" in part.field_names):
-            raise ValueError(
-                f"the class numbers of {part} cannot be matched with the others'; give all the same classes="
-            )
-        return numbers
-
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         parts = []
         for number, rows, inner_indices in group_by_part(self._starts, indices):
-            with _among(rows):
+            with among(rows):
                 parts.append((rows, self.sources[number].locate(inner_indices)))
         return join_locations(parts)
 
@@ -404,7 +369,7 @@ class Concat(_Combined):
         first_numbers = []
         for number, rows, inner_indices in group_by_part(self._starts, indices):
             first_numbers.append(self._first_numbers[number])
-            with _among(rows):
+            with among(rows):
                 columns = self.sources[number].fields(names, inner_indices, images and images.take(rows))
             for name in names:
                 parts[name].append((rows, renumbered(name, columns[name], self._renumberings[number])))
@@ -436,18 +401,3 @@ class Concat(_Combined):
     def listing(self) -> Iterator[bytes]:
         for source in self.sources:
             yield from source.listing()
-
-
-def _has_column_for_each_class(source: Source) -> bool:
-    labels = source.labels() if source.fetch_step is None else None
-    return labels is not None and labels.shape[1:] == (len(source.classes),)
-
-
-@contextmanager
-def _among(rows: NDArray[np.int64]) -> Iterator[None]:
-    """A source numbers its errors by the indices that it is asked for, and a part is asked for only these rows."""
-    try:
-        yield
-    except BadSample as error:
-        error.sample = int(rows[error.sample])
-        raise

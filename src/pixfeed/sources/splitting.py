@@ -62,3 +62,16 @@ def _share_out(class_sizes: list[int], shares: NDArray[np.float64]) -> NDArray[n
         owed[most_owed] -= 1
         counts[number] = rounded
     return counts
+
+
+def checked_indices(indices: Any, count: int) -> NDArray[np.int64]:
+    """The positions that a user has chosen among so many: as numbers, as a slice, or by a True or False for each."""
+    chosen = np.arange(count)[indices] if isinstance(indices, slice) else np.asarray(indices)
+    if chosen.dtype == bool and chosen.shape == (count,):
+        chosen = np.flatnonzero(chosen)
+    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
+        raise ValueError("a subset needs one or more whole numbers, a slice, or a True or False for each sample")
+    is_outside = (chosen < -count) | (chosen >= count)
+    if is_outside.any():
+        raise IndexError(f"index {chosen[is_outside][0]} is outside the source's {count} samples")
+    return chosen.astype(np.int64) % count

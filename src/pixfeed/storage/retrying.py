@@ -37,6 +37,7 @@ _PASSING_CLASSES = {
     *("HTTPClientError", "ConnectionError", "IncompleteReadError", "ResponseParserError"),
     *("ServiceRequestError", "ServiceResponseError", "Timeout", "ChunkedEncodingError", "TransportError"),
 }
+_UNREACHABLE_CLASSES = {"ConnectionRefusedError", "gaierror", "EndpointConnectionError"}
 _jitter = random.Random()  # not the global generator, which is the user's
 
 
@@ -163,14 +164,17 @@ def _may_pass(error: Exception, status: int | None) -> bool:
     for link in _chain(error):
         if isinstance(link, ssl.SSLCertVerificationError):
             return False
-        is_known = any(kind.__name__ in _PASSING_CLASSES for kind in type(link).__mro__)
-        if is_known or isinstance(link, TimeoutError | EOFError | socket.gaierror):
+        if _is_among(link, _PASSING_CLASSES) or isinstance(link, TimeoutError | EOFError | socket.gaierror):
             return True
     return status is not None and (status in _PASSING_STATUSES or (status >= 500 and status != 501))
 
 
 def _is_unreachable(error: Exception) -> bool:
-    return any(isinstance(link, ConnectionRefusedError | socket.gaierror) for link in _chain(error))
+    return any(_is_among(link, _UNREACHABLE_CLASSES) for link in _chain(error))
+
+
+def _is_among(error: BaseException, class_names: set[str]) -> bool:
+    return any(kind.__name__ in class_names for kind in type(error).__mro__)
 
 
 def _asked_wait(error: Exception) -> float:

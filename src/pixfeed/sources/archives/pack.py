@@ -36,8 +36,8 @@ _SAMPLES_PER_REMOTE_JOB = 1024  # the more are fetched at once, the more are nei
 class Pack(Source):
     """A pack: a folder that `pixfeed pack` or `pf.pack` wrote. It gives its source's batches, byte for byte.
 
-    It is memory-mapped, so all of a machine's ranks share one copy, and each shard is checked on first use. It needs
-    the `arrow` extra.
+    On a disk it is memory-mapped, so all of a machine's ranks share one copy, and each shard is checked on first
+    use. It needs the `arrow` extra.
 
     Args:
         path: the pack's folder, or its URL.
@@ -73,6 +73,7 @@ class Pack(Source):
         self.is_remote = self._mount is not None
         self.is_mapped = not self.is_remote
         if self.is_remote:
+            self.numbered_files = len(self) * len(pack_format.bulky_fields(manifest))  # so that a cache has room
             most = max(self.samples_per_job, _SAMPLES_PER_REMOTE_JOB)
             self.samples_per_job = samples_per_job(most, [self.stored_bytes / len(self)])
         self._shards = (RemoteShards if self.is_remote else MappedShards)(self.path, manifest, self._shard_starts)

@@ -124,6 +124,7 @@ class Tar(TarSamples):
             super().__init__(len(member_names), *label_column(labels, all_classes if classes is None else classes))
         if self.is_remote:
             _, sizes = self._offsets_and_sizes("image", np.arange(len(self)))
+            self.numbered_files = len(self) * (len(self._spans) - 1)  # so that a cache has room for the other members
             self.samples_per_job = samples_per_job(self.samples_per_job, sizes)
         self._learn_fields(self._spans, MaskOptions.checked(values, masks_drawn))
 

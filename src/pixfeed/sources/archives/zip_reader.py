@@ -14,6 +14,7 @@ from pixfeed.decoders.locations import InBytes, InFiles, Stored, in_files, join_
 from pixfeed.errors import BadSample, FileChanged
 from pixfeed.sources.archives.zip_directory import ZipDirectory, digest_of, inside_zip
 from pixfeed.sources.archives.zip_members import READ_ERRORS, ReadAt, content_start, read_member
+from pixfeed.sources.joining import among
 from pixfeed.sources.remote.fetching import as_fetched, fetch, samples_per_job
 from pixfeed.sources.remote.files import RemoteFile
 from pixfeed.storage.urls import Range
@@ -109,14 +110,11 @@ class ZippedFiles:
         parts = []
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
-            try:
+            with among(rows):
                 if number < 0:
                     parts.append((rows, locate_others(indices[rows])))
                 else:
                     parts.append((rows, self._readers[number].locate(self._places[indices[rows]])))
-            except BadSample as error:
-                error.sample = int(rows[error.sample])
-                raise
         return parts[0][1] if len(parts) == 1 else join_locations(parts)
 
 

@@ -31,7 +31,7 @@ class Files(WithFileFields):
     """The image files in a list, in its order. No file is opened until samples are asked for.
 
     Args:
-        paths: the files. Relative paths start from the folder that is current now.
+        paths: the files, or their URLs. Relative paths start from the folder that is current now.
         labels: a number for each file, or a class name. None gives no labels.
         classes: the class names, in the order of their numbers. Without it, the names among `labels` are numbered in
             sorted order.

@@ -75,7 +75,7 @@ def pack(
         mode: what its files give, as for `Loader`. This and the next two become the pack's defaults.
         background: what their transparent pixels are laid on.
         truncated: whether a file that ends early is an "error", or is to "keep" what there is.
-        engine: "threads", or "ray" to write the shards on a Ray cluster. Every node must see the source and `out`.
+        engine: "threads", or "ray" to write the shards on a Ray cluster. Every node must reach the source and `out`.
         threads: how many shards the "threads" engine writes at once. By default, one for each usable core.
         field_kinds: the kinds of the fields that `max_side` must resize, by name, as for `Loader`.
         shard_bytes: about how many bytes of images go into a shard. Each thread holds the one that it is writing.
