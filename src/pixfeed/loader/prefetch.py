@@ -59,7 +59,7 @@ class Prefetcher:
         """The next batch. After an error, the prefetcher must be stopped."""
         since = self._delivered_at or time.perf_counter()
         self._asked_pass = self.place.pass_number
-        self.spec.order.look_ahead(self.place, self._batches_ahead)
+        timed(self.runtime.totals, "waiting", partial(self.spec.order.look_ahead, self.place, self._batches_ahead))
         if not self.spec.order.knows(self.place, 1):
             raise ValueError("the sampler gives no batch in a further pass; an iterator can be read only once")
         result = self._take()
