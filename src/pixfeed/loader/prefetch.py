@@ -14,7 +14,7 @@ from typing import Any
 from pixfeed.loader.groups import Delivery, Failure, Group, make_group, plan_groups
 from pixfeed.loader.order import Place
 from pixfeed.loader.running import RunningPhases
-from pixfeed.loader.runtime import DEVICE_SCALE, Runtime, timed
+from pixfeed.loader.runtime import DEVICE_SCALE, Runtime, spans_ahead_for, timed
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.support.threads import awaited, stop_if_program_ended
 
@@ -22,6 +22,10 @@ _MOST_BATCHES_PER_SPAN = 256
 _AVERAGED_GROUPS = 16
 _STOPPING_SECONDS = 1
 _MOST_AHEAD_ON_DEVICE = 8  # groups, each of which holds its batches' memory there
+# Python's share of the work, at the least.
+_SECONDS_PER_SAMPLE = 3e-7
+_SECONDS_PER_BATCH = 1e-4
+_LEAST_WIDTH = 2
 
 
 class Prefetcher:
@@ -134,7 +138,7 @@ class Prefetcher:
                     self._start(self._planned.popleft())
                 elif not self._planned and self._planning and self._planning[0].done():
                     self._planned.extend(self._planning.popleft().result())
-                elif len(self._planning) < self.runtime.spans_ahead and self._may_plan():
+                elif len(self._planning) < self._spans_ahead() and self._may_plan():
                     self._plan()
                 else:
                     return
@@ -146,7 +150,29 @@ class Prefetcher:
         """
         if self.runtime.device and len(self._running) > _MOST_AHEAD_ON_DEVICE:
             return False
-        return (len(self._running) - 1) * max(int(self._width + 0.25), 1) < self._wanted_width
+        return (len(self._running) - 1) * max(int(self._width + 0.25), 1) < self._useful_width()
+
+    def _useful_width(self) -> int:
+        """How many threads to keep busy.
+
+        Small arrays take hardly longer than Python's share does, and only one thread can do that at a time. Further
+        threads would only queue for the GIL, and push each other's batches out of the processor's cache.
+        """
+        if self.runtime.device or not self._has_only_arrays():
+            return self._wanted_width
+        totals = self.runtime.totals
+        pythons_share = _SECONDS_PER_SAMPLE + _SECONDS_PER_BATCH / self.spec.order.usual_batch_size
+        return min(self._wanted_width, _LEAST_WIDTH + int(totals["working"] / totals["samples"] / pythons_share))
+
+    def _has_only_arrays(self) -> bool:
+        """Whether samples have been made, and all with no decoder and none of the user's code."""
+        totals = self.runtime.totals
+        return bool(totals["samples"] and not totals["files"] and not self.spec.user_functions)
+
+    def _spans_ahead(self) -> int:
+        if self.spec.source.is_remote:
+            return self.runtime.spans_ahead
+        return min(self.runtime.spans_ahead, spans_ahead_for(self._useful_width()))
 
     def _may_plan(self) -> bool:
         if not self.spec.order.knows(self._unplanned, self._span_batches):
@@ -164,7 +190,7 @@ class Prefetcher:
 
     def _plan(self) -> None:
         batches, self._unplanned = self.spec.order.batches(self._unplanned, self._span_batches)
-        if self._unplanned.pass_number != batches.pass_number:
+        if self._unplanned.pass_number != batches.pass_number and not self._has_only_arrays():
             self.runtime.trim_heaps()
         plan = partial(plan_groups, self.spec, batches, self.runtime)
         future = self.runtime.planners.submit(partial(timed, self.runtime.totals, "planning", plan))

@@ -24,6 +24,11 @@ DEVICE_SCALE = 4  # a GPU would wait for Python, so its spans and groups are so 
 _TRIM_SECONDS = 0.5  # at least, between two trims
 
 
+def spans_ahead_for(threads: int) -> int:
+    """How many spans are in planning at once, to keep so many workers busy."""
+    return 2 + threads // 4
+
+
 class Runtime:
     """All that a loader holds only while it runs, and that `close` frees.
 
@@ -36,7 +41,7 @@ class Runtime:
         self.caches = caches
         self.device = device
         self.process = os.getpid()
-        self.spans_ahead = 2 + threads // 4 + spec.source.is_remote  # a second planner, while one waits for a retry
+        self.spans_ahead = spans_ahead_for(threads) + spec.source.is_remote  # a planner may be waiting for a retry
         self.planners = ThreadPool(self.spans_ahead - 1, "pixfeed-planner")
         self.workers = ThreadPool(threads, "pixfeed-worker")
         self.renew_memory(spec)
