@@ -139,6 +139,21 @@ def _row_bytes(policy: Policy, window: Region) -> int:
     return (window.right - window.left) * policy.channels * policy.value_bytes
 
 
+@helper
+def _key_of_array(image: Input, number: int, pixel_bytes: int) -> int:
+    return mix(mix(mix(pixel_bytes, number), image.header.height), image.header.width)
+
+
+@brief_routine
+def ask_for_arrays(
+    records: Pointer[Record], inputs: Pointer[Input], numbers: Ints, count: int, pixel_bytes: int
+) -> int:
+    """What `ask` does, for inputs that are all arrays."""
+    for row in range(count):
+        records[row].key = _key_of_array(inputs[row], numbers[row], pixel_bytes)
+    return 0
+
+
 @brief_routine
 def ask(
     demands: Pointer[Demand],
@@ -150,13 +165,14 @@ def ask(
 ) -> int:
     """Stamp the inputs that are sought, and fill in a record for each of their forms, with the rows that are used."""
     clear(records, FORMS * count)
+    pixel_bytes = policy.channels * policy.value_bytes
     for row in range(count):
         demand = demands[row]
         image = inputs[row]
         if not demand.is_sought:
             continue
         is_array = image.recognition.decoder == NO_DECODER
-        demand.stamp = mix(0, numbers[row]) if is_array else stamp_of(image, policy.settled)
+        demand.stamp = _key_of_array(image, numbers[row], pixel_bytes) if is_array else stamp_of(image, policy.settled)
         if not demand.stamp:
             demand.chosen = NO_FORM
             continue
@@ -168,11 +184,11 @@ def ask(
                 record = records[FORMS * row + form]
                 window = demand.windows[form]
                 used = demand.windows[USED_OF_RESIZE if is_resized(form) else USED_OF_IMAGE]
-                record.key = mix(key, recipe)
+                record.key = demand.stamp if is_array else mix(key, recipe)  # an array is only kept whole
                 record.first = (used.top - window.top) * _row_bytes(policy, window)
                 record.end = (used.bottom - window.top) * _row_bytes(policy, window)
-            if form == demand.chosen:
-                demand.to_keep.key = mix(key, recipe)
+                if form == demand.chosen:
+                    demand.to_keep.key = record.key
     return 0
 
 
@@ -180,9 +196,8 @@ def ask(
 
 
 @helper
-def _describe(picture: Picture, start: int, window: Region, channels: int) -> None:
+def _describe(picture: Picture, start: int, width: int, channels: int) -> None:
     """A form is kept row by row, each with its planes in turn, so that some rows can be read from a disk at once."""
-    width = window.right - window.left
     picture.data = cast(start, np.uint8)
     picture.channels = channels
     picture.transposed = False
@@ -253,7 +268,7 @@ def plan_forms(
             top, bottom = _ends(operation.y.origin, operation.y.direction, operation.y.length)
             left, right = _ends(operation.x.origin, operation.x.direction, operation.x.length)
             widen(regions[row], top, left, bottom, right)
-        _describe(targets[row], demand.to_keep.address, window, channels)
+        _describe(targets[row], demand.to_keep.address, width, channels)
     return 0
 
 
@@ -293,13 +308,24 @@ def point_at_found(
         image = inputs[row]
         window = demand.windows[demand.found]
         corner = window.top * _row_bytes(policy, window) + window.left * policy.value_bytes
-        _describe(image.picture, records[FORMS * row + demand.found].address - corner, window, policy.channels)
+        start = records[FORMS * row + demand.found].address - corner
+        _describe(image.picture, start, window.right - window.left, policy.channels)
         image.cache.is_resident = policy.is_resident
         image.result.status = DONE
         if not policy.is_resident:
             image.result.is_native = False
         resized += is_resized(demand.found)
     return resized
+
+
+@brief_routine
+def point_at_arrays(records: Pointer[Record], inputs: Pointer[Input], count: int, channels: int) -> int:
+    """What `point_at_found` does, for arrays that have all been found in the back end's memory."""
+    for row in range(count):
+        image = inputs[row]
+        _describe(image.picture, records[row].address, image.header.width, channels)
+        image.cache.is_resident = True
+    return 0
 
 
 @brief_routine

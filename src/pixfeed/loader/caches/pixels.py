@@ -10,7 +10,7 @@ from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.limits import most_pixels_of
 from pixfeed.errors import BadSample
 from pixfeed.fields.pictures import Pictures
-from pixfeed.loader.caches import choosing
+from pixfeed.loader.caches import choosing, forms
 from pixfeed.loader.caches.budget import working_memory
 from pixfeed.loader.caches.chunk import Chunk, Request
 from pixfeed.loader.caches.forms import NO_FORM, NOTHING_NEW, WHAT_PAYS, WHOLE_IMAGES, Policy
@@ -20,7 +20,7 @@ from pixfeed.loader.caches.keys import key_of_options
 from pixfeed.loader.caches.memory import DeviceStore
 from pixfeed.loader.caches.passes import Passes
 from pixfeed.system.file_stamps import settled_by
-from pixfeed.system.stores.store import Store, lay_out
+from pixfeed.system.stores.store import Record, Store, lay_out
 
 _MADE_AT_ONCE = 16 << 20  # bytes of forms, on one thread
 
@@ -56,6 +56,10 @@ class Pixels:
     def lent_to(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64], in_pass: int) -> Iterator[None]:
         """Point these inputs at their kept pixels, which are made first if they are worth keeping."""
         inputs = pictures.inputs
+        if self._keeps_arrays and not inputs.encoded and (memory := self._lend_arrays(pictures, rows, numbers)):
+            yield
+            del memory
+            return
         is_suitable = inputs.encoded or self._keeps_arrays
         chunk = None
         if is_suitable and not inputs.check_decoded:  # whether that raises depends on the window that is decoded
@@ -63,6 +67,20 @@ class Pixels:
             chunk = self._looked_up(pictures, Request(pictures.plans, rows, numbers, bool(pictures.device), in_pass))
         with chunk.pointed_at_found() if chunk else nullcontext():
             yield
+
+    def _lend_arrays(self, pictures: Pictures, rows: slice, numbers: NDArray[np.int64]) -> object:
+        """A short way, since a GPU makes a million small images a second. Returns their memory if all are kept."""
+        table = pictures.inputs.table[rows]
+        records = np.empty(len(table), Record.dtype)
+        images = pictures.inputs.images
+        forms.ask_for_arrays(records, table, numbers, len(table), images.channels * np.dtype(images.dtype).itemsize)
+        memory = self.store.find(records[:, None])
+        if np.count_nonzero(records["address"]) < len(table):
+            return None
+        forms.point_at_arrays(records, table, len(table), images.channels)
+        self.reads += len(table)
+        self.hits += len(table)
+        return memory
 
     def _looked_up(self, pictures: Pictures, request: Request) -> Chunk | None:
         """The chunk with its forms found, or None if it can have none."""
