@@ -67,7 +67,6 @@ class Backend(ABC):
                     DTYPES.index(inputs.images.dtype),
                     load_image,
                     kernel_tables[number],
-                    0,  # cache_writer
                     0,  # streams
                 )
             )

@@ -25,7 +25,6 @@ class BoundPlan(Struct):
 
     # Only the CPU back end uses these.
     kernels: Ints  # from `kernel_addresses`
-    cache_writer: int  # the address of `keep_pixels`, once a cache has asked for any
     streams: int  # whether the targets are too large to stay in the processor's cache
 
 

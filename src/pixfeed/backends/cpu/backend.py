@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.base import Backend
 from pixfeed.backends.batch_format import BatchFormat, common_size, image_shape
-from pixfeed.backends.cpu.chunks import keep_pixels, run_between_arrays, run_chunk
+from pixfeed.backends.cpu.chunks import run_between_arrays, run_chunk
 from pixfeed.backends.cpu.interpreter import Workspace
 from pixfeed.backends.cpu.kernels import kernel_addresses
 from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
@@ -81,8 +81,6 @@ class CpuBackend(Backend):
 
     def _run_natively(self, first: int, end: int) -> int:
         """Make the one native call for these inputs. Returns how many are left with a status other than DONE."""
-        if self.inputs.keeps_pixels:
-            self._bound_plans["cache_writer"] = keep_pixels.address(np.dtype(self.inputs.images.dtype))
         return int(run_chunk.entry(self._bound_address, len(self.plans), _workspace.address, first, end))
 
     def _finish(self, number: int) -> BadSample | None:

@@ -3,46 +3,19 @@
 import numpy as np
 
 from pixfeed.backends.bound_plan import BoundPlan
-from pixfeed.backends.cpu.convert import convert_pixels, dtype_size
-from pixfeed.backends.cpu.interpreter import Workspace, run_row, turn_upright
-from pixfeed.decoders.reader import is_damaged, needs_native_decoding, region_to_decode
-from pixfeed.decoders.records import Input
+from pixfeed.backends.cpu.convert import dtype_size
+from pixfeed.backends.cpu.interpreter import Workspace, run_row
+from pixfeed.decoders.reader import is_damaged, needs_native_decoding
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Ints, Pointer, Sample, cast, itemsize
-from pixfeed.native.picture import DAMAGED, DONE, NO_MEMORY, Region, set_planar
-from pixfeed.plan.table import Axis
+from pixfeed.native.memory import Ints, Pointer, cast, itemsize
+from pixfeed.native.picture import DAMAGED, DONE
 from pixfeed.support.addresses import ARRAY_DATA
 
 _CACHE_LINE = 64  # bytes
 _SMALL_BYTES = 16 << 10  # of an image whose pixels are worth prefetching
 _PREFETCHED_OPERATIONS = 3
 _DATA_WORD = ARRAY_DATA // 8  # the word of a NumPy array object that holds the address of its elements
-
-
-@helper
-def _cover(axis: Axis, size: int) -> None:
-    axis.origin = 0
-    axis.offset = 0
-    axis.size = size
-
-
-@routine
-def keep_pixels(image: Input, pixels: Pointer[Sample], dtype: int, whole: Region, workspace: Workspace) -> int:
-    """Copy a decoded image, upright and as planes, to where the cache wants it. `pixels` only gives their type."""
-    source = image.picture
-    if source.transposed and not turn_upright(source, whole, workspace.upright):
-        return NO_MEMORY
-    target = workspace.stages[0]
-    set_planar(target, image.cache.keep_at, source.channels, image.header.height, image.header.width)
-
-    # A conversion to the same type, with no gains or biases. It borrows an operation that only warps use.
-    operation = workspace.scratch.tile.coarse
-    _cover(operation.y, image.header.height)
-    _cover(operation.x, image.header.width)
-    operation.mode = dtype
-    operation.constants = -1
-    return convert_pixels(operation, source, cast(source.data, pixels), target, workspace.scratch)
 
 
 @helper
@@ -61,17 +34,13 @@ def _prefetch_input(plan: BoundPlan, number: int) -> None:
 
 @helper
 def _get_pixels(plan: BoundPlan, number: int, workspace: Workspace) -> int:
-    """Make an input's picture hold what the plans read, and hand the cache what it asks for. Returns its status."""
+    """Make an input's picture hold what the plans read. Returns its status."""
     image = plan.inputs[number]
     if is_damaged(image):
         return DAMAGED
-    status = int(image.result.status)
-    wanted = region_to_decode(workspace.reader, image, plan.regions[number])
     if needs_native_decoding(image):
-        status = call_at(plan.load_image, workspace.reader, plan.decoders, image, wanted)
-    if status == DONE and image.cache.keep_at:
-        status = call_at(plan.cache_writer, image, image.picture.data, plan.input_dtype, wanted, workspace)
-    return status
+        return int(call_at(plan.load_image, workspace.reader, plan.decoders, image, plan.regions[number]))
+    return int(image.result.status)
 
 
 @routine

@@ -137,7 +137,6 @@ class CudaBackend(Backend):
         if self.inputs.pixel_slots(only_this)["is_resident"].item():  # the CPU cannot read it
             self.inputs.set_status(number, NO_MEMORY if self._has_kernels else UNSUPPORTED)
             return
-        self.inputs.keep_pixels_at(only_this, 0)  # nor write to the device's cache
         host = CpuBackend(self.plans, self.inputs)
         copies = []
         for plan_number, row, target in self._targets_of(number):

@@ -4,24 +4,11 @@ from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.convert import dtype_size
 from pixfeed.backends.cuda.schedule import INPUT, add_row
 from pixfeed.backends.cuda.staging import is_staged_as_jpeg, stage_jpeg, stage_pixels
-from pixfeed.backends.cuda.tasks import MOVE, UPLOAD, Wave, add_task
-from pixfeed.decoders.reader import Reader, is_damaged, needs_native_decoding, region_to_decode
-from pixfeed.decoders.records import Input
+from pixfeed.backends.cuda.tasks import UPLOAD, Wave
+from pixfeed.decoders.reader import Reader, is_damaged, needs_native_decoding
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Ints, Pointer, assign
-from pixfeed.native.picture import DAMAGED, DONE, Picture, set_planar
-
-
-@helper
-def _add_copy_for_cache(wave: Wave, image: Input, picture: Picture, dtype: int) -> None:
-    """Have the device copy an uploaded image, as planes, to where the cache wants it."""
-    height = image.header.height
-    width = image.header.width
-    target = wave.pictures[0]
-    set_planar(target, image.cache.keep_at, picture.channels, height, width)
-    wave.round = 0
-    types = (dtype << 4) | dtype  # of its input and its output
-    add_task(wave, MOVE, types, picture, target, height, width)
+from pixfeed.native.picture import DAMAGED, DONE
 
 
 @helper
@@ -35,15 +22,13 @@ def _stage_input(wave: Wave, reader: Reader, plan: BoundPlan, number: int) -> in
         return status
     if is_damaged(image):
         return DAMAGED
-    wanted = region_to_decode(reader, image, plan.regions[number])
+    wanted = plan.regions[number]
     if needs_native_decoding(image):
         if is_staged_as_jpeg(image):
             return stage_jpeg(wave, reader, plan.decoders, image, number, wanted, picture)
         status = call_at(plan.load_image, reader, plan.decoders, image, wanted)
     if status == DONE:
         stage_pixels(wave, image.picture, dtype_size(plan.input_dtype), wanted, picture)
-        if image.cache.keep_at:
-            _add_copy_for_cache(wave, image, picture, plan.input_dtype)
     return status
 
 

@@ -225,7 +225,7 @@ def stage_jpeg(
 
     height = wanted.bottom - wanted.top
     width = wanted.right - wanted.left
-    pixels = image.cache.keep_at if image.cache.keep_at else claim_work(wave, 3 * height * width)
+    pixels = claim_work(wave, 3 * height * width)
     set_planar(picture, pixels, 3, height, width)
     move_corner(picture, -wanted.top, -wanted.left, 1)
     assign(jpeg.picture, picture)
