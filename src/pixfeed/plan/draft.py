@@ -1,6 +1,6 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -159,20 +159,6 @@ class Draft(GeometryDraft, ValueDraft):
         outputs = replace(self._images, channels=channels, dtype=dtype)
         most_operations = 1 + max(OPERATIONS_ADDED.values()) * len(requests)
         return Requested(requests, constants, kernels, outputs, None, most_operations)
-
-    @property
-    def state(self) -> Hashable:
-        """All that later steps' requests depend on, apart from the rows' sizes and the source's type."""
-        images = self._images
-        return images.channels, images.dtype, images.white, self._stored_dtype, self._pending, self._brightness
-
-    def continued(self, row: int, count: int) -> "Draft":
-        """A draft for later steps alone, of so many rows that each look as this one does by now."""
-        later = Draft(self.images(np.full(count, row)))
-        later.original = self.original
-        later._stored_dtype = self._stored_dtype
-        later._pending = self._pending
-        return later
 
     def _plan(self, requested: Requested, nearest: bool = False) -> Plan:
         requests, constants, kernels, outputs, expects, most_operations = requested

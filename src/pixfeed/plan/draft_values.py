@@ -47,7 +47,7 @@ class ValueDraft(DraftState):
         if self._pending or binding.operation.in_place:  # the latter must never change the source's own pixels
             self._request_conversion()
         self._kernels |= {(COPY, self._stored_dtype), (opcode, self._stored_dtype)}
-        parameters = parameter_rows(binding, len(images.height))
+        parameters = parameter_rows(binding, len(images.samples))
         self._arguments.append(parameters)
         requests = self._request(
             rows,

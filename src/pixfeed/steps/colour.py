@@ -142,7 +142,7 @@ class ColorJitter(Step):
             return []
         adjustments = np.array(list(ranges))
         amounts = np.array([rng.between(low, high) for low, high in ranges.values()])  # (adjustments, rows)
-        rows = np.arange(len(images.height))
+        rows = np.arange(len(images.samples))
         # Each row has its own order, so the first Tone holds every row's first adjustment, and so on.
         return [adjust(images, adjustments[picks], amounts[picks, rows]) for picks in rng.order(len(ranges))]
 

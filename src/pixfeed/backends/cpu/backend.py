@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.base import Backend
 from pixfeed.backends.batch_format import BatchFormat, common_size, image_shape
-from pixfeed.backends.cpu.chunks import run_between_arrays, run_chunk
+from pixfeed.backends.cpu.chunks import run_chunk
 from pixfeed.backends.cpu.interpreter import Workspace
 from pixfeed.backends.cpu.kernels import kernel_addresses
-from pixfeed.decoders.input_tables import lay_out_interleaved, picture_of
+from pixfeed.decoders.input_tables import picture_of
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample
 from pixfeed.native.picture import DONE, FOREIGN
@@ -94,20 +94,3 @@ class CpuBackend(Backend):
         has_failed = self._run_natively(number, number + 1)
         del pixels  # only now, since the native call read them
         return self.inputs.error_in(number) if has_failed else None
-
-    def prepare_for_arrays(self) -> None:
-        """Expect every input and output to be a C-contiguous (H, W, C) array, which `run_alone` will be handed."""
-        plan = self.plans[0]
-        self.inputs.expect_contiguous_arrays()
-        lay_out_interleaved(self.targets[0], plan.width, plan.channels)
-
-    def run_alone(self, number: int, image: NDArray[Any], out: NDArray[Any], is_large: bool) -> bool:
-        """Run one input's rows from one array into another, at the least cost that a call can have.
-
-        It takes `prepare_for_arrays` first. `is_large` says that there may be scratch memory to give back afterwards.
-        Returns False if it failed.
-        """
-        failed = run_between_arrays.entry(self._bound_address, _workspace.address, number, id(image), id(out))
-        if is_large:
-            _workspace.trim()
-        return not failed

@@ -8,14 +8,12 @@ from pixfeed.backends.cpu.interpreter import Workspace, run_row
 from pixfeed.decoders.reader import is_damaged, needs_native_decoding
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Ints, Pointer, cast, itemsize
+from pixfeed.native.memory import Pointer, cast, itemsize
 from pixfeed.native.picture import DAMAGED, DONE
-from pixfeed.support.addresses import ARRAY_DATA
 
 _CACHE_LINE = 64  # bytes
 _SMALL_BYTES = 16 << 10  # of an image whose pixels are worth prefetching
 _PREFETCHED_OPERATIONS = 3
-_DATA_WORD = ARRAY_DATA // 8  # the word of a NumPy array object that holds the address of its elements
 
 
 @helper
@@ -60,20 +58,3 @@ def run_chunk(plans: Pointer[BoundPlan], plan_count: int, workspace: Workspace, 
         if status != DONE:
             unfinished += 1
     return unfinished
-
-
-@routine
-def run_between_arrays(plans: Pointer[BoundPlan], workspace: Workspace, number: int, image: Ints, out: Ints) -> int:
-    """Run an input's rows of one plan between two NumPy arrays, which are laid out as their pictures say already.
-
-    The arrays are given by `id`, since asking one for its address would take longer than a small image does.
-    """
-    plan = plans[0]
-    plan.inputs[number].picture.data = cast(image[_DATA_WORD], np.uint8)
-    start = cast(out[_DATA_WORD], np.uint8)
-    for row in range(number * plan.copies, (number + 1) * plan.copies):
-        target = plan.targets[row]
-        target.data = start
-        last_operation = plan.operations[row * plan.most_operations + plan.rows[row].count - 1]
-        start += last_operation.y.size * target.row_pitch * dtype_size(last_operation.mode)
-    return run_chunk(plans, 1, workspace, number, number + 1)

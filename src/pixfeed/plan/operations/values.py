@@ -92,6 +92,6 @@ def with_row_axis(name: str, values: NDArray[np.float32], axes: int, images: Ima
     """
     if values.ndim <= axes:
         return values.reshape((1,) * (axes + 1 - values.ndim) + values.shape)
-    if len(values) not in (1, len(images.height)):
-        raise ValueError(f"{name} must be for one row or for all {len(images.height)}, not for {len(values)}")
+    if len(values) not in (1, len(images.samples)):
+        raise ValueError(f"{name} must be for one row or for all {len(images.samples)}, not for {len(values)}")
     return values
