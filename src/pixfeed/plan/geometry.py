@@ -35,7 +35,10 @@ def fold(place: int, length: int, border: int) -> int:
         return 0 if place < 0 else length - 1
     edge_repeats = int(border == SYMMETRIC)
     period = 2 * (length - 1 + edge_repeats)
-    place %= period
+    if abs(place) < period:  # as nearly always, which saves a division
+        place += period if place < 0 else 0
+    else:
+        place %= period
     return place if place < length else period - edge_repeats - place
 
 

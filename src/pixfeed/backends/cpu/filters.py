@@ -137,8 +137,11 @@ def filter_pixels(
                 read_padded_line(padded, row_of(source, corner, plane, unread), x, reach_x, pixel_pitch, REFLECT)
                 sum_pairs(ring + (unread % ring_lines) * pitch, padded, column_offsets, weights_across, reach_x, count)
                 unread += 1
+            own_line = row % ring_lines
             for tap in range(-reach_y, reach_y + 1):
-                row_offsets[tap] = (fold(row + tap, y.length, REFLECT) % ring_lines) * pitch
+                line = own_line + fold(row + tap, y.length, REFLECT) - row  # which is less than a turn away
+                line += ring_lines if line < 0 else -ring_lines if line >= ring_lines else 0
+                row_offsets[tap] = line * pitch
             sum_pairs(sums, ring, row_offsets, weights_down, reach_y, count)
             if operation.mode == SHARPEN:
                 read_line(padded, row_of(source, corner, plane, row) + x.offset * pixel_pitch, count)

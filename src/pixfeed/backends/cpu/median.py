@@ -4,7 +4,7 @@ import numpy as np
 
 from pixfeed.backends.cpu.lines import columns_inside, corner_of, pad_line, row_of
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.selection import RUN, from_keys, median_network, to_keys
+from pixfeed.backends.cpu.selection import RUN, column_sorter, from_keys, median_network, to_keys
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, copy, itemsize
@@ -17,8 +17,11 @@ from pixfeed.system.buffer import reserve
 _OFFSET_BYTES = 8
 _MOST_COUNTED = 255  # in a lane of one byte
 
-_median_of_9 = median_network(9)
-_median_of_25 = median_network(25)
+_median_of_9 = median_network(3)
+_median_of_25 = median_network(5)
+_median_of_49 = median_network(7)
+_sort_five = column_sorter(5)
+_sort_seven = column_sorter(7)
 
 
 @helper
@@ -45,21 +48,37 @@ def _median_by_bits(run: Pointer[Sample], offsets: Ints, taps: int) -> Vector:
 
 @routine
 def _take_medians(
-    out: Pointer[Sample], ring: Pointer[Sample], offsets: Ints, taps: int, count: int, next_row: Pointer[Sample]
+    out: Pointer[Sample],
+    ring: Pointer[Sample],
+    pitch: int,
+    pixel_pitch: int,
+    offsets: Ints,
+    side: int,
+    count: int,
+    next_row: Pointer[Sample],
 ) -> int:
     """Make `count` medians, at least a run, each of the values at `offsets` from its own place in the ring.
 
-    Meanwhile it fetches the `next_row` that the ring will take in.
+    As many lines again after the ring's are scratch. Meanwhile it fetches the `next_row` that the ring will take in.
     """
+    columns = ring + side * pitch
+    if side == 5:
+        for at in range(0, pitch, RUN):
+            _sort_five(columns + at, ring + at, pitch)
+    elif side == 7:
+        for at in range(0, pitch, RUN):
+            _sort_seven(columns + at, ring + at, pitch)
     for first in range(0, count, RUN):
         at = min(first, count - RUN)  # the last run overlaps its neighbour
         prefetch(next_row + at)
-        if taps == 9:
-            store(out + at, _median_of_9(ring + at, offsets))
-        elif taps == 25:
-            store(out + at, _median_of_25(ring + at, offsets))
+        if side == 3:
+            store(out + at, _median_of_9(ring + at, pitch, pixel_pitch))
+        elif side == 5:
+            store(out + at, _median_of_25(columns + at, pitch, pixel_pitch))
+        elif side == 7:
+            store(out + at, _median_of_49(columns + at, pitch, pixel_pitch))
         else:
-            store(out + at, _median_by_bits(ring + at, offsets, taps))
+            store(out + at, _median_by_bits(ring + at, offsets, side * side))
     return 0
 
 
@@ -73,12 +92,12 @@ def median(operation: Operation, source: Picture, pixels: Pointer[Sample], targe
     pixel_pitch = source.pixel_pitch
     count = x.size * pixel_pitch
     pitch = ((count + 2 * reach * pixel_pitch + RUN - 1) & -RUN) + RUN
-    if not reserve(scratch.lines, (side + 1) * pitch * itemsize(pixels)):
+    if not reserve(scratch.lines, (2 * side + 1) * pitch * itemsize(pixels)):
         return NO_MEMORY
     if not reserve(scratch.tables, side * side * _OFFSET_BYTES):
         return NO_MEMORY
     ring = cast(scratch.lines.data, pixels)
-    short_row = ring + side * pitch
+    short_row = ring + 2 * side * pitch
     offsets = cast(scratch.tables.data, np.int64)
     for tap in range(side * side):
         offsets[tap] = (tap // side) * pitch + (tap % side) * pixel_pitch
@@ -95,7 +114,7 @@ def median(operation: Operation, source: Picture, pixels: Pointer[Sample], targe
                 continue
             target_row = row_of(target, cast(target.data, pixels), plane, row)
             out = target_row if count >= RUN else short_row
-            _take_medians(out, ring, offsets, side * side, max(count, RUN), source_row + source.row_pitch)
+            _take_medians(out, ring, pitch, pixel_pitch, offsets, side, max(count, RUN), source_row + source.row_pitch)
             if count < RUN:
                 copy(target_row, short_row, count)
     return DONE

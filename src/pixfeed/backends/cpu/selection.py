@@ -1,8 +1,9 @@
 """Vector instructions for picking the middle one of several values, lane by lane."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
 from pixfeed.native.instruction import I64, instruction
@@ -12,53 +13,75 @@ RUN = REGISTER_BYTES  # lanes
 _SIGN_BIT = -(2**31)
 
 
-def _sorting_network(count: int) -> Iterator[tuple[int, int]]:
-    """Pairs of places. Putting each pair's values in order sorts them all. It is Batcher's merge exchange."""
-    largest = 1 << ((count - 1).bit_length() - 1)
-    stride = largest
-    while stride:
-        merged = largest
-        wanted_bit = 0
-        distance = stride
-        while distance:
-            yield from ((low, low + distance) for low in range(count - distance) if low & stride == wanted_bit)
-            distance = merged - stride
-            merged //= 2
-            wanted_bit = stride
-        stride //= 2
+def _in_order(builder: Any, first: Any, second: Any) -> list[Any]:
+    """Emit the lesser of each two lanes, and the greater."""
+    compare = builder.icmp_unsigned if isinstance(first.type.element, ir.IntType) else builder.fcmp_ordered
+    return [builder.select(compare(relation, first, second), first, second) for relation in "<>"]
 
 
-def _network_of_nine() -> list[tuple[int, int]]:
-    """A shorter one that only finds the median: sort a square's rows, its columns, and then its rising diagonal."""
-    lines = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (2, 4, 6)]
-    return [pair for first, second, third in lines for pair in ((first, second), (second, third), (first, second))]
+def _merged(builder: Any, first: list[Any], second: list[Any]) -> list[Any]:
+    """Emit Batcher's merge of two lists of runs, each of which is in order lane by lane."""
+    if not (first and second):
+        return first + second
+    if len(first) == len(second) == 1:
+        return _in_order(builder, first[0], second[0])
+    least, *evens = _merged(builder, first[::2], second[::2])
+    odds = _merged(builder, first[1::2], second[1::2])
+    pairs = min(len(evens), len(odds))
+    ordered = [run for even, odd in zip(evens, odds, strict=False) for run in _in_order(builder, even, odd)]
+    return [least, *ordered, *evens[pairs:], *odds[pairs:]]
 
 
-def median_network(count: int) -> Callable[..., Vector]:
-    """Make an instruction of `(pointer, offsets)`, for the median of the runs at `count` offsets from the pointer.
+def _all_merged(builder: Any, lists: list[list[Any]]) -> list[Any]:
+    if len(lists) == 1:
+        return lists[0]
+    half = (len(lists) + 1) // 2
+    return _merged(builder, _all_merged(builder, lists[:half]), _all_merged(builder, lists[half:]))
 
-    It sorts them, and LLVM leaves out the comparisons on which the middle one does not depend.
+
+def _run_at(builder: Any, start: Any, offset: Any, pointer: Any) -> Any:
+    """Emit the address of the run that is `offset` elements after `start`, whose type is `pointer`."""
+    address = builder.gep(start, [builder.mul(offset, I64(pointer.stride))])
+    return builder.bitcast(address, VectorType(pointer.element, RUN).llvm.as_pointer())
+
+
+def column_sorter(side: int) -> Callable[..., None]:
+    """Make an instruction of `(out, lines, pitch)`, which sorts a run of each of `side` lines, lane by lane."""
+
+    def rule(pointer: Any, *_: Any) -> Any:
+        def emit(builder: Any, out: Any, lines: Any, pitch: Any) -> None:
+            offsets = [builder.mul(pitch, I64(line)) for line in range(side)]
+            runs = [[builder.load(_run_at(builder, lines, offset, pointer), align=1)] for offset in offsets]
+            for offset, run in zip(offsets, _all_merged(builder, runs), strict=True):
+                builder.store(run, _run_at(builder, out, offset, pointer), align=1)
+
+        return types.void, emit
+
+    return instruction(rule)
+
+
+def median_network(side: int) -> Callable[..., Vector]:
+    """Make an instruction of `(corner, pitch, pixel_pitch)`, for the medians of a run of squares.
+
+    It sorts their values, and LLVM leaves out the comparisons on which the middle one does not depend. If the side
+    is above 3, each column must be sorted already, since its neighbours share it.
     """
 
-    def rule(pointer: Any, offsets: Any) -> Any:
-        result = VectorType(pointer.element, RUN)
+    def rule(pointer: Any, *_: Any) -> Any:
+        def emit(builder: Any, corner: Any, pitch: Any, pixel_pitch: Any) -> Any:
+            columns = []
+            for x in range(side):
+                left = builder.mul(pixel_pitch, I64(x))
+                offsets = [builder.add(builder.mul(pitch, I64(y)), left) for y in range(side)]
+                columns.append([builder.load(_run_at(builder, corner, at, pointer), align=1) for at in offsets])
+            if side > 3:
+                return _all_merged(builder, columns)[side * side // 2]
+            # Once a square of nine has sorted columns and rows, its median is that of its rising diagonal.
+            columns = [_all_merged(builder, [[run] for run in column]) for column in columns]
+            rows = [_all_merged(builder, [[run] for run in row]) for row in zip(*columns, strict=True)]
+            return _all_merged(builder, [[rows[0][2]], [rows[1][1]], [rows[2][0]]])[1]
 
-        def emit(builder: Any, start: Any, offset_bytes: Any) -> Any:
-            compare = builder.fcmp_ordered if pointer.element == types.float32 else builder.icmp_unsigned
-            offset_words = builder.bitcast(offset_bytes, I64.as_pointer())
-            runs = []
-            for number in range(count):
-                offset = builder.load(builder.gep(offset_words, [I64(number)]))
-                address = builder.gep(start, [builder.mul(offset, I64(pointer.stride))])
-                runs.append(builder.load(builder.bitcast(address, result.llvm.as_pointer()), align=1))
-            for low, high in _network_of_nine() if count == 9 else _sorting_network(count):
-                first = runs[low]
-                second = runs[high]
-                runs[low] = builder.select(compare("<", first, second), first, second)
-                runs[high] = builder.select(compare(">", first, second), first, second)
-            return runs[count // 2]
-
-        return result, emit
+        return VectorType(pointer.element, RUN), emit
 
     return instruction(rule)
 

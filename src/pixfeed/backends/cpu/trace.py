@@ -400,6 +400,9 @@ def trace_row(tracer: Tracer, places: Places, row: int) -> int:
             state = BARE if matches(reinterpret(covers, np.int32), 0) == _ALL_LANES else PARTIAL
             store(tracer.covers + column, covers)
         tracer.states[column // LANES] = state
+        if state == BARE:  # any place will do
+            store(offsets + column, splat(0, np.int64, LANES))
+            continue
 
         xs = clamp(xs, 0, last_x)
         ys = clamp(ys, 0, last_y)

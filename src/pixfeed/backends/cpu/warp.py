@@ -29,6 +29,7 @@ from pixfeed.native.vector import (
     halves,
     joined,
     load,
+    pack,
     reinterpret,
     shuffler,
     splat,
@@ -61,6 +62,7 @@ _HALF_AND_LOSS = 129  # of 256: half a level, and what `_mixed` loses on average
 
 _texel0, _texel1, _texel2, _texel3 = (shuffler(range(TEXEL * number, TEXEL * (number + 1))) for number in range(4))
 _for_each_channel = shuffler(np.arange(2).repeat(TEXEL).tolist())  # from a number for each of two texels
+_evens_and_odds_in_turn = shuffler([0, 4, 1, 5, 2, 6, 3, 7])
 _red, _green, _blue = (shuffler(range(channel, TEXEL * LANES, TEXEL)) for channel in range(3))
 _triples = shuffler(np.arange(TEXEL * LANES).reshape(LANES, TEXEL)[:, :3].ravel().tolist())
 
@@ -170,6 +172,16 @@ def _put(
                 out[lane * group + channel * plane_pitch] = spare[TEXEL * lane + channel]
 
 
+@helper
+def _as_bytes(texels: Vector) -> Vector:
+    """Eight texels of floats, clipped and without their fractions."""
+    front, back = halves(convert(texels, np.int32))
+    first, second = halves(front)
+    third, fourth = halves(back)
+    packed = fenced(pack(pack(first, second), pack(third, fourth)))
+    return reinterpret(_evens_and_odds_in_turn(reinterpret(packed, np.int32)), np.uint8)
+
+
 @routine
 def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, count: int, rounding: float) -> int:
     """Write the first `channels` of `count` texels in the target's layout, in whole vectors.
@@ -178,15 +190,15 @@ def _write(out: Pointer[Sample], target: Picture, line: Floats, channels: int, c
     """
     plane_pitch = target.plane_pitch
     group = target.pixel_pitch
-    rounded = cast(line, out)  # scratch, in the part of the line that has been read
+    spare = cast(line, out)  # in the part of the line that has been read
     for x in range(0, count, LANES):
         values = load(line + TEXEL * x, 32)
-        if itemsize(out) == 4:
-            texels = convert(values, out)
+        if itemsize(out) == 1:
+            texels = _as_bytes(values + rounding)
+            _put(cast(out + x * group, np.uint8), texels, channels, group, plane_pitch, cast(spare, np.uint8))
         else:
-            largest = 255 if itemsize(out) == 1 else 65535
-            texels = convert(clamp(values + rounding, 0, largest), out)
-        _put(out + x * group, texels, channels, group, plane_pitch, rounded)
+            values = values if itemsize(out) == 4 else clamp(values + rounding, 0, 65535)
+            _put(out + x * group, convert(values, out), channels, group, plane_pitch, spare)
     return 0
 
 
