@@ -374,6 +374,12 @@ def test_the_commands_on_s3(folder, s3, tmp_path):
         source[0]
 
 
+@pytest.mark.sweep
+def test_bench_takes_a_url(served):
+    result = CliRunner().invoke(main, ["bench", f"{served.url}/classes-pack", "--seconds=0.1", "--threads=1"])
+    assert (result.exit_code, result.stdout.count("images/s")) == (0, 3)
+
+
 @pytest.mark.parametrize("make", [pf.open, pf.Lmdb])
 def test_lmdb_is_refused(make, web, tmp_path):
     write(tmp_path, {"database/data.mdb": b"pages"})

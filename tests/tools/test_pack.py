@@ -135,8 +135,8 @@ def test_version_1_opens_for_good():
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):
-    (tmp_path / "pixfeed-pack.json").write_text(json.dumps({"version": 3}))
-    with pytest.raises(ValueError, match="pack of version 3"):
+    (tmp_path / "pixfeed-pack.json").write_text(json.dumps({"version": 4}))
+    with pytest.raises(ValueError, match="pack of version 4"):
         pf.open(tmp_path)
 
 

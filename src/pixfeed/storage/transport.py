@@ -5,14 +5,18 @@ make their requests on their file systems' own sessions, and need no second one 
 """
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 from pixfeed.storage.urls import StoredObject
+from pixfeed.support.threads import ThreadPool
 
 REQUESTS_AT_ONCE = 256  # for each store, in each process
+_BLOCKING_CALLS_AT_ONCE = 32
 _PIECE_BYTES = 8 << 20  # what one request asks for, where a body cannot be read as it arrives
 _VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
 
@@ -50,7 +54,8 @@ class Transport:
         """Call one of fsspec's methods. The name of its coroutine, if it has one, starts with an underscore."""
         if self.file_system.async_impl:
             return await getattr(self.file_system, f"_{method}")(*arguments, **keywords)
-        return await asyncio.to_thread(getattr(self.file_system, method), *arguments, **keywords)
+        blocking = partial(getattr(self.file_system, method), *arguments, **keywords)
+        return await asyncio.wrap_future(_threads_of(os.getpid()).submit(blocking))
 
     async def describe(self, item: StoredObject) -> StoredObject:
         """The object with its size and version. Raises FileNotFoundError for a folder too."""
@@ -106,6 +111,12 @@ class Transport:
 
         reply = Reply(known.size, known.version, start, read, lambda: None)
         return reply
+
+
+@cache
+def _threads_of(process: int) -> ThreadPool:
+    """For file systems that block. asyncio's own threads are few, and keep a program from ending."""
+    return ThreadPool(_BLOCKING_CALLS_AT_ONCE, "storage")
 
 
 def empty_reply(size: int | None, version: str | None, start: int) -> Reply:

@@ -29,7 +29,8 @@ from pixfeed.decoders.decoding import Decoding
 from pixfeed.errors import extra, printable
 from pixfeed.sources.file_access import is_file, read_bytes
 
-VERSION = 2  # version 1 has no `decoding`, no `kind` for rasters, and no fields of files or masks
+# Version 2 has no fields of masks and no indexes for fields. Version 1 also lacks `decoding`, `kind` and files.
+VERSION = 3
 MANIFEST = "pixfeed-pack.json"
 
 # A shard has these columns, and then one for each field.
