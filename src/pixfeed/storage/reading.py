@@ -88,6 +88,7 @@ class _Download:
         """Ask for the rest. If the server ignores ranges, read up to where it starts."""
         reply = await transport.get(self.item, self._position, None if self._end == _EVERYTHING else self._end)
         self._reply = reply
+        transport.note_answer()
         unwanted = self._position - reply.start
         if unwanted < 0:
             raise ValueError("the server sent another range than was asked for")

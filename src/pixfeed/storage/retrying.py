@@ -53,7 +53,6 @@ class Retries:
     def note_progress(self) -> None:
         """Something has arrived, so the patience starts afresh."""
         self._failures = 0
-        self.transport.has_answered = True
 
     async def wait_or_raise(self, error: Exception) -> None:
         """Wait before the next try, or raise a StorageError. Call it outside `except`, so that nothing is chained."""
@@ -88,7 +87,7 @@ async def retried(item: StoredObject, request: Callable[[Transport], Awaitable[R
         except Exception as error:
             failure = error
         else:
-            retries.note_progress()
+            retries.transport.note_answer()
             return result
         await retries.wait_or_raise(failure)
 

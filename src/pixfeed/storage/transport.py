@@ -17,6 +17,8 @@ from pixfeed.support.threads import ThreadPool
 
 REQUESTS_AT_ONCE = 256  # for each store, in each process
 _BLOCKING_CALLS_AT_ONCE = 32
+_FIRST_REQUESTS_AT_ONCE = 8
+_TURNS_ADDED_PER_ROUND = 6
 _PIECE_BYTES = 8 << 20  # what one request asks for, where a body cannot be read as it arrives
 _VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
 
@@ -39,8 +41,22 @@ class Transport:
 
     def __init__(self, file_system: Any) -> None:
         self.file_system = file_system
-        self.turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self.turns = asyncio.Semaphore(_FIRST_REQUESTS_AT_ONCE)
+        self._turn_count = _FIRST_REQUESTS_AT_ONCE
+        self._answers = 0  # since a turn was last added
         self.has_answered = False
+
+    def note_answer(self) -> None:
+        """Each round of answers lets a few more requests run at once.
+
+        A small server drops the connections that it cannot accept at once, and each of those then takes a second.
+        """
+        self.has_answered = True
+        self._answers += 1
+        if self._turn_count < REQUESTS_AT_ONCE and self._answers * _TURNS_ADDED_PER_ROUND >= self._turn_count:
+            self._answers = 0
+            self._turn_count += 1
+            self.turns.release()
 
     @staticmethod
     def with_defaults(options: dict[str, Any], host: str) -> dict[str, Any]:

@@ -38,9 +38,6 @@ class Database:
     """One open database, whose records are numbered in key order."""
 
     def __init__(self, file: Path) -> None:
-        if is_remote(file):
-            remedy = "Download it, or pack it and upload the pack"
-            raise ValueError(f"{printable(file)} is remote, and LMDB reads only local files. {remedy}")
         self._environment = _shared_environment(file)
         self.file = file.absolute()
         self.mapped_file = MappedFile(self.file)
@@ -142,6 +139,9 @@ def training_categories(files: list[Path], location: Path) -> list[str]:
 def _shared_environment(file: Path) -> Any:
     """The library's handle on a database. It is closed when the last source that uses it is gone."""
     lmdb = extra("lmdb", "lmdb", "reading LMDB")
+    if is_remote(file):
+        remedy = "Download it, or pack it and upload the pack"
+        raise ValueError(f"{printable(file)} is remote, and LMDB reads only local files. {remedy}")
     status = file.stat()
     identity = (status.st_dev, status.st_ino)
     with _environments_lock:
