@@ -8,6 +8,7 @@ from pixfeed.sources.datasets.dataset import Dataset
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.each_person import source_for
 from pixfeed.sources.source_steps import steps_on
+from pixfeed.sources.streams.stream import NO_RANDOM_ACCESS, Stream
 from pixfeed.steps.base import Step
 from pixfeed.workers.processes import WorkerOptions
 
@@ -20,6 +21,8 @@ def as_source(data: Any, workers: WorkerOptions | None = None) -> tuple[Source, 
     """
     if isinstance(data, Source):
         return data, None
+    if isinstance(data, Stream):
+        raise TypeError(NO_RANDOM_ACCESS)
     if isinstance(data, str | os.PathLike):
         return open(data), None
     type_name = type(data).__name__
