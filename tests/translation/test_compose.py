@@ -318,3 +318,12 @@ def test_an_untranslated_transform_takes_a_sample_with_no_objects():
     source = pf.Arrays(IMAGE[None], boxes=[CORNERS[:0]], instance_masks=[np.zeros((0, 60, 80), np.uint8)])
     compose = A.Compose([A.PixelDropout(p=1), A.Pad(2, border_mode=4)], A.BboxParams("coco"))
     assert pf.Loader(source, compose, workers=0).peek()["instance_masks"][0].shape == (0, 64, 84)
+
+
+def test_outlines_are_left_behind_unless_they_are_asked_for():
+    outlines = [box[[[0, 1], [2, 1], [2, 3]]] for box in CORNERS]
+    source = pf.Arrays(IMAGE[None], boxes=[CORNERS], polygons=[outlines])
+    batch = pf.Loader(source, Roll(p=1), workers=0).peek()
+    assert [len(outline) for outline in batch["polygons"][0]] == [0] * len(batch["boxes"][0])
+    with pytest.raises(pf.SampleError, match="no target like 'polygons'"):
+        pf.Loader(source, Roll(p=1), workers=0, fields=("image", "boxes", "polygons")).peek()

@@ -58,7 +58,7 @@ class FusedCompose:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if arguments or self._composes.are_touched:
             return self._seeded()(*arguments, **keywords)
-        return self._call.with_seed(keywords, fresh_seed())
+        return self._call.for_sample(keywords)
 
     def _seeded(self) -> Any:
         """Return the transform itself. It is seeded once for each sample, so that the code may seed it afterwards."""
