@@ -11,28 +11,22 @@ from pixfeed.steps.options import four_sides
 from pixfeed.steps.pad import PadIfNeeded
 from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.translation.albumentations import crop_steps
-from pixfeed.translation.albumentations.registering import moves, translates
+from pixfeed.translation.albumentations.registering import arguments_of, refuse_reflected_objects, translates
 
 _FILTERS = "interpolation mask_interpolation area_for_downscale"
 _BORDER = "border_mode fill fill_mask"
 _CROP_PADDING = f"pad_if_needed pad_position {_BORDER}"
 
 
-def _arguments(transform: Any, names: str) -> dict[str, Any]:
-    return {name: getattr(transform, name) for name in names.split()}
-
-
 def _filters(transform: Any) -> dict[str, Any]:
     """Some transforms have no `area_for_downscale`."""
     area_for_downscale = getattr(transform, "area_for_downscale", None)
-    return _arguments(transform, "interpolation mask_interpolation") | {"area_for_downscale": area_for_downscale}
+    return arguments_of(transform, "interpolation mask_interpolation") | {"area_for_downscale": area_for_downscale}
 
 
 def _border(transform: Any) -> dict[str, Any]:
-    is_mirror = border_name(transform.border_mode) in ("reflect", "symmetric")
-    if is_mirror and (moves(transform, "bboxes") or moves(transform, "keypoints")):
-        raise ValueError("it repeats boxes and keypoints in its reflected border")
-    return _arguments(transform, _BORDER)
+    refuse_reflected_objects(transform)
+    return arguments_of(transform, _BORDER)
 
 
 def _crop_padding(transform: Any) -> dict[str, Any]:
@@ -84,7 +78,7 @@ _LEAST_SIZES = "min_height min_width pad_height_divisor pad_width_divisor positi
 
 @translates("PadIfNeeded", f"{_LEAST_SIZES} {_BORDER}")
 def _pad_if_needed(transform: Any) -> list[Step]:
-    return [PadIfNeeded(**_arguments(transform, _LEAST_SIZES), **_border(transform))]
+    return [PadIfNeeded(**arguments_of(transform, _LEAST_SIZES), **_border(transform))]
 
 
 @translates("RandomCrop", f"height width {_CROP_PADDING}")
@@ -135,7 +129,7 @@ def _crop_and_pad(transform: Any) -> list[Step]:
     else:
         raise ValueError("it draws its amounts from lists")
 
-    border = _arguments(transform, _BORDER)
+    border = arguments_of(transform, _BORDER)
     for name in ("fill", "fill_mask"):
         values = set(np.ravel(border[name]).tolist())
         if len(values) > 1 and border_name(transform.border_mode) == "constant":
@@ -151,7 +145,7 @@ _MASK_CROP = "height width ignore_values ignore_channels"
 
 @translates("CropNonEmptyMaskIfExists", _MASK_CROP)
 def _crop_non_empty_mask(transform: Any) -> list[Step]:
-    return [CropNonEmptyMaskIfExists(**_arguments(transform, _MASK_CROP))]
+    return [CropNonEmptyMaskIfExists(**arguments_of(transform, _MASK_CROP))]
 
 
 @translates("BBoxSafeRandomCrop", "erosion_rate")

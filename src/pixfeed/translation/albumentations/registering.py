@@ -13,6 +13,8 @@ from pixfeed.translation.forms import Becomes
 
 Translate: TypeAlias = Callable[[Any], Sequence[Any]]
 
+_MIRRORS = (2, 4)  # among OpenCV's borders
+
 
 def translates(name: str, arguments: str = "") -> Callable[[Translate], Translate]:
     """Make a decorator that registers a function for Albumentations' class of this name.
@@ -47,3 +49,14 @@ def by_chance(steps: Sequence[Any], p: float) -> list[Any]:
 def moves(transform: Any, target: str) -> bool:
     """Tell whether the Compose that holds a transform was told of a target: "bboxes" or "keypoints"."""
     return target in getattr(transform, "processors", {})
+
+
+def arguments_of(transform: Any, names: str) -> dict[str, Any]:
+    """Return a transform's attributes of these names, which have spaces between them."""
+    return {name: getattr(transform, name) for name in names.split()}
+
+
+def refuse_reflected_objects(transform: Any) -> None:
+    """Raise ValueError for a transform that would copy boxes or keypoints into its border."""
+    if transform.border_mode in _MIRRORS and (moves(transform, "bboxes") or moves(transform, "keypoints")):
+        raise ValueError("it repeats boxes and keypoints in its reflected border")

@@ -11,23 +11,21 @@ from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.perspective import Perspective
 from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.translation.albumentations.elastic import Elastic
-from pixfeed.translation.albumentations.registering import moves, translates
+from pixfeed.translation.albumentations.registering import arguments_of, refuse_reflected_objects, translates
 
 _SAMPLING = "interpolation mask_interpolation border_mode fill fill_mask"
-_MIRRORS = (2, 4)  # among OpenCV's borders
 
 
 def _step(kind: type[OpenCvWarp], transform: Any, names: str, **others: Any) -> list[Step]:
     """The step that has the transform's sampling, its attributes of these names, and some other arguments."""
-    arguments = {name: getattr(transform, name) for name in f"{_SAMPLING} {names}".split()}
+    arguments = arguments_of(transform, f"{_SAMPLING} {names}")
     step = kind(**arguments | others | {"p": 1})
     step._set(keeps_box_offsets=True)
     return [step]
 
 
 def _affine_step(kind: type[OpenCvWarp], transform: Any, names: str, **others: Any) -> list[Step]:
-    if transform.border_mode in _MIRRORS and (moves(transform, "bboxes") or moves(transform, "keypoints")):
-        raise ValueError("it repeats boxes and keypoints in its reflected border")
+    refuse_reflected_objects(transform)
     return _step(kind, transform, f"rotate_method {names}", **others)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from pixfeed.plan.primitives import Conventions
+from pixfeed.plan.primitives import Conventions, Images
 from pixfeed.steps.base import Step
-from pixfeed.translation.albumentations.registering import translates
+from pixfeed.translation.albumentations.registering import arguments_of, translates
 
 StepClass = TypeVar("StepClass", bound=type[Step])
 
@@ -19,6 +19,11 @@ def with_conventions(step: Step, conventions: Conventions) -> Step:
     return step
 
 
+def check_grey_or_rgb(images: Images) -> None:
+    if images.channels not in (1, 3):
+        raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
+
+
 def translated_alike(
     conventions: Conventions = UNIT_FLOATS, check: Callable[[Any], None] | None = None
 ) -> Callable[[StepClass], StepClass]:
@@ -28,13 +33,13 @@ def translated_alike(
     """
 
     def register(step_class: Any) -> Any:
-        names = [field.name for field in fields(step_class) if field.name != "p"]
+        names = " ".join(field.name for field in fields(step_class) if field.name != "p")
 
-        @translates(step_class.__name__, " ".join(names))
+        @translates(step_class.__name__, names)
         def translate(transform: Any) -> list[Step]:
             if check:
                 check(transform)
-            step = step_class(**{name: getattr(transform, name) for name in names}, p=1)
+            step = step_class(**arguments_of(transform, names), p=1)
             return [with_conventions(step, conventions)]
 
         return step_class

@@ -33,6 +33,7 @@ from pixfeed.support.arguments import one_of
 from pixfeed.translation.albumentations.pixels.alike import (
     THROUGH_BYTES,
     UNIT_FLOATS,
+    check_grey_or_rgb,
     translated_alike,
     with_conventions,
 )
@@ -52,11 +53,6 @@ translated_alike()(shades.ChannelShuffle)
 translated_alike(THROUGH_BYTES)(shades.HueSaturationValue)
 
 
-def _check_grey_or_rgb(images: Images) -> None:
-    if images.channels not in (1, 3):
-        raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
-
-
 @translated_alike(Conventions(unit_floats=True, as_pillow=True))  # whose saturation rounds the grey, as OpenCV's does
 @dataclass(frozen=True)
 class ColorJitter(Occasional):
@@ -69,7 +65,7 @@ class ColorJitter(Occasional):
     p: float = 1.0
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        _check_grey_or_rgb(images)
+        check_grey_or_rgb(images)
         brightness = drawn(rng, self.brightness)
         contrast = drawn(rng, self.contrast)
         saturation = drawn(rng, self.saturation)
@@ -105,7 +101,7 @@ class ToGray(Occasional):
             rounds_down = (1 / channels - 1) / 2 if images.dtype in LARGEST else 0
             grey = ColorMatrix(np.full((channels, channels), 1 / channels), rounds_down, clip=False)
         elif images.dtype in LARGEST:
-            _check_grey_or_rgb(images)
+            check_grey_or_rgb(images)
             grey = Tone(BLEND, 0, 1, to_grey=wanted != channels)
         else:
             grey = ColorMatrix([_GREY_SHARES] * 3, clip=False)
@@ -139,7 +135,7 @@ class ToSepia(Occasional):
     p: float = 1.0
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        _check_grey_or_rgb(images)
+        check_grey_or_rgb(images)
         return [ColorMatrix(shortened(_SEPIA, images, axes=1))] if images.channels == 3 else []
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pixfeed.plan.primitives import LARGEST, Channels, Convert, Images, Primitive, Standardize
 from pixfeed.steps.base import Step
 from pixfeed.support.arguments import one_of, positive, reals
+from pixfeed.translation.albumentations.pixels.alike import check_grey_or_rgb
 from pixfeed.translation.albumentations.registering import translates
 
 if TYPE_CHECKING:
@@ -121,8 +122,7 @@ class ToRGB(Step):
     reshapes = True
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        if images.channels not in (1, 3):
-            raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
+        check_grey_or_rgb(images)
         return [Channels(self.num_output_channels)] if images.channels == 1 else []
 
 
