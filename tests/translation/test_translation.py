@@ -84,6 +84,10 @@ SWEEP = {
         },
     ),
     "RandomPerspective": ({"p": 1}, {"distortion_scale": [0, 0.2], "interpolation": [NEAREST], "fill": FILLS, **NEVER}),
+    "ElasticTransform": (
+        {"fill": 30},
+        {"alpha": [0.0, (70.0, 5.0)], "sigma": [(7.0, 4.0)], "interpolation": [NEAREST], "fill": [90]},
+    ),
     "ColorJitter": (
         {},
         {
