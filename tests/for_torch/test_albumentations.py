@@ -87,6 +87,42 @@ def test_code_that_uses_its_results_gets_real_ones(paths):
     assert_as_torch(WithMasks(paths, READERS["converted"], fixed()), "where it calls Albumentations")
 
 
+class AsRead(Photos):
+    """It also returns what OpenCV has read, so that nothing can be put off."""
+
+    def __getitem__(self, index):
+        image = cv2.imread(self.paths[index], self.read)
+        return image is not None and (image.copy(), self.transform(image=image)["image"].shape)
+
+
+def odd_files(folder):
+    """Those that OpenCV reads in ways of its own, and one that is missing."""
+    image = Image.fromarray(photo_like(np.random.default_rng(0), 300, 400))
+    for mode in ("L", "LA", "RGBA", "P", "1"):
+        image.convert(mode).save(folder / f"{mode}.png")
+    image.save(folder / "keyed.png", transparency=image.getpixel((0, 0)))
+    image.convert("CMYK").save(folder / "inks.jpg", quality=95)
+    image.save(folder / "progressive.jpg", quality=95, progressive=True)
+    cv2.imwrite(str(folder / "deep.png"), np.asarray(image) * np.uint16(250))
+    for name in ("cut.jpg", "cut.png"):
+        image.save(folder / name, quality=99)
+        (folder / name).write_bytes((folder / name).read_bytes()[:-9000])
+    return [*map(str, folder.iterdir()), str(folder / "missing.png")]
+
+
+@pytest.mark.parametrize("flags", ["COLOR", "COLOR_RGB", "GRAYSCALE", "UNCHANGED", "REDUCED_COLOR_2"])
+def test_imread_gives_opencvs_very_pixels(paths, tmp_path, flags):
+    dataset = AsRead(paths + odd_files(tmp_path), getattr(cv2, f"IMREAD_{flags}"), A.Compose([A.VerticalFlip()]))
+    for index, [item] in enumerate(pf.DataLoader(dataset, collate_fn=list)):
+        np.testing.assert_equal(item, dataset[index])
+        assert not item or (item[0].dtype, item[0].strides) == (dataset[index][0].dtype, dataset[index][0].strides)
+
+
+def test_pixfeed_decodes_for_code_that_uses_the_pixels(paths, monkeypatch):
+    monkeypatch.setattr(cv2, "imread", lambda *_: None)
+    assert len(list(pf.DataLoader(WithMasks(paths[-2:], READERS["converted"], fixed())))) == 2
+
+
 def test_code_that_changes_its_transform_is_followed(paths):
     assert_as_torch(Shrinking(paths, READERS["converted"], fixed()), "where it calls Albumentations")
 

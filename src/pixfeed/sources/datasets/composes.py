@@ -1,7 +1,8 @@
 """Have a data set's code run steps where it calls one of Albumentations' transforms.
 
 They answer with real arrays, so the code may do anything with those. Their draws go by the sample, which those of
-Albumentations' own generators do not: forked workers would all repeat them.
+Albumentations' own generators do not: forked workers would all repeat them. Where that code calls OpenCV's `imread`,
+pixfeed's decoders answer.
 """
 
 import functools
@@ -9,7 +10,9 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from pixfeed.sources.datasets.array_readers import DECODING_AT_ONCE, reader_stand_in
 from pixfeed.sources.datasets.face import Face, unwrapped
+from pixfeed.sources.datasets.imread import load_decoders
 from pixfeed.sources.datasets.replacing import Replacer
 from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.support.global_generators import sample_seed
@@ -30,9 +33,13 @@ class Composes:
     def __init__(self) -> None:
         self.stand_ins: list[FusedCompose] = []
         self.are_touched = False
+        self.has_reader = False
 
     def stand_in(self, value: Any, replacer: Replacer | None = None) -> Any:
-        """Return what is to be called in place of a value, if that is such a transform."""
+        """Return what is to be called in place of a value, if that is such a transform, or OpenCV."""
+        if reader := reader_stand_in(value, DECODING_AT_ONCE):
+            self.has_reader = True
+            return reader
         if issubclass(type(value), Face) and replacer:
             return replacer.twin(unwrapped(value))
         if not takes_keywords(type(value)):
@@ -113,10 +120,11 @@ class WithFusedComposes:
     def refresh(self) -> None:
         """Take up changes to the data set's transforms."""
         composes = Composes()
-        self.twin = self._dataset
-        if "albumentations" in sys.modules:
-            self.twin = Replacer(composes.stand_in).twin(self._dataset)
+        twin = Replacer(composes.stand_in).twin(self._dataset) if "albumentations" in sys.modules else None
+        self.twin = twin if composes.stand_ins else self._dataset
         self._stand_ins = composes.stand_ins
+        if composes.stand_ins and composes.has_reader:
+            load_decoders()
         for stand_in in [] if self._has_kernels else composes.stand_ins:
             stand_in._call.load_kernels()
             self._has_kernels = True

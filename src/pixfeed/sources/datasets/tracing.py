@@ -13,7 +13,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import RGB, PixelType
 from pixfeed.sources.datasets import stand_ins
-from pixfeed.sources.datasets.array_readers import reader_stand_in
+from pixfeed.sources.datasets.array_readers import DECODING_AT_ONCE, PUTTING_OFF, reader_stand_in
 from pixfeed.sources.datasets.composes import Composes
 from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.hugging_face import Rows, is_hugging_faces
@@ -129,7 +129,7 @@ class Tracer:
             return stand_ins.ImageModule() if value is Image else stand_ins.PillowPackage()
         if self.opens_files and value is Image.open:
             return stand_ins.open_image
-        if self.opens_files and (reader := reader_stand_in(value)):
+        if reader := reader_stand_in(value, PUTTING_OFF if self.opens_files else DECODING_AT_ONCE):
             return reader
         if takes_keywords(type(value)):
             return self._keyword_chain(value)
