@@ -216,6 +216,13 @@ def test_bad_samples(tmp_path):
         list(loader_of(pf.Stream(pattern), on_error="replace"))
 
 
+def test_a_bad_sample_that_is_alone_in_its_block_has_a_stand_in(tmp_path):
+    pattern = write_shards(tmp_path, [129], image=lambda number: jpeg(number) if number < 128 else b"")
+    loader = loader_of(pf.Stream(pattern), on_error="replace")
+    numbers = numbers_in(loader)
+    assert (len(numbers), set(numbers), len(loader.errors)) == (129, set(range(128)), 1)
+
+
 def test_steps_that_mix_samples(uneven):
     stream = pf.Stream(uneven, buffer_bytes=SMALL_BUFFER)
     images = [
@@ -236,7 +243,7 @@ def test_what_needs_random_access_is_refused(uneven, tmp_path):
             pf.Loader(stream, **options)
     with pytest.raises(ValueError, match="AspectBuckets"):
         pf.Loader(stream, pf.AspectBuckets([(16, 16)]))
-    for use in (pf.DataLoader,):
+    for use in (pf.TorchDataset, lambda data: pf.pack(data, tmp_path / "pack"), pf.DataLoader):
         with pytest.raises(TypeError, match="front to back"):
             use(stream)
     with pytest.raises(TypeError, match="length="):

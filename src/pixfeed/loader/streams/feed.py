@@ -28,6 +28,7 @@ from pixfeed.support.threads import ThreadPool, awaited, stop_if_program_ended
 # Blocks start small, so that the first batch comes soon, and grow until they fill half of the buffer.
 _FIRST_BLOCK_SAMPLES = 128
 _GROWTH = 3  # a block has at most one sample for so many before it
+_FEWEST_STAND_INS = 8
 _IN_BLOCK = -17  # the stream of random numbers
 _LEFTOVERS = 1  # the lap after a rank's own shards
 
@@ -54,7 +55,7 @@ class Block(NamedTuple):
     """Samples that were shuffled together."""
 
     bookmark: Bookmark
-    records: dict[int, Record]  # by index
+    records: dict[int, Record]  # by index. They serve as stand-ins and partners too
     indices: NDArray[np.int64]  # in their order
     size: int  # in bytes
     is_last: bool
@@ -62,6 +63,9 @@ class Block(NamedTuple):
     @property
     def end(self) -> int:
         return self.bookmark.start + len(self.indices)
+
+    def holds(self, numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (numbers >= self.bookmark.start) & (numbers < self.end)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ class Share:
         deal = self.deal
         indices = np.fromiter(map(self.stream.shards.index_of, records), np.int64)
         by_index = dict(zip(indices.tolist(), records, strict=True))
+        if len(records) < _FEWEST_STAND_INS:  # all of them may be bad, so the stream's first samples join them
+            by_index |= {self.stream.shards.index_of(record): record for record in self.stream.head.records.values()}
         checksum = zlib.crc32(ascii([(record.name, record.size) for record in records]).encode())
         if deal.shuffle:
             positions = (bookmark.start + np.arange(len(records))) * deal.world_size + self.rank
@@ -194,16 +200,19 @@ class Feed:
         """Of the samples with these numbers in the rank's order."""
         indices = np.empty(len(numbers), np.int64)
         for block in self.blocks:
-            is_inside = (numbers >= block.bookmark.start) & (numbers < block.end)
+            is_inside = block.holds(numbers)
             indices[is_inside] = block.indices[numbers[is_inside] - block.bookmark.start]
         return indices
 
     def near(self, numbers: NDArray[np.int64], drawn: NDArray[np.float64]) -> NDArray[np.int64]:
         """For each of these samples, the index of one in its block, by a number that was drawn from 0 to 1."""
-        blocks = self.blocks
-        bounds = np.array([blocks[0].bookmark.start, *(block.end for block in blocks)])
-        owners = bounds.searchsorted(numbers, "right") - 1
-        return self.indices(bounds[owners] + (drawn * np.diff(bounds)[owners]).astype(np.int64))
+        indices = np.empty(len(numbers), np.int64)
+        for block in self.blocks:
+            is_inside = block.holds(numbers)
+            if is_inside.any():
+                candidates = np.fromiter(block.records, np.int64)
+                indices[is_inside] = candidates[(drawn[is_inside] * len(candidates)).astype(np.int64)]
+        return indices
 
     def close(self) -> None:
         for thread in self._threads:
