@@ -7,13 +7,13 @@ in it. Where the source is planar and the target interleaved, or the reverse, pi
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, corner_of
+from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of
 from pixfeed.backends.cpu.rgb import blue_of, green_of, interleaved, red_of
-from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.scratch import Outlet, Scratch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, store, stream
+from pixfeed.native.vector import Vector, clamp, convert, load, reinterpret, splat, store, stream
 from pixfeed.plan.primitives import DTYPES
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
@@ -63,6 +63,33 @@ def _half_bits(values: Vector, dtype: int) -> Vector:
     return convert(((half | nan_mask) & 0x7FFF) | sign, np.uint16)
 
 
+@helper
+def _stream_floats(out: Bytes, values: Pointer[Sample], count: int, gain: Vector, bias: Vector) -> None:
+    for index in range(0, count, LANES):
+        stream(out + 4 * index, convert(load(values + index, LANES), np.float32) * gain + bias)
+
+
+@helper
+def open_outlet(outlet: Outlet, conversion: Operation, target: Picture, constants: Floats) -> None:
+    """Describe a conversion of planes as an outlet, if it makes float32 planes whose rows are whole cache lines."""
+    places = address(target.data) // FLOAT_BYTES | target.row_pitch | target.plane_pitch | conversion.x.size
+    if places % LANES or conversion.mode != FLOAT32 or conversion.constants < 0 or target.pixel_pitch != 1:
+        return
+    outlet.data = cast(target.data, np.float32)
+    outlet.width = conversion.x.size
+    outlet.row_pitch = target.row_pitch
+    outlet.plane_pitch = target.plane_pitch
+    outlet.gains = constants + conversion.constants
+    outlet.biases = outlet.gains + target.channels
+
+
+@helper
+def fill_outlet_row(outlet: Outlet, plane: int, row: int, values: Pointer[Sample]) -> None:
+    out = cast(outlet.data + (plane * outlet.plane_pitch + row * outlet.row_pitch), np.uint8)
+    gain = splat(outlet.gains[plane], np.float32, LANES)
+    _stream_floats(out, values, outlet.width, gain, splat(outlet.biases[plane], np.float32, LANES))
+
+
 @routine
 def _scale(
     out: Bytes, dtype: int, values: Pointer[Sample], count: int, gains: Floats, period: int, bypasses_cache: int
@@ -75,10 +102,7 @@ def _scale(
     phase = 0
     advance = LANES % period
     if bypasses_cache and dtype == FLOAT32 and advance == 0 and (address(out) & 63) == 0:
-        gain = load(gains, LANES)
-        bias = load(biases, LANES)
-        for index in range(0, count, LANES):
-            stream(out + 4 * index, convert(load(values + index, LANES), np.float32) * gain + bias)
+        _stream_floats(out, values, count, load(gains, LANES), load(biases, LANES))
         return 0
     for index in range(0, count, LANES):
         floats = convert(load(values + index, LANES), np.float32)

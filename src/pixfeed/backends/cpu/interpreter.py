@@ -10,12 +10,12 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.backends.bound_plan import BoundPlan
-from pixfeed.backends.cpu.convert import dtype_size
+from pixfeed.backends.cpu.convert import dtype_size, open_outlet
 from pixfeed.backends.cpu.resample import whole_strips
 from pixfeed.backends.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.decoders.reader import Reader
 from pixfeed.native.compiler import call_at, helper
-from pixfeed.native.memory import Pointer, Struct
+from pixfeed.native.memory import Pointer, Struct, cast
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.operation_table import OPERATIONS
@@ -80,6 +80,13 @@ def _end_of_making(operations: Pointer[Operation], count: int) -> int:
 
 
 @helper
+def _can_fill_outlet(operation: Operation, target: Picture, last: Operation) -> bool:
+    """Whether the operation is a resize that makes a plane for each channel, and the last one only converts those."""
+    has_planes = target.pixel_pitch == 1 and target.plane_pitch != 0
+    return operation.opcode == RESAMPLE and has_planes and last.opcode == CONVERT
+
+
+@helper
 def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
     """Make a row's output from its source, which must be loaded. Returns DONE or the reason for failing."""
     row = plan.rows[number]
@@ -92,6 +99,8 @@ def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
         return NO_MEMORY
 
     end_of_making = _end_of_making(operations, row.count)
+    outlet = workspace.scratch.outlet
+    outlet.is_filled = False
     end = row.count
     position = 0
     stage = 0
@@ -122,8 +131,11 @@ def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
                 target.plane_pitch = 0
 
         workspace.scratch.streams = plan.streams and following == row.count
+        if plan.streams and following == row.count - 1 and _can_fill_outlet(operation, target, operations[following]):
+            open_outlet(outlet, operations[following], output, plan.constants)
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
-        if status != DONE:
+        outlet.data = cast(0, np.float32)
+        if status != DONE or outlet.is_filled:
             return int(status)
         source = target
         position = following

@@ -10,9 +10,10 @@ number of channels if it is interleaved. `weights.py` explains taps, and the low
 
 import numpy as np
 
+from pixfeed.backends.cpu.convert import fill_outlet_row
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.overshoot import resample_with_overshoot
-from pixfeed.backends.cpu.scratch import Scratch, plane_count
+from pixfeed.backends.cpu.scratch import Outlet, Scratch, plane_count
 from pixfeed.backends.cpu.weights import FEWEST_PARTS, FLOATS, Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
@@ -43,6 +44,7 @@ from pixfeed.system.buffer import reserve
 STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
 _ROWS_AHEAD = 16  # how far the pass down prefetches
 _CACHE_LINE = 64
+_NO_PLANE = -1
 
 
 @helper
@@ -204,8 +206,20 @@ def _across(
 
 
 @routine
-def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, width: int, table: Weights) -> int:
-    """Resize `width` columns of elements, which must be at least a strip. `rows` points at the table's lowest row."""
+def _down(
+    out: Pointer[Sample],
+    out_pitch: int,
+    rows: Pointer[Sample],
+    pitch: int,
+    width: int,
+    table: Weights,
+    outlet: Outlet,
+    plane: int,
+) -> int:
+    """Resize `width` columns of elements, which must be at least a strip. `rows` points at the table's lowest row.
+
+    Each row also goes to that `plane` of the outlet, unless that is `_NO_PLANE`.
+    """
     tap_step = pitch * table.direction
     most = table.most
     short_bits = table.short_bits
@@ -223,6 +237,8 @@ def _down(out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: in
             prefetch(row + (fetch_distance + x + is_odd_strip * pitch))
             target = out + (output * out_pitch + x)
             weighted_sum(target, row + x, tap_step, weights + output * weights_pitch, count, most, short_bits)
+        if plane != _NO_PLANE:
+            fill_outlet_row(outlet, plane, output, out + output * out_pitch)
     return 0
 
 
@@ -263,6 +279,8 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     windows = scratch.windows.data if has_windows else cast(0, np.uint8)
     sideways = middle + middle_size
     strips = sideways + sideways_size
+    outlet = scratch.outlet
+    outlet.is_filled = address(outlet.data) != 0 and not (down_first or source.transposed)
 
     for plane in range(plane_count(target)):
         rows = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
@@ -280,12 +298,21 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
                     copy(strips + row * STRIP, rows + row * row_pitch, in_width)
                 rows = strips
                 row_pitch = STRIP
-            _down(middle, middle_pitch, rows, row_pitch, max(in_width, STRIP), down)
+            _down(middle, middle_pitch, rows, row_pitch, max(in_width, STRIP), down, outlet, _NO_PLANE)
             _across(out, out_pitch, middle, middle_pitch, y.size, group, across, strips, middle, windows)
         else:
             next_plane = rows + source.plane_pitch
             _across(middle, middle_pitch, rows, row_pitch, down.length, group, across, strips, next_plane, windows)
-            _down(out, out_pitch, middle, middle_pitch, middle_pitch, down)
+            _down(
+                out,
+                out_pitch,
+                middle,
+                middle_pitch,
+                middle_pitch,
+                down,
+                outlet,
+                plane if outlet.is_filled else _NO_PLANE,
+            )
         if source.transposed:
             transpose(target_plane, target.row_pitch, sideways, out_width, y.size, x.size)
     return DONE

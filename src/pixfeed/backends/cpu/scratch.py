@@ -10,11 +10,28 @@ from pixfeed.plan.tiles import Tile
 from pixfeed.system.buffer import Buffer, reserve
 
 
+class Outlet(Struct):
+    """Planes of float32 in a batch, which a kernel may fill with its scaled values, a row at a time as it makes them.
+
+    That is what the row's last conversion would do next. But a large batch is written no faster than memory takes it,
+    and the kernel can go on with its sums meanwhile.
+    """
+
+    data: Floats  # null if there is none; a kernel that fills it says so in `is_filled`
+    width: int
+    row_pitch: int
+    plane_pitch: int
+    gains: Floats  # by channel
+    biases: Floats
+    is_filled: int
+
+
 class Scratch(Struct):
     """One thread's work memory. A kernel calls `reserve` on the buffers that it needs, and may leave them dirty."""
 
     constants: Floats  # the plan's
     streams: int  # whether the target is too large to stay in cache, and no operation will read it
+    outlet: Outlet
     across: Weights  # a resize's filters
     down: Weights
     tables: Buffer  # for what a kernel works out before it starts on the pixels
