@@ -148,3 +148,14 @@ def test_two_rows_from_one_source_share_one_decode(progressive, rng):
     expected = [first[5:25, 70:100], first[60:80, 10:40], second[:20, :30], second[:20, :30]]
     for output, wanted in zip(outputs, expected, strict=True):
         assert_same(output, wanted)
+
+
+def test_a_late_row_may_have_more_operations_than_all_the_first():
+    """A large plan's table is sized by its first rows."""
+    count = 3000
+    draft = Draft(Inputs(InArrays(np.zeros((count, 6, 6, 3), np.uint8))).images)
+    draft.add(Rescale(4, 4), np.array([2500]))
+    draft.add(Rescale(5, 5), np.array([2500, 2501]))
+    plan = draft.finish()
+    opcodes = [plan.operations[row]["opcode"][: plan.rows["count"][row]].tolist() for row in (0, 2500, 2501, 2502)]
+    assert opcodes == [[CONVERT], [RESAMPLE, RESAMPLE, CONVERT], [RESAMPLE, CONVERT], [CONVERT]]

@@ -48,6 +48,8 @@ from pixfeed.plan.table import (
 from pixfeed.plan.trimming import trim
 from pixfeed.plan.warp_fusion import can_merge, fold_output, is_warp, join_field, last_projection, start_warp
 
+_MANY_OPERATIONS = 4096
+_SAMPLED_ROWS = 128
 _MANY_REQUESTS = 8192  # fusing these takes long enough to let other threads have the GIL
 _FILTER_COUNT = len(RESCALE_FILTERS)
 
@@ -249,20 +251,25 @@ def fuse_requests(
     """
     request_count, row_count = requests.shape
     rows = np.empty(row_count, Row.dtype)
-    operations = np.empty((row_count, most_operations), Operation.dtype)
     regions = np.empty(len(sources.height), Region.dtype)
-    fuse_rows(
-        rows,
-        row_count,
-        copies,
-        requests,
-        request_count,
-        np.ascontiguousarray(sources.height),
-        np.ascontiguousarray(sources.width),
-        operations,
-        most_operations,
-        regions,
-        nearest,
-        is_long=requests.size >= _MANY_REQUESTS,
-    )
-    return rows, operations, regions
+    sizes = np.ascontiguousarray(sources.height), np.ascontiguousarray(sources.width)
+
+    def fused(some: NDArray[np.void], stride: int) -> NDArray[np.void]:
+        """Fuse the first rows, so many operations apart. A row that needs more is spoilt, but its count is right."""
+        count = some.shape[1]
+        operations = np.empty(count * stride + most_operations, Operation.dtype)
+        is_long = some.size >= _MANY_REQUESTS
+        fuse_rows(
+            rows, count, copies, some, request_count, *sizes, operations, stride, regions, nearest, is_long=is_long
+        )
+        return operations[: count * stride].reshape(count, stride)
+
+    if row_count * most_operations < _MANY_OPERATIONS:
+        return rows, fused(requests, most_operations), regions
+
+    # Rows have far fewer operations than they might, and fresh memory is slow. So guess how many from the first rows.
+    fused(np.ascontiguousarray(requests[:, :_SAMPLED_ROWS]), 0)
+    guess = int(rows["count"][:_SAMPLED_ROWS].max())
+    operations = fused(requests, guess)
+    longest = int(rows["count"].max())
+    return rows, operations if longest <= guess else fused(requests, longest), regions

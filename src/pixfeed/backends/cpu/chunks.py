@@ -8,12 +8,13 @@ from pixfeed.backends.cpu.interpreter import Workspace, run_row
 from pixfeed.decoders.reader import is_damaged, needs_native_decoding
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper, routine
-from pixfeed.native.memory import Pointer, cast, itemsize
+from pixfeed.native.memory import Pointer, cast
 from pixfeed.native.picture import DAMAGED, DONE
 
 _CACHE_LINE = 64  # bytes
 _SMALL_BYTES = 16 << 10  # of an image whose pixels are worth prefetching
 _PREFETCHED_OPERATIONS = 3
+_USUAL_BYTES = 4 * _CACHE_LINE  # of an operation; only warps read more of it
 
 
 @helper
@@ -21,8 +22,9 @@ def _prefetch_input(plan: BoundPlan, number: int) -> None:
     """Ask for what an input will need. A small image takes less time than waiting for that to come from memory."""
     prefetch(plan.inputs + (number + 2))
     operations = plan.operations + number * plan.copies * plan.most_operations
-    for at in range(0, min(plan.most_operations, _PREFETCHED_OPERATIONS) * itemsize(operations), _CACHE_LINE):
-        prefetch(cast(operations, np.uint8) + at)
+    for position in range(min(plan.most_operations, _PREFETCHED_OPERATIONS)):
+        for at in range(0, _USUAL_BYTES, _CACHE_LINE):
+            prefetch(cast(operations + position, np.uint8) + at)
     image = plan.inputs[number]
     size = image.header.height * image.header.width * image.picture.channels * dtype_size(plan.input_dtype)
     if size <= _SMALL_BYTES:
