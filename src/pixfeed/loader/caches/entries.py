@@ -26,7 +26,8 @@ def _entry_for(table: Pointer[Entry], length: int, key: int) -> Entry:
     at = key & (length - 1)
     while table[at].key and table[at].key != key:
         at = (at + 1) & (length - 1)
-    return table[at]
+    entry: Entry = table[at]
+    return entry
 
 
 @brief_routine
