@@ -103,6 +103,23 @@ def test_an_untranslated_transform_gets_even_draws_from_consecutive_seeds():
     assert sum((count - 50) ** 2 / 50 for count in counts.values()) < 33  # chi squared, which 1 in 200 passes by chance
 
 
+def test_a_users_transform_applies_by_its_chance_and_leaves_the_global_generators_as_they_were():
+    class Draw(A.ImageOnlyTransform):
+        def apply(self, image, **params):
+            return np.float32([[np.random.randn()]])
+
+    pipeline = pf.Pipeline(A.Compose([Draw(p=0.25)]))
+    np.random.seed(0)
+    expected = np.random.randn(4)
+    np.random.seed(0)
+    np.random.randn()
+    answers = [pipeline(image=IMAGE, seed=seed % 400) for seed in range(800)]
+    assert (np.random.randn(3) == expected[1:]).all()
+    assert all(answer.keys() == {"image"} for answer in answers)
+    drawn = [answer["image"].item() for answer in answers if answer["image"].size == 1]
+    assert 70 < len(set(drawn)) == len(drawn) / 2 < 130
+
+
 def test_the_compose_applies_as_often_as_it_says():
     pipeline = pf.Pipeline(A.Compose([A.ToFloat()], p=0.25), seed=0)
     assert 160 < sum(pipeline(image=IMAGE)["image"] is not IMAGE for _ in range(800)) < 240

@@ -105,6 +105,13 @@ def test_it_gives_the_runners_bytes(monkeypatch, name, sizes, is_seeded):
     assert_as_the_runner(monkeypatch, STEPS[name], list(samples(sizes, left_out)), is_seeded)
 
 
+@pytest.mark.parametrize("sizes", ["same", "all"])
+@pytest.mark.parametrize("step", [pf.TenCrop(9), pf.NRandomCrop(9, 3, flatten=False)], ids=str)
+def test_several_crops_of_an_array_are_the_runners(monkeypatch, step, sizes):
+    given = [sample for sample in samples(sizes, "boxes") if isinstance(sample, np.ndarray)] * 4
+    assert_as_the_runner(monkeypatch, [pf.RandomResizedCrop(20), step, pf.RandomInvert()], given)
+
+
 @pytest.mark.parametrize("step", [pf.RandomIoUCrop(), pf.CropNonEmptyMaskIfExists(8, 8), pf.FiveCrop(9)], ids=str)
 def test_steps_that_decide_by_targets_or_multiply_them_still_do(monkeypatch, step):
     rng = np.random.default_rng(2)
@@ -130,6 +137,12 @@ def test_steps_that_decide_by_targets_or_multiply_them_still_do(monkeypatch, ste
 def test_it_reads_any_layout(monkeypatch, image):
     given = [{"image": image, "mask": image}] * 4
     assert_as_the_runner(monkeypatch, [pf.RandomHorizontalFlip(), pf.Pad(1), pf.Resize((9, 7))], given)
+
+
+@pytest.mark.parametrize("name", ["resized first", "resized at times", "bent"])
+def test_a_mask_of_planes_moves_as_they_do(monkeypatch, name):
+    planes = np.moveaxis(np.stack([PHOTO[..., number % 3] // (number + 2) for number in range(5)]), 0, 2)
+    assert_as_the_runner(monkeypatch, STEPS[name], [{"image": PHOTO, "mask": planes}] * 12)
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,11 @@ class CallPlan:
             tail = self._tail.mask_table(dtype, channels, fill_rule)
         except (OverflowError, ValueError):
             return None
-        moved = out = np.empty(self._shape[:2] + pixel_shape, dtype)
+        if channels > 1 and mask.strides[1] == dtype.itemsize == 1:  # planes stay planes, as a stack of masks is
+            moved = np.empty((channels, *self._shape[:2]), dtype).transpose(1, 2, 0)
+        else:
+            moved = np.empty(self._shape[:2] + pixel_shape, dtype)
+        out = moved
         if dtype.itemsize > 1:
             mask = _as_bytes(np.ascontiguousarray(mask))
             out = _as_bytes(moved)

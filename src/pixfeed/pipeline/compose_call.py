@@ -22,7 +22,7 @@ from pixfeed.fields.schema import Schema
 from pixfeed.pipeline.compose_ends import quick_ends
 from pixfeed.pipeline.compose_fields import ComposeFields, SortedKeywords, is_usual_image
 from pixfeed.pipeline.compose_seeding import Seeded
-from pixfeed.pipeline.compose_worth import is_worth_a_plan, only_copies
+from pixfeed.pipeline.compose_worth import WorthAPlan
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.pipeline.series import Series, next_call_in_worker
 from pixfeed.steps.base import every_step
@@ -69,11 +69,11 @@ class ComposeCall:
         for is_fused, group in groupby(transforms or (), partial(_fuses, compose)):
             run = list(group)
             self._parts.append(_Fused(compose, run, schema) if is_fused else _unfused(compose, run))
-        is_translated = not any(isinstance(part, _AsTheyAre) for part in self._parts)
-        self._may_stand_aside = may_stand_aside and is_translated
-        self._only_copies = only_copies(compose)
-        are_boxes_filtered = any(isinstance(part, _Fused) for part in self._parts) and compose.check_each_transform
-        self._ends = quick_ends(compose) if are_boxes_filtered else compose
+        fused = [part for part in self._parts if isinstance(part, _Fused)]
+        self._ends = quick_ends(compose) if fused and compose.check_each_transform else compose
+        self._is_worth_a_plan = None
+        if may_stand_aside and fused and not any(isinstance(part, _AsTheyAre) for part in self._parts):
+            self._is_worth_a_plan = WorthAPlan(compose, any(part.reads_masks for part in fused))
 
     @cached_property
     def _itself(self) -> Seeded:
@@ -102,12 +102,10 @@ class ComposeCall:
 
     def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
         compose = self._compose
-        if not self._is_taken_apart or (
-            self._may_stand_aside and not is_worth_a_plan(compose, self._only_copies, keywords, series)
-        ):
+        if not self._is_taken_apart or (self._is_worth_a_plan and not self._is_worth_a_plan(keywords, series)):
             return self._itself(keywords, _seed_of(series, call))
         is_forced = keywords.pop("force_apply", False)
-        if not is_forced and compose.p < 1 and next_seed(_seed_of(series, call)) >= compose.p * 2**63:
+        if not is_forced and compose.p < 1 and next_seed(_seed_of(series, call)) < (1 - compose.p) * 2**63:
             return keywords
         if len(keywords) == 1 and not compose.processors and is_usual_image(keywords.get("image")):
             return self._through_parts(keywords, series, call, dropped)
@@ -172,6 +170,7 @@ class _Fused:
         self._fields = ComposeFields(compose)
         steps = checked_steps(in_turn(compose, transforms), "array")
         self._runner = SampleRunner(steps, self._fields.schema(schema), DEFAULT)
+        self.reads_masks = any("mask" in step.needs for step in every_step(steps))
         are_all_theirs = all(takes_keywords(type(transform)) for transform in transforms)
         self._otherwise = _AsTheyAre(compose, transforms) if are_all_theirs else None
 

@@ -42,26 +42,32 @@ class Seeded:
         everything = list(_with_all_that_it_holds(transform))
         self._drawers = [one for one in everything if hasattr(one, "py_random")]
         self._has_users_code = not all(map(_is_albumentations_own, everything))
+        self._goes_by_chance = all(
+            getattr(type(transform), method, None) is getattr(albumentations.BasicTransform, method, 0)
+            for method in ("__call__", "should_apply")
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Seeded, (self._transform,)
 
     def __call__(self, keywords: dict[str, Any], seed: int) -> dict[str, Any]:
-        # Users' code may draw from the global generators too. In a loader's worker, those go by the sample already.
-        if self._has_users_code and sample_seed.value is None:
+        transform = self._transform
+        generators = self._generators
+        with one_at_a_time():
+            generators.seed(seed)
+            for one in self._drawers:
+                if one.py_random is not generators:
+                    one.set_random_state(generators.of_numpy, generators)
+            # Users' code may draw from the global generators too. In a loader's worker, those go by the sample already.
+            if not self._has_users_code or sample_seed.value is not None:
+                return transform(**keywords)  # type: ignore[no-any-return]
+            if self._goes_by_chance:  # which is drawn first, since seeding those takes long
+                if generators.random() >= transform.p:
+                    return keywords
+                keywords = keywords | {"force_apply": True}
             with generators_kept():
                 seed_all(seed)
-                return self._call(keywords, seed)
-        with one_at_a_time():
-            return self._call(keywords, seed)
-
-    def _call(self, keywords: dict[str, Any], seed: int) -> dict[str, Any]:
-        generators = self._generators
-        generators.seed(seed)
-        for transform in self._drawers:
-            if transform.py_random is not generators:
-                transform.set_random_state(generators.of_numpy, generators)
-        return self._transform(**keywords)  # type: ignore[no-any-return]
+                return transform(**keywords)  # type: ignore[no-any-return]
 
 
 def _with_all_that_it_holds(transform: Any) -> Iterator[Any]:

@@ -12,20 +12,29 @@ from pixfeed.translation.albumentations.compose import leaves_of
 # These only copy pixels, which no plan does any faster.
 _COPYING = {"HorizontalFlip", "VerticalFlip", "CenterCrop", "RandomCrop", "Crop", "NoOp", "ToTensorV2"}
 _MOST_COPYING = 3  # transforms; more gain by being one copy
-_LEAST_VALUES = 3 * 150 * 150  # in an image whose pixels repay a plan that is drawn for that call alone
 _TABLES = {"bboxes", "keypoints"}
 
-
-def only_copies(compose: Any) -> bool:
-    """Tell whether a Compose is just a few flips and crops."""
-    names = [type(leaf).__name__ for leaf in leaves_of(compose)]
-    return len(names) <= _MOST_COPYING and _COPYING.issuperset(names)
+# The values in an image.
+_SMALL = 3 * 150 * 150  # below this, pixels do not repay a plan that is drawn for one call alone
+_LARGE = 3 * 400 * 400
 
 
-def is_worth_a_plan(compose: Any, only_copies: bool, keywords: dict[str, Any], series: Series) -> bool:
-    """Tell whether a call is. Albumentations is slow with boxes and keypoints, so one with those always is."""
-    if series.foresee and (not only_copies or len(keywords) == 1):
-        return True
-    if compose.processors and not _TABLES.isdisjoint(keywords):
-        return True
-    return not only_copies and getattr(keywords.get("image"), "size", 0) >= _LEAST_VALUES
+class WorthAPlan:
+    """The rule for a Compose that is wholly translated. If its steps `read_masks`, those are slow to plan."""
+
+    def __init__(self, compose: Any, read_masks: bool) -> None:
+        names = [type(leaf).__name__ for leaf in leaves_of(compose)]
+        self._only_copies = len(names) <= _MOST_COPYING and _COPYING.issuperset(names)
+        self._takes_tables = bool(compose.processors)
+        self._read_masks = read_masks
+
+    def __call__(self, keywords: dict[str, Any], series: Series) -> bool:
+        """Tell whether a call is. Albumentations is slow with boxes and keypoints, so one with those always is."""
+        if self._takes_tables and not _TABLES.isdisjoint(keywords):
+            return True
+        values = getattr(keywords.get("image"), "size", 0)
+        if self._only_copies:  # a plan is quicker to start than a seeded Compose, but copies even what it leaves alone
+            return series.foresee is not None and len(keywords) == 1 and values < _LARGE
+        if self._read_masks and "mask" in keywords:
+            return values >= _LARGE
+        return series.foresee is not None or values >= _SMALL

@@ -46,18 +46,16 @@ class GlobalGenerator(NamedTuple):
 
 
 def _numpy_state() -> tuple[Any, ...]:
+    """With its words in a list, which can be compared, and which `set_state` takes far faster than an array."""
     name, key, *rest = np.random.get_state()
-    return name, np.asarray(key).tobytes(), *rest
-
-
-def _set_numpy_state(state: tuple[Any, ...]) -> None:
-    name, key, position, has_gauss, gauss = state
-    np.random.set_state((name, np.frombuffer(key, np.uint32), position, has_gauss, gauss))
+    return name, np.asarray(key).tolist(), *rest
 
 
 # The three are all Mersenne Twisters, so each gets another seed, lest they draw the same numbers.
 _PYTHON = GlobalGenerator(random.seed, random.getstate, random.setstate, random.random)
-_NUMPY = GlobalGenerator(lambda seed: np.random.seed(~seed % 2**32), _numpy_state, _set_numpy_state, np.random.random)
+_NUMPY = GlobalGenerator(
+    lambda seed: np.random.seed(~seed % 2**32), _numpy_state, np.random.set_state, np.random.random
+)
 
 
 def global_generators() -> list[GlobalGenerator]:

@@ -53,6 +53,7 @@ class _Table(Struct):
     most_operations: int
     kernels: Ints
     source_dtype: int
+    out_dtype: int
     nearest: int
 
 
@@ -75,22 +76,21 @@ _IMAGE_OFFSET = _Tables.dtype.fields["image"][1]  # type: ignore[index]
 
 
 @helper
-def _describe(image: Input, array: _ArrayObject, size: int) -> bool:
-    """Make it the input for an (H, W) or (H, W, C) array. False if kernels cannot read that in place."""
-    channels = array.shape[2] if array.axes > 2 else 1
-    row_stride = array.strides[0]
+def _lay_out(picture: Picture, array: _ArrayObject, first_axis: int, size: int) -> None:
+    """Make it describe an array that is (H, W) or (H, W, C) from this axis on, and has elements of this size."""
+    picture.data = array.data
+    picture.channels = array.shape[first_axis + 2] if array.axes > 2 else 1
+    picture.row_pitch = array.strides[first_axis] // size
+    picture.pixel_pitch = array.strides[first_axis + 1] // size
+    picture.plane_pitch = array.strides[first_axis + 2] // size if picture.channels > 1 else 1
+
+
+@helper
+def _is_dense(array: _ArrayObject, channels: int, size: int) -> bool:
+    """Whether kernels can read an (H, W) or (H, W, C) array in place, as `locations.is_dense` says in Python."""
     pixel_stride = array.strides[1]
     channel_stride = array.strides[2] if channels > 1 else size
-    image.header.height = array.shape[0]
-    image.header.width = array.shape[1]
-    image.result.status = DONE
-    picture = image.picture
-    picture.data = array.data
-    picture.channels = channels
-    picture.row_pitch = row_stride // size
-    picture.pixel_pitch = pixel_stride // size
-    picture.plane_pitch = channel_stride // size
-    is_aligned = (address(array.data) | row_stride | channel_stride) % size == 0
+    is_aligned = (address(array.data) | array.strides[0] | channel_stride) % size == 0
     is_interleaved = channel_stride == size and pixel_stride == channels * size
     return bool(is_aligned and (is_interleaved or pixel_stride == size))
 
@@ -112,7 +112,12 @@ def _run(
     """Returns DONE, NO_MEMORY, or FOREIGN for a source that must be copied first."""
     plan = tables.plan[0]
     image = tables.image[0]
-    if not _describe(image, source, dtype_size(tail.source_dtype)):
+    image.header.height = source.shape[0]
+    image.header.width = source.shape[1]
+    image.result.status = DONE
+    source_size = dtype_size(tail.source_dtype)
+    _lay_out(image.picture, source, 0, source_size)
+    if not _is_dense(source, image.picture.channels, source_size):
         return FOREIGN
     request_count = head.primitives + tail.primitives
     most_operations = head.most_operations + tail.most_operations
@@ -139,10 +144,7 @@ def _run(
     _take_row(requests, head, head_row, 0)
 
     target = tables.target[0]
-    target.data = out.data
-    target.channels = out.shape[int(out.axes) - 1] if out.axes > 2 else 1
-    target.pixel_pitch = target.channels
-    target.plane_pitch = 1
+    _lay_out(target, out, max(int(out.axes) - 3, 0), dtype_size(tail.out_dtype))
     heights = source.shape
     widths = source.shape + 1
     for row in range(tail_row * tail.copies, (tail_row + 1) * tail.copies):
@@ -150,11 +152,9 @@ def _run(
         fuse_rows(
             plan.rows, 1, 1, requests, request_count, heights, widths, plan.operations, 0, plan.regions, tail.nearest
         )
-        last = plan.operations[plan.rows[0].count - 1]
-        target.row_pitch = last.x.size * target.channels
         if run_chunk(tables.plan, 1, tables.workspace, 0, 1):
             return NO_MEMORY
-        target.data += last.y.size * target.row_pitch * dtype_size(last.mode)
+        target.data += out.strides[0]
     return DONE
 
 
@@ -191,6 +191,7 @@ class RequestTable:
             requested.most_operations,
             _kernel_table(requested),
             DTYPES.index(source_dtype),
+            DTYPES.index(requested.outputs.dtype),
             nearest,
         )
         self._table = np.array(fields, np.int64)
@@ -213,7 +214,7 @@ def run_between_arrays(
     """Run a row of the `head`, if there is one, and then a row of the `tail`, as one plan.
 
     Nothing checks the arrays. The `source` must have the size, channels and type that the requests were drawn for, and
-    `out` must be a C-contiguous array for their result. Returns False if there is no memory, or if the source's floats
+    `out` must be a dense array for their result. Returns False if there is no memory, or if the source's floats
     are not in the range that the plan `expects`.
     """
     tables = _tables.address
