@@ -239,9 +239,8 @@ def test_a_bad_partner_is_named_or_replaced(tmp_path, rng, damage, before):
     files["7.jpg"] = damage(files["7.jpg"])
     write(tmp_path, files)
     steps = [*before, pf.Mosaic(128, (0.5, 0.5))]
-    options = {"sampler": iter([*range(7)] * 2), "seed": 0}
     with pytest.raises(pf.SampleError, match=r"7\.jpg \(sample 7\)"):
-        list(pf.Loader(tmp_path, steps, **options))
+        list(itertools.islice(pf.Loader(tmp_path, steps, seed=0), 7))  # before its own turn
 
     loaders = [
         pf.Loader(tmp_path, steps, batch_size=size, seed=0, on_error="replace", cache="decoded") for size in (1, 8)
