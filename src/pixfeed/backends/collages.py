@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.backends.base import Backend
 from pixfeed.backends.cpu.backend import CpuBackend, _workspace
 from pixfeed.backends.cpu.painting import BoundCollage, Easel, find_spans, paint_chunk, paint_picture
 from pixfeed.decoders.inputs import Inputs
@@ -40,6 +41,15 @@ def images_of(paintings: Sequence[Painting]) -> Ragged:
     return images
 
 
+def costs_of(paintings: Sequence[Painting], backends: Sequence[Backend]) -> NDArray[np.float64]:
+    """Rough seconds for each picture of the last painting, given the back end that makes each painting's pieces."""
+    costs = np.zeros(1)
+    for painting, backend in zip(paintings, backends, strict=True):
+        by_piece = np.append(backend.costs() + costs, 0)[painting.collage.patches["source"]]
+        costs = np.diff(np.append(0, by_piece.cumsum())[painting.collage.starts])
+    return costs
+
+
 class CollageBackend(CpuBackend):
     """Runs plans on the pictures of the last of some `paintings`, each of which has the one before for its pieces."""
 
@@ -55,11 +65,7 @@ class CollageBackend(CpuBackend):
         self._memory_bytes = 2 * int(self._collages["picture_bytes"].sum())
 
     def costs(self) -> NDArray[np.float64]:
-        costs = np.zeros(1)
-        for painting, backend in zip(self._paintings, self._backends, strict=True):
-            by_piece = np.append(backend.costs() + costs, 0)[painting.collage.patches["source"]]
-            costs = np.diff(np.append(0, by_piece.cumsum())[painting.collage.starts])
-        return costs + super().costs()
+        return costs_of(self._paintings, self._backends) + super().costs()
 
     def _run_natively(self, first: int, end: int) -> int:
         images = self._images.inputs
@@ -116,17 +122,18 @@ def painted(collage: Collage, number: int, pieces: Sequence[NDArray[Any]], fill:
         top, left, bottom, right = patch["area"].item()
         area = picture[top:bottom, left:right]
         if patch["is_slanted"]:
-            is_covered = covered_by(patch)
+            spans = spans_of(patch)
+            columns = np.arange(left, right)
+            is_covered = (columns >= spans[:, :1]) & (columns < spans[:, 1:])
             area[is_covered] = piece[is_covered]
         else:
             area[...] = piece
     return picture
 
 
-def covered_by(patch: NDArray[np.void]) -> NDArray[np.bool_]:
-    """Which pixels of its area a patch has. It is given as an array of one."""
-    top, left, bottom, right = patch["area"].item()
+def spans_of(patch: NDArray[np.void]) -> NDArray[np.int64]:
+    """The first column and the end of each row of a patch's area. It is given as an array of one."""
+    top, _, bottom, _ = patch["area"].item()
     spans = np.empty((bottom - top, 2), np.int64)
     find_spans(patch, spans)
-    columns = np.arange(left, right)
-    return np.asarray((columns >= spans[:, :1]) & (columns < spans[:, 1:]))
+    return spans

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.backends.collages import CollageBackend, Painting, images_of, painted
+from pixfeed.backends.cuda.collages import CudaCollageBackend, suits_gpu
 from pixfeed.backends.cuda.device import Device
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import Pending
@@ -46,10 +47,20 @@ class CollagePictures(Pictures):
         self._leave_out_hidden_images()
         plans = [painting.plan for painting in self.paintings] + self.plans
         self.images.check_ranges(plans if self.images.inputs.images.dtype == "float32" else [])
+        if device and self._goes_to_gpu():
+            self.device = self.images.device = device
         try:
-            self.backend = CollageBackend(self.plans, self.inputs, self.paintings)
+            if self.device:
+                self.backend = CudaCollageBackend(self.plans, self.inputs, self.paintings, self.device)
+            else:
+                self.backend = CollageBackend(self.plans, self.inputs, self.paintings)
         except BadSample as error:
             raise self.images.named(error) from None
+
+    def _goes_to_gpu(self) -> bool:
+        if self.images.inputs.pixel_slots(slice(None))["is_resident"].any():  # an earlier stage has left them there
+            return True
+        return self.may_leave_host and suits_gpu(self.plans, self.paintings)
 
     def _leave_out_hidden_images(self) -> None:
         """So that nothing decodes them, and no cache waits for them."""
