@@ -28,9 +28,9 @@ BATCH = 64
 HEIGHT = 32
 # For each job: the number of lines, the range of their heights, the most letters, and the files' suffix.
 JOBS = {
-    "words": (8192, (28, 48), 12, "jpg"),
-    "lines": (4096, (40, 72), 60, "jpg"),
-    "scans": (2048, (64, 128), 40, "png"),
+    "words": (4096, (28, 48), 12, "jpg"),
+    "lines": (2048, (40, 72), 60, "jpg"),
+    "scans": (1024, (64, 128), 40, "png"),
 }
 DRAWN = 256  # the other files repeat these
 

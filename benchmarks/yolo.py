@@ -1,11 +1,13 @@
 """Compare the objects that `recipes.yolo` gives with those of Ultralytics' own loader, on the same files.
 
-    python benchmarks/yolo.py DATA [--samples 3000]
+    python benchmarks/yolo.py DATA [--samples 400]
 
 DATA is the folder of real test data, which docs/contributing.md describes; its COCO images are written out as YOLO data
 sets. Each object gets a class of its own, so that it can be recognised afterwards. For each variant of the recipe this
 prints both sides' figures, and the Kolmogorov-Smirnov distance between their distributions: the largest gap between
-their cumulative shares. Then it times both on one thread. It needs the ultralytics package, which is under the AGPL.
+their cumulative shares. By chance alone, the default number of samples leaves means some 5% apart, and distances of up
+to 0.1; 3,000 settle them. It also gives the processor's time that each side took on one thread. It needs the
+ultralytics package, which is under the AGPL.
 """
 
 import argparse
@@ -15,6 +17,7 @@ import random
 import shutil
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,7 @@ import pixfeed as pf
 SIZE = 640
 COPIES = 8
 BATCH = 16
+WARM_UP = {"pixfeed": 300, "peer": 40}  # samples, in which one makes its seek indexes and the other fills its buffer
 # The task, and the settings, which have the same names on both sides.
 VARIANTS = [
     ("detect", {}),
@@ -104,8 +108,18 @@ def peer_samples(data):
         yield sample["cls"].numpy().ravel().astype(int), sample["bboxes"].numpy()[:, 2:] * SIZE, scales[0], cells
 
 
-def figures(samples, count, areas, has_one_scale):
-    classes, sides, scales, cells = zip(*(next(samples) for _ in range(count)), strict=True)
+def timed(samples, count, warm_up):
+    """So many samples, and the processor's milliseconds for each."""
+    list(islice(samples, warm_up))
+    start = time.process_time()
+    taken = list(islice(samples, count))
+    milliseconds = 1000 * (time.process_time() - start) / count
+    samples.close()
+    return taken, milliseconds
+
+
+def figures(samples, areas, has_one_scale):
+    classes, sides, scales, cells = zip(*samples, strict=True)
     counts = np.array(list(map(len, classes)))
     sides = np.concatenate(sides)
     found = {"objects in a sample": counts, "box width": sides[:, 0], "box height": sides[:, 1]}
@@ -123,18 +137,10 @@ def distance(first, second):
     return abs(shares[0] - shares[1]).max()
 
 
-def milliseconds(samples, count=1000):
-    """The processor's time for a sample."""
-    start = time.process_time()
-    for _ in range(count):
-        next(samples)
-    return 1000 * (time.process_time() - start) / count
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--samples", type=int, default=3000)
+    parser.add_argument("--samples", type=int, default=400)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": name, "YOLO_VERBOSE": "0"}
@@ -144,18 +150,16 @@ def main():
         folder = Path(name)
         areas = write_data_sets(arguments.data, folder)
         for task, settings in VARIANTS:
-            sides = (
-                pixfeed_samples(folder, task, settings),
-                peer_samples(peer_data_set(folder, task, settings, len(areas))),
-            )
+            own, own_time = timed(pixfeed_samples(folder, task, settings), arguments.samples, WARM_UP["pixfeed"])
+            data = peer_data_set(folder, task, settings, len(areas))
+            peer, peer_time = timed(peer_samples(data), arguments.samples, WARM_UP["peer"])
             has_one_scale = not settings.keys() & {"mixup", "perspective"}
-            ours, theirs = (figures(samples, arguments.samples, areas, has_one_scale) for samples in sides)
+            ours, theirs = (figures(samples, areas, has_one_scale) for samples in (own, peer))
             print(f"{task} {settings or ''}\n{'':24}{'pixfeed':>10}{'peer':>10}{'distance':>10}")
             for what, values in ours.items():
                 print(
                     f"  {what:22}{values.mean():10.3f}{theirs[what].mean():10.3f}{distance(values, theirs[what]):10.3f}"
                 )
-            own_time, peer_time = (milliseconds(samples, arguments.samples // 6) for samples in sides)
             print(f"  {'ms a sample':22}{own_time:10.2f}{peer_time:10.2f}{peer_time / own_time:9.1f}x", flush=True)
 
 

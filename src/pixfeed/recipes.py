@@ -9,7 +9,7 @@ from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IM
 from pixfeed.steps.crop import CenterCrop, RandomCrop
 from pixfeed.steps.detection import Letterbox
 from pixfeed.steps.filters import GaussianBlur
-from pixfeed.steps.flip import RandomHorizontalFlip
+from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.masks import MaskStride
 from pixfeed.steps.options import Range, Size, probability
 from pixfeed.steps.pose import PersonCrop, PoseTargets
@@ -170,6 +170,8 @@ def yolo(
     shear: Range = 0,
     perspective: float = 0,
     flip: float = 0.5,
+    vertical_flip: float = 0,
+    hsv: tuple[float, float, float] = (0.015, 0.7, 0.4),
     mixup: float = 0,
     copy_paste: float = 0,
 ) -> list[Step]:
@@ -184,7 +186,9 @@ def yolo(
         scale: The range of its scale: (low, high), or one number s for (1 - s, 1 + s).
         shear: The range of its shear, in degrees.
         perspective: How far it may tilt, as for `YoloWarp`.
-        flip: The probability that it is mirrored.
+        flip: The probability that it is mirrored from left to right.
+        vertical_flip: The probability that it is turned upside down, which suits pictures taken from above.
+        hsv: How far its hue, saturation and value may change, as for `YoloHsv`.
         mixup: The probability that it is blended with another such picture, whose objects it then has too.
         copy_paste: The share of another such picture's objects that are pasted on it, of those that would hide none of
             its own. It needs `polygons`.
@@ -202,7 +206,11 @@ def yolo(
         steps.append(CopyPaste(copy_paste))
     if probability("mixup", mixup):
         steps.append(MixUpObjects(p=mixup))
-    return [*steps, RandomHorizontalFlip(flip), YoloHsv(), MaskStride(mask_stride), ToDtype("uint8", scale=True)]
+    if probability("flip", flip):
+        steps.append(RandomHorizontalFlip(flip))
+    if probability("vertical_flip", vertical_flip):
+        steps.append(RandomVerticalFlip(vertical_flip))
+    return [*steps, YoloHsv(*hsv), MaskStride(mask_stride), ToDtype("uint8", scale=True)]
 
 
 def yolo_eval(size: int = 640, stride: int | None = None, mask_stride: int = 4) -> list[Step]:

@@ -62,6 +62,14 @@ def test_masks_and_boxes_lie_on_their_objects(tmp_path, options):
     assert max(counts) == 1 if options.get("mosaic") is False else max(counts) > 2
 
 
+def test_with_nothing_else_left_to_chance_the_recipe_only_flips(rng):
+    image = rng.integers(0, 256, (32, 32, 3), np.uint8)
+    steps = pf.recipes.yolo(32, False, translate=0, scale=0, flip=0, vertical_flip=1, hsv=(0, 0, 0))
+    result = pf.Pipeline(steps)({"image": image, "boxes": [[2, 4, 10, 12]]})
+    assert_same(result["image"], image[::-1])
+    assert result["boxes"].tolist() == [[2, 20, 10, 28]]
+
+
 def test_keypoints_stay_in_their_objects_and_change_sides(tmp_path):
     seen = 0
     for sample in samples_of(yolo_set(tmp_path, "pose"), without_colour(pf.recipes.yolo(96, degrees=20))):
