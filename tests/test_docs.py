@@ -28,6 +28,8 @@ def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
     shutil.copy(folder / "b/01.jpg", "cat.jpg")
     write(tmp_path, {"low/0001x4.png": Image.new("RGB", (50, 50)), "high/0001.png": Image.new("RGB", (200, 200))})
     write(tmp_path, {f"frames/diving/video_01/{number}.jpg": JPEG for number in range(15)})
+    pets = {"data.yaml": "train: images\nnames: [cat]\n", "images/a.jpg": JPEG, "labels/a.txt": "0 0.5 0.5 0.4 0.4\n"}
+    write(tmp_path / "pets", pets)
     images, annotations = write_coco(tmp_path)
     shutil.copytree(images, "coco/train2017")
     Path("coco/annotations").mkdir()
