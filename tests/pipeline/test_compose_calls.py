@@ -95,7 +95,11 @@ def test_a_call_that_is_left_to_the_compose_still_goes_by_its_seed(monkeypatch, 
 def test_an_untranslated_transform_gets_even_draws_from_consecutive_seeds():
     class Draw(A.ImageOnlyTransform):
         def apply(self, image, **params):
-            return np.uint8([[self.py_random.randint(0, 3), self.random_generator.integers(4)]])
+            state = self.py_random.getstate()
+            bits = self.py_random.getrandbits(70)
+            self.py_random.setstate(state)
+            assert bits == self.py_random.getrandbits(70)
+            return np.uint8([[(bits >> 69) + 2 * self.py_random.randint(0, 1), self.random_generator.integers(4)]])
 
     pipeline = pf.Pipeline(A.Compose([Draw(p=1)]))
     counts = Counter(pipeline(image=IMAGE, seed=seed)["image"].tobytes() for seed in range(800))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import photo_like
+from steps.test_every_step import MIXING, NEED_TARGETS, arguments, names_without
 
 import pixfeed as pf
 from pixfeed.pipeline import plans_ahead
@@ -103,6 +104,15 @@ def assert_as_the_runner(monkeypatch, steps, given, is_seeded=False, is_short=Tr
 def test_it_gives_the_runners_bytes(monkeypatch, name, sizes, is_seeded):
     left_out = "keypoints" if name == "never one size" else "boxes"
     assert_as_the_runner(monkeypatch, STEPS[name], list(samples(sizes, left_out)), is_seeded)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", names_without(*MIXING, *NEED_TARGETS, "Map", "Views", "CopyPaste"))
+def test_every_step_gives_the_runners_bytes_whatever_size_it_was_drawn_for(monkeypatch, name):
+    step = getattr(pf, name)(*arguments(name))
+    images = [PHOTO[: 30 + number, : 90 - number] for number in range(CALLS)]
+    given = images if step.multiplies else [{"image": image, "mask": image[..., 0] // 64} for image in images]
+    assert_as_the_runner(monkeypatch, [step, pf.Resize((20, 24)), pf.RandomHorizontalFlip()], given)
 
 
 @pytest.mark.parametrize("sizes", ["same", "all"])

@@ -10,6 +10,7 @@ import numpy as np
 from pixfeed.steps.randomness import next_seed
 from pixfeed.support.global_generators import generators_kept, one_at_a_time, sample_seed, seed_all
 
+_WORD_BITS = 64
 _SPREAD = 0x9E3779B97F4A7C15F39CC0605CEDC835  # an odd number that takes a seed to all of a generator's 128 bits
 
 
@@ -31,6 +32,18 @@ class _Generators(random.Random):
 
     def random(self) -> float:
         return self.of_numpy.random()
+
+    def getrandbits(self, count: int, /) -> int:
+        bits = 0
+        for _ in range(0, count, _WORD_BITS):
+            bits = bits << _WORD_BITS | self.of_numpy.bit_generator.random_raw()
+        return bits >> -count % _WORD_BITS
+
+    def getstate(self) -> tuple[Any, ...]:
+        return self.of_numpy.bit_generator.state, self.gauss_next
+
+    def setstate(self, state: tuple[Any, ...]) -> None:
+        self.of_numpy.bit_generator.state, self.gauss_next = state
 
 
 class Seeded:
