@@ -85,7 +85,9 @@ def decompress(file: BinaryIO, budget: int) -> bytes | None:
             blocks.append(block)
             size += len(block)
             if size > budget:
-                remedy = "Decompress it to a plain .tar, with gunzip, bunzip2 or unxz, and it is read in place"
+                remedy = (
+                    "Read them with pf.Stream. Or decompress them, with gunzip, bunzip2 or unxz, to read them in place"
+                )
                 raise ValueError(f"compressed shards are held in memory, and these come to over 1 GiB. {remedy}")
     return b"".join(blocks)
 
