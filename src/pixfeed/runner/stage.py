@@ -71,7 +71,8 @@ class Stage:
     @cached_property
     def needs_host(self) -> bool:
         """Whether it must run on the CPU. Pixels never come back from a GPU, so later steps count too."""
-        return any(_needs_host(step) for step in every_step([item.step for item in (*self.steps, *self.later)]))
+        steps = [item.step for item in (*self.steps, *self.later) if not is_join(item)]  # a GPU paints collages too
+        return any(map(_needs_host, every_step(steps)))
 
 
 def stages_of(steps: Sequence[PlacedStep]) -> list[Stage]:
