@@ -13,7 +13,7 @@ from pixfeed.decoders.described_inputs import DescribedInputs
 from pixfeed.decoders.dispatch import BY_NUMBER, ENTRIES_ADDRESS, link_decoders
 from pixfeed.decoders.files import sample_error
 from pixfeed.decoders.in_python import decode_window, first_to_accept
-from pixfeed.decoders.input_tables import dense, lay_out_interleaved, picture_of
+from pixfeed.decoders.input_tables import dense, picture_of
 from pixfeed.decoders.limits import most_pixels_of, too_much_to_decode
 from pixfeed.decoders.locations import (
     InParts,
@@ -92,10 +92,6 @@ class Inputs(DescribedInputs):
         pixels = pixels.swapaxes(0, 1) if is_transposed else dense(pixels)
         self.table["picture"][row] = picture_of(pixels, is_transposed)
         yield
-
-    def expect_contiguous_arrays(self) -> None:
-        """Lay out every pending row as a C-contiguous (H, W, C) array, so that it lacks only an address."""
-        lay_out_interleaved(self.table["picture"], self.images.width, self.images.channels)
 
     # For the back ends.
 
