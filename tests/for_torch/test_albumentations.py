@@ -1,5 +1,7 @@
 """Data sets that call Albumentations, under both loaders."""
 
+import zlib
+
 import albumentations as A
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from helpers import photo_like
 from PIL import Image
 
 import pixfeed as pf
+from pixfeed.sources.datasets import imread
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +107,12 @@ def odd_files(folder):
     image.convert("CMYK").save(folder / "inks.jpg", quality=95)
     image.save(folder / "progressive.jpg", quality=95, progressive=True)
     cv2.imwrite(str(folder / "deep.png"), np.asarray(image) * np.uint16(250))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    tag = b"eXIf" + turned.tobytes().removeprefix(b"Exif\0\0")
+    chunk = (len(tag) - 4).to_bytes(4) + tag + zlib.crc32(tag).to_bytes(4)
+    grey = (folder / "L.png").read_bytes()
+    (folder / "turned at the end.png").write_bytes(grey[:-12] + chunk + grey[-12:])
     for name in ("cut.jpg", "cut.png"):
         image.save(folder / name, quality=99)
         (folder / name).write_bytes((folder / name).read_bytes()[:-9000])
@@ -119,8 +128,15 @@ def test_imread_gives_opencvs_very_pixels(paths, tmp_path, flags):
 
 
 def test_pixfeed_decodes_for_code_that_uses_the_pixels(paths, monkeypatch):
-    monkeypatch.setattr(cv2, "imread", lambda *_: None)
-    assert len(list(pf.DataLoader(WithMasks(paths[-2:], READERS["converted"], fixed())))) == 2
+    dataset = AsRead(paths[-2:], cv2.IMREAD_COLOR, fixed())
+    monkeypatch.setattr(imread, "decode", lambda *_, **__: np.zeros((9, 9, 3), np.uint8))
+    assert [image.shape for image, _ in pf.DataLoader(dataset)] == [(1, 9, 9, 3)] * 2
+
+
+def test_a_patched_imread_is_still_called(paths, monkeypatch):
+    real = cv2.imread
+    monkeypatch.setattr(cv2, "imread", lambda path: 255 - real(path))
+    assert_as_torch(WithMasks(paths, READERS["converted"], fixed()), "where it calls Albumentations")
 
 
 def test_code_that_changes_its_transform_is_followed(paths):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -91,12 +91,13 @@ DECODING_AT_ONCE: StandIns = {"cv2": {"imread": quick_imread}}
 
 
 class _Library:
-    """Stands for one of those modules."""
+    """Stands for one of those modules. A function that other code has patched into it is left to do as it does."""
 
     def __init__(self, module: ModuleType, functions: dict[str, Callable[..., Any]]) -> None:
         self._module = module
         for name, stand_in in functions.items():
-            setattr(self, name, partial(stand_in, getattr(module, name)))
+            if isinstance(real := getattr(module, name), BuiltinFunctionType):
+                setattr(self, name, partial(stand_in, real))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._module, name)

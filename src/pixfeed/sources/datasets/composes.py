@@ -121,7 +121,7 @@ class WithFusedComposes:
         """Take up changes to the data set's transforms."""
         composes = Composes()
         twin = Replacer(composes.stand_in).twin(self._dataset) if "albumentations" in sys.modules else None
-        self.twin = twin if composes.stand_ins else self._dataset
+        self.twin: Any = twin if composes.stand_ins else self._dataset
         self._stand_ins = composes.stand_ins
         if composes.stand_ins and composes.has_reader:
             load_decoders()

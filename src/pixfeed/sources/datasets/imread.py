@@ -57,14 +57,16 @@ def plain_file(filename: Any, flags: int = _READ_BGR) -> PlainFile | None:
         image = Image.open(file, formats=("JPEG", "PNG"))
         if _is_plain(image) and (channels := _CHANNELS.get((flags, image.mode))):
             file.seek(0)
-            return PlainFile(file.read(), image.height, image.width, channels)
+            content = file.read()
+            if image.format != "PNG" or b"eXIf" not in content:  # a chunk that may also follow the pixels
+                return PlainFile(content, image.height, image.width, channels)
     return None
 
 
 def _is_plain(image: Any) -> bool:
     """OpenCV turns photos upright, and has its own ways with palettes, inks, transparency and deep values."""
     if image.format == "PNG":
-        has_extras = image.is_animated or "exif" in image.info or "transparency" in image.info
+        has_extras = image.is_animated or "transparency" in image.info
         return image.tile[0].args in ("RGB", "L") and not has_extras
     return image.mode in ("RGB", "L") and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
 
