@@ -92,10 +92,6 @@ class ComposeCall:
                 with suppress(SampleError):
                     part.run({"image": image, "mask": image[..., 0].copy()}, Series(seed), 0, Counter())
 
-    def with_seed(self, keywords: Keywords, seed: int) -> Keywords:
-        """Answer a call whose draws all come from a seed."""
-        return self(keywords, Series(seed), 0, Counter())
-
     def for_sample(self, keywords: Keywords) -> Keywords:
         """Answer a call whose draws go by the sample that a loader's worker is making, or else by a fresh seed."""
         return self(keywords, *next_call_in_worker(), Counter())
