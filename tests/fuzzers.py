@@ -25,7 +25,7 @@ from decoders.test_webp import random_webp
 from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
-from native_png import NativePng, inflated
+from native_png import NativePng, forged, inflated
 from PIL import Image
 from png_writer import deflated, large_png, patchy_bytes
 
@@ -142,12 +142,8 @@ def png_index(rng, count, place):
             sound = file.record
         is_forged = number % 2 == 1
         start = rng.choice([0, *file.entry_offsets(sound)])
-        record = np.frombuffer(sound[:start] + mutated(rng, sound[start:], 40), np.uint8).copy()
-        if is_forged and len(record) >= 24:
-            record[:16] = np.frombuffer(sound[:16], np.uint8)
-            record[16:24].view(np.int64)[0] = len(record)
-            record[8:16].view(np.int64)[0] = checksum(record[16:], len(record) - 16, np.zeros(64, np.uint8))
-        file.record = record.tobytes() or b"0"
+        record = sound[:start] + mutated(rng, sound[start:], 40)
+        file.record = forged(record, sound) if is_forged else record or b"0"
         top, left, bottom, right = window = file.random_window(rng)
         status, pixels = file.decode(window)
         if not is_forged:

@@ -13,6 +13,7 @@ from pixfeed.decoders.png.inflate import ENDED, OVERSHOOT_BYTES, PAUSED, Inflate
 from pixfeed.decoders.probing import probe_files
 from pixfeed.decoders.reader import load_image, thread_reader
 from pixfeed.decoders.records import INDEX_WRITTEN, Input
+from pixfeed.native.hashing import checksum
 from pixfeed.native.picture import DONE, Region
 from pixfeed.system.buffer import Buffer, reserve
 
@@ -41,6 +42,15 @@ def inflated(stream, most, pause_every):
         if outcome != PAUSED:
             break
     return ctypes.string_at(out, inflater["out"].item() - out) if outcome == ENDED else None
+
+
+def forged(record, sound):
+    """A changed record, with a stamp that passes for that of the sound one's file."""
+    stamped = np.frombuffer(sound[:24] + record[24:], np.uint8).copy()
+    stamp = stamped[:24].view(np.int64)
+    stamp[2] = len(stamped)
+    stamp[1] = checksum(stamped[16:], len(stamped) - 16, np.zeros(64, np.uint8))
+    return stamped.tobytes()
 
 
 class NativePng:

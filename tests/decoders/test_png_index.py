@@ -6,13 +6,14 @@ import zlib
 import numpy as np
 import pytest
 from helpers import assert_same, encode, photo_like, save_jpeg, write
-from native_png import NativePng
+from native_png import NativePng, forged
 from png_writer import large_png, png_of
 
 import pixfeed as pf
 from pixfeed.decoders.inputs import Inputs
+from pixfeed.decoders.png.index import Entry
 from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN
-from pixfeed.native.picture import BAD_CRC, FOREIGN
+from pixfeed.native.picture import BAD_CRC, DONE, FOREIGN
 from pixfeed.sources.archives import pack_format
 
 FIELDS = ("image", "high", "mask")
@@ -49,6 +50,25 @@ def test_another_files_record_is_stale(rng):
     second.record = first.record
     assert_same(second.decode()[1], expected)
     assert second.index_outcome == INDEX_STALE
+
+
+@pytest.mark.parametrize("field", Entry.dtype.names)
+def test_an_entry_with_a_number_out_of_range_is_not_followed(field, rng):
+    pixels = photo_like(rng, 600, 300)
+    file = NativePng(encode(pixels, "PNG"))
+    file.decode()
+    sound = file.record
+    offset = file.entry_offsets(sound)[-1]
+    for number in [-1, -1000, 1 << 31, *(sign << bits for sign in (-1, 1) for bits in (40, 54, 58, 62)), -(1 << 63)]:
+        record = bytearray(sound)
+        np.frombuffer(record, Entry.dtype, 1, offset)[field] = number
+        file.record = forged(record, sound)
+        status, decoded = file.decode((590, 0, 600, 300))
+        assert file.index_outcome == INDEX_HIT
+        if status == DONE:
+            assert_same(decoded, pixels[590:])
+        else:
+            assert status == FOREIGN
 
 
 @pytest.mark.parametrize("damage", ["crc", "adler", "filter", "short", "long", "cut"])

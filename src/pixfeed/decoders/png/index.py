@@ -199,7 +199,7 @@ def find_entries(index: Index, png: Png, top: int, bottom: int) -> int:
             break
         if entry.row >= bottom:
             return int(entry.position)
-        if entry.row <= top:
+        if 0 < entry.row <= top:
             assign(index.entry, entry)
             index.packed = index.record + at
         at += entry.packed_size
@@ -217,7 +217,7 @@ def resume_at_entry(index: Index, png: Png, inflater: Inflater, above: Bytes) ->
     row_bytes = png.stride - 1
     pixel_bytes = png.pixel_bytes
     size = unpack_runs(content, _content_room(png), index.packed, entry.packed_size)
-    if entry.early_bytes > min(OVERSHOOT_BYTES, size - row_bytes) or not skip_to(inflater, entry.position):
+    if not 0 <= entry.early_bytes <= min(OVERSHOOT_BYTES, size - row_bytes) or not skip_to(inflater, entry.position):
         return False
     copy(above, content, pixel_bytes)
     for x in range(pixel_bytes, row_bytes):
