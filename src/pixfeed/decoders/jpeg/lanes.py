@@ -5,6 +5,8 @@ streams keep it busy. This is most of a JPEG's cost, so the loop has no branch t
 long codes and the end of a run. `huffman.py` explains entries, positions and runs.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from pixfeed.decoders.jpeg.huffman import (
@@ -32,6 +34,9 @@ from pixfeed.native.memory import Ints, cast
 
 IDLE = -1  # the `task` of a lane that has none; it decodes the start of the stream, and its output is ignored
 
+# A lane's bit address and position; the stream's next bits, from the top of a word down; and the entry for those.
+Progress: TypeAlias = tuple[int, int, int, int]
+
 
 @helper
 def begin_run(lane: Lane, bit_address: int, block_count: int) -> None:
@@ -42,24 +47,28 @@ def begin_run(lane: Lane, bit_address: int, block_count: int) -> None:
 
 
 @helper
-def _look_up(huffman: Huffman, bit_address: int, position: int) -> tuple[int, int, int, int]:
-    """The next table entry, its last symbol's value in the low 16 bits, and the bit address and position after it."""
+def _look_up(huffman: Huffman, bit_address: int, position: int) -> Progress:
     word = load_big_endian(cast(shift_down(bit_address, 3), np.uint8)) << (bit_address & 7)
-    entry = huffman.entries[huffman.table_after[position] + shift_down(word, 64 - PEEK)]
+    table = huffman.entries + huffman.table_after[position]
+    entry = table[shift_down(word, 64 - PEEK)]
     if rarely(bits_of(entry) == 0):
         subtable = SUBTABLES + (bias_of(entry) << REST)
         entry = huffman.entries[subtable + (shift_down(word, 64 - PEEK - REST) & REST_MASK)]
+    return bit_address, position, word, entry
+
+
+@helper
+def _last_value(word: int, entry: int) -> int:
+    """The value of an entry's last symbol, in the low 16 bits."""
     # A shift counts modulo 64, so `-entry` is as good as `64 - bits_of(entry)`, and saves an instruction.
-    value = shift_down(word, -entry) + bias_of(entry)
-    next_address = bit_address + bits_of(entry)
-    next_position = (position | mask_of(entry)) + places_of(entry)
-    return entry, value, next_address, next_position
+    return int(shift_down(word, -entry) + bias_of(entry))
 
 
 @helper
 def dc_difference(huffman: Huffman, bit_address: int, block: int) -> tuple[int, int]:
     """The DC difference that starts an MCU's block (from 0), and whether its code is irregular."""
-    entry, value, _, _ = _look_up(huffman, bit_address, BLOCK_POSITIONS * block + BLOCK_END)
+    _, _, word, entry = _look_up(huffman, bit_address, BLOCK_POSITIONS * block + BLOCK_END)
+    value = _last_value(word, entry)
     signed_value = (value & 0x7FFF) - (value & 0x8000)
     return signed_value, leading_of(entry)
 
@@ -71,9 +80,15 @@ def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
 
 
 @helper
-def _take_entry(huffman: Huffman, lane: int, bit_address: int, position: int, is_decoding: bool) -> tuple[int, int]:
-    """Move one lane on by one table entry. Returns its new bit address and position."""
-    entry, value, bit_address, next_position = _look_up(huffman, bit_address, position)
+def _take_entry(huffman: Huffman, lane: int, progress: Progress, is_decoding: bool) -> Progress:
+    """Move one lane on by its entry, and look up the next.
+
+    That look-up has the other lanes' turns to finish in. If the work that needs it came straight after it, that would
+    fill the processor's queues with waiting instructions. At the end of a run it is wasted, but stays in the buffers.
+    """
+    bit_address, position, word, entry = progress
+    bit_address += bits_of(entry)
+    next_position = (position | mask_of(entry)) + places_of(entry)
     if is_decoding:
         # Every entry is stored as a pair, to save a branch. For a lone symbol, the first store puts a zero where a
         # zero belongs, or where the second store will overwrite it.
@@ -81,13 +96,24 @@ def _take_entry(huffman: Huffman, lane: int, bit_address: int, position: int, is
         leading_index = huffman.destination[position + 1 + leading_zeros_of(entry)]
         last_index = huffman.destination[next_position]
         coefficients[leading_index] = leading_of(entry)
-        coefficients[last_index] = value
+        coefficients[last_index] = _last_value(word, entry)
     else:
         # Every entry is noted as its block's end, also to save a branch. The last one stands.
         end = block_end(huffman, lane, next_position >> PLACE_BITS)
         end[0] = bit_address
         end[1] = next_position
-    return bit_address, next_position
+    return _look_up(huffman, bit_address, next_position)
+
+
+@helper
+def _is_running(lane: Lane, progress: Progress) -> bool:
+    _, position, _, _ = progress
+    return position < lane.stop
+
+
+@helper
+def _pause(lane: Lane, progress: Progress) -> None:
+    lane.bit_address, lane.position, _, _ = progress
 
 
 @helper
@@ -97,29 +123,21 @@ def _advance_lanes(huffman: Huffman, is_decoding: bool) -> int:
     lane1 = huffman.lanes[1]
     lane2 = huffman.lanes[2]
     lane3 = huffman.lanes[3]
-    address0 = lane0.bit_address
-    address1 = lane1.bit_address
-    address2 = lane2.bit_address
-    address3 = lane3.bit_address
-    position0 = lane0.position
-    position1 = lane1.position
-    position2 = lane2.position
-    position3 = lane3.position
+    at0 = _look_up(huffman, lane0.bit_address, lane0.position)
+    at1 = _look_up(huffman, lane1.bit_address, lane1.position)
+    at2 = _look_up(huffman, lane2.bit_address, lane2.position)
+    at3 = _look_up(huffman, lane3.bit_address, lane3.position)
 
-    while position0 < lane0.stop and position1 < lane1.stop and position2 < lane2.stop and position3 < lane3.stop:
-        address0, position0 = _take_entry(huffman, 0, address0, position0, is_decoding)
-        address1, position1 = _take_entry(huffman, 1, address1, position1, is_decoding)
-        address2, position2 = _take_entry(huffman, 2, address2, position2, is_decoding)
-        address3, position3 = _take_entry(huffman, 3, address3, position3, is_decoding)
+    while _is_running(lane0, at0) and _is_running(lane1, at1) and _is_running(lane2, at2) and _is_running(lane3, at3):
+        at0 = _take_entry(huffman, 0, at0, is_decoding)
+        at1 = _take_entry(huffman, 1, at1, is_decoding)
+        at2 = _take_entry(huffman, 2, at2, is_decoding)
+        at3 = _take_entry(huffman, 3, at3, is_decoding)
 
-    lane0.bit_address = address0
-    lane1.bit_address = address1
-    lane2.bit_address = address2
-    lane3.bit_address = address3
-    lane0.position = position0
-    lane1.position = position1
-    lane2.position = position2
-    lane3.position = position3
+    _pause(lane0, at0)
+    _pause(lane1, at1)
+    _pause(lane2, at2)
+    _pause(lane3, at3)
     return 0
 
 
