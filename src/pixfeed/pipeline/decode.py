@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import DEFAULT, WHITE, Background, Decoding
 from pixfeed.decoders.given_images import Encoded
 from pixfeed.pipeline.pipeline import Pipeline
+from pixfeed.storage.urls import is_url, resolve
 from pixfeed.support.arguments import flag
 
 
@@ -23,7 +24,7 @@ def decode(
     """An image file as (H, W, C) pixels, turned upright. Its format is read from its content, not its name.
 
     Args:
-        path_or_bytes: The file's path, or its content.
+        path_or_bytes: The file's path or URL, or its content.
         exif: Whether its orientation tag turns it.
         mode: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for the file's own bands and type. By default it has its
             full depth and all its bands, and grey is repeated three times.
@@ -38,6 +39,10 @@ def decode(
     if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
     decoding = DEFAULT.with_options(None if flag("exif", exif) else False, mode, background, truncated)
+    if isinstance(path_or_bytes, str) and is_url(path_or_bytes):
+        from pixfeed.storage.reading import read  # not at the top: it loads asyncio
+
+        path_or_bytes = read(resolve(path_or_bytes))
     return _decoder(decoding)(path_or_bytes, seed=0)
 
 
