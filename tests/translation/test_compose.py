@@ -327,3 +327,13 @@ def test_outlines_are_left_behind_unless_they_are_asked_for():
     assert [len(outline) for outline in batch["polygons"][0]] == [0] * len(batch["boxes"][0])
     with pytest.raises(pf.SampleError, match="no target like 'polygons'"):
         pf.Loader(source, Roll(p=1), workers=0, fields=("image", "boxes", "polygons")).peek()
+
+
+def transposed(image, **_):
+    height, width = image.shape
+    return image.T.reshape(width, height)
+
+
+def test_an_untranslated_transform_gets_a_grey_image_with_two_axes():
+    batch = pf.Loader(pf.Arrays([IMAGE[..., 0]]), A.Compose([A.Lambda(transposed)]), workers=0).peek()
+    assert_same(batch["image"][0, 0], IMAGE[..., 0].T)

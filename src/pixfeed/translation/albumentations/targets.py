@@ -49,6 +49,11 @@ def box_scales(image: NDArray[Any]) -> NDArray[np.int64]:
     return np.array([width, height, width, height])
 
 
+def as_read(image: NDArray[Any]) -> NDArray[Any]:
+    """Return (H, W, C) pixels as OpenCV and Pillow give them to users' code: grey ones have no axis of channels."""
+    return image[..., 0] if image.shape[2:] == (1,) else image
+
+
 class Targets(NamedTuple):
     """A sample's image and other `fields`, with the name of the kind of each of those.
 
@@ -84,7 +89,9 @@ class Targets(NamedTuple):
         for name, key in self._keys.items():
             value = self.fields[name]
             target = self._target(name)
-            if target == "bboxes":
+            if target == "image":
+                value = as_read(value)
+            elif target == "bboxes":
                 value = _numbered(value / box_scales(self.fields["image"]), BOX_COLUMNS)
             elif target == "keypoints":
                 value = _numbered(value[..., :2].reshape(-1, 2) - _TO_PIXEL_CENTRE, KEYPOINT_COLUMNS)
