@@ -53,13 +53,11 @@ class Inputs(DescribedInputs):
         images: what the steps need to know about them.
         encoded: whether any of them is a file, and not plain pixels.
         check_decoded: if it is set, it is shown each window that is decoded in Python, and may raise ValueError.
-        keeps_pixels: whether a cache has asked for the pixels of any of them.
         made_at: the time, in nanoseconds, before any of their bytes were read.
         table: an `Input` record for each row, which kernels find at `address`. Other packages use the methods.
     """
 
     check_decoded: Callable[[NDArray[Any]], None] | None = None
-    keeps_pixels = False
 
     def substitute(self, rows: NDArray[np.int64], others: "Inputs") -> None:
         """Put other images in the rows that have failed. `failures` then lists those that have failed in their turn."""
@@ -155,7 +153,7 @@ class Inputs(DescribedInputs):
         start = time.perf_counter_ns()
         record = self.table[row]
         header = self._header_in(row)
-        top, left, bottom, right = (0, 0, header.height, header.width) if record["cache"]["keep_at"] else wanted
+        top, left, bottom, right = wanted
         decoder = BY_NUMBER.get(int(record["recognition"]["decoder"]))
         try:
             with self._open(row, record) as file:
@@ -163,7 +161,7 @@ class Inputs(DescribedInputs):
                     decoder, _ = first_to_accept(file, self.decoding)
                 pixels = decode_window(file, decoder, header, (slice(top, bottom), slice(left, right)), self.decoding)
             if self.check_decoded:
-                self.check_decoded(pixels[wanted[0] - top : wanted[2] - top, wanted[1] - left : wanted[3] - left])
+                self.check_decoded(pixels)
         except Exception as error:
             raise sample_error(self._sample_in(row), error) from error
         self._check_window(row, pixels, (bottom - top, right - left, self.images.channels))
@@ -201,13 +199,8 @@ class Inputs(DescribedInputs):
         return self.table["index"][rows]
 
     def pixel_slots(self, rows: slice) -> NDArray[np.void]:
-        """The PixelSlots of these rows, to be read. `keep_pixels_at` fills them."""
+        """The PixelSlots of these rows."""
         return self.table["cache"][rows]
-
-    def keep_pixels_at(self, rows: slice, addresses: NDArray[np.int64] | int) -> None:
-        """Ask the back end to leave each of these images whole at its address, unless that is 0."""
-        self.table["cache"]["keep_at"][rows] = addresses
-        self.keeps_pixels = True
 
     def decoded_bytes(self, rows: slice) -> NDArray[np.int64]:
         """The memory that each of these images takes when it is whole, or 0 if it may not be decoded whole."""

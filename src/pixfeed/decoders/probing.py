@@ -19,7 +19,7 @@ from pixfeed.decoders.dispatch import (
     unlinked_header_readers,
 )
 from pixfeed.decoders.native_modes import needs_converting
-from pixfeed.decoders.reader import LARGEST_READ, Reader, digest, parse_with, read_bytes, thread_reader
+from pixfeed.decoders.reader import LARGEST_READ, Reader, parse_with, read_bytes, thread_reader
 from pixfeed.decoders.records import DROPS_ALPHA, NO_DECODER, Choices, Input
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, address, assign
@@ -78,12 +78,6 @@ def _recognise(reader: Reader, decoders: Pointer[DecoderEntry], image: Input, mo
 
 
 @helper
-def _fingerprint(reader: Reader) -> int:
-    file = reader.file
-    return digest(file.data, min(file.size, _FIRST_READ)) ^ file.length ^ (reader.modified << 20)
-
-
-@helper
 def _note_header(reader: Reader, image: Input) -> int:
     """Keep the header that a native decoder has accepted. Returns the bits that this adds to `probe`'s result."""
     header = reader.header
@@ -139,7 +133,6 @@ def probe(
 
         if status == CHANGED:
             reader.file.size = 0  # so that it is left to Python, which reports it
-        image.recognition.fingerprint = _fingerprint(reader)
         _recognise(reader, decoders, image, most_pixels)
         if image.recognition.decoder == NO_DECODER:
             image.result.status = FOREIGN

@@ -26,7 +26,6 @@ class Reader(Struct):
     file_memory: Buffer
     pixel_memory: Buffer
     converted_memory: Buffer
-    whole_image: Region
 
 
 thread_reader = ThreadStruct(Reader)  # for all but the CPU back end, which has a Reader in its workspace
@@ -63,16 +62,6 @@ def is_damaged(image: Input) -> bool:
 def needs_native_decoding(image: Input) -> bool:
     """Whether a native decoder has yet to make the image's pixels."""
     return image.result.is_native != 0 and not image.cache.is_resident
-
-
-@helper
-def region_to_decode(reader: Reader, image: Input, wanted: Region) -> Region:
-    """The wanted region, or the whole image if it is to be kept in the cache."""
-    if not image.cache.keep_at:
-        return wanted
-    reader.whole_image.bottom = image.header.height
-    reader.whole_image.right = image.header.width
-    return reader.whole_image
 
 
 @helper

@@ -57,7 +57,6 @@ class Recognition(Struct):
     candidates: int  # a bit for the number of each decoder that has its signature
     choices: Choices
     converter: int  # the address of `convert_bands` for its type, once that is linked, if it needs it
-    fingerprint: int  # of its modification time, its length and its first bytes
 
 
 class ImageHeader(Struct):
@@ -84,10 +83,9 @@ class IndexSlot(Struct):
 
 
 class PixelSlot(Struct):
-    """How an image's pixels go in and out of the cache of decoded pixels, which fills it."""
+    """What the cache of pixels has for an image. That fills it."""
 
     is_resident: int  # the picture is in the back end's memory already, from the cache or from an earlier stage
-    keep_at: int  # the address at which the back end must leave all the pixels, as planes; or 0
     is_recalled: int  # the cache has given its header, decoder and `is_native`, and expects to have its pixels too
     nanoseconds: int  # then, roughly how long fetching those takes
 
