@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
-from helpers import JPEG, epoch_bytes, run_python, write
+from helpers import JPEG, encode, epoch_bytes, run_python, write
 from made_coco import write_coco
 from PIL import Image
 from servers import WebServer
@@ -184,11 +184,12 @@ def test_cache_dir_spares_later_passes_and_runs(name, sets, served, tmp_path):
     assert served.bytes_sent - sent < sent
 
 
-def test_cache_dir_never_gives_an_old_file(web, folder, tmp_path):
-    for path in (folder / "a/00.jpg", folder / "b/01.jpg"):
-        write(tmp_path, {"set/1.jpg": path.read_bytes().ljust(50_000, b"\0")})
-        [batch] = pf.Loader(pf.Files([f"{web.url}/set/1.jpg"]), cache_dir=tmp_path / "cache", layout="NHWC")
-        np.testing.assert_array_equal(batch["image"][0], pf.decode(path))
+def test_cache_dir_never_gives_an_old_file(web, rng, tmp_path):
+    """Both files have one size, and there are passes enough for their pixels to be kept too."""
+    for pixels in rng.integers(0, 256, (2, 90, 90, 3), np.uint8):
+        write(tmp_path, {"set/1.png": encode(pixels, "PNG").ljust(50_000, b"\0")})
+        with pf.Loader(pf.Files([f"{web.url}/set/1.png"]), cache_dir=tmp_path / "cache", layout="NHWC") as loader:
+            np.testing.assert_array_equal([batch["image"][0] for _ in range(4) for batch in loader], [pixels] * 4)
 
 
 @pytest.mark.parametrize("name", ["classes", "classes-pack", "shards"])
