@@ -10,6 +10,7 @@ from pixfeed.fields.typed import as_typed
 from pixfeed.pipeline.compose_call import ComposeCall
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.support.phases import Phases
+from pixfeed.translation.albumentations.targets import as_read
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class CalledWithKeywords(Barrier):
 
     def __call__(self, keywords: dict[str, Any]) -> dict[str, Any]:
         channels = keywords["image"].shape[-1]
-        answer = self.call.for_sample(keywords)
+        answer = self.call.for_sample(keywords | {"image": as_read(keywords["image"])})
         image = plain_image(answer["image"], channels=channels)
         return {"image": image} | {name: as_typed(answer[name]) for name in self.targets if name in answer}
 
