@@ -72,7 +72,8 @@ def test_the_second_process_does_not_outlive_its_use_or_the_program(work, tmp_pa
     program = f"""
         import sys, pixfeed as pf
         from pixfeed.decoders import dispatch
-        from pixfeed.decoders.inputs import InBytes, Inputs
+        from pixfeed.decoders.inputs import Inputs
+        from pixfeed.decoders.locations import InBytes
         dispatch._HAS_SECOND_CORE = True
         {work}
         other = dispatch.BY_NUMBER[1].decode._other_process

@@ -19,7 +19,7 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.decoders.jpeg.header import FIRST_AC_TABLE, JpegHeader
-from pixfeed.native.bits import bit_field
+from pixfeed.native.bits import bit_field, shift_down
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct
 from pixfeed.native.vector import splat, store
@@ -185,26 +185,29 @@ def _build_pairs(huffman: Huffman, table: int, counts: Bytes) -> int:
             code_lengths[index] = length
         filled = end
 
+    # The look-ups have a loop of their own, so that the other can become vector code.
+    for index in range(1 << PEEK):
+        second_index = (index << min(bits_of(singles[index]), PEEK)) & _PEEK_MASK
+        pairs[index] = singles[second_index] | (code_lengths[second_index] << _LEADING_ZEROS_SHIFT)
+
     for index in range(1 << PEEK):
         first = singles[index]
         first_length = min(bits_of(first), PEEK)
-        second_index = (index << first_length) & _PEEK_MASK
-        first_bits = index >> (PEEK - first_length)
-        second = singles[second_index]
+        first_bits = shift_down(index, PEEK - first_length)
+        second = pairs[index]
+        second_code_length = leading_zeros_of(second)  # a lone symbol has no other use for that field
         # The index must hold all of the first symbol, and the second's code, and its sign if it has one.
-        is_settled = first_length + min(code_lengths[second_index] + 1, bits_of(second)) <= PEEK
+        is_settled = first_length + min(second_code_length + 1, bits_of(second)) <= PEEK
         has_no_subtable = min(first_length, bits_of(second)) > 0
         is_plain = (mask_of(first) | leading_of(second)) == 0  # the block goes on, and the second symbol is regular
         places = places_of(first) + places_of(second)
-        # `&` makes one branch where `and` would make four, which the processor could not predict.
-        if is_settled & (has_no_subtable & is_plain) & (places <= _PAIR_REACH):
-            move = _TO_BLOCK_END if mask_of(second) else places << _PLACES_SHIFT
-            leading_zeros = (places_of(first) - 1) << _LEADING_ZEROS_SHIFT
-            leading = leading_zeros | ((first_bits + bias_of(first)) << _LEADING_SHIFT)
-            bias = _bias_field(bias_of(second) - (first_bits << bits_of(second)))
-            pairs[index] = (first_length + bits_of(second)) | move | bias | leading
-        else:
-            pairs[index] = first
+
+        move = _TO_BLOCK_END if mask_of(second) else places << _PLACES_SHIFT
+        leading_zeros = (places_of(first) - 1) << _LEADING_ZEROS_SHIFT
+        leading = leading_zeros | ((first_bits + bias_of(first)) << _LEADING_SHIFT)
+        bias = _bias_field(bias_of(second) - (first_bits << bits_of(second)))
+        pair = (first_length + bits_of(second)) | move | bias | leading
+        pairs[index] = pair if is_settled & (has_no_subtable & is_plain) & (places <= _PAIR_REACH) else first
     return 0
 
 
