@@ -94,7 +94,7 @@ class Huffman(Struct):
     destination: Annotated[Pointer[np.uint16], POSITIONS]  # by position: where in its lane a coefficient is stored
     coefficients: Annotated[Pointer[np.int16], LANES * LANE_COEFFICIENTS]
     code_lengths: Annotated[Bytes, 1 << PEEK]  # scratch for building pairs
-    block_ends: Annotated[Ints, 2 * LANES * LANE_ENDS]  # (bit address, position) by lane and block
+    block_ends: Annotated[Ints, 2 * LANES * LANE_ENDS]  # see `lanes.block_ends`
     lanes: Annotated[Pointer[Lane], LANES]
     subtable_count: int
 

@@ -74,9 +74,12 @@ def dc_difference(huffman: Huffman, bit_address: int, block: int) -> tuple[int, 
 
 
 @helper
-def block_end(huffman: Huffman, lane: int, block: int) -> Ints:
-    """The bit address and the position that `skip_runs` noted at the end of a block (from 1)."""
-    return huffman.block_ends + 2 * (lane * LANE_ENDS + block)
+def block_ends(huffman: Huffman, lane: int) -> Ints:
+    """The bit addresses that `skip_runs` notes, two for each block (from 1). They must be cleared before a run.
+
+    The first is where the block ends. If it ends badly, at a place above 63, the second is that instead of 0.
+    """
+    return huffman.block_ends + 2 * lane * LANE_ENDS
 
 
 @helper
@@ -99,9 +102,7 @@ def _take_entry(huffman: Huffman, lane: int, progress: Progress, is_decoding: bo
         coefficients[last_index] = _last_value(word, entry)
     else:
         # Every entry is noted as its block's end, also to save a branch. The last one stands.
-        end = block_end(huffman, lane, next_position >> PLACE_BITS)
-        end[0] = bit_address
-        end[1] = next_position
+        block_ends(huffman, lane)[next_position >> (PLACE_BITS - 1)] = bit_address
     return _look_up(huffman, bit_address, next_position)
 
 

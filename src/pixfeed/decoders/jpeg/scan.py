@@ -13,9 +13,9 @@ from typing import Annotated
 import numpy as np
 
 from pixfeed.decoders.jpeg.header import JpegHeader
-from pixfeed.decoders.jpeg.huffman import LANES, PLACE_BITS, RUN_BLOCKS, Huffman
+from pixfeed.decoders.jpeg.huffman import LANE_ENDS, LANES, PLACE_BITS, RUN_BLOCKS, Huffman
 from pixfeed.decoders.jpeg.index import DC_BITS, DC_OFFSET, write_entry
-from pixfeed.decoders.jpeg.lanes import IDLE, begin_run, block_end, dc_difference, skip_runs
+from pixfeed.decoders.jpeg.lanes import IDLE, begin_run, block_ends, dc_difference, skip_runs
 from pixfeed.decoders.jpeg.stream import Stream
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast, clear, copy
@@ -69,6 +69,7 @@ def _walk(huffman: Huffman, header: JpegHeader, stream: Stream, pieces: Pointer[
             lane = huffman.lanes[number]
             if lane.position < lane.stop:
                 continue
+            noted = block_ends(huffman, number)
 
             # Add the run that has ended to its piece.
             if lane.task >= 0:
@@ -76,10 +77,9 @@ def _walk(huffman: Huffman, header: JpegHeader, stream: Stream, pieces: Pointer[
                 block_count = lane.stop >> PLACE_BITS
                 ends = piece.ends + piece.count
                 for block in range(block_count):
-                    noted = block_end(huffman, number, block + 1)
-                    end_address = noted[0]
-                    ended_badly = (noted[1] >> 6) & 1  # at a place above 63
-                    ends[block] = 2 * end_address + ended_badly
+                    good_end = noted[2 * block + 2]
+                    bad_end = noted[2 * block + 3]
+                    ends[block] = 2 * bad_end + 1 if bad_end else 2 * good_end
                 piece.count += block_count
                 piece.bit_address = lane.bit_address
                 if piece.bit_address >= piece.stop or piece.count == piece.capacity:
@@ -92,6 +92,7 @@ def _walk(huffman: Huffman, header: JpegHeader, stream: Stream, pieces: Pointer[
                 started += 1
             if lane.task >= 0:
                 piece = pieces[lane.task]
+                clear(noted, 2 * LANE_ENDS)
                 begin_run(lane, piece.bit_address, min(run_blocks, piece.capacity - piece.count))
             else:
                 begin_run(lane, stream.start, run_blocks)
