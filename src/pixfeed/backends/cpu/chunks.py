@@ -18,7 +18,7 @@ _USUAL_BYTES = 4 * _CACHE_LINE  # of an operation; only warps read more of it
 
 
 @helper
-def _prefetch_input(plan: BoundPlan, number: int) -> None:
+def _prefetch_input(plan: BoundPlan, number: int, workspace: Workspace) -> None:
     """Ask for what an input will need. A small image takes less time than waiting for that to come from memory."""
     prefetch(plan.inputs + (number + 2))
     operations = plan.operations + number * plan.copies * plan.most_operations
@@ -27,9 +27,8 @@ def _prefetch_input(plan: BoundPlan, number: int) -> None:
             prefetch(cast(operations + position, np.uint8) + at)
     image = plan.inputs[number]
     size = image.header.height * image.header.width * image.picture.channels * dtype_size(plan.input_dtype)
-    if size <= _SMALL_BYTES:
-        for at in range(0, size, _CACHE_LINE):
-            prefetch(image.picture.data + at)
+    workspace.upcoming = image.picture.data
+    workspace.upcoming_bytes = size if size <= _SMALL_BYTES else 0
 
 
 @helper
@@ -48,7 +47,7 @@ def run_chunk(plans: Pointer[BoundPlan], plan_count: int, workspace: Workspace, 
     """Run every plan's rows for these inputs, which they share. Returns how many end with a status other than DONE."""
     unfinished = 0
     for number in range(first, end):
-        _prefetch_input(plans[0], min(number + 1, end - 1))
+        _prefetch_input(plans[0], min(number + 1, end - 1), workspace)
         status = _get_pixels(plans[0], number, workspace)
         for plan_number in range(plan_count):
             plan = plans[plan_number]

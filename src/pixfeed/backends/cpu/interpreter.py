@@ -14,8 +14,9 @@ from pixfeed.backends.cpu.convert import dtype_size, open_outlet
 from pixfeed.backends.cpu.resample import whole_strips
 from pixfeed.backends.cpu.scratch import Scratch, lay_out, plane_count
 from pixfeed.decoders.reader import Reader
+from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper
-from pixfeed.native.memory import Pointer, Struct, cast
+from pixfeed.native.memory import Bytes, Pointer, Struct, cast
 from pixfeed.native.moves import transpose
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture, Region
 from pixfeed.plan.operation_table import OPERATIONS
@@ -25,6 +26,7 @@ from pixfeed.system.buffer import Buffer, reserve
 
 _DTYPE_COUNT = len(DTYPES)
 _IN_PLACE = np.array([operation.in_place for operation in OPERATIONS])  # by opcode
+_CACHE_LINE = 64  # bytes
 _PITCH_BIT = 32  # set in a pitch, since rows that are a power of two apart would all fall in one cache set
 
 
@@ -36,6 +38,8 @@ class Workspace(Struct):
     stages: Annotated[Pointer[Picture], 2]  # the pictures between operations, which write to them in turn
     upright: Buffer  # for a source that is stored sideways
     stage_memory: Annotated[Pointer[Buffer], 2]
+    upcoming: Bytes  # what is still to be prefetched of the next input's pixels
+    upcoming_bytes: int
 
 
 @helper
@@ -87,6 +91,16 @@ def _can_fill_outlet(operation: Operation, target: Picture, last: Operation) -> 
 
 
 @helper
+def _prefetch_share(workspace: Workspace, shares: int) -> None:
+    """Ask for one of so many shares of the upcoming pixels. Asking for all at once would wait for the first to come."""
+    size = workspace.upcoming_bytes // shares
+    for at in range(0, size, _CACHE_LINE):
+        prefetch(workspace.upcoming + at)
+    workspace.upcoming += size
+    workspace.upcoming_bytes -= size
+
+
+@helper
 def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
     """Make a row's output from its source, which must be loaded. Returns DONE or the reason for failing."""
     row = plan.rows[number]
@@ -133,6 +147,7 @@ def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
         workspace.scratch.streams = plan.streams and following == row.count
         if plan.streams and following == row.count - 1 and _can_fill_outlet(operation, target, operations[following]):
             open_outlet(outlet, operations[following], output, plan.constants)
+        _prefetch_share(workspace, max(end - following, 0) + 1)
         status = call_at(kernel, operation, source, source.data, target, workspace.scratch)
         outlet.data = cast(0, np.float32)
         if status != DONE or outlet.is_filled:
