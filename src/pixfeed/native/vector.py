@@ -38,9 +38,7 @@ from pixfeed.native.vector_code import VectorType as VectorType
 
 Vector: TypeAlias = Any  # for annotations
 
-REGISTER_BYTES = (
-    64 if has_feature("avx512bw") else 32
-)  # for kernels that hold so many vectors that wider ones would spill
+REGISTER_BYTES = 64 if has_feature("avx512bw") else 32  # for kernels in which wider vectors would spill
 HAS_LOOK_UP = has_feature("avx2")  # whether `look_up` and `pick_bytes` work
 WINDOW = 64 if has_feature("avx512vbmi") else 16  # the bytes that `look_up` can pick from at once
 
