@@ -129,7 +129,7 @@ def test_imread_gives_opencvs_very_pixels(paths, tmp_path, flags):
 
 def test_pixfeed_decodes_for_code_that_uses_the_pixels(paths, monkeypatch):
     dataset = AsRead(paths[-2:], cv2.IMREAD_COLOR, fixed())
-    monkeypatch.setattr(imread, "decode", lambda *_, **__: np.zeros((9, 9, 3), np.uint8))
+    monkeypatch.setattr(imread, "_decode", lambda *_: np.zeros((9, 9, 3), np.uint8))
     assert [image.shape for image, _ in pf.DataLoader(dataset)] == [(1, 9, 9, 3)] * 2
 
 

@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from pixfeed.pipeline.decode import decode
-
 # OpenCV's constants.
 _READ_UNCHANGED = -1
 _READ_GREY = 0
@@ -34,6 +32,12 @@ _CHANNELS = {
 _LEAST_BYTES = 1 << 14  # of a file whose decoding gains more than it costs to look at its header
 
 
+def _decode(content: bytes, mode: str) -> NDArray[np.uint8]:
+    from pixfeed.pipeline.decode import decode  # not at the top: it loads Numba
+
+    return decode(content, exif=False, mode=mode, background=None)
+
+
 class PlainFile(NamedTuple):
     """A file's bytes, with the size and the channels that OpenCV would give: "RGB", "BGR" or "L"."""
 
@@ -45,7 +49,7 @@ class PlainFile(NamedTuple):
     def pixels(self) -> NDArray[np.uint8]:
         """Return a new array, as OpenCV would. Raises SampleError."""
         mode = "L" if self.channels == "L" else "RGB"
-        pixels = decode(self.content, exif=False, mode=mode, background=None)
+        pixels = _decode(self.content, mode)
         if self.channels == "BGR":
             sys.modules["cv2"].cvtColor(pixels, SWAP_RED_AND_BLUE, dst=pixels)
         return pixels[..., 0] if mode == "L" else pixels
@@ -85,4 +89,4 @@ def load_decoders() -> None:
     for file_format in ("JPEG", "PNG"):
         file = io.BytesIO()
         Image.new("RGB", (64, 64)).save(file, file_format)
-        decode(file.getvalue())
+        _decode(file.getvalue(), "RGB")
