@@ -117,6 +117,12 @@ def test_neighbouring_ranges_share_a_request(web, files):
     assert sorted(span for _, span in web.requests) == ["bytes=0-4999", "bytes=2000000-2000999"]
 
 
+def test_wider_gaps_are_closed_while_they_waste_little(web, files):
+    item = resolve(f"{web.url}/big.bin")
+    read_ranges([Range(item, start, start + 200_000) for start in (0, 300_000, 650_000)])
+    assert sorted(span for _, span in web.requests) == ["bytes=0-499999", "bytes=650000-849999"]
+
+
 @pytest.mark.parametrize(
     ("status", "kind"), [(403, AccessRefused), (404, ObjectMissing), (400, StorageError), (503, StoreUnavailable)]
 )

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,10 @@ from pixfeed.storage.transport import Reply, Transport
 from pixfeed.storage.urls import Range, StoredObject
 from pixfeed.system.pool import Pool
 
-_LARGEST_GAP = 32 << 10  # between ranges that share a request: fetching so much costs less than asking again
+# Ranges share a request if the gap between them is small. A request costs as much CPU time as the larger of these.
+_SMALL_GAP = 32 << 10
+_LARGEST_GAP = 256 << 10
+_MOST_WASTE = 0.25  # of the wanted bytes, which gaps between those two sizes may add
 _LARGEST_REQUEST = 8 << 20  # that ranges are joined into
 _PIECE_BYTES = 1 << 20
 _EVERYTHING = 1 << 62
@@ -140,18 +143,19 @@ class _Request:
 
 def _joined(ranges: Sequence[Range]) -> list[_Request]:
     """The requests for the ranges that are not empty, in the order in which they are first needed."""
+    numbers = [number for number, (_, first, end) in enumerate(ranges) if first != end]
+    numbers.sort(key=lambda number: (ranges[number].item.url, ranges[number].start))
+    largest_gap = _gap_worth_closing([ranges[number] for number in numbers])
     requests: list[_Request] = []
     last = None
-    for number in sorted(range(len(ranges)), key=lambda number: (ranges[number].item.url, ranges[number].start)):
+    for number in numbers:
         item, first, end = ranges[number]
-        if first == end:
-            continue
         if (
             last is not None
             and last.item is item
             and last.end is not None
             and end is not None
-            and first - last.end <= _LARGEST_GAP
+            and first - last.end <= largest_gap
             and end - last.start <= _LARGEST_REQUEST
         ):
             last.end = max(last.end, end)
@@ -160,6 +164,17 @@ def _joined(ranges: Sequence[Range]) -> list[_Request]:
             last = _Request(item, first, end, [number])
             requests.append(last)
     return sorted(requests, key=lambda request: min(request.numbers))
+
+
+def _gap_worth_closing(ranges: list[Range]) -> int:
+    """The largest, for ranges in order. The smallest gaps go first, for as long as they waste little."""
+    allowance = _MOST_WASTE * sum(end - first for _, first, end in ranges if end)
+    gaps = sorted(after.start - one.end for one, after in pairwise(ranges) if one.end and one.item is after.item)
+    for gap in gaps:
+        allowance -= max(gap, 0)
+        if allowance < 0:
+            return min(max(gap - 1, _SMALL_GAP), _LARGEST_GAP)
+    return _LARGEST_GAP
 
 
 def _give_memory(requests: list[_Request]) -> None:
