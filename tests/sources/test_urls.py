@@ -386,3 +386,7 @@ def test_lmdb_is_refused(make, web, tmp_path):
     write(tmp_path, {"database/data.mdb": b"pages"})
     with pytest.raises(ValueError, match="LMDB reads only local files"):
         make(f"{web.url}/database")
+
+
+def test_decode_takes_a_url(sets, served):
+    np.testing.assert_array_equal(pf.decode(f"{served.url}/classes/a/00.jpg"), pf.decode(sets / "classes/a/00.jpg"))
