@@ -29,7 +29,14 @@ _NATIVE_BITS = sum(1 << number for number in _NATIVE)
 _HAS_SECOND_CORE = usable_cores() > 1
 
 # The large routines that nearly every first batch links before its decoder, in that order.
-LINKED_BEFORE_DECODERS = ("pixfeed.backends.cpu.resample.resample", "pixfeed.backends.cpu.chunks.run_chunk")
+LINKED_BEFORE_DECODERS = (
+    "pixfeed.plan.planner.fuse_rows",
+    "pixfeed.backends.cpu.convert.convert_pixels",
+    "pixfeed.backends.cpu.resample.resample",
+    "pixfeed.backends.cpu.copy.copy_pixels",
+    "pixfeed.backends.cpu.chunks.run_chunk",
+    "pixfeed.decoders.reader.load_image",
+)
 
 _unlinked_readers = _NATIVE_BITS
 
