@@ -114,10 +114,11 @@ def set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirro
 @helper
 def field_of(request: Request, field_memory: Bytes) -> Pointer[Grid]:
     """A request's field of displacements, written into its own part of a `Draft.field_memory`; or null."""
-    if request.kind != DISPLACEMENT:
-        return cast(0, request.field[0])
-    write_field(field_memory + request.field_at, request.field)
-    return cast(field_memory + request.field_at, request.field[0])
+    field: Pointer[Grid] = cast(0, request.field[0])
+    if request.kind == DISPLACEMENT:
+        write_field(field_memory + request.field_at, request.field)
+        field = cast(field_memory + request.field_at, request.field[0])
+    return field
 
 
 @helper

@@ -112,7 +112,8 @@ def moved_to_canvases(
     scales = (rectangles[:, 2:] - rectangles[:, :2]) / np.stack([images.width, images.height], axis=1)
     placed = forked(pieces)
     sizes = later.original
-    placed.add(Warp(scaling(scales, rectangles[:, :2]), sizes.height[canvases], sizes.width[canvases]))
+    matrices = scaling(scales, rectangles[:, :2]).astype(np.float64)
+    placed.add(Warp(matrices, sizes.height[canvases], sizes.width[canvases]))
     placed.add(KeepObjects(resets_visibility=True), np.flatnonzero(is_joined))
     return followed_by(placed, later, canvases)
 
