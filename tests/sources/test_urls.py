@@ -168,20 +168,19 @@ def test_small_files_are_read_together(served, monkeypatch):
 
 @pytest.mark.parametrize("name", ["classes", "classes-pack", "masks-pack", "stored.zip", "shards", "parquet"])
 def test_cache_dir_spares_later_passes_and_runs(name, sets, served, tmp_path):
-    def run():
-        source = pf.open(f"{served.url}/{name}")
-        with pf.Loader(source, STEPS, batch_size=8, seed=0, cache_dir=tmp_path, threads=1) as loader:
-            loader.peek()
-            first = epoch_bytes(loader)
-            before = served.bytes_sent
-            return first, epoch_bytes(loader), served.bytes_sent - before
+    def passes(source, **options):
+        with pf.Loader(source, STEPS, batch_size=8, seed=0, threads=1, **options) as loader:
+            return [epoch_bytes(loader), epoch_bytes(loader)]
 
-    local = pf.Loader(sets / name, STEPS, batch_size=8, seed=0)
-    expected = (epoch_bytes(local), epoch_bytes(local), 0)
-    assert run() == expected
-    sent = served.bytes_sent
-    assert run() == expected
-    assert served.bytes_sent - sent < sent
+    expected = passes(sets / name)
+    options = {"cache_bytes": 0} if name == "parquet" else {}
+    assert passes(pf.open(f"{served.url}/{name}", **options), cache_dir=tmp_path) == expected
+
+    source = pf.open(f"{served.url}/{name}", **options)
+    with pf.Loader(source, STEPS, batch_size=COUNT, cache_dir=tmp_path) as loader:
+        loader.peek()  # a new run asks for its objects' versions, and looks at a few files
+    served.query = "so that every request is refused"
+    assert passes(source, cache_dir=tmp_path) == expected
 
 
 def test_cache_dir_never_gives_an_old_file(web, rng, tmp_path):

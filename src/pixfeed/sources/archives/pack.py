@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import Decoding
 from pixfeed.decoders.locations import InMemory
 from pixfeed.decoders.mask_values import as_stored
-from pixfeed.errors import printable, with_urls
+from pixfeed.errors import BadSample, printable, with_urls
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.fields.outlines.column import from_flat
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles
@@ -154,7 +155,10 @@ class Pack(Source):
         shard = int(part_numbers(self._shard_starts, index))
         row = int(index - self._shard_starts[shard])
         name = with_urls(f"{self.path / pack_format.shard_name(shard)}, row {row}")
-        if self._shards.is_readable(shard):  # a damaged shard's samples need names too, for their errors
+        if not self._shards.is_readable(shard):  # a name must not depend on what has been read: caches go by it
+            with suppress(BadSample):  # a damaged shard's samples need names too, for their errors
+                self._shards.prepare(np.array([index]))
+        if self._shards.is_readable(shard):
             original_name = self._shards.columns[shard][pack_format.NAME_COLUMN][row].as_py()
             name += f" ({original_name})"
         return name
