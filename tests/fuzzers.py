@@ -36,6 +36,8 @@ from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.native.hashing import checksum
 from pixfeed.native.picture import DONE
 
+END_OF_IMAGE = b"\xff\xd9"
+
 
 def mutated(rng, data, header):
     """Half of the changes fall in the first `header` bytes."""
@@ -75,7 +77,7 @@ def jpeg(rng, count, place):
         if status == DONE:
             top, left, bottom, right = window = file.random_window(rng)
             assert_same(file.decode(window)[1], pixels[top:bottom, left:right])
-            assert_same(pixels, pillow_pixels(data))
+            assert_same(pixels, pillow_pixels(data + END_OF_IMAGE))  # Pillow refuses a file that lacks only that
         yield "error" if status else "read"
 
 
