@@ -33,6 +33,18 @@ def test_import_is_light_and_offline():
     assert run_python(program) == "[]\n"
 
 
+def test_windows_is_pointed_to_wsl():
+    program = """
+        import sys
+        sys.platform = "win32"
+        try:
+            import pixfeed
+        except ImportError as error:
+            print(error)
+    """
+    assert "Install it in WSL" in run_python(program)
+
+
 @pytest.mark.sweep
 def test_portable_vector_code_gives_the_same_bytes(folder, tmp_path):
     """Without AVX2 the kernels take the path that Arm takes. A second run finds them all on disk."""
