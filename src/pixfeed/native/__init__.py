@@ -5,7 +5,7 @@ bounds. In return it runs without the GIL, and compiles far sooner than code tha
 
     compiler      `@routine` and `@helper`, which make a function into a kernel; start here
     memory        `Pointer` and `Struct`
-    vector        SIMD values and their operations
+    vector        SIMD values and their operations, which are built from `vector_code`
     bits          operations on single integers
     functions     rounding, log2 and exp2 of vectors
     moves         transposing and copying rows

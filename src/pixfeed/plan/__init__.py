@@ -1,1 +1,8 @@
-"""From what steps decide to a table that a back end can run."""
+"""From what steps decide to a table that a back end can run.
+
+primitives       what a step can ask for
+draft            collects those for many rows, as requests
+planner          fuses a row's requests into operations, with `axes`, `warp_fusion` and `trimming`
+table            the plan that results
+operation_table  each operation's parameters, margin and kernels, which `operations/` defines
+"""
