@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test sweeps lint wheel bench bench-gpu
+.PHONY: demo test sweeps lint docs wheel bench bench-gpu
 
 demo: .venv/.core
 	$(BIN)/pixfeed demo
@@ -17,6 +17,10 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.dev
+	rm -rf docs/_api docs/_build
+	$(BIN)/sphinx-build --quiet --fail-on-warning --jobs auto docs docs/_build
 
 wheel: .venv/.dev
 	$(BIN)/python tests/wheel_check.py

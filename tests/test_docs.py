@@ -1,4 +1,4 @@
-"""The manual's code runs, its links lead somewhere, and its generated pages are current."""
+"""The manual's code runs, its links lead somewhere, and its chart is current."""
 
 import re
 import runpy
@@ -16,6 +16,8 @@ import pixfeed as pf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
+MAKE_PICTURES = runpy.run_path(str(ROOT / "docs/guides/make_pictures.py"))
 
 
 @pytest.mark.parametrize(
@@ -55,16 +57,31 @@ def test_code_runs(page, folder, rng, tmp_path, monkeypatch):
         assert len(next(iter(names["loader"])))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + GUIDES, ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
-        assert (target := page.parent / (file or page.name)).exists()
+        target = page.parent / (file or page.name)
+        assert target.exists()
         if anchor:
-            assert anchor in [
-                title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", target.read_text())
-            ]
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
-def test_generated_pages_are_current():
-    for name, make in runpy.run_path(str(ROOT / "docs/make_pages.py"))["PAGES"].items():
-        assert (ROOT / "docs" / name).read_text() == make(), "run docs/make_pages.py"
+def test_the_chart_is_current():
+    chart = runpy.run_path(str(ROOT / "docs/make_chart.py"))["chart"]
+    assert (ROOT / "docs/speed.svg").read_text() == chart(), "run docs/make_chart.py"
+
+
+@pytest.fixture(scope="module")
+def sample_data(tmp_path_factory):
+    place = tmp_path_factory.mktemp("guides")
+    MAKE_PICTURES["write_sample_data"](place)
+    return place
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda page: page.name)
+def test_a_guide_runs_and_draws_its_picture(guide, sample_data):
+    MAKE_PICTURES["run_guide"](guide, sample_data)
+    for picture in re.findall(r"\]\((\w+\.jpg)\)", guide.read_text()):
+        assert Image.open(sample_data / picture).size == Image.open(guide.parent / picture).size

@@ -7,9 +7,8 @@ import ast
 import doctest
 import inspect
 import re
-import runpy
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -17,12 +16,24 @@ import numpy as np
 import pytest
 
 import pixfeed as pf
+from pixfeed.plan import primitives
 
 NEVER_CONSTRUCTED = (pf.Source, pf.Step, pf.Stats)  # by users, so these need no `Args:`
-MAKE_PAGES = runpy.run_path(str(Path(__file__).parents[1] / "docs/make_pages.py"))
-PUBLIC = {
-    name: definition for section in MAKE_PAGES["public_definitions"]().values() for name, definition in section.items()
-}
+
+
+def public_definitions():
+    """Return the public classes and functions, by their full names."""
+    found = {f"pixfeed.{name}": getattr(pf, name) for name in pf.__all__ if callable(getattr(pf, name))}
+    for name, function in inspect.getmembers(pf.recipes, inspect.isfunction):
+        if function.__module__ == pf.recipes.__name__ and not name.startswith("_"):
+            found[f"pixfeed.recipes.{name}"] = function
+    for name, kind in inspect.getmembers(primitives, is_dataclass):
+        if issubclass(kind, primitives.Primitive):
+            found[f"pixfeed.plan.primitives.{name}"] = kind
+    return found
+
+
+PUBLIC = public_definitions()
 
 
 def written_docstring(definition):
@@ -62,9 +73,13 @@ def test_every_public_name_exists_and_is_documented(name):
     assert faults_in_docstring(PUBLIC[name]) == []
 
 
-def test_every_kind_of_public_name_is_checked():
-    exported = {name for name in pf.__all__ if not name.isupper()} - {"recipes"}
-    assert PUBLIC.keys() >= exported | {"recipes.cifar", "primitives.Window"}
+def test_the_reference_lists_every_public_name_once():
+    page = (Path(__file__).parents[1] / "docs/api.md").read_text()
+    listed = []
+    for module, lines in re.findall(r"currentmodule:: (\S+)(.*?)```", page, re.S):
+        listed += [f"{module}.{name}" for name in re.findall(r"(?m)^ {3}(\w+)$", lines)]
+    assert sorted(listed) == sorted(PUBLIC)
+    assert PUBLIC.keys() >= {"pixfeed.Loader", "pixfeed.recipes.cifar", "pixfeed.plan.primitives.Window"}
 
 
 @dataclass(frozen=True)
@@ -89,28 +104,6 @@ def test_a_faulty_docstring_is_noticed():
         "Args: lacks fill",
         "Args: has colour, which is no argument",
         "it has no example",
-    ]
-
-
-def test_a_docstring_becomes_markdown():
-    docstring = """Open files.
-
-    Args:
-        path: Where they are:
-            folder: or archive.
-        **options: The source's.
-
-    >>> pf.open("photos")  # doctest: +SKIP
-    """
-    assert MAKE_PAGES["docstring_as_markdown"](inspect.cleandoc(docstring)).splitlines() == [
-        "Open files.",
-        "",
-        "- `path`: Where they are: folder: or archive.",
-        "- `**options`: The source's.",
-        "",
-        "```pycon",
-        '>>> pf.open("photos")',
-        "```",
     ]
 
 

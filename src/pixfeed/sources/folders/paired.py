@@ -33,7 +33,7 @@ class Paired(Files, WithFileFields):
     "x4" or "_depth". An image that lacks a partner is an error.
 
     Args:
-        image: The folder of images. Where it holds other files too, give a pattern such as "scene/*.color.png".
+        image: The folder of images. Where it holds other files too, give a pattern such as `"scene/*.color.png"`.
         field_kinds: The kinds of fields, by their names: "photo", "mask", "binary_mask", "depth", "flow" or "image".
         classes: The names of the masks' class numbers, from 0.
         values: What numbers the masks, as for `MaskFolder`.
