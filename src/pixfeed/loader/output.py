@@ -1,6 +1,7 @@
 """The shape in which batches are handed over."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,7 +85,8 @@ class Output:
 
     def batch(self, fields: Fields, appearances: list[Appearance], device: Device | None) -> Any:
         """The dict or tuple that the user gets."""
-        converted = self.forms.converted(fields, wants_area="area" in self.names)
+        with device.finishing() if device and self.forms.masks else nullcontext():  # masks may be cast there
+            converted = self.forms.converted(fields, wants_area="area" in self.names)
         names = self._names_among(converted) if self.is_open else self.names
         values = {name: self._handed_over(converted[name], name == "image" and bool(appearances)) for name in names}
         if device:

@@ -16,6 +16,7 @@ from pixfeed.fields.schema import Schema
 from pixfeed.sources.base import Source
 from pixfeed.support.arguments import one_of
 from pixfeed.support.dtypes import dtype_name
+from pixfeed.support.tensors import is_tensor
 
 BACKGROUND = "background"
 
@@ -104,9 +105,14 @@ class TargetForms:
         drawn["instance_masks"] = self.target_fields.get("masks", ["instance_masks"])[0]
         return {shown: fields[name] for shown, name in drawn.items() if name in fields}
 
-    def _cast_mask(self, name: str, mask: NDArray[Any]) -> NDArray[Any]:
-        cast = mask.astype(self.mask_dtype, copy=False)
-        if not np.can_cast(mask.dtype, cast.dtype) and (cast != mask).any():
+    def _cast_mask(self, name: str, mask: Any) -> Any:
+        if is_tensor(mask):  # a GPU has made it
+            import torch
+
+            cast = mask.to(getattr(torch, str(self.mask_dtype)))
+        else:
+            cast = mask.astype(self.mask_dtype, copy=False)
+        if not np.can_cast(dtype_name(mask.dtype), self.mask_dtype) and (cast != mask).any():
             raise ValueError(f"{name} has the value {mask[cast != mask][0]}, which is no {self.mask_dtype}")
         return cast
 

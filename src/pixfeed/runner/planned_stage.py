@@ -14,6 +14,7 @@ from pixfeed.backends.cuda.device import Device
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, first_of
 from pixfeed.fields.clips import layer_of_clips
+from pixfeed.fields.kinds.rasters import MovedRaster
 from pixfeed.fields.layers import Layer
 from pixfeed.fields.masks_so_far import mask_field
 from pixfeed.fields.names import FRAMES, HIDDEN_FIELDS, TILE, TILE_FILE, Fields
@@ -71,6 +72,8 @@ class PlannedStage:
         self._layers = {name: layer for name in fields if (layer := schema.kind(name).open(name, fields[name], inputs))}
         self._mask = mask_field(self._layers, schema, threads)
         self._plan(stage, columns, draws, nests_crops or stage.has_views)
+        if device and not (stage.later or stage.makers or schema.dtypes):  # those work on masks on the host
+            self._allow_masks_on_device()
         self._start(device if device and not stage.needs_host else None)
 
     def _plan(self, stage: Stage, columns: Mapping[str, Column], draws: Draws, nests_crops: bool) -> None:
@@ -89,6 +92,12 @@ class PlannedStage:
         images = self.inputs.images
         begun = _begun_draft(images, self._layers, columns.get(TILE))
         return draw(steps, images, draws, self._objects, begun, self._mask)
+
+    def _allow_masks_on_device(self) -> None:
+        for view in self.views:
+            for follower in view.followers.values():
+                if isinstance(follower, MovedRaster):
+                    follower.allow_device()
 
     def _start(self, device: Device | None) -> None:
         """Make the back ends."""

@@ -71,6 +71,11 @@ class MovedRaster(Resampled):
         self._backend = CpuBackend([self._plan], inputs)
         return True
 
+    def allow_device(self) -> None:
+        """Let a GPU make it, if it is one byte a pixel from files. Nothing on the host may read it afterwards."""
+        if self._pictures and self.dtype == np.uint8 and not self.pixel_shape:
+            self._pictures.may_leave_host = True
+
     def _elements(self, values: NDArray[Any]) -> NDArray[Any]:
         """(..., C) values as the kernels see them."""
         if not self._moves_bytes:
@@ -92,6 +97,12 @@ class MovedRaster(Resampled):
 
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
         height, width, is_padded = common_size(self._plan, rows, batch_format)
+        if self._pictures and self._pictures.device:
+            on_device = self._pictures.output(self._plan_number, rows, batch_format).view(len(rows), height, width)
+            if is_padded:
+                with self._pictures.device.finishing():
+                    on_device.fill_(self.fill().item())
+            return {self._name: on_device}
         out = batch_format.empty((len(rows), height, width, *self.pixel_shape), self.dtype)
         if is_padded:
             out[...] = self.fill()
