@@ -112,7 +112,7 @@ class TargetForms:
             cast = mask.to(getattr(torch, str(self.mask_dtype)))
         else:
             cast = mask.astype(self.mask_dtype, copy=False)
-        if not np.can_cast(dtype_name(mask.dtype), self.mask_dtype) and (cast != mask).any():
+        if not np.can_cast(dtype_name(mask.dtype), dtype_name(cast.dtype)) and (cast != mask).any():
             raise ValueError(f"{name} has the value {mask[cast != mask][0]}, which is no {self.mask_dtype}")
         return cast
 
