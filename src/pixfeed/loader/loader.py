@@ -13,6 +13,7 @@ from pixfeed.errors import SampleError
 from pixfeed.loader.bad_samples import BadSampleLog
 from pixfeed.loader.explain import explain
 from pixfeed.loader.grouping.grouper import Grouper
+from pixfeed.loader.lightning import epoch_being_set_up
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.position import Iteration, Position, Progress
 from pixfeed.loader.prefetch import Prefetcher
@@ -283,6 +284,8 @@ class Loader:
             )
         self._ranks.check_still_true()
         self._follow_dataset()
+        if self._position.is_new and (epoch := epoch_being_set_up()):
+            self.set_epoch(epoch)
         batches = self._batches()
         self._position.open(batches)
         return batches

@@ -6,9 +6,11 @@ decides the position. One that begins while that is running is an *aside*, and m
 """
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from pixfeed.loader.lightning import holds_nothing, watch_fetcher
 from pixfeed.loader.order import Leg, Place
 
 _ENDLESS_PASSES = 2**32  # that are set apart for each epoch of a loader with repeat=None
@@ -36,6 +38,8 @@ class Iteration:
     is_second_try: bool = False  # at a named epoch, whose first iteration was only a look
     batches: int = 0
     is_running: bool = True  # until its iterator is exhausted or dropped
+    before_latest: Progress | None = None  # its progress before the latest batch
+    is_latest_unused: Callable[[], bool] = holds_nothing  # whether the loop has only fetched that batch ahead
 
     @property
     def is_finished(self) -> bool:
@@ -53,6 +57,7 @@ class Position:
     def __init__(self, repeat: int | None) -> None:
         self._passes_per_epoch = repeat or _ENDLESS_PASSES
         self._asked: Progress | None = self._start_of(0)  # by `set_epoch` or a loaded state, for the next iteration
+        self.is_new = True  # until it is told where to start, or an iterator is made
         self._is_named = False
         self._main = Iteration(self._asked, self._asked, is_running=False)
         self._latest: Iteration | None = None  # to deliver a batch
@@ -72,12 +77,15 @@ class Position:
         self._is_named = True
 
     def resume(self, progress: Progress) -> None:
+        self.is_new = False
         self._asked = progress
         self._is_named = False
         self._latest = None
 
     def to_save(self) -> Progress:
         main = self._main
+        if main.before_latest and main.is_latest_unused():
+            return main.before_latest
         is_about_to_begin = self._opened is not None and self._opened() is not None and not main.is_running
         if is_about_to_begin or (self._asked and not self._latest):
             return self.upcoming()
@@ -103,11 +111,12 @@ class Position:
 
     def open(self, iterator: object) -> None:
         """An iterator has been made. It begins with its first batch, by when the one that it replaces is gone."""
+        self.is_new = False
         self._opened = weakref.ref(iterator)
 
     def begin(self) -> Iteration:
         start = self.upcoming()
-        iteration = Iteration(start, start)
+        iteration = Iteration(start, start, is_latest_unused=watch_fetcher())
         self._opened = None
         if self._asked:
             iteration.is_named = self._is_named
@@ -133,6 +142,7 @@ class Position:
         start = iteration.start
         is_last = place.pass_number >= start.first_pass + self._passes_per_epoch
         within = Progress(start.epoch, start.first_pass, place, checksum=checksum, legs=legs)
+        iteration.before_latest = iteration.progress
         iteration.progress = self._after(start) if is_last else within
         iteration.batches += 1
         self._streak = self._streak + 1 if iteration is self._latest else 1
@@ -184,5 +194,6 @@ class Position:
 
     def __getstate__(self) -> dict[str, object]:
         """A copy has no iterators."""
-        ended = {"_main": replace(self._main, is_running=False), "_latest": None, "_long_aside": None}
+        main = replace(self._main, is_running=False, is_latest_unused=holds_nothing)
+        ended = {"_main": main, "_latest": None, "_long_aside": None}
         return vars(self) | ended | {"_aside_count": 0, "_opened": None}
