@@ -22,6 +22,8 @@ class WebServer:
         failure_rate: the share of requests that get one of FAULTS.
         planned: faults for the next requests, in order. None lets one through.
         refused: the status for each path that is never served.
+        moved_to: if it is set, every request is redirected to that server's URL.
+        heard: the whole first line and the headers of each request so far.
         query: if it is set, requests without this query get 403.
         requests: the path and the Range header of each request so far.
     """
@@ -32,6 +34,8 @@ class WebServer:
         self.failure_rate = failure_rate
         self.planned = []
         self.refused = {}
+        self.moved_to = None
+        self.heard = []
         self.query = None
         self.has_ranges = True
         self.has_listings = True
@@ -114,6 +118,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         parts = urlsplit(self.path)
         name = unquote(parts.path).lstrip("/")
         owner.requests.append((name, self.headers["Range"]))
+        owner.heard.append(f"{self.requestline}\n{self.headers}")
         fault = owner.next_fault()
         time.sleep(30 if fault == "stall" else owner.latency)
         path = owner.root / name
@@ -121,6 +126,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.close_connection = True
         elif fault and fault.isdigit():
             self.reply(int(fault))
+        elif owner.moved_to:
+            self.reply(302, Location=owner.moved_to + parts.path)
         elif name in owner.refused or owner.query not in (None, parts.query) or ".." in path.parts:
             self.reply(owner.refused.get(name, 403))
         elif path.is_file() and not name.endswith("/"):

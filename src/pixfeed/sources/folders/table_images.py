@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pixfeed.errors import with_urls
 from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
-from pixfeed.sources.remote.opening import expanded
+from pixfeed.sources.remote.mounts import is_remote, path_for
+from pixfeed.sources.remote.opening import given_options
 from pixfeed.sources.split_names import is_in_split, split_of
+from pixfeed.storage.credentials import options_for, service_of
 from pixfeed.storage.urls import WEB_SCHEMES, is_url, resolve
 
 _UPLOADED = re.compile(r"/data/upload/\d+/(?P<name>[^/]+)")  # Label Studio's address, with a name that it made unique
@@ -54,19 +57,38 @@ class UrlFinder(ImageFinder):
 
     Many tables say where on the web their images once came from. So unless the user has named the column, a web address
     counts only if it is on the table's own host.
+
+    `storage_options` are for the table's own store. Those of a table on a disk are for the one store that its cells name.
     """
 
     def __init__(self, folder: Path, is_column_named: bool) -> None:
         super().__init__(folder, [])
         self._is_column_named = is_column_named
         self._own_host = with_urls(str(folder)).split("/")[:3]
+        self._is_table_remote = is_remote(folder)
+        self._service = service_of(with_urls(os.path.join(folder, ""))) if self._is_table_remote else None
 
     def find(self, cell: str) -> str | None:
         if not is_url(cell):
             return None
         item = resolve(cell)
         is_trusted = item.store.scheme not in WEB_SCHEMES or item.url.split("/")[:3] == self._own_host
-        return expanded(cell) if self._is_column_named or (is_trusted and is_image_name(item.url)) else None
+        if self._is_column_named or (is_trusted and is_image_name(item.url)):
+            return path_for(cell, self._options_for(cell))
+        return None
+
+    def _options_for(self, url: str) -> Mapping[str, Any]:
+        given = given_options()
+        if not given:
+            return given
+        self._service = self._service or service_of(url)
+        options = options_for(url, given, self._service)
+        if options != given and not self._is_table_remote:
+            raise ValueError(
+                f"its cells name both {self._service} and {service_of(url)}, and nothing says which of them "
+                "storage_options are for. Make a Table of each one's rows, and add the Tables"
+            )
+        return options
 
 
 def finder_by_path(folder: Path) -> ImageFinder:

@@ -71,8 +71,13 @@ def _real_cause(tree: "RemoteTree | None", error: Exception) -> Exception | None
 
 def expanded(path: str | os.PathLike[str]) -> str:
     """As `path_for`, with the options of the data set that is being opened."""
+    return path_for(path, given_options())
+
+
+def given_options() -> Mapping[str, Any]:
+    """The `storage_options` of the data set that is being opened."""
     state = _opening.get()
-    return path_for(path, state.options if state else None)
+    return (state and state.options) or {}
 
 
 def remote_tree() -> "RemoteTree":
