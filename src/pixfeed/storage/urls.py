@@ -1,8 +1,10 @@
 """Take a URL apart, into what may be shown and what is only ever sent to its store."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -15,6 +17,13 @@ _ENCODED_SLASH = re.compile("%2F", re.IGNORECASE)  # it is part of a name, so it
 _PUNCTUATION = "!$%&'()*+,/:;=?@[]~"
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name")
 _SHORTEST_SECRET = 4
+# The parameters of a signed URL at Amazon, Google and Azure. They say who may read an object, and not which it is.
+_SIGNATURE = re.compile(r"(x-amz-|x-goog-)?signature=|sig=", re.IGNORECASE)
+_SIGNING = re.compile(
+    r"(x-amz-[\w-]+|x-goog-[\w-]+|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid"
+    r"|sig|s[veistpr]|s[ip][pr]|srt|sk[a-z]+)=",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +38,15 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({self.scheme})"
+
+    @cached_property
+    def selection(self) -> str:
+        """A hash of what the query says about which object is meant, as in "?id=7". It is empty if that is nothing."""
+        parts = self.query.split("&")
+        if any(map(_SIGNATURE.match, parts)):
+            parts = [part for part in parts if not _SIGNING.match(part)]
+        text = "&".join(parts)
+        return text and hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
     def scrubbed(self, text: str) -> str:
         """A library's message, without any URL's user or query, and without these options' values."""

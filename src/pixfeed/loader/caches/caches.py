@@ -23,6 +23,7 @@ from pixfeed.loader.caches.pixels import Pixels
 from pixfeed.loader.ranks import Ranks
 from pixfeed.native.disk_cache import kernel_digest
 from pixfeed.sources.base import Source
+from pixfeed.storage.urls import shown
 from pixfeed.system.cache_files import bytes_in, cache_folder, free_disk_bytes
 from pixfeed.system.stores.file_store import SMALL_RECORD, FileStore
 from pixfeed.system.stores.lent import LENT_STORE
@@ -44,7 +45,8 @@ def checked_folder(cache_dir: Any, kind: str | None) -> Path | None:
     if cache_dir is None:
         return None
     if not isinstance(cache_dir, str | os.PathLike) or "://" in os.fsdecode(cache_dir) or not os.fspath(cache_dir):
-        raise ValueError(f"cache_dir must be the path of a folder on this machine, not {cache_dir!r}")
+        given = shown(cache_dir) if isinstance(cache_dir, str) else cache_dir
+        raise ValueError(f"cache_dir must be the path of a folder on this machine, not {given!r}")
     if kind is None:
         raise ValueError('cache=None keeps nothing in cache_dir. Leave out cache_dir, or give cache="auto"')
     folder = Path(os.fsdecode(cache_dir)).expanduser().absolute()

@@ -67,7 +67,8 @@ def fetch(ranges: Sequence[Range], missing_ok: bool = False) -> list[Any]:
 def record_name(wanted: Range) -> bytes:
     """What the cache knows some bytes by. It changes when their object does."""
     item = wanted.item
-    return f"{item.url} {item.size} {item.version} {wanted.start} {wanted.end}".encode(errors="surrogateescape")
+    name = f"{item.url} {item.store.selection} {item.size} {item.version} {wanted.start} {wanted.end}"
+    return name.encode(errors="surrogateescape")
 
 
 def has_cache() -> bool:
