@@ -117,6 +117,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         owner = self.server.owner
         parts = urlsplit(self.path)
         name = unquote(parts.path).lstrip("/")
+        if parts.query.startswith("file="):  # as a script that serves many files from one path
+            name = unquote(parts.query.removeprefix("file="))
         owner.requests.append((name, self.headers["Range"]))
         owner.heard.append(f"{self.requestline}\n{self.headers}")
         fault = owner.next_fault()

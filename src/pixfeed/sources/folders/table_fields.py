@@ -24,6 +24,7 @@ from pixfeed.sources.folders.table_masks import find_run_column, find_run_order,
 from pixfeed.sources.folders.table_numbers import Cells, is_number
 from pixfeed.sources.folders.table_samples import Samples
 from pixfeed.sources.folders.table_splits import texts_in_splits
+from pixfeed.storage.urls import shown
 from pixfeed.support.columns import Column, Ragged, starts_of
 
 _LAST_MASK_CLASS = 254  # 255 marks padding
@@ -96,7 +97,8 @@ class TableFields:
     def _add_mask_files(self, named: list[int] | None) -> list[int] | None:
         """Take a column of masks' paths, which the user may have `named` as the label. Returns the other labels."""
         columns = self._samples.columns
-        position = named[0] if named and all(map(is_image_name, columns[named[0]].texts)) else None
+        are_paths = named and all(is_image_name(shown(text)) for text in columns[named[0]].texts)
+        position = named[0] if named and are_paths else None
         if position is None and self._choices.label is not False:
             position = find_mask_column(self._unused)
         if position is None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from pixfeed.errors import with_urls
 from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
-from pixfeed.sources.remote.mounts import is_remote, path_for
+from pixfeed.sources.remote.mounts import is_remote, mount_of, path_for
 from pixfeed.sources.remote.opening import given_options
 from pixfeed.sources.split_names import is_in_split, split_of
 from pixfeed.storage.credentials import options_for, service_of
@@ -58,7 +58,7 @@ class UrlFinder(ImageFinder):
     Many tables say where on the web their images once came from. So unless the user has named the column, a web address
     counts only if it is on the table's own host.
 
-    `storage_options` are for the table's own store. Those of a table on a disk are for the one store that its cells name.
+    `storage_options` are for the table's own store. If it is on a disk, they are for the one that its cells name.
     """
 
     def __init__(self, folder: Path, is_column_named: bool) -> None:
@@ -89,6 +89,15 @@ class UrlFinder(ImageFinder):
                 "storage_options are for. Make a Table of each one's rows, and add the Tables"
             )
         return options
+
+
+def url_among(cell: str, known: Iterable[str]) -> str | None:
+    """The path for a URL that is in the same store as one of these paths, with that one's options."""
+    for path in known:
+        mount = mount_of(path)
+        if mount and service_of(with_urls(path)) == service_of(cell):
+            return path_for(cell, mount.store.options)
+    return None
 
 
 def finder_by_path(folder: Path) -> ImageFinder:

@@ -14,14 +14,16 @@ from pixfeed.sources.folders.file_fields import is_picture_name
 from pixfeed.sources.folders.mask_trees import has_mask_word
 from pixfeed.sources.folders.scanning import glob, is_image_name
 from pixfeed.sources.folders.table_columns import Columns
-from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path
+from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path, url_among
 from pixfeed.sources.folders.table_numbers import Cells
 from pixfeed.sources.split_names import split_of
+from pixfeed.storage.urls import is_url, shown
 
 
 def names_masks(title: str, cell: str) -> bool:
     """Whether a column with this cell has the paths of masks. With no title, the path itself must say so."""
-    return is_image_name(cell) and (is_mask_name(title) if title else has_mask_word(cell))
+    path = shown(cell)
+    return is_image_name(path) and (is_mask_name(title) if title else has_mask_word(path))
 
 
 def find_mask_column(columns: Columns) -> int | None:
@@ -39,6 +41,8 @@ def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path |
     first = cells.distinct()[0]
     image = images[cells.texts.index(first)]
     home = home or image_folder
+    if is_url(first):
+        return [_mask_at_url(cells, text, image, home) for text, image in zip(cells.texts, images, strict=True)]
     exact = [ImageFinder(image_folder, []), ImageFinder(home, [])]
     fitting = _fitting(exact, first, image) or _fitting(_in_mask_folders(image_folder, home, Path(image)), first, image)
     if len(fitting) > 1:
@@ -52,6 +56,14 @@ def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path |
             cells.refuse(text, f"names the mask {text!r}, which is not there" if text else "has no mask")
         paths.append(path)
     return paths
+
+
+def _mask_at_url(cells: Cells, text: str, image: str, home: Path) -> str:
+    path = url_among(text, [image, os.path.join(home, "")]) if is_url(text) else None
+    if path is None:
+        problem = f"names the mask {shown(text)!r}, which is not a URL in the store of its image or of the table"
+        cells.refuse(text, problem if text else "has no mask")
+    return path
 
 
 def picture_paths(cells: Cells, images: list[str], image_folder: Path, home: Path | None) -> list[str] | None:

@@ -1,0 +1,56 @@
+"""URLs whose query picks the file or signs the request, and tables that name masks by URL."""
+
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pixfeed as pf
+from pixfeed.storage.urls import resolve
+
+
+@pytest.fixture
+def greys(tmp_path):
+    """Files of one size and one time, and so of one ETag."""
+    for level in range(4):
+        Image.new("L", (8, 8), level).save(tmp_path / f"{level}.bmp")
+        os.utime(tmp_path / f"{level}.bmp", (1e9, 1e9))
+
+
+def test_the_cache_tells_files_apart_by_their_query(greys, web, tmp_path):
+    source = pf.Files([f"{web.url}/image?file={level}.bmp" for level in range(4)])
+    with pf.Loader(source, batch_size=4, cache_dir=tmp_path / "cache") as loader:
+        for _ in range(4):
+            assert [batch["image"][:, 0, 0, 0].tolist() for batch in loader] == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_same"),
+    [
+        ("X-Amz-Date=1&X-Amz-Signature=a", "X-Amz-Date=2&X-Amz-Signature=b", True),
+        ("sv=1&se=1&sp=r&spr=https&sig=a", "sv=1&se=2&sp=r&sig=b", True),
+        ("versionId=1&X-Amz-Signature=a", "versionId=2&X-Amz-Signature=a", False),
+        ("st=1", "st=2", False),
+    ],
+)
+def test_a_new_signature_names_the_same_object(one, other, are_same):
+    first, second = (resolve(f"https://example.org/a.jpg?{query}").store.selection for query in (one, other))
+    assert (first == second) == are_same
+
+
+@pytest.mark.parametrize("query", [None, "sig=open-sesame"])
+def test_a_tables_masks_may_be_urls(query, greys, web, tmp_path):
+    web.query = query
+    urls = [f"{web.url}/{level}.bmp" + (f"?{query}" if query else "") for level in range(4)]
+    table = tmp_path / "rows.csv"
+    table.write_text(f"image,mask\n{urls[0]},{urls[2]}\n{urls[1]},{urls[3]}\n")
+    source = pf.Table(table, image="image")
+    with pf.Loader(source, batch_size=2) as loader:
+        assert np.array_equal(loader.peek()["mask"][:, 0, 0], [2, 3])
+    pf.pack(source, tmp_path / "pack")
+    assert not any(b"open-sesame" in file.read_bytes() for file in (tmp_path / "pack").iterdir())
+
+    table.write_text(f"image,mask\n{urls[0]},{urls[2].replace('127.0.0.1', '127.0.0.2')}\n")
+    with pytest.raises(ValueError, match=r"2\.bmp', which is not a URL in the store of its image"):
+        pf.Table(table, image="image")
