@@ -27,7 +27,7 @@ def _gather(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_bytes: i
 
 
 @routine
-def _gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_bytes: int, last_row: int) -> int:
+def gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_bytes: int, last_row: int) -> int:
     """Copy the pixels at `count` offsets along a line. `last_row` is the offset of the input's last row.
 
     Each usual size of pixel has its own loop, since a copy of a constant size is just a load and a store.
@@ -111,7 +111,7 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
                     _lead_to_fill(
                         places.offsets, tracer, address(fill_rows + plane * row_elements) - address(source_plane)
                     )
-                    _gather_pixels(cast(out, np.uint8), source_plane, places.offsets, width, pixel_bytes, 0)
+                    gather_pixels(cast(out, np.uint8), source_plane, places.offsets, width, pixel_bytes, 0)
         return DONE
 
     for row in range(y.size):
@@ -124,6 +124,6 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
             span = cast(out + first * group, np.uint8)
             source_plane = cast(corner + plane * source.plane_pitch, np.uint8)
             last_row = (y.length - 1) * places.row_pitch
-            _gather_pixels(span, source_plane, places.offsets + first, end - first, pixel_bytes, last_row)
+            gather_pixels(span, source_plane, places.offsets + first, end - first, pixel_bytes, last_row)
             copy(out + end * group, fill_row, row_elements - end * group)
     return DONE

@@ -2,7 +2,8 @@
 
 The pass *down* makes each output row as a weighted sum of input rows, a *strip* of 32 elements at a time, which suits
 vectors. The pass *across* sums neighbours within a row, which does not. So it transposes 32 rows, sums the columns as
-if they were rows, and transposes the result back; unless `neighbours.py` can do it directly, which is quicker.
+if they were rows, and transposes the result back; unless `neighbours.py` or `whole_pixels.py` can do it
+directly, which is quicker. A nearest resize needs no sums, and only copies pixels.
 
 An *element* is one channel of one pixel. A row has `group` elements to a pixel: 1 if the picture is planar, and its
 number of channels if it is interleaved. `weights.py` explains taps, and the low and high parts of weights.
@@ -15,6 +16,7 @@ from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.overshoot import resample_with_overshoot
 from pixfeed.backends.cpu.scratch import Outlet, Scratch, plane_count
 from pixfeed.backends.cpu.weights import FEWEST_PARTS, FLOATS, Weights, build_weights, join_sums, weights_bytes
+from pixfeed.backends.cpu.whole_pixels import PIXEL_LANES, ROWS, store_sums, sum_pixels, take_nearest
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, address, cast, copy, itemsize
@@ -23,7 +25,6 @@ from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import (
     HAS_LOOK_UP,
     Vector,
-    clamp,
     convert,
     dot_pairs,
     fenced,
@@ -37,7 +38,7 @@ from pixfeed.native.vector import (
     zip_high,
     zip_low,
 )
-from pixfeed.plan.geometry import keeps_overshoot, rounds_as_opencv, rounds_as_torch
+from pixfeed.plan.geometry import NEAREST, filter_of, keeps_overshoot, rounds_as_opencv, rounds_as_torch
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
@@ -128,10 +129,13 @@ def weighted_sum(
         total = splat(0, np.float32, STRIP)
         for tap in range(count):
             total += convert(load(row + tap * pitch, STRIP), np.float32) * cast(weights, np.float32)[tap]
-        if itemsize(out) == 2:
-            store(out, convert(clamp(total + 0.5, 0, 65535), out))
-        else:
-            store(out, total)
+        store_sums(out, total)
+
+
+@helper
+def _fits_vectors(element_bytes: int, group: int) -> bool:
+    """Whether the pass across can sum each pixel as a vector."""
+    return element_bytes > 1 and 1 < group <= PIXEL_LANES
 
 
 @routine
@@ -165,6 +169,8 @@ def _across(
             windows,
             cast(next_rows, np.uint8),
         )
+    if _fits_vectors(itemsize(rows), group) and height >= ROWS:
+        return sum_pixels(out, out_pitch, rows, pitch, height, group, table)
 
     # As locals, these stay in registers. As fields, they would be loaded again after every store.
     size = table.size
@@ -213,12 +219,15 @@ def _down(
     pitch: int,
     width: int,
     table: Weights,
+    top: int,
+    height: int,
     outlet: Outlet,
     plane: int,
 ) -> int:
     """Resize `width` columns of elements, which must be at least a strip. `rows` points at the table's lowest row.
 
-    Each row also goes to that `plane` of the outlet, unless that is `_NO_PLANE`.
+    It makes `height` of the table's outputs, from `top` on. Each also goes to that `plane` of the outlet, unless
+    that is `_NO_PLANE`.
     """
     tap_step = pitch * table.direction
     most = table.most
@@ -227,18 +236,20 @@ def _down(
     counts = table.counts
     weights = table.weights
     weights_pitch = table.pitch
-    fetch_distance = _ROWS_AHEAD * pitch * (1 if firsts[0] <= firsts[table.size - 1] else -1)
-    for output in range(table.size):
+    outputs_ahead = _ROWS_AHEAD * table.size // table.length + 1  # since rows between their taps may never be read
+    for output in range(top, top + height):
         row = rows + firsts[output] * pitch
+        fetch_row = rows + firsts[min(output + outputs_ahead, table.size - 1)] * pitch
         count = counts[output]
         for start in range(0, width, STRIP):
             x = min(start, width - STRIP)  # the last strip overlaps its neighbour
-            is_odd_strip = (start & STRIP) // STRIP  # a cache line holds two strips of bytes, so two rows take turns
-            prefetch(row + (fetch_distance + x + is_odd_strip * pitch))
-            target = out + (output * out_pitch + x)
-            weighted_sum(target, row + x, tap_step, weights + output * weights_pitch, count, most, short_bits)
+            if itemsize(rows) == 1:  # wider strips come sooner if the processor is left to fetch them
+                is_odd_strip = (start & STRIP) // STRIP  # a cache line holds two strips, so two rows take turns
+                prefetch(fetch_row + (x + is_odd_strip * tap_step))
+            weighted_sum(out + x, row + x, tap_step, weights + output * weights_pitch, count, most, short_bits)
         if plane != _NO_PLANE:
-            fill_outlet_row(outlet, plane, output, out + output * out_pitch)
+            fill_outlet_row(outlet, plane, output, out)
+        out += out_pitch
     return 0
 
 
@@ -265,22 +276,30 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     build_weights(across, operation, x, form, scratch.tables.data)
     build_weights(down, operation, y, form, scratch.tables.data + across_bytes)
 
-    # The working memory holds a plane between the passes, its result if that is still to be turned, and some strips.
+    # The working memory holds the rows between the passes, a result that is still to be turned, and some strips.
     in_width = across.length * group
     out_width = whole_strips(x.size * group)
     middle_pitch = whole_strips(in_width) if down_first else out_width
-    middle_size = middle_pitch * (y.size if down_first else down.length)
+    middle_size = middle_pitch * (2 * STRIP if down_first else down.length)
     sideways_size = out_width * y.size if source.transposed else 0
     strips_size = STRIP * (in_width + out_width + down.length)
     if not reserve(scratch.lines, (middle_size + sideways_size + strips_size) * element_bytes):
         return NO_MEMORY
-    has_windows = HAS_LOOK_UP and element_bytes == 1 and find_windows(scratch.windows, across, group) != 0
+    is_nearest = filter_of(operation) == NEAREST
+    # Shuffles take single bytes more quickly than copies do, but not whole pixels.
+    may_shuffle = HAS_LOOK_UP and element_bytes == 1 and (group == 1 or not is_nearest)
+    has_windows = may_shuffle and find_windows(scratch.windows, across, group) != 0
+    only_copies = is_nearest and not has_windows
     middle = cast(scratch.lines.data, pixels)
     windows = scratch.windows.data if has_windows else cast(0, np.uint8)
     sideways = middle + middle_size
     strips = sideways + sideways_size
+    widened = strips + STRIP * (in_width + out_width)
+    # Going down first, it makes as few rows at a time as the pass across takes, so that they stay in the cache.
+    band_height = ROWS if has_windows or _fits_vectors(element_bytes, group) else STRIP
+    last_top = max(y.size // band_height - 1, 0) * band_height  # that band also has the rows that are left over
     outlet = scratch.outlet
-    outlet.is_filled = address(outlet.data) != 0 and not (down_first or source.transposed)
+    outlet.is_filled = address(outlet.data) != 0 and not (only_copies or down_first or source.transposed)
 
     for plane in range(plane_count(target)):
         rows = pixels + (plane * source.plane_pitch + down.lowest * source.row_pitch + across.lowest * group)
@@ -292,27 +311,24 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         else:
             out = target_plane
             out_pitch = target.row_pitch
-        if down_first:
+        if only_copies:
+            take_nearest(out, out_pitch, rows, row_pitch, group, across, down)
+        elif down_first:
             if in_width < STRIP:  # a strip would read past the source, so work on a wider copy
                 for row in range(down.length):
-                    copy(strips + row * STRIP, rows + row * row_pitch, in_width)
-                rows = strips
+                    copy(widened + row * STRIP, rows + row * row_pitch, in_width)
+                rows = widened
                 row_pitch = STRIP
-            _down(middle, middle_pitch, rows, row_pitch, max(in_width, STRIP), down, outlet, _NO_PLANE)
-            _across(out, out_pitch, middle, middle_pitch, y.size, group, across, strips, middle, windows)
+            for top in range(0, last_top + 1, band_height):
+                height = band_height if top < last_top else y.size - top
+                _down(middle, middle_pitch, rows, row_pitch, max(in_width, STRIP), down, top, height, outlet, _NO_PLANE)
+                band = out + top * out_pitch
+                _across(band, out_pitch, middle, middle_pitch, height, group, across, strips, middle, windows)
         else:
             next_plane = rows + source.plane_pitch
             _across(middle, middle_pitch, rows, row_pitch, down.length, group, across, strips, next_plane, windows)
-            _down(
-                out,
-                out_pitch,
-                middle,
-                middle_pitch,
-                middle_pitch,
-                down,
-                outlet,
-                plane if outlet.is_filled else _NO_PLANE,
-            )
+            outlet_plane = plane if outlet.is_filled else _NO_PLANE
+            _down(out, out_pitch, middle, middle_pitch, middle_pitch, down, 0, y.size, outlet, outlet_plane)
         if source.transposed:
             transpose(target_plane, target.row_pitch, sideways, out_width, y.size, x.size)
     return DONE

@@ -1,0 +1,116 @@
+"""The resizes that go a pixel at a time, since they would gain less from strips than it costs to make those.
+
+`resample.py` explains elements and groups, and `weights.py` taps.
+"""
+
+import numpy as np
+
+from pixfeed.backends.cpu.pick import gather_pixels
+from pixfeed.backends.cpu.weights import Weights
+from pixfeed.native.compiler import helper, routine
+from pixfeed.native.memory import Floats, Pointer, Sample, cast, copy, itemsize
+from pixfeed.native.vector import Vector, clamp, convert, load, splat, store
+
+PIXEL_LANES = 4  # the most channels that a pixel may have, to be summed as one vector
+ROWS = 4  # that are summed at once, and share the loads of weights
+
+
+@helper
+def take_nearest(
+    out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, group: int, across: Weights, down: Weights
+) -> None:
+    """Resize along both axes by copying each output's only tap. `rows` points at the tables' lowest pixel.
+
+    The counts of `across`, which are all 1, are overwritten.
+    """
+    pixel_bytes = group * itemsize(rows)
+    offsets = across.counts
+    for x in range(across.size):
+        offsets[x] = across.firsts[x] * pixel_bytes
+    for y in range(down.size):
+        row = down.firsts[y]
+        if y and row == down.firsts[y - 1]:
+            copy(out, out + -out_pitch, across.size * group)
+        else:
+            line = cast(rows + row * pitch, np.uint8)
+            to_last_row = (down.length - 1 - row) * pitch * itemsize(rows)
+            gather_pixels(cast(out, np.uint8), line, offsets, across.size, pixel_bytes, to_last_row)
+        out += out_pitch
+
+
+@helper
+def store_sums(out: Pointer[Sample], sums: Vector) -> None:
+    """Write float32 sums as they are, or rounded to uint16."""
+    if itemsize(out) == 2:
+        store(out, convert(clamp(sums + 0.5, 0, 65535), out))
+    else:
+        store(out, sums)
+
+
+@helper
+def _pixel_at(place: Pointer[Sample]) -> Vector:
+    return convert(load(place, PIXEL_LANES), np.float32)
+
+
+@helper
+def _sum_rows(
+    out: Pointer[Sample], out_pitch: int, pixel: Pointer[Sample], pitch: int, tap_step: int, weights: Floats, count: int
+) -> None:
+    """Make one output pixel in each of `ROWS` rows. They are spelled out so that they stay in registers."""
+    sum0 = sum1 = sum2 = sum3 = splat(0, np.float32, PIXEL_LANES)
+    for tap in range(count):
+        sum0 += _pixel_at(pixel) * weights[tap]
+        sum1 += _pixel_at(pixel + pitch) * weights[tap]
+        sum2 += _pixel_at(pixel + 2 * pitch) * weights[tap]
+        sum3 += _pixel_at(pixel + 3 * pitch) * weights[tap]
+        pixel += tap_step
+    store_sums(out, sum0)
+    store_sums(out + out_pitch, sum1)
+    store_sums(out + 2 * out_pitch, sum2)
+    store_sums(out + 3 * out_pitch, sum3)
+
+
+@helper
+def _sum_elements(
+    out: Pointer[Sample], pixel: Pointer[Sample], group: int, tap_step: int, weights: Floats, count: int
+) -> None:
+    """Make one output pixel a channel at a time, which touches nothing beyond its taps and itself."""
+    for channel in range(group):
+        total = splat(0, np.float32, 1)
+        for tap in range(count):
+            total += convert(load(pixel + (tap * tap_step + channel), 1), np.float32) * weights[tap]
+        store_sums(out + channel, total)
+
+
+@routine
+def sum_pixels(
+    out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, height: int, group: int, table: Weights
+) -> int:
+    """The pass across, for at least `ROWS` interleaved rows of uint16 or float32, which start at the lowest pixel.
+
+    A vector may reach into the next pixel, so the last pixels of the input and of the output are never in one.
+    """
+    size = table.size
+    firsts = table.firsts
+    counts = table.counts
+    weights_pitch = table.pitch
+    tap_step = group * table.direction
+    last_safe_first = table.length - 2 - (table.most - 1 if table.direction > 0 else 0)
+    for start in range(0, height, ROWS):
+        top = min(start, height - ROWS)  # the last rows overlap their neighbours
+        line = rows + top * pitch
+        place = out + top * out_pitch
+        weights = cast(table.weights, np.float32)
+        for output in range(size):
+            pixel = line + firsts[output] * group
+            count = counts[output]
+            if firsts[output] > last_safe_first or output == size - 1:
+                for row in range(ROWS):
+                    _sum_elements(place + row * out_pitch, pixel + row * pitch, group, tap_step, weights, count)
+            elif count == 2:  # the usual case is compiled with its constant
+                _sum_rows(place, out_pitch, pixel, pitch, tap_step, weights, 2)
+            else:
+                _sum_rows(place, out_pitch, pixel, pitch, tap_step, weights, count)
+            place += group
+            weights += weights_pitch
+    return 0
