@@ -115,11 +115,36 @@ def test_every_step_gives_the_runners_bytes_whatever_size_it_was_drawn_for(monke
     assert_as_the_runner(monkeypatch, [step, pf.Resize((20, 24)), pf.RandomHorizontalFlip()], given)
 
 
+def test_a_step_may_decide_by_the_masks_of_several_crops(monkeypatch):
+    given = [{"image": PHOTO, "mask": PHOTO[..., 0] // 200}] * 3
+    assert_as_the_runner(monkeypatch, [pf.FiveCrop(30), pf.CropNonEmptyMaskIfExists(8, 8)], given, is_short=False)
+
+
 @pytest.mark.parametrize("sizes", ["same", "all"])
 @pytest.mark.parametrize("step", [pf.TenCrop(9), pf.NRandomCrop(9, 3, flatten=False)], ids=str)
 def test_several_crops_of_an_array_are_the_runners(monkeypatch, step, sizes):
     given = [sample for sample in samples(sizes, "boxes") if isinstance(sample, np.ndarray)] * 4
     assert_as_the_runner(monkeypatch, [pf.RandomResizedCrop(20), step, pf.RandomInvert()], given)
+
+
+MASK_CROPS = {
+    "first": [pf.CropNonEmptyMaskIfExists(8, 9), pf.RandomHorizontalFlip(), pf.Pad(1), pf.Normalize(0.5, 0.2)],
+    "after padding": [pf.RandomAffine(40), pf.Pad(9), pf.CropNonEmptyMaskIfExists(8, 9, ignore_values=[2])],
+    "after a step's own fill": [A.Rotate(fill_mask=3, p=1), A.CropNonEmptyMaskIfExists(8, 9, p=0.6), A.Transpose()],
+    "balanced": [pf.RandomResize(20, 60), pf.Pad(5), pf.ClassBalancedCrop(32, 0.5), pf.RandomInvert()],
+    "in a choice": [pf.RandomChoice([pf.ClassBalancedCrop(12), pf.CropNonEmptyMaskIfExists(9, 9), pf.Resize(7)])],
+    "twice": [pf.ClassBalancedCrop(24), pf.RandomVerticalFlip(), pf.CropNonEmptyMaskIfExists(4, 4)],
+}
+
+
+@pytest.mark.parametrize("is_seeded", [False, True], ids=["in turn", "seeded"])
+@pytest.mark.parametrize("name", MASK_CROPS)
+def test_steps_decide_by_each_calls_own_mask(monkeypatch, name, is_seeded):
+    given = [sample for sample in samples("three", "boxes") if isinstance(sample, dict)]
+    for number, sample in enumerate(given):
+        dtype = ("uint8", "int64", "bool", "float32")[number % 4]
+        sample["mask"] = np.roll(sample["mask"], 3 * number, axis=1).astype(dtype)
+    assert_as_the_runner(monkeypatch, MASK_CROPS[name], given, is_seeded)
 
 
 @pytest.mark.parametrize("step", [pf.RandomIoUCrop(), pf.CropNonEmptyMaskIfExists(8, 8), pf.FiveCrop(9)], ids=str)

@@ -5,7 +5,7 @@ The images are not touched, so they are still decoded only by the window that th
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -35,14 +35,20 @@ class MaskField(NamedTuple):
     schema: Schema
     threads: int
 
+    def so_far(self, draft: Draft, rows: NDArray[np.int64] | None) -> "MasksSoFar":
+        return MasksSoFar(self, draft, rows)
+
+
+def deciding_name(names: Iterable[str], schema: Schema) -> str | None:
+    """Return which of these fields steps decide by: "mask", or else the first that holds masks, if any does."""
+    masks = [name for name in names if isinstance(schema.kind(name), BinaryMask)]
+    return "mask" if "mask" in masks else next(iter(masks), None)
+
 
 def mask_field(layers: Mapping[str, Layer], schema: Schema, threads: int) -> MaskField | None:
-    """Return the field "mask", or else the first that holds masks, if any does."""
-    names = [name for name in layers if isinstance(schema.kind(name), BinaryMask)]
-    if not names:
-        return None
-    name = "mask" if "mask" in names else names[0]
-    return MaskField(name, layers[name], schema, threads)
+    """Return the field that steps decide by, if there is one."""
+    name = deciding_name(layers, schema)
+    return None if name is None else MaskField(name, layers[name], schema, threads)
 
 
 class MasksSoFar:

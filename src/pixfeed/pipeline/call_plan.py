@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pixfeed.backends.cpu.between_arrays import run_between_arrays
 from pixfeed.fields.bare_points import move_points
 from pixfeed.fields.follow import Moving, follow
-from pixfeed.pipeline.drawn import Drawn, FillRule, Shape
+from pixfeed.pipeline.call_masks import CallMask, moved_mask
+from pixfeed.pipeline.drawn import Drawn, Shape
 from pixfeed.support.addresses import address_of
 
 
@@ -23,7 +24,7 @@ class Followed(NamedTuple):
 class CallPlan:
     """A row of what the `head` of the steps has drawn, if they are cut in two, and a row of what the rest have.
 
-    `shape` is that of the result. The methods return None if the caller must use the runner, which explains failures.
+    `shape` is that of the result. If a method returns None or raises, the caller must use the runner to learn why.
     """
 
     __slots__ = ("_head", "_head_row", "_shape", "_source", "_tail", "_tail_row")
@@ -58,25 +59,11 @@ class CallPlan:
         has_run = run_between_arrays(head_table, self._head_row, tail.table, self._tail_row, source, out, expects)
         return out if has_run else None
 
-    def mask(self, mask: NDArray[Any], fill_rule: FillRule) -> NDArray[Any] | None:
-        """Move an (H, W) or (H, W, C) array of the image's size, by taking the nearest pixel's bytes."""
-        dtype = mask.dtype
-        pixel_shape = mask.shape[2:]
-        channels = pixel_shape[0] if pixel_shape else 1
-        try:
-            head = self._head.mask_table(dtype, channels, fill_rule) if self._head else None
-            tail = self._tail.mask_table(dtype, channels, fill_rule)
-        except (OverflowError, ValueError):
-            return None
-        if channels > 1 and mask.strides[1] == dtype.itemsize == 1:  # planes stay planes, as a stack of masks is
-            moved = np.empty((channels, *self._shape[:2]), dtype).transpose(1, 2, 0)
-        else:
-            moved = np.empty(self._shape[:2] + pixel_shape, dtype)
-        out = moved
-        if dtype.itemsize > 1:
-            mask = _as_bytes(np.ascontiguousarray(mask))
-            out = _as_bytes(moved)
-        return moved if run_between_arrays(head, self._head_row, tail, self._tail_row, mask, out) else None
+    def mask(self, mask: CallMask) -> NDArray[Any]:
+        """Move a mask, by taking the nearest pixel's bytes. Raises BadSample."""
+        head = self._head.masks.table_for(mask.array, mask.fill) if self._head else None
+        tail = self._tail.masks.table_for(mask.array, mask.fill)
+        return moved_mask(mask.array, self._shape[:2], head, self._head_row, tail, self._tail_row)
 
     def objects(self, count: int, boxes: NDArray[np.float64] | None, points: NDArray[np.float64] | None) -> Followed:
         """Move so many objects' (n, 4) boxes and (n, K, 3) keypoints, which must be C-contiguous, in place."""
@@ -125,7 +112,3 @@ class CallPlan:
 
 def _overlap(limits: tuple[float, float], others: tuple[float, float] | None) -> tuple[float, float]:
     return (max(limits[0], others[0]), min(limits[1], others[1])) if others else limits
-
-
-def _as_bytes(mask: NDArray[Any]) -> NDArray[np.uint8]:
-    return mask.reshape(*mask.shape[:2], -1).view(np.uint8)

@@ -1,20 +1,19 @@
 """What some of a Pipeline's steps have drawn for some calls, ready to run."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.backends.cpu.between_arrays import RequestTable
 from pixfeed.pipeline.call_draft import CallDraft
+from pixfeed.pipeline.call_masks import MaskTables
 from pixfeed.plan.draft import Draft, Requested
 from pixfeed.support.dtypes import numpy_dtype
 
 Shape: TypeAlias = tuple[int, ...]
-# A mask's padding, from the mask fill that a translated step has, if any.
-FillRule: TypeAlias = Callable[[float | None], float]
 
 
 class Drawn:
@@ -24,6 +23,7 @@ class Drawn:
         rows: the place of each call, by its number.
         any_row: the place of every other call, if the steps drew nothing at random; otherwise None.
         decides_by_targets: whether a step asked where the objects are, and so drew for samples that have none.
+        masks: the requests that move masks.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class Drawn:
         self.rows = dict(zip(calls, range(len(calls)), strict=True))
         self.any_row = None if is_random else 0
         self.decides_by_targets = decides_by_targets
-        self._writes_output = writes_output
+        self.masks = MaskTables(draft, writes_output)
         if writes_output:
             draft.request_output()
         requested = draft.requested()
@@ -43,8 +43,6 @@ class Drawn:
         self.expects = requested.expects
         self.dtype = numpy_dtype(requested.outputs.dtype) if writes_output else None
         self.state = None if writes_output else draft.state
-        self._mask_requests: dict[int, tuple[Requested, list[float | None]]] = {}
-        self._mask_tables: dict[tuple[Any, ...], RequestTable] = {}
 
     def shape(self, row: int, before: Shape) -> Shape | None:
         """Return the shape of a call's result, from that of what the steps start with. None if its crops differ."""
@@ -55,34 +53,6 @@ class Drawn:
         """The words of the requests that objects follow, as (rows, primitives, words). NumPy is slow with structs."""
         requests = self.draft.geometry()
         return requests[..., None].view(np.int64).swapaxes(0, 1)
-
-    def mask_table(self, dtype: np.dtype[Any], channels: int, fill_rule: FillRule) -> RequestTable:
-        """Return the requests that move the bytes of a mask with so many channels of this type.
-
-        Raises OverflowError or ValueError for a fill that the type cannot hold.
-        """
-        byte_count = channels * dtype.itemsize
-        requested, steps_fills = self._mask_requests.get(byte_count) or self._request_for_masks(byte_count)
-        fills = (0, *map(fill_rule, steps_fills))  # the first is for padding that shows no fill
-        key = (dtype, channels, fills)
-        if key not in self._mask_tables:
-            constants = b"".join(_bytes_of(fill, dtype) * channels for fill in fills)
-            self._mask_tables[key] = RequestTable(requested._replace(constants=list(constants)), "uint8", nearest=True)
-        return self._mask_tables[key]
-
-    def _request_for_masks(self, byte_count: int) -> tuple[Requested, list[float | None]]:
-        """Return the requests for pixels of so many bytes, and the mask fill of each step that needs a constant."""
-        steps_fills: list[float | None] = []
-
-        def make_room(of_step: float | None) -> list[float]:
-            steps_fills.append(of_step)
-            return [0] * byte_count
-
-        requested = self.draft.requested_for_layer("uint8", byte_count, make_room, nearest=True)
-        if not self._writes_output:
-            requested = requested._replace(requests=requested.requests[:-1])
-        self._mask_requests[byte_count] = requested, steps_fills
-        return requested, steps_fills
 
 
 def _shapes(draft: Draft, requested: Requested) -> Sequence[Shape | None]:
@@ -96,7 +66,3 @@ def _shapes(draft: Draft, requested: Requested) -> Sequence[Shape | None]:
     sizes = list(zip(heights, widths, strict=True))
     crops = (set(sizes[row : row + copies]) for row in range(0, len(sizes), copies))
     return [(*leading_axes, *one.pop(), outputs.channels) if len(one) == 1 else None for one in crops]
-
-
-def _bytes_of(fill: float, dtype: np.dtype[Any]) -> bytes:
-    return np.array(fill == 1 if dtype.kind == "b" else fill, dtype).tobytes()

@@ -70,11 +70,10 @@ class SampleRunner:
         self, image: PlainImage, sample: Mapping[str, Any], series: Series, call: int, dropped: Counter[str]
     ) -> dict[str, Any]:
         """What `run` gives for a call, by the short way if there is one."""
+        result = None
         if self.plans and type(image) is np.ndarray and (short_way := self._short_way(image, sample)):
-            plan = self.plans.plan(image, series, call)
-            if plan and (result := short_way.run(plan, image, sample, dropped)):
-                return result
-        return self.run(image, sample, series.draws(call), dropped)
+            result = short_way.run(self.plans, image, sample, series, call, dropped)
+        return result or self.run(image, sample, series.draws(call), dropped)
 
     def _short_way(self, image: NDArray[Any], sample: Mapping[str, Any]) -> ShortWay | None:
         others = dict(sample)

@@ -6,6 +6,7 @@ changes a result. If the steps look at the image's size, that is done for each s
 
 If sizes do not come again, such steps are cut into a *head*, which ends by giving every image one size, and a *tail*,
 which can then be drawn ahead. If calls cannot be foreseen, the tail is the last steps that draw nothing at random.
+Nor can masks be foreseen, so the head of a call with a mask goes as far as the last step that decides by that.
 """
 
 import functools
@@ -19,6 +20,7 @@ from pixfeed.backends.cpu.between_arrays import run_between_arrays
 from pixfeed.decoders.locations import PIXEL_TYPES, has_channels_first
 from pixfeed.errors import BadSample
 from pixfeed.pipeline.call_draft import CallDraft, like
+from pixfeed.pipeline.call_masks import CallMask
 from pixfeed.pipeline.call_plan import CallPlan
 from pixfeed.pipeline.drawn import Drawn, Shape
 from pixfeed.pipeline.series import Series
@@ -80,6 +82,15 @@ class _Stretch:
             self._keep((kind, shape if self._depends_on_size else shape[2:], self._is_random and series), drawn)
         return drawn, 0
 
+    def plan_after(self, head: Drawn, head_row: int, image: NDArray[Any], series: Series, call: int) -> CallPlan | None:
+        """Return a call's plan, in which these steps follow a row of the `head`. Raises BadSample."""
+        between = head.shape(head_row, image.shape)
+        if between is None or head.draft.grouping != "single":
+            return None
+        tail, row = self.drawn_for(between, head.state, head, series, call)
+        result = tail.shape(row, between)
+        return CallPlan(image, result, head, head_row, tail, row) if result else None
+
     def _keep(self, key: Hashable, drawn: Drawn) -> None:
         if len(self._kept) >= _MOST_SIZES:
             self._kept = {}
@@ -99,6 +110,9 @@ class PlansAhead:
         self._whole = _Stretch(steps, writes_output=True)
         self._cuts: dict[bool, tuple[_Stretch, _Stretch] | None] = {}  # by whether calls can be foreseen
         self._latest: tuple[tuple[Series, Shape, Any], Drawn] | None = None  # what `_whole` last drew, and for what
+        length = max((number for number, step in enumerate(steps, 1) if _reads_masks(step.step)), default=0)
+        self._head_by_mask = steps[:length]
+        self._tail_after_mask = _Stretch(steps[length:], writes_output=True)
 
     def run(self, image: NDArray[Any], series: Series, call: int) -> NDArray[Any] | None:
         """Return an image after the steps, or None as `plan` does. One that is like the last costs least."""
@@ -112,21 +126,19 @@ class PlansAhead:
         plan = self.plan(image, series, call)
         return plan.image(image) if plan else None
 
-    def plan(self, image: NDArray[Any], series: Series, call: int) -> CallPlan | None:
+    def plan(self, image: NDArray[Any], series: Series, call: int, mask: CallMask | None = None) -> CallPlan | None:
         """Return a call's plan; or None if the caller must use the runner, which takes more and explains failures."""
         shape = image.shape
         if not _is_plainly_an_image(shape):
             return None
         can_foresee = series.foresee is not None
         try:
+            if mask and self._head_by_mask:
+                head = self._drawn_by_mask(image, mask, series, call)
+                return self._tail_after_mask.plan_after(head, 0, image, series, call)
             if cut := self._cuts.get(can_foresee):
                 head, head_row = cut[0].drawn_for(shape, image.dtype, None, series, call)
-                between = head.shape(head_row, shape)
-                if between is None or head.draft.grouping != "single":
-                    return None
-                tail, row = cut[1].drawn_for(between, head.state, head, series, call)
-                result = tail.shape(row, between)
-                return CallPlan(image, result, head, head_row, tail, row) if result else None
+                return cut[1].plan_after(head, head_row, image, series, call)
             whole, row = self._whole.drawn_for(shape, image.dtype, None, series, call)
         except BadSample:
             return None
@@ -136,12 +148,24 @@ class PlansAhead:
         result = whole.shape(row, shape)
         return CallPlan(image, result, None, 0, whole, row) if result else None
 
+    def _drawn_by_mask(self, image: NDArray[Any], mask: CallMask, series: Series, call: int) -> Drawn:
+        draft = CallDraft(_sources(image.shape, image.dtype, 1))
+        drawing = Drawing(draft, series.draws(call), mask=mask)
+        drawing.add(self._head_by_mask)
+        return Drawn(
+            draft, (call,), writes_output=False, is_random=True, decides_by_targets=drawing.has_asked_for_targets
+        )
+
     def _cut(self, image: NDArray[Any], can_foresee: bool) -> None:
         self._whole.calls_alone = 0
         length = _head_length(self._steps, image, can_foresee)
         head = _Stretch(self._steps[:length], writes_output=False)
         tail = _Stretch(self._steps[length:], writes_output=True)
         self._cuts[can_foresee] = (head, tail) if length else None
+
+
+def _reads_masks(step: Step) -> bool:
+    return any("mask" in one.needs for one in every_step([step]))
 
 
 def _is_pixfeeds(step: Step) -> bool:

@@ -6,7 +6,6 @@ left to the runner.
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,14 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.bare_points import CONTINUOUS, INDICES, VISIBLE_INDICES
 from pixfeed.fields.box_formats import in_format
 from pixfeed.fields.follow import EMPTY, FILTERED, KEPT, OUTSIDE
-from pixfeed.fields.mask_fill import fill_for
+from pixfeed.fields.masks_so_far import deciding_name
 from pixfeed.fields.names import HIDDEN_FIELDS, PLAN_FIELDS
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.undeclared import refuse_geometry
+from pixfeed.pipeline.call_masks import CallMask
 from pixfeed.pipeline.call_plan import CallPlan, Followed
+from pixfeed.pipeline.plans_ahead import PlansAhead
+from pixfeed.pipeline.series import Series
 
 _NEAREST_KINDS = ("mask", "binary_mask", "depth")
 _POINT_RULES = {"points": CONTINUOUS, "index_points": INDICES, "visible_index_points": VISIBLE_INDICES}
@@ -42,7 +44,6 @@ def short_way_for(names: tuple[str, ...], schema: Schema, needs: Collection[str]
         and kinds.keys().isdisjoint((*PLAN_FIELDS, *HIDDEN_FIELDS))
         and max(shapes) <= 1
         and (any(shapes) or not counts["object"])
-        and not ("mask" in needs and any(counts[kind] for kind in _NEAREST_KINDS))
         and not ("boxes" in needs and counts["keypoints"] > counts["boxes"])
         and not schema.dtypes
         and not schema.complete_skeleton
@@ -60,6 +61,7 @@ class ShortWay:
         self._schema = schema
         self._photos = named("photo")
         self._masks = {name: kinds[name] == "mask" for name in named(*_NEAREST_KINDS)}  # whether it may hold classes
+        self._deciding_mask = deciding_name(kinds, schema)
         self._points = {name: _POINT_RULES[kinds[name]] for name in named(*_POINT_RULES)}
         self._boxes = next(iter(named("boxes")), None)
         self._keypoints = next(iter(named("keypoints")), None)
@@ -68,9 +70,24 @@ class ShortWay:
         self.is_hopeless = False  # whether the steps have turned out to need the runner for such samples
 
     def run(
-        self, plan: CallPlan, image: NDArray[Any], sample: Mapping[str, Any], dropped: Counter[str]
+        self,
+        plans: PlansAhead,
+        image: NDArray[Any],
+        sample: Mapping[str, Any],
+        series: Series,
+        call: int,
+        dropped: Counter[str],
     ) -> dict[str, Any] | None:
         """Return the sample after the steps, with `image` in place of its own; or None if it is for the runner."""
+        masks = {}
+        for name, has_classes in self._masks.items():
+            mask = sample[name]
+            if not (_is_picture(mask) and mask.shape[:2] == image.shape[:2]):
+                return None
+            masks[name] = CallMask(mask, has_classes, self._schema.mask_fill)
+        plan = plans.plan(image, series, call, masks[self._deciding_mask] if self._deciding_mask else None)
+        if plan is None:
+            return None
         if not plan.is_one_image or (self._per_object and plan.decides_by_targets):
             self.is_hopeless = True
             return None
@@ -85,17 +102,14 @@ class ShortWay:
                 points = _numbers(sample[name])
                 _require(points.shape[1:] == (2,))
                 result[name] = plan.points(points, rule)
-            for name, has_classes in self._masks.items():
-                mask = sample[name]
-                _require(_is_picture(mask) and mask.shape[:2] == image.shape[:2])
-                fill_rule = _FillOfClasses(mask, self._schema.mask_fill) if has_classes else _no_fill
-                result[name] = _made(plan.mask(mask, fill_rule))
+            for name, mask in masks.items():
+                result[name] = plan.mask(mask)
             for name in self._photos:
                 photo = sample[name]
                 _require(_is_picture(photo) and (photo.dtype, np.atleast_3d(photo).shape) == (image.dtype, image.shape))
                 result[name] = _made(plan.image(photo))
             result["image"] = _made(plan.image(image))
-        except _Unusual:
+        except (_Unusual, BadSample):
             return None
         if fates is not None:
             dropped.update(_CAUSES[fate] for fate in fates.tolist() if fate != KEPT)
@@ -104,10 +118,7 @@ class ShortWay:
     def _check_undeclared(self, image: NDArray[Any], sample: Mapping[str, Any]) -> None:
         heights, widths = np.array(image.shape[:2])[:, None]
         for name in self._undeclared:
-            try:
-                refuse_geometry(name, [sample[name]], heights * 0, heights, widths)
-            except BadSample:
-                raise _Unusual from None
+            refuse_geometry(name, [sample[name]], heights * 0, heights, widths)
 
     def _move_objects(self, plan: CallPlan, sample: dict[str, Any]) -> NDArray[np.uint8] | None:
         """Replace the sample's per-object fields. Returns the objects' fates, if any is dropped."""
@@ -186,24 +197,3 @@ def _numbers(value: Any) -> NDArray[np.float64]:
 
 def _are_finite(values: NDArray[np.float64]) -> bool:
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # which is quicker than `all` on so few
-
-
-def _no_fill(of_step: float | None) -> float:
-    return 0
-
-
-class _FillOfClasses:
-    """The padding of a mask that may hold class numbers. It is looked at only if nothing else says, and only once."""
-
-    def __init__(self, mask: NDArray[Any], users_fill: int | None) -> None:
-        self._mask = mask
-        self._users_fill = users_fill
-
-    @cached_property
-    def _suitable_fill(self) -> int:
-        return fill_for([self._mask])
-
-    def __call__(self, of_step: float | None) -> float:
-        if self._users_fill is not None:
-            return self._users_fill
-        return self._suitable_fill if of_step is None else of_step

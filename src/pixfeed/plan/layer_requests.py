@@ -12,6 +12,8 @@ from pixfeed.plan.primitives import DTYPES, Conventions
 from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, VALUES, WINDOW, Request, join_requests
 from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, TRANSPOSE, WARP
 
+_PADS_OR_PAINTS = np.isin(np.arange(DISPLACEMENT + 1), (PROJECTION, DISPLACEMENT, VALUES))  # by the kind of request
+
 
 def layer_requests(geometry: Sequence[NDArray[np.void]], row_count: int, dtype: str, mirrors: bool) -> NDArray[np.void]:
     """A copy of the requests that move pixels, with one more that writes the output, as (primitives, rows).
@@ -41,15 +43,17 @@ def replace_fills(
     `conventions` has an item for each primitive that moves pixels.
     """
     constants = [0.0] * channels  # for padding that repeats the image, and so shows no fill
-    for primitive_requests, step_conventions in zip(requests, conventions, strict=False):
+    moves = requests[: len(conventions)]
+    has_padding = np.where(moves["kind"] == WINDOW, moves["constants"] != NO_CONSTANTS, _PADS_OR_PAINTS[moves["kind"]])
+    if not np.count_nonzero(has_padding):
+        return constants
+    for primitive_requests, pads, step_conventions in zip(moves, has_padding, conventions, strict=True):
         kinds = primitive_requests["kind"]
         starts = primitive_requests["constants"]
-        pads = (kinds == WINDOW) & (starts != NO_CONSTANTS)
-        warps = (kinds == PROJECTION) | (kinds == DISPLACEMENT)
-        fills = (kinds == VALUES) | (pads & (primitive_requests["mode"] == CONSTANT))
-        fills |= warps & (primitive_requests["border"] <= CONSTANT)
-        starts[pads | warps] = 0
-        if fills.any():
+        borders = np.where(kinds == WINDOW, primitive_requests["mode"], primitive_requests["border"])
+        fills = pads & ((kinds == VALUES) | (borders <= CONSTANT))
+        starts[pads] = 0
+        if np.count_nonzero(fills):
             starts[fills] = len(constants)
             constants += fill_for(step_conventions.mask_fill)
     return constants

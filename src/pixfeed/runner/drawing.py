@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
-from pixfeed.fields.masks_so_far import MaskField, MasksSoFar
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.objects import Objects
 from pixfeed.plan.draft import ALL, OWN_CONVENTIONS, Draft
+from pixfeed.plan.images import Masks
 from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.randomness import Rng
@@ -29,6 +29,13 @@ class Draws(NamedTuple):
     seed: int
     pass_number: int
     positions: NDArray[np.int64]  # the samples' places in the pass's order
+
+
+class DecidingMask(Protocol):
+    """The samples' masks, for the steps that decide by them."""
+
+    def so_far(self, draft: Draft, rows: Rows) -> Masks:
+        """Return these rows' masks, as the draft leaves them."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ def draw(
     draws: Draws,
     objects: Objects | None = None,
     begun: Draft | None = None,
-    mask: MaskField | None = None,
+    mask: DecidingMask | None = None,
 ) -> Draft:
     """A new draft, or the one that is `begun`. Raises BadSample, with the step that could not handle it."""
     drawing = Drawing(begun or Draft(images), draws, objects, mask)
@@ -100,7 +107,7 @@ class Drawing:
     """Steps' draws into one draft. It notes what those have depended on, besides the images."""
 
     def __init__(
-        self, draft: Draft, draws: Draws, objects: Objects | None = None, mask: MaskField | None = None
+        self, draft: Draft, draws: Draws, objects: Objects | None = None, mask: DecidingMask | None = None
     ) -> None:
         self.draft = draft
         self._draws = draws
@@ -126,7 +133,7 @@ class Drawing:
                 return
         selection = ALL if rows is None else rows
         images = draft.images(selection)
-        masks = MasksSoFar(self._mask, draft, rows) if self._mask and "mask" in step.needs else None
+        masks = self._mask.so_far(draft, rows) if self._mask and "mask" in step.needs else None
         vars(images).update(targets=partial(self._targets, rows), masks=masks)  # it is new, and `replace` is slow
         rng = rng_for(placed, self._draws, draft.copies, rows)
         try:

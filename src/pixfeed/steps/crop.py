@@ -43,7 +43,7 @@ def refuse_small_images(
     The excesses are the pixels by which each image, with any padding, is taller and wider than the crop.
     """
     is_small = np.minimum(excess_y, excess_x) < 0
-    if not is_small.any():
+    if not np.count_nonzero(is_small):
         return
     row = int(is_small.argmax())
     image_size = f"{excess_y[row] + height} x {excess_x[row] + width}"

@@ -73,17 +73,25 @@ class CropNonEmptyMaskIfExists(Occasional):
         excess_x = images.width - self.width
         refuse_small_images(images, excess_y, excess_x, self.height, self.width, False, "or use PadIfNeeded")
         background = (0, *(self.ignore_values or ()))
-        draws = rng.between(0, 1).tolist()
+        draws = rng.in_turn(1, 1, 1, 1, 1).tolist()
 
-        def choose_pixel(row: int, mask: NDArray[Any]) -> tuple[int, int]:
+        def choose_corner(row: int, mask: NDArray[Any]) -> tuple[int, int]:
             if mask.ndim == 3 and self.ignore_channels:
                 mask = mask[..., ~np.isin(np.arange(mask.shape[2]), self.ignore_channels)]
-            return foreground_pixel(mask, background, draws[row])
+            y, x = foreground_pixel(mask, background, draws[row][0])
+            top = _start_round(y, self.height, int(excess_y[row]), *draws[row][1:3])
+            left = _start_round(x, self.width, int(excess_x[row]), *draws[row][3:])
+            return top, left
 
-        y, x = np.array(_masks_of(images).each(choose_pixel, fill=0)).T
-        top = np.where(y < 0, rng.up_to(excess_y), (y - rng.up_to(self.height - 1)).clip(0, excess_y))
-        left = np.where(x < 0, rng.up_to(excess_x), (x - rng.up_to(self.width - 1)).clip(0, excess_x))
-        return [Window(top, left, self.height, self.width)]
+        corners = np.array(_masks_of(images).each(choose_corner, fill=0))
+        return [Window(corners[:, 0], corners[:, 1], self.height, self.width)]
+
+
+def _start_round(pixel: int, length: int, excess: int, free_draw: float, offset_draw: float) -> int:
+    """Where a crop starts along one axis so that it holds a pixel, or anywhere up to `excess` if that is -1."""
+    if pixel < 0:
+        return int(free_draw * (excess + 1))
+    return min(max(pixel - int(offset_draw * length), 0), excess)
 
 
 def _has_any(values: Any) -> bool:
