@@ -6,6 +6,7 @@ from one row to the next, and a *stride* counts bytes.
 
 import numpy as np
 
+from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Sample, copy, itemsize
 from pixfeed.native.vector import load, shuffler, store, transpose_tile
@@ -98,6 +99,7 @@ def copy_reversed(out: Bytes, out_stride: int, source: Bytes, stride: int, rows:
         elif count >= 16 and size == 3:
             for start in range(0, count, 16):  # reading forwards, which the processor fetches ahead better
                 x = min(start, count - 16)
+                prefetch(out + (out_stride + 3 * x))  # which it does not do for the stores
                 store(out + 3 * (count - 16 - x), _reverse_triples(load(source + 3 * x, 48)))
         else:  # each pixel as a row, from the last backwards
             copy_rows(out, size, source + (count - 1) * size, -size, count, size)
