@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from pixfeed.errors import MOUNT_POINT
 from pixfeed.storage.urls import Store, StoredObject, is_url, resolve
@@ -44,8 +45,8 @@ def path_for(given: str | os.PathLike[str], options: StorageOptions) -> str:
     item = resolve(text, options)
     store = item.store
     path = item.url.partition("://")[2]
-    if store.scheme == "file":
-        return path
+    if store.scheme == "file":  # fsspec writes such URLs with the names as they are, and `Path.as_uri` encodes them
+        return path if os.path.exists(path) else unquote(path, errors="surrogateescape")
     root = f"{store.scheme}://" + "/" * path.startswith("/")
     identity = ascii((root, store.options, store.user, store.query, store.signed_path)).encode()
     token = hashlib.blake2b(identity, key=_SALT, digest_size=_TOKEN_BYTES).hexdigest()

@@ -1,4 +1,4 @@
-"""URLs whose query picks the file or signs the request, and tables that name masks by URL."""
+"""Queries that pick the file or sign the request, masks that a table names by URL, and encoded file URLs."""
 
 import os
 
@@ -54,3 +54,11 @@ def test_a_tables_masks_may_be_urls(query, greys, web, tmp_path):
     table.write_text(f"image,mask\n{urls[0]},{urls[2].replace('127.0.0.1', '127.0.0.2')}\n")
     with pytest.raises(ValueError, match=r"2\.bmp', which is not a URL in the store of its image"):
         pf.Table(table, image="image")
+
+
+@pytest.mark.parametrize("name", ["a b", "é", "50%25", "a#b"])
+def test_a_file_url_may_be_encoded_or_not(name, tmp_path):
+    (tmp_path / name).mkdir()
+    Image.new("L", (8, 8), 7).save(tmp_path / name / "a.png")
+    for url in ((tmp_path / name).as_uri(), f"file://{tmp_path / name}"):
+        assert pf.open(url)[0]["image"].max() == 7
