@@ -62,6 +62,11 @@ def span_on_image(projection: Projection, row: int, width: int, grow_x: float, g
     return ceil(first), ceil(clamped(end, first, float(width)))
 
 
+@helper
+def _are_within(one: float, other: float, last: float) -> bool:
+    return 0 <= one <= last and 0 <= other <= last
+
+
 @routine
 def locate(places: Places, matrix: Doubles, row: int, first: int, end: int) -> int:
     """Fill the arrays of `places` for the pixels from `first` to `end` of an output row."""
@@ -88,17 +93,28 @@ def locate(places: Places, matrix: Doubles, row: int, first: int, end: int) -> i
     fractions_x = places.fractions_x
     fractions_y = places.fractions_y
 
+    # Clamping takes a third of the time. Along a line, places that lie between two on the grid have no need of it.
+    inner_first = first + LANES
+    inner_end = end - LANES
+    stays_inside = (
+        not has_perspective
+        and _are_within(inner_first * step_x + start_x, inner_end * step_x + start_x, last_x)
+        and _are_within(inner_first * step_y + start_y, inner_end * step_y + start_y, last_y)
+    )
+    last_inner_vector = inner_end - LANES if stays_inside else first
+
     out_columns = ramp(np.float64, LANES) + (first - LANES)
     for column in range(first, end, LANES):
         out_columns += LANES
         xs = out_columns * step_x + start_x
         ys = out_columns * step_y + start_y
-        if has_perspective:
-            depths = out_columns * step_depth + start_depth
-            xs = xs / depths
-            ys = ys / depths
-        xs = clamp(xs, 0, last_x)
-        ys = clamp(ys, 0, last_y)
+        if not inner_first <= column <= last_inner_vector:
+            if has_perspective:
+                depths = out_columns * step_depth + start_depth
+                xs = xs / depths
+                ys = ys / depths
+            xs = clamp(xs, 0, last_x)
+            ys = clamp(ys, 0, last_y)
         whole_xs = floored(xs)
         whole_ys = floored(ys)
         shifted = whole_ys * row_pitch + (whole_xs * pixel_pitch + _SHIFTER)

@@ -37,13 +37,17 @@ def gather_pixels(out: Bytes, pixels: Bytes, offsets: Ints, count: int, pixel_by
     elif pixel_bytes == 2:
         _gather(out, pixels, offsets, count, 2)
     elif pixel_bytes == 3:
-        # Four bytes are quicker than three, and safe for all but the last pixel if the line keeps off the last row.
-        # Its ends tell, since the rows along a line lie between theirs.
-        quick_count = 0
-        if count and 0 <= max(offsets[0], offsets[count - 1]) < last_row:
-            quick_count = count - 1
-        _gather(out, pixels, offsets, quick_count, 3, 1)
-        _gather(out + 3 * quick_count, pixels, offsets + quick_count, count - quick_count, 3)
+        # Four bytes are quicker than three, and safe for all but the line's last pixel and those in the last row.
+        # Those are at its ends, since the rows along a line lie between theirs.
+        first = 0
+        end = max(count - 1, 0) if last_row > 0 else 0
+        while first < end and offsets[first] >= last_row:
+            first += 1
+        while first < end and offsets[end - 1] >= last_row:
+            end -= 1
+        _gather(out, pixels, offsets, first, 3)
+        _gather(out + 3 * first, pixels, offsets + first, end - first, 3, 1)
+        _gather(out + 3 * end, pixels, offsets + end, count - end, 3)
     elif pixel_bytes == 4:
         _gather(out, pixels, offsets, count, 4)
     elif pixel_bytes == 8:
