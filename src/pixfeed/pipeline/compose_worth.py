@@ -20,7 +20,7 @@ _LARGE = 3 * 400 * 400
 
 
 class WorthAPlan:
-    """The rule for a Compose that is wholly translated. If its steps `read_masks`, those are slow to plan."""
+    """The rule for a Compose that is wholly translated. If its steps `read_masks`, they cannot draw ahead."""
 
     def __init__(self, compose: Any, read_masks: bool) -> None:
         names = [type(leaf).__name__ for leaf in leaves_of(compose)]
@@ -35,6 +35,5 @@ class WorthAPlan:
         values = getattr(keywords.get("image"), "size", 0)
         if self._only_copies:  # a plan is quicker to start than a seeded Compose, but copies even what it leaves alone
             return series.foresee is not None and len(keywords) == 1 and values < _LARGE
-        if self._read_masks and "mask" in keywords:
-            return values >= _LARGE
-        return series.foresee is not None or values >= _SMALL
+        is_drawn_alone = series.foresee is None or (self._read_masks and "mask" in keywords)
+        return not is_drawn_alone or values >= _SMALL
