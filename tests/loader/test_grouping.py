@@ -211,6 +211,12 @@ def test_a_data_sets_own_code_gives_the_shapes(tmp_path, workers):
     assert indices(loader) == [[0, 3], [1, 2, 4, 5]]
 
 
+def test_a_sampler_is_named_where_it_mixes_buckets():
+    loader = pf.Loader(shaped([(40, 80), (80, 40)]), AspectBuckets(BUCKETS), batch_size=2, sampler=[0, 1])
+    with pytest.raises(pf.SampleError, match="A sampler decides the batches, so AspectBuckets cannot group them"):
+        loader.peek()
+
+
 def test_stand_ins_come_from_the_same_bucket(tmp_path, rng):
     sizes = [(40, 80)] * 9 + [(80, 40)] * 9 + [(40, 40)]
     files = {f"{number:02}.jpg": encode(photo_like(rng, *size), "JPEG") for number, size in enumerate(sizes)}

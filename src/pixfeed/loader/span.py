@@ -13,9 +13,11 @@ from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, SampleError, SizesDiffer
 from pixfeed.fields.pictures import Pictures
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
+from pixfeed.loader.grouping.grouper import SortsImages
 from pixfeed.loader.order import Batches
 from pixfeed.loader.partners import partners_at
 from pixfeed.loader.runtime import Runtime
+from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.spec import LoaderSpec
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.job import Job
@@ -166,7 +168,10 @@ class Span:
         for one in errors:
             if one.transient:
                 return Setback(self._named(one), True, None)
-        if not self.spec.replaces or isinstance(errors[0], SizesDiffer):  # which is no one sample's fault
+        if isinstance(errors[0], SizesDiffer):  # which is no one sample's fault
+            named = self._named(errors[0])
+            return Setback(SampleError(named.name, named.index, named.cause + _why_ungrouped(self.spec)), False, None)
+        if not self.spec.replaces:
             return Setback(self._named(errors[0]), False, None)
         return Setback(self._named(errors[0]), False, self.replaced_in(first, end) + self._as_replaced(errors))
 
@@ -177,6 +182,15 @@ class Span:
             named.__cause__ = None  # its traceback would keep the job's memory for as long as the loader lists it
             replaced.append(Replaced(int(self._positions[self._rows[error.sample]]), named))
         return replaced
+
+
+def _why_ungrouped(spec: LoaderSpec) -> str:
+    """More words for an error about sizes, if a sampler has kept a step from grouping the images."""
+    sorting = [item.step for item in spec.program.steps if isinstance(item.step, SortsImages)]
+    if not sorting or not isinstance(spec.order, SampledOrder):
+        return ""
+    name = type(sorting[0]).__name__
+    return f". A sampler decides the batches, so {name} cannot group them: give shuffle or weights in its place"
 
 
 def _named(source: Source, indices: NDArray[np.int64], rows: NDArray[np.int64], error: BadSample) -> SampleError:
