@@ -117,9 +117,22 @@ def test_an_endless_sampler_gives_partners_from_all_its_samples_and_resumes():
     assert_same(np.array([batch["image"][0, 0].ravel() for batch in itertools.islice(resumed, 5)]), expected[45:])
 
 
-def test_a_torch_data_set_takes_partners_from_its_whole_source():
-    data = pf.TorchDataset(numbered(), FOUR_PIXELS, seed=0)
-    assert len(np.unique([data[3]["image"].numpy() for _ in range(20)])) > 20
+def test_a_torch_data_set_takes_no_partner_that_is_held_out():
+    data = pf.TorchDataset(numbered(), FOUR_PIXELS, seed=0, fields=["image"])
+    train = torch.utils.data.Subset(data, range(20))
+    held_out = torch.utils.data.Subset(data, range(20, 40))
+    one_by_one = torch.utils.data.ConcatDataset([train])
+    for part in (train, one_by_one):
+        list(torch.utils.data.DataLoader(held_out, batch_size=5))
+        seen = torch.cat([images[:, 0].flatten(1) for [images] in torch.utils.data.DataLoader(part, batch_size=10)])
+        assert seen.max() == 19
+        assert np.mean([len(quartet.unique()) for quartet in seen]) > 2.5
+
+
+def test_a_torch_data_set_replaces_a_lone_bad_sample_and_its_partners(tmp_path, rng):
+    write(tmp_path, {"0.jpg": b"no image", "1.jpg": encode(photo_like(rng, 8, 8), "JPEG")})
+    data = pf.TorchDataset(pf.Files(sorted(tmp_path.iterdir())), FOUR_PIXELS, seed=0, on_error="replace")
+    assert data[0]["index"] == 1
 
 
 class Items:

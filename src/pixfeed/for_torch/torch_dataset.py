@@ -1,6 +1,7 @@
 """A source and its steps as a torch data set."""
 
 import os
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from pixfeed.workers.processes import IN_THIS_PROCESS
 
 _OF_THE_LOADER = ("batch_size", "shuffle", "weights", "sampler", "batch_sampler", "drop_last", "pad_last", "workers")
 _PASS_LIMIT = 2**62
+_RECENT_ITEMS = 256
 
 
 def ranks_with_workers() -> Ranks:
@@ -36,6 +38,9 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
 
     It is for code that builds its own DataLoader, such as Hugging Face's `Trainer`. An item is a dict of tensors, or
     what `fields` asks for. Each call draws afresh, and each worker has draws of its own.
+
+    It cannot see which samples a sampler or a `Subset` holds out. So a mosaic's partners come from the same batch, or
+    for an item that is asked for by itself, from the latest such items.
 
     Args:
         source: A source, a path for `pf.open`, or another library's data set.
@@ -77,6 +82,7 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         checked = steps_for(self.source, self._dataset, self._given_steps)
         self.source = source_for(self.source, checked, may_renumber=True)
         self._runtime: Runtime | None = None
+        self._recent: deque[int] = deque(maxlen=_RECENT_ITEMS)
         self._specify()
 
     def _specify(self) -> None:
@@ -93,17 +99,22 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         return len(self.source)
 
     def __getitem__(self, index: int) -> Any:
-        return self.__getitems__([index])[0]
+        [item] = self._items([index], partners=[*self._recent, index])
+        if self._spec.program.joins:
+            self._recent.append(index)
+        return item
 
     def __getitems__(self, indices: Any) -> list[Any]:
+        return self._items(indices, partners=indices)
+
+    def _items(self, indices: Any, partners: Any) -> list[Any]:
         if self._runtime is None or not self._runtime.is_running:  # as in a new worker
             self._specify()
             self._runtime = Resources.checked(ranks_with_workers(), *self._arguments).start(self._spec)
         while (call := self._draws.next_call()) is None:
             self._draws = self._draws.renewed()
-        # A data set sees no sampler, so a mosaic's partners come from its whole source.
-        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], lists_partners=False).begun()  # type: ignore[call-arg]
-        spec = replace(self._spec, order=order, workers=IN_THIS_PROCESS.start(self._spec.user_functions))
+        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], given_partners=partners)  # type: ignore[call-arg]
+        spec = replace(self._spec, order=order.begun(), workers=IN_THIS_PROCESS.start(self._spec.user_functions))
         [batch] = sampled_batches(spec, self._runtime, (self._draws.stream + call) % _PASS_LIMIT)
 
         count = len(indices)

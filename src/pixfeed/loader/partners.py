@@ -9,6 +9,7 @@ from pixfeed.loader.streams.order import StreamOrder
 from pixfeed.steps.randomness import Rng
 
 _PARTNERS = -16  # the stream of random numbers
+_MOST_TRIES_IN_POOL = 50  # a small one may have only bad samples
 
 
 def partners_at(order: Order, pass_number: int, positions: NDArray[np.int64], tries: int = 0) -> NDArray[np.int64]:
@@ -23,6 +24,6 @@ def partners_at(order: Order, pass_number: int, positions: NDArray[np.int64], tr
     if order.cumulative_weights is not None:
         return order.cumulative_weights.searchsorted(drawn, "right")
     pool = order.partner_pool() if isinstance(order, SampledOrder) else None
-    if pool is None:
+    if pool is None or tries > _MOST_TRIES_IN_POOL:
         return (drawn * order.size).astype(np.int64)
     return pool[(drawn * len(pool)).astype(np.int64)]

@@ -67,6 +67,7 @@ class SampledOrder(Order):
 
     batch_sampler: Iterable[Sequence[int]] = ()
     lists_partners: bool = False  # whether steps join samples with partners, which must then be the sampler's too
+    given_partners: Sequence[int] = ()  # if there are any, partners are drawn from these instead
     _readings: list[_Reading] = field(default_factory=list, compare=False)  # the current one, once it has begun
 
     @property
@@ -104,6 +105,8 @@ class SampledOrder(Order):
 
     def partner_pool(self) -> NDArray[np.int64] | None:
         """The indices that this pass gives, up to about as many as the source has; or None if they are not listed."""
+        if len(self.given_partners):
+            return self._checked(self.given_partners)
         return np.frombuffer(self._readings[0].partner_pool, np.int64) if self.lists_partners else None
 
     def _read_one(self, reading: _Reading, place: Place) -> None:
