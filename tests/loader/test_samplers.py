@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import epoch_bytes
+from helpers import JPEG, epoch_bytes, write
 from torch.utils import data
 
 import pixfeed as pf
@@ -103,3 +103,12 @@ def test_pixel_values_are_the_image_and_keep_their_name():
     items = [{"image": np.zeros((9, 9, 3), np.uint8), "pixel_values": np.ones((4, 4, 3), np.float32), "labels": 1}] * 2
     batch = pf.Loader(items, pf.CenterCrop(2), batch_size=2).peek()
     assert (batch["pixel_values"].shape, batch["image"].shape) == ((2, 3, 2, 2), (2, 9, 9, 3))
+
+
+def test_stand_ins_are_never_samples_that_the_sampler_holds_out(tmp_path):
+    write(tmp_path, {f"{number:02}.jpg": JPEG if number > 4 else b"damaged" for number in range(40)})
+    training = list(range(10))
+    loader = pf.Loader(tmp_path, pf.Resize((8, 8)), batch_size=2, sampler=training, on_error="replace", repeat=3)
+    delivered = np.concatenate([batch["index"] for batch in loader])
+    assert len(delivered) == 30
+    assert set(delivered.tolist()) == set(range(5, 10))

@@ -99,21 +99,22 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         return len(self.source)
 
     def __getitem__(self, index: int) -> Any:
-        [item] = self._items([index], partners=[*self._recent, index])
-        if self._spec.program.joins:
+        [item] = self._items([index], pool=[*self._recent, index])
+        if self._spec.program.joins or self._spec.replaces:
             self._recent.append(index)
         return item
 
     def __getitems__(self, indices: Any) -> list[Any]:
-        return self._items(indices, partners=indices)
+        return self._items(indices, pool=indices)
 
-    def _items(self, indices: Any, partners: Any) -> list[Any]:
+    def _items(self, indices: Any, pool: Any) -> list[Any]:
+        """Partners and stand-ins are drawn from the `pool`."""
         if self._runtime is None or not self._runtime.is_running:  # as in a new worker
             self._specify()
             self._runtime = Resources.checked(ranks_with_workers(), *self._arguments).start(self._spec)
         while (call := self._draws.next_call()) is None:
             self._draws = self._draws.renewed()
-        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], given_partners=partners)  # type: ignore[call-arg]
+        order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], given_pool=pool)  # type: ignore[call-arg]
         spec = replace(self._spec, order=order.begun(), workers=IN_THIS_PROCESS.start(self._spec.user_functions))
         [batch] = sampled_batches(spec, self._runtime, (self._draws.stream + call) % _PASS_LIMIT)
 

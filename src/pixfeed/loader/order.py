@@ -189,10 +189,17 @@ class Order:
 
     def stand_in(self, pass_number: int, position: int, tries: int) -> int:
         """The sample for a position at which so many have turned out bad."""
-        drawn = Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[0, -1]
+        drawn = Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[:, -1]
+        return int(self.others(drawn, tries)[0])
+
+    def others(self, drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
+        """Stand-ins or partners, by numbers that were drawn from 0 to 1, once so many have turned out bad.
+
+        They are among the samples that this order gives, since the rest may be held out for validation.
+        """
         if self.cumulative_weights is None:
-            return int(drawn * self.size)
-        return int(self.cumulative_weights.searchsorted(drawn, "right"))
+            return (drawn * self.size).astype(np.int64)
+        return self.cumulative_weights.searchsorted(drawn, "right")
 
 
 def cumulative_weights(weights: Any, source: Source) -> NDArray[np.float64] | None:

@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 
 from pixfeed.loader.order import Batches, Order, Place
 
+_MOST_TRIES_IN_POOL = 50  # a small one may have only bad samples
+
 
 @dataclass(frozen=True)
 class _Batched:
@@ -57,7 +59,7 @@ class _Reading:
         self.next_start = 0  # of the batch that is to be delivered next
         self.is_exhausted = False
         self.error: Exception | None = None  # that ended it, which is due after its batches
-        self.partner_pool = array("q")  # the first indices of the pass, if samples have partners
+        self.pool = array("q")  # the pass's indices, up to about as many as the source has, if they are needed
         self.iterator = iter(batch_sampler)
 
 
@@ -66,8 +68,8 @@ class SampledOrder(Order):
     """Of an `Order`'s attributes, it uses the seed, and the ranks only so that their draws differ."""
 
     batch_sampler: Iterable[Sequence[int]] = ()
-    lists_partners: bool = False  # whether steps join samples with partners, which must then be the sampler's too
-    given_partners: Sequence[int] = ()  # if there are any, partners are drawn from these instead
+    needs_pool: bool = False  # whether there may be partners or stand-ins, which must be the sampler's samples too
+    given_pool: Sequence[int] = ()  # if there are any, they are drawn from these instead
     _readings: list[_Reading] = field(default_factory=list, compare=False)  # the current one, once it has begun
 
     @property
@@ -93,21 +95,23 @@ class SampledOrder(Order):
         reading.next_start = place.position
         for start in list(itertools.takewhile(lambda start: start < place.position, reading.batches)):
             del reading.batches[start], reading.checksums[start]
-        while self._lacks_partners(reading) and not reading.is_exhausted:
+        while self._pool_is_short(reading) and not reading.is_exhausted:
             self._read_one(reading, place)
         while len(reading.batches) <= count and not reading.is_exhausted:  # one more shows whether the pass goes on
             self._read_one(reading, place)
         if reading.error and not reading.batches:
             raise reading.error
 
-    def _lacks_partners(self, reading: _Reading) -> bool:
-        return self.lists_partners and reading.end < self.size
+    def _pool_is_short(self, reading: _Reading) -> bool:
+        return self.needs_pool and reading.end < self.size
 
-    def partner_pool(self) -> NDArray[np.int64] | None:
-        """The indices that this pass gives, up to about as many as the source has; or None if they are not listed."""
-        if len(self.given_partners):
-            return self._checked(self.given_partners)
-        return np.frombuffer(self._readings[0].partner_pool, np.int64) if self.lists_partners else None
+    def others(self, drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
+        if tries > _MOST_TRIES_IN_POOL:
+            return super().others(drawn, tries)
+        pool = (
+            self._checked(self.given_pool) if len(self.given_pool) else np.frombuffer(self._readings[0].pool, np.int64)
+        )
+        return pool[(drawn * len(pool)).astype(np.int64)]
 
     def _read_one(self, reading: _Reading, place: Place) -> None:
         try:
@@ -118,8 +122,8 @@ class SampledOrder(Order):
             reading.error = error
             reading.is_exhausted = True
         else:
-            if self._lacks_partners(reading):
-                reading.partner_pool.frombytes(indices.tobytes())
+            if self._pool_is_short(reading):
+                reading.pool.frombytes(indices.tobytes())
             start = reading.end
             reading.checksums[start + len(indices)] = zlib.crc32(indices.data, reading.checksums[start])
             if start >= place.position:

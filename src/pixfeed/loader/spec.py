@@ -144,7 +144,7 @@ class Options(OutputOptions):
         )
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
         if isinstance(order, SampledOrder):
-            order = replace(order, lists_partners=bool(program.joins))
+            order = replace(order, needs_pool=replaces or bool(program.joins))
         return LoaderSpec(source, program, order, output, decoding, replaces)
 
     def spec_for_data_set(
