@@ -35,8 +35,10 @@ def test_import_is_light_and_offline():
 
 def test_windows_is_pointed_to_wsl():
     program = """
-        import sys
+        import os, sys
         sys.platform = "win32"
+        sys.modules["fcntl"] = None
+        del os.register_at_fork
         try:
             import pixfeed
         except ImportError as error:

@@ -5,11 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-if sys.platform == "win32":
-    raise ImportError(
-        "pixfeed does not run on Windows itself. Install it in WSL: https://learn.microsoft.com/windows/wsl"
-    )
-
+import pixfeed.system  # noqa: F401  # first, since it refuses Windows in plain words
 from pixfeed import recipes
 from pixfeed.errors import SampleError, extra
 from pixfeed.fields.skeleton import Skeleton
