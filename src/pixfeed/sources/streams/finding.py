@@ -40,7 +40,8 @@ def _spelt_out(pattern: str) -> list[str]:
         return []
     path = expanded(pattern)
     if not is_remote(path):
-        return [os.path.abspath(path)] if os.path.exists(path) else expand_braces(os.path.abspath(path))
+        path = os.path.join(os.getcwd(), path)  # `abspath` would misread a ".." after a link
+        return [path] if os.path.exists(path) else expand_braces(path)
     try:
         return expand_braces(pattern)
     except ValueError as error:
