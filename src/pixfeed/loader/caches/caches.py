@@ -34,6 +34,7 @@ KINDS = ("auto", "index", "decoded", None)
 _PASSES_TO_AGE = 3  # records that are not found in so many passes no longer count as useful
 _LONGEST_PASS = 1.5  # times its samples, since some batches are made twice
 _RECORDS_PER_FILE = 3  # an index, a header and pixels
+_SPARE_RECORDS = 1000  # so that a small set can be kept for several lists of steps
 _PREFIX = "pixfeed-records-"  # of the files in a `cache_dir`, which may be removed
 _HOME_PREFIX = "seek-index-"
 _DIGEST_LENGTH = 24  # characters, in a file's name
@@ -80,7 +81,7 @@ def _store_for_ranks(source: Source, files: int, budget: int) -> Store | None:
 
 def _store_in(folder: Path, source: Source, files: int, budget: int | None) -> FileStore:
     """The store in a user's `cache_dir`. Raises OSError."""
-    records = _RECORDS_PER_FILE * files
+    records = _RECORDS_PER_FILE * files + _SPARE_RECORDS
     if budget is not None:
         records = min(records, budget // SMALL_RECORD)
     return FileStore(folder, _PREFIX, _file_name(source), records, budget)
