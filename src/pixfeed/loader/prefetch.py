@@ -51,8 +51,8 @@ class Prefetcher:
         self._stopped = False
         self._delivered_at: float | None = None  # within this pass, since other work comes between passes
         # Between passes, users' code may be told something new, and an array or a mapped file be written anew.
-        has_user_code = spec.output.is_open or bool(spec.user_functions)
-        may_change = has_user_code or spec.source.is_borrowed or spec.source.is_mapped
+        self._has_user_code = spec.output.is_open or bool(spec.user_functions)
+        may_change = self._has_user_code or spec.source.is_borrowed or spec.source.is_mapped
         self._passes_ahead = 0 if may_change else 1
         batches = spec.source.samples_per_job * (DEVICE_SCALE if runtime.device else 1) // spec.order.usual_batch_size
         self._span_batches = 1 if only_one else min(max(batches, 1), _MOST_BATCHES_PER_SPAN)
@@ -167,7 +167,7 @@ class Prefetcher:
     def _has_only_arrays(self) -> bool:
         """Whether samples have been made, and all with no decoder and none of the user's code."""
         totals = self.runtime.totals
-        return bool(totals["samples"] and not totals["files"] and not self.spec.user_functions)
+        return bool(totals["samples"] and not totals["files"] and not self._has_user_code)
 
     def _spans_ahead(self) -> int:
         if self.spec.source.is_remote:
