@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test sweeps lint docs wheel bench bench-gpu
+.PHONY: demo test sweeps lint docs wheel test-arm bench bench-gpu
 
 demo: .venv/.core
 	$(BIN)/pixfeed demo
@@ -24,6 +24,10 @@ docs: .venv/.dev
 
 wheel: .venv/.dev
 	$(BIN)/python tests/wheel_check.py
+
+test-arm:
+	tests/aarch64.sh -m "not sweep" -k "not gpu and not cuda" tests/native tests/decoders/test_jpeg.py \
+		tests/decoders/test_png*.py tests/backends/test_operations.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py "$(or $(PHOTOS),$(error name a folder of JPEGs: make bench PHOTOS=path))"
