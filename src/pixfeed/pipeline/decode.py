@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import DEFAULT, WHITE, Background, Decoding
 from pixfeed.decoders.given_images import Encoded
 from pixfeed.pipeline.pipeline import Pipeline
-from pixfeed.storage.urls import is_url, resolve
 from pixfeed.support.arguments import flag
 
 
@@ -39,10 +38,6 @@ def decode(
     if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"decode takes a path or bytes, not a {type(path_or_bytes).__name__}")
     decoding = DEFAULT.with_options(None if flag("exif", exif) else False, mode, background, truncated)
-    if isinstance(path_or_bytes, str) and is_url(path_or_bytes):
-        from pixfeed.storage.reading import read  # not at the top: it loads asyncio
-
-        path_or_bytes = read(resolve(path_or_bytes))
     return _decoder(decoding)(path_or_bytes, seed=0)
 
 

@@ -33,6 +33,8 @@ from pixfeed.runner.program import Program, adjusted
 from pixfeed.runner.reading import only_sample
 from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.steps.base import Step, every_step
+from pixfeed.storage.errors import ObjectMissing
+from pixfeed.storage.urls import is_url, resolve, shown
 from pixfeed.support.columns import Column
 
 _MOST_PROGRAMS = 16
@@ -91,7 +93,7 @@ class SampleRunner:
             if are_clips([image]):
                 columns[FRAMES] = [image]
                 image = image[0]  # type: ignore[assignment]
-            inputs = Inputs(located([image], self._options.decoding), self._options.decoding)
+            inputs = Inputs(located([_fetched(image)], self._options.decoding), self._options.decoding)
             for name, value in sample.items():
                 if isinstance(value, _FILE) and name != "image" and program.schema.kind(name).is_raster:
                     columns[name] = self._file_column(name, value, inputs)
@@ -133,8 +135,9 @@ class SampleRunner:
         return program, columns
 
     def _file_column(self, name: str, file: str | os.PathLike[str] | bytes, inputs: Inputs) -> Column:
+        path = "" if isinstance(file, bytes) else shown(os.fspath(file))
+        file = _fetched(file)
         stored = InBytes([file]) if isinstance(file, bytes) else in_files([file])
-        path = "" if isinstance(file, bytes) else os.fspath(file)
         drawn = "upright" if self._options.decoding.exif else None
         return PictureFiles(name, stored, inputs.images, lambda row: path, drawn=lambda row: drawn).column(1)
 
@@ -155,9 +158,21 @@ def _compile(steps: tuple[Step, ...], schema: Schema, names: tuple[str, ...], ki
     return Program(steps, schema.with_inferred(dict(kinds)), ("image", *names, *made), names, takes_any_field=True)
 
 
+def _fetched(picture: Any) -> Any:
+    """Return the bytes behind a URL, and any other picture as it is. A missing file is a BadSample, as on a disk."""
+    if not is_url(picture):
+        return picture
+    from pixfeed.storage.reading import read  # not at the top: it loads asyncio
+
+    try:
+        return read(resolve(picture))
+    except ObjectMissing as error:
+        raise BadSample(0, str(error)) from error
+
+
 def _name_of(image: PlainImage) -> str:
     if isinstance(image, str):
-        return image
+        return shown(image)
     return "the given bytes" if isinstance(image, bytes) else "the given image"
 
 

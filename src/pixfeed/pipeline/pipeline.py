@@ -117,8 +117,8 @@ class Pipeline:
     def __call__(self, sample: Any = None, seed: int | None = None, **targets: Any) -> Any:
         """Transform an image, a dict with an "image", an (image, target) pair, or keywords as an `A.Compose` does.
 
-        An image is an (H, W, C) array, a (C, H, W) tensor, a PIL image, a path or a file's bytes. It comes back as a
-        new (H, W, C) array. Masks, boxes and keypoints follow it, and the steps are added to any `transform`.
+        An image is an (H, W, C) array, a (C, H, W) tensor, a PIL image, a path, a URL or a file's bytes. It comes back
+        as a new (H, W, C) array. Masks, boxes and keypoints follow it, and the steps are added to any `transform`.
         A clip is a (T, H, W, C) array or a (T, C, H, W) tensor. All its frames take one draw, and it comes back as
         (T, H, W, C).
 
