@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from for_torch.data_sets import FIXED, RANDOM, Function, HomeMade, assert_alike, draws
+from runner.test_joins import FOUR_PIXELS, numbered
 from torch.utils import data
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torchvision import datasets
@@ -188,6 +189,22 @@ def test_a_torch_dataset_draws_afresh_and_repeats_with_torchs_seed(num_workers, 
     images = epochs()
     assert len(images.unique(dim=0)) > 20
     assert torch.equal(images, epochs())
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_torch_datasets_small_batches_get_partners_from_the_samples_that_it_is_asked_for(batch_size):
+    dataset = pf.TorchDataset(numbered(80), FOUR_PIXELS, seed=0, fields=["image"])
+    loader = data.DataLoader(data.Subset(dataset, range(40)), batch_size)
+    quartets = torch.cat([images[:, 0].flatten(1) for _ in range(2) for [images] in loader])
+    assert quartets[:, 0].tolist() == 2 * list(range(40))
+    assert quartets.max() == 39
+    assert np.mean([len(quartet.unique()) for quartet in quartets]) > 3.4
+
+
+def test_a_torch_datasets_short_last_batch_gets_no_partner_that_is_held_out():
+    dataset = pf.TorchDataset(numbered(), FOUR_PIXELS, seed=0, fields=["image"])
+    list(data.DataLoader(data.Subset(dataset, range(20, 40)), 8))
+    assert max(images.max() for [images] in data.DataLoader(data.Subset(dataset, range(20)), 8)) == 19
 
 
 @pytest.mark.sweep

@@ -21,6 +21,7 @@ from pixfeed.workers.processes import IN_THIS_PROCESS
 
 _OF_THE_LOADER = ("batch_size", "shuffle", "weights", "sampler", "batch_sampler", "drop_last", "pad_last", "workers")
 _PASS_LIMIT = 2**62
+_SMALL_BATCH = 4  # items; these alone would fill a mosaic with repeats
 _RECENT_ITEMS = 256
 
 
@@ -39,8 +40,8 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
     It is for code that builds its own DataLoader, such as Hugging Face's `Trainer`. An item is a dict of tensors, or
     what `fields` asks for. Each call draws afresh, and each worker has draws of its own.
 
-    It cannot see which samples a sampler or a `Subset` holds out. So a mosaic's partners come from the same batch, or
-    for an item that is asked for by itself, from the latest such items.
+    It cannot see which samples a sampler or a `Subset` holds out. So a mosaic's partners come from the same batch. A
+    batch of four or fewer, or an item that is asked for by itself, also takes them from the latest such items.
 
     Args:
         source: A source, a path for `pf.open`, or another library's data set.
@@ -99,13 +100,17 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         return len(self.source)
 
     def __getitem__(self, index: int) -> Any:
-        [item] = self._items([index], pool=[*self._recent, index])
-        if self._spec.program.joins or self._spec.replaces:
-            self._recent.append(index)
+        [item] = self.__getitems__([index])
         return item
 
     def __getitems__(self, indices: Any) -> list[Any]:
-        return self._items(indices, pool=indices)
+        needs_others = self._spec.program.joins or self._spec.replaces
+        if not needs_others or len(indices) > _SMALL_BATCH:
+            self._recent.clear()  # or the last batch of a held-out part would reach the last of the training part
+            return self._items(indices, pool=indices)
+        items = self._items(indices, pool=[*self._recent, *indices])
+        self._recent.extend(indices)  # only now, since one that is out of range has raised
+        return items
 
     def _items(self, indices: Any, pool: Any) -> list[Any]:
         """Partners and stand-ins are drawn from the `pool`."""
