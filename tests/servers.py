@@ -6,6 +6,7 @@ import http.server
 import os
 import random
 import socket
+import string
 import threading
 import time
 from pathlib import Path
@@ -24,6 +25,7 @@ class WebServer:
         refused: the status for each path that is never served.
         moved_to: if it is set, every request is redirected to that server's URL.
         heard: the whole first line and the headers of each request so far.
+        edit: a function of bytes, through which each page of links, Content-Range and ETag passes.
         query: if it is set, requests without this query get 403.
         requests: the path and the Range header of each request so far.
     """
@@ -36,6 +38,7 @@ class WebServer:
         self.refused = {}
         self.moved_to = None
         self.heard = []
+        self.edit = bytes
         self.query = None
         self.has_ranges = True
         self.has_listings = True
@@ -110,6 +113,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def reply(self, status, length=0, **headers):
         self.send_response_only(status)
         for name, value in {"Content_Length": length, **headers}.items():
+            if name in ("Content_Range", "ETag"):
+                value = quote(self.server.owner.edit(value.encode()), safe=string.punctuation + " ")
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
 
@@ -141,6 +146,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             names = [entry.name + "/" * entry.is_dir() for entry in path.iterdir()]
             page = "".join(f'<a href="{quote(name)}">{html.escape(name)}</a>\n' for name in names).encode()
+            page = owner.edit(page)
             self.reply(200, len(page), Content_Type="text/html")
             self.wfile.write(page)
 
@@ -213,3 +219,10 @@ def look_nowhere_else(monkeypatch):
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         monkeypatch.setenv(name, os.devnull)
     monkeypatch.setattr("fsspec.config.conf", {})
+
+
+def quiet_ray(home):
+    """The environment variables with which a local Ray listens only on loopback, and calls nobody."""
+    # With no such file, Ray asks the clouds' metadata addresses where it is, even if it is to report nothing.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
