@@ -19,7 +19,7 @@ from pixfeed.steps.barriers.base import barriers_in
 from pixfeed.storage.errors import StoreUnavailable
 from pixfeed.support.phases import Phases
 
-# Small batches are grouped until one of these is reached.
+# Small batches are grouped until they take this long, or until one more would pass a limit.
 _GROUP_SECONDS = 0.01
 _GROUP_VALUES = 3 << 20
 _GROUP_BATCHES = 64
@@ -82,12 +82,13 @@ def _grouped(span: Span) -> list[range]:
     most_values = _GROUP_VALUES * (DEVICE_SCALE if span.runtime.device else 1)
     groups = []
     first = 0
-    for end in range(1, count + 1):
-        is_full = seconds[end] - seconds[first] >= _GROUP_SECONDS or values[end] - values[first] >= most_values
-        if is_full or end - first == _GROUP_BATCHES or end == count:
+    for end in range(1, count):
+        is_long_enough = seconds[end] - seconds[first] >= _GROUP_SECONDS
+        has_room = values[end + 1] - values[first] <= most_values and end - first < _GROUP_BATCHES
+        if is_long_enough or not has_room:
             groups.append(range(first, end))
             first = end
-    return groups
+    return [*groups, range(first, count)]
 
 
 def _values_before(stage: PlannedStage) -> Any:
