@@ -1,5 +1,8 @@
-"""Write gallery.md and its pictures."""
+"""Write gallery.md from the steps' docstrings, and draw the pictures of the steps that are named, or else of all."""
 
+import itertools
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +13,11 @@ import pixfeed as pf
 HERE, SIDE = Path(__file__).parent, 128
 INTRODUCTION = """# Gallery
 
-Each row is four draws of a step. `python docs/make_gallery.py` makes this page.
+Each row is four draws of a step. [Steps](steps.md) has the rules that they share.
+`python docs/make_gallery.py` makes this page.
 
 The portrait of Eileen Collins is NASA's, and in the public domain. The box, mask and joints on it are model-labelled.
 Steps that mix samples are shown with the same photo in other colours.
-
-| Step | Pictures |
-| --- | --- |
 """
 ARGUMENTS = {
     "Resize": "(64, 128)",
@@ -117,19 +118,38 @@ def source_for(name):
     return pf.Arrays(images, **fields)
 
 
-def main():
-    names = [name for name in pf.__all__ if isinstance(kind := getattr(pf, name), type) and issubclass(kind, pf.Step)]
-    (HERE / "gallery").mkdir(exist_ok=True)
-    rows = []
-    for name in sorted(set(names) - {"Step"}):
-        call = f"{name}({ARGUMENTS.get(name, '')})"
-        loader = pf.Loader(source_for(name), eval(f"pf.{call}"), batch_size=4, ragged="list", seed=3)
-        count = {"FiveCrop": 5, "TenCrop": 10}.get(name, 4)
-        pf.show(loader, count=count, nrow=5).save(HERE / f"gallery/{name}.jpg", quality=80)
-        shown = call.replace("|", "\\|")
-        rows.append(f"| `{shown}`{NOTES.get(name, '')} | ![{name}](gallery/{name}.jpg) |\n")
-    (HERE / "gallery.md").write_text(INTRODUCTION + "".join(rows))
+def families():
+    """Return the steps' names under their headings in api.md."""
+    page = (HERE / "api.md").read_text()
+    sections = page[page.index("## Steps") : page.index("## Recipes")].split("### ")[1:]
+    return {section.splitlines()[0]: re.findall(r"(?m)^   (?!Step$)(\w+)$", section) for section in sections}
+
+
+def call_of(name):
+    return f"{name}({ARGUMENTS.get(name, '')})"
+
+
+def row_of(name):
+    summary = getattr(pf, name).__doc__.splitlines()[0]
+    text = f"`{call_of(name)}`<br>{summary}{NOTES.get(name, '')}".replace("|", "\\|")
+    return f"| {text} | ![{name}](gallery/{name}.jpg) |\n"
+
+
+def page():
+    """Return the text of gallery.md."""
+    text = INTRODUCTION
+    for heading, names in families().items():
+        text += f"\n## {heading}\n\n| Step | Pictures |\n| --- | --- |\n" + "".join(map(row_of, names))
+    return text
+
+
+def draw(name):
+    loader = pf.Loader(source_for(name), eval(f"pf.{call_of(name)}"), batch_size=4, ragged="list", seed=3)
+    count = {"FiveCrop": 5, "TenCrop": 10}.get(name, 4)
+    pf.show(loader, count=count, nrow=5).save(HERE / f"gallery/{name}.jpg", quality=80)
 
 
 if __name__ == "__main__":
-    main()
+    (HERE / "gallery.md").write_text(page())
+    for name in sys.argv[1:] or itertools.chain(*families().values()):
+        draw(name)

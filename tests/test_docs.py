@@ -72,6 +72,11 @@ def test_the_chart_is_current():
     assert (ROOT / "docs/speed.svg").read_text() == chart(), "run docs/make_chart.py"
 
 
+def test_the_gallery_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_gallery.py"))["page"]
+    assert (ROOT / "docs/gallery.md").read_text() == page(), "run docs/make_gallery.py"
+
+
 @pytest.fixture(scope="module")
 def sample_data(tmp_path_factory):
     place = tmp_path_factory.mktemp("guides")

@@ -58,7 +58,7 @@ class Loader:
         drop_last: Whether to leave out a short last batch, or each group's.
         pad_last: Whether samples are repeated so that all ranks' last batches have one size. The field "is_padding"
             marks the repeats.
-        repeat: Passes over the data in one iteration. None is endless.
+        repeat: Passes over the data in one iteration. None is endless. No batch spans two passes.
         threads: How many make pixels. By default, this rank's share of the cores.
         workers: How many processes run a data set's own `__getitem__`, and transforms that cannot be translated. By
             default, as many as `threads`. With 0 they run in this process, while the loop waits for a batch.
@@ -68,19 +68,23 @@ class Loader:
         to: The type of the batch's arrays: "numpy" (the default on the CPU), "torch" or "jax".
         device: Where batches are made: "cpu", "cuda", or such as "cuda:1".
         layout: The images' axes: "NCHW" or "NHWC".
-        ragged: What becomes of images that end up with different sizes: an "error", a "pad" or a "list".
+        ragged: What becomes of images that end up with different sizes: an "error", a "list", or a "pad" below and
+            to the right, with zeros or `mask_fill`.
         pad_to: With ragged="pad", a batch's height and width are rounded up to a multiple of this many pixels.
         label_dtype: The type of class numbers. Real-valued labels keep theirs.
-        mask_dtype: The type of masks, such as "int64" for cross-entropy. By default they keep their own.
+        mask_dtype: The type of masks, such as "int64" for cross-entropy. By default they keep their own. A value that
+            would change is an error.
         box_format: Of the boxes delivered: "xyxy", "xywh", "cxcywh", or "cxcywhn" for 0 to 1 in each image.
+            Steps always see corners.
         exif: Whether orientation tags turn photos. By default they do, except in torchvision's own data sets.
+            Pillow always turns TIFFs.
         mode: What files give: "RGB", "L" or "RGBA" in 8 bits, or "unchanged" for their own bands and type. By default
             they have their full depth and all their bands, and grey is repeated three times.
         background: The colour that files' transparent pixels are laid on, or None to drop alpha.
         truncated: Whether a file that ends early is an "error", or is to "keep" what there is.
         skeleton: Which keypoints trade places in a mirror: a name such as "coco", a list of pairs, or a `Skeleton`.
         mask_fill: The value that masks are padded with. By default it is 0 for binary masks, and otherwise 255.
-        field_kinds: How fields with other names follow the image, such as `{"depth": "image"}`.
+        field_kinds: How fields with other names follow the image, such as `{"bboxes": "boxes"}`.
         fields: Names that make each batch a tuple of those fields, or a mapping from new names to theirs that makes
             it a dict. The others are not computed. "target" is the list of dicts that torchvision's detectors take.
         target_keys: Those that each dict in "target" has, such as ("boxes", "labels"). By default, all that the source
