@@ -17,7 +17,7 @@ from pixfeed.loader.lightning import epoch_being_set_up
 from pixfeed.loader.order import Order, Place
 from pixfeed.loader.position import Iteration, Position, Progress
 from pixfeed.loader.prefetch import Prefetcher
-from pixfeed.loader.ranks import IN_WORKERS, Agreement, ranks_of_launch, resolve_ranks
+from pixfeed.loader.ranks import IN_WORKERS, Agreement, resolve_ranks
 from pixfeed.loader.runtime import Resources, Runtime, first_device
 from pixfeed.loader.spec import LoaderSpec, Options
 from pixfeed.loader.state import Identity, loaded, saved
@@ -143,15 +143,14 @@ class Loader:
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self._given_steps = flattened(steps, "steps")
-        if sampler is None and batch_sampler is None:
-            self._ranks = resolve_ranks(distributed, rank, world_size)
-            seed = self._ranks.common_seed(own_seed(self._given_steps)) if seed is None else seed_bits(seed)
-        elif distributed or rank is not None or world_size is not None:
-            raise ValueError("a sampler shares the samples out itself, so leave out distributed, rank and world_size")
-        else:
-            self._ranks = ranks_of_launch()
-            seed = own_seed(self._given_steps) if seed is None else seed
-            seed = fresh_seed() if seed is None else seed_bits(seed)
+        is_sampled = sampler is not None or batch_sampler is not None
+        self._ranks = resolve_ranks(distributed, rank, world_size, is_sampled)
+        if seed is None:
+            proposed = own_seed(self._given_steps)
+            seed = (
+                fresh_seed() if proposed is None else seed_bits(proposed)
+            )  # on every rank, to keep generators in step
+            seed = seed if is_sampled else self._ranks.common_seed(seed)
         self._resources = Resources.checked(self._ranks, threads, cache, cache_bytes, device, cache_dir)
         if workers is None:
             workers = self.threads if can_have_workers() else 0
@@ -195,8 +194,8 @@ class Loader:
             source = source.head  # its first samples decide the fields and the type of pixels
         opened, self._dataset = as_source(source, self._workers)
         self._steps = steps_for(opened, self._dataset, self._given_steps)
-        opened = source_for(opened, self._steps, may_renumber=weights is None and not self._options.is_sampled)
-        order = self._options.order(opened, seed, self._ranks)
+        opened = source_for(opened, self._steps, may_renumber=weights is None and not is_sampled)
+        order = self._options.order(opened, seed_bits(seed), self._ranks)
         self._grouper = self._streaming or Grouper(opened, self._options, self.threads)
         order = self._checked(self._grouper.order(order, self._steps))
         self._spec = self._options.spec_for_data_set(opened, self._steps, order, self._dataset, self._given_steps)

@@ -51,7 +51,7 @@ class Output:
 
     names: tuple[str, ...]
     wanted: tuple[str, ...]  # the fields that those are made of
-    as_tuple: bool  # whether the user has named the fields
+    are_named: bool  # whether the user has named the fields, which then come as a tuple or under `new_names`
     new_names: tuple[str, ...] | None  # under which a dict has the named fields, if they are renamed
     own_names: Mapping[str, str]  # under which a dict has some fields otherwise
     is_open: bool  # whether the user's code may add and remove fields
@@ -101,14 +101,14 @@ class Output:
                 remember(values["image"][number] if appearance.is_view else values["image"], appearance)
         if self.new_names:
             return {new_name: values[name] for new_name, name in zip(self.new_names, names, strict=True)}
-        return tuple(values[name] for name in names) if self.as_tuple else self._renamed(values)
+        return tuple(values[name] for name in names) if self.are_named else self._renamed(values)
 
     def _renamed(self, values: dict[str, Any]) -> dict[str, Any]:
         return {self.own_names.get(name, name): value for name, value in values.items()} if self.own_names else values
 
     def _names_among(self, fields: Fields) -> tuple[str, ...]:
         """The names to hand over, of the fields that users' code has left."""
-        if not self.as_tuple:
+        if not self.are_named:
             unasked = set(self.wanted).difference(self.names)
             return tuple(name for name in dict.fromkeys((*self.names, *fields)) if name in fields.keys() - unasked)
         for name in self.names:
@@ -166,7 +166,7 @@ class OutputOptions:
         return Output(
             names=names,
             wanted=forms.wanted_for(names, known, is_open),
-            as_tuple=self.fields is not None,
+            are_named=self.fields is not None,
             new_names=tuple(self.fields) if isinstance(self.fields, Mapping) else None,
             own_names=dict(source.own_names),
             is_open=is_open,

@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from pixfeed.support.arguments import flag, seed_bits, whole
-from pixfeed.support.seeding import data_loader_worker, fresh_seed
+from pixfeed.support.arguments import flag, whole
+from pixfeed.support.seeding import data_loader_worker
 from pixfeed.system.launchers import cores_for_this_rank, process_group, rank_and_world_size, ranks_sharing_memory
 
 _POLL_SECONDS = 0.01
@@ -65,16 +65,12 @@ class Ranks:
                 "Make it after init_process_group with distributed=True, or give it distributed=False"
             )
 
-    def common_seed(self, proposed: int | None = None) -> int:
-        """A seed that is the same on all ranks: rank 0's, or 0 where they cannot ask each other.
-
-        A rank's own is fresh, unless one is `proposed`. Scripts often give each rank's transforms another.
-        """
-        fresh = fresh_seed() if proposed is None else seed_bits(proposed)  # on every rank, to keep generators in step
+    def common_seed(self, own: int) -> int:
+        """A seed that is the same on all ranks: rank 0's own, or 0 where they cannot ask each other."""
         if self.world_size == 1:
-            return fresh
+            return own
         if self.can_confer:
-            return self._seed_of_rank_zero(fresh)
+            return self._seed_of_rank_zero(own)
         if worker := data_loader_worker():
             if self.world_size != worker.num_workers:
                 raise ValueError(
@@ -84,11 +80,11 @@ class Ranks:
             return int(worker.seed - worker.id)  # the DataLoader draws this for each epoch
         return 0
 
-    def _seed_of_rank_zero(self, fresh: int) -> int:
+    def _seed_of_rank_zero(self, own: int) -> int:
         store = job_store()
         key = store_key("seed", next(_seed_numbers))
         if self.rank == 0:
-            store.set(key, str(fresh))
+            store.set(key, str(own))
         deadline = time.monotonic() + store.timeout.total_seconds()
         while not store.check([key]):  # the store's own wait is deaf to Ctrl-C
             if time.monotonic() > deadline:
@@ -106,8 +102,12 @@ def ranks_of_launch() -> Ranks:
     return Ranks(rank or 0, world_size, detected=False)
 
 
-def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | None) -> Ranks:
-    """From the Loader's arguments of these names, and from the launcher."""
+def resolve_ranks(distributed: bool | None, rank: int | None, world_size: int | None, is_sampled: bool) -> Ranks:
+    """From the Loader's arguments of the first three names, and from the launcher."""
+    if is_sampled:
+        if distributed or rank is not None or world_size is not None:
+            raise ValueError("a sampler shares the samples out itself, so leave out distributed, rank and world_size")
+        return ranks_of_launch()
     if rank is not None or world_size is not None:
         if rank is None or world_size is None or distributed is False:
             raise ValueError("give both rank and world_size, and leave out distributed=False")

@@ -137,10 +137,10 @@ class Options(OutputOptions):
         if not output.is_open:
             for name in schema.declared:
                 one_of("a name in field_kinds", name, source.field_names)
-        takes_any_field = output.is_open and not output.as_tuple
+        takes_any_field = output.is_open and not output.are_named
         available = (*source.field_names, *(name for name in source.optional_fields if name in output.wanted))
         program = Program(
-            steps, schema, output.wanted, available, takes_any_field, source.fetch_step, are_named=output.as_tuple
+            steps, schema, output.wanted, available, takes_any_field, source.fetch_step, are_named=output.are_named
         )
         replaces = one_of("on_error", self.on_error, ("raise", "replace")) == "replace"
         if isinstance(order, SampledOrder):
