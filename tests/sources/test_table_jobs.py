@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import JPEG, write
+from helpers import JPEG, encode, write
 from PIL import Image
 
 import pixfeed as pf
@@ -62,6 +62,19 @@ def test_run_lengths_become_masks(table):
     assert not next(iter(pf.Loader(source.subset([1]), batch_size=1)))["mask"].any()
     by_rows = table("img,rle_mask\na,2 2 8 2 14 2 20 2")
     assert by_rows[0]["mask"].tolist() == [[0, 1, 1, 0, 0, 0]] * 4
+
+
+def test_a_turned_photo_does_not_show_the_order_of_runs(table, tmp_path):
+    write(tmp_path, {"turned.jpg": encode(np.zeros((6, 4, 3), np.uint8), "JPEG", orientation=6)})
+    runs = " ".join(f"{start} 2" for start in range(2, 24, 4))
+    assert table(f"id,EncodedPixels\nturned,{runs}")[0]["mask"].T.tolist() == [[0, 1, 1, 0]] * 6
+    with pytest.raises(ValueError, match="run_order="):
+        table(f"id,mask\nturned,{runs}")
+
+
+def test_a_split_with_no_mask_files_is_named(table):
+    with pytest.raises(ValueError, match="line 3 has no mask"):
+        table("image,mask,split\na.png,b.png,train\nc.png,,test", split="test")
 
 
 def test_splits_stay_apart_and_share_numbers(table):

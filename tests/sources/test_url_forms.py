@@ -1,10 +1,11 @@
-"""Queries that pick the file or sign the request, masks that a table names by URL, and encoded file URLs."""
+"""Queries that pick the file or sign the request, pictures that a table names by URL, and encoded file URLs."""
 
 import os
 
 import numpy as np
 import pytest
 from PIL import Image
+from servers import WebServer
 
 import pixfeed as pf
 from pixfeed.storage.urls import resolve
@@ -54,6 +55,46 @@ def test_a_tables_masks_may_be_urls(query, greys, web, tmp_path):
     table.write_text(f"image,mask\n{urls[0]},{urls[2].replace('127.0.0.1', '127.0.0.2')}\n")
     with pytest.raises(ValueError, match=r"2\.bmp', which is not a URL in the store of its image"):
         pf.Table(table, image="image")
+
+
+@pytest.mark.parametrize(
+    "form", ["{web}/{level}.bmp", "{web}/{level}.bmp?sig=open-sesame", "file://{disk}/{level}.bmp"]
+)
+def test_other_pictures_may_be_urls(form, greys, web, tmp_path):
+    web.query = form.partition("?")[2] or None
+    urls = [form.format(web=web.url, disk=tmp_path, level=level) for level in range(4)]
+    (tmp_path / "rows.csv").write_text("image,after,depth,mask\n" + ",".join(urls))
+    for source in (
+        pf.Table(tmp_path / "rows.csv", image="image", keep=["after", "depth"]),
+        pf.Files(urls[:1], after=urls[1:2], depth=urls[2:3], mask=urls[3:]),
+    ):
+        sample = source[0]
+        assert [sample[name].max() for name in ("image", "after", "depth", "mask")] == [0, 1, 2, 3]
+
+
+def test_a_remote_tables_pictures_may_start_from_its_folder(greys, web, tmp_path):
+    (tmp_path / "rows.csv").write_text("image,depth\n0.bmp,2.bmp\n")
+    assert pf.Table(f"{web.url}/rows.csv", image="image")[0]["depth"].max() == 2
+
+
+def test_urls_of_another_store_are_not_followed(greys, web, tmp_path):
+    own = f"{web.url}/0.bmp"
+    table = tmp_path / "rows.csv"
+    with WebServer(tmp_path) as other:
+        foreign = f"{other.url}/1.bmp"
+        table.write_text(f"image,origin\n{own},{foreign}\n")
+        assert pf.Table(table, image="image", keep=["origin"])[0]["origin"] == foreign
+        assert pf.Files([own], origin=[foreign])[0]["origin"] == foreign
+
+        table.write_text(f"image,after\n{own},{own}\n{own},{foreign}\n")
+        assert pf.Table(table, image="image")[1]["after"] == foreign
+        with pytest.raises(ValueError, match=r"line 3 names the after .* not a URL in the store"):
+            pf.Table(table, image="image", keep=["after"])
+
+        table.write_text(f"image,depth\n{own},{foreign}\n")
+        with pytest.raises(ValueError, match=r"line 2 names the depth .* not a URL in the store"):
+            pf.Table(table, image="image")
+    assert not other.heard
 
 
 @pytest.mark.parametrize("name", ["a b", "é", "50%25", "a#b"])

@@ -24,7 +24,10 @@ from pixfeed.sources.file_access import is_file, open_file, read_bytes
 from pixfeed.sources.file_lists import FileLocator, files_at
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.mask_sets import fitted_numbering
+from pixfeed.sources.remote.mounts import mount_of, path_for
+from pixfeed.storage.credentials import service_of
 from pixfeed.storage.errors import StorageError
+from pixfeed.storage.urls import is_url, shown
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
 
@@ -54,15 +57,31 @@ def kind_of_files(name: str) -> str:
     return name if is_kind_name(name) else "photo"
 
 
-def as_paths(name: str, values: Any) -> list[str] | None:
+def as_paths(name: str, values: Any, first_image: str) -> list[str] | None:
     """A field's values as paths, if they are those of files and not just text. Only the first is looked for."""
     if isinstance(values, str) or getattr(values, "ndim", 1) != 1 or not hasattr(values, "__len__"):
         return None
     if not len(values) or not all(isinstance(value, str | os.PathLike) for value in values):
         return None
     paths = list(map(os.fspath, values))
-    is_meant_as_path = isinstance(next(iter(values)), os.PathLike) or (is_kind_name(name) and is_picture_name(paths[0]))
-    return paths if is_meant_as_path or is_file(paths[0]) else None
+    first = paths[0]
+    if isinstance(next(iter(values)), os.PathLike) or (is_kind_name(name) and is_picture_name(shown(first))):
+        return paths
+    if is_url(first):  # others may only say where on the web the images came from
+        return paths if all(url_among(path, [first_image]) for path in paths) else None
+    return paths if is_file(first) else None
+
+
+def url_among(text: str, known: Iterable[str]) -> str | None:
+    """The path for a URL that is in the same store as one of the `known` paths, with that one's options."""
+    if not is_url(text):
+        return None
+    service = service_of(text)
+    for path in known:
+        mount = mount_of(path)
+        if service == (service_of(with_urls(path)) if mount else "file://"):
+            return path_for(text, mount.store.options if mount else None)
+    return None
 
 
 class FileField:
@@ -137,10 +156,10 @@ class FileField:
     def _drawn_by_pair(self, index: int) -> str | None:
         """How one sample's mask was drawn, if its size and its photo's show it."""
         try:
-            photo = _header_at(self._images.path(index))
+            photo = header_at(self._images.path(index))
             if photo.orientation == _UPRIGHT:
                 return None
-            mask = _header_at(self._files.path(index))
+            mask = header_at(self._files.path(index))
         except StorageError:
             raise
         except Exception:  # a bad file is reported when its turn comes
@@ -148,7 +167,8 @@ class FileField:
         return drawn_by_sizes(photo, mask)
 
 
-def _header_at(path: bytes) -> Header:
+def header_at(path: str | bytes) -> Header:
+    """The size and the EXIF orientation of an image file."""
     with open_file(path) as file:
         return first_to_accept(file, AS_MASK)[1]
 
@@ -159,7 +179,7 @@ def _dtype_of_mask(path: bytes, numbering: Numbering) -> str:
     with suppress(ValueError):
         return read_mask(path, numbering=numbering, open_file=open_file).dtype.name
     with suppress(Exception):  # it may be too large to read whole; a bad one is reported when its turn comes
-        header = _header_at(path)
+        header = header_at(path)
         if numbering is as_stored and header.channels == 1:
             return header.dtype
     return "uint8"

@@ -46,8 +46,6 @@ class Files(WithFileFields):
     (['cat', 'dog'], [1, 0])
     """
 
-    _read_image: Callable[[str], Any] | None = None
-
     @takes_urls
     def __init__(
         self,
@@ -61,6 +59,8 @@ class Files(WithFileFields):
     ) -> None:
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("Files takes a list of paths; for a folder, use pf.ImageFolder")
+        if read is not None and not callable(read):
+            raise TypeError(f"read must be a function from a path to an array, not {read!r}")
         self._files = paths if isinstance(paths, InFiles) else files_at(paths)
         file_count = len(self._files.starts)
         if file_count == 0:
@@ -71,23 +71,23 @@ class Files(WithFileFields):
         columns, class_names = label_column(labels, classes)
         if columns.keys() & fields.keys() or "image" in fields:
             raise TypeError("Files takes its images as paths, and its labels once")
-        paths_of = {name: found for name, values in fields.items() if (found := as_paths(name, values))}
-        self._read_fields = [name for name, found in paths_of.items() if read and self._is_for_read(name, found[0])]
-        pictures = [
-            name
-            for name, found in paths_of.items()
-            if name not in self._read_fields and (is_kind_name(name) or is_picture_name(found[0]))
-        ]
-        fields |= {name: list(map(_for_read, paths_of[name])) for name in self._read_fields}
-        columns |= {name: field_column(name, values) for name, values in fields.items() if name not in pictures}
+
+        self._read_image = read
+        self.in_memory = read is not None
+        self._read_fields: list[str] = []  # whose columns hold paths for `read`
+        pictures = {}
+        for name, values in fields.items():
+            files = as_paths(name, values, self._path(0))
+            if files and read and self._is_for_read(name, shown(files[0])):
+                self._read_fields.append(name)
+                columns[name] = field_column(name, list(map(_for_read, files)))
+            elif files and (is_kind_name(name) or is_picture_name(shown(files[0]))):
+                pictures[name] = files
+            else:
+                columns[name] = field_column(name, values)
         super().__init__(file_count, columns, class_names)
-        for name in pictures:
-            self._add_file_field(name, paths_of[name])
-        if read is not None:
-            if not callable(read):
-                raise TypeError(f"read must be a function from a path to an array, not {read!r}")
-            self._read_image = read
-            self.in_memory = True
+        for name, files in pictures.items():
+            self._add_file_field(name, files)
 
     def _is_for_read(self, name: str, path: str) -> bool:
         """Whether a field's file is of the images' format. A DICOM file often has no extension, or a number for one."""

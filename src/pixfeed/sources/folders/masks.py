@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pixfeed.sources.folders.file_fields import WithFileFields
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
 from pixfeed.sources.folders.mask_pairs import pair_up
@@ -19,7 +18,7 @@ from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 
 
-class MaskedFiles(Files, WithFileFields):
+class MaskedFiles(Files):
     """Image files, each with the mask file at the same place in `masks`. If that is empty, there is no `mask` field.
 
     Masks have the type of the first: uint8, unless that file is deeper. `masks_drawn` and `values` are as for

@@ -13,7 +13,7 @@ from typing import Any
 from pixfeed.errors import printable
 from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.sources.file_access import is_folder
-from pixfeed.sources.folders.file_fields import FILE_KINDS, WithFileFields, is_picture_name
+from pixfeed.sources.folders.file_fields import FILE_KINDS, is_picture_name
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import scan_tree
 from pixfeed.sources.remote.mounts import StorageOptions
@@ -23,7 +23,7 @@ from pixfeed.support.arguments import one_of
 _ENDING = re.compile(r"([-_.]|(?<=\d))[a-z][^/]*$")  # such as the "x4" of "0001x4", or ".depth"
 
 
-class Paired(Files, WithFileFields):
+class Paired(Files):
     """The images of one folder, each with the file of the same relative name in other folders.
 
     Each other folder is a field. It is a "photo", which takes every step, unless its name is `mask`, `depth` or `flow`,

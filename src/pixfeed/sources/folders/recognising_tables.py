@@ -13,7 +13,7 @@ from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import images_under, is_image_name
 from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
 from pixfeed.sources.folders.table_columns import find_column, usual_label_columns
-from pixfeed.sources.folders.table_images import split_folders
+from pixfeed.sources.folders.table_images import folders_of_split
 from pixfeed.sources.folders.table_layout import names_images, read_columns
 from pixfeed.sources.folders.table_rows import read_rows
 from pixfeed.sources.folders.table_samples import locate_layout
@@ -104,7 +104,7 @@ def _open_tables(survey: Survey, tables: list[Path], **options: Any) -> Source:
     except NoSuchSplit:
         if own:  # its path says the split, and its rows say none
             return construct(Table, _only_table(survey, own), options | {"split": None})
-    for folder in split_folders(survey.root, split):  # a competition's test images have no table
+    for folder in folders_of_split(survey.root, split):  # a competition's test images have no table
         if paths := images_under(folder):
             return construct(Files, paths, {name: value for name, value in options.items() if name != "split"})
     listed = ", ".join(map(survey.relative, tables))

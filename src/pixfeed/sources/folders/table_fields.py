@@ -1,11 +1,13 @@
 """Make a source's fields from a table's rows."""
 
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.sources.folders.file_fields import is_kind_name
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.folders.table_boxes import class_texts, declared_sizes, find_box_columns, read_boxes
 from pixfeed.sources.folders.table_columns import (
@@ -19,9 +21,9 @@ from pixfeed.sources.folders.table_columns import (
     usual_label_columns,
 )
 from pixfeed.sources.folders.table_labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
-from pixfeed.sources.folders.table_mask_files import find_mask_column, mask_paths, picture_paths
 from pixfeed.sources.folders.table_masks import find_run_column, find_run_order, has_runs
 from pixfeed.sources.folders.table_numbers import Cells, is_number
+from pixfeed.sources.folders.table_pictures import find_mask_column, mask_paths, picture_paths
 from pixfeed.sources.folders.table_samples import Samples
 from pixfeed.sources.folders.table_splits import texts_in_splits
 from pixfeed.storage.urls import shown
@@ -58,6 +60,7 @@ class TableFields:
         self._choices = choices
         self._owners = np.arange(len(self.paths))  # each row's sample
         self._first_rows = self._owners  # each sample's
+        self._home = table.parent if table else samples.image_folder
         self._is_metadata = table is not None and table.stem.lower() == "metadata"
 
         kept = {name: named_column(samples.columns, name, "keep") for name in choices.keep}
@@ -104,8 +107,7 @@ class TableFields:
         if position is None:
             return named
         self._unused.pop(position, None)
-        home = self._table.parent if self._table else None
-        self.mask_paths = mask_paths(columns[position], self.paths, self._samples.image_folder, home)
+        self.mask_paths = mask_paths(columns[position], self.paths, self._samples.image_folder, self._home)
         return named and [other for other in named if other != position]
 
     def _named_label_columns(self) -> list[int] | None:
@@ -117,6 +119,15 @@ class TableFields:
             return []
         names = [label] if isinstance(label, str | int) else list(label)
         return [named_column(self._samples.columns, name, "label") for name in names]
+
+    def _likely_label_columns(self) -> list[int]:
+        """The columns of labels, where the user has named none."""
+        choices = self._choices
+        candidates = self._unused
+        if self.mask_paths:  # then `classes` are the masks', and only a usual name makes a label
+            candidates = {position: candidates[position] for position in usual_label_columns(candidates)}
+        are_described = choices.classes is not None or choices.separator is not None
+        return find_label_columns(candidates, are_described, is_needed=not self._is_metadata and not choices.keep)
 
     def _object_class_columns(self) -> list[int]:
         """The column with the class of each box or mask. Of a name and a number, the name says more."""
@@ -136,11 +147,10 @@ class TableFields:
         """Where an image has several rows, they must name the same mask."""
         if "mask" in self.columns:
             raise ValueError("it has both run lengths and the paths of masks; name one of those columns in keep=")
-        masks = [self.mask_paths[row] for row in self._first_rows]
-        for row, owner in enumerate(self._owners):
-            if self.mask_paths[row] != masks[owner]:
-                raise ValueError(f"it gives {Path(self.paths[owner]).name} several masks")
-        self.mask_paths = masks
+        row = _first_change(self._owners.tolist(), self.mask_paths)
+        if row is not None:
+            raise ValueError(f"it gives {Path(self._samples.paths[row]).name} several masks")
+        self.mask_paths = [self.mask_paths[row] for row in self._first_rows]
         self.classes = self.classes or self._choices.classes or []
 
     def _split_texts(self, position: int) -> list[list[str]]:
@@ -148,15 +158,7 @@ class TableFields:
 
     def _add_labels(self, named: list[int] | None) -> None:
         choices = self._choices
-        positions = named
-        if positions is None:
-            is_needed = not self._is_metadata and not choices.keep
-            are_described = choices.classes is not None or choices.separator is not None
-            if self.mask_paths:  # then `classes` are the masks', and only a usual name makes a label
-                usual = {position: self._unused[position] for position in usual_label_columns(self._unused)}
-                positions = find_label_columns(usual, are_described, is_needed)
-            else:
-                positions = find_label_columns(self._unused, are_described, is_needed)
+        positions = self._likely_label_columns() if named is None else named
         columns = [self._samples.columns[position] for position in positions]
         for position in positions:
             self._unused.pop(position, None)
@@ -181,11 +183,10 @@ class TableFields:
             self._refuse_two_labels(columns[0])
 
     def _refuse_two_labels(self, cells: Cells) -> None:
-        label_of: dict[str, str] = {}
-        for path, line, text in zip(self.paths, cells.lines, cells.texts, strict=True):
-            if label_of.setdefault(path, text) != text:
-                remedy = "give separator='|' to make them its tags, or name the column with label= to keep each row"
-                raise ValueError(f"line {line} gives {Path(path).name} a second label; {remedy}")
+        row = _first_change(self.paths, cells.texts)
+        if row is not None:
+            remedy = "give separator='|' to make them its tags, or name the column with label= to keep each row"
+            raise ValueError(f"line {cells.lines[row]} gives {Path(self.paths[row]).name} a second label; {remedy}")
 
     def _object_classes(self, position: int, rows: list[int]) -> Labels:
         cells = self._samples.columns[position].take(rows)
@@ -247,20 +248,27 @@ class TableFields:
     def _add_kept(self, name: str, cells: Cells, is_asked_for: bool) -> None:
         """Deliver a column. Where an image has several rows, they must agree in it."""
         if len(self.paths) < len(cells.texts):
-            firsts = cells.take(self._first_rows.tolist())
-            differing = (row for row, owner in enumerate(self._owners) if cells.texts[row] != firsts.texts[owner])
-            row = next(differing, None)
+            row = _first_change(self._owners.tolist(), cells.texts)
             if row is not None and is_asked_for:
                 raise ValueError(f"line {cells.lines[row]} gives its image a second {name}, so that cannot be kept")
             if row is not None:
                 return
-            cells = firsts
-        paths = picture_paths(cells, self.paths, self._samples.image_folder, self._table and self._table.parent)
+            cells = cells.take(self._first_rows.tolist())
+        paths = picture_paths(cells, self.paths, self._samples.image_folder, self._home, is_asked_for)
         if paths:
-            is_free = name in ("mask", "depth", "flow") and not (name == "mask" and self.mask_paths)
+            is_free = is_kind_name(name) and not (name == "mask" and self.mask_paths)
             self.picture_paths[name if is_free else field_name(name)] = paths
         else:
             self.columns[field_name(name)] = field_values(cells)
+
+
+def _first_change(images: Iterable[Hashable], values: list[str]) -> int | None:
+    """The first row that gives its image another value than an earlier row did, if any does."""
+    value_of: dict[Hashable, str] = {}
+    for row, (image, value) in enumerate(zip(images, values, strict=True)):
+        if value_of.setdefault(image, value) != value:
+            return row
+    return None
 
 
 def _nameless(position: int) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from pixfeed.errors import with_urls
 from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.scanning import images_under, is_image_name, scan_folder
-from pixfeed.sources.remote.mounts import is_remote, mount_of, path_for
+from pixfeed.sources.remote.mounts import is_remote, path_for
 from pixfeed.sources.remote.opening import given_options
 from pixfeed.sources.split_names import is_in_split, split_of
 from pixfeed.storage.credentials import options_for, service_of
@@ -91,15 +91,6 @@ class UrlFinder(ImageFinder):
         return options
 
 
-def url_among(cell: str, known: Iterable[str]) -> str | None:
-    """The path for a URL that is in the same store as one of these paths, with that one's options."""
-    for path in known:
-        mount = mount_of(path)
-        if mount and service_of(with_urls(path)) == service_of(cell):
-            return path_for(cell, mount.store.options)
-    return None
-
-
 def finder_by_path(folder: Path) -> ImageFinder:
     """A finder for paths that start from this folder."""
     prefix_length = len(os.path.join(folder, ""))
@@ -120,15 +111,17 @@ def likely_folders(table: Path) -> list[Path]:
     first_word = re.split("[-_]", table.stem)[0]  # "train", for train_labels.csv
     names = (table.stem, f"{table.stem}_images", first_word, f"{first_word}_images")
     split = split_of(table.name)
-    folders = [*(home / name for name in names), *split_folders(home, split), home / "images", home / "train", home]
+    folders = [*(home / name for name in names), *folders_of_split(home, split), home / "images", home / "train", home]
     if home.name.lower() in ("annotations", "labels", "data", "meta", "csv"):
-        folders += [*split_folders(home.parent, split), home.parent / "images"]
+        folders += [*folders_of_split(home.parent, split), home.parent / "images"]
     return [*filter(is_folder, dict.fromkeys(folders))]
 
 
-def split_folders(root: Path, split: str | None) -> Iterator[Path]:
+def folders_of_split(root: Path, split: str | None) -> Iterator[Path]:
     """The folders of a split's images, in the root or in its folder "images"."""
-    for parent in (root, root / "images") if split else ():
+    if not split:
+        return
+    for parent in (root, root / "images"):
         with suppress(OSError):
-            names = [name for name in scan_folder(parent).folders if split and is_in_split(name, split)]
+            names = [name for name in scan_folder(parent).folders if is_in_split(name, split)]
             yield from (parent / name for name in names if not re.search("mask|label|annot", name, re.IGNORECASE))

@@ -10,12 +10,14 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from pixfeed.sources.file_access import open_file
+from pixfeed.decoders.limits import check_decoded_size
+from pixfeed.decoders.protocol import FIRST_SIDEWAYS
+from pixfeed.sources.folders.file_fields import header_at
 from pixfeed.sources.folders.table_columns import Columns, key_of
 from pixfeed.sources.folders.table_numbers import Cells, is_missing
 from pixfeed.sources.split_names import words_of
+from pixfeed.storage.errors import StorageError
 
 RUN_ORDERS = ("columns", "rows")
 
@@ -50,10 +52,14 @@ def find_run_order(cells: Cells, paths: list[str]) -> str:
     filled = ((text, path) for text, path in zip(cells.texts, paths, strict=True) if has_runs(text))
     for text, path in islice(filled, _MASKS_CONSULTED):
         try:
-            with open_file(path) as file, Image.open(file) as image:
-                width, height = image.size
+            height, width, orientation, *_ = header_at(path)
+            check_decoded_size(height, width, 1)
             pixels = _paint([(text, 1)], height * width)
-        except (OSError, ValueError, Image.DecompressionBombError):  # it is reported when its turn comes
+        except StorageError:
+            raise
+        except Exception:  # a bad file is reported when its turn comes
+            continue
+        if orientation >= FIRST_SIDEWAYS:  # its rows are its file's columns, so either order would fit
             continue
         column_edges += int(np.count_nonzero(pixels[height:] != pixels[:-height]))
         row_edges += int(np.count_nonzero(pixels[width:] != pixels[:-width]))

@@ -12,8 +12,8 @@ from pixfeed.sources.folders.table_images import (
     UrlFinder,
     finder_by_file_name,
     finder_by_path,
+    folders_of_split,
     likely_folders,
-    split_folders,
 )
 from pixfeed.sources.folders.table_layout import Layout, find_layout, read_columns
 from pixfeed.sources.folders.table_numbers import Cells
@@ -102,7 +102,7 @@ def _finders_of_splits(names: Cells, splits: list[str], usual: ImageFinder, home
     finder_of = {}
     for split in set(splits):
         first_name = names.texts[splits.index(split)]
-        folders = split_folders(home, split_of(split)) if home else ()
+        folders = folders_of_split(home, split_of(split)) if home else ()
         own = (usual if folder == usual.folder else finder_by_path(folder) for folder in folders)
         finder_of[split] = next((finder for finder in own if finder.find(first_name)), usual)
     return [finder_of[split] for split in splits]

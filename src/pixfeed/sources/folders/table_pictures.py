@@ -1,4 +1,4 @@
-"""Masks in a table as a column of paths.
+"""Columns of paths or URLs besides the images': those of masks, and of other pictures such as depth maps.
 
 image,mask                          or, with no header:     images/1.jpg masks/1.png
 images/1.jpg,masks/1.png                                    images/2.jpg masks/2.png
@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pixfeed.sources.archives.pictures import is_mask_name
 from pixfeed.sources.file_access import is_file, is_folder
-from pixfeed.sources.folders.file_fields import is_picture_name
+from pixfeed.sources.folders.file_fields import is_kind_name, is_picture_name, url_among
 from pixfeed.sources.folders.mask_trees import has_mask_word
 from pixfeed.sources.folders.scanning import glob, is_image_name
 from pixfeed.sources.folders.table_columns import Columns
-from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path, url_among
-from pixfeed.sources.folders.table_numbers import Cells
+from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path
+from pixfeed.sources.folders.table_numbers import Cells, is_missing
 from pixfeed.sources.split_names import split_of
 from pixfeed.storage.urls import is_url, shown
 
@@ -36,13 +36,15 @@ def find_mask_column(columns: Columns) -> int | None:
     return found[0] if found else None
 
 
-def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path | None) -> list[str]:
+def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path) -> list[str]:
     """Each row's mask. `image_folder` is where the paths of the `images` start, and `home` is the table's folder."""
-    first = cells.distinct()[0]
-    image = images[cells.texts.index(first)]
-    home = home or image_folder
+    for text in filter(is_missing, cells.texts):
+        cells.refuse(text, "has no mask")
+    first = cells.texts[0]
     if is_url(first):
-        return [_mask_at_url(cells, text, image, home) for text, image in zip(cells.texts, images, strict=True)]
+        return _paths_of_urls(cells, "mask", images, home)
+
+    image = images[0]
     exact = [ImageFinder(image_folder, []), ImageFinder(home, [])]
     fitting = _fitting(exact, first, image) or _fitting(_in_mask_folders(image_folder, home, Path(image)), first, image)
     if len(fitting) > 1:
@@ -53,28 +55,53 @@ def mask_paths(cells: Cells, images: list[str], image_folder: Path, home: Path |
     for text, image in zip(cells.texts, images, strict=True):
         path = finder.find(text)
         if path is None or path == image:
-            cells.refuse(text, f"names the mask {text!r}, which is not there" if text else "has no mask")
+            cells.refuse(text, f"names the mask {text!r}, which is not there")
         paths.append(path)
     return paths
 
 
-def _mask_at_url(cells: Cells, text: str, image: str, home: Path) -> str:
-    path = url_among(text, [image, os.path.join(home, "")]) if is_url(text) else None
-    if path is None:
-        problem = f"names the mask {shown(text)!r}, which is not a URL in the store of its image or of the table"
-        cells.refuse(text, problem if text else "has no mask")
-    return path
+def picture_paths(
+    cells: Cells, images: list[str], image_folder: Path, home: Path, is_asked_for: bool
+) -> list[str] | None:
+    """Each row's file, if a column names pictures other than the `images`; or None if it is only text.
 
-
-def picture_paths(cells: Cells, images: list[str], image_folder: Path, home: Path | None) -> list[str] | None:
-    """Each row's file, if a column names pictures other than the `images`, from their folder or from the table's."""
-    if not is_picture_name(cells.texts[0]):
+    Many tables say where on the web their images came from. So URLs are pictures only if they are in the stores of
+    their images or of the table. Others are an error where the column's name says that it has pictures, or where the
+    user has asked for a column that starts with one.
+    """
+    first = cells.texts[0]
+    if not is_picture_name(shown(first)):
         return None
-    for folder in (image_folder, home or image_folder):
+    if is_url(first):
+        try:
+            paths = _paths_of_urls(cells, cells.name, images, home)
+        except ValueError:
+            if is_kind_name(cells.name) or (is_asked_for and _path_of_url(first, images[0], home)):
+                raise
+            return None
+        return paths if paths != images else None
+
+    for folder in (image_folder, home):
         paths = [os.path.normpath(folder / text.replace("\\", "/")) for text in cells.texts]
         if is_file(paths[0]) and paths != images:
             return paths
     return None
+
+
+def _paths_of_urls(cells: Cells, noun: str, images: list[str], home: Path) -> list[str]:
+    """The path for each row's URL. Raises ValueError for a cell that leads to another store."""
+    paths = []
+    for text, image in zip(cells.texts, images, strict=True):
+        path = _path_of_url(text, image, home)
+        if path is None:
+            problem = f"names the {noun} {shown(text)!r}, which is not a URL in the store of its image or of the table"
+            cells.refuse(text, problem)
+        paths.append(path)
+    return paths
+
+
+def _path_of_url(text: str, image: str, home: Path) -> str | None:
+    return url_among(text, [image, os.path.join(home, "")])
 
 
 def _fitting(finders: Iterable[ImageFinder], cell: str, image: str) -> dict[str, ImageFinder]:
