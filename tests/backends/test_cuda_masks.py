@@ -64,6 +64,15 @@ def test_masks_from_files_are_made_there(source, steps, options, channels_on_gpu
     assert 1 in channels_on_gpu
 
 
+@pytest.mark.parametrize("fill", [99, "random"])
+def test_holes_in_a_mask_get_the_masks_own_fill(source, fill, channels_on_gpu):
+    steps = [pf.CenterCrop(24), pf.CoarseDropout(fill=fill, fill_mask=77, p=1)]
+    on_cpu, on_gpu = masks_on_both(source, steps)
+    assert set(on_gpu[on_gpu >= 20].tolist()) == {77}
+    np.testing.assert_array_equal(on_gpu, on_cpu, strict=True)
+    assert 1 in channels_on_gpu
+
+
 @pytest.mark.parametrize("step", [pf.CutMix(num_classes=2), pf.Mosaic(48)], ids=str)
 def test_masks_that_are_mixed_stay_on_the_host(source, step, channels_on_gpu):
     on_cpu, on_gpu = masks_on_both(source, [CROP, step])

@@ -1,13 +1,15 @@
-"""The kernel that paints over rectangles. Masks are not made on a GPU, so the fill is always in the data."""
+"""The kernel that paints over rectangles."""
 
 import triton
 import triton.language as tl
 
 from pixfeed.backends.cuda.kernel_support import (
     CHANNELS,
+    CONSTANTS,
     SOURCE,
     TARGET,
     constants,
+    floats_at,
     int32_field,
     own_task,
     pixel_count,
@@ -26,13 +28,14 @@ TOP, LEFT, BOTTOM, RIGHT, FILL = constants(holes.TOP, holes.LEFT, holes.BOTTOM, 
 
 @triton.jit
 def fill_holes(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.constexpr) -> None:
-    """Find the last hole that covers each pixel, and take that one's fill."""
+    """Find the last hole that covers each pixel, and take that one's fill. A mask's fill is at `constants`."""
     task = own_task(table)
     plane_pitch = plane_pitch_of(task, SOURCE, IN)
     out_plane_pitch = plane_pitch_of(task, TARGET, OUT)
     parameters = parameters_of(task)
     records = data_of(task)
     record_size = tl.load(parameters + RECORD_SIZE).to(tl.int32)
+    is_mask = tl.load(task + CONSTANTS) != 0
     for start in range(tl.program_id(1) * BLOCK, pixel_count(task), tl.num_programs(1) * BLOCK):
         pixels, out, y, x, live = pixel_block(task, start, IN, BLOCK)
         covering = tl.full([BLOCK], -1, tl.int32)
@@ -45,4 +48,5 @@ def fill_holes(table: tl.tensor, IN: tl.constexpr, OUT: tl.constexpr, BLOCK: tl.
             values = tl.load(pixels + channel * plane_pitch, live, 0).to(tl.float32)
             fill = tl.load(records + covering * record_size + FILL + channel, covering >= 0, 0.0)
             fill += uniform(random_bits(task, y, x, channel, parameters + KEYS)) * tl.load(parameters + NOISE_SPAN)
+            fill = tl.where(is_mask, tl.load(floats_at(task, CONSTANTS) + channel, is_mask, 0.0), fill)
             put(out + channel * out_plane_pitch, tl.where(covering >= 0, fill, values), live, OUT)
