@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ def is_step_class(value):
 ALL_NAMES = [name for name in pf.__all__ if is_step_class(getattr(pf, name))]
 NAMES = [name for name in ALL_NAMES if name != "LinearTransformation"]  # its matrix would take 140 MB here
 MIXING = ("MixUp", "CutMix", "Mosaic", "MixUpObjects", "CopyPaste")  # these need a batch
+HOLDERS = ("Map", "RandomApply", "RandomChoice", "RandomOrder", "Views")  # of functions, or of other steps
 # These leave the image as it is.
 FOR_TARGETS_ONLY = ("DropSlivers", "FilterObjects", "JointHeatmaps", "MaskStride", "PoseTargets")
 NEED_TARGETS = (
@@ -190,10 +191,10 @@ def joined_bytes(views):
 def images_of(step, **options):
     """Return the bytes of each image that a Loader makes of the samples. A sample's views are joined."""
     all_samples = samples()
-    fields = {name: [sample[name] for sample in all_samples] for name in all_samples[0]}
+    columns = {name: [sample[name] for sample in all_samples] for name in all_samples[0]}
     if isinstance(step, pf.CopyPaste):
-        fields["polygons"] = [[np.float32([[9, 8], [40, 8], [9, 30]])]] * len(all_samples)
-    source = pf.Arrays(**fields)
+        columns["polygons"] = [[np.float32([[9, 8], [40, 8], [9, 30]])]] * len(all_samples)
+    source = pf.Arrays(**columns)
     found = []
     for (images,) in pf.Loader(source, step, ragged="list", layout="NHWC", fields=("image",), seed=0, **options):
         views = images if isinstance(images[0], list) else [images]
@@ -228,6 +229,26 @@ def test_its_arguments_change_the_image(name):
     for steps in ([step], [Nothing(), step]):  # each place in the list has its own random numbers
         outputs = [pf.Pipeline(steps)(sample, seed)["image"] for seed in SEEDS]
         assert not all(is_near(output, sample["image"]) for output in outputs)
+
+
+@pytest.mark.parametrize("name", names_without(*HOLDERS))
+def test_it_keeps_its_own_form_of_each_argument(name):
+    """So it is a value: it can be hashed, compared and retyped, and the caller's arrays are the caller's again."""
+    step = make_step(name)
+    given = {field.name: getattr(step, field.name) for field in fields(step)}
+    given |= {"fill": (1, 2, 3)} if "fill" in given else {}
+    step = replace(step, **given)
+    of_arrays = replace(step, **{key: np.array(value) for key, value in given.items() if isinstance(value, tuple)})
+    assert {step} == {of_arrays, eval(str(step), vars(pf))}
+
+
+@pytest.mark.parametrize("name", names_without(*HOLDERS))
+def test_an_error_names_the_bad_argument(name):
+    step = make_step(name)
+    for field in fields(step):
+        if field.name != "inplace":  # which is ignored
+            with pytest.raises((TypeError, ValueError), match=rf"\b{field.name}\b"):
+                replace(step, **{field.name: "wrong"})
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -10,9 +10,6 @@ from helpers import assert_same, assert_same_distribution, encode, photo_like, w
 
 import pixfeed as pf
 from pixfeed.fields import masks_so_far
-from pixfeed.steps.mask_crops import ClassBalancedCrop, CropNonEmptyMaskIfExists
-from pixfeed.steps.pad import PadIfNeeded
-from pixfeed.steps.scale import RandomScale
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def test_a_step_sees_the_mask_that_a_batch_would_have(folder, from_files, crops,
     source = pf.MaskFolder(folder / "images", folder / "masks")
     if not from_files:
         source = pf.Arrays([one["image"] for one in source], mask=[np.int64(one["mask"]) for one in source])
-    steps = [RandomScale((0, 0.5)), pf.RandomHorizontalFlip(), pf.RandomRotation(30), pf.Pad(2), *crops]
+    steps = [pf.RandomScale((0, 0.5)), pf.RandomHorizontalFlip(), pf.RandomRotation(30), pf.Pad(2), *crops]
     look = Look()
     one_batch(source, [*steps, look, pf.CenterCrop(9)], fields=("image",), threads=2)
     expected = one_batch(source, steps, ragged="list")["mask"]
@@ -87,7 +84,7 @@ def test_a_mask_at_another_scale_is_seen_at_the_images(side):
 
 
 def test_only_the_images_window_is_decoded(folder):
-    loader = pf.Loader(pf.MaskFolder(folder / "images", folder / "masks"), CropNonEmptyMaskIfExists(8, 10))
+    loader = pf.Loader(pf.MaskFolder(folder / "images", folder / "masks"), pf.CropNonEmptyMaskIfExists(8, 10))
     window = re.search(r"read: rows (\d+) to (\d+), columns (\d+) to (\d+)", loader.explain())
     top, bottom, left, right = map(int, window.groups())
     assert (bottom - top, right - left) == (8, 10)
@@ -97,7 +94,7 @@ def test_a_damaged_mask_is_named(folder):
     path = folder / "masks/3.png"
     path.write_bytes(path.read_bytes()[:90])
     with pytest.raises(pf.SampleError, match=r"3\.png"):
-        one_batch(pf.MaskFolder(folder / "images", folder / "masks"), ClassBalancedCrop(8), fields=("image",))
+        one_batch(pf.MaskFolder(folder / "images", folder / "masks"), pf.ClassBalancedCrop(8), fields=("image",))
 
 
 def spotted(dtype=np.uint8):
@@ -121,7 +118,7 @@ def spotted(dtype=np.uint8):
 def test_crop_non_empty_mask_draws_as_albumentations(mask, options):
     transform = A.CropNonEmptyMaskIfExists(12, 16, **options)
     source = with_places(mask, 600)
-    ours = one_batch(source, CropNonEmptyMaskIfExists(12, 16, **options))
+    ours = one_batch(source, pf.CropNonEmptyMaskIfExists(12, 16, **options))
     assert ours["mask"].reshape(600, -1).any(axis=1).all() == mask.any()
     assert_same(one_batch(source, transform)["image"], ours["image"])
 
@@ -133,7 +130,7 @@ def test_crop_non_empty_mask_draws_as_albumentations(mask, options):
 
 
 def test_padding_is_not_foreground():
-    batch = one_batch(with_places(spotted(), 50), [PadIfNeeded(200, 200), CropNonEmptyMaskIfExists(4, 4)])
+    batch = one_batch(with_places(spotted(), 50), [pf.PadIfNeeded(200, 200), pf.CropNonEmptyMaskIfExists(4, 4)])
     assert np.isin(batch["mask"], (1, 2, 7)).any(axis=(1, 2)).all()
 
 
@@ -156,7 +153,7 @@ def test_class_balanced_crop_follows_the_rule(values, dtype, ignore_index, ignor
     mask = np.full((40, 70), values[0], dtype)
     mask[5:20, 45:] = values[1]
     mask[22:, :30] = values[2]
-    ours = one_batch(with_places(mask, 500), ClassBalancedCrop(16, ignore_index=ignore_index))["image"][:, 0, 0]
+    ours = one_batch(with_places(mask, 500), pf.ClassBalancedCrop(16, ignore_index=ignore_index))["image"][:, 0, 0]
     rng = np.random.default_rng(0)
     expected = np.array([balanced_corner(rng, mask, 16, ignored) for _ in range(500)])
     for axis in range(2):
@@ -164,11 +161,13 @@ def test_class_balanced_crop_follows_the_rule(values, dtype, ignore_index, ignor
 
 
 def test_class_balanced_crop_pads_a_small_image():
-    out = pf.Pipeline(ClassBalancedCrop((50, 20), fill=9))({"image": np.ones((40, 70, 3), np.uint8), "mask": spotted()})
+    out = pf.Pipeline(pf.ClassBalancedCrop((50, 20), fill=9))(
+        {"image": np.ones((40, 70, 3), np.uint8), "mask": spotted()}
+    )
     assert (out["image"][:40] == 1).all() and (out["image"][40:] == 9).all() and (out["mask"][40:] == 255).all()
 
 
-@pytest.mark.parametrize("step", [ClassBalancedCrop(4), CropNonEmptyMaskIfExists(4, 4)])
+@pytest.mark.parametrize("step", [pf.ClassBalancedCrop(4), pf.CropNonEmptyMaskIfExists(4, 4)])
 def test_they_refuse_a_sample_with_no_mask(step):
     with pytest.raises(ValueError, match="by the field 'mask', and there is none"):
         pf.Pipeline(step)(np.zeros((9, 9, 3), np.uint8))

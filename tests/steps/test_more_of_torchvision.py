@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 
 import pixfeed as pf
 from pixfeed.plan import primitives as p
-from pixfeed.steps.augmix import dirichlet
+from pixfeed.steps.draws import dirichlet
 from pixfeed.steps.randomness import Rng
 
 pytestmark = pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")

@@ -321,6 +321,7 @@ def test_half_floats_round_as_torchs_do(dtype, rng):
         (lambda: pf.RandomHorizontalFlip(50), ValueError, "probability"),
         (lambda: pf.Normalize(0.5, 0), ValueError, "std"),
         (lambda: pf.Normalize(pf.IMAGENET_MEAN, pf.IMAGENET_STD[:2]), ValueError, "3 values and std has 2"),
+        (lambda: pf.Views([pf.JointHeatmaps()]), ValueError, "JointHeatmaps must come after Views"),
         (lambda: pf.ToDtype("int64"), ValueError, "dtype"),
         (lambda: pf.Pipeline([pf.RandomHorizontalFlip]), TypeError, "call it"),
         (lambda: pf.Pipeline([8]), TypeError, "int, and not a step"),
@@ -341,3 +342,8 @@ def test_steps_are_values():
         unpickled = pickle.loads(pickle.dumps(step))
         retyped = eval(str(step), vars(pf))
         assert {step} == {unpickled, retyped}  # as sets, so that their hashes must agree too
+
+
+def test_a_step_is_shown_without_its_defaults():
+    assert str(pf.Pad(1)) == "Pad(padding=(1, 1, 1, 1))"
+    assert str(pf.MotionBlur(p=1)) == "MotionBlur(p=1.0)"

@@ -6,8 +6,6 @@ import pytest
 from helpers import assert_same, assert_same_distribution, encode, write
 
 import pixfeed as pf
-from pixfeed.steps.barriers.overlay import CopyPaste
-from pixfeed.steps.yolo import DropSlivers, YoloHsv, YoloWarp
 
 SIZES = [(90, 120), (120, 80), (60, 120), (100, 100), (75, 110), (120, 96)]
 DIAMOND = np.array([[0.5, 0.2], [0.8, 0.5], [0.5, 0.8], [0.2, 0.5]])  # in shares of the image's sides
@@ -40,7 +38,7 @@ def samples_of(source, steps, passes=3, **options):
 
 
 def without_colour(steps):
-    return [step for step in steps if not isinstance(step, YoloHsv)]
+    return [step for step in steps if not isinstance(step, pf.YoloHsv)]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +120,7 @@ def test_evaluation_shows_the_whole_image_and_leads_back(tmp_path, stride):
 
 def test_the_warp_draws_its_scale_turn_and_shift_evenly():
     source = pf.Arrays(np.zeros((500, 20, 30, 3), np.uint8))
-    step = YoloWarp((40, 50), degrees=(10, 30), translate=0.2, scale=0.3)
+    step = pf.YoloWarp((40, 50), degrees=(10, 30), translate=0.2, scale=0.3)
     [matrices] = pf.Loader(source, step, batch_size=500, seed=0, fields=("transform",)).peek()
     rng = np.random.default_rng(0)
     middles = matrices @ [15, 10, 1]
@@ -134,7 +132,7 @@ def test_the_warp_draws_its_scale_turn_and_shift_evenly():
 
 def test_colour_changes_as_in_opencvs_hsv():
     source = pf.Arrays(np.tile(np.uint8([60, 140, 100]), (600, 1, 1, 1)))
-    pixels = pf.Loader(source, YoloHsv(0.1, 0.5, 0.4), batch_size=600, seed=0, layout="NHWC").peek()["image"][:, 0]
+    pixels = pf.Loader(source, pf.YoloHsv(0.1, 0.5, 0.4), batch_size=600, seed=0, layout="NHWC").peek()["image"][:, 0]
     hue, saturation, value = cv2.cvtColor(pixels / np.float32(255), cv2.COLOR_RGB2HSV)[:, 0].T
     rng = np.random.default_rng(0)
     assert_same_distribution(hue, rng.uniform(150 - 36, 150 + 36, 600))
@@ -145,7 +143,7 @@ def test_colour_changes_as_in_opencvs_hsv():
 def test_slivers_are_dropped():
     boxes = np.float32([[5, 5, 6, 50], [0, 0, 290, 2.5], [285, 20, 385, 80], [295, 20, 395, 80], [9, 9, 12, 12]])
     sample = {"image": np.zeros((100, 400, 3), np.uint8), "boxes": boxes, "labels": np.arange(5)}
-    pipeline = pf.Pipeline([pf.Pad((0, 0, -100, 0)), DropSlivers()])
+    pipeline = pf.Pipeline([pf.Pad((0, 0, -100, 0)), pf.DropSlivers()])
     assert pipeline(sample)["labels"].tolist() == [2, 4]
     outlines = [box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2) for box in boxes]
     assert pipeline(sample | {"polygons": outlines})["labels"].tolist() == [2, 3, 4]
@@ -161,7 +159,7 @@ def test_copy_paste_takes_the_pixels_of_objects_that_hide_none():
 
     pasted = []
     for share in (1, 0.4):
-        batch = pf.Loader(source, CopyPaste(share), batch_size=40, seed=0).peek()
+        batch = pf.Loader(source, pf.CopyPaste(share), batch_size=40, seed=0).peek()
         for number, (image, found) in enumerate(zip(batch["image"][:, 0], batch["box_labels"], strict=True)):
             expected = np.full((40, 40), number, np.uint8)
             for label in found[3:]:
@@ -175,4 +173,4 @@ def test_copy_paste_takes_the_pixels_of_objects_that_hide_none():
     assert pasted[1] / pasted[0] == pytest.approx(0.4, abs=0.15)
 
     with pytest.raises(pf.SampleError, match=r"CopyPaste.*no 'polygons'"):
-        pf.Loader(pf.Arrays(images, boxes=boxes), CopyPaste()).peek()
+        pf.Loader(pf.Arrays(images, boxes=boxes), pf.CopyPaste()).peek()

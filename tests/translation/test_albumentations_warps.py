@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from comparing import is_fused
 from helpers import assert_same, assert_same_distribution, photo_like
 from own_primitives import Drawing
 from planning import plan_for
@@ -11,20 +12,12 @@ from torchvision.transforms import v2
 import pixfeed as pf
 from pixfeed.plan.primitives import Displace
 from pixfeed.plan.table import CONVERT, WARP
-from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
-from pixfeed.steps.barriers.foreign import Foreign
-from pixfeed.steps.base import every_step
-from pixfeed.steps.distortions import ElasticTransform, GridDistortion, OpticalDistortion
-from pixfeed.steps.perspective import Perspective
 from pixfeed.steps.randomness import Rng
-from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.translation.translate import checked_steps
 
 A = pytest.importorskip("albumentations")
 pytestmark = pytest.mark.filterwarnings("ignore:ShiftScaleRotate is a special case")
 
-STEPS = (Affine, Rotate, SafeRotate, ShiftScaleRotate, Perspective, GridDistortion, OpticalDistortion)
-OURS = {step.__name__: step for step in (*STEPS, D4, RandomRotate90, Transpose)}
 HEIGHT = 67
 WIDTH = 93
 BOXES = np.float32([[30, 22, 60, 41], [41, 30, 50, 48]])
@@ -37,10 +30,6 @@ def places(height=HEIGHT, width=WIDTH):
     return np.dstack([x, y, np.ones_like(x)]).astype(np.float32)
 
 
-def is_native(steps):
-    return not any(isinstance(step, Foreign) for step in every_step(checked_steps(steps)))
-
-
 def composed(transform, **options):
     return A.Compose(
         [transform],
@@ -51,7 +40,7 @@ def composed(transform, **options):
 
 
 def ours_with_targets(step, image, mask, seed=0):
-    assert is_native(composed(step))
+    assert is_fused(composed(step))
     return pf.Pipeline(composed(step), seed=seed)(image=image, mask=mask, bboxes=BOXES, labels=[0, 1], keypoints=POINTS)
 
 
@@ -61,7 +50,7 @@ def assert_agrees(transform, box_tolerance=0.01, point_tolerance=0.01):
     image = photo_like(rng, HEIGHT, WIDTH)
     mask = image[..., 0] // 32
     theirs = transform(image=image, mask=mask)
-    assert is_native(transform)
+    assert is_fused(transform)
     ours = pf.Pipeline(transform)({"image": image, "mask": mask})
     assert ours["image"].shape == theirs["image"].shape
     errors = abs(ours["image"].astype(int) - theirs["image"])
@@ -102,7 +91,7 @@ FIXED = [
 def test_an_affine_warp_gives_albumentations_pixels_and_targets(name, options):
     transform = getattr(A, name)(**options, p=1)
     assert_agrees(transform)
-    assert_same(pf.Pipeline(OURS[name](**options, p=1))(places()), pf.Pipeline(transform)(places()))
+    assert_same(pf.Pipeline(getattr(pf, name)(**options, p=1))(places()), pf.Pipeline(transform)(places()))
 
 
 @pytest.mark.parametrize(
@@ -174,7 +163,7 @@ def test_turns_give_albumentations_outcomes_equally_often(name, count):
 
 def test_left_and_right_swap_only_where_a_symmetry_mirrors():
     sample = {"image": np.zeros((9, 9, 3), np.uint8), "keypoints": [[[1, 2, 1], [3, 7, 2]]], "transform": np.eye(3)}
-    pipeline = pf.Pipeline(D4(), skeleton=[(0, 1)])
+    pipeline = pf.Pipeline(pf.D4(), skeleton=[(0, 1)])
     for seed in range(16):
         out = pipeline(sample, seed)
         first = out["keypoints"][0, int(np.linalg.det(out["transform"]) < 0)]
@@ -198,7 +187,7 @@ def test_the_draws_have_albumentations_distribution(name, options):
     image = places(41, 48)
     transform = getattr(A, name)(**options, p=0.8)
     transform.set_random_seed(0)
-    step = OURS[name](**options, p=0.8) if name in OURS else transform
+    step = transform if name == "ElasticTransform" else getattr(pf, name)(**options, p=0.8)
     pipeline = pf.Pipeline(step, seed=0)
     rows, columns = [14, 20, 27], [30, 18, 25]
     ours = np.array([pipeline(image)[rows, columns, :2].ravel() for _ in range(600)])
@@ -238,7 +227,7 @@ def test_an_elastic_field_has_the_peers_variance_and_correlation(library, option
         theirs = np.array([np.dstack([one["map_x"], one["map_y"]]) - image[..., :2] for one in maps])
     else:
         torch.manual_seed(0)
-        step = ElasticTransform(**options)
+        step = pf.ElasticTransform(**options)
         draws = (v2.ElasticTransform(**options).make_params([torch.zeros(1, 64, 72)]) for _ in range(count))
         theirs = np.array([draw["displacement"][0].numpy() * (36, 32) for draw in draws])
     pipeline = pf.Pipeline(step, seed=0)
@@ -270,7 +259,7 @@ def test_an_image_is_the_same_among_others_of_any_size(name):
 
 
 def test_what_differs_runs_as_it_is():
-    assert not is_native(A.Rotate(mask_interpolation=1))
-    assert not is_native(A.Affine(interpolation=4))
-    assert is_native(A.Rotate(border_mode=4))
-    assert not is_native(composed(A.Rotate(border_mode=4)))  # which repeats boxes and keypoints
+    assert not is_fused(A.Rotate(mask_interpolation=1))
+    assert not is_fused(A.Affine(interpolation=4))
+    assert is_fused(A.Rotate(border_mode=4))
+    assert not is_fused(composed(A.Rotate(border_mode=4)))  # which repeats boxes and keypoints

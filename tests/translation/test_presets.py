@@ -9,6 +9,7 @@ import torch
 from helpers import JPEG, assert_same, assert_same_distribution, photo_like, write
 from made_coco import write_coco
 from PIL import Image
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
@@ -83,6 +84,27 @@ class RandomHorizontalFlip:
         return functional.hflip(image), target
 
 
+class RandomPhotometricDistort(torch.nn.Module):
+    """As version 1 of the scripts has it, unless it never `shuffles` the channels."""
+
+    def __init__(self, p=0.5, shuffles=True, **ranges):
+        super().__init__()
+        usual = {"brightness": (0.875, 1.125), "contrast": (0.5, 1.5), "saturation": (0.5, 1.5), "hue": (-0.05, 0.05)}
+        for name, bounds in (usual | ranges).items():
+            setattr(self, f"_{name}", v1.ColorJitter(**{name: bounds}))
+        self.p = p
+        self.shuffles = shuffles
+
+    def forward(self, image, target=None):
+        draws = torch.rand(7)
+        order = (0, 2, 3, 4) if draws[1] < 0.5 else (0, 3, 4, 5)
+        by_draw = {0: self._brightness, 2: self._contrast, 3: self._saturation, 4: self._hue, 5: self._contrast}
+        image = v1.Compose([by_draw[number] for number in order if draws[number] < self.p])(image)
+        if draws[6] < self.p and self.shuffles:
+            image = functional.permute_channels(image, torch.randperm(3).tolist())
+        return image, target
+
+
 AUGMENTATIONS = {
     "hflip": [],
     "lsj": [v2.ScaleJitter((32, 32)), FixedSizeCrop(32, GREY)],
@@ -92,6 +114,7 @@ AUGMENTATIONS = {
         v2.RandomZoomOut(fill=defaultdict(lambda: GREY, {tv_tensors.Mask: 0})),
         v2.RandomIoUCrop(),
     ],
+    "ssd of version 1": [RandomPhotometricDistort(0.7, brightness=(0.3, 0.6))],
     "ssdlite": [v2.RandomIoUCrop()],
 }
 
@@ -118,7 +141,7 @@ def test_detection_presets_load_natively(name, backend, tmp_path):
         assert one["masks"].shape == (len(one["boxes"]), *image.shape[1:])
 
 
-@pytest.mark.parametrize("name", ["lsj", "ssd"])
+@pytest.mark.parametrize("name", ["lsj", "ssd", "ssd of version 1"])
 def test_detection_presets_draw_as_they_do_there(name):
     def facts(image, result):
         boxes = np.asarray(result["boxes"])
@@ -154,6 +177,13 @@ def test_a_name_alone_is_not_believed():
     assert_same(image, np.asarray(IMAGE)[:24, :24])
     assert result["boxes"].tolist() == [[2, 3, 20, 24], [15, 5, 24, 18]]
     assert result["labels"].tolist() == [0, 1]
+
+
+def test_the_scripts_photometric_distortion_is_translated_only_if_it_is_the_same():
+    [step] = pf.Pipeline(RandomPhotometricDistort(0.8, contrast=0.25, hue=(0, 0.2))).steps
+    assert step == pf.RandomPhotometricDistort(contrast=(0.75, 1.25), hue=(0, 0.2), p=0.8)
+    for edited in (RandomPhotometricDistort(shuffles=False), RandomPhotometricDistort(hue=0)):
+        assert barriers_in(pf.Pipeline(edited).steps)
 
 
 def test_only_a_holder_that_does_nothing_else_is_seen_through():

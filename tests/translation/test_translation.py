@@ -424,6 +424,8 @@ def test_the_transforms_of_weights_fuse_and_are_within_a_level(weights, rng):
         [v1.RandomSolarize(0.5, 1), v1.ToTensor()],
         [v1.ToTensor(), v1.Normalize(0.5, 0.2), v1.ToPILImage()],
         [v2.ToImage(), v2.ToDtype(torch.float32), v2.ColorJitter((1.2, 1.2))],
+        [v2.ToImage(), v2.ToDtype({tv_tensors.Image: torch.float32}), v2.ColorJitter((1.2, 1.2))],
+        [v2.ToImage(), v2.ToDtype(torch.float32), v2.ToPureTensor(), v2.ColorJitter((1.2, 1.2))],
         [v1.CenterCrop((20.0, 10.0))],
         [v1.RandomOrder([v1.Grayscale(), v1.RandomVerticalFlip(1)])],
     ],

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Window
+from pixfeed.steps.draws import drawn, drawn_from, drawn_several, drawn_whole
 from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, moved_corners, scalings, shears, shifts
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way, in_order
+from pixfeed.steps.opencv_codes import (
+    BORDER_CONSTANT,
+    INTER_LINEAR,
+    INTER_NEAREST,
+    either_way,
+    factor_less_one,
+    in_order,
+)
 from pixfeed.steps.opencv_warp import OpenCvWarp
-from pixfeed.steps.options import Fill, Range
-from pixfeed.support.arguments import flag, one_of
+from pixfeed.steps.options import Fill, Range, optional
+from pixfeed.support.arguments import flag
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -22,17 +31,21 @@ if TYPE_CHECKING:
 AxisRanges: TypeAlias = Range | Mapping[str, Range]  # for both axes, or by "x" and "y"
 _Bounds: TypeAlias = tuple[float, float]
 
-_ROTATE_METHODS = ("largest_box", "ellipse")
 _SIZE_ROUNDING = 1e-9  # pixels
 
 
-def _by_axis(name: str, value: AxisRanges, missing: float) -> dict[str, _Bounds]:
-    """Return (low, high) for "x" and for "y". A mapping may leave one of them out, which then is `missing`."""
+def _axis_ranges(name: str, value: AxisRanges, missing: float) -> AxisRanges:
+    """Check one range for both axes, or a mapping of them. An axis that it leaves out has the amount `missing`."""
     if not isinstance(value, Mapping):
-        return {axis: in_order(name, value) for axis in "xy"}
+        return in_order(name, value)
     if not value or not set(value) <= {"x", "y"}:
         raise ValueError(f'{name} may have the keys "x" and "y", and needs one of them, not {value}')
     return {axis: in_order(name, value.get(axis, missing)) for axis in "xy"}
+
+
+def _x_and_y(ranges: Any) -> tuple[_Bounds, _Bounds]:
+    """Return each axis's (low, high), from what `_axis_ranges` has checked."""
+    return (ranges["x"], ranges["y"]) if isinstance(ranges, Mapping) else (ranges, ranges)
 
 
 def _about_origin(scale_x: Any, scale_y: Any, anticlockwise: Any) -> Matrices:
@@ -47,8 +60,9 @@ def _about_middle(matrix: Matrices, images: Images, shift_x: Any = 0, shift_y: A
     return shifts(x + shift_x, y + shift_y) @ matrix @ shifts(-x, -y)
 
 
-def _whole_shift(rng: Rng, shares: _Bounds, side: NDArray[np.int64]) -> NDArray[np.float64]:
-    return np.trunc(rng.between(*shares) * side)
+def _draw_shift(rng: Rng, shares: Range, side: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Draw a share of each side, in whole pixels."""
+    return np.trunc(drawn(rng, shares) * side)
 
 
 def _fitted(matrix: Matrices, images: Images, start: float) -> tuple[Matrices, tuple[Any, Any]]:
@@ -107,51 +121,53 @@ class Affine(OpenCvWarp):
     balanced_scale: bool = False
     border_mode: int | str = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("rotate_method", self.rotate_method, _ROTATE_METHODS)
-        self._set(**{name: flag(name, getattr(self, name)) for name in ("fit_output", "keep_ratio", "balanced_scale")})
-        in_order("rotate", self.rotate)
-        _by_axis("shear", self.shear, 1)
-        scale = _by_axis("scale", self.scale, 1)
-        if any(low <= 0 <= high and not low == 0 < high for low, high in scale.values()):
+        self._check(
+            scale=partial(_axis_ranges, missing=1),
+            translate_percent=optional(partial(_axis_ranges, missing=0)),
+            translate_px=optional(partial(_axis_ranges, missing=0)),
+            rotate=in_order,
+            shear=partial(_axis_ranges, missing=1),
+            fit_output=flag,
+            keep_ratio=flag,
+            balanced_scale=flag,
+        )
+        scale_x, scale_y = _x_and_y(self.scale)
+        if any(low <= 0 <= high and not low == 0 < high for low, high in (scale_x, scale_y)):
             raise ValueError(f"scale must keep to one side of 0, not {self.scale}")
-        if self.keep_ratio and scale["x"] != scale["y"]:
+        if self.keep_ratio and scale_x != scale_y:
             raise ValueError(f"with keep_ratio, scale must be the same for both axes, not {self.scale}")
         if self.translate_percent is not None and self.translate_px is not None:
             raise ValueError("give translate_percent or translate_px, not both")
-        for name in ("translate_percent", "translate_px"):
-            if getattr(self, name) is not None:
-                _by_axis(name, getattr(self, name), 0)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        scale_x, scale_y = (self._draw_scale(rng, *bounds) for bounds in _by_axis("scale", self.scale, 1).values())
-        shear_x, shear_y = (-rng.between(*bounds) for bounds in _by_axis("shear", self.shear, 1).values())
-        angle = rng.between(*in_order("rotate", self.rotate))
+        scale_x, scale_y = (self._draw_scale(rng, *bounds) for bounds in _x_and_y(self.scale))
+        shear_x, shear_y = (-drawn(rng, bounds) for bounds in _x_and_y(self.shear))
+        angle = drawn(rng, self.rotate)
         linear = shears(shear_x, shear_y) @ _about_origin(scale_x, scale_x if self.keep_ratio else scale_y, angle)
         matrix = _about_middle(linear, images, *self._draw_shifts(rng, images))
         if not self.fit_output:
-            return [self._warp(images, matrix, rotate_method=self.rotate_method)]
+            return [self._warp(images, matrix)]
         box_matrix, _ = _fitted(matrix, images, 0)
         matrix, size = _fitted(matrix, images, 0.5)
-        return [self._warp(images, matrix, size, box_matrix, self.rotate_method)]
+        return [self._warp(images, matrix, size, box_matrix)]
 
     def _draw_scale(self, rng: Rng, low: float, high: float) -> NDArray[np.float64]:
         share = rng.between(0, 1)
         if not self.balanced_scale:
             return low + share * (high - low)
         ends = [end for end, is_beyond_one in ((low, low < 1), (high, high > 1)) if is_beyond_one] or [1]
-        return np.asarray(1 + share * (np.take(ends, rng.up_to(len(ends) - 1)) - 1))
+        return np.asarray(1 + share * (drawn_from(rng, ends) - 1))
 
     def _draw_shifts(self, rng: Rng, images: Images) -> list[NDArray[Any]]:
         if self.translate_percent is not None:
-            shares = _by_axis("translate_percent", self.translate_percent, 0)
-            return [_whole_shift(rng, shares["x"], images.width), _whole_shift(rng, shares["y"], images.height)]
-        pixels = _by_axis("translate_px", 0 if self.translate_px is None else self.translate_px, 0)
-        return [int(low) + rng.up_to(int(high) - int(low)) for low, high in pixels.values()]
+            shares_x, shares_y = _x_and_y(self.translate_percent)
+            return [_draw_shift(rng, shares_x, images.width), _draw_shift(rng, shares_y, images.height)]
+        return [drawn_whole(rng, (int(low), int(high))) for low, high in _x_and_y(self.translate_px or (0, 0))]
 
 
 @dataclass(frozen=True)
@@ -190,30 +206,25 @@ class ShiftScaleRotate(OpenCvWarp):
     rotate_method: str = "largest_box"
     mask_interpolation: int | str = INTER_NEAREST
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("rotate_method", self.rotate_method, _ROTATE_METHODS)
-        either_way("rotate_limit", self.rotate_limit)
-        low, high = either_way("scale_limit", self.scale_limit)
-        if low < -1 or high <= -1:
-            raise ValueError(f"scale_limit must be above -1, not {self.scale_limit}")
-        self._shares("shift_limit_x")
-        self._shares("shift_limit_y")
-
-    def _shares(self, name: str) -> _Bounds:
-        if getattr(self, name) is None:
-            name = "shift_limit"
-        return either_way(name, getattr(self, name))
+        self._check(
+            shift_limit=either_way,
+            scale_limit=factor_less_one,
+            rotate_limit=either_way,
+            shift_limit_x=optional(either_way),
+            shift_limit_y=optional(either_way),
+        )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        scale_x, scale_y = 1 + rng.uniforms(2, *either_way("scale_limit", self.scale_limit)).T
-        linear = _about_origin(scale_x, scale_y, rng.between(*either_way("rotate_limit", self.rotate_limit)))
-        shift_x = _whole_shift(rng, self._shares("shift_limit_x"), images.width)
-        shift_y = _whole_shift(rng, self._shares("shift_limit_y"), images.height)
-        return [self._warp(images, _about_middle(linear, images, shift_x, shift_y), rotate_method=self.rotate_method)]
+        scale_x, scale_y = 1 + drawn_several(rng, 2, self.scale_limit).T
+        linear = _about_origin(scale_x, scale_y, drawn(rng, self.rotate_limit))
+        shift_x = _draw_shift(rng, self.shift_limit_x or self.shift_limit, images.width)
+        shift_y = _draw_shift(rng, self.shift_limit_y or self.shift_limit, images.height)
+        return [self._warp(images, _about_middle(linear, images, shift_x, shift_y))]
 
 
 def _covered_window(images: Images, degrees: NDArray[np.float64]) -> Window:
@@ -260,18 +271,16 @@ class Rotate(OpenCvWarp):
     crop_border: bool = False
     mask_interpolation: int | str = INTER_NEAREST
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("rotate_method", self.rotate_method, _ROTATE_METHODS)
-        either_way("limit", self.limit)
-        self._set(crop_border=flag("crop_border", self.crop_border))
+        self._check(limit=either_way, crop_border=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        angle = rng.between(*either_way("limit", self.limit))
-        warp = self._warp(images, _about_middle(_about_origin(1, 1, angle), images), rotate_method=self.rotate_method)
+        angle = drawn(rng, self.limit)
+        warp = self._warp(images, _about_middle(_about_origin(1, 1, angle), images))
         return [warp, _covered_window(images, angle)] if self.crop_border else [warp]
 
 
@@ -301,19 +310,18 @@ class SafeRotate(OpenCvWarp):
     rotate_method: str = "largest_box"
     mask_interpolation: int | str = INTER_NEAREST
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("rotate_method", self.rotate_method, _ROTATE_METHODS)
-        either_way("limit", self.limit)
+        self._check(limit=either_way)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        turn = _about_origin(1, 1, rng.between(*either_way("limit", self.limit)))
+        turn = _about_origin(1, 1, drawn(rng, self.limit))
         turned_sides = np.floor(np.ptp(moved_corners(turn, images.width, images.height), axis=1))
         turned_width, turned_height = np.maximum(turned_sides, 1).T
         linear = scalings(images.width / turned_width, images.height / turned_height) @ turn
         # Albumentations puts the image's middle half a pixel past the canvas's, but moves boxes without that.
         matrix = _about_middle(linear, images, 0.5, 0.5)
-        return [self._warp(images, matrix, None, _about_middle(linear, images), self.rotate_method)]
+        return [self._warp(images, matrix, box_matrix=_about_middle(linear, images))]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Mixture, Primitive
+from pixfeed.steps.draws import dirichlet, drawn_from
 from pixfeed.steps.options import Fill
 from pixfeed.steps.policies import NUMBER_OF, Limits, Policy
 from pixfeed.support.arguments import flag, positive, whole
@@ -22,32 +24,17 @@ _ALL_OPERATIONS = (*_BASIC_OPERATIONS, "brightness", "saturation", "contrast", "
 _LIMITS = Limits(shear=0.3, shift=1 / 3, degrees=30, factor=0.9, lost_bits=4)
 
 _HIGHEST_SEVERITY = 10
-_DEEPEST_RANDOM_CHAIN = 3
+DEEPEST_RANDOM_CHAIN = 3
 _MOST_CHAINS = 100
 _MOST_DEPTH = 100
-_GAMMA_TRIES = 8  # each fails less than one time in twenty
 
 
-def dirichlet(rng: Rng, alpha: float, count: int) -> NDArray[np.float64]:
-    """Return (rows, count) shares that add up to 1, from the Dirichlet distribution with every parameter `alpha`."""
-    logs = np.stack([_log_gamma(rng, alpha) for _ in range(count)], axis=1)
-    shares: NDArray[np.float64] = np.exp(logs - logs.max(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True)
-    return shares
-
-
-def _log_gamma(rng: Rng, shape: float) -> NDArray[np.float64]:
-    """Return the logarithm of a gamma variate for each row. The variate itself can be too small for a float.
-
-    This is Marsaglia and Tsang's method, for a shape that is larger by 1, and their way from that to the shape itself.
-    """
-    centre = shape + 2 / 3
-    normal = rng.normals(_GAMMA_TRIES)
-    cube = np.maximum(1 + normal / np.sqrt(9 * centre), 1e-30) ** 3
-    is_accepted = np.log1p(-rng.uniforms(_GAMMA_TRIES)) < normal**2 / 2 + centre * (1 - cube + np.log(cube))
-    first_accepted = cube[np.arange(len(cube)), is_accepted.argmax(axis=1)]
-    logs: NDArray[np.float64] = np.log(centre * first_accepted) + np.log1p(-rng.between(0, 1)) / shape
-    return logs
+def draw_mixture(rng: Rng, alpha: float, width: int, draw_chain: Callable[[], list[Primitive]]) -> Mixture:
+    """Return AugMix's blend of the image with `width` chains. `alpha` is the parameter of all the shares."""
+    own_share, chains_share = dirichlet(rng, alpha, 2).T
+    chain_shares = dirichlet(rng, alpha, width) * chains_share[:, None]
+    chains = [draw_chain() for _ in range(width)]
+    return Mixture(chains, np.column_stack([own_share, chain_shares]))
 
 
 @dataclass(frozen=True)
@@ -59,7 +46,7 @@ class AugMix(Policy):
     Args:
         severity: How strong the operations may be, from 1 to 10. Each draws its strength from those up to this.
         mixture_width: The number of chains, from 1 to 100.
-        chain_depth: The number of operations in a chain, at most 100. With 0 or less, each chain has one to three.
+        chain_depth: The number of operations in a chain, at most 100. With 0 or -1, each chain has one to three.
         alpha: The parameter of the beta distribution of the image's own share, and of the Dirichlet distribution by
             which the chains share the rest.
         all_ops: Whether brightness, contrast, saturation and sharpness are among the operations.
@@ -82,26 +69,25 @@ class AugMix(Policy):
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check_warp_arguments()
-        self._set(severity=whole("severity", self.severity, most=_HIGHEST_SEVERITY))
-        self._set(mixture_width=whole("mixture_width", self.mixture_width, most=_MOST_CHAINS))
-        self._set(chain_depth=whole("chain_depth", self.chain_depth, least=-1, most=_MOST_DEPTH))
-        self._set(alpha=positive("alpha", self.alpha))
-        self._set(all_ops=flag("all_ops", self.all_ops))
+        super().__post_init__()
+        self._check(
+            severity=partial(whole, most=_HIGHEST_SEVERITY),
+            mixture_width=partial(whole, most=_MOST_CHAINS),
+            chain_depth=partial(whole, least=-1, most=_MOST_DEPTH),
+            alpha=positive,
+            all_ops=flag,
+        )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        own_share, chains_share = dirichlet(rng, self.alpha, 2).T
-        chain_shares = dirichlet(rng, self.alpha, self.mixture_width) * chains_share[:, None]
-        chains = [self._draw_chain(rng, images) for _ in range(self.mixture_width)]
-        return [Mixture(chains, np.column_stack([own_share, chain_shares]))]
+        return [draw_mixture(rng, self.alpha, self.mixture_width, lambda: self._draw_chain(rng, images))]
 
     def _draw_chain(self, rng: Rng, images: Images) -> list[Primitive]:
         choices = np.array([NUMBER_OF[name] for name in (_ALL_OPERATIONS if self.all_ops else _BASIC_OPERATIONS)])
         is_fixed = self.chain_depth > 0
-        depth = self.chain_depth if is_fixed else 1 + rng.up_to(_DEEPEST_RANDOM_CHAIN - 1)
+        depth = self.chain_depth if is_fixed else 1 + rng.up_to(DEEPEST_RANDOM_CHAIN - 1)
         primitives = []
-        for number in range(self.chain_depth if is_fixed else _DEEPEST_RANDOM_CHAIN):
-            operations = np.where(number < depth, choices[rng.up_to(len(choices) - 1)], NUMBER_OF["identity"])
+        for number in range(self.chain_depth if is_fixed else DEEPEST_RANDOM_CHAIN):
+            operations = np.where(number < depth, drawn_from(rng, choices), NUMBER_OF["identity"])
             strength = rng.up_to(self.severity - 1) / (_HIGHEST_SEVERITY - 1)
             strength += operations == NUMBER_OF["posterize"]  # it starts at four bits, where RandAugment's ends
             primitives += self._draw_round(rng, images, _LIMITS, operations, strength)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from pixfeed.plan.primitives import Conventions, Images, Primitive
-from pixfeed.steps.options import probability
+from pixfeed.steps.options import Check, probability
 
 if TYPE_CHECKING:
     from pixfeed.fields.kind import Follower, Movement
@@ -78,9 +80,13 @@ class Step(ABC):
         """What writes the wanted fields that it `makes`, after the `others` have been written."""
         return None
 
-    def _set(self, **checked: Any) -> None:
-        """Replace arguments by their checked forms, which a frozen dataclass would refuse."""
-        for name, value in checked.items():
+    def _check(self, **checks: Check) -> None:
+        """Check the arguments of these names, and keep the forms that the checks return."""
+        self._set(**{name: check(name, getattr(self, name)) for name, check in checks.items()})
+
+    def _set(self, **values: Any) -> None:
+        """Set attributes, which a frozen dataclass would refuse."""
+        for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def __str__(self) -> str:
@@ -89,9 +95,15 @@ class Step(ABC):
         arguments = []
         for parameter in parameters:
             value = getattr(self, parameter.name)
-            if value is not parameter.default and repr(value) != repr(parameter.default):
+            if not _is_default(value, parameter.default):
                 arguments.append(f"{parameter.name}={_shown(value)}")
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if default is not MISSING and isinstance(value, float | tuple):  # checks make floats of whole numbers
+        return np.array_equal(value, default)
+    return value is default or repr(value) == repr(default)
 
 
 def _shown(value: Any) -> str:
@@ -104,21 +116,21 @@ def _shown(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Sometimes(Step):
-    """A step that applies to each image with probability `p`."""
+    """A step whose only argument is a probability. Its `draw` is shown every row, and calls `rng.chance(p)` itself."""
 
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p))
+        self._check(p=probability)
 
 
 class Occasional(Step):
-    """A step with a field `p`, the probability that it applies to an image. `draw` is shown only the chosen rows."""
+    """A step with a field `p`, by which the runner chooses rows. Its `draw` is shown only those, and ignores `p`."""
 
     p: float
 
     def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p))
+        self._check(p=probability)
 
 
 def every_step(steps: Sequence[Step]) -> Iterator[Step]:

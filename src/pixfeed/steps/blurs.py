@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.operations.neighbourhood import MOST_REACH
-from pixfeed.plan.primitives import LARGEST, Average, Conventions, Curve, Images, Jpeg, Median, Primitive
+from pixfeed.plan.primitives import Average, Conventions, Images, Jpeg, Median, Primitive
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.options import Range, Size, low_and_high
-from pixfeed.steps.shades import drawn
-from pixfeed.steps.weights import convolve, with_identity
+from pixfeed.steps.draws import drawn, drawn_whole
+from pixfeed.steps.options import Range, Size, low_and_high, share_range, whole_range, wholes
+from pixfeed.steps.weights import bells, clip_floats, convolve, convolve_and_clip, normalised, with_identity
 from pixfeed.support.arguments import flag, one_of, positive, several, whole
 
 if TYPE_CHECKING:
@@ -24,35 +25,17 @@ _NARROWEST = 3  # pixels along a blur's side
 _WIDEST = 2 * MOST_REACH + 1
 
 
-def drawn_whole(rng: Rng, bounds: Size) -> NDArray[np.int64]:
-    """Return a whole number for each row, from a range that has been checked. Both its ends are included."""
-    low, high = several("a range", bounds)
-    numbers: NDArray[np.int64] = low + rng.up_to(high - low)
-    return numbers
+def drawn_reach(rng: Rng, sides: Any) -> NDArray[np.int64]:
+    """Return for each row how far a square reaches from its middle, whose side is any odd number in (low, high)."""
+    low, high = sides
+    return drawn_whole(rng, (low // 2, high // 2))
 
 
-def drawn_reach(rng: Rng, sides: Size) -> NDArray[np.int64]:
-    """Return for each row how far a square reaches from its middle, whose side is any odd number in a checked range."""
-    return drawn_whole(rng, [side // 2 for side in several("a range", sides)])
-
-
-def clip_floats(images: Images) -> list[Primitive]:
-    """Return what keeps floats between black and white, after a filter that does not."""
-    return [] if images.dtype in LARGEST else [Curve()]
-
-
-def _odd_sides(value: Size) -> tuple[int, int]:
+def _odd_sides(name: str, value: Size) -> tuple[int, int]:
     """Check a `blur_limit`. As in Albumentations, even and too small sides are raised to the next that can be."""
-    given = [whole("blur_limit", side, least=0, most=_WIDEST) for side in several("blur_limit", value, (1, 2))]
-    low, high = (max(side | 1, _NARROWEST) for side in (_NARROWEST, *given)[-2:])
-    return min(low, high), high
-
-
-def _range_within(name: str, value: Any, least: float, most: float) -> tuple[float, float]:
-    low, high = low_and_high(name, value)
-    if low < least or high > most:
-        raise ValueError(f"{name} must stay within {least} to {most}, not {value}")
-    return low, high
+    given = wholes(name, value, (1, 2), least=0, most=_WIDEST)
+    sides = [max(side | 1, _NARROWEST) for side in given]
+    return (min(sides) if len(sides) == 2 else _NARROWEST), sides[-1]
 
 
 @dataclass(frozen=True)
@@ -73,7 +56,7 @@ class Blur(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(blur_limit=_odd_sides(self.blur_limit))
+        self._check(blur_limit=_odd_sides)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Average(drawn_reach(rng, self.blur_limit))]
@@ -96,7 +79,7 @@ class MedianBlur(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(blur_limit=_odd_sides(self.blur_limit))
+        self._check(blur_limit=_odd_sides)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Median(drawn_reach(rng, self.blur_limit))]
@@ -127,10 +110,12 @@ class MotionBlur(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(blur_limit=_odd_sides(self.blur_limit))
-        self._set(allow_shifted=flag("allow_shifted", self.allow_shifted))
-        self._set(angle_range=_range_within("angle_range", self.angle_range, 0, 360))
-        self._set(direction_range=_range_within("direction_range", self.direction_range, -1, 1))
+        self._check(
+            blur_limit=_odd_sides,
+            allow_shifted=flag,
+            angle_range=partial(low_and_high, least=0, most=360),
+            direction_range=partial(low_and_high, least=-1, most=1),
+        )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         side = several("blur_limit", self.blur_limit)[1]  # every row's weights are centred in the widest square
@@ -152,8 +137,8 @@ class MotionBlur(Occasional):
         rows = pixels(along * np.sin(angle), shifts[:, 1:])
         weights = np.zeros((len(reach), side, side))
         weights[np.arange(len(reach))[:, None], rows, columns] = 1
-        blur = convolve(weights / weights.sum(axis=(1, 2), keepdims=True), images)
-        return [blur, *clip_floats(images)] if self.conventions else [blur]
+        blur = convolve(normalised(weights), images)
+        return [blur, *clip_floats(images)] if self.conventions else [blur]  # as Albumentations does
 
 
 @dataclass(frozen=True)
@@ -184,10 +169,8 @@ class Sharpen(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("method", self.method, ("kernel", "gaussian"))
-        self._set(alpha=_range_within("alpha", self.alpha, 0, 1))
-        self._set(lightness=_range_within("lightness", self.lightness, 0, np.inf))
+        self._check(alpha=share_range, lightness=partial(low_and_high, least=0), sigma=positive)
         self._set(kernel_size=whole("kernel_size", self.kernel_size, _NARROWEST, _WIDEST) | 1)
-        self._set(sigma=positive("sigma", self.sigma))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         alpha = drawn(rng, self.alpha)
@@ -196,10 +179,10 @@ class Sharpen(Occasional):
             effects[:, 1, 1] = 8 + drawn(rng, self.lightness)
         else:
             reach = self.kernel_size // 2
-            bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / self.sigma) ** 2)
+            bell = bells(self.sigma, reach)
             effects = -np.outer(bell, bell)[None] / bell.sum() ** 2
             effects[:, reach, reach] += 2
-        return [convolve(with_identity(effects, alpha), images), *clip_floats(images)]
+        return convolve_and_clip(with_identity(effects, alpha), images)
 
 
 @dataclass(frozen=True)
@@ -227,11 +210,7 @@ class ImageCompression(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("compression_type", self.compression_type, ("jpeg",))
-        qualities = [
-            whole("quality_range", end, most=100) for end in several("quality_range", self.quality_range, (2,))
-        ]
-        low_and_high("quality_range", qualities)
-        self._set(quality_range=tuple(qualities))
+        self._check(quality_range=partial(whole_range, most=100))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Jpeg(drawn_whole(rng, self.quality_range), as_opencv=True)]

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Images, Primitive, Rescale, Window
+from pixfeed.plan.primitives import Images, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.crop import centre_offset
-from pixfeed.steps.options import check_filter, height_and_width
+from pixfeed.steps.options import antialiasing, resize_filter, whole_pair
+from pixfeed.steps.rectangles import scaled_sides
 from pixfeed.support.arguments import flag, several
 
 if TYPE_CHECKING:
@@ -48,9 +49,8 @@ class AspectBuckets(Step):
         sizes = list(self.sizes) if isinstance(self.sizes, Iterable) else []
         if not sizes or any(len(several("sizes", size)) != 2 for size in sizes):
             raise ValueError(f"sizes must list one or more (height, width) pairs, not {self.sizes!r}")
-        self._set(sizes=tuple(map(height_and_width, sizes)))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
-        self._set(center=flag("center", self.center))
+        self._set(sizes=tuple(whole_pair("sizes", size) for size in sizes))
+        self._check(interpolation=resize_filter, antialias=antialiasing, center=flag)
 
     def group_numbers(self, heights: NDArray[np.int64], widths: NDArray[np.int64]) -> NDArray[np.int64]:
         """The place in `sizes` of each image's bucket: that of which the crop cuts off the smallest share.
@@ -72,8 +72,7 @@ class AspectBuckets(Step):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = np.array(self.sizes)[self.group_numbers(images.height, images.width)].T
         factor = np.maximum(height / images.height, width / images.width)
-        resized_height = np.rint(images.height * factor).astype(np.int64)
-        resized_width = np.rint(images.width * factor).astype(np.int64)
+        resized_height, resized_width = scaled_sides(images, factor, to_nearest=True)
 
         place = centre_offset if self.center else rng.up_to
         top = place(resized_height - height)

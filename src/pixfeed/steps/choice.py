@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Branch, Images, Primitive
 from pixfeed.steps.base import Step
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 
-def checked_branch(owner: Step, steps: Any) -> tuple[Any, ...]:
+def _checked_branch(owner: Step, steps: Any) -> tuple[Any, ...]:
     """Return the steps of one branch of a choice, and refuse those that must apply to a whole batch."""
     branch = flattened(steps, "transforms")
     for step in branch:
@@ -44,8 +47,8 @@ class RandomApply(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(transforms=checked_branch(self, self.transforms))
-        self._set(p=probability("p", self.p))
+        self._set(transforms=_checked_branch(self, self.transforms))
+        self._check(p=probability)
 
     @property
     def inner(self) -> tuple[Step, ...]:
@@ -59,7 +62,32 @@ class RandomApply(Step):
 
 
 @dataclass(frozen=True)
-class RandomChoice(Step):
+class SeveralBranches(Step):
+    """A step each of whose `transforms` is a branch: a step, or a list of steps that stay together."""
+
+    transforms: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        branches = list(self.transforms) if isinstance(self.transforms, Iterable) else []
+        if not branches:
+            raise ValueError(f"transforms must be a list of one or more steps, not {self.transforms!r}")
+        self._set(transforms=tuple(_checked_branch(self, steps) for steps in branches))
+
+    @property
+    def inner(self) -> tuple[Step, ...]:
+        return tuple(step for steps in self.transforms for step in steps)
+
+    def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
+        return replace(self, transforms=[convert(steps) for steps in self.transforms])
+
+    def _branches(self, chosen: NDArray[np.int64]) -> list[Primitive]:
+        """Return the primitives that send each row through the branch whose number it has `chosen`."""
+        bounds = accumulate(map(len, self.transforms), initial=0)
+        return [Branch(chosen == number, range(first, end)) for number, (first, end) in enumerate(pairwise(bounds))]
+
+
+@dataclass(frozen=True)
+class RandomChoice(SeveralBranches):
     """Apply one of the `transforms`. If any of them mixes samples, it draws once for a batch.
 
     Args:
@@ -71,32 +99,16 @@ class RandomChoice(Step):
     (4, 4, 3)
     """
 
-    transforms: Sequence[Any]
     p: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        choices = list(self.transforms) if isinstance(self.transforms, Iterable) else []
-        if not choices:
-            raise ValueError(f"transforms must be a list of one or more steps, not {self.transforms!r}")
-        self._set(transforms=tuple(checked_branch(self, steps) for steps in choices))
+        super().__post_init__()
         if self.p is not None:
-            self._set(p=reals("p", self.p, (len(choices),)))
+            self._check(p=partial(reals, lengths=(len(self.transforms),)))
             if min(self.p) < 0 or not sum(self.p):
                 raise ValueError(f"p must be weights of 0 or more, and not all 0, not {self.p}")
-
-    @property
-    def inner(self) -> tuple[Step, ...]:
-        return tuple(step for steps in self.transforms for step in steps)
-
-    def with_inner(self, convert: Callable[[Sequence[Any]], tuple[Step, ...]]) -> Step:
-        return replace(self, transforms=[convert(steps) for steps in self.transforms])
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         bounds = np.cumsum(self.p or [1] * len(self.transforms))
         chosen = bounds.searchsorted(rng.between(0, bounds[-1]), "right")
-        branches: list[Primitive] = []
-        first = 0
-        for number, steps in enumerate(self.transforms):
-            branches.append(Branch(chosen == number, range(first, first + len(steps))))
-            first += len(steps)
-        return branches
+        return self._branches(chosen)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from pixfeed.plan.primitives import (
     Tone,
 )
 from pixfeed.steps.base import Sometimes, Step
-from pixfeed.steps.options import Range, low_and_high, probability
+from pixfeed.steps.options import Range, low_and_high, optional, probability, symmetric_range
 from pixfeed.support.arguments import one_of, real, reals, whole
 
 if TYPE_CHECKING:
@@ -50,6 +51,13 @@ _POSTERIZE = ADJUSTMENTS.index("posterize")
 _INVERT = ADJUSTMENTS.index("invert")
 
 _LARGEST_FACTOR = 1e6
+_MOST_HUE = 0.5  # of a turn, either way
+
+
+def check_grey_or_rgb(images: Images) -> None:
+    """Raise an error unless the images have one channel or three."""
+    if images.channels not in (1, 3):
+        raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
 
 
 def adjust(
@@ -64,8 +72,8 @@ def adjust(
     is_saturation = adjustment == _SATURATION
     if images.channels != 3:
         needs_colour = np.logical_or(is_saturation, adjustment == _HUE)
-        if images.channels != 1 and (needs_colour & where).any():
-            raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
+        if (needs_colour & where).any():
+            check_grey_or_rgb(images)
         where = where & ~needs_colour  # a grey image has no saturation or hue to change
 
     is_posterize = adjustment == _POSTERIZE
@@ -79,24 +87,27 @@ def adjust(
     return Tone(_TONE_KINDS[adjustment], first, second, where)
 
 
-def _jitter_range(
-    name: str, value: Range | None, neutral: float, lowest: float, highest: float
-) -> tuple[float, float] | None:
-    """Check one of ColorJitter's arguments. Return its (low, high), or None if it changes nothing.
+def factor_range(name: str, value: Range) -> tuple[float, float]:
+    """Check (low, high) of a factor on brightness, contrast or saturation."""
+    return low_and_high(name, value, least=0, most=_LARGEST_FACTOR)
 
-    `neutral` is the amount that changes nothing, and one number says how far the range goes to either side of that.
-    """
-    if value is None:
-        return None
-    bounds = reals(name, value, (1, 2))
-    if len(bounds) == 1:
-        reach = bounds[0]
-        is_factor = neutral == 1
-        bounds = (max(neutral - reach, 0) if is_factor else -reach, neutral + reach)
-    low, high = low_and_high(name, bounds)
-    if low < lowest or high > highest:
-        raise ValueError(f"{name} must stay within {lowest} to {highest}, not {value}")
-    return None if low == high == neutral else (low, high)
+
+def hue_range(name: str, value: Range) -> tuple[float, float]:
+    """Check (low, high) of a shift of the hue."""
+    return low_and_high(name, value, least=-_MOST_HUE, most=_MOST_HUE)
+
+
+def _factor_jitter(name: str, value: Range) -> tuple[float, float] | None:
+    """Check a `factor_range`, or how far one goes to either side of 1. Return None if it changes nothing."""
+    ends = reals(name, value, (1, 2))
+    bounds = factor_range(name, ends if len(ends) == 2 else (max(1 - ends[0], 0), 1 + ends[0]))
+    return None if bounds == (1, 1) else bounds
+
+
+def _hue_jitter(name: str, value: Range) -> tuple[float, float] | None:
+    """Check a `hue_range`, or how far one goes to either side of 0. Return None if it changes nothing."""
+    bounds = hue_range(name, symmetric_range(name, value))
+    return None if bounds == (0, 0) else bounds
 
 
 @dataclass(frozen=True)
@@ -125,10 +136,8 @@ class ColorJitter(Step):
     hue: Range | None = None
 
     def __post_init__(self) -> None:
-        for name in ("brightness", "contrast", "saturation"):
-            factors = _jitter_range(name, getattr(self, name), neutral=1, lowest=0, highest=_LARGEST_FACTOR)
-            self._set(**{name: factors})
-        self._set(hue=_jitter_range("hue", self.hue, neutral=0, lowest=-0.5, highest=0.5))
+        factors = optional(_factor_jitter)
+        self._check(brightness=factors, contrast=factors, saturation=factors, hue=optional(_hue_jitter))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         all_ranges: dict[int, Any] = {
@@ -162,8 +171,8 @@ class Grayscale(Step):
     num_output_channels: int = 1
 
     def __post_init__(self) -> None:
-        channels = whole("num_output_channels", self.num_output_channels)
-        one_of("num_output_channels", channels, (1, 3))
+        self._check(num_output_channels=whole)
+        one_of("num_output_channels", self.num_output_channels, (1, 3))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         grey = adjust(images, _SATURATION, 0)  # first, since it refuses the images that cannot be made grey
@@ -222,8 +231,7 @@ class RandomSolarize(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(threshold=real("threshold", self.threshold))
-        self._set(p=probability("p", self.p))
+        self._check(threshold=real, p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         white = images.full_brightness()
@@ -250,8 +258,7 @@ class RandomPosterize(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(bits=whole("bits", self.bits, least=0, most=8))
-        self._set(p=probability("p", self.p))
+        self._check(bits=partial(whole, least=0, most=8), p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [adjust(images, _POSTERIZE, self.bits, where=rng.chance(self.p))]

@@ -1,4 +1,4 @@
-"""The published channel statistics of common data sets, for `Normalize`. They are for RGB on the 0 to 1 scale."""
+"""Published numbers. The channel statistics are for `Normalize`, on RGB from 0 to 1."""
 
 # torchvision's pretrained models expect these.
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -11,3 +11,5 @@ CIFAR10_STD = (0.2470, 0.2435, 0.2616)
 
 CIFAR100_MEAN = (0.5071, 0.4865, 0.4409)
 CIFAR100_STD = (0.2673, 0.2564, 0.2762)
+
+YOLO_GREY = 114  # out of 255; what YOLO pads with

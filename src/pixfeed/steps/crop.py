@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,13 +12,27 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import Fill, Size, check_border, fill_values, four_sides, height_and_width
+from pixfeed.steps.options import (
+    Fill,
+    Size,
+    border,
+    colour,
+    fill_values,
+    four_sides,
+    height_and_width,
+    optional,
+    whole_pair,
+)
 from pixfeed.support.arguments import flag
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 _LEAST_PADDING = -(2**31)  # Pad takes negative numbers too, and crops by them
+
+# Remedies for an image that is smaller than its crop.
+PAD_IT = "pad it"
+SET_PAD_IF_NEEDED = "set pad_if_needed=True"
 
 
 def centre_offset(excess: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -29,28 +45,32 @@ def centre_offset(excess: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.where(excess >= 0, cropped_before, -padded_before)
 
 
-def refuse_small_images(
-    images: Images,
-    excess_y: NDArray[np.int64],
-    excess_x: NDArray[np.int64],
-    height: int,
-    width: int,
-    is_padded: bool,
-    remedy: str = "or set pad_if_needed=True",
-) -> None:
-    """Raise an error for the first image that a crop of `height` by `width` does not fit.
+def centre_window(images: Images, size: Size, padding_mode: str = "constant", fill: Fill = 0) -> Window:
+    """Return torchvision's centred crop, which pads an axis that is too short."""
+    height, width = height_and_width(size)
+    top = centre_offset(images.height - height)
+    left = centre_offset(images.width - width)
+    return Window(top, left, height, width, padding_mode, fill_values(fill))
 
-    The excesses are the pixels by which each image, with any padding, is taller and wider than the crop.
+
+def excess_over(
+    images: Images, height: int, width: int, remedy: str | None, padding: Sequence[int] = (0, 0, 0, 0)
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the pixels by which each image, with its padding, is taller and wider than a crop.
+
+    An image that is smaller is an error, which offers the `remedy`. With None for that, its excess is negative.
     """
-    is_small = np.minimum(excess_y, excess_x) < 0
-    if not np.count_nonzero(is_small):
-        return
-    row = int(is_small.argmax())
-    image_size = f"{excess_y[row] + height} x {excess_x[row] + width}"
-    if is_padded:
-        image_size += " with its padding"
-    cause = f"the image is {image_size}, smaller than the {height} x {width} crop. Resize it first, {remedy}"
-    raise images.error(cause, row)
+    left, top, right, bottom = padding
+    excess_y = images.height + (top + bottom - height)
+    excess_x = images.width + (left + right - width)
+    if remedy is not None:
+        is_small = np.minimum(excess_y, excess_x) < 0
+        if np.count_nonzero(is_small):
+            row = int(is_small.argmax())
+            size = f"{excess_y[row] + height} x {excess_x[row] + width}{' with its padding' if any(padding) else ''}"
+            cause = f"the image is {size}, smaller than the {height} x {width} crop. Resize it first, or {remedy}"
+            raise images.error(cause, row)
+    return excess_y, excess_x
 
 
 @dataclass(frozen=True)
@@ -68,13 +88,10 @@ class CenterCrop(Step):
     size: Size
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
+        self._check(size=whole_pair)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
-        top = centre_offset(images.height - height)
-        left = centre_offset(images.width - width)
-        return [Window(top, left, height, width, border="constant")]
+        return [centre_window(images, self.size)]
 
 
 @dataclass(frozen=True)
@@ -102,25 +119,20 @@ class RandomCrop(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        if self.padding is not None:
-            self._set(padding=four_sides(self.padding))
-        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed))
-        self._set(**check_border(self.fill, self.padding_mode))
+        self._check(size=whole_pair, padding=optional(four_sides), pad_if_needed=flag, fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
-        pad_left, pad_top, pad_right, pad_bottom = four_sides(self.padding or 0)
-        excess_y = images.height + (pad_top + pad_bottom - height)
-        excess_x = images.width + (pad_left + pad_right - width)
-        if not self.pad_if_needed:
-            refuse_small_images(images, excess_y, excess_x, height, width, is_padded=bool(self.padding))
+        padding = four_sides("padding", self.padding or 0)
+        pad_left, pad_top, _, _ = padding
+        remedy = None if self.pad_if_needed else SET_PAD_IF_NEEDED
+        excess_y, excess_x = excess_over(images, height, width, remedy, padding)
 
         # An axis with an excess of -d gets d more on each side, so its crop starts anywhere from -d to 0.
         top = rng.up_to(abs(excess_y)) + np.minimum(excess_y, 0) - pad_top
         left = rng.up_to(abs(excess_x)) + np.minimum(excess_x, 0) - pad_left
-        border = self.padding_mode if self.padding or self.pad_if_needed else None
-        return [Window(top, left, height, width, border, fill_values(self.fill))]
+        padding_mode = self.padding_mode if self.padding or self.pad_if_needed else None
+        return [Window(top, left, height, width, padding_mode, fill_values(self.fill))]
 
 
 @dataclass(frozen=True)
@@ -144,8 +156,7 @@ class FixedSizeCrop(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(**check_border(self.fill, self.padding_mode))
+        self._check(size=whole_pair, fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
@@ -175,11 +186,10 @@ class Pad(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(padding=four_sides(self.padding, _LEAST_PADDING))
-        self._set(**check_border(self.fill, self.padding_mode))
+        self._check(padding=partial(four_sides, least=_LEAST_PADDING), fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        sides = four_sides(self.padding, _LEAST_PADDING)
+        sides = four_sides("padding", self.padding, _LEAST_PADDING)
         height = images.height
         width = images.width
         windows: list[Primitive] = []

@@ -4,32 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Images, KeepObjects, Primitive, Rescale, Window
+from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
+from pixfeed.steps.constants import YOLO_GREY
 from pixfeed.steps.options import (
     Fill,
     Size,
-    check_fill,
-    check_filter,
+    antialiasing,
+    colour,
+    fill_or_grey,
     fill_values,
     height_and_width,
     low_and_high,
     not_negative,
+    optional,
+    positive_range,
     probability,
+    resize_filter,
+    whole_pair,
 )
-from pixfeed.steps.rectangles import whole_pixels
-from pixfeed.support.arguments import flag, reals, whole
+from pixfeed.steps.rectangles import scaled_sides
+from pixfeed.support.arguments import flag, positive, reals, whole
 from pixfeed.support.columns import Ragged
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
-
-_YOLO_GREY = 114  # out of 255
 
 _SSD_OVERLAPS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 _MOST_TRIALS = 10_000
@@ -57,17 +62,12 @@ class RandomZoomOut(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(side_range=low_and_high("side_range", self.side_range))
-        self._set(p=probability("p", self.p))
-        self._set(**check_fill(self.fill))
-        if self.side_range[0] < 1:
-            raise ValueError(f"side_range enlarges the canvas, so it must start at 1 or more, not {self.side_range}")
+        self._check(fill=colour, side_range=partial(low_and_high, least=1), p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         is_zoomed = rng.chance(self.p)
         factor = np.where(is_zoomed, rng.between(*self.side_range), 1)
-        height = whole_pixels(images.height * factor)
-        width = whole_pixels(images.width * factor)
+        height, width = scaled_sides(images, factor)
         pad_top = ((height - images.height) * rng.between(0, 1)).astype(np.int64)
         pad_left = ((width - images.width) * rng.between(0, 1)).astype(np.int64)
         return [Window(-pad_top, -pad_left, height, width, "constant", fill_values(self.fill))]
@@ -94,16 +94,15 @@ class ScaleJitter(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(target_size=height_and_width(self.target_size))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
-        self._set(scale_range=low_and_high("scale_range", self.scale_range, above=0))
+        self._check(
+            target_size=whole_pair, scale_range=positive_range, interpolation=resize_filter, antialias=antialiasing
+        )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         target_width, target_height = height_and_width(self.target_size)  # torchvision reads them this way round
         factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
         factor = factor_to_fit * rng.between(*self.scale_range)
-        height = whole_pixels(images.height * factor)
-        width = whole_pixels(images.width * factor)
+        height, width = scaled_sides(images, factor)
         return [Rescale(height, width, self.interpolation, self.antialias)]
 
 
@@ -126,30 +125,26 @@ class Letterbox(Step):
     """
 
     size: Size
-    fill: Fill = _YOLO_GREY
+    fill: Fill = YOLO_GREY
     interpolation: str = "bilinear"
     antialias: bool = True
     center: bool = True
     scale_up: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
-        self._set(center=flag("center", self.center))
-        self._set(scale_up=flag("scale_up", self.scale_up))
+        self._check(size=whole_pair, fill=colour, center=flag, scale_up=flag)
+        self._check(interpolation=resize_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
         factor = np.minimum(height / images.height, width / images.width)
         if not self.scale_up:
             factor = np.minimum(factor, 1)
-        inner_height = whole_pixels(np.rint(images.height * factor))
-        inner_width = whole_pixels(np.rint(images.width * factor))
+        inner_height, inner_width = scaled_sides(images, factor, to_nearest=True)
 
         pad_top = (height - inner_height) // 2 if self.center else 0
         pad_left = (width - inner_width) // 2 if self.center else 0
-        fill = images.grey(_YOLO_GREY) if self.fill == _YOLO_GREY else fill_values(self.fill)
+        fill = fill_or_grey(self.fill, YOLO_GREY, images)
         return [
             Rescale(inner_height, inner_width, self.interpolation, self.antialias),
             Window(-pad_top, -pad_left, height, width, "constant", fill),
@@ -181,9 +176,7 @@ class FilterObjects(Step):
     takes_stream = False
 
     def __post_init__(self) -> None:
-        not_negative("min_size", self.min_size)
-        not_negative("min_area", self.min_area)
-        probability("min_visibility", self.min_visibility)
+        self._check(min_size=not_negative, min_area=not_negative, min_visibility=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [KeepObjects(self.min_size, self.min_area, self.min_visibility)]
@@ -223,12 +216,10 @@ class RandomIoUCrop(Step):
     needs = ("boxes",)
 
     def __post_init__(self) -> None:
-        max_scale = probability("max_scale", self.max_scale)
-        low_and_high("min_scale and max_scale", (self.min_scale, max_scale), above=0)
-        low_and_high("min_aspect_ratio and max_aspect_ratio", (self.min_aspect_ratio, self.max_aspect_ratio), above=0)
-        self._set(trials=whole("trials", self.trials, most=_MOST_TRIALS))
-        if self.sampler_options is not None:
-            self._set(sampler_options=reals("sampler_options", self.sampler_options))
+        self._check(min_scale=positive, max_scale=probability, min_aspect_ratio=positive, max_aspect_ratio=positive)
+        self._check(sampler_options=optional(reals), trials=partial(whole, most=_MOST_TRIALS))
+        low_and_high("min_scale and max_scale", (self.min_scale, self.max_scale))
+        low_and_high("min_aspect_ratio and max_aspect_ratio", (self.min_aspect_ratio, self.max_aspect_ratio))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         boxes = images.targets().boxes

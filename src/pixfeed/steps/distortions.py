@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Displace, Images, Primitive, SmoothNoise
 from pixfeed.steps.base import Step
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way
+from pixfeed.steps.draws import LARGEST_SEED, drawn, drawn_several
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way, factor_less_one
 from pixfeed.steps.opencv_warp import OpenCvWarp
-from pixfeed.steps.options import Fill, Range, bare_if_single, check_fill, fill_values, interpolation_name
+from pixfeed.steps.options import Fill, Range, bare_if_single, colour, fill_values, warp_filter
 from pixfeed.support.arguments import flag, one_of, reals, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-LARGEST_SEED = 2**52
-REMAPPING_METHODS = ("mask", "direct")
+_REMAPPING_METHODS = ("mask", "direct")
 
 # With n gaps along a side of s pixels, a lens of strength k is off by up to `_LENS_CURVATURE * k * s / n**2` pixels.
 _LENS_CURVATURE = 1.5
@@ -57,8 +57,7 @@ class ElasticTransform(Step):
         self._set(sigma=bare_if_single(reals("sigma", self.sigma, (1, 2))))
         if np.min(self.sigma) < 0:
             raise ValueError(f"sigma must be 0 or more, not {self.sigma}")
-        self._set(interpolation=interpolation_name(self.interpolation))
-        self._set(**check_fill(self.fill))
+        self._check(interpolation=warp_filter, fill=colour)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         alphas = np.broadcast_to(self.alpha, 2).tolist()
@@ -104,20 +103,18 @@ class GridDistortion(OpenCvWarp):
     p: float = 0.5
     border_mode: int | str = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("keypoint_remapping_method", self.keypoint_remapping_method, REMAPPING_METHODS)
-        self._set(num_steps=whole("num_steps", self.num_steps), normalized=flag("normalized", self.normalized))
-        low, high = either_way("distort_limit", self.distort_limit)
-        if low < -1 or not -1 < high <= 1:
-            raise ValueError(f"distort_limit must lie within -1 to 1, not {self.distort_limit}")
+        one_of("keypoint_remapping_method", self.keypoint_remapping_method, _REMAPPING_METHODS)
+        self._check(num_steps=whole, distort_limit=factor_less_one, normalized=flag)
+        if np.max(self.distort_limit) > 1:
+            raise ValueError(f"distort_limit must be at most 1, not {self.distort_limit}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        limits = either_way("distort_limit", self.distort_limit)
-        x = self._along(images.width, 1 + rng.uniforms(self.num_steps + 1, *limits))
-        y = self._along(images.height, 1 + rng.uniforms(self.num_steps + 1, *limits))
+        x = self._along(images.width, 1 + drawn_several(rng, self.num_steps + 1, self.distort_limit))
+        y = self._along(images.height, 1 + drawn_several(rng, self.num_steps + 1, self.distort_limit))
         return [self._displace(images, x[:, None, :], y[:, :, None], spacing=(1, 1))]
 
     def _along(self, sides: NDArray[np.int64], factors: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -173,16 +170,16 @@ class OpticalDistortion(OpenCvWarp):
     p: float = 0.5
     border_mode: int | str = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("keypoint_remapping_method", self.keypoint_remapping_method, REMAPPING_METHODS)
+        one_of("keypoint_remapping_method", self.keypoint_remapping_method, _REMAPPING_METHODS)
         one_of("mode", self.mode, ("camera", "fisheye"))
-        either_way("distort_limit", self.distort_limit)
+        self._check(distort_limit=either_way)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        strength = rng.between(*either_way("distort_limit", self.distort_limit))
+        strength = drawn(rng, self.distort_limit)
         sides = np.stack([images.width, images.height])
         needed = np.sqrt(_LENS_CURVATURE / _LENS_TOLERANCE * abs(strength) * sides.max(axis=0))
         gaps = np.clip(np.ceil(needed), 1, _MOST_LENS_GAPS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,16 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import LARGEST, Holes, Images, Primitive
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.blurs import drawn_whole
-from pixfeed.steps.opencv_codes import mask_fill_of
-from pixfeed.steps.options import Fill, bare_if_single, fill_values, low_and_high, not_negative
+from pixfeed.steps.draws import drawn_whole, open_ended
+from pixfeed.steps.opencv_codes import mask_value
+from pixfeed.steps.options import (
+    Fill,
+    colour_or,
+    low_and_high,
+    optional,
+    whole_range,
+)
 from pixfeed.steps.shades import white_for
-from pixfeed.support.arguments import one_of, several, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -24,18 +30,10 @@ if TYPE_CHECKING:
 _MOST_HOLES = 100_000
 
 
-def random_levels(step: Occasional, images: Images, shares: NDArray[np.float64]) -> NDArray[np.float64]:
+def _random_levels(step: Occasional, images: Images, shares: NDArray[np.float64]) -> NDArray[np.float64]:
     """Turn uniform numbers from 0 to 1 into values from black to white, with every integer level equally likely."""
     white = white_for(step, images)
     return np.floor(shares * (white + 1)) if images.dtype in LARGEST else shares * white
-
-
-def open_ended(rng: Rng) -> Rng:
-    """Return a generator for one call, in which a row's first numbers are the same however many are asked for.
-
-    That is for a count that depends on the images, since a row must not depend on those that are drawn with it.
-    """
-    return type(rng)(0, 0, 0, rng.up_to(2**53))
 
 
 def placed_at_random(rng: Rng, images: Images, heights: NDArray[Any], widths: NDArray[Any]) -> NDArray[np.int64]:
@@ -54,11 +52,7 @@ class Dropout(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.fill, str):
-            one_of("fill", self.fill, ("random", "random_uniform"))
-        else:
-            self._set(fill=bare_if_single(fill_values(self.fill)))
-        self._set(fill_mask=mask_fill_of(self.fill_mask))
+        self._check(fill=colour_or("random", "random_uniform"), fill_mask=optional(mask_value))
 
     @abstractmethod
     def draw_holes(self, rng: Rng, images: Images) -> NDArray[np.int64]:
@@ -70,7 +64,7 @@ class Dropout(Occasional):
             return [Holes(edges, noise_key=rng.between(0, 1), mask_fill=self.fill_mask)]
         if isinstance(self.fill, str):
             shares = open_ended(rng).uniforms(edges.shape[1] * images.channels)
-            colours = random_levels(self, images, shares).reshape(len(edges), -1, images.channels)
+            colours = _random_levels(self, images, shares).reshape(len(edges), -1, images.channels)
             return [Holes(edges, colours, mask_fill=self.fill_mask)]
         return [Holes(edges, self.fill, mask_fill=self.fill_mask)]
 
@@ -104,12 +98,11 @@ class CoarseDropout(Dropout):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        counts = several("num_holes_range", self.num_holes_range, (2,))
-        self._set(num_holes_range=tuple(whole("num_holes_range", count, most=_MOST_HOLES) for count in counts))
-        low_and_high("num_holes_range", counts)
-        for name in ("hole_height_range", "hole_width_range"):
-            low, high = low_and_high(name, getattr(self, name))
-            self._set(**{name: (not_negative(name, low), high)})
+        self._check(
+            num_holes_range=partial(whole_range, most=_MOST_HOLES),
+            hole_height_range=partial(low_and_high, least=0),
+            hole_width_range=partial(low_and_high, least=0),
+        )
 
     def draw_holes(self, rng: Rng, images: Images) -> NDArray[np.int64]:
         is_used = np.arange(self.num_holes_range[1]) < drawn_whole(rng, self.num_holes_range)[:, None]

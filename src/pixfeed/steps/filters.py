@@ -5,22 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from pixfeed.plan.primitives import GAUSSIAN, LARGEST, SHARPEN, Erase, Filter, Images, Jpeg, Noise, Primitive
 from pixfeed.steps.base import Step
+from pixfeed.steps.draws import drawn, drawn_whole
 from pixfeed.steps.options import (
     Fill,
     Range,
     Size,
-    bare_if_single,
+    colour_or,
     fill_values,
-    low_and_high,
     not_negative,
+    positive_or_range,
+    positive_range,
     probability,
+    share_range,
+    whole_pair,
+    whole_range,
 )
-from pixfeed.steps.rectangles import draw_rectangles
-from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
+from pixfeed.steps.rectangles import draw_patch
+from pixfeed.support.arguments import flag, real, several
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -45,17 +53,13 @@ class GaussianBlur(Step):
     sigma: Range = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        sides = several("kernel_size", self.kernel_size, (1, 2))
-        sides = tuple(whole("kernel_size", side, most=_WIDEST_KERNEL) for side in sides)
-        if any(side % 2 == 0 for side in sides):
+        self._check(kernel_size=partial(whole_pair, most=_WIDEST_KERNEL), sigma=positive_or_range)
+        if not np.remainder(self.kernel_size, 2).all():
             raise ValueError(f"kernel_size must be odd, not {self.kernel_size}")
-        self._set(kernel_size=(sides[0], sides[-1]))
-        sigmas = reals("sigma", self.sigma, (1, 2))
-        self._set(sigma=low_and_high("sigma", (sigmas[0], sigmas[-1]), above=0))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         width, height = several("kernel_size", self.kernel_size)
-        sigma = rng.between(*reals("sigma", self.sigma))
+        sigma = drawn(rng, self.sigma)
         return [Filter(GAUSSIAN, sigma, reach_y=height // 2, reach_x=width // 2)]
 
 
@@ -77,8 +81,7 @@ class RandomAdjustSharpness(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._set(sharpness_factor=not_negative("sharpness_factor", self.sharpness_factor))
-        self._set(p=probability("p", self.p))
+        self._check(sharpness_factor=not_negative, p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Filter(SHARPEN, self.sharpness_factor, reach_y=1, reach_x=1, where=rng.chance(self.p))]
@@ -105,14 +108,12 @@ class GaussianNoise(Step):
     clip: bool = True
 
     def __post_init__(self) -> None:
-        self._set(mean=real("mean", self.mean))
-        self._set(sigma=not_negative("sigma", self.sigma))
-        self._set(clip=flag("clip", self.clip))
+        self._check(mean=real, sigma=not_negative, clip=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         # Only noise that is clipped must refuse normalised pixels, as full_brightness does.
         white = images.full_brightness() if self.clip else (LARGEST.get(images.dtype) or images.white or 1)
-        key = rng.uniforms(1)[:, 0]
+        key = rng.between(0, 1)
         return [Noise(self.mean * white, self.sigma * white, key, self.clip)]
 
 
@@ -143,30 +144,18 @@ class RandomErasing(Step):
     inplace: bool = False
 
     def __post_init__(self) -> None:
-        self._set(p=probability("p", self.p))
-        self._set(ratio=low_and_high("ratio", self.ratio, above=0))
-        smallest, largest = low_and_high("scale", self.scale)
-        self._set(scale=(probability("scale", smallest), probability("scale", largest)))
-        if isinstance(self.value, str):
-            one_of("value", self.value, ("random",))
-        else:
-            self._set(value=bare_if_single(fill_values(self.value)))
+        self._check(p=probability, scale=share_range, ratio=positive_range, value=colour_or("random"))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        log_ratio = (-math.log(self.ratio[1]), -math.log(self.ratio[0]))  # turned round, to width over height
-        height, width, found = draw_rectangles(
-            rng, images, self.scale, log_ratio, min_side=0, max_height=images.height - 1, max_width=images.width - 1
-        )
-        top = rng.up_to(images.height - height)
-        left = rng.up_to(images.width - width)
+        patch, found = draw_patch(rng, images, self.scale, [math.log(end) for end in self.ratio])
         where = found & rng.chance(self.p)
         fill = _erasing_noise(rng, images) if isinstance(self.value, str) else fill_values(self.value)
-        return [Erase(top, left, height, width, fill, where)]
+        return [Erase(patch.top, patch.left, patch.height, patch.width, fill, where)]
 
 
 def _erasing_noise(rng: Rng, images: Images) -> Noise:
     """Return the noise that RandomErasing paints. Standard normal noise would be black on integers."""
-    key = rng.uniforms(1)[:, 0]
+    key = rng.between(0, 1)
     if images.dtype in LARGEST:
         white = LARGEST[images.dtype]
         return Noise(mean=white / 2, sigma=white / 4, key=key, clip=False)
@@ -187,10 +176,7 @@ class JPEG(Step):
     quality: int | Sequence[int]
 
     def __post_init__(self) -> None:
-        qualities = [whole("quality", quality, most=100) for quality in several("quality", self.quality, (1, 2))]
-        low_and_high("quality", (qualities[0], qualities[-1]))
-        self._set(quality=(qualities[0], qualities[-1]))
+        self._check(quality=partial(whole_range, most=100))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        low, high = several("quality", self.quality)
-        return [Jpeg(low + rng.up_to(high - low))]
+        return [Jpeg(drawn_whole(rng, self.quality))]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pixfeed.plan.primitives import EqualizeTiles, Images, Levels, Primitive
 from pixfeed.steps.base import Sometimes, Step
-from pixfeed.steps.options import Range, Size, bare_if_single, low_and_high, probability
-from pixfeed.support.arguments import positive, reals, several, whole
+from pixfeed.steps.draws import drawn
+from pixfeed.steps.options import Range, Size, positive_or_range, probability, whole_pair
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -70,19 +71,8 @@ class Clahe(Step):
     p: float = 1.0
 
     def __post_init__(self) -> None:
-        limits = reals("clip_limit", self.clip_limit, (1, 2))
-        for limit in limits:
-            positive("clip_limit", limit)
-        if len(limits) == 2:
-            low_and_high("clip_limit", limits)
-        self._set(clip_limit=bare_if_single(limits))
-        self._set(p=probability("p", self.p))
-        counts = several("tile_grid_size", self.tile_grid_size, (1, 2))
-        counts = tuple(whole("tile_grid_size", count, most=_MOST_TILES) for count in counts)
-        self._set(tile_grid_size=bare_if_single(counts))
+        self._check(clip_limit=positive_or_range, tile_grid_size=partial(whole_pair, most=_MOST_TILES), p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        limits = reals("clip_limit", self.clip_limit)
-        counts = several("tile_grid_size", self.tile_grid_size)
-        clip_limit = rng.between(limits[0], limits[-1])
-        return [EqualizeTiles(clip_limit, rows=counts[-1], columns=counts[0], where=rng.chance(self.p))]
+        columns, rows = whole_pair("tile_grid_size", self.tile_grid_size)
+        return [EqualizeTiles(drawn(rng, self.clip_limit), rows, columns, where=rng.chance(self.p))]

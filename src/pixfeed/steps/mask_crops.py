@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +13,20 @@ from numpy.typing import NDArray
 from pixfeed.plan.images import Masks
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.base import Occasional, Step
-from pixfeed.steps.crop import refuse_small_images
-from pixfeed.steps.options import Fill, Size, check_fill, fill_values, height_and_width, probability
-from pixfeed.support.arguments import real, reals, several, whole
+from pixfeed.steps.crop import PAD_IT, excess_over
+from pixfeed.steps.options import (
+    Check,
+    Fill,
+    Size,
+    colour,
+    fill_values,
+    height_and_width,
+    optional,
+    probability,
+    whole_pair,
+    wholes,
+)
+from pixfeed.support.arguments import real, reals, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -60,18 +72,13 @@ class CropNonEmptyMaskIfExists(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(height=whole("height", self.height))
-        self._set(width=whole("width", self.width))
-        self._set(ignore_values=reals("ignore_values", self.ignore_values) if _has_any(self.ignore_values) else None)
-        channels = several("ignore_channels", self.ignore_channels) if _has_any(self.ignore_channels) else ()
-        self._set(ignore_channels=tuple(whole("ignore_channels", channel, least=0) for channel in channels) or None)
+        self._check(height=whole, width=whole)
+        self._check(ignore_values=_unless_empty(reals), ignore_channels=_unless_empty(partial(wholes, least=0)))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         from pixfeed.steps.mask_counts import foreground_pixel  # not at the top: it loads Numba
 
-        excess_y = images.height - self.height
-        excess_x = images.width - self.width
-        refuse_small_images(images, excess_y, excess_x, self.height, self.width, False, "or use PadIfNeeded")
+        excess_y, excess_x = excess_over(images, self.height, self.width, PAD_IT)
         background = (0, *(self.ignore_values or ()))
         draws = rng.in_turn(1, 1, 1, 1, 1).tolist()
 
@@ -94,8 +101,9 @@ def _start_round(pixel: int, length: int, excess: int, free_draw: float, offset_
     return min(max(pixel - int(offset_draw * length), 0), excess)
 
 
-def _has_any(values: Any) -> bool:
-    return values is not None and np.size(values) > 0
+def _unless_empty(check: Check) -> Check:
+    """Return a check that makes None of an empty list."""
+    return optional(lambda name, values: check(name, values) if np.size(values) else None)
 
 
 @dataclass(frozen=True)
@@ -129,12 +137,8 @@ class ClassBalancedCrop(Step):
     needs = ("mask",)
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(max_share=probability("max_share", self.max_share))
-        if self.ignore_index is not None:
-            real("ignore_index", self.ignore_index)
-        self._set(trials=whole("trials", self.trials, most=_MOST_TRIALS))
-        self._set(**check_fill(self.fill))
+        self._check(size=whole_pair, max_share=probability, ignore_index=optional(real), fill=colour)
+        self._check(trials=partial(whole, most=_MOST_TRIALS))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         from pixfeed.steps.mask_counts import first_mixed_window  # not at the top: it loads Numba

@@ -37,7 +37,7 @@ class MaskStride(Step):
     takes_stream = False
 
     def __post_init__(self) -> None:
-        self._set(stride=whole("stride", self.stride))
+        self._check(stride=whole)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [MaskGrid(self.stride)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Flip, Images, Primitive, Repeat, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.crop import centre_offset, refuse_small_images
-from pixfeed.steps.options import Size, four_sides, height_and_width
+from pixfeed.steps.crop import PAD_IT, SET_PAD_IF_NEEDED, centre_offset, excess_over
+from pixfeed.steps.options import Size, four_sides, height_and_width, whole_pair
 from pixfeed.support.arguments import flag, whole
 
 if TYPE_CHECKING:
@@ -55,20 +56,16 @@ class NRandomCrop(_MultiCrop):
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(n=whole("n", self.n, most=_MOST_CROPS))
-        self._set(pad_if_needed=flag("pad_if_needed", self.pad_if_needed))
-        self._set(flatten=flag("flatten", self.flatten))
-        sides = four_sides(self.padding)
+        self._check(size=whole_pair, n=partial(whole, most=_MOST_CROPS), pad_if_needed=flag, flatten=flag)
+        sides = four_sides("padding", self.padding)
         self._set(padding=sides if any(sides) else 0)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
-        pad_left, pad_top, pad_right, pad_bottom = four_sides(self.padding)
-        excess_y = images.height + (pad_top + pad_bottom - height)
-        excess_x = images.width + (pad_left + pad_right - width)
-        if not self.pad_if_needed:
-            refuse_small_images(images, excess_y, excess_x, height, width, is_padded=bool(self.padding))
+        padding = four_sides("padding", self.padding)
+        pad_left, pad_top, _, _ = padding
+        remedy = None if self.pad_if_needed else SET_PAD_IF_NEEDED
+        excess_y, excess_x = excess_over(images, height, width, remedy, padding)
 
         tops = self._draw_starts(rng, excess_y[:, None], pad_top)
         lefts = self._draw_starts(rng, excess_x[:, None], pad_left)
@@ -86,9 +83,7 @@ class NRandomCrop(_MultiCrop):
 def _corners_and_centre(images: Images, size: Size, repeats: int) -> Window:
     """Return the four corner crops and the centre crop of each image, `repeats` times over."""
     height, width = height_and_width(size)
-    excess_y = images.height - height
-    excess_x = images.width - width
-    refuse_small_images(images, excess_y, excess_x, height, width, is_padded=False, remedy="or Pad")
+    excess_y, excess_x = excess_over(images, height, width, PAD_IT)
     zero = np.zeros_like(excess_y)
     tops = np.stack([zero, zero, excess_y, excess_y, centre_offset(excess_y)] * repeats, axis=1)
     lefts = np.stack([zero, excess_x, zero, excess_x, centre_offset(excess_x)] * repeats, axis=1)
@@ -115,8 +110,7 @@ class FiveCrop(_MultiCrop):
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(flatten=flag("flatten", self.flatten))
+        self._check(size=whole_pair, flatten=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Repeat(5, self.flatten), _corners_and_centre(images, self.size, repeats=1)]
@@ -144,9 +138,7 @@ class TenCrop(_MultiCrop):
     flatten: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(flatten=flag("flatten", self.flatten))
-        self._set(vertical_flip=flag("vertical_flip", self.vertical_flip))
+        self._check(size=whole_pair, vertical_flip=flag, flatten=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         crop_numbers = np.arange(10 * len(images.height)) % 10

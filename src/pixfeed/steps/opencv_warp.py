@@ -5,23 +5,21 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pixfeed.plan.primitives import Amount, Displace, Images, PerRow, SmoothNoise, Warp
-from pixfeed.steps.base import Occasional
 from pixfeed.steps.matrices import Matrices
-from pixfeed.steps.opencv_codes import border_name, checked_fills, filter_name, stored_fill
-from pixfeed.steps.options import Fill
+from pixfeed.steps.opencv_codes import OpenCvFill, border_name, filter_name, mask_filter
+from pixfeed.support.arguments import one_of
 
 _INTER_AREA = 3
 _BORDER_WRAP = 3
 
 
-class OpenCvWarp(Occasional):
-    """A step that samples as OpenCV's warps do, with no antialiasing. Subclasses have these five fields."""
+class OpenCvWarp(OpenCvFill):
+    """A step that samples as OpenCV's warps do, with no antialiasing. Subclasses have these fields too."""
 
     interpolation: int | str
     mask_interpolation: int | str
     border_mode: int | str
-    fill: Fill
-    fill_mask: Fill | None
+    rotate_method: str = "largest_box"  # a field only of those that turn the image
 
     # A translation sets this, since in some of Albumentations' warps boxes lie a fraction of a pixel off the image.
     keeps_box_offsets = False
@@ -30,11 +28,8 @@ class OpenCvWarp(Occasional):
         super().__post_init__()
         self._filter()
         self._border()
-        if filter_name(self.mask_interpolation) != "nearest":
-            raise ValueError(
-                f"masks take their nearest pixels, so mask_interpolation cannot be {self.mask_interpolation}"
-            )
-        self._set(**checked_fills(self.fill, self.fill_mask, self.conventions))
+        self._check(mask_interpolation=mask_filter)
+        one_of("rotate_method", self.rotate_method, ("largest_box", "ellipse"))
 
     def _filter(self) -> str:
         """A warp has no filter by area, and takes that to mean bilinear."""
@@ -49,7 +44,6 @@ class OpenCvWarp(Occasional):
         matrix: Matrices,
         size: tuple[PerRow, PerRow] | None = None,
         box_matrix: Matrices | None = None,
-        rotate_method: str = "largest_box",
     ) -> Warp:
         """Return a warp with this step's filter and border. Without a `size`, the canvas keeps its own."""
         height, width = size or (images.height, images.width)
@@ -58,7 +52,7 @@ class OpenCvWarp(Occasional):
             height,
             width,
             antialias=False,
-            round_objects=rotate_method == "ellipse",
+            round_objects=self.rotate_method == "ellipse",
             box_matrix=box_matrix if self.keeps_box_offsets else None,
             **self._sampling(images),
         )
@@ -74,4 +68,4 @@ class OpenCvWarp(Occasional):
         return Displace(x, y, spacing, **self._sampling(images))
 
     def _sampling(self, images: Images) -> dict[str, Any]:
-        return {"interpolation": self._filter(), "border": self._border(), "fill": stored_fill(self.fill, images)}
+        return {"interpolation": self._filter(), "border": self._border(), "fill": self._stored_fill(images)}

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, PerRow, Primitive, Window
-from pixfeed.steps.base import Occasional
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, border_name, checked_fills, stored_fill
-from pixfeed.steps.options import Fill
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, OpenCvFill, border_name
+from pixfeed.steps.options import Fill, optional
 from pixfeed.support.arguments import one_of, whole
 
 if TYPE_CHECKING:
@@ -20,21 +19,18 @@ if TYPE_CHECKING:
 POSITIONS = ("center", "top_left", "top_right", "bottom_left", "bottom_right", "random")
 
 
-class OpenCvPad(Occasional):
-    """A step that pads as OpenCV does. Subclasses have these three fields."""
+class OpenCvPad(OpenCvFill):
+    """A step that pads as OpenCV does. Subclasses have this field too."""
 
     border_mode: int | str
-    fill: Fill
-    fill_mask: Fill | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         border_name(self.border_mode)
-        self._set(**checked_fills(self.fill, self.fill_mask, self.conventions))
 
     def window(self, images: Images, top: PerRow, left: PerRow, height: PerRow, width: PerRow) -> Window:
         """Return a window that may reach outside the images, where it shows this step's border."""
-        return Window(top, left, height, width, border_name(self.border_mode), stored_fill(self.fill, images))
+        return Window(top, left, height, width, border_name(self.border_mode), self._stored_fill(images))
 
 
 def padding_before(
@@ -79,17 +75,16 @@ class PadIfNeeded(OpenCvPad):
     position: str = "center"
     border_mode: int | str = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("position", self.position, POSITIONS)
-        for names in (("min_height", "pad_height_divisor"), ("min_width", "pad_width_divisor")):
-            given = [name for name in names if getattr(self, name) is not None]
-            if len(given) != 1:
-                raise ValueError(f"one of {names[0]} and {names[1]} must be a number, and the other None")
-            self._set(**{given[0]: whole(given[0], getattr(self, given[0]))})
+        for least, divisor in (("min_height", "pad_height_divisor"), ("min_width", "pad_width_divisor")):
+            if (getattr(self, least) is None) == (getattr(self, divisor) is None):
+                raise ValueError(f"one of {least} and {divisor} must be a number, and the other None")
+            self._check(**{least: optional(whole), divisor: optional(whole)})
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         rows = _missing(images.height, self.min_height, self.pad_height_divisor)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive
+from pixfeed.steps.draws import drawn
 from pixfeed.steps.matrices import Matrices, moved_corners, onto_corners, scalings, shifts
 from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, in_order
 from pixfeed.steps.opencv_warp import OpenCvWarp
-from pixfeed.steps.options import Fill, Range
+from pixfeed.steps.options import Fill, Range, low_and_high
 from pixfeed.support.arguments import flag
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])  # x and y, clockwise from
 _FARTHEST = 0.32  # of a side; a corner's move starts from 0 again at this
 _SHORTEST_SIDE = 2
 _LEAST_DEPTH = 0.05  # of a corner, as a share of the greatest; nearer the horizon, the whole image fits no canvas
+
+
+def _deviations(name: str, value: Range) -> tuple[float, float]:
+    """Check two numbers of 0 or more in any order, or one that ends a range from 0."""
+    return low_and_high(name, in_order(name, value) if np.ndim(value) else (0, value), least=0)
 
 
 @dataclass(frozen=True)
@@ -55,19 +61,15 @@ class Perspective(OpenCvWarp):
     mask_interpolation: int | str = INTER_NEAREST
     border_mode: int | str = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = None
+    fill_mask: float | None = None
     p: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        low, high = in_order("scale", self.scale)
-        if low < 0:
-            raise ValueError(f"scale must be 0 or more, not {self.scale}")
-        self._set(scale=(low if np.ndim(self.scale) else 0.0, high))
-        self._set(keep_size=flag("keep_size", self.keep_size), fit_output=flag("fit_output", self.fit_output))
+        self._check(scale=_deviations, keep_size=flag, fit_output=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        deviation = rng.between(*in_order("scale", self.scale))
+        deviation = drawn(rng, self.scale)
         inwards = abs(rng.normals(8) * deviation[:, None]).reshape(-1, 4, 2) % _FARTHEST
         return [self._onto(images, abs(_CORNERS - inwards))]
 

@@ -10,13 +10,11 @@ import numpy as np
 
 from pixfeed.plan.primitives import Choice, ColorMatrix, Images, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.colour import ADJUSTMENTS, adjust
-from pixfeed.steps.options import low_and_high, probability
+from pixfeed.steps.colour import ADJUSTMENTS, adjust, factor_range, hue_range
+from pixfeed.steps.options import probability
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
-
-_MOST_HUE = 0.5  # of a turn, either way
 
 
 def permutation(rng: Rng, images: Images, where: Choice = True) -> ColorMatrix:
@@ -63,15 +61,8 @@ class RandomPhotometricDistort(Step):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        for name in ("brightness", "contrast", "saturation"):
-            factors = low_and_high(name, getattr(self, name))
-            if factors[0] < 0:
-                raise ValueError(f"{name} must be factors of 0 or more, not {factors}")
-            self._set(**{name: factors})
-        self._set(hue=low_and_high("hue", self.hue))
-        if max(map(abs, self.hue)) > _MOST_HUE:
-            raise ValueError(f"hue must stay within {-_MOST_HUE} to {_MOST_HUE}, not {self.hue}")
-        self._set(p=probability("p", self.p))
+        self._check(brightness=factor_range, contrast=factor_range, saturation=factor_range, hue=hue_range)
+        self._check(p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         def change(name: str, has_turn: Choice = True) -> Primitive:

@@ -7,6 +7,7 @@ round returns a primitive for every family of operations, and each primitive lea
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Primitive, Warp
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
+from pixfeed.steps.draws import drawn_from
 from pixfeed.steps.matrices import Matrices, affine_matrices
-from pixfeed.steps.options import Fill, check_fill, fill_values, interpolation_name
+from pixfeed.steps.options import Fill, colour, fill_values, optional, warp_filter
 from pixfeed.steps.policy_tables import HIGHEST_MAGNITUDE, POLICIES
 from pixfeed.support.arguments import one_of, whole
 
@@ -70,11 +72,6 @@ _USUAL_LIMITS = Limits(shear=0.3, shift=150 / 331, degrees=30, factor=0.9, lost_
 _WIDE_LIMITS = Limits(shear=0.99, shift=32, degrees=135, factor=0.99, lost_bits=6)
 
 
-def _draw_operations(rng: Rng) -> NDArray[np.int64]:
-    """Draw one of the fourteen operations for each row."""
-    return _RANDOM_OPERATIONS[rng.up_to(len(_RANDOM_OPERATIONS) - 1)]
-
-
 def _warp_matrices(
     images: Images, limits: Limits, operations: NDArray[np.int64], signed_strength: NDArray[np.float64]
 ) -> Matrices:
@@ -107,10 +104,8 @@ class Policy(Step):
     interpolation: str
     fill: Fill | None
 
-    def _check_warp_arguments(self) -> None:
-        self._set(interpolation=interpolation_name(self.interpolation))
-        if self.fill:
-            self._set(**check_fill(self.fill))
+    def __post_init__(self) -> None:
+        self._check(interpolation=warp_filter, fill=optional(colour))
 
     def _draw_round(
         self,
@@ -170,16 +165,15 @@ class RandAugment(Policy):
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check_warp_arguments()
-        whole("num_ops", self.num_ops, least=0, most=_MOST_ROUNDS)
-        bins = whole("num_magnitude_bins", self.num_magnitude_bins, least=2)
-        whole("magnitude", self.magnitude, least=0, most=bins - 1)
+        super().__post_init__()
+        self._check(num_ops=partial(whole, least=0, most=_MOST_ROUNDS), num_magnitude_bins=partial(whole, least=2))
+        self._check(magnitude=partial(whole, least=0, most=self.num_magnitude_bins - 1))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         strength = self.magnitude / (self.num_magnitude_bins - 1)
         primitives = []
         for _ in range(self.num_ops):
-            operations = _draw_operations(rng)
+            operations = drawn_from(rng, _RANDOM_OPERATIONS)
             primitives += self._draw_round(rng, images, _USUAL_LIMITS, operations, strength)
         return primitives
 
@@ -207,12 +201,12 @@ class TrivialAugmentWide(Policy):
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check_warp_arguments()
-        whole("num_magnitude_bins", self.num_magnitude_bins, least=2)
+        super().__post_init__()
+        self._check(num_magnitude_bins=partial(whole, least=2))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         highest_magnitude = self.num_magnitude_bins - 1
-        operations = _draw_operations(rng)
+        operations = drawn_from(rng, _RANDOM_OPERATIONS)
         strength = rng.up_to(highest_magnitude) / highest_magnitude
         return self._draw_round(rng, images, _WIDE_LIMITS, operations, strength)
 
@@ -240,13 +234,12 @@ class AutoAugment(Policy):
     fill: Fill | None = None
 
     def __post_init__(self) -> None:
-        self._check_warp_arguments()
+        super().__post_init__()
         name = str(getattr(self.policy, "value", self.policy)).lower()
         self._set(policy=one_of("policy", name, POLICIES))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        table = _POLICY_TABLES[self.policy]
-        sub_policies = table[rng.up_to(len(table) - 1)]  # (rows, 2, 3)
+        sub_policies = drawn_from(rng, _POLICY_TABLES[self.policy])  # (rows, 2, 3)
         primitives = []
         for operations, tenths, magnitudes in sub_policies.transpose(1, 2, 0):
             is_applied = rng.between(0, 10) < tenths

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,24 +12,31 @@ import numpy as np
 from pixfeed.fields.skeleton import Skeleton, checked_skeleton, completed_skeleton
 from pixfeed.plan.primitives import Channels, Images, Primitive, Warp
 from pixfeed.steps.base import Step
+from pixfeed.steps.draws import drawn
 from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
     Range,
     Size,
-    check_fill,
-    check_filter,
-    fill_values,
+    antialiasing,
+    colour,
+    fill_or_grey,
     height_and_width,
-    low_and_high,
+    not_negative,
+    positive_range,
     symmetric_range,
+    warp_filter,
+    whole_pair,
 )
-from pixfeed.support.arguments import one_of, positive, real, whole
+from pixfeed.support.arguments import one_of, positive, whole
 
 if TYPE_CHECKING:
     from pixfeed.fields.kind import Follower, Movement
     from pixfeed.fields.schema import Schema
     from pixfeed.steps.randomness import Rng
+
+LONGEST_STRIDE = 1024  # of maps, in pixels
+_MID_GREY = 128  # out of 255
 
 
 @dataclass(frozen=True)
@@ -58,20 +66,15 @@ class PersonCrop(Step):
     degrees: Range = 40
     jitter: float = 40
     target_dist: float = 0.6
-    fill: Fill = 128
+    fill: Fill = _MID_GREY
     interpolation: str = "bilinear"
     antialias: bool = True
 
     needs = ("person_center", "person_height", "boxes", "keypoints")
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(scale=low_and_high("scale", self.scale, above=0))
-        self._set(degrees=symmetric_range("degrees", self.degrees))
-        self._set(jitter=symmetric_range("jitter", real("jitter", self.jitter))[1])
-        self._set(target_dist=positive("target_dist", self.target_dist))
-        self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._check(size=whole_pair, scale=positive_range, degrees=symmetric_range, jitter=not_negative)
+        self._check(target_dist=positive, fill=colour, interpolation=warp_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         people = images.targets().people
@@ -83,12 +86,12 @@ class PersonCrop(Step):
             raise images.error(f"its person's centre and height are {people[row].tolist()}", row)
         height, width = height_and_width(self.size)
         scale = rng.between(*self.scale) * self.target_dist * height / people[:, 2]
-        clockwise = -rng.between(*symmetric_range("degrees", self.degrees))
+        clockwise = -drawn(rng, self.degrees)
         destination = (
             width / 2 - rng.between(-self.jitter, self.jitter),
             height / 2 - rng.between(-self.jitter, self.jitter),
         )
-        fill = images.grey(128) if self.fill == 128 else fill_values(self.fill)
+        fill = fill_or_grey(self.fill, _MID_GREY, images)
         matrix = affine_matrices((people[:, 0], people[:, 1]), destination, clockwise, scale)
         return [Warp(matrix, height, width, self.interpolation, self.antialias, fill)]
 
@@ -125,10 +128,8 @@ class PoseTargets(Step):
     needs = ("keypoints", "mask", "person_center", "person_height")
 
     def __post_init__(self) -> None:
-        self._set(stride=whole("stride", self.stride, most=1024))
+        self._check(stride=partial(whole, most=LONGEST_STRIDE), sigma=positive, center_sigma=positive)
         self._set(skeleton=checked_skeleton(self.skeleton))
-        self._set(sigma=positive("sigma", self.sigma))
-        self._set(center_sigma=positive("center_sigma", self.center_sigma))
         one_of("rules", self.rules, ("paper", "caffe"))
         one_of("form", self.form, ("paf", "cpm"))
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Images, Window
+from pixfeed.plan.primitives import Images, PerRow, Window
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -22,28 +22,39 @@ def whole_pixels(sides: NDArray[Any]) -> NDArray[np.int64]:
     return sides.clip(1, _LONGEST_SIDE).astype(np.int64)
 
 
-def draw_rectangles(
-    rng: Rng,
-    images: Images,
-    scale: Sequence[float],
-    log_ratio: tuple[float, float],
-    min_side: int,
-    max_height: NDArray[np.int64],
-    max_width: NDArray[np.int64],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
-    """Draw ten rectangles for each row, and keep the first whose sides are within the limits.
+def scaled_sides(
+    images: Images, factor: NDArray[np.float64], to_nearest: bool = False
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each image's height and width times its factor, rounded down or else `to_nearest`."""
+    height = images.height * factor
+    width = images.width * factor
+    if to_nearest:
+        return whole_pixels(np.rint(height)), whole_pixels(np.rint(width))
+    return whole_pixels(height), whole_pixels(width)
 
-    `scale` is the range of its share of the image's area, and `log_ratio` that of the logarithm of its width over its
-    height. Returns the heights, the widths, and whether any of the ten fitted. Where none did, the sides are 0.
+
+def window_anywhere(rng: Rng, images: Images, height: PerRow, width: PerRow) -> Window:
+    """Return a window of this size, at a uniformly drawn place in each image."""
+    return Window(rng.up_to(images.height - height), rng.up_to(images.width - width), height, width)
+
+
+def draw_patch(
+    rng: Rng, images: Images, scale: Sequence[float], log_ratio: Sequence[float], parts: PerRow = 1
+) -> tuple[Window, NDArray[np.bool_]]:
+    """Draw the rectangle that RandomErasing paints over: the first of ten that is smaller than the image both ways.
+
+    `scale` is the range of its share of one of the image's equal `parts`, and `log_ratio` that of the logarithm of its
+    height over its width. Also returns whether any of the ten fitted.
     """
     from pixfeed.steps.rectangle_kernels import ATTEMPTS, fit_rectangles  # not at the top: it imports Numba
 
     uniforms = rng.in_turn(ATTEMPTS, ATTEMPTS)
-    ranges = np.array([*scale, *log_ratio], np.float64)
+    ranges = np.array([*scale, -log_ratio[1], -log_ratio[0]], np.float64)  # the kernel's ratio is the other way up
     out = np.empty((3, len(uniforms)), np.int64)
-    areas, max_height, max_width = np.array([images.height * images.width, max_height, max_width], np.int64)
-    fit_rectangles(out, len(uniforms), uniforms, ranges, areas, min_side, max_height, max_width)
-    return out[0], out[1], out[2] > 0
+    limits = np.array([images.height / parts * images.width, images.height - 1, images.width - 1], np.int64)
+    areas, max_heights, max_widths = limits
+    fit_rectangles(out, len(uniforms), uniforms, ranges, areas, 0, max_heights, max_widths)
+    return window_anywhere(rng, images, out[0], out[1]), out[2] > 0
 
 
 def draw_window(rng: Rng, images: Images, scale: Sequence[float], ratio: Sequence[float]) -> Window:

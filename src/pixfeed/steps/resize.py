@@ -4,15 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Images, PerRow, Primitive, Rescale
+from pixfeed.plan.primitives import Images, PerRow, Primitive, Rescale
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import Size, check_filter, height_and_width
-from pixfeed.steps.rectangles import draw_window
-from pixfeed.support.arguments import reals, several, whole
+from pixfeed.steps.draws import drawn_from, drawn_whole
+from pixfeed.steps.options import (
+    Size,
+    antialiasing,
+    height_and_width,
+    low_and_high,
+    optional,
+    positive_range,
+    resize_filter,
+    whole_pair,
+    wholes,
+)
+from pixfeed.steps.rectangles import draw_window, scaled_sides
+from pixfeed.support.arguments import positive, several, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -49,22 +61,23 @@ class Resize(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
+        self._check(
+            interpolation=resize_filter,
+            antialias=antialiasing,
+            max_size=whole if self.size is None else optional(whole),
+        )
         if self.size is None:
-            self._set(max_size=whole("max_size", self.max_size))
             return
-        given = several("size", self.size)
-        if len(given) == 2 and given.count(None) == 1:
-            self._set(size=tuple(None if side is None else whole("size", side) for side in given))
-            self._set(max_size=None if self.max_size is None else whole("max_size", self.max_size))
-            return
-        sides = height_and_width(given)
-        gives_both_sides = len(given) == 2
-        self._set(size=sides if gives_both_sides else sides[0])
-        if self.max_size is not None:
-            if gives_both_sides:
+        given = several("size", self.size, (1, 2))
+        if len(given) == 1:
+            self._set(size=whole("size", given[0]))
+            self._check(max_size=optional(partial(whole, least=given[0] + 1)))
+        elif given.count(None) == 1:
+            self._set(size=tuple(optional(whole)("size", side) for side in given))
+        else:
+            self._check(size=whole_pair)
+            if self.max_size is not None:
                 raise ValueError(f"max_size needs size to be one number or None, not {self.size}")
-            self._set(max_size=whole("max_size", self.max_size, least=sides[0] + 1))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if isinstance(self.size, Sequence):
@@ -119,14 +132,9 @@ class RandomResizedCrop(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
-        self._set(scale=reals("scale", self.scale, (2,)))
-        self._set(ratio=reals("ratio", self.ratio, (2,)))
-        if not (0 <= self.scale[0] <= self.scale[1] and self.scale[1] > 0):
-            raise ValueError(f"scale must be (low, high) with 0 <= low <= high and 0 < high, not {self.scale}")
-        if not 0 < self.ratio[0] <= self.ratio[1]:
-            raise ValueError(f"ratio must be (low, high) with 0 < low <= high, not {self.ratio}")
+        self._check(size=whole_pair, scale=partial(low_and_high, least=0), ratio=positive_range)
+        self._check(interpolation=resize_filter, antialias=antialiasing)
+        positive("the top of scale", self.scale[1])
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         window = draw_window(rng, images, self.scale, self.ratio)
@@ -155,12 +163,11 @@ class RandomResize(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(min_size=whole("min_size", self.min_size))
-        self._set(max_size=whole("max_size", self.max_size, least=self.min_size + 1))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
+        self._check(min_size=whole, interpolation=resize_filter, antialias=antialiasing)
+        self._check(max_size=partial(whole, least=self.min_size + 1))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        size = self.min_size + rng.up_to(self.max_size - 1 - self.min_size)
+        size = drawn_whole(rng, (self.min_size, self.max_size - 1))
         short = np.minimum(images.height, images.width)
         height = size * images.height // short
         width = size * images.width // short
@@ -188,16 +195,10 @@ class RandomShortestSize(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(min_size=tuple(whole("min_size", size) for size in several("min_size", self.min_size)))
-        if self.max_size is not None:
-            self._set(max_size=whole("max_size", self.max_size))
-        self._set(**check_filter(self.interpolation, self.antialias, RESIZE_FILTERS))
+        self._check(min_size=wholes, max_size=optional(whole), interpolation=resize_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        sizes = np.array(self.min_size)
-        factor = sizes[rng.up_to(len(sizes) - 1)] / np.minimum(images.height, images.width)
+        factor = drawn_from(rng, self.min_size) / np.minimum(images.height, images.width)
         if self.max_size is not None:
             factor = np.minimum(factor, self.max_size / np.maximum(images.height, images.width))
-        height = np.maximum(images.height * factor, 1).astype(np.int64)
-        width = np.maximum(images.width * factor, 1).astype(np.int64)
-        return [Rescale(height, width, self.interpolation, self.antialias)]
+        return [Rescale(*scaled_sides(images, factor), self.interpolation, self.antialias)]

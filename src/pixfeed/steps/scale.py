@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Conventions, Images, PerRow, Primitive, Rescale
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.opencv_codes import INTER_LINEAR, INTER_NEAREST, filter_name
-from pixfeed.steps.options import Range, bare_if_single, symmetric_range
-from pixfeed.steps.rectangles import whole_pixels
+from pixfeed.steps.draws import drawn, drawn_from
+from pixfeed.steps.opencv_codes import INTER_LINEAR, INTER_NEAREST, factor_less_one, filter_name, mask_filter
+from pixfeed.steps.options import Range, bare_if_single, optional, wholes
+from pixfeed.steps.rectangles import scaled_sides
 from pixfeed.support.arguments import several, whole
 
 if TYPE_CHECKING:
@@ -32,9 +33,7 @@ class OpenCvResize(Occasional):
     def __post_init__(self) -> None:
         super().__post_init__()
         filter_name(self.interpolation, _FILTERS)
-        if filter_name(self.mask_interpolation, _FILTERS) != "nearest":
-            cause = f"masks take the nearest pixel, so mask_interpolation must be 0 or 6, not {self.mask_interpolation}"
-            raise ValueError(cause)
+        self._check(mask_interpolation=mask_filter)
         if self.area_for_downscale not in (None, "image"):
             cause = f"area_for_downscale must be None or 'image', not {self.area_for_downscale!r}"
             raise ValueError(f"masks take the nearest pixel, so {cause}")
@@ -92,14 +91,11 @@ class RandomScale(OpenCvResize):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        low, high = symmetric_range("scale_limit", self.scale_limit)
-        if low < -1 or high == -1:
-            raise ValueError(f"scale_limit is the factor less 1, so it must be above -1, not {self.scale_limit}")
-        self._set(scale_limit=(low, high))
+        self._check(scale_limit=factor_less_one)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        factor = rng.between(*symmetric_range("scale_limit", self.scale_limit)) + 1
-        return self.rescales(images, whole_pixels(images.height * factor), whole_pixels(images.width * factor), factor)
+        factor = drawn(rng, self.scale_limit) + 1
+        return self.rescales(images, *scaled_sides(images, factor), factor)
 
 
 @dataclass(frozen=True)
@@ -120,27 +116,22 @@ class _ResizeToLimit(OpenCvResize):
         if (self.max_size is None) == (self.max_size_hw is None):
             raise ValueError("give either max_size or max_size_hw, and not both")
         if self.max_size is not None:
-            sizes = tuple(whole("max_size", size) for size in several("max_size", self.max_size))
-            self._set(max_size=bare_if_single(sizes))
+            self._set(max_size=bare_if_single(wholes("max_size", self.max_size)))
             return
         sides = several("max_size_hw", self.max_size_hw, (2,))
         if all(side is None for side in sides):
             raise ValueError("max_size_hw must have a height, a width or both")
-        self._set(max_size_hw=tuple(None if side is None else whole("max_size_hw", side) for side in sides))
+        self._set(max_size_hw=tuple(optional(whole)("max_size_hw", side) for side in sides))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         limits: Sequence[Any] = self.max_size_hw or [self._draw_size(rng)] * 2
         sides = (images.height, images.width)
         factors = [limit / side for limit, side in zip(limits, sides, strict=True) if limit is not None]
         factor = self._choose_factor(factors[0], factors[-1])
-        height = whole_pixels(np.rint(images.height * factor))
-        width = whole_pixels(np.rint(images.width * factor))
-        return self.rescales(images, height, width, factor)
+        return self.rescales(images, *scaled_sides(images, factor, to_nearest=True), factor)
 
     def _draw_size(self, rng: Rng) -> int | NDArray[np.int64] | None:
-        if not isinstance(self.max_size, Sequence):
-            return self.max_size
-        return np.array(self.max_size)[rng.up_to(len(self.max_size) - 1)]
+        return drawn_from(rng, self.max_size) if isinstance(self.max_size, Sequence) else self.max_size
 
 
 @dataclass(frozen=True)

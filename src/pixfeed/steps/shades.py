@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from pixfeed.plan.operations.hsv import HUE_STEPS
 from pixfeed.plan.operations.values import seen_under
 from pixfeed.plan.primitives import LARGEST, ColorMatrix, Curve, Hsv, Images, Primitive
 from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.draws import drawn
 from pixfeed.steps.opencv_codes import either_way
-from pixfeed.steps.options import Range, low_and_high
+from pixfeed.steps.options import Range, positive_range
 from pixfeed.steps.photometric import permutation
 from pixfeed.support.arguments import flag, reals
 
@@ -23,22 +24,29 @@ if TYPE_CHECKING:
 BYTE_LEVELS = LARGEST["uint8"]  # in which Albumentations gives its shifts
 
 
-def drawn(rng: Rng, bounds: Range) -> NDArray[np.float64]:
-    """Return a uniform number for each row, from a range that has been checked."""
-    return rng.between(*reals("a range", bounds))
-
-
 def white_for(step: Step, images: Images) -> float:
     """Return the value of full brightness, under the step's conventions."""
     return seen_under(step.conventions, images).full_brightness()
 
 
-def shift_channels(step: Step, images: Images, shares: NDArray[np.float64]) -> ColorMatrix:
-    """Return the primitive that adds (rows, channels) shares of white. For integers, those lose their fractions."""
-    shifts = shares * white_for(step, images)
+def draw_channel_shifts(step: Step, rng: Rng, images: Images, ranges: ArrayLike) -> ColorMatrix:
+    """Return the primitive that adds a random share of white to each channel. For integers, it loses its fraction.
+
+    `ranges` has one (low, high) for all channels, or one for each. Spare ones are left out.
+    """
+    lows, highs = np.asarray(ranges)[: images.channels].T
+    if 1 < len(lows) < images.channels:
+        raise images.error(f"it has ranges for {len(lows)} channels, and the image has {images.channels}")
+    shifts = (lows + rng.uniforms(images.channels) * (highs - lows)) * white_for(step, images)
     if images.dtype in LARGEST:
         shifts = np.trunc(shifts.astype(np.float32))
     return ColorMatrix(np.eye(images.channels), shifts)
+
+
+def _gamma_range(name: str, value: Range) -> tuple[float, float]:
+    """Check two numbers above 0 in any order, or one whose other end is 1."""
+    ends = reals(name, value, (1, 2))
+    return positive_range(name, sorted(ends if len(ends) == 2 else (1, *ends)))
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,8 @@ class RandomBrightnessContrast(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("brightness_limit", "contrast_limit"):
-            self._set(**{name: either_way(name, getattr(self, name))})
-        for name in ("brightness_by_max", "ensure_safe_range"):
-            self._set(**{name: flag(name, getattr(self, name))})
+        self._check(brightness_limit=either_way, contrast_limit=either_way)
+        self._check(brightness_by_max=flag, ensure_safe_range=flag)
         if self.ensure_safe_range and not self.brightness_by_max:
             raise ValueError("ensure_safe_range needs brightness_by_max=True")
 
@@ -102,8 +108,7 @@ class RandomGamma(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        ends = reals("gamma_limit", self.gamma_limit, (1, 2))
-        self._set(gamma_limit=low_and_high("gamma_limit", sorted((1, *ends)[-2:]), above=0))
+        self._check(gamma_limit=_gamma_range)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [Curve(power=drawn(rng, self.gamma_limit) / 100, clip=False)]
@@ -133,8 +138,7 @@ class HueSaturationValue(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("hue_shift_limit", "sat_shift_limit", "val_shift_limit"):
-            self._set(**{name: either_way(name, getattr(self, name))})
+        self._check(hue_shift_limit=either_way, sat_shift_limit=either_way, val_shift_limit=either_way)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if self.hue_shift_limit == self.sat_shift_limit == self.val_shift_limit == (0, 0):
@@ -169,16 +173,12 @@ class RGBShift(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("r_shift_limit", "g_shift_limit", "b_shift_limit"):
-            self._set(**{name: either_way(name, getattr(self, name))})
+        self._check(r_shift_limit=either_way, g_shift_limit=either_way, b_shift_limit=either_way)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         ranges = np.array([self.r_shift_limit, self.g_shift_limit, self.b_shift_limit])
-        if images.channels > len(ranges):
-            raise images.error(f"it needs a grey or RGB image, and this has {images.channels} channels")
         ranges[abs(ranges).max(axis=1) > 1] /= BYTE_LEVELS
-        lows, highs = ranges[: images.channels].T
-        return [shift_channels(self, images, lows + rng.uniforms(images.channels) * (highs - lows))]
+        return [draw_channel_shifts(self, rng, images, ranges)]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,14 +17,19 @@ from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
     Size,
-    check_fill,
-    check_filter,
+    antialiasing,
+    colour,
     fill_values,
     height_and_width,
     not_negative,
+    optional,
     probability,
+    warp_filter,
+    whole_pair,
+    wholes,
 )
-from pixfeed.support.arguments import positive, several, whole
+from pixfeed.steps.pose import LONGEST_STRIDE
+from pixfeed.support.arguments import positive, whole
 
 if TYPE_CHECKING:
     from pixfeed.fields.kind import Follower, Movement
@@ -79,17 +85,11 @@ class TopDownCrop(Step):
     needs = ("boxes", "keypoints")
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        positive("padding", self.padding)
-        if not_negative("scale", self.scale) >= 1:
+        self._check(size=whole_pair, padding=positive, scale=not_negative, degrees=not_negative, fill=colour)
+        self._check(half_body=probability, lower_body=optional(partial(wholes, least=0)))
+        self._check(interpolation=warp_filter, antialias=antialiasing)
+        if self.scale >= 1:
             raise ValueError(f"scale is how far a factor may be from 1, so it must be less than 1, not {self.scale}")
-        not_negative("degrees", self.degrees)
-        probability("half_body", self.half_body)
-        if self.lower_body is not None:
-            joints = several("lower_body", self.lower_body)
-            self._set(lower_body=tuple(whole("a keypoint in lower_body", joint, least=0) for joint in joints))
-        self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias))
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         boxes, joints = _first_people(images.targets(), images)
@@ -185,8 +185,7 @@ class JointHeatmaps(Step):
     needs = ("keypoints",)
 
     def __post_init__(self) -> None:
-        self._set(stride=whole("stride", self.stride, most=1024))
-        positive("sigma", self.sigma)
+        self._check(stride=partial(whole, most=LONGEST_STRIDE), sigma=positive)
 
     @property
     def makes(self) -> tuple[str, ...]:

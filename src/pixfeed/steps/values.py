@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import DTYPES, LARGEST, UNIT_RANGE, Convert, Images, Primitive
 from pixfeed.steps.base import Step
 from pixfeed.support.arguments import flag, one_of, reals
@@ -103,7 +102,7 @@ def _check_scale(images: Images, means: PerChannel, stds: PerChannel) -> tuple[f
         return None  # they change nothing, so they suit any scale
     if white and white > 1:
         remedy = "Give ToDtype scale=True, or leave it out"
-        raise BadSample(0, f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
+        raise images.error(f"the pixels still go from 0 to {white:g}, but the mean and std are for 0 to 1. {remedy}")
     reach = max(largest_mean + _MOST_DEVIATIONS * max(stds), _WIDEST_UNIT_STD)
     return -reach, reach
 
@@ -132,7 +131,7 @@ class ToDtype(Step):
 
     def __post_init__(self) -> None:
         self._set(dtype=one_of("dtype", dtype_name(self.dtype), DTYPES))
-        self._set(scale=flag("scale", self.scale))
+        self._check(scale=flag)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         # Each of these is None for floats.

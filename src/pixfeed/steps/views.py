@@ -39,8 +39,9 @@ class Views(Step):
         if not views:
             raise ValueError("Views needs a list of steps for each view, and has none")
         self._set(views=tuple(flattened(steps, f"views[{number}]") for number, steps in enumerate(views)))
-        if any(isinstance(step, Step) and step.makes for step in self.inner):
-            raise ValueError("PoseTargets must come after Views, so that every view has its maps")
+        for step in self.inner:
+            if isinstance(step, Step) and step.makes:
+                raise ValueError(f"{type(step).__name__} must come after Views, so that every view has its maps")
 
     @property
     def inner(self) -> tuple[Step, ...]:

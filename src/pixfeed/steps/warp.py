@@ -11,16 +11,19 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Warp
 from pixfeed.steps.base import Step
+from pixfeed.steps.draws import drawn
 from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, onto_corners
 from pixfeed.steps.options import (
     Fill,
     Range,
-    check_fill,
-    check_filter,
+    antialiasing,
+    colour,
     fill_values,
-    low_and_high,
+    optional,
+    positive_range,
     probability,
     symmetric_range,
+    warp_filter,
 )
 from pixfeed.support.arguments import flag, reals, several
 
@@ -38,8 +41,8 @@ _LEAST_DEPTH_CHANGE = -0.999  # from a depth of 1 at the top left
 _LEAST_DETERMINANT = 1e-9
 
 
-def _checked_center(center: Sequence[float] | None) -> tuple[float, ...] | None:
-    return None if center is None else reals("center", center, (2,))
+def _point(name: str, value: Sequence[float]) -> tuple[float, ...]:
+    return reals(name, value, (2,))
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,11 @@ class RandomRotation(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=symmetric_range("degrees", self.degrees))
-        self._set(expand=flag("expand", self.expand))
-        self._set(**check_fill(self.fill))
-        self._set(center=_checked_center(self.center))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._check(degrees=symmetric_range, expand=flag, center=optional(_point), fill=colour)
+        self._check(interpolation=warp_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        clockwise = -rng.between(*symmetric_range("degrees", self.degrees))
+        clockwise = -drawn(rng, self.degrees)
         height = images.height
         width = images.width
         middle = (width / 2, height / 2)
@@ -108,14 +108,18 @@ class RandomRotation(Step):
         return expanded(images.height, images.width), expanded(images.width, images.height)
 
 
-def _checked_shear(shear: Range) -> tuple[float, ...]:
+def _two_shares(name: str, value: Sequence[float]) -> tuple[float, ...]:
+    return tuple(probability(name, share) for share in several(name, value, (2,)))
+
+
+def _shear_ranges(name: str, value: Range) -> tuple[float, ...]:
     """Return (low, high) of the shear along x, followed by those along y if they are given."""
-    angles = reals("shear", shear, (1, 2, 4))
-    bounds: tuple[float, ...] = symmetric_range("shear", angles[:2])
+    angles = reals(name, value, (1, 2, 4))
+    bounds: tuple[float, ...] = symmetric_range(name, angles[:2])
     if len(angles) == 4:
-        bounds += symmetric_range("shear", angles[2:])
+        bounds += symmetric_range(name, angles[2:])
     if max(map(abs, bounds)) >= 90:
-        raise ValueError(f"shear is in degrees, and must be less than 90 either way, not {bounds}")
+        raise ValueError(f"{name} is in degrees, and must be less than 90 either way, not {bounds}")
     return bounds
 
 
@@ -154,17 +158,16 @@ class RandomAffine(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(degrees=symmetric_range("degrees", self.degrees))
-        self._set(center=_checked_center(self.center))
-        self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias))
-        if self.translate is not None:
-            shares = several("translate", self.translate, (2,))
-            self._set(translate=tuple(probability("translate", share) for share in shares))
-        if self.scale is not None:
-            self._set(scale=low_and_high("scale", self.scale, above=0))
-        if self.shear is not None:
-            self._set(shear=_checked_shear(self.shear))
+        self._check(
+            degrees=symmetric_range,
+            translate=optional(_two_shares),
+            scale=optional(positive_range),
+            shear=optional(_shear_ranges),
+            interpolation=warp_filter,
+            fill=colour,
+            center=optional(_point),
+            antialias=antialiasing,
+        )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         share_x, share_y = self.translate or (0, 0)
@@ -174,7 +177,7 @@ class RandomAffine(Step):
         shear_y_range = shear_bounds[2:] or (0, 0)
 
         # Unused amounts are drawn too, so that setting one argument changes no other's numbers.
-        clockwise = rng.between(*symmetric_range("degrees", self.degrees))
+        clockwise = drawn(rng, self.degrees)
         shift_x = np.rint(rng.between(-share_x, share_x) * images.width)
         shift_y = np.rint(rng.between(-share_y, share_y) * images.height)
         scale = rng.between(*scale_range)
@@ -220,10 +223,8 @@ class RandomPerspective(Step):
     antialias: bool = True
 
     def __post_init__(self) -> None:
-        self._set(distortion_scale=probability("distortion_scale", self.distortion_scale))
-        self._set(p=probability("p", self.p))
-        self._set(**check_fill(self.fill))
-        self._set(**check_filter(self.interpolation, self.antialias))
+        self._check(distortion_scale=probability, p=probability, fill=colour)
+        self._check(interpolation=warp_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         is_tilted = rng.chance(self.p)

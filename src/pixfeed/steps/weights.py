@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pixfeed.plan.primitives import Convolve, Images, Primitive
+from pixfeed.plan.primitives import LARGEST, Convolve, Curve, Images, Primitive
 
 _MOST_TOTAL = 32_000  # of a sum's whole weights, with a little to spare for their rounding
 _MOST_BITS = 14
@@ -28,6 +28,26 @@ def shortened(weights: ArrayLike, images: Images, axes: int = 2) -> NDArray[np.f
 def convolve(weights: NDArray[np.float64], images: Images) -> Convolve:
     """Return the primitive that filters with (rows, height, width) weights, which may be rounded a little."""
     return Convolve(shortened(weights, images))
+
+
+def clip_floats(images: Images) -> list[Primitive]:
+    """Return what keeps floats between black and white, after a filter that does not."""
+    return [] if images.dtype in LARGEST else [Curve()]
+
+
+def convolve_and_clip(weights: NDArray[np.float64], images: Images) -> list[Primitive]:
+    """Return the primitives that `convolve`, and keep the result between black and white."""
+    return [convolve(weights, images), *clip_floats(images)]
+
+
+def normalised(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Scale (rows, height, width) weights so that each row's add up to 1."""
+    return np.asarray(weights / weights.sum(axis=(1, 2), keepdims=True))
+
+
+def bells(sigma: ArrayLike, reach: int) -> NDArray[np.float64]:
+    """Return for each sigma a Gaussian whose peak is 1, at the places from `-reach` to `reach`."""
+    return np.asarray(np.exp(-0.5 * (np.arange(-reach, reach + 1) / np.asarray(sigma)[..., None]) ** 2))
 
 
 def blur_each_axis(weights: NDArray[np.float64], images: Images) -> list[Primitive]:

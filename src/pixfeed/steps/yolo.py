@@ -10,31 +10,38 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Hsv, Images, KeepObjects, Primitive, Rescale, Warp, Window
 from pixfeed.steps.base import Step
+from pixfeed.steps.constants import YOLO_GREY
+from pixfeed.steps.draws import drawn, drawn_several
 from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
     Range,
     Size,
-    check_fill,
-    fill_values,
+    colour,
+    fill_or_grey,
     height_and_width,
     low_and_high,
     not_negative,
     probability,
     symmetric_range,
+    whole_pair,
 )
 from pixfeed.steps.rectangles import whole_pixels
-from pixfeed.support.arguments import whole
+from pixfeed.support.arguments import positive, real, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
-_GREY = 114  # out of 255
 _LEAST_DEPTH = 0.05  # at a corner of the image, where its middle has 1
 
 
-def _fill_for(fill: Fill, images: Images) -> tuple[float, ...]:
-    return images.grey(_GREY) if fill == _GREY else fill_values(fill)
+def _scale_range(name: str, value: Range) -> tuple[float, float]:
+    """Check (low, high) of a factor, or how far it goes to either side of 1."""
+    if np.ndim(value):
+        low, high = low_and_high(name, value, least=0)
+        return low, positive(f"the top of {name}", high)
+    reach = probability(name, value)
+    return 1 - reach, 1 + reach
 
 
 @dataclass(frozen=True)
@@ -61,31 +68,21 @@ class YoloWarp(Step):
     scale: Range = 0.5
     shear: Range = 0
     perspective: float = 0
-    fill: Fill = _GREY
+    fill: Fill = YOLO_GREY
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(**check_fill(self.fill))
-        symmetric_range("degrees", self.degrees)
-        if max(map(abs, symmetric_range("shear", self.shear))) >= 45:
+        self._check(size=whole_pair, degrees=symmetric_range, translate=probability, scale=_scale_range)
+        self._check(shear=symmetric_range, perspective=not_negative, fill=colour)
+        if np.abs(self.shear).max() >= 45:
             raise ValueError(f"shear must be under 45 degrees, or it may flatten the image, not {self.shear}")
-        probability("translate", self.translate)
-        not_negative("perspective", self.perspective)
-        self._scales()
-
-    def _scales(self) -> tuple[float, float]:
-        if np.ndim(self.scale):
-            return low_and_high("scale", self.scale, above=0)
-        reach = probability("scale", self.scale)
-        return 1 - reach, 1 + reach
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = height_and_width(self.size)
         middle = (images.width / 2, images.height / 2)
         tilts = rng.uniforms(2, -self.perspective, self.perspective)
-        angle = rng.between(*symmetric_range("degrees", self.degrees))
-        scale = np.maximum(rng.between(*self._scales()), 1 / np.minimum(images.height, images.width))
-        slants = np.tan(np.radians(rng.uniforms(2, *symmetric_range("shear", self.shear))))
+        angle = drawn(rng, self.degrees)
+        scale = np.maximum(drawn(rng, self.scale), 1 / np.minimum(images.height, images.width))
+        slants = np.tan(np.radians(drawn_several(rng, 2, self.shear)))
         places = rng.uniforms(2, 0.5 - self.translate, 0.5 + self.translate) * (width, height)
 
         # The image's corners must stay in front of the eye.
@@ -96,7 +93,7 @@ class YoloWarp(Step):
         placing[:, (0, 1), (1, 0)] = slants
         placing[:, :2, 2] = places
         matrices = placing @ affine_matrices((0, 0), (0, 0), -angle, scale) @ tilting @ affine_matrices(middle, (0, 0))
-        return [Warp(matrices, height, width, fill=_fill_for(self.fill, images))]
+        return [Warp(matrices, height, width, fill=fill_or_grey(self.fill, YOLO_GREY, images))]
 
 
 @dataclass(frozen=True)
@@ -117,9 +114,7 @@ class YoloHsv(Step):
     value: float = 0.4
 
     def __post_init__(self) -> None:
-        probability("hue", self.hue)
-        probability("saturation", self.saturation)
-        probability("value", self.value)
+        self._check(hue=probability, saturation=probability, value=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if images.channels != 3 or not (self.hue or self.saturation or self.value):
@@ -154,11 +149,10 @@ class DropSlivers(Step):
     takes_stream = False
 
     def __post_init__(self) -> None:
-        not_negative("min_size", self.min_size)
-        if not_negative("max_ratio", self.max_ratio) < 1:
+        self._check(min_size=not_negative, max_ratio=real)
+        self._check(min_visibility=probability, min_outlined_visibility=probability)
+        if self.max_ratio < 1:
             raise ValueError(f"max_ratio must be 1 or more, not {self.max_ratio}")
-        probability("min_visibility", self.min_visibility)
-        probability("min_outlined_visibility", self.min_outlined_visibility)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         keep = KeepObjects(
@@ -188,7 +182,7 @@ class LetterboxToStride(Step):
     stride: int = 32
 
     def __post_init__(self) -> None:
-        self._set(size=whole("size", self.size), stride=whole("stride", self.stride))
+        self._check(size=whole, stride=whole)
 
     def _resized(self, heights: NDArray[np.int64], widths: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the new heights, and then the new widths."""
@@ -204,4 +198,4 @@ class LetterboxToStride(Step):
         padding = -sides % self.stride
         top, left = -(padding // 2)
         height, width = sides + padding
-        return [Rescale(sides[0], sides[1]), Window(top, left, height, width, "constant", images.grey(_GREY))]
+        return [Rescale(sides[0], sides[1]), Window(top, left, height, width, "constant", images.grey(YOLO_GREY))]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from pixfeed.translation.registry import takes_keywords
 
+TENSOR_FORMS = ("tensor", "tv_image")
+
 # torchvision's transforms that show what form they expect.
 _FOR_TENSORS = ("ToPILImage", "Normalize", "ToDtype", "ConvertImageDtype", "RandomErasing", "GaussianNoise")
 _FOR_PIL_IMAGES = ("ToTensor", "PILToTensor", "ToImage", "MaybeToTensor", "MaybePILToTensor", "ToNumpy")
@@ -33,3 +35,25 @@ def guessed_form(transforms: list[Any]) -> Guessed | None:
         if name in _FOR_PIL_IMAGES:
             return Guessed("pil")
     return None
+
+
+def is_tensor_form(form: str | None) -> bool:
+    """Tell whether the image is known to be a tensor. A guess from the transforms that follow does not count."""
+    return form in TENSOR_FORMS and not isinstance(form, Guessed)
+
+
+def is_unknown(form: str | None) -> bool:
+    """Tell whether nothing shows the image's form, or it is only guessed."""
+    return form is None or isinstance(form, Guessed)
+
+
+def may_be_pil(form: str | None) -> bool:
+    """Tell whether the image is a PIL image, or may be taken for one."""
+    return form == "pil" or is_unknown(form)
+
+
+def on_pil_image(form: str | None, *steps: Any) -> list[Any]:
+    """Return the translation of a transform that is known only for PIL images."""
+    if not may_be_pil(form):
+        raise ValueError(f"it is translated for PIL images, and here the image's form is {form!r}")
+    return [Becomes("pil"), *steps]

@@ -9,6 +9,7 @@ import numpy as np
 
 from pixfeed.plan.primitives import BLEND, LARGEST, Channels, Convert, Images, Lut, Primitive, Tone
 from pixfeed.steps.base import Step
+from pixfeed.translation.torchvision_steps import WITH_ALPHA
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -42,7 +43,7 @@ class ConvertMode(Step):
         channels = images.channels
         if channels == 1 and images.dtype != "uint8":  # Pillow clips deep values, and does not scale them
             primitives.append(Convert("uint8", white=LARGEST["uint8"]))
-        if channels in (2, 4):  # alpha is dropped
+        if channels in WITH_ALPHA:  # alpha is dropped
             channels -= 1
             primitives.append(Channels(channels))
         if channels == 3 and "L" in route:

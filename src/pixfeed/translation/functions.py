@@ -11,7 +11,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pixfeed.steps.base import Step
-from pixfeed.translation.forms import Becomes, Guessed
+from pixfeed.translation.forms import TENSOR_FORMS, Becomes, Guessed, may_be_pil
 from pixfeed.translation.function_steps import PIL_MODES, ConvertMode, PickChannels
 from pixfeed.translation.registry import register
 from pixfeed.translation.stand_ins import NoSuchChannel, PilStandIn, Record, TensorStandIn, Unknown
@@ -102,14 +102,14 @@ def _steps_on_tensor(function: Callable[[Any], Any]) -> list[Step]:
 
 def _translate(function: FunctionType, form: str | None) -> list[Any]:
     check_code(function)
-    if form in ("tensor", "tv_image"):
+    if form in TENSOR_FORMS:
         try:
             steps = _steps_on_tensor(function)
             return [*steps, Becomes("tensor")] if steps else []
         except ValueError:
             if not isinstance(form, Guessed):  # or the function knows better than the guess
                 raise
-    if form in (None, "pil") or isinstance(form, Guessed):
+    if may_be_pil(form):
         steps = steps_on_pil_image(function)
         return [Becomes("pil"), *steps] if steps else []
     record = Record()

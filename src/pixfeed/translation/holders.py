@@ -5,21 +5,10 @@ itself, and so does what it will always do.
 """
 
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
 
 from pixfeed.translation.functions import check_code
-
-
-class _Opaque:
-    """Stands for an image or a target. It can only be passed on."""
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError
-
-    def __eq__(self, other: object) -> NoReturn:
-        raise TypeError
-
-    __hash__ = None  # type: ignore[assignment]
+from pixfeed.translation.stand_ins import Unknown
 
 
 class _Calls:
@@ -27,7 +16,7 @@ class _Calls:
 
     def __init__(self) -> None:
         self.transforms: list[Any] = []
-        self.pair = (_Opaque(), _Opaque())
+        self.pair = (Unknown(), Unknown())
 
     def is_latest(self, pair: Any) -> bool:
         return type(pair) is tuple and list(map(id, pair)) == list(map(id, self.pair))
@@ -39,11 +28,11 @@ class _Calls:
         if not callable(attribute):
             raise TypeError
 
-        def call(*pair: Any) -> tuple[_Opaque, _Opaque]:
+        def call(*pair: Any) -> tuple[Unknown, Unknown]:
             if not self.is_latest(pair):
                 raise TypeError
             self.transforms.append(attribute)
-            self.pair = (_Opaque(), _Opaque())
+            self.pair = (Unknown(), Unknown())
             return self.pair
 
         return call

@@ -11,7 +11,7 @@ from pixfeed.translation.registry import register
 TranslateInForm: TypeAlias = Callable[[Any, str | None], list[Any]]
 
 
-def refuse_unknown_arguments(transform: Any, theirs: type, known: Collection[str]) -> None:
+def _refuse_unknown_arguments(transform: Any, theirs: type, known: Collection[str]) -> None:
     """Raise ValueError for an argument that a later version has added. It is harmless only at its default."""
     for name, parameter in inspect.signature(theirs).parameters.items():
         is_named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
@@ -34,7 +34,7 @@ def translates(module: ModuleType, name: str, arguments: str = "") -> Callable[[
 
 
 def _checked(theirs: type, known: list[str], translate: TranslateInForm, transform: Any, form: str | None) -> list[Any]:
-    refuse_unknown_arguments(transform, theirs, known)
+    _refuse_unknown_arguments(transform, theirs, known)
     try:
         return translate(transform, form)
     except AttributeError as error:

@@ -10,8 +10,9 @@ from torchvision.transforms import v2
 from pixfeed.steps.choice import RandomApply
 from pixfeed.steps.colour import RandomSolarize
 from pixfeed.steps.views import Views
+from pixfeed.translation.forms import is_tensor_form, on_pil_image
 from pixfeed.translation.known_arguments import translates
-from pixfeed.translation.pillow_steps import PillowBlur, is_tensor_form, on_pil_image
+from pixfeed.translation.pillow_steps import PillowBlur
 from pixfeed.translation.registry import register
 
 # The classes that build a `transform` from their arguments, and then only call it.

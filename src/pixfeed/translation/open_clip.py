@@ -4,15 +4,13 @@ from typing import Any
 
 from open_clip import transform as theirs
 
-from pixfeed.plan.primitives import RESIZE_FILTERS
 from pixfeed.steps.choice import RandomApply
-from pixfeed.steps.options import interpolation_name
-from pixfeed.translation.conversions import ToTensor
-from pixfeed.translation.forms import Becomes
+from pixfeed.steps.options import resize_filter
+from pixfeed.translation.forms import Becomes, is_tensor_form, on_pil_image
 from pixfeed.translation.functions import steps_on_pil_image
 from pixfeed.translation.known_arguments import translates
-from pixfeed.translation.pillow_steps import is_tensor_form, on_pil_image, padding_fill
-from pixfeed.translation.timm_steps import CenterCropOrPad, ResizeKeepRatio
+from pixfeed.translation.timm_steps import CenterCropOrPad, ResizeKeepRatio, padding_fill
+from pixfeed.translation.torchvision_steps import ToTensor
 
 
 @translates(
@@ -23,7 +21,7 @@ from pixfeed.translation.timm_steps import CenterCropOrPad, ResizeKeepRatio
 def _resize_keep_ratio(resize: Any, form: str | None) -> list[Any]:
     step = ResizeKeepRatio(
         resize.size,
-        interpolation_name(resize.interpolation, RESIZE_FILTERS),
+        resize_filter("interpolation", resize.interpolation),
         resize.longest,
         scale_p=resize.random_scale_prob,
         scale=tuple(resize.random_scale_range),

@@ -1,17 +1,17 @@
-"""What is shared by the translations of transforms that call Pillow."""
+"""Pillow's conventions and its Gaussian blur, for the translations of transforms that call Pillow."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import BoxBlur, Choice, Conventions, Images, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import low_and_high, not_negative, probability
-from pixfeed.translation.forms import Becomes, Guessed
+from pixfeed.steps.options import low_and_high, probability
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -19,23 +19,6 @@ if TYPE_CHECKING:
 PILLOW = Conventions(resamples_alone=True, as_pillow=True)
 
 _BLUR_PASSES = 3  # along each axis
-
-
-def is_tensor_form(form: str | None) -> bool:
-    """Tell whether the image is known to be a tensor. A guess from the transforms that follow does not count."""
-    return form in ("tensor", "tv_image") and not isinstance(form, Guessed)
-
-
-def padding_fill(fill: Any, form: str | None) -> Any:
-    """Return the fill that torchvision's `pad` uses. For a PIL image it drops fractions."""
-    return fill if form in ("tensor", "tv_image") or fill is None else np.trunc(fill).tolist()
-
-
-def on_pil_image(form: str | None, *steps: Any) -> list[Any]:
-    """Return the translation of a transform that is known only for PIL images."""
-    if form in (None, "pil") or isinstance(form, Guessed):
-        return [Becomes("pil"), *steps]
-    raise ValueError(f"it is translated for PIL images, and here the image's form is {form!r}")
 
 
 def gaussian_blur(sigma: NDArray[np.float64], where: Choice) -> list[Primitive]:
@@ -59,9 +42,7 @@ class PillowBlur(Step):
     p: float
 
     def __post_init__(self) -> None:
-        self._set(sigma=low_and_high("sigma", self.sigma))
-        self._set(p=probability("p", self.p))
-        not_negative("sigma", self.sigma[0])
+        self._check(sigma=partial(low_and_high, least=0), p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return gaussian_blur(rng.between(*self.sigma), rng.chance(self.p))

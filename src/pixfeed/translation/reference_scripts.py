@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -21,14 +22,15 @@ from pixfeed.steps.barriers.torchvision_pairs import WithTarget, is_v2
 from pixfeed.steps.crop import FixedSizeCrop
 from pixfeed.steps.pad import PadIfNeeded
 from pixfeed.support.global_generators import generators_kept
-from pixfeed.translation.target_steps import MaskFill
 from pixfeed.translation.torchvision import ATTRIBUTES, image_fill, mask_fill_of
+from pixfeed.translation.torchvision_steps import MaskFill
 
 _SEEDS = range(8)
 _TRIAL_SIDE = 48
 _TRIAL_SHAPES = ((0.75, 1.125), (1.25, 1.0625), (1.125, 0.5), (0.625, 0.75))  # as multiples of the side
 _TRIAL_BOXES = np.array([[0.05, 0.1, 0.45, 0.5], [0.3, 0.25, 0.95, 0.9], [0.85, 0.02, 0.98, 0.1]])  # as shares
 _BOX_TOLERANCE = 0.01  # in pixels
+_DISTORTING_DRAWS = ("brightness", "order", "early contrast", "saturation", "hue", "late contrast", "channels")
 
 _verdicts: WeakKeyDictionary[type, dict[str, bool]] = WeakKeyDictionary()  # by class, and then by its arguments
 
@@ -102,11 +104,41 @@ def _pad_if_smaller(transform: Any) -> _Twin:
     return _Twin(_Fit((side, side), transform.fill, "constant", crops=False), steps, side)
 
 
+class _Distort(v2.Transform):  # type: ignore[misc]
+    """v2's `RandomPhotometricDistort`, with torch's numbers taken in the order in which the script takes them."""
+
+    def __init__(self, ranges: dict[str, Any], p: float) -> None:
+        super().__init__()
+        self.ranges = ranges
+        self.p = p
+
+    def forward(self, image: Any, target: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        draws = dict(zip(_DISTORTING_DRAWS, torch.rand(len(_DISTORTING_DRAWS)).tolist(), strict=True))
+        del draws["late contrast" if draws.pop("order") < 0.5 else "early contrast"]
+        for change in (name.split()[-1] for name, draw in draws.items() if draw < self.p):
+            if change == "channels":
+                image = v2.RandomChannelPermutation()(image)
+            else:
+                image = v1.ColorJitter(**{change: self.ranges[change]})(image)
+        return image, target
+
+
+def _photometric_distort(transform: Any) -> _Twin:
+    """The script keeps each range in a ColorJitter of its own, which has None for one that changes nothing."""
+    names = ("brightness", "contrast", "saturation", "hue")
+    ranges = {name: getattr(getattr(transform, f"_{name}"), name) for name in names}
+    if None in ranges.values():
+        raise ValueError("it skips a change that v2 would make, with some rounding")
+    twin = v2.RandomPhotometricDistort(**ranges, p=transform.p)
+    return _Twin(_Distort(ranges, transform.p), lambda form: [twin])
+
+
 _TWINS: dict[str, Callable[[Any], _Twin]] = {
     **dict.fromkeys(("RandomHorizontalFlip", "RandomIoUCrop", "RandomZoomOut", "RandomShortestSize"), _of_v2),
     **dict.fromkeys(("ScaleJitter", "PILToTensor", "ToDtype"), _of_v2),
     "FixedSizeCrop": _fixed_size_crop,
     "PadIfSmaller": _pad_if_smaller,
+    "RandomPhotometricDistort": _photometric_distort,
 }
 
 

@@ -8,17 +8,14 @@ import numpy as np
 from timm.data import auto_augment, random_erasing, transforms
 from torchvision.transforms import RandomResizedCrop
 
-from pixfeed.plan.primitives import RESIZE_FILTERS
 from pixfeed.steps.choice import RandomChoice
 from pixfeed.steps.crop import Pad, RandomCrop
-from pixfeed.steps.options import interpolation_name
+from pixfeed.steps.options import resize_filter, warp_filter
 from pixfeed.steps.values import ToDtype
 from pixfeed.support.arguments import positive, whole
 from pixfeed.support.global_generators import generators_kept
-from pixfeed.translation.conversions import ToTensor
-from pixfeed.translation.forms import Becomes
+from pixfeed.translation.forms import Becomes, is_tensor_form, on_pil_image
 from pixfeed.translation.known_arguments import translates
-from pixfeed.translation.pillow_steps import is_tensor_form, on_pil_image, padding_fill
 from pixfeed.translation.timm_policies import (
     EFFECTS,
     FULL_MAGNITUDE,
@@ -30,7 +27,8 @@ from pixfeed.translation.timm_policies import (
     TimmRandAugment,
     amount_for,
 )
-from pixfeed.translation.timm_steps import CenterCropOrPad, RandomPad, ResizeKeepRatio, TimmRandomErasing
+from pixfeed.translation.timm_steps import CenterCropOrPad, RandomPad, ResizeKeepRatio, TimmRandomErasing, padding_fill
+from pixfeed.translation.torchvision_steps import ToTensor
 
 
 def _choices(interpolation: Any) -> Sequence[Any]:
@@ -60,7 +58,7 @@ def _resize_keep_ratio(resize: Any, form: str | None) -> list[Any]:
     steps = [
         ResizeKeepRatio(
             resize.size,
-            interpolation_name(interpolation, RESIZE_FILTERS),
+            resize_filter("interpolation", interpolation),
             resize.longest,
             scale_p=resize.random_scale_prob,
             scale=tuple(resize.random_scale_range),
@@ -206,7 +204,8 @@ def _policy_arguments(theirs: Sequence[Any]) -> tuple[tuple[Operation, ...], tup
     fill = fill if isinstance(fill, tuple) else (fill,)
     if not all(isinstance(value, int) and 0 <= value <= 255 for value in fill):
         raise ValueError("its fill is not a tuple of whole numbers from 0 to 255")
-    return operations, tuple(map(interpolation_name, _choices(warps[0]["resample"]))), fill
+    interpolations = tuple(warp_filter("interpolation", one) for one in _choices(warps[0]["resample"]))
+    return operations, interpolations, fill
 
 
 @translates(auto_augment, "AugmentOp", "name prob magnitude hparams")

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Lut, Mixture, Primitive, Warp
-from pixfeed.steps.augmix import dirichlet
+from pixfeed.plan.primitives import SHARPEN, Filter, Images, Levels, Lut, Primitive, Warp
+from pixfeed.steps.augmix import DEEPEST_RANDOM_CHAIN, draw_mixture
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
 from pixfeed.steps.matrices import Matrices, affine_matrices
@@ -47,7 +47,6 @@ _BYTES = np.arange(256, dtype=np.float32)
 _IS_DARK = _BYTES < 128  # the values that "solarize_add" adds to
 _LEAST_RANDOM_SIGMA = 0.1
 _MOST_RANDOM_SIGMA = 2.0  # at an amount of 1
-_DEEPEST_RANDOM_CHAIN = 3
 
 
 class Scale(NamedTuple):
@@ -235,13 +234,10 @@ class TimmAugMix(_Policy):
     depth: int
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        own_share, chains_share = dirichlet(rng, self.alpha, 2).T
-        chain_shares = dirichlet(rng, self.alpha, self.width) * chains_share[:, None]
-        chains = [self._chain(rng, images, self._draw_rounds(rng)) for _ in range(self.width)]
-        return [Mixture(chains, np.column_stack([own_share, chain_shares]))]
+        return [draw_mixture(rng, self.alpha, self.width, lambda: self._chain(rng, images, self._draw_rounds(rng)))]
 
     def _draw_rounds(self, rng: Rng) -> NDArray[np.int64]:
-        deepest = self.depth if self.depth > 0 else _DEEPEST_RANDOM_CHAIN
+        deepest = self.depth if self.depth > 0 else DEEPEST_RANDOM_CHAIN
         depths = self.depth if self.depth > 0 else 1 + rng.up_to(deepest - 1)
         chosen = rng.uniforms(deepest, 0, len(self.operations)).astype(np.int64).T
         return np.where(np.arange(deepest)[:, None] < depths, chosen, -1)

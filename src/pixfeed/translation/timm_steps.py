@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import LARGEST, Erase, Images, Noise, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.crop import centre_offset
-from pixfeed.steps.options import Fill, check_border, fill_values, height_and_width
-from pixfeed.steps.rectangles import draw_rectangles
+from pixfeed.steps.crop import centre_window
+from pixfeed.steps.draws import drawn_whole
+from pixfeed.steps.options import Fill, border, colour, fill_values, whole_pair
+from pixfeed.steps.rectangles import draw_patch, whole_pixels
+from pixfeed.translation.forms import TENSOR_FORMS
 from pixfeed.translation.pillow_steps import PILLOW
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
+
+
+def padding_fill(fill: Any, form: str | None) -> Any:
+    """Return the fill that torchvision's `pad` uses. For a PIL image it drops fractions."""
+    return fill if form in TENSOR_FORMS or fill is None else np.trunc(fill).tolist()
 
 
 @dataclass(frozen=True)
@@ -42,15 +49,15 @@ class ResizeKeepRatio(Step):
     conventions = PILLOW
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
+        self._check(size=whole_pair)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         ratios = images.height / self.size[0], images.width / self.size[1]
         ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
         scale = self._draw_scale(rng) if self.scale_p > 0 else 1.0
         stretch = self._draw_stretch(rng) if self.aspect_p > 0 else 1.0
-        height = np.rint(images.height * (scale / stretch) / ratio).clip(1).astype(np.int64)
-        width = np.rint(images.width * (scale * stretch) / ratio).clip(1).astype(np.int64)
+        height = whole_pixels(np.rint(images.height * (scale / stretch) / ratio))
+        width = whole_pixels(np.rint(images.width * (scale * stretch) / ratio))
         return [Rescale(height, width, self.interpolation)]
 
     def _draw_scale(self, rng: Rng) -> NDArray[np.float64]:
@@ -76,8 +83,7 @@ class _ToSize(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        self._set(size=height_and_width(self.size))
-        self._set(**check_border(self.fill, self.padding_mode))
+        self._check(size=whole_pair, fill=colour, padding_mode=border)
 
 
 @dataclass(frozen=True)
@@ -85,10 +91,7 @@ class CenterCropOrPad(_ToSize):
     """`CenterCrop`, with a choice of border."""
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = self.size
-        top = centre_offset(images.height - height)
-        left = centre_offset(images.width - width)
-        return [Window(top, left, height, width, self.padding_mode, fill_values(self.fill))]
+        return [centre_window(images, self.size, self.padding_mode, self.fill)]
 
 
 @dataclass(frozen=True)
@@ -120,24 +123,17 @@ class TimmRandomErasing(Step):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         if self.mode != "const" and images.dtype in LARGEST:
             raise images.error(f"it paints standard normal values, which {images.dtype} cannot hold. Normalize first")
-        fewest, most = self.count
         is_erased = rng.chance(self.p)
-        counts = fewest + rng.up_to(most - fewest)
-        shares = replace(images, height=images.height / np.maximum(counts, 1))  # type: ignore[arg-type]  # of the area
-        width_over_height = (-self.log_ratio[1], -self.log_ratio[0])
-
+        counts = drawn_whole(rng, self.count)
         erasures: list[Primitive] = []
-        for number in range(most):
-            height, width, found = draw_rectangles(
-                rng, shares, self.scale, width_over_height, 0, max_height=images.height - 1, max_width=images.width - 1
-            )
-            top = rng.up_to(images.height - height)
-            left = rng.up_to(images.width - width)
+        for number in range(self.count[1]):
+            patch, found = draw_patch(rng, images, self.scale, self.log_ratio, parts=np.maximum(counts, 1))
             where = is_erased & found & (number < counts)
-            erasures.append(Erase(top, left, height, width, self._draw_fill(rng, images), where))
+            fill = self._draw_fill(rng, images)
+            erasures.append(Erase(patch.top, patch.left, patch.height, patch.width, fill, where))
         return erasures
 
     def _draw_fill(self, rng: Rng, images: Images) -> tuple[float, ...] | NDArray[np.float64] | Noise:
         if self.mode == "pixel":
-            return Noise(mean=0, sigma=1, key=rng.uniforms(1)[:, 0], clip=False)
+            return Noise(mean=0, sigma=1, key=rng.between(0, 1), clip=False)
         return rng.normals(images.channels) if self.mode == "rand" else (0,)

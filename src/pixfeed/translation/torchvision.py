@@ -1,9 +1,9 @@
 """torchvision's transforms, v1 and v2, as pixfeed's steps."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, Literal
 
 import torch
@@ -12,10 +12,11 @@ from torchvision.transforms import _presets as presets
 from torchvision.transforms import v2
 
 from pixfeed.fields.box_formats import BOX_FORMATS
-from pixfeed.plan.primitives import RESIZE_FILTERS, Conventions
+from pixfeed.plan.primitives import Conventions
 from pixfeed.steps.augmix import AugMix
 from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
+from pixfeed.steps.barriers.torchvision_pairs import is_v2
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply, RandomChoice
 from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
@@ -27,7 +28,7 @@ from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
 from pixfeed.steps.listing import flattened
 from pixfeed.steps.multicrop import FiveCrop, TenCrop
-from pixfeed.steps.options import interpolation_name
+from pixfeed.steps.options import resize_filter
 from pixfeed.steps.order import RandomOrder
 from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
@@ -35,11 +36,9 @@ from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortest
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.support.dtypes import dtype_name
-from pixfeed.translation.conversions import Rgb, ToPILImage, ToTensor
-from pixfeed.translation.forms import Becomes, Guessed
-from pixfeed.translation.known_arguments import refuse_unknown_arguments
-from pixfeed.translation.registry import register
-from pixfeed.translation.target_steps import BoxFormat, MaskFill, TargetsToDtype
+from pixfeed.translation.forms import TENSOR_FORMS, Becomes, is_tensor_form, is_unknown
+from pixfeed.translation.known_arguments import TranslateInForm, translates
+from pixfeed.translation.torchvision_steps import BoxFormat, MaskFill, Rgb, TargetsToDtype, ToPILImage, ToTensor
 
 _RESIZES = (Resize, RandomResizedCrop, RandomResize, RandomShortestSize, ScaleJitter)
 _WARPS = (RandomRotation, RandomAffine, RandomPerspective)
@@ -48,6 +47,7 @@ _COLOUR_CHANGES = (
     *(ColorJitter, RandomPhotometricDistort, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize),
     *(RandomAutocontrast, RandomEqualize, RandomAdjustSharpness, AutoAugment, RandAugment, TrivialAugmentWide, AugMix),
 )
+_MIXES = (MixUp, CutMix)
 _SAME_NAME: dict[str, type[Step]] = {
     kind.__name__: kind
     for kind in (
@@ -58,11 +58,10 @@ _SAME_NAME: dict[str, type[Step]] = {
         *(RandomHorizontalFlip, RandomVerticalFlip),
         *_COLOUR_CHANGES,
         *(RandomChannelPermutation, GaussianBlur, GaussianNoise, JPEG, RandomErasing),
-        *(MixUp, CutMix, Normalize, LinearTransformation),
+        *(*_MIXES, Normalize, LinearTransformation),
     )
 }
 ATTRIBUTES = {"sampler_options": "options"}  # where an argument is kept under another name
-_TENSOR_FORMS = ("tensor", "tv_image")
 
 # Keys of the dicts that v2 takes for fills and types.
 _IMAGE_KEYS = {"pil": "PIL.Image", "tensor": "torch.Tensor", "tv_image": "torchvision.Image"}
@@ -78,16 +77,17 @@ class _OffScale(str):
 
 
 def _going_off_scale(form: str | None) -> list[Becomes]:
-    return [Becomes(_OffScale(form))] if form in _TENSOR_FORMS and not isinstance(form, Guessed) else []
+    return [Becomes(_OffScale(form))] if is_tensor_form(form) else []
+
+
+def _rewrapped(form: str | None, new_form: str) -> list[Becomes]:
+    """For a transform that gives the same values in another form."""
+    return [Becomes(_OffScale(new_form) if isinstance(form, _OffScale) else new_form)]
 
 
 def _refuse_off_scale(form: str | None) -> None:
     if isinstance(form, _OffScale):
         raise ValueError("its pixels need not go from 0 to 1. It would fuse before Normalize, and after scale=True")
-
-
-def _is_v2(transform: Any) -> bool:
-    return isinstance(transform, v2.Transform)
 
 
 def _entry(setting: dict[Any, Any], *keys: str) -> Any:
@@ -102,19 +102,23 @@ def _entry(setting: dict[Any, Any], *keys: str) -> Any:
 def _for_image(setting: dict[Any, Any], form: str | None) -> Any:
     """From a dict by type, the value that the image would get."""
     known = [_IMAGE_KEYS[form]] if form in _IMAGE_KEYS else []
-    is_unsure = form is None or isinstance(form, Guessed)
-    return _entry(setting, *known, *(["torchvision.Image", "torch.Tensor", "PIL.Image"] if is_unsure else []))
+    possible = ["torchvision.Image", "torch.Tensor", "PIL.Image"] if is_unknown(form) else []
+    return _entry(setting, *known, *possible)
+
+
+def _arguments_of(kind: type[Step]) -> list[str]:
+    return list(inspect.signature(kind).parameters)
 
 
 def _same_step(theirs: type, kind: type[Step], transform: Any, form: str | None) -> list[Any]:
     """For a transform whose step has its name and its arguments."""
     parameters = inspect.signature(theirs).parameters
-    names = [field.name for field in fields(kind) if field.name in parameters]  # type: ignore[arg-type]
-    arguments = {name: getattr(transform, ATTRIBUTES.get(name, name)) for name in names}
+    arguments = {
+        name: getattr(transform, ATTRIBUTES.get(name, name)) for name in _arguments_of(kind) if name in parameters
+    }
     fill = arguments.get("fill")
-    if kind in (MixUp, CutMix) and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
+    if kind in _MIXES and transform._labels_getter.__name__ != "_find_labels_default_heuristic":
         raise TypeError("pixfeed mixes the field 'label', so it takes no labels_getter")
-    refuse_unknown_arguments(transform, theirs, [*names, *(["labels_getter"] if kind in (MixUp, CutMix) else [])])
     if kind in _COLOUR_CHANGES or arguments.get("clip"):
         _refuse_off_scale(form)
     try:
@@ -139,7 +143,7 @@ def _changed_arguments(transform: Any, kind: type[Step], arguments: dict[str, An
         changed["antialias"] = False
     if kind is RandomRotation and arguments["expand"] and arguments["center"] is not None:
         raise ValueError("with expand, it cuts off part of the image unless center is None")
-    if kind is RandomCrop and _is_v2(transform) and arguments["padding"]:
+    if kind is RandomCrop and is_v2(transform) and arguments["padding"]:
         left, right, top, bottom = arguments["padding"]
         changed["padding"] = left, top, right, bottom
     if kind is RandomErasing and arguments["value"] is None:
@@ -171,8 +175,8 @@ def _conventions(transform: Any, kind: type[Step], mask_fill: Any, form: str | N
     floors_masks = floors or kind is RandomResizedCrop  # which does not pass the mode on
     return Conventions(
         mask_fill=mask_fill if isinstance(mask_fill, int | float) else 0,
-        floors_images=floors and form in _TENSOR_FORMS,
-        floors_masks=floors_masks and _is_v2(transform),  # v1 has no masks, except as PIL images
+        floors_images=floors and form in TENSOR_FORMS,
+        floors_masks=floors_masks and is_v2(transform),  # v1 has no masks, except as PIL images
         resamples_alone=True,
         resize_rounding=_resize_rounding(transform, form) if kind in _RESIZES else "pillow",
         as_pillow=form == "pil" and kind is not AugMix,  # which makes a tensor of it first
@@ -180,36 +184,36 @@ def _conventions(transform: Any, kind: type[Step], mask_fill: Any, form: str | N
 
 
 def _resize_rounding(transform: Any, form: str | None) -> Literal["pillow", "torch", "once"]:
-    if form not in _TENSOR_FORMS:
+    if form not in TENSOR_FORMS:
         return "pillow"
-    if _is_v2(transform):
+    if is_v2(transform):
         return "torch"
     # v1 works in floats. Two quicker passes in integers are within a level of that, if the filter is bilinear.
-    return "pillow" if interpolation_name(transform.interpolation, RESIZE_FILTERS) == "bilinear" else "once"
+    return "pillow" if resize_filter("interpolation", transform.interpolation) == "bilinear" else "once"
 
 
 def _to_dtype(transform: Any, form: str | None) -> list[Any]:
-    if not isinstance(transform.dtype, dict):
-        keeps_levels = transform.dtype.is_floating_point and not transform.scale
-        return [ToDtype(transform.dtype, transform.scale), *(_going_off_scale(form) if keeps_levels else [])]
-    steps: list[Step] = []
-    if (dtype := _for_image(transform.dtype, form)) is not None:
+    is_by_type = isinstance(transform.dtype, dict)
+    steps: list[Any] = []
+    if (dtype := _for_image(transform.dtype, form) if is_by_type else transform.dtype) is not None:
         steps.append(ToDtype(dtype, transform.scale))
-    for_targets = {kind: _entry(transform.dtype, key) for key, kinds in _TARGET_KINDS.items() for kind in kinds}
-    dtypes = tuple((kind, dtype_name(dtype)) for kind, dtype in for_targets.items() if dtype is not None)
-    if dtypes:
-        steps.append(TargetsToDtype(dtypes))
+        if dtype.is_floating_point and not transform.scale:
+            steps += _going_off_scale(form)
+    if is_by_type:
+        for_targets = {kind: _entry(transform.dtype, key) for key, kinds in _TARGET_KINDS.items() for kind in kinds}
+        if dtypes := tuple((kind, dtype_name(dtype)) for kind, dtype in for_targets.items() if dtype is not None):
+            steps.append(TargetsToDtype(dtypes))
     return steps
 
 
 def _convert_image_dtype(transform: Any, form: str | None) -> list[Any]:
     """For all its name, v2's gives masks, boxes and keypoints the type too."""
     dtypes = tuple((kind, dtype_name(transform.dtype)) for kinds in _TARGET_KINDS.values() for kind in kinds)
-    return [ToDtype(transform.dtype, scale=True), *([TargetsToDtype(dtypes)] if _is_v2(transform) else [])]
+    return [ToDtype(transform.dtype, scale=True), *([TargetsToDtype(dtypes)] if is_v2(transform) else [])]
 
 
 def _to_tensor(transform: Any, form: str | None) -> list[Any]:
-    passes_it_on = _is_v2(transform) and form in _TENSOR_FORMS and not isinstance(form, Guessed)
+    passes_it_on = is_v2(transform) and is_tensor_form(form)
     return [] if passes_it_on else [ToTensor(), Becomes("tensor")]
 
 
@@ -266,48 +270,43 @@ def _classification_preset(preset: Any, form: str | None) -> list[Any]:
     return [resize, v1.CenterCrop(preset.crop_size), *conversions]
 
 
-_Translate = Callable[[Any, str | None], list[Any]]
-_PRESET_ARGUMENTS = ("resize_size", "mean", "std", "interpolation", "antialias")
+_PRESET_ARGUMENTS = "resize_size mean std interpolation antialias"
 
 # The transforms that have no step of their name, each with its translation and the arguments that this uses.
-_OTHERS: dict[str, tuple[_Translate, tuple[str, ...]]] = {
-    "Compose": (lambda transform, form: list(transform.transforms), ("transforms",)),
-    "Lambda": (_lambda, ("lambd",)),
-    "RandomApply": (lambda transform, form: [RandomApply(_branches(transform), transform.p)], ("transforms", "p")),
-    "RandomChoice": (lambda transform, form: [RandomChoice(_branches(transform), transform.p)], ("transforms", "p")),
-    "RandomOrder": (lambda transform, form: [RandomOrder(_branches(transform))], ("transforms",)),
-    "ToDtype": (_to_dtype, ("dtype", "scale")),
-    "ConvertImageDtype": (_convert_image_dtype, ("dtype",)),
-    "ToTensor": (_to_tensor, ()),
-    "ToPILImage": (_to_pil_image, ("mode",)),
-    "ToImage": (lambda transform, form: [Becomes("tv_image")], ()),
-    "PILToTensor": (lambda transform, form: [] if form == "tv_image" else [Becomes("tensor")], ()),
-    "ToPureTensor": (lambda transform, form: [Becomes("tensor")] if form == "tv_image" else [], ()),
-    "Identity": (lambda transform, form: [], ()),
-    "RGB": (lambda transform, form: [Rgb(drops_alpha=form == "pil")], ()),
-    "SanitizeBoundingBoxes": (_sanitize, ("min_size", "min_area", "labels_getter")),
-    "ClampBoundingBoxes": (_clamp, ("clamping_mode",)),
-    "SetClampingMode": (_clamp, ("clamping_mode",)),  # "soft" and "hard" differ only for rotated boxes
-    "ConvertBoundingBoxFormat": (_convert_boxes, ("format",)),
+_OTHERS: dict[str, tuple[TranslateInForm, str]] = {
+    "Compose": (lambda transform, form: list(transform.transforms), "transforms"),
+    "Lambda": (_lambda, "lambd"),
+    "RandomApply": (lambda transform, form: [RandomApply(_branches(transform), transform.p)], "transforms p"),
+    "RandomChoice": (lambda transform, form: [RandomChoice(_branches(transform), transform.p)], "transforms p"),
+    "RandomOrder": (lambda transform, form: [RandomOrder(_branches(transform))], "transforms"),
+    "ToDtype": (_to_dtype, "dtype scale"),
+    "ConvertImageDtype": (_convert_image_dtype, "dtype"),
+    "ToTensor": (_to_tensor, ""),
+    "ToPILImage": (_to_pil_image, "mode"),
+    "ToImage": (lambda transform, form: _rewrapped(form, "tv_image"), ""),
+    "PILToTensor": (lambda transform, form: [] if form == "tv_image" else _rewrapped(form, "tensor"), ""),
+    "ToPureTensor": (lambda transform, form: _rewrapped(form, "tensor") if form == "tv_image" else [], ""),
+    "Identity": (lambda transform, form: [], ""),
+    "RGB": (lambda transform, form: [Rgb(drops_alpha=form == "pil")], ""),
+    "SanitizeBoundingBoxes": (_sanitize, "min_size min_area labels_getter"),
+    "ClampBoundingBoxes": (_clamp, "clamping_mode"),
+    "SetClampingMode": (_clamp, "clamping_mode"),  # "soft" and "hard" differ only for rotated boxes
+    "ConvertBoundingBoxFormat": (_convert_boxes, "format"),
     # What `weights.transforms()` gives.
-    "ObjectDetection": (_detection_preset, ()),
+    "ObjectDetection": (_detection_preset, ""),
     "SemanticSegmentation": (_segmentation_preset, _PRESET_ARGUMENTS),
-    "ImageClassification": (_classification_preset, ("crop_size", *_PRESET_ARGUMENTS)),
+    "ImageClassification": (_classification_preset, f"crop_size {_PRESET_ARGUMENTS}"),
 }
 
 
-def _other(theirs: type, translate: _Translate, known: Sequence[str], transform: Any, form: str | None) -> list[Any]:
-    refuse_unknown_arguments(transform, theirs, known)
-    return translate(transform, form)
+def _register_all(version: ModuleType) -> None:
+    for name, (translate, arguments) in _OTHERS.items():
+        translates(version, name, arguments)(translate)
+    for name, kind in _SAME_NAME.items():
+        known = _arguments_of(kind) + (["labels_getter"] if kind in _MIXES else [])
+        if theirs := getattr(version, name, None):
+            translates(version, name, " ".join(known))(partial(_same_step, theirs, kind))
 
 
-def _register_all() -> None:
-    for version in (v1, v2, presets):
-        for name, theirs in vars(version).items():
-            if name in _SAME_NAME:
-                register(theirs, partial(_same_step, theirs, _SAME_NAME[name]))
-            elif name in _OTHERS:
-                register(theirs, partial(_other, theirs, *_OTHERS[name]))
-
-
-_register_all()
+for _version in (v1, v2, presets):
+    _register_all(_version)

@@ -12,14 +12,15 @@ from typing import Any, TypeAlias
 
 from transformers.image_processing_utils import BaseImageProcessor
 
-from pixfeed.plan.primitives import RESIZE_FILTERS, Conventions
+from pixfeed.plan.primitives import Conventions
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import interpolation_name
+from pixfeed.steps.options import resize_filter
 from pixfeed.steps.resize import Resize
 from pixfeed.support.arguments import reals
-from pixfeed.translation.conversions import Rgb
-from pixfeed.translation.forms import Becomes, Guessed
-from pixfeed.translation.processor_steps import (
+from pixfeed.translation.forms import Becomes, may_be_pil
+from pixfeed.translation.registry import register, register_family
+from pixfeed.translation.torchvision_steps import Rgb
+from pixfeed.translation.transformers_steps import (
     CropMiddle,
     NeedsUint8,
     PadToSquare,
@@ -29,7 +30,6 @@ from pixfeed.translation.processor_steps import (
     RgbOnWhite,
     Standardise,
 )
-from pixfeed.translation.registry import register, register_family
 
 Options: TypeAlias = SimpleNamespace  # a processor's arguments, with its `backend` and the name of its `interpolation`
 Recipe: TypeAlias = Callable[[Options], list[Step]]
@@ -186,13 +186,12 @@ def _options_of(processor: Any, also_used: tuple[str, ...]) -> Options:
             raise ValueError(f"its option {name} has no translation")
     options = SimpleNamespace(**processor._standardize_kwargs(**given), backend=processor.backend)
     resample = "bilinear" if options.resample is None else options.resample
-    options.interpolation = interpolation_name(resample, RESIZE_FILTERS)
+    options.interpolation = resize_filter("resample", resample)
     return options
 
 
 def _steps_for(processor: Any, form: str | None) -> list[Any]:
     family = _family(processor)
-    is_tensor = form not in (None, "pil") and not isinstance(form, Guessed)
     if family == "TimmWrapper":
         return [processor.val_transforms]
     if not hasattr(processor, "backend") or (family and family not in _RECIPES):
@@ -200,7 +199,7 @@ def _steps_for(processor: Any, form: str | None) -> list[Any]:
     recipe, also_used = _RECIPES[family] if family else (_usual, ())
     options = _options_of(processor, also_used)
     resizes_by_pillow = options.backend == "pil" and bool(options.do_resize)
-    if resizes_by_pillow and is_tensor:
+    if resizes_by_pillow and not may_be_pil(form):
         raise ValueError("it scales a tensor by the values that it finds in it")
 
     steps = recipe(options)

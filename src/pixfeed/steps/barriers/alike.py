@@ -22,8 +22,7 @@ _REMEDY = "Use a step in its place, or change the whole sample in a Map"
 
 def transform_alike(batch: Batch, function: Callable[[Any], Any]) -> Phases[list[Any]]:
     """What a function makes of the images in the batch's `rows`. It also replaces their photos, in the batch."""
-    schema = batch.schema
-    photos = [name for name in batch.fields if name != "image" and schema.kind(name) is schema.image_kind]
+    photos = batch.photos
     images = [batch.fields["image"][row] for row in batch.rows]
     if not photos and getattr(images[0], "ndim", 0) != CLIP_AXES:
         return (yield from batch.call_each(function, images))
@@ -61,4 +60,4 @@ def _size(picture: Any) -> tuple[int, ...]:
 
 
 def _error(batch: Batch, number: int, cause: str) -> BadSample:
-    return BadSample(batch.samples[batch.rows[number]], f"{batch.place}: {cause}. {_REMEDY}")
+    return batch.error(f"{cause}. {_REMEDY}", batch.rows[number])

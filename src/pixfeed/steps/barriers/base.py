@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images, Primitive
 from pixfeed.steps.base import Step, every_step
+from pixfeed.steps.draws import LARGEST_SEED
 from pixfeed.support.phases import Phases, Result, for_each
 from pixfeed.workers.base import Workers
 from pixfeed.workers.calls import Calls
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
 _PIECES_PER_THREAD = 4  # for Python code, whose cost is unknown
-_LARGEST_SEED = 2**52
 
 
 @dataclass
@@ -52,6 +52,15 @@ class Batch:
     rows: list[int]  # that the barrier applies to: all, unless it stands inside a choice
     is_last: bool  # whether no step follows
     is_finished: bool = False  # a barrier that is the last sets this if what it leaves is to be handed over as it is
+
+    @property
+    def photos(self) -> list[str]:
+        """The names of the other fields that take every step as the image does."""
+        return [name for name in self.fields if name != "image" and self.schema.kind(name) is self.schema.image_kind]
+
+    def error(self, cause: str, row: int = 0) -> BadSample:
+        """An error to raise for the sample in this row. What is wrong with every row is reported for the first."""
+        return BadSample(self.samples[row], f"{self.place}: {cause}")
 
     def for_each(self, function: Callable[[int], Result], context: str = "") -> Phases[list[Result]]:
         """Call a function with each row, on all threads. What it raises is that sample's error, after `context`."""
@@ -114,7 +123,7 @@ class Barrier(Step):
 
 def seeds_from(rng: Rng, rows: Any) -> list[int]:
     """Draw the seeds for `Calls`: one for each of these rows, and one for the batch."""
-    seeds = rng.uniforms(2, 0, _LARGEST_SEED).astype(np.int64)
+    seeds = rng.uniforms(2, 0, LARGEST_SEED).astype(np.int64)
     return [*seeds[rows, 0].tolist(), int(seeds[0, 1])]
 
 

@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import plain_image
-from pixfeed.errors import BadSample
 from pixfeed.fields.forms import fits_pil, form_of, in_form
 from pixfeed.fields.names import CLIP_AXES
 from pixfeed.fields.typed import as_typed
 from pixfeed.steps.barriers.alike import transform_alike
 from pixfeed.steps.barriers.base import Barrier, Batch
 from pixfeed.steps.barriers.left_behind import Snapshot
-from pixfeed.steps.barriers.map import check_targets
 from pixfeed.steps.barriers.torchvision_pairs import (
     GIVEN_KINDS,
     WithTarget,
@@ -67,9 +65,8 @@ class Foreign(Barrier):
     goes_anywhere = True
 
     def __str__(self) -> str:
-        return (
-            f"{' and '.join(map(name_of, self.transforms))} as {'it is' if len(self.transforms) == 1 else 'they are'}"
-        )
+        names = " and ".join(map(name_of, self.transforms))
+        return f"{names} as it is" if len(self.transforms) == 1 else f"{names} as they are"
 
     @property
     def user_functions(self) -> tuple[Callable[[Any], Any], ...]:
@@ -112,10 +109,8 @@ class Foreign(Barrier):
 
         for row, result in zip(batch.rows, results, strict=True):
             if isinstance(result, _AsItIs) and (snapshots or not batch.is_last or len(results) < len(images)):
-                cause = (
-                    f"it gave {_in_words(result.value)}, where the {'targets' if snapshots else 'steps'} need an image"
-                )
-                raise BadSample(batch.samples[row], f"{batch.place}: {cause}")
+                needing = "targets" if snapshots else "steps"
+                raise batch.error(f"it gave {_in_words(result.value)}, where the {needing} need an image", row)
             images[row] = result
         for row, before in snapshots.items():
             self._check_targets(batch, row, before)
@@ -127,9 +122,8 @@ class Foreign(Barrier):
 
     def _can_be_given_targets(self, batch: Batch) -> bool:
         has_target = any(kind.name in GIVEN_KINDS for kind in batch.schema.kinds(batch.fields).values())
-        return (
-            has_target and batch.fields["image"][0].ndim != CLIP_AXES and all(map(_would_move_targets, self.transforms))
-        )
+        are_clips = batch.fields["image"][0].ndim == CLIP_AXES
+        return has_target and not are_clips and all(map(_would_move_targets, self.transforms))
 
     def _snapshots(self, batch: Batch) -> dict[int, Snapshot]:
         """Note how each row's targets stand, if there are any."""
@@ -140,15 +134,15 @@ class Foreign(Barrier):
         movers = [transform for transform in self.transforms if _would_move_targets(transform)]
         if targets and movers:
             cause = f"{name_of(movers[0])} is not translated, so {targets[0]!r} would not follow. Call it in a Map"
-            raise BadSample(batch.samples[0], f"{batch.place}: {cause}")
+            raise batch.error(cause)
         return {row: Snapshot(_sample(batch, row), kinds) for row in batch.rows}
 
     def _check_targets(self, batch: Batch, row: int, before: Snapshot) -> None:
         sample = _sample(batch, row)
         try:
-            check_targets(before, sample, batch.asked_for, _REMEDY)
+            before.check(sample, batch.asked_for, _REMEDY)
         except ValueError as error:
-            raise BadSample(batch.samples[row], f"{batch.place}: {error}") from None
+            raise batch.error(str(error), row) from None
         if "transform" in sample:
             batch.fields["transform"][row] = sample["transform"]
 
@@ -176,6 +170,5 @@ def _batched(values: list[Any], is_single: bool) -> Any:
     if isinstance(first, Mapping):
         named = {key: _batched([value[key] for value in values], is_single) for key in first}
         return [{key: part[0] for key, part in named.items()}] if is_single else named
-    return stack_values(
-        [np.asarray(array) if isinstance(array := as_typed(value), np.ndarray) else array for value in values]
-    )
+    typed = map(as_typed, values)
+    return stack_values([np.asarray(value) if isinstance(value, np.ndarray) else value for value in typed])

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from pixfeed.fields.kind import FieldKind
 
 
+def lost_transform() -> NDArray[np.float64]:
+    """Return the field `transform` of a sample whose pixels have moved in a way that is not known."""
+    return np.full((3, 3), np.nan)
+
+
 class Snapshot:
     """Enough of a sample to tell afterwards what a function has moved, even if it worked in place.
 
@@ -39,7 +44,21 @@ class Snapshot:
                 self._raster_lines[name] = _middle_lines(picture)
                 self._raster_sizes[name] = picture.shape[:2]
 
-    def left_behind(self, result: Mapping[str, Any]) -> tuple[str, list[str]]:
+    def check(self, result: dict[str, Any], asked_for: Collection[str], remedy: str) -> None:
+        """Raise ValueError if the result's pixels have moved without its targets.
+
+        Its `transform` and its outlines are given up instead, unless they were `asked_for`.
+        """
+        movement, stale = self._left_behind(result)
+        if stale == ["transform"] and "transform" not in asked_for:
+            result["transform"] = lost_transform()
+        elif stale:
+            names = " and ".join(map(repr, stale))
+            raise ValueError(f"the function changed the image {movement}, and not {names}. {remedy}")
+        is_only_padded = movement and self._is_only_padded(first_frame(result["image"]))
+        self._outlines.settle(result, "" if is_only_padded else movement, asked_for)
+
+    def _left_behind(self, result: Mapping[str, Any]) -> tuple[str, list[str]]:
         """How the image has moved, in words, and the targets that have not moved with it."""
         image = first_frame(result["image"])
         unchanged = [name for name, before in self._coordinates.items() if np.array_equal(result.get(name, ()), before)]
@@ -53,11 +72,6 @@ class Snapshot:
                 rasters = [name for name in self._raster_lines if self._is_unmirrored(name, result, axis)]
                 return "into its mirror image", coordinates + rasters
         return "", []
-
-    def settle_outlines(self, result: dict[str, Any], movement: str, asked_for: Collection[str]) -> None:
-        """Deal with outlines that no longer fit the result. Raises ValueError."""
-        is_only_padded = movement and self._is_only_padded(first_frame(result["image"]))
-        self._outlines.settle(result, "" if is_only_padded else movement, asked_for)
 
     def _is_only_padded(self, image: NDArray[Any]) -> bool:
         """Whether the old image is in the new one's top left corner. A blank one shows nothing."""

@@ -69,14 +69,13 @@ class LinearTransformation(Barrier):
         return as_panels(self.transformation_matrix)
 
     def run(self, batch: Batch) -> Phases[None]:
-        schema = batch.schema
-        for name in ["image", *(name for name in batch.fields if schema.kind(name) is schema.image_kind)]:
+        for name in ("image", *batch.photos):
             images = list(batch.fields[name])
-            for image, sample in zip(images, batch.samples, strict=True):
+            for row, image in enumerate(images):
                 if image.size != len(self.mean_vector) or image.ndim != 3:
                     shape = " x ".join(map(str, image.shape))
                     cause = f"the {name} is {shape}, which is {image.size} values. Resize it to the matrix's size first"
-                    raise BadSample(sample, f"{batch.place}: {cause}")
+                    raise batch.error(cause, row)
             pieces = pieces_of(len(images), len(images) // _IMAGES_PER_TASK + 1)
             yield from together([partial(self._transform, images, first, end) for first, end in pieces])
             batch.fields[name] = images

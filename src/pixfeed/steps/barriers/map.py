@@ -63,19 +63,8 @@ class Map(Barrier):
         result = {name: image if name == "image" else as_typed(value) for name, value in result.items()}
 
         if before and isinstance(image, np.ndarray):
-            check_targets(before, result, batch.asked_for, "Change those too, or move the pixels with a step")
+            before.check(result, batch.asked_for, "Change those too, or move the pixels with a step")
         return result
-
-
-def check_targets(before: Snapshot, sample: dict[str, Any], asked_for: Collection[str], remedy: str) -> None:
-    """Raise ValueError if users' code has moved a sample's pixels and left its targets behind."""
-    movement, stale = before.left_behind(sample)
-    if stale == ["transform"] and "transform" not in asked_for:
-        sample["transform"] = np.full((3, 3), np.nan)  # the way back to the source is lost
-    elif stale:
-        names = " and ".join(map(repr, stale))
-        raise ValueError(f"the function changed the image {movement}, and not {names}. {remedy}")
-    before.settle_outlines(sample, movement, asked_for)
 
 
 class _PartialSample(dict[str, Any]):

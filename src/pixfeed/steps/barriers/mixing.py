@@ -16,7 +16,7 @@ from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.undeclared import refuse_geometry
 from pixfeed.plan.scales import grid_for
 from pixfeed.steps.barriers.base import Barrier, Batch
-from pixfeed.steps.options import probability
+from pixfeed.steps.options import optional, probability
 from pixfeed.support.arguments import positive, whole
 from pixfeed.support.phases import Phases, together
 
@@ -38,10 +38,7 @@ class _Mixing(Barrier):
     mixes_samples = True
 
     def __post_init__(self) -> None:
-        self._set(alpha=positive("alpha", self.alpha))
-        self._set(label_smoothing=probability("label_smoothing", self.label_smoothing))
-        if self.num_classes is not None:
-            self._set(num_classes=whole("num_classes", self.num_classes))
+        self._check(alpha=positive, num_classes=optional(whole), label_smoothing=probability)
 
     def adjust(self, schema: Schema) -> Schema:
         if schema.kind("label").follows_pixels:
@@ -75,8 +72,7 @@ def _refuse_unmixable(batch: Batch, mixed: Collection[str]) -> None:
         if name in mixed:
             continue
         if not batch.schema.kind(name).can_be_mixed or name == "heatmaps":
-            cause = f"the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic"
-            raise BadSample(batch.samples[0], f"{batch.place}: {cause}")
+            raise batch.error(f"the field {name!r} cannot be mixed. Leave it out of fields, or use Mosaic")
         if not batch.schema.is_undeclared(name) or name in PLAN_FIELDS:
             continue
         if "label" not in batch.fields and name.lower() in _OTHER_LABEL_NAMES:
@@ -93,7 +89,7 @@ def _mix_labels(batch: Batch, share: float, smoothing: float) -> None:
     labels = soft_labels(given, batch.schema.class_count, batch.samples, smoothing)
     if smoothing and labels.ndim == given.ndim:
         cause = "label_smoothing needs class numbers, and these labels are real numbers, vectors or already mixed"
-        raise BadSample(batch.samples[0], f"{batch.place}: {cause}. Give it to the first mixing step only, or to none")
+        raise batch.error(f"{cause}. Give it to the first mixing step only, or to none")
     batch.fields["label"] = labels * share + np.roll(labels, 1, axis=0) * (1 - share)
 
 
@@ -116,7 +112,7 @@ class MixUp(_Mixing):
     def run(self, batch: Batch) -> Phases[None]:
         from pixfeed.backends.mixing import blending_tasks  # not at the top: it loads Numba
 
-        blended = ["image", *(name for name in batch.fields if batch.schema.kind(name) is batch.schema.image_kind)]
+        blended = ["image", *batch.photos]
         _refuse_unmixable(batch, blended)
         share = self._draw_share(batch)
         yield from together(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,15 +11,18 @@ import numpy as np
 from pixfeed.plan.arrangement import Arrangement
 from pixfeed.plan.primitives import Images
 from pixfeed.steps.barriers.joining import Joining
+from pixfeed.steps.constants import YOLO_GREY
+from pixfeed.steps.draws import drawn_several
 from pixfeed.steps.options import (
     Fill,
     Range,
     Size,
-    check_fill,
-    fill_values,
+    colour,
+    fill_or_grey,
     height_and_width,
-    low_and_high,
-    probability,
+    optional,
+    share_range,
+    whole_pair,
 )
 
 if TYPE_CHECKING:
@@ -27,7 +31,6 @@ if TYPE_CHECKING:
 # For each quarter in turn, whether it lies above the centre, and whether to the left of it.
 _IS_ABOVE = np.array([1, 1, 0, 0])
 _IS_LEFT = np.array([1, 0, 1, 0])
-_USUAL_GREY = 114
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Mosaic(Joining):
     image is at the top left. A warp, resize or crop that comes next is fused with it, so only what shows is decoded.
 
     Args:
-        size: Of the canvas, in pixels: one number, or (height, width). The default is twice the largest of the four.
+        size: Of the canvas, in pixels: one number, or (height, width), 2 or more. The default is twice the largest of
+            the four.
         center: The (low, high) range of the point on each axis, as shares of the canvas's side.
         fill: For what no image covers: one value, or one for each channel. The default is that grey on any scale.
         p: The probability that a sample becomes a mosaic. The others stay as they are.
@@ -51,19 +55,14 @@ class Mosaic(Joining):
 
     size: Size | None = None
     center: Range = (0.25, 0.75)
-    fill: Fill = _USUAL_GREY
+    fill: Fill = YOLO_GREY
     p: float = 1.0
 
     partners = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(**check_fill(self.fill))
-        self._set(center=tuple(probability("center", share) for share in low_and_high("center", self.center)))
-        if self.size is not None:
-            self._set(size=height_and_width(self.size))
-            if min(height_and_width(self.size)) < 2:
-                raise ValueError(f"size must be 2 or more, to hold four images, not {self.size}")
+        self._check(size=optional(partial(whole_pair, least=2)), center=share_range, fill=colour)
 
     def arrange(self, rng: Rng, images: Images) -> Arrangement:
         heights = images.height.reshape(-1, 4)
@@ -72,12 +71,12 @@ class Mosaic(Joining):
             sizes = 2 * np.stack([heights.max(axis=1), widths.max(axis=1)], axis=1)
         else:
             sizes = np.tile(height_and_width(self.size), (len(heights), 1))
-        shares = rng.uniforms(2, *low_and_high("center", self.center))
+        shares = drawn_several(rng, 2, self.center)
         centres = (shares * sizes).astype(np.int64).clip(1, sizes - 1)
         return Arrangement(
             height=sizes[:, 0],
             width=sizes[:, 1],
             top=centres[:, :1] - heights * _IS_ABOVE,
             left=centres[:, 1:] - widths * _IS_LEFT,
-            fill=images.grey(_USUAL_GREY) if self.fill == _USUAL_GREY else fill_values(self.fill),
+            fill=fill_or_grey(self.fill, YOLO_GREY, images),
         )

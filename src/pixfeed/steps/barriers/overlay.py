@@ -56,7 +56,7 @@ class MixUpObjects(Joining):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(alpha=positive("alpha", self.alpha))
+        self._check(alpha=positive)
 
     def arrange(self, rng: Rng, images: Images) -> Arrangement:
         shares = rng.beta(self.alpha)
@@ -90,7 +90,7 @@ class CopyPaste(Joining):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(share=probability("share", self.share), max_overlap=positive("max_overlap", self.max_overlap))
+        self._check(share=probability, max_overlap=positive)
 
     def arrange(self, rng: Rng, images: Images) -> Arrangement:
         arrangement = _one_over_other(images)

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.given_images import plain_image
-from pixfeed.errors import BadSample
 from pixfeed.fields.forms import in_form
 from pixfeed.fields.typed import as_typed
 from pixfeed.steps.barriers.base import Batch
+from pixfeed.steps.barriers.left_behind import lost_transform
 from pixfeed.steps.barriers.outlines_left import no_outlines
 from pixfeed.support.phases import Phases
 
@@ -133,7 +133,7 @@ def _check_none_is_left_behind(batch: Batch, row: int, before: WithTarget, after
     boxes = next((name for name, kind in after.kinds.items() if kind == "boxes"), None)
     for name, kind in batch.schema.kinds(batch.fields).items():
         if name == "transform" and name not in batch.asked_for:
-            batch.fields[name][row] = np.full((3, 3), np.nan)  # the way back to the source is lost
+            batch.fields[name][row] = lost_transform()
             continue
         if kind.name == "polygons" and boxes and name not in batch.asked_for:  # boxes and masks go on without them
             batch.fields[name][row] = no_outlines(len(after.fields[boxes]))
@@ -144,4 +144,4 @@ def _check_none_is_left_behind(batch: Batch, row: int, before: WithTarget, after
             is_behind = name == "transform" or (kind.follows_pixels and name not in ("image", *after.fields))
         if is_behind:
             cause = f"it is not translated, and moves the pixels but not {name!r}. Leave that field out, or use a step"
-            raise BadSample(batch.samples[row], f"{batch.place}: {cause}")
+            raise batch.error(cause, row)

@@ -11,15 +11,15 @@ import albumentations
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import BadSample
 from pixfeed.steps.barriers.base import Batch
 from pixfeed.steps.barriers.foreign import Foreign, name_of
+from pixfeed.steps.barriers.left_behind import lost_transform
 from pixfeed.steps.barriers.outlines_left import no_outlines
 from pixfeed.steps.base import Step
 from pixfeed.steps.choice import RandomApply
 from pixfeed.support.global_generators import sample_seed
 from pixfeed.support.phases import Phases
-from pixfeed.translation.albumentations.compose import Forced, changes_only_images, leaves_of
+from pixfeed.translation.albumentations.compose import Forced, changes_only_images, leaves_of, unforced
 from pixfeed.translation.albumentations.targets import Targets, can_follow
 from pixfeed.translation.registry import register_untranslated
 
@@ -29,9 +29,7 @@ if TYPE_CHECKING:
 
 def seed_generators(transform: Any, seed: int) -> None:
     """Seed the generators that Albumentations keeps in a transform, and in all that it holds."""
-    if isinstance(transform, Forced):
-        transform = transform.transform
-    transform.set_random_state(np.random.default_rng(seed), random.Random(~seed))
+    unforced(transform).set_random_state(np.random.default_rng(seed), random.Random(~seed))
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,7 @@ class ForeignWithTargets(Foreign):
 
     @property
     def _name(self) -> str:
-        [transform] = self.transforms
-        return name_of(transform.transform if isinstance(transform, Forced) else transform)
+        return name_of(unforced(self.transforms[0]))
 
     @property
     def notes(self) -> list[str]:
@@ -64,7 +61,7 @@ class ForeignWithTargets(Foreign):
             if targets.additional and isinstance(leaf, albumentations.BasicTransform):
                 leaf.add_targets(targets.additional)
         result = transform(**targets.keywords())
-        processors = getattr(getattr(transform, "transform", transform), "processors", {})
+        processors = getattr(unforced(transform), "processors", {})
         return targets.fields_from(result, processors.get("bboxes"))
 
     def result_for(self, pixels: NDArray[Any]) -> Any:
@@ -84,7 +81,7 @@ class ForeignWithTargets(Foreign):
         for name, kind in kinds.items():
             if not can_follow(kind):
                 cause = f"it is not translated, and Albumentations has no target like {name!r}. Leave that field out"
-                raise BadSample(batch.samples[0], f"{batch.place}: {cause}")
+                raise batch.error(cause)
 
         kind_names = {name: kind.name for name, kind in kinds.items()}
         samples = [{name: batch.fields[name][row] for name in ("image", *kinds)} for row in batch.rows]
@@ -97,14 +94,14 @@ class ForeignWithTargets(Foreign):
             for name in outlines:
                 batch.fields[name][row] = no_outlines(len(result[boxes]))
             if moves_pixels and "transform" in batch.fields:
-                batch.fields["transform"][row] = np.full((3, 3), np.nan)  # the way back to the source is lost
+                batch.fields["transform"][row] = lost_transform()
 
     def _refuse_targets(self, batch: Batch, row: int) -> None:
         """For a transform that has changed the size of an image alone."""
         for name, kind in batch.schema.kinds(batch.fields).items():
             if kind.follows_pixels and kind is not batch.schema.image_kind:
                 cause = f"it changes the image's size, and as an ImageOnlyTransform leaves {name!r} behind"
-                raise BadSample(batch.samples[row], f"{batch.place}: {cause}")
+                raise batch.error(cause, row)
 
 
 def _as_it_is(transform: Any, reason: str) -> Step:

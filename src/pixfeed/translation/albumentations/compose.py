@@ -28,6 +28,11 @@ class Forced:
         return self.transform(force_apply=True, **targets)
 
 
+def unforced(transform: Any) -> Any:
+    """Return Albumentations' own transform, whether or not it is inside a `Forced`."""
+    return transform.transform if isinstance(transform, Forced) else transform
+
+
 def _forced(forced: Forced, form: str | None) -> Any:
     transform = forced.transform
     if not isinstance(transform, albumentations.SomeOf | albumentations.OneOrOther):  # which take no notice
@@ -41,8 +46,7 @@ register(Forced, _forced)
 
 def leaves_of(transform: Any) -> list[Any]:
     """Return the transforms that do the work, in a composition of any depth."""
-    if isinstance(transform, Forced):
-        return leaves_of(transform.transform)
+    transform = unforced(transform)
     if isinstance(transform, albumentations.BaseCompose):
         return [leaf for child in transform.transforms for leaf in leaves_of(child)]
     return [transform]

@@ -1,7 +1,4 @@
-"""Steps for those of Albumentations' flips, resizes, crops and pads that pixfeed has no public step for.
-
-Their arguments come from a transform that has checked them already.
-"""
+"""Steps for those of Albumentations' flips, resizes, crops and pads that pixfeed has no public step for."""
 
 from __future__ import annotations
 
@@ -13,11 +10,12 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Flip, Images, PerRow, Primitive, Window
 from pixfeed.steps.base import Occasional
-from pixfeed.steps.crop import refuse_small_images
+from pixfeed.steps.crop import PAD_IT, SET_PAD_IF_NEEDED, excess_over
+from pixfeed.steps.draws import drawn_whole
 from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
 from pixfeed.steps.options import Fill
 from pixfeed.steps.pad import OpenCvPad, padding_before
-from pixfeed.steps.rectangles import draw_window
+from pixfeed.steps.rectangles import draw_window, window_anywhere
 from pixfeed.steps.scale import OpenCvResize
 from pixfeed.support.columns import Ragged
 
@@ -57,7 +55,7 @@ class ResizeTo(OpenCvResize):
 class _Padding(OpenCvPad):
     border_mode: int = BORDER_CONSTANT
     fill: Fill = 0
-    fill_mask: Fill | None = 0
+    fill_mask: float | None = 0
     p: float = 1.0
 
 
@@ -85,13 +83,11 @@ class CropToSize(_Padding):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = self.size
-        excess_y = images.height - height
-        excess_x = images.width - width
+        excess_y, excess_x = excess_over(images, height, width, None if self.pad_position else SET_PAD_IF_NEEDED)
         spare_rows = np.maximum(excess_y, 0)
         spare_columns = np.maximum(excess_x, 0)
         top, left = padding_before(rng, "random" if self.is_random else "center", spare_rows, spare_columns)
         if self.pad_position is None:
-            refuse_small_images(images, excess_y, excess_x, height, width, is_padded=False)
             return [Window(top, left, height, width)]
         pad_top, pad_left = padding_before(rng, self.pad_position, spare_rows - excess_y, spare_columns - excess_x)
         return [self.window(images, top - pad_top, left - pad_left, height, width)]
@@ -110,8 +106,7 @@ class CropRectangle(_Padding):
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         left, top, right, bottom = self.corners
         if self.pad_position is None:
-            remedy = "or set pad_if_needed=True, since that is how far its rectangle reaches"
-            refuse_small_images(images, images.height - bottom, images.width - right, bottom, right, False, remedy)
+            excess_over(images, bottom, right, f"{SET_PAD_IF_NEEDED}, since that is how far its rectangle reaches")
             return [Window(top, left, bottom - top, right - left)]
         rows = np.maximum(bottom - images.height, 0)
         columns = np.maximum(right - images.width, 0)
@@ -140,9 +135,9 @@ class CropByHeight(Occasional):
     p: float = 1.0
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height = _whole_between(rng, *self.heights)
+        height = drawn_whole(rng, self.heights)
         width = (height * self.width_to_height).astype(np.int64)
-        return [_anywhere(rng, images, np.minimum(height, images.height), np.minimum(width, images.width))]
+        return [window_anywhere(rng, images, np.minimum(height, images.height), np.minimum(width, images.width))]
 
 
 @dataclass(frozen=True)
@@ -160,7 +155,7 @@ class CropBorders(Occasional):
     @staticmethod
     def _span(rng: Rng, side: NDArray[np.int64], before: float, after: float) -> tuple[PerRow, PerRow]:
         start = rng.up_to(np.minimum((before * side).astype(np.int64), side - 1))
-        end = _whole_between(rng, np.maximum(((1 - after) * side).astype(np.int64), start + 1), side)
+        end = drawn_whole(rng, (np.maximum(((1 - after) * side).astype(np.int64), start + 1), side))
         return start, end - start
 
 
@@ -216,9 +211,9 @@ class CropRoundAllBoxes(Occasional):
         ends = np.maximum((highs + (sizes - highs) * rng.uniforms(2)).astype(np.int64), starts + 1)
 
         least_height = (images.height * (1 - self.erosion)).astype(np.int64)
-        free_height = _whole_between(rng, np.maximum(least_height, 1), images.height)
+        free_height = drawn_whole(rng, (np.maximum(least_height, 1), images.height))
         free_width = np.maximum(free_height * images.width // images.height, 1)
-        free = _anywhere(rng, images, free_height, free_width)
+        free = window_anywhere(rng, images, free_height, free_width)
 
         has_box = (highs - lows >= _LEAST_EXTENT * sizes).all(axis=1) & (self.erosion < 1)
         left, top = np.where(has_box, starts.T, np.array([free.left, free.top]))
@@ -249,8 +244,8 @@ class CropRoundOneBox(Occasional):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         height, width = self.size
-        spare = np.stack([images.width - width, images.height - height], axis=1)
-        refuse_small_images(images, spare[:, 1], spare[:, 0], height, width, False, "or pad it")
+        excess_y, excess_x = excess_over(images, height, width, PAD_IT)
+        spare = np.stack([excess_x, excess_y], axis=1)
         boxes = _boxes_of(images)
         has_boxes = boxes.counts > 0
         chosen = boxes.values[(boxes.starts[:-1] + rng.up_to(boxes.counts - 1))[has_boxes]]
@@ -263,16 +258,6 @@ class CropRoundOneBox(Occasional):
         highs[has_boxes] = (chosen[:, 2:] - held).clip(0, spare[has_boxes])
         left, top = (lows + (highs - lows) * rng.uniforms(2)).astype(np.int64).T
         return [Window(top, left, height, width)]
-
-
-def _whole_between(rng: Rng, low: PerRow, high: PerRow) -> NDArray[np.int64]:
-    """Draw an integer for each row, from `low` to `high` inclusive."""
-    return low + rng.up_to(high - low)
-
-
-def _anywhere(rng: Rng, images: Images, height: NDArray[np.int64], width: NDArray[np.int64]) -> Window:
-    """Return a window of this size, at a uniformly drawn place in each image."""
-    return Window(rng.up_to(images.height - height), rng.up_to(images.width - width), height, width)
 
 
 def _boxes_of(images: Images) -> Ragged:

@@ -11,7 +11,12 @@ from pixfeed.steps.options import four_sides
 from pixfeed.steps.pad import PadIfNeeded
 from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.translation.albumentations import crop_steps
-from pixfeed.translation.albumentations.registering import arguments_of, refuse_reflected_objects, translates
+from pixfeed.translation.albumentations.registering import (
+    arguments_of,
+    refuse_reflected_objects,
+    translated_alike,
+    translates,
+)
 
 _FILTERS = "interpolation mask_interpolation area_for_downscale"
 _BORDER = "border_mode fill fill_mask"
@@ -37,6 +42,13 @@ def _resize(transform: Any, size: Any) -> crop_steps.ResizeTo:
     return crop_steps.ResizeTo(tuple(size), **_filters(transform))
 
 
+translated_alike(None, _filters)(RandomScale)
+translated_alike(None, _filters)(LongestMaxSize)
+translated_alike(None, _filters)(SmallestMaxSize)
+translated_alike(None, refuse_reflected_objects)(PadIfNeeded)
+translated_alike(None)(CropNonEmptyMaskIfExists)
+
+
 @translates("HorizontalFlip")
 @translates("TimeReverse")
 def _horizontal_flip(transform: Any) -> list[Step]:
@@ -53,32 +65,9 @@ def _resize_to(transform: Any) -> list[Step]:
     return [_resize(transform, (transform.height, transform.width))]
 
 
-@translates("RandomScale", f"scale_limit {_FILTERS}")
-def _random_scale(transform: Any) -> list[Step]:
-    return [RandomScale(transform.scale_limit, **_filters(transform), p=1)]
-
-
-@translates("LongestMaxSize", f"max_size max_size_hw {_FILTERS}")
-def _longest_max_size(transform: Any) -> list[Step]:
-    return [LongestMaxSize(transform.max_size, transform.max_size_hw, **_filters(transform))]
-
-
-@translates("SmallestMaxSize", f"max_size max_size_hw {_FILTERS}")
-def _smallest_max_size(transform: Any) -> list[Step]:
-    return [SmallestMaxSize(transform.max_size, transform.max_size_hw, **_filters(transform))]
-
-
 @translates("Pad", f"padding {_BORDER}")
 def _pad(transform: Any) -> list[Step]:
-    return [crop_steps.PadSides(four_sides(transform.padding), **_border(transform))]
-
-
-_LEAST_SIZES = "min_height min_width pad_height_divisor pad_width_divisor position"
-
-
-@translates("PadIfNeeded", f"{_LEAST_SIZES} {_BORDER}")
-def _pad_if_needed(transform: Any) -> list[Step]:
-    return [PadIfNeeded(**arguments_of(transform, _LEAST_SIZES), **_border(transform))]
+    return [crop_steps.PadSides(four_sides("padding", transform.padding), **_border(transform))]
 
 
 @translates("RandomCrop", f"height width {_CROP_PADDING}")
@@ -138,14 +127,6 @@ def _crop_and_pad(transform: Any) -> list[Step]:
     filters = _filters(transform) if transform.keep_size else {}
     side_ranges = tuple(map(tuple, ranges.tolist()))
     return [crop_steps.CropOrPadSides(side_ranges, are_shares, transform.keep_size, **filters, **border)]
-
-
-_MASK_CROP = "height width ignore_values ignore_channels"
-
-
-@translates("CropNonEmptyMaskIfExists", _MASK_CROP)
-def _crop_non_empty_mask(transform: Any) -> list[Step]:
-    return [CropNonEmptyMaskIfExists(**arguments_of(transform, _MASK_CROP))]
 
 
 @translates("BBoxSafeRandomCrop", "erosion_rate")

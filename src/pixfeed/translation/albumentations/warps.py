@@ -1,47 +1,64 @@
 """Albumentations' turns, warps and distortions."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pixfeed.plan.primitives import Images, Primitive, SmoothNoise
 from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
 from pixfeed.steps.base import Step
 from pixfeed.steps.distortions import GridDistortion, OpticalDistortion
+from pixfeed.steps.draws import LARGEST_SEED
+from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
 from pixfeed.steps.opencv_warp import OpenCvWarp
+from pixfeed.steps.options import Fill
 from pixfeed.steps.perspective import Perspective
 from pixfeed.steps.turns import D4, RandomRotate90, Transpose
-from pixfeed.translation.albumentations.elastic import Elastic
-from pixfeed.translation.albumentations.registering import arguments_of, refuse_reflected_objects, translates
+from pixfeed.translation.albumentations.registering import (
+    Adapt,
+    StepClass,
+    refuse_reflected_objects,
+    translated_alike,
+    translates,
+)
 
-_SAMPLING = "interpolation mask_interpolation border_mode fill fill_mask"
+if TYPE_CHECKING:
+    from pixfeed.steps.randomness import Rng
+
+_APPROXIMATE_RADIUS = 8
+_ROUNDS = 3
 
 
-def _step(kind: type[OpenCvWarp], transform: Any, names: str, **others: Any) -> list[Step]:
-    """The step that has the transform's sampling, its attributes of these names, and some other arguments."""
-    arguments = arguments_of(transform, f"{_SAMPLING} {names}")
-    step = kind(**arguments | others | {"p": 1})
-    step._set(keeps_box_offsets=True)
-    return [step]
+def _translated_warp(adapt: Adapt) -> Callable[[StepClass], StepClass]:
+    return translated_alike(None, adapt, keeps_box_offsets=True)
 
 
-def _affine_step(kind: type[OpenCvWarp], transform: Any, names: str, **others: Any) -> list[Step]:
+def _with_listed_fill(transform: Any) -> dict[str, Any]:
+    """Some hand OpenCV their fill as it is, and OpenCV takes a lone number to be for the first channel only."""
+    return {"fill": tuple(np.ravel(transform.fill).tolist())}
+
+
+def _with_limits(transform: Any) -> dict[str, Any]:
+    """ShiftScaleRotate keeps the factors themselves, and only a limit for the shift along each axis."""
     refuse_reflected_objects(transform)
-    return _step(kind, transform, f"rotate_method {names}", **others)
+    scale_limit = tuple(round(factor - 1, 12) for factor in transform.scale_limit)
+    return {"scale_limit": scale_limit, "shift_limit": transform.shift_limit_x}
 
 
-def _remapping_step(kind: type[OpenCvWarp], transform: Any, names: str) -> list[Step]:
-    """These hand OpenCV their fill as it is, and OpenCV takes a lone number to be for the first channel only."""
-    return _step(kind, transform, names, fill=tuple(np.ravel(transform.fill).tolist()))
-
-
-@translates("RandomRotate90")
-def _random_rotate_90(transform: Any) -> list[Step]:
-    return [RandomRotate90()]
-
-
-@translates("Transpose")
-def _transpose(transform: Any) -> list[Step]:
-    return [Transpose(p=1)]
+translated_alike(None)(RandomRotate90)
+translated_alike(None)(Transpose)
+_translated_warp(refuse_reflected_objects)(Affine)
+_translated_warp(refuse_reflected_objects)(Rotate)
+_translated_warp(refuse_reflected_objects)(SafeRotate)
+_translated_warp(_with_limits)(ShiftScaleRotate)
+_translated_warp(_with_listed_fill)(Perspective)
+_translated_warp(_with_listed_fill)(GridDistortion)
+_translated_warp(_with_listed_fill)(OpticalDistortion)
 
 
 @translates("D4")
@@ -50,57 +67,47 @@ def _d4(transform: Any) -> list[Step]:
     return [D4()]
 
 
-_AFFINE = "scale translate_percent translate_px rotate shear fit_output keep_ratio balanced_scale"
+def _largest_normal(rng: Rng, counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Draw the largest magnitude among so many numbers from the standard normal distribution."""
+    tail = -np.expm1(np.log1p(-rng.between(0, 1)) / counts)  # the chance that one of them is larger
+    largest = np.full(len(counts), 4.0)
+    for _ in range(_ROUNDS):  # the tail is the density at its start times Mills' ratio, which changes slowly
+        mills_ratio = 2 / (largest + np.sqrt(largest * largest + 3.5))
+        largest = np.sqrt(np.maximum(-2 * np.log(np.maximum(tail, 1e-300) * np.sqrt(np.pi / 2) / mills_ratio), 0.01))
+    return largest
 
 
-@translates("Affine", f"{_AFFINE} rotate_method {_SAMPLING}")
-def _affine(transform: Any) -> list[Step]:
-    return _affine_step(Affine, transform, _AFFINE)
+@_translated_warp(_with_listed_fill)
+@dataclass(frozen=True)
+class ElasticTransform(OpenCvWarp):
+    """Move each pixel by blurred noise. The public step of this name is torchvision's, which draws otherwise.
 
+    The noise is uniform, or Gaussian and divided by its largest magnitude, and goes up to `alpha` pixels. That for x
+    lies above that for y while they are blurred, and beyond their edges the edge's noise goes on.
+    """
 
-_LIMITS = "shift_limit_x shift_limit_y rotate_limit"
+    alpha: float = 1
+    sigma: float = 50
+    approximate: bool = False
+    same_dxdy: bool = False
+    noise_distribution: str = "gaussian"
+    keypoint_remapping_method: str = "mask"  # with either, a keypoint goes exactly where its pixel goes
+    interpolation: int | str = INTER_LINEAR
+    mask_interpolation: int | str = INTER_NEAREST
+    border_mode: int | str = BORDER_CONSTANT
+    fill: Fill = 0
+    fill_mask: float | None = None
+    p: float = 0.5
 
-
-@translates("ShiftScaleRotate", f"{_LIMITS} shift_limit scale_limit rotate_method {_SAMPLING}")
-def _shift_scale_rotate(transform: Any) -> list[Step]:
-    scale_limit = tuple(round(factor - 1, 12) for factor in transform.scale_limit)  # it keeps the factors themselves
-    return _affine_step(ShiftScaleRotate, transform, _LIMITS, scale_limit=scale_limit)
-
-
-@translates("Rotate", f"limit crop_border rotate_method {_SAMPLING}")
-def _rotate(transform: Any) -> list[Step]:
-    return _affine_step(Rotate, transform, "limit crop_border")
-
-
-@translates("SafeRotate", f"limit rotate_method {_SAMPLING}")
-def _safe_rotate(transform: Any) -> list[Step]:
-    return _affine_step(SafeRotate, transform, "limit")
-
-
-@translates("Perspective", f"scale keep_size fit_output {_SAMPLING}")
-def _perspective(transform: Any) -> list[Step]:
-    return _remapping_step(Perspective, transform, "scale keep_size fit_output")
-
-
-_ELASTIC = "alpha sigma approximate same_dxdy noise_distribution"
-
-
-@translates("ElasticTransform", f"{_ELASTIC} keypoint_remapping_method {_SAMPLING}")
-def _elastic_transform(transform: Any) -> list[Step]:
-    return _remapping_step(Elastic, transform, _ELASTIC)
-
-
-_GRID = "num_steps distort_limit normalized keypoint_remapping_method"
-
-
-@translates("GridDistortion", f"{_GRID} {_SAMPLING}")
-def _grid_distortion(transform: Any) -> list[Step]:
-    return _remapping_step(GridDistortion, transform, _GRID)
-
-
-_OPTICAL = "distort_limit mode keypoint_remapping_method"
-
-
-@translates("OpticalDistortion", f"{_OPTICAL} {_SAMPLING}")
-def _optical_distortion(transform: Any) -> list[Step]:
-    return _remapping_step(OpticalDistortion, transform, _OPTICAL)
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        parts = 1 if self.same_dxdy else 2
+        seeds = rng.up_to(LARGEST_SEED)
+        amplitude = np.full(len(seeds), float(self.alpha))
+        if self.noise_distribution == "gaussian":  # the blur leaves only its variance, which uniform noise can have too
+            amplitude *= np.sqrt(3) / _largest_normal(rng, parts * images.height * images.width)
+        radius = _APPROXIMATE_RADIUS if self.approximate else round(8 * self.sigma + 1) // 2
+        x, y = (
+            SmoothNoise(seeds, amplitude, (self.sigma, self.sigma), radius, "edge", (part, parts))
+            for part in (0, parts - 1)
+        )
+        return [self._displace(images, x, y)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixfeed.plan.primitives import Channels, Convert, Images, OnWhite, Primitive, Rescale, Window
 from pixfeed.steps.base import Step
-from pixfeed.translation.conversions import WITH_ALPHA, Rgb
+from pixfeed.translation.torchvision_steps import WITH_ALPHA, Rgb
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng

@@ -25,19 +25,13 @@ from pixfeed.plan.primitives import (
 )
 from pixfeed.steps import shades
 from pixfeed.steps.base import Occasional, Step
-from pixfeed.steps.blurs import drawn_whole
+from pixfeed.steps.colour import check_grey_or_rgb
+from pixfeed.steps.draws import drawn, drawn_whole
 from pixfeed.steps.options import Range
-from pixfeed.steps.shades import BYTE_LEVELS, drawn, white_for
+from pixfeed.steps.shades import BYTE_LEVELS, white_for
 from pixfeed.steps.weights import shortened
 from pixfeed.support.arguments import one_of
-from pixfeed.translation.albumentations.pixels.alike import (
-    THROUGH_BYTES,
-    UNIT_FLOATS,
-    check_grey_or_rgb,
-    translated_alike,
-    with_conventions,
-)
-from pixfeed.translation.albumentations.registering import translates
+from pixfeed.translation.albumentations.registering import THROUGH_BYTES, UNIT_FLOATS, translated_alike, translates
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -117,14 +111,10 @@ class ToGrayChannels(ToGray):
     reshapes = True
 
 
-@translates("ToGray", "num_output_channels method")
+@translates("ToGray", "num_output_channels method", UNIT_FLOATS)
 def _to_gray(transform: Any) -> list[Step]:
-    method = one_of("method", transform.method, ("weighted_average", "average"))
-    if transform.num_output_channels == 3:
-        return [with_conventions(ToGray(3, method), UNIT_FLOATS)]
-    if transform.p < 1:
-        raise ValueError("it changes the channels of only some images")
-    return [with_conventions(ToGrayChannels(transform.num_output_channels, method), UNIT_FLOATS)]
+    kind = ToGray if transform.num_output_channels == 3 else ToGrayChannels
+    return [kind(transform.num_output_channels, one_of("method", transform.method, ("weighted_average", "average")))]
 
 
 @translated_alike()
@@ -227,11 +217,11 @@ class Equalize(Occasional):
         return [Levels("equalize as OpenCV" if self.mode == "cv" else "equalize inclusively")]
 
 
-@translates("Equalize", "mode by_channels mask mask_params")
+@translates("Equalize", "mode by_channels mask mask_params", THROUGH_BYTES)
 def _equalize(transform: Any) -> list[Step]:
     if transform.mask is not None or not transform.by_channels:
         raise ValueError("it equalises by a mask, or only the luma")
-    return [with_conventions(Equalize(one_of("mode", transform.mode, ("cv", "pil"))), THROUGH_BYTES)]
+    return [Equalize(one_of("mode", transform.mode, ("cv", "pil")))]
 
 
 @translated_alike(THROUGH_BYTES)

@@ -11,13 +11,21 @@ from numpy.typing import NDArray
 from pixfeed.plan.primitives import GAUSSIAN, Filter, Images, Pixelate, Primitive, Unsharp
 from pixfeed.steps import blurs
 from pixfeed.steps.base import Occasional, Step
-from pixfeed.steps.blurs import clip_floats, drawn_reach, drawn_whole
+from pixfeed.steps.blurs import drawn_reach
+from pixfeed.steps.draws import drawn, drawn_several, drawn_whole
 from pixfeed.steps.opencv_codes import INTER_NEAREST
-from pixfeed.steps.options import Range, low_and_high
-from pixfeed.steps.shades import BYTE_LEVELS, drawn
-from pixfeed.steps.weights import blur_each_axis, convolve, with_identity, within_reach
-from pixfeed.translation.albumentations.pixels.alike import THROUGH_BYTES, translated_alike, with_conventions
-from pixfeed.translation.albumentations.registering import translates
+from pixfeed.steps.options import Range, positive_range
+from pixfeed.steps.shades import BYTE_LEVELS
+from pixfeed.steps.weights import (
+    bells,
+    blur_each_axis,
+    clip_floats,
+    convolve_and_clip,
+    normalised,
+    with_identity,
+    within_reach,
+)
+from pixfeed.translation.albumentations.registering import THROUGH_BYTES, translated_alike, translates
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -35,14 +43,9 @@ def _refuse_gaussian(sharpen: Any) -> None:
 
 translated_alike()(blurs.Blur)
 translated_alike()(blurs.MotionBlur)
-translated_alike(check=_refuse_gaussian)(blurs.Sharpen)
+translated_alike(adapt=_refuse_gaussian)(blurs.Sharpen)
 translated_alike(THROUGH_BYTES)(blurs.MedianBlur)
 translated_alike(THROUGH_BYTES)(blurs.ImageCompression)
-
-
-def _normalised(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Scale each row's weights so that they add up to 1."""
-    return np.asarray(weights / weights.sum(axis=(1, 2), keepdims=True))
 
 
 @translated_alike()
@@ -66,8 +69,7 @@ class GaussianBlur(Occasional):
         if images.dtype != "uint8":
             return [Filter(GAUSSIAN, sigma, reach, reach), *clip_floats(images)]
         widest = max(self.blur_limit[1] // 2, 0 if self.blur_limit[0] else int(self.sigma_limit[1] * _SIGMAS_REACHED))
-        bells = np.exp(-0.5 * (np.arange(-widest, widest + 1) / sigma[:, None]) ** 2)
-        return blur_each_axis(bells * within_reach(reach, widest), images)
+        return blur_each_axis(bells(sigma, widest) * within_reach(reach, widest), images)
 
 
 @translated_alike()
@@ -83,7 +85,7 @@ class Emboss(Occasional):
         alpha = drawn(rng, self.alpha)
         slope = np.array([[-1, -1, 0], [-1, 0, 1], [0, 1, 1]])
         effects = np.diag([-1, 1, 1]) + drawn(rng, self.strength)[:, None, None] * slope
-        return [convolve(with_identity(effects, alpha), images), *clip_floats(images)]
+        return convolve_and_clip(with_identity(effects, alpha), images)
 
 
 @translated_alike()
@@ -111,7 +113,7 @@ class Defocus(Occasional):
             inside = slice(spare, weights.shape[1] - spare)
             weights[rows, inside, inside] = _soft_discs(radius, sigmas[rows])
         weights[weights < _NEGLIGIBLE] = 0  # which the kernel then skips
-        return [convolve(weights, images), *clip_floats(images)]
+        return convolve_and_clip(weights, images)
 
 
 def _soft_discs(radius: int, sigmas: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -120,8 +122,8 @@ def _soft_discs(radius: int, sigmas: NDArray[np.float64]) -> NDArray[np.float64]
     softening = 1 if radius <= _SMALL_DISC else 2
     squares = np.arange(-reach, reach + 1) ** 2
     disc = squares[:, None] + squares <= radius**2
-    bells = np.exp(-0.5 * (np.arange(-softening, softening + 1) / sigmas[:, None]) ** 2)
-    softeners = _normalised(bells[:, :, None] * bells[:, None])
+    profiles = bells(sigmas, softening)
+    softeners = normalised(profiles[:, :, None] * profiles[:, None])
     padded = np.pad(disc / disc.sum(), softening, "reflect")
     return np.tensordot(softeners, np.lib.stride_tricks.sliding_window_view(padded, disc.shape))
 
@@ -154,11 +156,11 @@ class AdvancedBlur(Occasional):
         down, across = np.mgrid[-widest : widest + 1, -widest : widest + 1]
         along_x = (across * np.cos(angle) + down * np.sin(angle)) / sigma_x
         along_y = (down * np.cos(angle) - across * np.sin(angle)) / sigma_y
-        bells = np.exp(-0.5 * (along_x**2 + along_y**2) ** for_weights(beta))
-        noise = rng.uniforms(down.size, *low_and_high("noise_limit", self.noise_limit)).reshape(bells.shape)
-        weights = _normalised(bells * noise * (np.maximum(abs(down), abs(across)) <= reach))
+        shapes = np.exp(-0.5 * (along_x**2 + along_y**2) ** for_weights(beta))
+        noise = drawn_several(rng, down.size, self.noise_limit).reshape(shapes.shape)
+        weights = normalised(shapes * noise * (np.maximum(abs(down), abs(across)) <= reach))
         weights[weights < _NEGLIGIBLE] = 0
-        return [convolve(weights, images), *clip_floats(images)]
+        return convolve_and_clip(weights, images)
 
 
 @translated_alike()
@@ -180,12 +182,11 @@ class UnsharpMask(Occasional):
 
 def _opencv_bells(reach: NDArray[np.int64], sigma: NDArray[np.float64], widest: int) -> NDArray[np.float64]:
     """Return each row's weights from the middle outwards. With a sigma of 0, OpenCV chooses them by the reach."""
-    distances = np.arange(widest + 1)
     deviation = np.where(sigma > 0, sigma, 0.3 * reach + 0.5)
-    bells = np.exp(-0.5 * (distances / deviation[:, None]) ** 2) * (distances <= reach[:, None])
+    halves = (bells(deviation, widest) * within_reach(reach, widest))[:, widest:]
     for weights in _SMALL_BELLS[:widest]:
-        bells[(sigma <= 0) & (reach == len(weights) - 1), : len(weights)] = weights
-    return np.asarray(bells / (2 * bells.sum(axis=1, keepdims=True) - bells[:, :1]))
+        halves[(sigma <= 0) & (reach == len(weights) - 1), : len(weights)] = weights
+    return np.asarray(halves / (2 * halves.sum(axis=1, keepdims=True) - halves[:, :1]))
 
 
 @dataclass(frozen=True)
@@ -199,8 +200,8 @@ class Downscale(Occasional):
         return [Pixelate(drawn(rng, self.scale_range))]
 
 
-@translates("Downscale", "scale_range interpolation_pair")
+@translates("Downscale", "scale_range interpolation_pair", THROUGH_BYTES)
 def _downscale(transform: Any) -> list[Step]:
     if set(transform.interpolation_pair.values()) != {INTER_NEAREST}:
         raise ValueError("it interpolates, and pixfeed's takes only the nearest pixels")
-    return [with_conventions(Downscale(low_and_high("scale_range", transform.scale_range, above=0)), THROUGH_BYTES)]
+    return [Downscale(positive_range("scale_range", transform.scale_range))]

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images
-from pixfeed.steps.blurs import drawn_whole
-from pixfeed.steps.dropout import CoarseDropout, Dropout, open_ended, placed_at_random
+from pixfeed.steps.draws import drawn_whole, open_ended
+from pixfeed.steps.dropout import CoarseDropout, Dropout, placed_at_random
 from pixfeed.steps.options import Fill
-from pixfeed.translation.albumentations.pixels.alike import translated_alike
-from pixfeed.translation.albumentations.registering import moves
+from pixfeed.translation.albumentations.registering import moves, translated_alike
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -28,7 +27,7 @@ def _refuse_objects(transform: Any) -> None:
         raise ValueError("it drops the keypoints in its holes")
 
 
-_translated_dropout = translated_alike(check=_refuse_objects)
+_translated_dropout = translated_alike(adapt=_refuse_objects)
 _translated_dropout(CoarseDropout)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pixfeed.plan.primitives import LARGEST, Channels, Convert, Images, Primitive, Standardize
 from pixfeed.steps.base import Step
+from pixfeed.steps.colour import check_grey_or_rgb
 from pixfeed.support.arguments import one_of, positive, reals
-from pixfeed.translation.albumentations.pixels.alike import check_grey_or_rgb
 from pixfeed.translation.albumentations.registering import translates
 
 if TYPE_CHECKING:

@@ -18,10 +18,10 @@ from pixfeed.plan.primitives import (
     Speckle,
 )
 from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.draws import drawn
 from pixfeed.steps.options import Fill, Range
-from pixfeed.steps.shades import drawn, shift_channels, white_for
-from pixfeed.translation.albumentations.pixels.alike import UNIT_FLOATS, translated_alike, with_conventions
-from pixfeed.translation.albumentations.registering import moves, translates
+from pixfeed.steps.shades import draw_channel_shifts, white_for
+from pixfeed.translation.albumentations.registering import UNIT_FLOATS, moves, translated_alike, translates
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -54,10 +54,7 @@ class UniformNoise(Occasional):
         if self.spatial_mode != "constant":
             low, high = self.ranges[0]
             return [Speckle("add uniform", low, high - low, rng.between(0, 1), self.spatial_mode == "per_pixel")]
-        if 1 < len(self.ranges) < images.channels:
-            raise images.error(f"it has {len(self.ranges)} ranges, and the image has {images.channels} channels")
-        lows, highs = np.array(self.ranges[: images.channels]).T
-        return [shift_channels(self, images, lows + rng.uniforms(images.channels) * (highs - lows))]
+        return [draw_channel_shifts(self, rng, images, self.ranges)]
 
 
 def _check_full_size(scale: float) -> None:
@@ -65,26 +62,22 @@ def _check_full_size(scale: float) -> None:
         raise ValueError("it draws its noise at a smaller size")
 
 
-@translates("GaussNoise", "std_range mean_range per_channel noise_scale_factor")
+@translates("GaussNoise", "std_range mean_range per_channel noise_scale_factor", UNIT_FLOATS)
 def _gauss_noise(transform: Any) -> list[Step]:
     _check_full_size(transform.noise_scale_factor)
-    step = GaussNoise(transform.std_range, transform.mean_range, transform.per_channel)
-    return [with_conventions(step, UNIT_FLOATS)]
+    return [GaussNoise(transform.std_range, transform.mean_range, transform.per_channel)]
 
 
-@translates("AdditiveNoise", "noise_type spatial_mode noise_params approximation")
+@translates("AdditiveNoise", "noise_type spatial_mode noise_params approximation", UNIT_FLOATS)
 def _additive_noise(transform: Any) -> list[Step]:
     _check_full_size(transform.approximation)
     parameters = transform.noise_params
     mode = transform.spatial_mode
-    step: Step
     if transform.noise_type == "uniform":
-        step = UniformNoise(tuple(map(tuple, parameters["ranges"])), mode)
-    elif transform.noise_type == "gaussian" and mode != "constant":
-        step = GaussNoise(tuple(parameters["std_range"]), tuple(parameters["mean_range"]), mode == "per_pixel")
-    else:
-        raise ValueError(f"pixfeed has no {mode} {transform.noise_type} noise")
-    return [with_conventions(step, UNIT_FLOATS)]
+        return [UniformNoise(tuple(map(tuple, parameters["ranges"])), mode)]
+    if transform.noise_type == "gaussian" and mode != "constant":
+        return [GaussNoise(tuple(parameters["std_range"]), tuple(parameters["mean_range"]), mode == "per_pixel")]
+    raise ValueError(f"pixfeed has no {mode} {transform.noise_type} noise")
 
 
 @translated_alike()
@@ -124,14 +117,13 @@ class PixelDropout(Occasional):
         return [Speckle("drop", -self.dropout_prob, 1, key, self.per_channel, stored_fill)]
 
 
-@translates("PixelDropout", "dropout_prob per_channel drop_value mask_drop_value")
+@translates("PixelDropout", "dropout_prob per_channel drop_value mask_drop_value", UNIT_FLOATS)
 def _pixel_dropout(transform: Any) -> list[Step]:
     if transform.mask_drop_value is not None:
         raise ValueError("it drops pixels of masks too")
     if moves(transform, "bboxes") and not transform.per_channel:
         raise ValueError("it drops boxes by the pixels that are left of them")
-    step = PixelDropout(transform.dropout_prob, transform.per_channel, transform.drop_value)
-    return [with_conventions(step, UNIT_FLOATS)]
+    return [PixelDropout(transform.dropout_prob, transform.per_channel, transform.drop_value)]
 
 
 @translated_alike()
