@@ -60,6 +60,13 @@ def test_show_writes_class_names(source):
     assert np.asarray(pf.show(loader, classes=["x", "y"])).tobytes() != picture.tobytes()
 
 
+@pytest.mark.parametrize(("label", "caption"), [("cat", "cat"), (np.nan, "nan"), (np.inf, "inf"), (0.5, "0.5")])
+def test_a_label_that_is_no_class_number_is_written_as_it_is(label, caption):
+    images = np.zeros((1, 3, 8, 8), np.uint8)
+    named = pf.show((images, [0]), classes=[caption])
+    assert_same(np.asarray(pf.show((images, [label]), classes=["dog"])), np.asarray(named))
+
+
 def test_show_saves_displays_and_does_not_advance(source, tmp_path):
     loader = pf.Loader(source, pf.FiveCrop(20, flatten=False), batch_size=2, shuffle=True)
     state = loader.state_dict()

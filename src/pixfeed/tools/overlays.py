@@ -35,10 +35,9 @@ _LABEL_FONT_SIZE = 10
 _LONGEST_LABEL = 40  # characters
 
 
-def class_name(number: float, classes: Sequence[str]) -> str:
-    """Return the name of the class with this number, or else the number itself, as text that is safe to print."""
-    is_class = number == int(number) and 0 <= number < len(classes)
-    return printable(classes[int(number)] if is_class else number)
+def class_name(label: Any, classes: Sequence[str]) -> str:
+    """Return the name of the class that a label is the number of, or else the label itself, as text safe to print."""
+    return printable(classes[int(label)] if label in range(len(classes)) else label)
 
 
 def _colour(number: int) -> Colour:
