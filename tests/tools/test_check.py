@@ -77,6 +77,9 @@ def test_annotations_that_disagree(tmp_path):
         [".", "--wrong"],
         [".", "--with", "x"],
         [".", "--with", "classes=a"],
+        [".", "--with", "path=a"],
+        [".", "--with", "storage_options=a"],
+        [".", "--storage-option", "a={"],
         ["notes.txt"],
     ],
 )

@@ -21,6 +21,8 @@ RECIPES = {
     "openpose": pf.recipes.openpose,
 }
 
+_NOT_FOR_WITH = ("classes", "path", "storage_options")  # a list, an argument, and what has an option of its own
+
 
 class _RecipeName(click.Choice[str]):
     """A choice of recipe that ignores case, and takes a hyphen for an underscore."""
@@ -37,7 +39,7 @@ ray_option = click.option("--ray-address", help='Run on this Ray cluster, or wit
 def _parse_option(pair: str) -> tuple[str, Any]:
     """Split the NAME=VALUE of a `--with`. The value becomes a flag or a whole number if it reads as one."""
     name, equals_sign, value = pair.partition("=")
-    if not equals_sign or name == "classes":  # that takes a list, and would read a string as its letters
+    if not equals_sign or name in _NOT_FOR_WITH:
         raise click.BadParameter(f"{pair!r} is not NAME=VALUE for a name, a number or a flag", param_hint="--with")
     if value.lower() in ("true", "false"):
         return name, value.lower() == "true"
@@ -53,7 +55,10 @@ def _parse_storage_option(pair: str) -> tuple[str, Any]:
         raise click.BadParameter("write it as NAME=VALUE", param_hint="--storage-option")
     if value.lower() in ("true", "false"):
         return name, value.lower() == "true"
-    return name, json.loads(value) if value.startswith("{") else value
+    try:
+        return name, json.loads(value) if value.startswith("{") else value
+    except json.JSONDecodeError as error:
+        raise click.BadParameter(f"{name} is not valid JSON: {error}", param_hint="--storage-option") from None
 
 
 def source_options(command: Callable[..., None]) -> Callable[..., None]:

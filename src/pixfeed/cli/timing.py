@@ -84,7 +84,7 @@ def report_rates(source: pf.Source, steps: Sequence[pf.Step], seconds: float, **
     The `options` are the Loader's. Returns that loader, for the caller to close.
     """
     options |= {"shuffle": True, "distributed": False, "seed": 0, "fields": ("image", "index")}
-    click.echo("Loading the kernels; a new install compiles them first, which takes about 10 s.", err=True)
+    click.echo("Loading the kernels; a new install compiles them first, which takes some seconds.", err=True)
     with pf.Loader(source, steps, cache=None, **options) as warm_up:
         warm_up.peek()
 
