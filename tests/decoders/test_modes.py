@@ -11,6 +11,11 @@ from helpers import assert_same, encode, photo_like, pillow_pixels, save_jpeg
 from PIL import Image, ImageFile
 
 import pixfeed as pf
+from pixfeed.decoders.array_files import DEEP_PNM
+from pixfeed.decoders.decoding import DEFAULT
+from pixfeed.decoders.in_python import decode_window
+from pixfeed.decoders.protocol import Header
+from pixfeed.errors import FileChanged
 
 
 def npy(values):
@@ -121,6 +126,12 @@ def test_npy_files_in_every_layout(dtype, order, rng):
 def test_npy_files_that_are_not_plainly_images(values, cause):
     with pytest.raises(pf.SampleError, match=cause):
         pf.decode(npy(values))
+
+
+def test_a_deep_pgm_that_becomes_shallow_is_reported_as_changed():
+    header = Header(2, 2, channels=3, dtype="uint16")
+    with pytest.raises(FileChanged):
+        decode_window(io.BytesIO(b"P5 2 2 255 abcd"), DEEP_PNM, header, header.whole, DEFAULT)
 
 
 def test_12_bit_values_are_not_stretched(rng):

@@ -18,8 +18,8 @@ from pixfeed.decoders.locations import has_channels_first
 from pixfeed.decoders.modes import Bands, in_mode
 from pixfeed.decoders.protocol import Decoded, Header, PythonDecoder, Slices
 from pixfeed.decoders.raw_arrays import EndsEarly, read_rows
+from pixfeed.errors import FileChanged
 
-_NPY_SIGNATURE = b"\x93NUMPY"
 _LONGEST_HEADER = 4096  # bytes
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
 _FLO_HEADER = struct.Struct("<4sii")
@@ -115,7 +115,7 @@ def _read_header(read_layout: _ReadLayout, file: BinaryIO, decoding: Decoding) -
 def _decode(read_layout: _ReadLayout, file: BinaryIO, window: Slices, decoding: Decoding) -> Decoded:
     layout = read_layout(file, decoding)
     if layout is None:
-        raise ValueError("the file changed while it was being read")
+        raise FileChanged("the file changed while it was being read")
     stored_window = (window[1], window[0]) if layout.is_transposed else window
     row_shape = (layout.columns, layout.interleaved)
     planes = []
@@ -138,6 +138,6 @@ def _decoder(name: str, signatures: tuple[bytes, ...], read_layout: _ReadLayout)
     )
 
 
-NPY = _decoder("npy", (_NPY_SIGNATURE,), _npy_layout)
+NPY = _decoder("npy", (np.lib.format.MAGIC_PREFIX,), _npy_layout)
 FLO = _decoder("flo", (b"PIEH",), _flo_layout)
 DEEP_PNM = _decoder("pnm", (b"P5", b"P6"), _pnm_layout)
