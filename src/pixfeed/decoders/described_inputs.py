@@ -217,9 +217,10 @@ class DescribedInputs:
         return are_all_rgb
 
     def _own_type(self, row: int) -> PixelType:
-        return self._header_in(row)[-2:]
+        return self.header_in(row)[-2:]
 
-    def _header_in(self, row: int) -> Header:
+    def header_in(self, row: int) -> Header:
+        """A file's header, with the type that it would have by itself."""
         height, width, orientation, channels, value_type, *_ = self.table["header"].item(row)
         return Header(height, width, orientation, channels, PIXEL_TYPES[value_type])
 

@@ -26,13 +26,17 @@ PYTHON_DECODERS = (
 _SIGNATURE_BYTES = 16
 
 
+def candidates_for(start: bytes) -> list[PythonDecoder]:
+    """The decoders that a file with these first bytes is offered to, in order."""
+    return [decoder for decoder in PYTHON_DECODERS if decoder.is_installed and start.startswith(decoder.signatures)]
+
+
 def first_to_accept(
     file: BinaryIO, decoding: Decoding, candidates: Iterable[PythonDecoder] | None = None
 ) -> tuple[PythonDecoder, Header]:
     """The decoder for a file, and its header. `candidates` are those with its signature, if that is known."""
     if candidates is None:
-        start = file.read(_SIGNATURE_BYTES)
-        candidates = [one for one in PYTHON_DECODERS if one.is_installed and start.startswith(one.signatures)]
+        candidates = candidates_for(file.read(_SIGNATURE_BYTES))
     for decoder in candidates:
         file.seek(0)
         header = decoder.read_header(file, decoding)

@@ -15,9 +15,7 @@ from pixfeed.decoders.files import sample_error
 from pixfeed.decoders.in_python import decode_window, first_to_accept
 from pixfeed.decoders.input_tables import dense, picture_of
 from pixfeed.decoders.limits import most_pixels_of, too_much_to_decode
-from pixfeed.decoders.locations import (
-    InParts,
-)
+from pixfeed.decoders.locations import InParts
 from pixfeed.decoders.native_modes import convert_bands
 from pixfeed.decoders.protocol import NativeDecoder, PythonDecoder
 from pixfeed.decoders.reader import load_image, thread_reader
@@ -152,7 +150,7 @@ class Inputs(DescribedInputs):
         """
         start = time.perf_counter_ns()
         record = self.table[row]
-        header = self._header_in(row)
+        header = self.header_in(row)
         top, left, bottom, right = wanted
         decoder = BY_NUMBER.get(int(record["recognition"]["decoder"]))
         try:

@@ -22,7 +22,7 @@ from pixfeed.runner.reading import Originals, read_originals
 from pixfeed.sources.base import Source
 from pixfeed.steps.base import Step
 from pixfeed.steps.randomness import Rng
-from pixfeed.tools.checking.pixels import pixels_in
+from pixfeed.tools.checking.pixels import pixels_in_array, pixels_in_file
 
 _SLACK = 1.0  # pixels by which rounding may put a box or a point outside
 _VISIBLE = 2
@@ -71,7 +71,8 @@ def examine(source: Source, span: range) -> Findings:
             indices = np.delete(indices, [error.sample for error in errors])
         else:
             for row, index in enumerate(indices.tolist()):
-                _note(findings, source, originals, row, index)
+                if _note_image(findings, originals, row, index):
+                    _note_annotations(findings, source, originals, row, index)
             break
     return findings
 
@@ -89,70 +90,87 @@ def _loaded(source: Source, indices: NDArray[np.int64]) -> Originals:
     return originals
 
 
-def _note(findings: Findings, source: Source, originals: Originals, row: int, index: int) -> None:
-    content = originals.stored.content(row)
+def _note_image(findings: Findings, originals: Originals, row: int, index: int) -> bool:
+    """Note an image's type, values, digest and size. Returns False if it proves unreadable."""
+    inputs = originals.inputs
     try:
-        pixels = pixels_in(content, originals.inputs.decoding)
+        content = originals.stored.content(row)
+        if isinstance(content, bytes):
+            pixels = pixels_in_file(content, inputs.header_in(row), inputs.decoding)
+        else:
+            pixels = pixels_in_array(content)
+            content = repr(content.shape).encode() + content.tobytes()
     except Exception as error:  # libraries raise many kinds
         findings.unreadable[index] = cause_of(error)
-        return
+        return False
     findings.modes[pixels.encoding] += 1
     findings.widen_range(pixels.lowest, pixels.highest)
     if pixels.doubt:
         findings.odd_pixels[index] = pixels.doubt
-    if not isinstance(content, bytes):
-        content = repr(content.shape).encode() + content.tobytes()
     if TILE in originals.columns:  # the tiles of one image are no copies of each other
         content += originals.columns[TILE][row][:2].tobytes()
     findings.digests[index] = hashlib.sha256(content).digest()[:_DIGEST_BYTES]
+    findings.sizes[_size_of(originals, row)] += 1
+    return True
 
-    height = int(originals.inputs.images.height[row])
-    width = int(originals.inputs.images.width[row])
-    findings.sizes[height, width] += 1
 
+def _size_of(originals: Originals, row: int) -> tuple[int, int]:
+    images = originals.inputs.images
+    return images.height.item(row), images.width.item(row)
+
+
+def _note_annotations(findings: Findings, source: Source, originals: Originals, row: int, index: int) -> None:
+    """Count a sample's labels, and note the first way in which its annotations disagree with its image or classes."""
     names = ["boxes", "box_labels", "keypoints", "label"]
     if source.classes:  # a mask is read again only if there is something to compare it with
         names.append("mask")
-    sample = {name: originals.columns[name][row] for name in names if name in originals.columns}
-    labels = np.ravel(sample.get("box_labels", sample.get("label", ())))
-    if labels.dtype.kind in "iu":
-        findings.labels.update(labels.tolist())
-    class_doubt = _doubt_about_classes(sample, len(source.classes))
+    sample = {name: np.asarray(originals.columns[name][row]) for name in names if name in originals.columns}
+    labels = sample.get("box_labels", sample.get("label"))
+    if labels is not None and labels.dtype.kind in "iu":
+        findings.labels.update(labels.ravel().tolist())
+    class_doubt = _doubt_about_classes(sample, len(source.classes)) if source.classes else None
     if class_doubt:
         findings.beyond_classes += 1
-    doubt = _doubt_about_places(sample, height, width) or class_doubt
+    doubt = class_doubt
+    if "boxes" in sample or "keypoints" in sample:
+        doubt = _doubt_about_places(sample, *_size_of(originals, row)) or class_doubt
     if doubt:
         findings.doubtful[index] = doubt
 
 
-def _doubt_about_places(sample: dict[str, Any], height: int, width: int) -> str | None:
+def _doubt_about_places(sample: dict[str, NDArray[Any]], height: int, width: int) -> str | None:
     limits = np.array([width, height]) + _SLACK
     image = f"the {height} x {width} image"
-    for box in np.reshape(sample.get("boxes", ()), (-1, 4)):
-        if (box[:2] < -_SLACK).any() or (box[2:] > limits).any():
-            return f"its box {_rounded(box)} reaches outside {image}"
-        if (box[2:] <= box[:2]).any():
-            return f"its box {_rounded(box)} has no area"
+
+    boxes = np.reshape(sample.get("boxes", ()), (-1, 4))
+    reaches_outside = ((boxes[:, :2] < -_SLACK) | (boxes[:, 2:] > limits)).any(axis=1)
+    if reaches_outside.any():
+        return f"its box {_first(boxes, reaches_outside)} reaches outside {image}"
+    is_empty = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+    if is_empty.any():
+        return f"its box {_first(boxes, is_empty)} has no area"
+
     keypoints = np.reshape(sample.get("keypoints", ()), (-1, 3))
     places = keypoints[keypoints[:, 2] == _VISIBLE, :2]
     is_outside = ((places < -_SLACK) | (places > limits)).any(axis=1)
     if is_outside.any():
-        return f"its visible keypoint {_rounded(places[is_outside.argmax()])} is outside {image}"
+        return f"its visible keypoint {_first(places, is_outside)} is outside {image}"
     return None
 
 
-def _rounded(coordinates: NDArray[Any]) -> Any:
-    return coordinates.astype(float).round(1).tolist()
+def _first(coordinates: NDArray[Any], is_marked: NDArray[np.bool_]) -> Any:
+    """The first marked row, rounded for a message."""
+    return coordinates[is_marked.argmax()].astype(float).round(1).tolist()
 
 
-def _doubt_about_classes(sample: dict[str, Any], class_count: int) -> str | None:
-    if not class_count:
-        return None
+def _doubt_about_classes(sample: dict[str, NDArray[Any]], class_count: int) -> str | None:
     for name in ("mask", "label"):
-        values = np.unique(sample.get(name, ()))
+        values = sample.get(name)
+        if values is None or values.dtype.kind not in "iu":
+            continue
         unknown = values[(values < 0) | (values >= class_count)]
         if name == "mask":
             unknown = unknown[unknown != IGNORE]
-        if len(unknown) and values.dtype.kind in "iu":
-            return f"its {name} has the value {unknown[0]}, but there are {class_count} classes"
+        if len(unknown):
+            return f"its {name} has the value {unknown.min()}, but there are {class_count} classes"
     return None

@@ -1,6 +1,8 @@
 """Look at one image's own type and values, which a loader's first crop does not show."""
 
 import io
+import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -10,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders import pillow
-from pixfeed.decoders.decoding import Decoding
-from pixfeed.decoders.in_python import decode_window, first_to_accept
+from pixfeed.decoders.decoding import RGB, Decoding
+from pixfeed.decoders.in_python import candidates_for, decode_window, first_to_accept
 from pixfeed.decoders.pillow_decoder import PILLOW
+from pixfeed.decoders.protocol import Header, PythonDecoder, Slices
 
 _WINDOW_VALUES = 1 << 24  # a large scene is read in squares of about so many
 _LITTLE_OF_THE_RANGE = 65535 // 8
@@ -41,32 +44,46 @@ class Pixels:
             self.doubt = self.doubt or f"{found}; normalise with the data's own statistics"
 
 
-def pixels_in(content: bytes | NDArray[Any], decoding: Decoding) -> Pixels:
-    """Of a file's bytes or an array. It raises what the decoders raise, since it reads every tile of a scene."""
-    if not isinstance(content, bytes):
-        pixels = Pixels(f"{content.shape[2]} x {content.dtype}")
-        pixels.add(content)
-        pixels.judge_range(content.dtype.name)
-        return pixels
+def pixels_in_array(image: NDArray[Any]) -> Pixels:
+    """Describe (H, W, C) pixels."""
+    dtype = image.dtype.type.__name__  # far quicker than the dtype's own name
+    pixels = Pixels(f"{image.shape[2]} x {dtype}")
+    pixels.add(image)
+    pixels.judge_range(dtype)
+    return pixels
 
+
+def pixels_in_file(content: bytes, header: Header, decoding: Decoding) -> Pixels:
+    """Describe the file that has this header. It raises what the decoders raise, since it reads every tile."""
     file = io.BytesIO(content)
     own_decoding = replace(decoding, pixel_type=None)
-    decoder, header = first_to_accept(file, own_decoding)
+    decoder = PILLOW
+    if candidates_for(content) != [PILLOW]:  # Pillow takes longer to read a header than a kernel does to check a file
+        decoder, header = first_to_accept(file, own_decoding)
+    pixels = Pixels(_encoding(content, decoder, header))
     own_type = (header.channels, header.dtype)
-    pixels = Pixels("{} {} x {}".format(decoder.name.upper(), *own_type))
-    if decoder is PILLOW or own_type == (3, "uint8"):
-        with suppress(ValueError):
-            pixels.encoding = pillow.format_and_mode(content) + ("" if header.dtype == "uint8" else f" {header.dtype}")
     if decoding.pixel_type not in (None, own_type):
-        pixels.doubt = "it has {} channels of {}, and is converted to its source's {} of {}".format(
-            *own_type, *decoding.pixel_type
-        )
+        template = "it has {} channels of {}, and is converted to its source's {} of {}"
+        pixels.doubt = template.format(*own_type, *decoding.pixel_type)
 
-    reads_windows = decoder.reads_windows
-    if reads_windows or header.dtype != "uint8":
-        side = int((_WINDOW_VALUES / header.channels) ** 0.5) if reads_windows else max(header.height, header.width)
-        for top, left in product(range(0, header.height, side), range(0, header.width, side)):
-            window = (slice(top, min(top + side, header.height)), slice(left, min(left + side, header.width)))
+    if decoder.reads_windows or header.dtype != "uint8":
+        for window in _squares(header) if decoder.reads_windows else [header.whole]:
             pixels.add(decode_window(file, decoder, header, window, own_decoding))
         pixels.judge_range(header.dtype)
     return pixels
+
+
+def _encoding(content: bytes, decoder: PythonDecoder, header: Header) -> str:
+    """A file's format and type, in Pillow's words for an ordinary picture."""
+    if decoder is PILLOW or (header.channels, header.dtype) == RGB:
+        with suppress(ValueError):
+            words = pillow.format_and_mode(content)
+            return words if header.dtype == "uint8" else f"{words} {header.dtype}"
+    return f"{decoder.name.upper()} {header.channels} x {header.dtype}"
+
+
+def _squares(header: Header) -> Iterator[Slices]:
+    """Windows that cover an image, and each fit in memory."""
+    side = math.isqrt(_WINDOW_VALUES // header.channels)
+    for top, left in product(range(0, header.height, side), range(0, header.width, side)):
+        yield slice(top, min(top + side, header.height)), slice(left, min(left + side, header.width))
