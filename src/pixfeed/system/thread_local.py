@@ -36,7 +36,8 @@ def _buffer_offsets(dtype: np.dtype[Any], start: int = 0) -> Iterator[int]:
 
 def _free_struct(address: int, buffers: list[NDArray[np.void]]) -> None:
     for buffer in buffers:
-        release(buffer)
+        if buffer["capacity"]:  # then `release` is linked already; a finaliser is no place to start compiling
+            release(buffer)
     del _live_structs[address]
 
 
@@ -63,7 +64,6 @@ class ThreadStruct(threading.local):
         capacity_offsets = [buffer["capacity"].ctypes.data - self.address for buffer in self._buffers]
         self._capacity_indices = np.array(capacity_offsets) // 8
 
-        release.address()  # a finaliser is no place to start compiling
         _live_structs[self.address] = self.fields
         self._owner = _Owner()
         finaliser = weakref.finalize(self._owner, _free_struct, self.address, self._buffers)
