@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.limits import MOST_USUAL_BANDS
 from pixfeed.errors import FileChanged
 
 PIXEL_TYPES = ("uint8", "uint16", "float32")
@@ -20,7 +21,6 @@ PIXEL_TYPES = ("uint8", "uint16", "float32")
 PLACE = np.dtype([(name, np.int64) for name in ("data", "size", "index", "index_size", "checksum")])
 _EXCERPT = 1 << 16  # bytes or values
 _ROWS_WORTH_A_PART = 16
-_MOST_USUAL_CHANNELS = 16
 _SHORTEST_USUAL_SIDE = 8
 
 
@@ -195,7 +195,7 @@ def is_dense(images: NDArray[Any]) -> bool:
 def has_channels_first(shape: tuple[int, ...]) -> bool:
     """Whether three axes look like (C, H, W), and not like (H, W, C)."""
     first, middle, last = shape
-    is_narrow = first <= _MOST_USUAL_CHANNELS and first < min(middle, last)
+    is_narrow = first <= MOST_USUAL_BANDS and first < min(middle, last)
     is_square = middle == last != first  # as the patches of hyperspectral images are
     return min(middle, last) >= _SHORTEST_USUAL_SIDE and (is_narrow or is_square)
 

@@ -78,9 +78,8 @@ def _unusual_tiff(file: BinaryIO, dtype: str | None) -> NDArray[Any] | None:
         return None
     layout = layout_of(file)
     bands = layout.bands(len(layout.pages))
-    is_picture = (
-        len(layout.pages) == 1 and bands.count <= 4 and (bands.starts_with_rgb or _marks_alpha(layout.pages[0]))
-    )
+    marks_alpha = any(layout.pages[0].extrasamples)
+    is_picture = len(layout.pages) == 1 and bands.count <= 4 and (bands.starts_with_rgb or marks_alpha)
     is_usual = bands.dtype.name in _PILLOWS_TYPES if bands.count == 1 else is_picture and bands.dtype == np.uint8
     if is_usual or layout.is_for_pillow:
         return None
@@ -92,7 +91,3 @@ def _unusual_tiff(file: BinaryIO, dtype: str | None) -> NDArray[Any] | None:
         cause = f"it has {bands.count} bands or pages, and a mask has one class number for each pixel"
         raise ValueError(f'{cause}. To keep them all, give pf.Paired that field\'s kind as "depth" in field_kinds')
     return values[..., 0].astype(np.int64) if bands.dtype.kind in "iu" and values.dtype.kind == "f" else values[..., 0]
-
-
-def _marks_alpha(page: Any) -> bool:
-    return any(page.extrasamples)

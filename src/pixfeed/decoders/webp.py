@@ -3,11 +3,13 @@
 A plain file is one chunk of pixels. One with more, such as tags or frames, is left to Pillow.
 """
 
+import numpy as np
+
 from pixfeed.decoders.protocol import NativeDecoder
 from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.instruction import I64
-from pixfeed.native.memory import Bytes, Struct
+from pixfeed.native.memory import Bytes, Struct, cast
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
 from pixfeed.system.buffer import Buffer, reserve
 from pixfeed.system.libc import external
@@ -45,7 +47,7 @@ class WebpState(Struct):
 @helper
 def _little_endian(at: Bytes) -> int:
     """The 32-bit number at this address."""
-    return int(at[0] | (at[1] << 8) | (at[2] << 16) | (at[3] << 24))
+    return int(cast(at, np.uint32)[0])
 
 
 @routine

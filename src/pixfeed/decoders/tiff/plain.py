@@ -4,12 +4,14 @@ Parsing their tags in Python would take far longer than reading them. Any other 
 values these must match. A file starts with "II*" and the offset of a *directory*: a count, and that many tags.
 """
 
+import numpy as np
+
 from pixfeed.decoders.limits import MOST_BANDS
 from pixfeed.decoders.protocol import NativeDecoder
 from pixfeed.decoders.records import DEFAULT_MODE, UNCHANGED_MODE, EncodedFile, ImageHeader, IndexSlot
 from pixfeed.decoders.tiff.decoder import HAS_TIFF_EXTRA
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Struct, address, copy
+from pixfeed.native.memory import Bytes, Struct, address, cast, copy
 from pixfeed.native.picture import DONE, FOREIGN, NEEDS_MORE, NO_MEMORY, Picture, Region
 from pixfeed.system.buffer import Buffer, reserve
 
@@ -65,8 +67,7 @@ class PlainTiffState(Struct):
 @helper
 def _number(at: Bytes, size: int) -> int:
     """The little-endian number of two or four bytes at this address."""
-    low = int(at[0] | (at[1] << 8))
-    return low if size == 2 else low | int((at[2] << 16) | (at[3] << 24))
+    return int(cast(at, np.uint16)[0] if size == 2 else cast(at, np.uint32)[0])
 
 
 @helper
