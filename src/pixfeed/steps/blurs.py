@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ from pixfeed.plan.operations.neighbourhood import MOST_REACH
 from pixfeed.plan.primitives import Average, Conventions, Images, Jpeg, Median, Primitive
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.draws import drawn, drawn_whole
-from pixfeed.steps.options import Range, Size, low_and_high, share_range, whole_range, wholes
+from pixfeed.steps.options import Pair, Range, Size, low_and_high, share_range, whole_range, wholes
 from pixfeed.steps.weights import bells, clip_floats, convolve, convolve_and_clip, normalised, with_identity
-from pixfeed.support.arguments import flag, one_of, positive, several, whole
+from pixfeed.support.arguments import flag, one_of, positive, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -118,7 +118,7 @@ class MotionBlur(Occasional):
         )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        side = several("blur_limit", self.blur_limit)[1]  # every row's weights are centred in the widest square
+        side = cast(Pair, self.blur_limit)[1]  # every row's weights are centred in the widest square
         reach = drawn_reach(rng, self.blur_limit)[:, None]
         angle = np.deg2rad(drawn(rng, self.angle_range))[:, None]
         direction = drawn(rng, self.direction_range)[:, None]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +13,13 @@ from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.base import Step
 from pixfeed.steps.options import (
     Fill,
+    Pair,
+    Sides,
     Size,
     border,
     colour,
     fill_values,
     four_sides,
-    height_and_width,
     optional,
     whole_pair,
 )
@@ -28,6 +28,7 @@ from pixfeed.support.arguments import flag
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
 
+NO_PADDING = (0, 0, 0, 0)
 _LEAST_PADDING = -(2**31)  # Pad takes negative numbers too, and crops by them
 
 # Remedies for an image that is smaller than its crop.
@@ -46,15 +47,15 @@ def centre_offset(excess: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def centre_window(images: Images, size: Size, padding_mode: str = "constant", fill: Fill = 0) -> Window:
-    """Return torchvision's centred crop, which pads an axis that is too short."""
-    height, width = height_and_width(size)
+    """Return torchvision's centred crop of a checked size, which pads an axis that is too short."""
+    height, width = cast(Pair, size)
     top = centre_offset(images.height - height)
     left = centre_offset(images.width - width)
     return Window(top, left, height, width, padding_mode, fill_values(fill))
 
 
 def excess_over(
-    images: Images, height: int, width: int, remedy: str | None, padding: Sequence[int] = (0, 0, 0, 0)
+    images: Images, height: int, width: int, remedy: str | None, padding: Sides = NO_PADDING
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the pixels by which each image, with its padding, is taller and wider than a crop.
 
@@ -122,8 +123,8 @@ class RandomCrop(Step):
         self._check(size=whole_pair, padding=optional(four_sides), pad_if_needed=flag, fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
-        padding = four_sides("padding", self.padding or 0)
+        height, width = cast(Pair, self.size)
+        padding = cast(Sides, self.padding or NO_PADDING)
         pad_left, pad_top, _, _ = padding
         remedy = None if self.pad_if_needed else SET_PAD_IF_NEEDED
         excess_y, excess_x = excess_over(images, height, width, remedy, padding)
@@ -159,7 +160,7 @@ class FixedSizeCrop(Step):
         self._check(size=whole_pair, fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
+        height, width = cast(Pair, self.size)
         share = rng.between(0, 1)
         top = (np.maximum(images.height - height, 0) * share).astype(np.int64)
         left = (np.maximum(images.width - width, 0) * share).astype(np.int64)
@@ -189,7 +190,7 @@ class Pad(Step):
         self._check(padding=partial(four_sides, least=_LEAST_PADDING), fill=colour, padding_mode=border)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        sides = four_sides("padding", self.padding, _LEAST_PADDING)
+        sides = cast(Sides, self.padding)
         height = images.height
         width = images.width
         windows: list[Primitive] = []

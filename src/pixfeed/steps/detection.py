@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,12 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.constants import YOLO_GREY
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Size,
     antialiasing,
     colour,
     fill_or_grey,
     fill_values,
-    height_and_width,
     low_and_high,
     not_negative,
     optional,
@@ -99,7 +99,7 @@ class ScaleJitter(Step):
         )
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        target_width, target_height = height_and_width(self.target_size)  # torchvision reads them this way round
+        target_width, target_height = cast(Pair, self.target_size)  # torchvision reads them this way round
         factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
         factor = factor_to_fit * rng.between(*self.scale_range)
         height, width = scaled_sides(images, factor)
@@ -136,7 +136,7 @@ class Letterbox(Step):
         self._check(interpolation=resize_filter, antialias=antialiasing)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
+        height, width = cast(Pair, self.size)
         factor = np.minimum(height / images.height, width / images.width)
         if not self.scale_up:
             factor = np.minimum(factor, 1)

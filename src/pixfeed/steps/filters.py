@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.draws import drawn, drawn_whole
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Range,
     Size,
     colour_or,
@@ -28,7 +29,7 @@ from pixfeed.steps.options import (
     whole_range,
 )
 from pixfeed.steps.rectangles import draw_patch
-from pixfeed.support.arguments import flag, real, several
+from pixfeed.support.arguments import flag, real
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -58,7 +59,7 @@ class GaussianBlur(Step):
             raise ValueError(f"kernel_size must be odd, not {self.kernel_size}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        width, height = several("kernel_size", self.kernel_size)
+        width, height = cast(Pair, self.kernel_size)
         sigma = drawn(rng, self.sigma)
         return [Filter(GAUSSIAN, sigma, reach_y=height // 2, reach_x=width // 2)]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from pixfeed.plan.primitives import EqualizeTiles, Images, Levels, Primitive
 from pixfeed.steps.base import Sometimes, Step
 from pixfeed.steps.draws import drawn
-from pixfeed.steps.options import Range, Size, positive_or_range, probability, whole_pair
+from pixfeed.steps.options import Pair, Range, Size, positive_or_range, probability, whole_pair
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -74,5 +74,5 @@ class Clahe(Step):
         self._check(clip_limit=positive_or_range, tile_grid_size=partial(whole_pair, most=_MOST_TILES), p=probability)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        columns, rows = whole_pair("tile_grid_size", self.tile_grid_size)
+        columns, rows = cast(Pair, self.tile_grid_size)
         return [EqualizeTiles(drawn(rng, self.clip_limit), rows, columns, where=rng.chance(self.p))]

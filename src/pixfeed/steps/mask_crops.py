@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,10 @@ from pixfeed.steps.crop import PAD_IT, excess_over
 from pixfeed.steps.options import (
     Check,
     Fill,
+    Pair,
     Size,
     colour,
     fill_values,
-    height_and_width,
     optional,
     probability,
     whole_pair,
@@ -144,7 +144,7 @@ class ClassBalancedCrop(Step):
         from pixfeed.steps.mask_counts import first_mixed_window  # not at the top: it loads Numba
 
         masks = _masks_of(images)
-        size = height_and_width(self.size)
+        size = cast(Pair, self.size)
         ignored = (masks.fill() or None) if self.ignore_index is None else self.ignore_index
         spare = np.maximum(np.stack([images.height, images.width], axis=1) - size, 0)
         draws = rng.uniforms(2 * (self.trials + 1)).reshape(len(spare), -1, 2)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Flip, Images, Primitive, Repeat, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.crop import PAD_IT, SET_PAD_IF_NEEDED, centre_offset, excess_over
-from pixfeed.steps.options import Size, four_sides, height_and_width, whole_pair
+from pixfeed.steps.crop import NO_PADDING, PAD_IT, SET_PAD_IF_NEEDED, centre_offset, excess_over
+from pixfeed.steps.options import Pair, Sides, Size, four_sides, whole_pair
 from pixfeed.support.arguments import flag, whole
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class NRandomCrop(_MultiCrop):
         self._set(padding=sides if any(sides) else 0)
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
-        padding = four_sides("padding", self.padding)
+        height, width = cast(Pair, self.size)
+        padding = cast(Sides, self.padding or NO_PADDING)
         pad_left, pad_top, _, _ = padding
         remedy = None if self.pad_if_needed else SET_PAD_IF_NEEDED
         excess_y, excess_x = excess_over(images, height, width, remedy, padding)
@@ -82,7 +82,7 @@ class NRandomCrop(_MultiCrop):
 
 def _corners_and_centre(images: Images, size: Size, repeats: int) -> Window:
     """Return the four corner crops and the centre crop of each image, `repeats` times over."""
-    height, width = height_and_width(size)
+    height, width = cast(Pair, size)
     excess_y, excess_x = excess_over(images, height, width, PAD_IT)
     zero = np.zeros_like(excess_y)
     tops = np.stack([zero, zero, excess_y, excess_y, centre_offset(excess_y)] * repeats, axis=1)

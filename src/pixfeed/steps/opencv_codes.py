@@ -72,7 +72,7 @@ class OpenCvFill(Occasional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        values = fill_values(self.fill)
+        values = reals("fill", self.fill)
         self._set(fill=values if np.ndim(self.fill) else values[0])  # a list of one is only for the first channel
         self._check(fill_mask=optional(mask_value))
         self._set(conventions=replace(self.conventions or Conventions(), mask_fill=self.fill_mask))
@@ -84,7 +84,7 @@ class OpenCvFill(Occasional):
         and those that are missing are 0.
         """
         values = fill_values(self.fill)
-        if np.ndim(self.fill):
+        if isinstance(self.fill, tuple):
             values = (*values, *[0] * images.channels)[: images.channels]
         if images.dtype in LARGEST:
             return tuple(min(max(round(value), 0), LARGEST[images.dtype]) for value in values)

@@ -5,7 +5,7 @@ A check takes an argument's name and value, as those of `support/arguments.py` d
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from pixfeed.plan.primitives import BORDERS, INTERPOLATIONS, RESIZE_FILTERS, Images
 from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
@@ -13,6 +13,8 @@ from pixfeed.support.arguments import flag, one_of, real, reals, several, whole
 Size: TypeAlias = int | Sequence[int]  # in pixels: one number for every side, or one for each
 Fill: TypeAlias = float | Sequence[float]  # in the pixels' own scale: one value for every channel, or one for each
 Range: TypeAlias = float | Sequence[float]  # (low, high), or one number that stands for a range
+Pair: TypeAlias = tuple[int, int]  # what `whole_pair` makes of a Size
+Sides: TypeAlias = tuple[int, int, int, int]  # what `four_sides` makes of one
 Check: TypeAlias = Callable[[str, Any], Any]
 Value = TypeVar("Value")
 
@@ -72,7 +74,7 @@ def positive_or_range(name: str, value: Any) -> tuple[float, float]:
     return positive_range(name, (ends[0], ends[-1]))
 
 
-def whole_range(name: str, value: Any, most: int) -> tuple[int, int]:
+def whole_range(name: str, value: Any, most: int) -> Pair:
     """Check two whole numbers in order, both from 1 to `most`; or one that is both ends."""
     ends = whole_pair(name, value, most=most)
     low_and_high(name, ends)
@@ -90,18 +92,18 @@ def symmetric_range(name: str, value: Range) -> tuple[float, float]:
     return 0 - reach, reach  # a plain minus would make -0.0 of 0
 
 
-def whole_pair(name: str, value: Size, **limits: int) -> tuple[int, int]:
+def whole_pair(name: str, value: Size, **limits: int) -> Pair:
     """Check two whole numbers, such as a height and a width, or one that stands for both."""
     numbers = wholes(name, value, (1, 2), **limits)
     return numbers[0], numbers[-1]
 
 
-def height_and_width(size: Size) -> tuple[int, int]:
+def height_and_width(size: Size) -> Pair:
     """Return (height, width) for a size that is given as those two, or as the side of a square."""
     return whole_pair("size", size)
 
 
-def four_sides(name: str, value: Size, least: int = 0) -> tuple[int, int, int, int]:
+def four_sides(name: str, value: Size, least: int = 0) -> Sides:
     """Check the padding of the left, top, right and bottom sides, each of which must be `least` or more.
 
     It may be given as one number, as (left and right, top and bottom), or as all four.
@@ -128,8 +130,8 @@ def colour_or(*words: str) -> Check:
 
 
 def fill_values(fill: Fill) -> tuple[float, ...]:
-    """Return a fill as primitives take it: a tuple with one value, or with one for each channel."""
-    return reals("fill", fill)
+    """Return a checked fill as primitives take it: a tuple with one value, or with one for each channel."""
+    return fill if isinstance(fill, tuple) else (cast(float, fill),)
 
 
 def fill_or_grey(fill: Fill, default: int, images: Images) -> tuple[float, ...]:

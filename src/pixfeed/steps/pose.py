@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from pixfeed.steps.draws import drawn
 from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Range,
     Size,
     antialiasing,
     colour,
     fill_or_grey,
-    height_and_width,
     not_negative,
     positive_range,
     symmetric_range,
@@ -84,7 +84,7 @@ class PersonCrop(Step):
         if not is_usable.all():
             row = int(is_usable.argmin())
             raise images.error(f"its person's centre and height are {people[row].tolist()}", row)
-        height, width = height_and_width(self.size)
+        height, width = cast(Pair, self.size)
         scale = rng.between(*self.scale) * self.target_dist * height / people[:, 2]
         clockwise = -drawn(rng, self.degrees)
         destination = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from pixfeed.plan.primitives import Images, PerRow, Primitive, Rescale
 from pixfeed.steps.base import Step
 from pixfeed.steps.draws import drawn_from, drawn_whole
 from pixfeed.steps.options import (
+    Pair,
     Size,
     antialiasing,
-    height_and_width,
     low_and_high,
     optional,
     positive_range,
@@ -138,7 +138,7 @@ class RandomResizedCrop(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         window = draw_window(rng, images, self.scale, self.ratio)
-        new_height, new_width = height_and_width(self.size)
+        new_height, new_width = cast(Pair, self.size)
         return [window, Rescale(new_height, new_width, self.interpolation, self.antialias)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,11 @@ from pixfeed.steps.base import Step
 from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Size,
     antialiasing,
     colour,
     fill_values,
-    height_and_width,
     not_negative,
     optional,
     probability,
@@ -106,7 +106,7 @@ class TopDownCrop(Step):
             centres = np.where(is_half, half_centres, centres)
             extents = np.where(is_half, half_extents * _HALF_PADDING, extents)
 
-        height, width = height_and_width(self.size)
+        height, width = cast(Pair, self.size)
         zoom = 1 / ((extents / (width, height)).max(axis=1) * growth)
         matrix = affine_matrices((centres[:, 0], centres[:, 1]), (width / 2, height / 2), clockwise, zoom)
         return [Warp(matrix, height, width, self.interpolation, self.antialias, fill_values(self.fill))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,11 @@ from pixfeed.steps.draws import drawn, drawn_several
 from pixfeed.steps.matrices import affine_matrices
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Range,
     Size,
     colour,
     fill_or_grey,
-    height_and_width,
     low_and_high,
     not_negative,
     probability,
@@ -77,7 +77,7 @@ class YoloWarp(Step):
             raise ValueError(f"shear must be under 45 degrees, or it may flatten the image, not {self.shear}")
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = height_and_width(self.size)
+        height, width = cast(Pair, self.size)
         middle = (images.width / 2, images.height / 2)
         tilts = rng.uniforms(2, -self.perspective, self.perspective)
         angle = drawn(rng, self.degrees)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from pixfeed.steps.constants import YOLO_GREY
 from pixfeed.steps.draws import drawn_several
 from pixfeed.steps.options import (
     Fill,
+    Pair,
     Range,
     Size,
     colour,
     fill_or_grey,
-    height_and_width,
     optional,
     share_range,
     whole_pair,
@@ -70,7 +70,7 @@ class Mosaic(Joining):
         if self.size is None:
             sizes = 2 * np.stack([heights.max(axis=1), widths.max(axis=1)], axis=1)
         else:
-            sizes = np.tile(height_and_width(self.size), (len(heights), 1))
+            sizes = np.tile(cast(Pair, self.size), (len(heights), 1))
         shares = drawn_several(rng, 2, self.center)
         centres = (shares * sizes).astype(np.int64).clip(1, sizes - 1)
         return Arrangement(
