@@ -99,6 +99,13 @@ def test_voc(tmp_path):
         pf.Voc(tmp_path, "val")
 
 
+def test_a_list_and_class_names_may_have_capitals_in_their_extensions(tmp_path):
+    files = {f"JPEGImages/{name}.jpg": JPEG for name in "ab"} | {f"Annotations/{name}.xml": voc_xml() for name in "ab"}
+    assert len(pf.open(write(tmp_path / "voc", files | {"ImageSets/Main/train.TXT": "a"}))) == 1
+    files = {"images/a.jpg": JPEG, "labels/a.txt": "1 0.5 0.5 1 1", "Classes.TXT": "ant\nbee\n"}
+    assert pf.open(write(tmp_path / "yolo", files)).classes == ["ant", "bee"]
+
+
 def test_voc_with_other_classes_and_mistakes(tmp_path):
     write(tmp_path, {"JPEGImages/a.jpg": JPEG, "Annotations/a.xml": voc_xml("Zebra", "ant", width=70)})
     assert pf.open(tmp_path).classes == ["background", "ant", "Zebra"]

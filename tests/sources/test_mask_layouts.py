@@ -72,6 +72,13 @@ def test_splits_may_be_lists(tmp_path):
         pf.open(write(tmp_path, {"valid.txt": "3\n9\n"}), split="val")
 
 
+@pytest.mark.parametrize("line", ["b/1", "/elsewhere/images/b/1.jpg", '"b\\1.jpg",', "images/b/1.jpg masks/a/1.png"])
+def test_a_list_names_an_image_by_the_end_of_its_path(line, tmp_path):
+    write_pairs(tmp_path, "images/{}/{}.jpg", "masks/{}/{}.png", {"a": 2, "b": 2})
+    source = pf.open(write(tmp_path, {"val.TXT": f"# not images/a/0.jpg\n{line}\n"}), split="val")
+    assert (len(source), source.name(0)) == (1, str(tmp_path / "images/b/1.jpg"))
+
+
 @pytest.mark.parametrize(
     "contents",
     [
@@ -108,6 +115,8 @@ def test_two_kinds_of_masks_are_refused_with_the_calls(tmp_path):
         ("label_colors.txt", "0 0 0\t\tvoid\n128 64 128\troad\n64 0 128\tcar\n"),
         ("masks/class_dict.csv", "\ufeffname, r, g, b\r\nvoid,0, 0, 0\r\nroad,128,64,128\r\ncar,64,0,128"),
         ("classes.csv", "id;class;color\n2;car;#400080\n0;void;#000000\n1;road;#804080\n"),
+        ("classes.csv", "sep=;\nMy classes;;\n\ncolor;class\n#000000;void\n#804080;road\n# new\n#400080;car\n"),
+        ("classes.csv", "id,name,r,g,b\n0.0,void,0.0,0.0,0.0\n1.0,road,128.0,64.0,128.0\n2.0,car,64.0,0.0,128.0\n"),
         (
             "dataset_meta.json",
             json.dumps(

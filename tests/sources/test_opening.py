@@ -140,6 +140,11 @@ def test_cub_food_and_dogs(tmp_path):
             "list_attr_celeba.csv": "image_id,Bald,Young\n1.jpg,-1,1\n2.jpg,1,-1\n",
             "img_align_celeba/img_align_celeba/2.jpg": JPEG,
         },
+        {
+            "list_eval_partition.csv": '"image_id";"partition"\n"1.jpg";"0"\n"2.jpg";"1"\n',
+            "list_attr_celeba.csv": "Faces,2015,\nimage_id,Bald,Young,\n1.jpg,-1.0,1.0,\n2.jpg,1.0,-1.0,\n",
+            "img_align_celeba/2.jpg": JPEG,
+        },
     ],
 )
 def test_celeba(files, tmp_path):

@@ -86,6 +86,15 @@ def test_splits_stay_apart_and_share_numbers(table):
     assert table("id,label\nc,y", "val.csv").labels().tolist() == [1]
 
 
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [("train.CSV", "val.csv"), ("train/t.csv", "val/t.csv"), ("train/labels/t.csv", "val/labels/t.csv")],
+)
+def test_the_training_table_numbers_the_classes(train, val, table, tmp_path):
+    table("id,label\na,x\nb,y", train, images=tmp_path)
+    assert table("id,label\nc,y", val, images=tmp_path).labels().tolist() == [1]
+
+
 def test_a_dataframe(table, tmp_path):
     frame = pytest.importorskip("pandas").DataFrame({"id": ["b", "a"], "label": ["y", "x"]})
     assert pf.Table(frame, images=tmp_path).labels().tolist() == [1, 0]

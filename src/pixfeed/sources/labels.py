@@ -40,6 +40,7 @@ def united_classes(lists: Sequence[list[str]]) -> list[str]:
 
 
 def renumbering(classes: list[str], united: list[str]) -> Renumbering:
+    """Where each of a source's classes stands among the `united` ones."""
     if classes == united[: len(classes)]:
         return None
     number_of = {name: number for number, name in enumerate(united)}
@@ -47,6 +48,7 @@ def renumbering(classes: list[str], united: list[str]) -> Renumbering:
 
 
 def chained(first: Renumbering, then: Renumbering) -> Renumbering:
+    """One renumbering that does what two do in turn."""
     if first is None:
         return then
     return first if then is None else then[first]

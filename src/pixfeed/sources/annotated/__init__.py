@@ -1,1 +1,1 @@
-"""Images with objects or masks, in the layouts of COCO, Pascal VOC and YOLO."""
+"""Images with objects or masks, in the layouts of COCO, Pascal VOC, YOLO and DOTA."""

@@ -68,7 +68,6 @@ class Dota(Files):
         folder_of = {image: os.path.relpath(os.path.dirname(image), root) for image in files}
         images = in_split(files, split or default_split(set(folder_of.values())), root, folder_of.__getitem__)
         super().__init__(images)
-        self.classes = _find_classes(root) if classes is None else list(classes)
 
         by_image: list[list[DotaObject]] = []
         faults = {}
@@ -79,20 +78,22 @@ class Dota(Files):
                 by_image.append([])
                 faults[index] = str(error)
         self._set_broken(faults)
-        self._add_objects(by_image, root)
 
-    def _add_objects(self, by_image: list[list[DotaObject]], root: Path) -> None:
         objects = [entry for entries in by_image for entry in entries]
+        names = {entry.name for entry in objects}
+        if classes is None:
+            classes = sorted(names | _names_in_other_files(root, {files[image] for image in images}))
+        self.classes = list(classes)
+        if unknown := names.difference(self.classes):
+            raise ValueError(printable(f"{root} has the class {min(unknown)!r}, which is not among the given classes"))
+        self._add_objects(objects, starts_of([len(entries) for entries in by_image]))
+
+    def _add_objects(self, objects: list[DotaObject], starts: NDArray[np.int64]) -> None:
         number_of = {name: number for number, name in enumerate(self.classes)}
         self._outlines = Outlines()
         for entry in objects:
-            if entry.name not in number_of:
-                raise ValueError(
-                    printable(f"{root} has the class {entry.name!r}, which is not among the given classes")
-                )
             self._outlines.add([entry.corners])
         corners = np.reshape([entry.corners for entry in objects], (-1, 4, 2))
-        starts = starts_of([len(entries) for entries in by_image])
         self._columns["boxes"] = Ragged(np.hstack([corners.min(axis=1), corners.max(axis=1)]), starts)
         self._columns["box_labels"] = Ragged(np.array([number_of[entry.name] for entry in objects], np.int64), starts)
         self._columns["difficult"] = Ragged(np.array([entry.is_difficult for entry in objects], bool), starts)
@@ -130,11 +131,11 @@ def _parse_object(line: str) -> DotaObject:
     return DotaObject([float(word) for word in match[1].split()], match[2], match[3] not in (None, "0"))
 
 
-def _find_classes(root: Path) -> list[str]:
-    """The sorted class names of every split, with those of the splits beside `root` if it is one itself."""
+def _names_in_other_files(root: Path, already_read: set[Path | None]) -> set[str]:
+    """The class names of the other splits, with those of the splits beside `root` if it is one itself."""
     names = set()
     for folder in filter(is_folder, in_every_split(root)):
-        for file in Sidecars(folder, ".txt").annotated_images().values():
-            with suppress(ValueError, OSError):  # it is reported in its sample's turn
+        for file in set(Sidecars(folder, ".txt").annotated_images().values()) - already_read:
+            with suppress(ValueError, OSError):  # it is reported when its own split is opened
                 names |= {entry.name for entry in _read_objects(file)}
-    return sorted(names)
+    return names

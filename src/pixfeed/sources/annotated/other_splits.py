@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pixfeed.sources.file_access import exists
-from pixfeed.sources.folders.scanning import names_in
+from pixfeed.sources.folders.scanning import contents_of
 from pixfeed.sources.split_names import split_of, words_of
 
 _LEVELS = 3  # how many of a path's last parts may name its split, as in train/annotations/instances.json
@@ -13,19 +13,27 @@ _LEVELS = 3  # how many of a path's last parts may name its split, as in train/a
 def in_every_split(path: Path) -> list[Path]:
     """An absolute path, and those that differ from it only in their split's word. The training split's comes first."""
     parts = path.parts[1:][-_LEVELS:]
-    found = [path.parents[len(parts) - 1]] if parts else [path]
+    found = [path.parents[len(parts) - 1]] if parts else []
     for part in parts:
-        found = [match for folder in found for match in _namesakes(folder, part)]
-    return sorted(found, key=lambda match: (split_of("/".join(match.parts[-_LEVELS:])) != "train", match)) or [path]
+        found = [folder / name for folder in found for name in _namesakes(folder, part)]
+    others = [other for other in found if other != path and exists(other)]
+    return sorted([path, *others], key=lambda match: (split_in_path(match) != "train", match))
 
 
-def _namesakes(folder: Path, name: str) -> list[Path]:
-    """A folder's entries that have this name, but for the split's word."""
+def split_in_path(path: Path) -> str | None:
+    """The split that the last parts of an absolute path name."""
+    return split_of("/".join(path.parts[-_LEVELS:]))
+
+
+def _namesakes(folder: Path, name: str) -> set[str]:
+    """A name, and those in a folder that differ from it only in their split's word."""
     if split_of(name) is None:
-        return [folder / name] if exists(folder / name) else []
-    names = names_in(folder) or [name]
+        return {name}
+    contents = contents_of(folder)
     pattern = _without_split(name)
-    return [folder / other for other in names if _without_split(other) == pattern]
+    suffix = Path(name).suffix.lower()  # a quick test first, since there may be a file for each image
+    files = [other for other in contents.other_names() if suffix and other.lower().endswith(suffix)]
+    return {name, *(other for other in contents.folders + files if _without_split(other) == pattern)}
 
 
 def _without_split(name: str) -> list[str]:

@@ -20,6 +20,7 @@ from pixfeed.fields.outlines.paths import FEWEST_POINTS, NO_PATH, Path, parts_of
 from pixfeed.fields.outlines.runs import checked_runs, path_of_runs
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.run_lengths import Region, import_pycocotools, region_from_runs, subtract
+from pixfeed.sources.annotated.sizes import widths_and_heights
 from pixfeed.support.columns import Column, Lazy, Ragged
 
 _FARTHEST_POINT = 10  # in image sizes; beyond that it is a mistake
@@ -95,7 +96,7 @@ class Outlines:
         """These objects' paths in pixels, and what is wrong for each image that has a damaged one."""
         rows = objects.owners
         paths = self.polygons.take(objects.values)
-        sizes = np.stack([images.width, images.height], axis=1)[rows]
+        sizes = widths_and_heights(images)[rows]
         if self._is_relative:
             paths.values[...] *= sizes.repeat(paths.counts, axis=0)
 

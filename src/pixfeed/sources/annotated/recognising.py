@@ -19,6 +19,7 @@ from pixfeed.sources.annotated.yolo_configuration import find_yaml_files
 from pixfeed.sources.annotated.yolo_labels import is_yolo_file
 from pixfeed.sources.base import Concat, Source
 from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.sampling import spread
 from pixfeed.sources.folders.scanning import files_under, glob, is_image_name
 from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, split_of
@@ -69,7 +70,7 @@ def _opener(make_source: Callable[..., Source], path: Path) -> Opener:
 
 def _any_is(is_of_format: Callable[[Path], bool], files: list[Path]) -> bool:
     """Whether any of a few files, from all over a list, is of a format."""
-    return any(map(is_of_format, files[:: max(1, len(files) // _FILES_CONSULTED)]))
+    return any(map(is_of_format, spread(files, _FILES_CONSULTED)))
 
 
 def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
@@ -82,8 +83,7 @@ def _surveyed_sidecars(survey: Survey, suffix: str) -> list[Path]:
     image_count = 0
     image_folders = survey.image_folders()
     for folder in image_folders:
-        images = survey.folders[folder].image_paths()
-        images = images[:: max(1, len(images) // _IMAGES_CONSULTED)]
+        images = spread(survey.folders[folder].image_paths(), _IMAGES_CONSULTED)
         image_count += len(images)
         files += sidecars.in_folder(folder, images).values()
     files = [file for file in files if file.is_relative_to(survey.root)]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pixfeed.sources.file_access import is_file
+from pixfeed.sources.folders.sampling import spread
 
 _NAMES_TRIED = 8  # of each folder's, since some files may be missing
 
@@ -20,7 +21,7 @@ def tails_of(name: str) -> list[str]:
 
 def holds_any(folder: Path, names: Sequence[str]) -> bool:
     """Whether some of these files are found from a folder. Only a few are tried, from all over the list."""
-    tried = names[:: max(1, len(names) // _NAMES_TRIED)]
+    tried = spread(names, _NAMES_TRIED)
     return any(is_file(os.path.join(folder, tail)) for name in tried for tail in tails_of(name))
 
 

@@ -1,4 +1,4 @@
-"""Compare the image sizes that annotations declare with the files' own."""
+"""Fit annotations to the sizes of their images, which are known only once the headers have been read."""
 
 from typing import Any
 
@@ -7,6 +7,17 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
+from pixfeed.support.columns import Ragged
+
+
+def widths_and_heights(images: Images) -> NDArray[np.int64]:
+    """Each image's size, in the order of a point's x and y."""
+    return np.stack([images.width, images.height], axis=1)
+
+
+def scale_boxes(boxes: Ragged, images: Images) -> None:
+    """Turn each image's boxes from shares of its size into pixels, in place."""
+    boxes.values[...] *= np.tile(widths_and_heights(images)[boxes.owners], 2)
 
 
 def check_sizes(declared_sizes: NDArray[Any], images: Images, declared_by: str) -> None:

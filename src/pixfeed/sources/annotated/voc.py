@@ -86,12 +86,11 @@ class Voc(MaskedFiles):
         if has_masks and not mask_files:
             raise ValueError(f"{printable(found.root)} has no SegmentationClass beside JPEGImages")
 
-        given_classes = [] if classes is None else list(classes)
-        known_classes, mapped_values = (
-            _by_label_map(found.root, given_classes) if values is None else (given_classes, None)
-        )
+        known_classes = [] if classes is None else list(classes)
+        if values is None:
+            known_classes, values = _by_label_map(found.root, known_classes)
         images = (sample.image for sample in found.samples)
-        super().__init__(images, mask_files if has_masks else (), masks_drawn, values or mapped_values)
+        super().__init__(images, mask_files if has_masks else (), masks_drawn, values)
         self.classes = known_classes or list(_VOC_CLASSES)
         self._declared_sizes = np.zeros((len(xml_files), 2))
         if not has_masks or any(file and is_file(file) for file in xml_files):  # masks alone will do

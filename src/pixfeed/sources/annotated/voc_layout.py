@@ -5,15 +5,14 @@ of stems, or else folders.
 """
 
 import os
-from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.other_splits import default_split, in_every_split
-from pixfeed.sources.annotated.relocating import tails_of
 from pixfeed.sources.annotated.sidecars import Sidecars
 from pixfeed.sources.file_access import is_folder
+from pixfeed.sources.folders.image_lists import ImageNames, name_below
 from pixfeed.sources.folders.scanning import files_under, glob, images_under, scan_folder
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
@@ -55,10 +54,10 @@ def find_split(path: Path, split: str | None, task: str | None) -> VocSplit:
     if not samples:
         expected = "JPEGImages beside Annotations or SegmentationClass, or images with XML files of the same names"
         raise ValueError(printable(f"{path}: expected {expected}, and found none"))
-    by_name = _by_every_name(samples)
-    lists = _read_split_lists(root, split, task, by_name)
+    names = ImageNames(samples)
+    lists = _read_split_lists(root, split, task, names)
     if lists:
-        chosen = [_listed_sample(line, by_name, root) for line in next(iter(lists.values()))]  # the lists agree
+        chosen = [_listed_sample(line, names, root) for line in next(iter(lists.values()))]  # the lists agree
     else:
         folders = {os.path.dirname(name) for name in samples}
         if split not in (None, "all") and not any(map(split_of, folders)):
@@ -93,15 +92,10 @@ def _only_root(path: Path, split: str | None) -> Path:
     return roots[names[0]] if names else path
 
 
-def _name_below(folder: Path, image: str) -> str:
-    """An image's path below a folder, without its extension."""
-    return os.path.splitext(image)[0][len(str(folder)) + 1 :]
-
-
 def _samples_in_own_layout(root: Path) -> dict[str, VocSample]:
     samples = {}
     for image in images_under(root / "JPEGImages"):
-        name = _name_below(root / "JPEGImages", image)
+        name = name_below(root / "JPEGImages", image)
         xml = _at_same_place(root / "Annotations", f"{name}.xml")
         samples[name] = VocSample(image, xml, _at_same_place(root / "SegmentationClass", f"{name}.png"))
     return samples
@@ -116,27 +110,13 @@ def _at_same_place(folder: Path, name: str) -> Path:
 
 def _samples_by_sidecars(root: Path) -> dict[str, VocSample]:
     files = Sidecars(root, ".xml").annotated_images()
-    return {_name_below(root, image): VocSample(image, xml, None) for image, xml in files.items()}
+    return {name_below(root, image): VocSample(image, xml, None) for image, xml in files.items()}
 
 
-def _by_every_name(samples: dict[str, VocSample]) -> dict[str, VocSample | None]:
-    """The samples by their names, with and without their folders. A name that several share gives None."""
-    by_name: dict[str, VocSample | None] = {}
-    for name, sample in samples.items():
-        for tail in tails_of(name)[1:]:
-            by_name[tail] = None if tail in by_name else sample
-    return by_name | samples
-
-
-def _listed_sample(line: str, by_name: dict[str, VocSample | None], root: Path) -> VocSample:
-    # A list that was made by hand may have paths, extensions or a spreadsheet's quotes.
-    written = line.strip('",;').replace("\\", "/")
-    for name in (line, written, *tails_of(os.path.splitext(written)[0]), os.path.basename(written)):
-        if name in by_name:
-            if sample := by_name[name]:
-                return sample
-            raise ValueError(printable(f"{root} has several images named {name!r}; list each with its folder"))
-    raise ValueError(printable(f"{root} has no image named {Path(written).stem!r}"))
+def _listed_sample(line: str, names: ImageNames[VocSample], root: Path) -> VocSample:
+    if sample := names.find(line):
+        return sample
+    raise ValueError(printable(f"{root} has no image named {line!r}, or has several, which need their folders"))
 
 
 def _list_files(root: Path, task: str | None) -> dict[str, list[Path]]:
@@ -154,7 +134,9 @@ def _list_of(split: str, files: list[Path]) -> Path | None:
     return matching[0] if matching else None
 
 
-def _read_split_lists(root: Path, split: str | None, task: str | None, names: Container[str]) -> dict[str, list[str]]:
+def _read_split_lists(
+    root: Path, split: str | None, task: str | None, names: ImageNames[VocSample]
+) -> dict[str, list[str]]:
     """The lines of a split's list for each task that has one, or for the given task alone.
 
     There are none if the data set has no lists, or if all splits are asked for. `names` are those of all its images.

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sidecars import Sidecars
+from pixfeed.sources.annotated.sizes import scale_boxes, widths_and_heights
 from pixfeed.sources.annotated.yolo_configuration import configuration_above, find_configuration, keypoint_shape_of
 from pixfeed.sources.annotated.yolo_labels import YoloLabels
 from pixfeed.sources.annotated.yolo_layout import (
@@ -120,11 +121,10 @@ class Yolo(Files):
         if not images:
             return columns
         # Only now are the images' sizes known, to turn shares into pixels. The columns are copies, so it is in place.
-        image_sizes = np.stack([images.width, images.height], axis=1)
         boxes = columns.get("boxes")
         if isinstance(boxes, Ragged):
-            boxes.values[...] *= np.tile(image_sizes[boxes.owners], 2)
+            scale_boxes(boxes, images)
         keypoints = columns.get("keypoints")
         if isinstance(keypoints, Ragged):
-            keypoints.values[..., :2] *= image_sizes[keypoints.owners, None]
+            keypoints.values[..., :2] *= widths_and_heights(images)[keypoints.owners, None]
         return self._outlines.filled_in(columns, images)

@@ -21,7 +21,7 @@ from pixfeed.errors import extra, printable
 from pixfeed.fields.skeleton import Skeleton, checked_skeleton
 from pixfeed.sources.annotated.other_splits import default_split
 from pixfeed.sources.annotated.relocating import relocated, tails_of
-from pixfeed.sources.file_access import exists, is_file, is_folder, open_file, read_bytes
+from pixfeed.sources.file_access import exists, is_file, is_folder, read_bytes
 from pixfeed.sources.folders.scanning import glob, images_under, scan_folder
 from pixfeed.sources.split_names import in_split, split_of, words_of
 from pixfeed.sources.text import read_lines
@@ -127,7 +127,7 @@ def read_image_list(file: Path, *roots: Path) -> list[str]:
 
 def find_yaml_files(path: Path) -> list[Path]:
     """The file itself if it is YAML, or those of a folder's YAML files that may describe a data set."""
-    files = glob(path, "*.[yY]*") if is_folder(path) else [path]
+    files = glob(path, "*.y*") if is_folder(path) else [path]
     files = [file for file in files if file.suffix.lower() in (".yaml", ".yml")]
     return [
         file
@@ -162,8 +162,9 @@ def configuration_above(folder: Path) -> YoloConfiguration | None:
 def _read_configuration(file: Path) -> YoloConfiguration:
     yaml = extra("yaml", "pyyaml", "reading YOLO's configuration")
     try:
-        with open_file(file) as stream:
-            settings = yaml.load(stream, yaml.BaseLoader)  # plain text only, so that a class named "no" stays that
+        settings = yaml.load(
+            read_bytes(file), yaml.BaseLoader
+        )  # plain text only, so that a class named "no" stays that
         if not isinstance(settings, dict):
             raise ValueError("it has no settings, such as train and names")
         settings = {key.lower(): value for key, value in settings.items() if value and value not in _NOTHING}

@@ -169,7 +169,7 @@ def has_visibilities(values: list[float]) -> bool:
     return bool(after_box) and len(after_box) % 3 == 0 and set(after_box[2::3]) <= {0, 1, 2}
 
 
-def read_rows(file: Path) -> list[list[float]]:
+def read_numbers(file: Path) -> list[list[float]]:
     """The numbers after the class, for each line that is a whole number and then numbers. Faults are passed over."""
     rows = []
     with suppress(ValueError, OSError):
@@ -183,7 +183,7 @@ def read_rows(file: Path) -> list[list[float]]:
 
 def is_yolo_file(file: Path) -> bool:
     """Whether a text file has a line that starts with a class and the shares of a box."""
-    boxes = [row[:BOX_VALUES] for row in read_rows(file) if len(row) >= BOX_VALUES]
+    boxes = [row[:BOX_VALUES] for row in read_numbers(file) if len(row) >= BOX_VALUES]
     return any(all(abs(value) <= _LARGEST_SHARE for value in box) for box in boxes)
 
 

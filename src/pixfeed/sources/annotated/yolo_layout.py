@@ -8,7 +8,7 @@ from pixfeed.sources.annotated.other_splits import default_split, in_every_split
 from pixfeed.sources.annotated.sidecars import Sidecars
 from pixfeed.sources.annotated.yolo_configuration import find_yaml_files, read_image_list
 from pixfeed.sources.file_access import is_folder, read_text
-from pixfeed.sources.folders.scanning import glob, images_under, is_image_name, scan_folder
+from pixfeed.sources.folders.scanning import contents_of, glob, images_under, is_image_name, scan_folder
 from pixfeed.sources.labels import united_classes
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.text import read_lines
@@ -48,7 +48,8 @@ def _refuse_several(root: Path, image_folders: Iterable[str]) -> None:
 
 
 def _class_name_files(folder: Path) -> list[Path]:
-    return [file for pattern in _CLASS_NAME_FILES for file in glob(folder, pattern)]
+    usual = [file for pattern in _CLASS_NAME_FILES for file in glob(folder, pattern)]
+    return usual or [folder / name for name in contents_of(folder).other_names() if name.lower() == "classes.txt"]
 
 
 def _split_lists(root: Path) -> list[str]:

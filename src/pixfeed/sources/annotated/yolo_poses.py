@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pixfeed.errors import printable
 from pixfeed.sources.annotated.yolo_configuration import KeypointShape
-from pixfeed.sources.annotated.yolo_labels import BOX_VALUES, has_visibilities, read_rows
+from pixfeed.sources.annotated.yolo_labels import BOX_VALUES, has_visibilities, read_numbers
 
 _FILES_CONSULTED = 200
 _BOX_SLACK = 1.2  # joints may lie a little outside their box
@@ -21,7 +21,7 @@ _NEARLY_ALL = 0.9
 def infer_keypoint_shape(label_files: Iterable[Path]) -> KeypointShape:
     """The shape that the rows show. Points with no visibilities are an error, since only the user can be sure."""
     files = list(islice(label_files, _FILES_CONSULTED))
-    rows = [row for file in files for row in read_rows(file) if len(row) > BOX_VALUES]
+    rows = [row for file in files for row in read_numbers(file) if len(row) > BOX_VALUES]
     if not rows:
         return KeypointShape()
     [(length, _)] = Counter(map(len, rows)).most_common(1)

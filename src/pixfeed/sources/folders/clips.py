@@ -67,9 +67,8 @@ class Clips(Source):
         classes: Iterable[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        self._offsets = whole("stride", stride) * np.arange(
-            whole("frames", frames)
-        )  # of a clip's frames from its first
+        frames = whole("frames", frames)
+        self._offsets = whole("stride", stride) * np.arange(frames)  # of a clip's frames from its first
         step = whole("step", step)
         one_of("short", short, ("error", "skip", "repeat"))
         root = os.path.abspath(expanded(root))

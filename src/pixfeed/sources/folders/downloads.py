@@ -3,9 +3,10 @@
 Each is known by the files that it comes with, and says how to get a split's paths and labels from them.
 """
 
-import re
+import csv
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +14,20 @@ import numpy as np
 
 from pixfeed.errors import NoSuchSplit, extra, printable
 from pixfeed.sources.base import Concat, Source
-from pixfeed.sources.file_access import is_folder, open_file, read_text
+from pixfeed.sources.file_access import is_folder, open_file
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
-from pixfeed.sources.folders.scanning import scan_folder
+from pixfeed.sources.folders.scanning import is_image_name, scan_folder
+from pixfeed.sources.folders.table_layout import names_images
+from pixfeed.sources.folders.table_rows import read_cells
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.survey import Opener, Survey
 
 Found = dict[str, Path]  # a download's files, by their names without the suffix
 
 _LIST_SUFFIXES = (".txt", ".csv", ".mat")
-_CELLS = re.compile(r"[\s,]+")
+_CELEBA_FLAGS = {"1": 1, "1.0": 1, "-1": 0, "-1.0": 0, "0": 0, "0.0": 0}
+_CELEBA_SPLITS = {"0": "train", "1": "val", "2": "test"}
 
 
 class Download(NamedTuple):
@@ -36,8 +40,8 @@ class Download(NamedTuple):
 
 
 def _rows(file: Path) -> list[list[str]]:
-    """A list's lines that have several cells, split at spaces and commas."""
-    rows = [_CELLS.split(line.strip()) for line in read_text(file).splitlines()]
+    """A list's rows that have several cells, without the empty ones. Titles have only one."""
+    rows = [cells if all(cells) else list(filter(None, cells)) for cells in read_cells(file)]
     return [row for row in rows if len(row) > 1]
 
 
@@ -75,7 +79,7 @@ def _kaggle_imagenet(found: Found, split: str) -> Source:
     folders = solution.parent / "ILSVRC/Data/CLS-LOC"
 
     def validation() -> list[tuple[Path, str]]:
-        return [(folders / f"val/{name}.JPEG", label) for name, label, *_ in _rows(solution)[1:]]
+        return [(folders / f"val/{name}.JPEG", objects.split()[0]) for name, objects, *_ in _rows(solution)[1:]]
 
     return _with_listed_validation(folders, split, validation)
 
@@ -98,14 +102,17 @@ def _stanford_dogs(found: Found, split: str) -> Source:
 def _celeba(found: Found, split: str) -> Source:
     """The label is a 0 or a 1 for each attribute, and the classes are the attributes' names."""
     partition = found["list_eval_partition"]
-    number = str(("train", "val", "test").index(split))
-    names = [name for name, part, *_ in _rows(partition) if part == number]
-    header, *rows = _rows(found["list_attr_celeba"])
-    attributes = {name: values for name, *values in rows}
-    labels = np.array([attributes[name] for name in names]) == "1"
+    names = [name for name, part, *_ in _rows(partition) if is_image_name(name) and _CELEBA_SPLITS[part] == split]
+    rows = _rows(found["list_attr_celeba"])
+    first = next(number for number, row in enumerate(rows) if is_image_name(row[0]))
+    header = rows[:first][-1]
+    attributes = header[1:] if names_images(header[0]) else header
+    row_of = {row[0]: row for row in rows[first:]}
+    flags = map(_CELEBA_FLAGS.__getitem__, chain.from_iterable(row_of[name][1:] for name in names))
+    labels = np.fromiter(flags, np.int64).reshape(len(names), len(attributes))
     places = ("img_align_celeba/img_align_celeba", "img_align_celeba", "../Img/img_align_celeba", "../Img/img_celeba")
     images = next(partition.parent / place for place in places if is_folder(partition.parent / place))
-    return Files([images / name for name in names], labels.astype(np.int64), header[-labels.shape[1] :])
+    return Files([images / name for name in names], labels, attributes)
 
 
 DOWNLOADS = (
@@ -137,9 +144,13 @@ def _open(download: Download, found: Found, root: Path, split: str | None = None
     splits = in_split(download.splits, split, f"{root} ({download.title})")
     try:
         parts = [download.read(found, name) for name in splits]
-    except (KeyError, StopIteration, IndexError) as error:
+    except NoSuchSplit:
+        raise
+    except (LookupError, StopIteration, ValueError, csv.Error) as error:
         lists = ", ".join(file.name for file in found.values())
         cause = f"its lists ({lists}) do not agree with each other or with its folders"
+        if isinstance(error, ValueError):
+            cause += f": {error}"
         raise ValueError(printable(f"{root} looks like {download.title}, but {cause}")) from error
     labelled = [part for part in parts if part.field_names == parts[0].field_names]
     source = Concat(labelled) if len(labelled) > 1 else parts[0]

@@ -14,6 +14,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,19 +26,22 @@ from pixfeed.decoders.masks import read_mask
 from pixfeed.decoders.pillow import opened
 from pixfeed.errors import printable
 from pixfeed.sources.file_access import open_file, read_bytes, size_of
-from pixfeed.sources.folders.mask_pairs import spread
-from pixfeed.sources.folders.scanning import names_in
+from pixfeed.sources.folders.sampling import spread
+from pixfeed.sources.folders.scanning import contents_of
+from pixfeed.sources.folders.table_rows import read_rows
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.text import read_lines
 
 IGNORED = 255  # the usual number of pixels that belong to no class
 
-_FILE_NAME = re.compile(r".*(label|class|colou?r|palette|objectinfo|dataset_meta|codes).*\.(txt|csv|tsv|json)", re.I)
+_FILE_SUFFIXES = (".txt", ".csv", ".tsv", ".json")
+_FILE_WORD = re.compile("label|class|colou?r|palette|objectinfo|dataset_meta|codes", re.IGNORECASE)
 _MASKS_CONSULTED = 8
 _LARGEST_FILE = 1 << 18  # bytes
 _MOST_FILES = 8  # in one folder; more with such names are annotations of single images
 _NAME_FIRST = re.compile(r"(?P<name>[^:]+):\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+)\s*(:.*)?")
 _COLOUR_FIRST = re.compile(r"(?P<r>\d+)[\s,]+(?P<g>\d+)[\s,]+(?P<b>\d+)[\s,]+(?P<name>[^\d\s,].*)")
+_HEX_COLOUR = re.compile("#[0-9a-f]{6}", re.IGNORECASE)
 _NAME_TITLES = ("name", "classname", "classnames", "labelname", "class", "label", "category")
 _ID_TITLES = ("pixelvalue", "value", "id", "idx", "index", "classid", "labelid")
 _IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
@@ -74,7 +78,8 @@ def label_maps_near(mask_folder: Path, root: Path | None = None) -> Iterator[Lab
     if root:
         levels = max(levels, len(mask_folder.parts) - len(root.parts))
     for folder in [mask_folder, *mask_folder.parents[:levels]]:
-        files = [name for name in names_in(folder) if name[-1] in "tvnTVN" and _FILE_NAME.fullmatch(name)]
+        names = contents_of(folder).other_names()
+        files = [name for name in names if name.lower().endswith(_FILE_SUFFIXES) and _FILE_WORD.search(name)]
         if len(files) <= _MOST_FILES:
             yield from filter(None, (read_label_map(folder / name) for name in files))
 
@@ -98,24 +103,22 @@ def _parse(file: Path) -> LabelMap:
         colours = list(map(colour_of, content.get("segmentation_colors", ())))
         return LabelMap(list(content["label_map"].values()), list(map(int, content["label_map"])), colours)
     lines = [line for _, line in read_lines(file)]
-    if file.name == "codes.txt":
+    if file.name.lower() == "codes.txt":
         return LabelMap.in_order(lines)
     for pattern in (_NAME_FIRST, _COLOUR_FIRST):
         matches = [match for line in lines if (match := pattern.fullmatch(line))]
-        if len(matches) == len(lines):
+        if matches and len(matches) == len(lines):
             names = [match["name"].strip() for match in matches]
             return LabelMap.in_order(names, [_colour_in(match.group("r", "g", "b")) for match in matches])
-    return _parse_table(lines)
+    return _parse_table(file)
 
 
-def _parse_table(lines: list[str]) -> LabelMap:
+def _parse_table(file: Path) -> LabelMap:
     """A table with a row for each class. Raises LookupError if its titles are of something else."""
-    delimiter = max("\t;,", key=lines[0].count)
-    titles, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    columns = {
-        re.sub("[^a-z]", "", title.lower()): [row[place].strip() for row in rows] for place, title in enumerate(titles)
-    }
-    names = columns[next((title for title in _NAME_TITLES if title in columns), "name")]
+    rows = [cells for _, cells in read_rows(file) if not cells[0].startswith("#") or _HEX_COLOUR.fullmatch(cells[0])]
+    rows = list(dropwhile(lambda cells: set(map(_title_key, cells)).isdisjoint(_NAME_TITLES), rows))  # above the header
+    columns = {_title_key(title): [row[place] for row in rows[1:]] for place, title in enumerate(rows[0])}
+    names = next(columns[title] for title in _NAME_TITLES if title in columns)
     channels = [columns[title] for title in ("r", "g", "b", "red", "green", "blue") if title in columns]
     channels = channels or [columns[title] for title in ("color", "colour", "rgb", "hex") if title in columns][:1]
     colours = [_colour_in(cells) for cells in zip(*channels, strict=True)]
@@ -124,12 +127,21 @@ def _parse_table(lines: list[str]) -> LabelMap:
         return LabelMap.in_order(names, colours)
     if len(set(names)) < len(names) and not colours:
         raise LookupError("it gives the classes of images")
-    return LabelMap(names, list(map(int, ids[0])), colours)
+    return LabelMap(names, list(map(_whole, ids[0])), colours)
+
+
+def _title_key(title: str) -> str:
+    return re.sub("[^a-z]", "", title.lower())
 
 
 def _colour_in(cells: Sequence[str]) -> Colour:
     text = " ".join(cells)
-    return colour_of(text if text.startswith("#") else list(map(int, re.findall(r"\d+", text))))
+    return colour_of(text if text.startswith("#") else list(map(_whole, re.findall(r"\d[\d.]*", text))))
+
+
+def _whole(text: str) -> int:
+    """A whole number, which pandas and spreadsheets may write as "128.0"."""
+    return int(re.sub(r"\.0*$", "", text))
 
 
 def fit_label_map(

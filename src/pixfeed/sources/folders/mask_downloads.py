@@ -13,7 +13,7 @@ from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Survey
 
 
-class Download(NamedTuple):
+class MaskDownload(NamedTuple):
     """A pair of folders, by their names."""
 
     images: str
@@ -50,10 +50,10 @@ _CITYSCAPES_CLASSES = list(_CITYSCAPES.values())
 _TRAINING_IDS = dict.fromkeys([*range(34), IGNORED], IGNORED) | {key: number for number, key in enumerate(_CITYSCAPES)}
 
 _DOWNLOADS = (
-    Download("leftImg8bit", "gtFine", ("_leftImg8bit", "_gtFine_labelIds"), _CITYSCAPES_CLASSES, _TRAINING_IDS),
-    Download("leftImg8bit", "gtFine", ("_leftImg8bit", "_gtFine_labelTrainIds"), _CITYSCAPES_CLASSES),
-    Download("leftImg8bit", "gtCoarse", ("_leftImg8bit", "_gtCoarse_labelIds"), _CITYSCAPES_CLASSES, _TRAINING_IDS),
-    Download("images", "trimaps", lists_classes=True),  # Oxford-IIIT Pets
+    MaskDownload("leftImg8bit", "gtFine", ("_leftImg8bit", "_gtFine_labelIds"), _CITYSCAPES_CLASSES, _TRAINING_IDS),
+    MaskDownload("leftImg8bit", "gtFine", ("_leftImg8bit", "_gtFine_labelTrainIds"), _CITYSCAPES_CLASSES),
+    MaskDownload("leftImg8bit", "gtCoarse", ("_leftImg8bit", "_gtCoarse_labelIds"), _CITYSCAPES_CLASSES, _TRAINING_IDS),
+    MaskDownload("images", "trimaps", lists_classes=True),  # Oxford-IIIT Pets
 )
 
 _NAMES_CONSULTED = 100  # of each folder's
@@ -99,7 +99,7 @@ _CAMVID_OF_SEGNET = (
 )
 
 
-def find_download(survey: Survey) -> tuple[Download, Trees] | None:
+def find_download(survey: Survey) -> tuple[MaskDownload, Trees] | None:
     """The download that a folder is, with its pair of folders. Each may lie in the folder of its own archive."""
     for download in _DOWNLOADS:
         images = _folder_named(survey, download.images)

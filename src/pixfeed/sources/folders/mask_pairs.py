@@ -4,14 +4,14 @@ import os
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from pixfeed.errors import printable
+from pixfeed.sources.folders.sampling import spread
 from pixfeed.sources.folders.scanning import arrays_under, images_under, is_image_name
 
-Item = TypeVar("Item")
 Suffixes: TypeAlias = tuple[str, str]  # how the names of images end, and those of their masks
 
 USUAL_MASK_SUFFIXES = ("_mask", "_masks", "_label", "_labels", "_seg", "_segmentation", "_gt")
@@ -19,12 +19,6 @@ _LAST_WORD = re.compile(r"[-_.][A-Za-z][A-Za-z0-9]*$")
 _KIND_OF_FILE = re.compile(r"(?<=/)(image|img|mask|label|seg|gt)s?[-_ ]?(?=[^/]+$)")
 _NAMES_TRIED = 16
 _MOST_MASKS_OF_AN_IMAGE = 8
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Up to `count` of the items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[place * len(items) // count] for place in range(count)]
 
 
 def pair_up(image_folder: Path, mask_folder: Path, suffixes: Suffixes | None) -> dict[str, str]:
@@ -75,15 +69,22 @@ def _without_first_word(paths: dict[str, str]) -> dict[str, str]:
 
 
 def _images_by_stem(folder: Path) -> dict[str, str]:
-    """The paths of the images under a folder, by their relative paths in lower case and without their extensions."""
-    prefix_length = len(str(folder))
-    paths: dict[str, str] = {}
-    for path in images_under(folder) or arrays_under(folder):  # arrays may have PNGs as their masks
-        stem = os.path.splitext(path)[0][prefix_length:].lower()
-        if stem in paths:
-            raise ValueError(printable(f"{paths[stem]} and {path} have the same name, so they cannot be paired"))
-        paths[stem] = path
-    return paths
+    return by_stem(str(folder), images_under(folder) or arrays_under(folder))  # arrays may have PNGs as their masks
+
+
+def by_stem(folder: str, paths: Iterable[str], remedy: str = "Move one away") -> dict[str, str]:
+    """Files under a folder, by their relative paths in lower case and without their extensions.
+
+    Raises ValueError, with the `remedy`, for two that differ only in those.
+    """
+    found: dict[str, str] = {}
+    for path in paths:
+        stem = os.path.splitext(path)[0][len(folder) :].lower()
+        if stem in found:
+            problem = f"{found[stem]} and {path} have the same name, so they cannot be paired"
+            raise ValueError(printable(f"{problem}. {remedy}"))
+        found[stem] = path
+    return found
 
 
 def sample_names(files: list[str]) -> list[str]:

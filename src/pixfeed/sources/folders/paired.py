@@ -15,6 +15,7 @@ from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.file_fields import FILE_KINDS, is_picture_name
 from pixfeed.sources.folders.files import Files
+from pixfeed.sources.folders.mask_pairs import by_stem
 from pixfeed.sources.folders.scanning import scan_tree
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
@@ -93,20 +94,16 @@ def _files_by_stem(name: str, place: str | os.PathLike[str]) -> dict[str, str]:
     if not is_folder(folder):
         raise FileNotFoundError(printable(f"{folder}, the folder for {name}, does not exist"))
 
-    paths: dict[str, str] = {}
-    for contents in scan_tree(folder):
-        for file_name in contents.files:
-            if not is_picture_name(file_name) or (pattern and not fnmatchcase(file_name, pattern)):
-                continue
-            path = os.path.join(contents.path, file_name)
-            stem = os.path.splitext(path)[0][len(folder) :].lower()
-            if stem in paths:
-                remedy = f'Choose one kind with a pattern, such as "{folder}/*{os.path.splitext(path)[1]}"'
-                raise ValueError(printable(f"{paths[stem]} and {path} have the same name. {remedy}"))
-            paths[stem] = path
+    paths = [
+        os.path.join(contents.path, file_name)
+        for contents in scan_tree(folder)
+        for file_name in contents.files
+        if is_picture_name(file_name) and (not pattern or fnmatchcase(file_name, pattern))
+    ]
     if not paths:
         raise ValueError(printable(f"{os.fspath(place)} has no images"))
-    return paths
+    example = f"{folder}/*{os.path.splitext(paths[0])[1]}"
+    return by_stem(folder, paths, remedy=f'Choose one kind with a pattern, such as "{example}"')
 
 
 def _partners(images: dict[str, str], others: dict[str, str], place: str | os.PathLike[str]) -> list[str]:

@@ -19,7 +19,7 @@ from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.evidence import MOST_PARTS
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.label_maps import label_maps_near
-from pixfeed.sources.folders.mask_downloads import Download, find_download, known_label_maps, refuse_full_ade20k
+from pixfeed.sources.folders.mask_downloads import MaskDownload, find_download, known_label_maps, refuse_full_ade20k
 from pixfeed.sources.folders.mask_lists import SplitLists
 from pixfeed.sources.folders.mask_pairs import Suffixes, pair_up
 from pixfeed.sources.folders.mask_trees import Trees, evident_trees, has_mask_word, usual_trees
@@ -79,7 +79,7 @@ def _with_siblings(survey: Survey, trees: list[Trees]) -> list[Trees]:
 def _open(
     survey: Survey,
     trees: list[Trees],
-    download: Download | None,
+    download: MaskDownload | None,
     /,
     split: str | None = None,
     classes: Iterable[str] = (),

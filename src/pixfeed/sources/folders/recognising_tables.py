@@ -15,7 +15,7 @@ from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
 from pixfeed.sources.folders.table_columns import find_column, usual_label_columns
 from pixfeed.sources.folders.table_images import folders_of_split
 from pixfeed.sources.folders.table_layout import names_images, read_columns
-from pixfeed.sources.folders.table_rows import read_rows
+from pixfeed.sources.folders.table_rows import Row, read_rows
 from pixfeed.sources.folders.table_samples import locate_layout
 from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, is_in_split, split_of, words_of
@@ -49,11 +49,14 @@ def _may_describe(survey: Survey, table: Path) -> bool:
 
 def _describes_images(survey: Survey, table: Path) -> bool:
     """Whether a table's first rows name images. Beside folders of classes, it must also cut across those."""
+    rows = _first_rows(table)
     try:
-        layout = locate_layout(read_rows(table, only_first=True), table, None, None)
+        layout = locate_layout(rows, table, None, None)
         names, columns = read_columns(layout)
     except (ValueError, OSError, csv.Error):
-        return table.stem.lower() in _USUAL_STEMS and not survey.may_be_classes() and _mentions_images(table)
+        # Its fault is worth reporting if it is plainly meant to be the images' table.
+        mentions_images = any(is_image_name(cell) for _, cells in rows for cell in cells)
+        return mentions_images and table.stem.lower() in _USUAL_STEMS and not survey.may_be_classes()
     has_only_ids = names.texts[0].isdecimal() and not names_images(names.name)
     if not columns or has_only_ids:
         return False
@@ -69,19 +72,16 @@ def _describes_images(survey: Survey, table: Path) -> bool:
 
 def _lists_images(file: Path) -> bool:
     """Whether most of a text file's first lines have an image's name. A README may mention a few."""
-    try:
-        rows = [" ".join(cells).split() for _, cells in read_rows(file, only_first=True)]
-    except (ValueError, OSError, csv.Error):
-        return False
+    rows = [" ".join(cells).split() for _, cells in _first_rows(file)]
     return len(rows) > 1 and 2 * sum(any(map(is_image_name, words)) for words in rows) >= len(rows)
 
 
-def _mentions_images(table: Path) -> bool:
-    """Whether a table that could not be laid out has the names of images, so that its fault is worth reporting."""
+def _first_rows(file: Path) -> list[Row]:
+    """The rows at a file's start; none if it cannot be read."""
     try:
-        return any(is_image_name(cell) for _, cells in read_rows(table, only_first=True) for cell in cells)
+        return read_rows(file, only_first=True)
     except (ValueError, OSError, csv.Error):
-        return False
+        return []
 
 
 def _open_tables(survey: Survey, tables: list[Path], **options: Any) -> Source:
@@ -90,9 +90,8 @@ def _open_tables(survey: Survey, tables: list[Path], **options: Any) -> Source:
         return _open_tables(survey, tables, **options | {"split": words_of(split)[0]})
     named = [table for table in tables if split_of(survey.relative(table))]
     if split is None:
-        return construct(
-            Table, _only_table(survey, in_split(named, None, survey.root, survey.relative) or tables), options
-        )
+        of_one_split = in_split(named, None, survey.root, survey.relative)
+        return construct(Table, _only_table(survey, of_one_split or tables), options)
     if split == "all" and named:
         splits = dict.fromkeys(split_of(survey.relative(table)) for table in named)
         return Concat([_open_tables(survey, tables, **options | {"split": name}) for name in splits])

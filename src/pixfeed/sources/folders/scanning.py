@@ -1,13 +1,14 @@
 """List the image files in folders, without the hidden files that systems and editors leave there."""
 
 import errno
+import fnmatch
 import os
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from fnmatch import filter as matching
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -152,26 +153,34 @@ def _entries_in_zip(folder: str, directory: ZipDirectory, name: str) -> Entries:
     return directory.folders[name]
 
 
+def contents_of(folder: str | os.PathLike[str]) -> FolderContents:
+    """As `scan_folder`, but a folder that cannot be listed is empty."""
+    with suppress(OSError, ValueError):
+        return scan_folder(folder)
+    return FolderContents(os.fspath(folder), [], [])
+
+
 def names_in(folder: str | os.PathLike[str]) -> list[str]:
     """The names of a folder's folders and files; none if it cannot be listed."""
-    with suppress(OSError, ValueError):
-        contents = scan_folder(folder)
-        return contents.folders + contents.files
-    return []
+    contents = contents_of(folder)
+    return contents.folders + contents.files
 
 
 def glob(folder: Path, pattern: str) -> list[Path]:
-    """The sorted paths below a folder that match a pattern with *, ? and [], but for hidden ones and images."""
+    """The sorted paths below a folder that match a pattern with *, ? and [], but for hidden ones and images.
+
+    A part of the pattern that has one of those marks matches in any case.
+    """
     part, _, rest = pattern.partition("/")
-    names = []
     if set(part).isdisjoint("*?["):
         names = [part] if rest or exists(folder / part) else []
     else:
-        with suppress(OSError, ValueError):
-            contents = scan_folder(folder)
-            names = matching(contents.folders if rest else contents.folders + contents.other_names(), part)
-    paths = [folder / name for name in sorted(names)]
-    return [match for path in paths for match in glob(path, rest)] if rest else paths
+        matches = re.compile(fnmatch.translate(part), re.IGNORECASE).match
+        contents = contents_of(folder)
+        names = sorted(filter(matches, contents.folders if rest else contents.folders + contents.other_names()))
+    if not rest:
+        return [folder / name for name in names]
+    return [match for name in names for match in glob(folder / name, rest)]
 
 
 def files_under(folder: Path, suffix: str) -> Iterator[Path]:
@@ -199,14 +208,9 @@ def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[FolderContents]:
         yield from _walk(os.path.join(folder, name), ancestors | {real_path})
 
 
-def images_in(tree: list[FolderContents]) -> list[str]:
-    """The paths of the images in folders that have been listed, in order."""
-    return [path for contents in tree for path in contents.image_paths()]
-
-
 def images_under(folder: str | os.PathLike[str]) -> list[str]:
     """The absolute paths of the images at any depth under a folder, in torchvision's order."""
-    paths = images_in(scan_tree(os.path.abspath(folder)))
+    paths = [path for contents in scan_tree(os.path.abspath(folder)) for path in contents.image_paths()]
     if paths or _opening.get():  # while a data set is opened, its whole tree has decided
         return paths
     return arrays_under(folder)

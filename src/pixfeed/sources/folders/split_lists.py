@@ -5,12 +5,14 @@ from itertools import islice
 from pathlib import Path
 
 from pixfeed.errors import printable
-from pixfeed.sources.file_access import is_file, open_text, read_text
+from pixfeed.sources.file_access import is_file, open_text
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
+from pixfeed.sources.folders.image_lists import list_of_split, name_below
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.split_names import in_split, split_of
+from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Survey
+from pixfeed.sources.text import read_lines
 
 
 def split_lists(survey: Survey, class_root: Path) -> list[Path]:
@@ -43,23 +45,18 @@ def open_listed_split(survey: Survey, class_root: Path, lists: list[Path], split
     whole = ImageFolder(class_root)
     if split == "all":
         return whole
-    chosen = [file for file in lists if file.stem == split] or in_split(
-        lists, split, survey.root, lambda file: file.name
-    )
-    if len(chosen) > 1:
-        names = ", ".join(file.stem for file in chosen)
-        raise ValueError(printable(f"{survey.root} has several lists for {split!r}: {names}. Give split= one of those"))
-
-    paths = [whole._path(index) for index in range(len(whole))]
-    path_of = {os.path.splitext(os.path.relpath(path, whole.root))[0]: path for path in paths}
+    file = list_of_split(lists, split, survey.root)
+    paths = map(whole._path, range(len(whole)))
+    path_of = {name_below(whole.root, path): path for path in paths}
     classes = set(whole.classes)
+    lines = read_lines(file, is_entry=lambda line: line.partition("/")[0] in classes)
     keys = []
-    for number, line in enumerate(read_text(chosen[0]).splitlines(), 1):
-        if line.strip():
-            key = _key(line.strip(), classes)
-            if key is None and number == 1 and "/" not in line:
-                continue
-            if key is None or key not in path_of:
-                raise ValueError(printable(f"{chosen[0]}, line {number}: there is no {line.strip()} in {class_root}"))
-            keys.append(key)
+    for position, (number, line) in enumerate(lines):
+        key = _key(line, classes)
+        is_title = position == 0 and key is None and "/" not in line
+        if is_title:
+            continue
+        if key is None or key not in path_of:
+            raise ValueError(printable(f"{file}, line {number}: there is no {line} in {class_root}"))
+        keys.append(key)
     return Files([path_of[key] for key in keys], [key.partition("/")[0] for key in keys], whole.classes)

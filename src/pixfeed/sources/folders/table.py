@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
-from pixfeed.sources.annotated.sizes import check_sizes
+from pixfeed.sources.annotated.sizes import check_sizes, scale_boxes
 from pixfeed.sources.archives.pictures import is_mask_name
 from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
 from pixfeed.sources.folders.masks import MaskedFiles
@@ -27,9 +27,10 @@ from pixfeed.sources.folders.table_columns import LabelChoice
 from pixfeed.sources.folders.table_fields import Choices, TableFields
 from pixfeed.sources.folders.table_masks import RUN_ORDERS, draw_mask
 from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, frame_rows, read_rows
-from pixfeed.sources.folders.table_samples import locate_layout, read_samples
+from pixfeed.sources.folders.table_samples import read_samples
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
+from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy, Ragged
 
 TABLE_SUFFIXES = (".csv", ".tsv", *JSON_LINES_SUFFIXES)
@@ -93,15 +94,14 @@ class Table(MaskedFiles):
         file = _absolute(path) if isinstance(path, str | os.PathLike) else None
         if file is None and not hasattr(path, "columns"):
             raise TypeError(f"Table takes a file's path or a DataFrame, not a {type(path).__name__}")
-        _check_choice("box_format", box_format, BOX_FORMATS)
-        _check_choice("run_order", run_order, RUN_ORDERS)
+        one_of("box_format", box_format, (None, *BOX_FORMATS))
+        one_of("run_order", run_order, (None, *RUN_ORDERS))
         folder = None if images is None else _absolute(images)
         class_names = None if classes is None else list(classes)
         kept = [keep] if isinstance(keep, str) else list(keep)
         choices = Choices(label, class_names, separator, kept, box_format, run_order)
         try:
-            layout = locate_layout(read_rows(file) if file else frame_rows(path), file, folder, image)
-            samples = read_samples(layout, file, split, folder or (file.parent if file else None))
+            samples = read_samples(read_rows(file) if file else frame_rows(path), file, folder, image, split)
             found = TableFields(samples, file, choices)
         except (ValueError, TypeError, AttributeError, csv.Error) as error:
             cause = "it is not UTF-8 text; save it as that" if isinstance(error, UnicodeError) else error
@@ -128,8 +128,8 @@ class Table(MaskedFiles):
         file, folder, image, split = self._origin
         if file is None:
             return []
-        layout = locate_layout(read_rows(file), file, folder, image)
-        return [cells.texts for cells in read_samples(layout, file, split, folder or file.parent).columns.values()]
+        samples = read_samples(read_rows(file), file, folder, image, split)
+        return [cells.texts for cells in samples.columns.values()]
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields(names, indices, images)
@@ -139,8 +139,7 @@ class Table(MaskedFiles):
         if boxes is not None and self._declared_sizes is not None:
             check_sizes(self._declared_sizes[indices], images, "the table")
         if isinstance(boxes, Ragged) and self._boxes_are_shares:  # the column is a copy
-            image_sizes = np.stack([images.width, images.height], axis=1)
-            boxes.values[...] *= np.tile(image_sizes[boxes.owners], 2)
+            scale_boxes(boxes, images)
         objects = columns.get("mask")
         if isinstance(objects, list):
             masks = zip(objects, images.height.tolist(), images.width.tolist(), strict=True)
@@ -150,8 +149,3 @@ class Table(MaskedFiles):
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(expanded(path)))
-
-
-def _check_choice(name: str, value: str | None, allowed: tuple[str, ...]) -> None:
-    if value is not None and value not in allowed:
-        raise ValueError(printable(f"{name} must be one of {', '.join(allowed)}, not {value!r}"))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pixfeed.sources.folders.file_fields import is_kind_name
 from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.folders.table_boxes import class_texts, declared_sizes, find_box_columns, read_boxes
+from pixfeed.sources.folders.table_cells import Cells
 from pixfeed.sources.folders.table_columns import (
     LabelChoice,
     field_name,
@@ -22,7 +23,7 @@ from pixfeed.sources.folders.table_columns import (
 )
 from pixfeed.sources.folders.table_labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
 from pixfeed.sources.folders.table_masks import find_run_column, find_run_order, has_runs
-from pixfeed.sources.folders.table_numbers import Cells, is_number
+from pixfeed.sources.folders.table_numbers import is_number
 from pixfeed.sources.folders.table_pictures import find_mask_column, mask_paths, picture_paths
 from pixfeed.sources.folders.table_samples import Samples
 from pixfeed.sources.folders.table_splits import texts_in_splits

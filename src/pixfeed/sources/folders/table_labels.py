@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.sources.folders.table_numbers import Cells, is_missing, is_number, narrowed, parse_numbers
+from pixfeed.sources.folders.table_cells import Cells, is_missing
+from pixfeed.sources.folders.table_numbers import is_number, narrowed, parse_numbers
 from pixfeed.sources.split_names import words_of
 
 # Gives the distinct texts of the label column in each split of the data set, the training split first.

@@ -9,9 +9,9 @@ import re
 from dataclasses import dataclass
 
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.folders.table_columns import Columns
+from pixfeed.sources.folders.table_cells import Cells, Columns
 from pixfeed.sources.folders.table_images import ImageFinder
-from pixfeed.sources.folders.table_numbers import Cells, is_number
+from pixfeed.sources.folders.table_numbers import is_number
 from pixfeed.sources.folders.table_pictures import names_masks
 from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pixfeed.decoders.limits import check_decoded_size
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS
 from pixfeed.sources.folders.file_fields import header_at
-from pixfeed.sources.folders.table_columns import Columns, key_of
-from pixfeed.sources.folders.table_numbers import Cells, is_missing
+from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
+from pixfeed.sources.folders.table_columns import key_of
 from pixfeed.sources.split_names import words_of
 from pixfeed.storage.errors import StorageError
 

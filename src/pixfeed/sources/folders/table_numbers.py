@@ -2,41 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-_MISSING_VALUES = ("", "n/a", "#n/a", "nan", "null")
+from pixfeed.sources.folders.table_cells import Cells
+
 _PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _WITH_POINT = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _WITH_COMMA = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _PADDED = re.compile(r"0\d+")
-
-
-class Cells(NamedTuple):
-    """One column of a table."""
-
-    name: str  # empty if the table has no header
-    lines: list[int]  # for messages
-    texts: list[str]
-
-    def take(self, rows: Iterable[int]) -> "Cells":
-        rows = list(rows)
-        return Cells(self.name, [self.lines[row] for row in rows], [self.texts[row] for row in rows])
-
-    def distinct(self) -> list[str]:
-        """Each text that is not a missing value, once, in the order of the rows."""
-        return [text for text in dict.fromkeys(self.texts) if not is_missing(text)]
-
-    def refuse(self, text: str, problem: str) -> NoReturn:
-        """Raise ValueError for the first cell with this text."""
-        raise ValueError(f"line {self.lines[self.texts.index(text)]} {problem}")
-
-
-def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING_VALUES
 
 
 def is_number(text: str) -> bool:

@@ -13,9 +13,8 @@ from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.file_fields import is_kind_name, is_picture_name, url_among
 from pixfeed.sources.folders.mask_trees import has_mask_word
 from pixfeed.sources.folders.scanning import glob, is_image_name
-from pixfeed.sources.folders.table_columns import Columns
+from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
 from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path
-from pixfeed.sources.folders.table_numbers import Cells, is_missing
 from pixfeed.sources.split_names import split_of
 from pixfeed.storage.urls import is_url, shown
 

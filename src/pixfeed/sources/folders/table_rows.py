@@ -61,6 +61,12 @@ def read_spaced_rows(file: Path) -> list[Row]:
     return rows
 
 
+def read_cells(file: Path) -> list[list[str]]:
+    """The cells of each row. If nothing else separates those of the first rows, spaces do."""
+    is_spaced = all(len(cells) == 1 for _, cells in read_rows(file, only_first=True))
+    return [cells for _, cells in (read_spaced_rows(file) if is_spaced else read_rows(file))]
+
+
 def frame_rows(frame: Any) -> list[Row]:
     """The header and the rows of a DataFrame, pandas's or Polars's. The rows are numbered from 1."""
     if getattr(getattr(frame, "index", None), "name", None) not in (None, *frame.columns):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pixfeed.sources.file_access import is_folder
-from pixfeed.sources.folders.table_columns import Columns
+from pixfeed.sources.folders.table_cells import Cells, Columns
 from pixfeed.sources.folders.table_images import (
     ImageFinder,
     UrlFinder,
@@ -16,7 +16,6 @@ from pixfeed.sources.folders.table_images import (
     likely_folders,
 )
 from pixfeed.sources.folders.table_layout import Layout, find_layout, read_columns
-from pixfeed.sources.folders.table_numbers import Cells
 from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row, read_spaced_rows
 from pixfeed.sources.folders.table_splits import find_split_column, split_name, splits_of_paths
 from pixfeed.sources.split_names import in_split, split_of
@@ -54,8 +53,12 @@ def locate_layout(rows: list[Row], table: Path | None, images: Path | None, imag
     raise ValueError(f"none of its rows names an image in {folders}; {remedy}")
 
 
-def read_samples(layout: Layout, table: Path | None, split: str | None, home: Path | None) -> Samples:
-    """The rows of a split. `home` is the folder that may have a folder of images for each split."""
+def read_samples(
+    all_rows: list[Row], table: Path | None, images: Path | None, image: str | None, split: str | None
+) -> Samples:
+    """The rows of a split. The last three arguments are `Table`'s."""
+    layout = locate_layout(all_rows, table, images, image)
+    home = images or (table.parent if table else None)  # it may have a folder of images for each split
     names, columns = read_columns(layout)
     found = find_split_column(columns)
     if found:

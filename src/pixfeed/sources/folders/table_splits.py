@@ -1,13 +1,13 @@
 """The splits of a table: those among its rows, and those in the tables beside it."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
-from pixfeed.sources.folders.scanning import glob, scan_folder
-from pixfeed.sources.folders.table_columns import Columns, key_of, usual_label_columns
-from pixfeed.sources.folders.table_numbers import Cells, is_missing
-from pixfeed.sources.folders.table_rows import read_rows, read_spaced_rows
+from pixfeed.sources.annotated.other_splits import in_every_split, split_in_path
+from pixfeed.sources.file_access import is_file
+from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
+from pixfeed.sources.folders.table_columns import key_of, usual_label_columns
+from pixfeed.sources.folders.table_rows import read_cells
 from pixfeed.sources.split_names import split_of, words_of
 
 _ORDER = ("train", "trainval", "val", "test", None)
@@ -48,7 +48,8 @@ def texts_in_splits(table: Path | None, position: int, cells: Cells) -> list[lis
     """The distinct texts of a column in a table and in the other splits' tables, the training split's first."""
     if table is None:
         return [cells.distinct()]
-    tables = sorted({table, *_tables_of_other_splits(table)}, key=lambda path: (_rank(path), path))
+    tables = [path for path in in_every_split(table) if path == table or is_file(path)]
+    tables.sort(key=lambda path: _ORDER.index(split_in_path(path)))
     return [cells.distinct() if path == table else _read_column(path, position, cells.name) for path in tables]
 
 
@@ -56,44 +57,10 @@ def _is_split_name(text: str) -> bool:
     return split_of(text) is not None and len(words_of(text)) <= 2 and "." not in text
 
 
-def _rank(table: Path) -> int:
-    return _ORDER.index(split_of(f"{table.parent.name}/{table.name}"))
-
-
-def _tables_of_other_splits(table: Path) -> list[Path]:
-    """The tables whose names, or whose folders' names, differ from this one's only in the split."""
-    with suppress(PermissionError):
-        if split_of(table.name):
-            beside = [table.parent / name for name in scan_folder(table.parent).files if name.endswith(table.suffix)]
-            found = [path for path in beside if _are_alike(path.name, table.name)]
-            if len(found) > 1:
-                return found
-        if split_of(table.parent.name):
-            root = table.parent.parent
-            folders = [root / name for name in scan_folder(root).folders if _are_alike(name, table.parent.name)]
-            return [
-                path
-                for folder in folders
-                for path in glob(folder, f"*{table.suffix}")
-                if _are_alike(path.name, table.name)
-            ]
-    return []
-
-
-def _are_alike(name: str, other: str) -> bool:
-    return not name.startswith(".") and _without_split(name) == _without_split(other)
-
-
-def _without_split(name: str) -> list[str]:
-    return ["*" if split_of(word) else word for word in words_of(name)]
-
-
 def _read_column(table: Path, position: int, name: str) -> list[str]:
     """The distinct texts in another split's column: the one with this name, or with no header at this position."""
     try:
-        rows = [cells for _, cells in read_rows(table)]
-        if all(len(cells) == 1 for cells in rows):
-            rows = [cells for _, cells in read_spaced_rows(table)]
+        rows = read_cells(table)
     except ValueError:  # it cannot be opened either, so it has no numbers to agree with
         return []
     rows = [cells for cells in rows if not cells[0].startswith("# ")]

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from pixfeed.errors import NoSuchSplit, printable
+from pixfeed.errors import NoSuchSplit, printable, with_urls
 from pixfeed.sources.file_access import is_file, is_folder, open_file, size_of
 from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.in_memory.arrays import Arrays
@@ -85,7 +85,7 @@ class Cifar(Arrays):
         self._location = location
 
     def name(self, index: int) -> str:
-        return str(self._location)
+        return with_urls(str(self._location))
 
 
 @contextmanager
@@ -121,7 +121,7 @@ def find_cifar(path: Path) -> dict[int, Path]:
     """For each variant at or just under `path`, the folder or archive to read. An archive is taken at its name."""
     if is_folder(path) and (form := _format_of_folder(path)):
         return {form.variant: path}
-    children = glob(path, "*[cC][iI][fF][aA][rR]*") if is_folder(path) else []
+    children = glob(path, "*cifar*") if is_folder(path) else []
     found = {}
     for candidate in (path, *children):
         if _is_archive(candidate) and _mentions_cifar(candidate):

@@ -79,7 +79,7 @@ def find_mnist(path: Path) -> dict[str, list[Path]]:
     if is_file(path):
         candidates = [path]
     else:
-        candidates = [file for folder in _FOLDERS_SEARCHED for file in glob(path, f"{folder}*[iI][dD][xX]3*")]
+        candidates = [file for folder in _FOLDERS_SEARCHED for file in glob(path, f"{folder}*idx3*")]
     files_by_split: dict[str, dict[tuple[Path, str], Path]] = {}
     for file in sorted(candidates, reverse=True):  # so that a plain file comes after its gzipped copy, and replaces it
         match = _IMAGES_FILE.fullmatch(file.name)

@@ -16,9 +16,9 @@ from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.coco import Coco
 from pixfeed.sources.annotated.coco_file import CocoFile
 from pixfeed.sources.annotated.run_lengths import paint_runs, runs_of
-from pixfeed.sources.annotated.sizes import check_sizes
+from pixfeed.sources.annotated.sizes import check_sizes, widths_and_heights
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.pose.people import HEIGHT_AT_SCALE_ONE, PERSON_FIELDS, person_fields
+from pixfeed.sources.pose.person_fields import HEIGHT_AT_SCALE_ONE, PERSON_FIELDS, person_fields
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import takes_urls
 from pixfeed.support.arguments import flag
@@ -136,7 +136,7 @@ class CocoPose(Files):
             keypoints=Ragged(self._file.keypoints[people], starts_of(others.counts + 1)),
             centres=self._centres[primary_people].astype(np.float32),
             scales=(heights / HEIGHT_AT_SCALE_ONE).astype(np.float32),  # rounded as in a database, to give its bytes
-            image_sizes=np.stack([images.width, images.height], axis=1),
+            image_sizes=widths_and_heights(images),
         )
 
     def _draw_miss_mask(self, image: int, height: int, width: int) -> NDArray[np.uint8]:

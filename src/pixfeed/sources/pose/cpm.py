@@ -14,7 +14,7 @@ from pixfeed.sources.archives.databases import first_value
 from pixfeed.sources.archives.lmdb import LmdbRecords
 from pixfeed.sources.archives.patterns import Paths
 from pixfeed.sources.pose.cpm_record import MASK_PLANES, PoseFormat, data_set_name, parse_pose_planes
-from pixfeed.sources.pose.people import PERSON_FIELDS, person_fields
+from pixfeed.sources.pose.person_fields import PERSON_FIELDS, person_fields
 from pixfeed.support.arguments import flag, whole
 from pixfeed.support.columns import Column, Ragged, starts_of
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.locations import Stored
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
+from pixfeed.sources.annotated.sizes import widths_and_heights
 from pixfeed.sources.base import Concat, Source, Subset, _Combined
 from pixfeed.sources.image_sizes import image_sizes
 from pixfeed.sources.pose.coco_pose import CocoPose
@@ -139,7 +140,7 @@ def _people_among(columns: dict[str, Column], images: Images) -> Ragged:
     if objects.keypoints is not None:
         is_person &= (objects.keypoints.values[..., 2] > 0).any(axis=1)
     if objects.boxes is not None:
-        limits = np.column_stack([images.width, images.height])[owners]
+        limits = widths_and_heights(images)[owners]
         corners = objects.boxes.values.reshape(-1, 2, 2).clip(0, limits[:, None])
         is_person &= (corners[:, 1] > corners[:, 0]).all(axis=1)
     if "iscrowd" in objects.values:
