@@ -158,7 +158,7 @@ def _doubt_about_places(sample: dict[str, NDArray[Any]], height: int, width: int
     return None
 
 
-def _first(coordinates: NDArray[Any], is_marked: NDArray[np.bool_]) -> Any:
+def _first(coordinates: NDArray[Any], is_marked: Any) -> Any:
     """The first marked row, rounded for a message."""
     return coordinates[is_marked.argmax()].astype(float).round(1).tolist()
 
