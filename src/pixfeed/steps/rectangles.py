@@ -19,8 +19,7 @@ _LONGEST_SIDE = 2**40  # far past what the planner accepts; it only keeps a huge
 
 def whole_pixels(sides: NDArray[Any]) -> NDArray[np.int64]:
     """Round the lengths of sides down, to at least one pixel."""
-    lengths: NDArray[Any] = np.minimum(np.maximum(sides, 1), _LONGEST_SIDE)  # which is quicker than `clip`
-    return lengths.astype(np.int64)
+    return sides.clip(1, _LONGEST_SIDE).astype(np.int64)
 
 
 def scaled_sides(
