@@ -9,6 +9,7 @@ import torch
 from helpers import assert_same, encode, epoch_bytes, photo_like, write
 
 import pixfeed as pf
+from pixfeed.plan.primitives import Displace
 from pixfeed.steps.barriers.overlay import MixUpObjects
 from pixfeed.steps.yolo import YoloWarp
 
@@ -170,6 +171,8 @@ AFTER_MOSAIC = {
     "letterbox": [pf.Letterbox((70, 100)), pf.RandomHorizontalFlip(), pf.Resize(50)],
     "some rows": [pf.RandomApply([pf.RandomAdjustSharpness(1.1, 1)]), pf.RandomApply([YoloWarp(80, 20)])],
     "mirrored padding": [pf.RandomCrop(60), pf.Pad(9, padding_mode="reflect")],
+    "mirrored warp": [pf.RandomCrop(60), pf.Affine(scale=0.6, rotate=(-30, 30), border_mode="reflect", p=1)],
+    "bent": [pf.RandomCrop(90), pf.ElasticTransform(200, 8)],
     "by boxes": [pf.RandomIoUCrop(sampler_options=[0]), pf.Resize(60)],
     "again": [pf.Resize(64), pf.Mosaic(100), YoloWarp(64)],
 }
@@ -197,7 +200,7 @@ def test_fused_steps_give_what_they_give_one_at_a_time(name):
         # The targets lie on the pixels.
         is_red = fused["image"][row][..., 0] > 170
         assert (is_red != (fused["mask"][row] == 7)).mean() < 0.02
-        if name != "mirrored padding":
+        if not name.startswith("mirrored"):
             assert (is_red != fused["instance_masks"][row].any(axis=0)).mean() < 0.03
     assert sum(map(len, fused["boxes"])) == pytest.approx(sum(map(len, apart["boxes"])), abs=2)
 
@@ -209,6 +212,28 @@ def test_crops_and_flips_after_a_mosaic_are_exact():
     for name in fused:
         for own, other in zip(fused[name], apart[name], strict=True):
             assert_same(np.asarray(own), np.asarray(other))
+
+
+@dataclass(frozen=True)
+class Shift(pf.Step):
+    """Moves the picture right and down, by a field of displacements."""
+
+    right: int
+    down: int
+
+    def draw(self, rng, images):
+        return [Displace(-self.right, -self.down)]
+
+
+def test_objects_follow_the_fields_of_displacements_on_both_sides_of_a_mosaic():
+    triangle = np.float32([[4, 4], [10, 4], [4, 10]])
+    source = pf.Arrays(np.zeros((3, 20, 20, 3), np.uint8), polygons=[[triangle]] * 3)
+    steps = [Shift(3, 0), pf.Mosaic(40, (0.5, 0.5)), Shift(0, 5)]
+    batch = one_batch(source, steps, fields=("boxes", "transform"))
+    corners = np.array([[0, 0], [20, 0], [0, 20], [20, 20]])
+    for boxes in batch[0]:
+        np.testing.assert_allclose(boxes, np.tile(corners, 2) + np.array([7, 9, 13, 15]), atol=1e-3)
+    assert np.isnan(one_batch(source, steps[1:], fields=("transform",))[0]).all()
 
 
 def test_boxes_stay_on_their_pixels_when_pieces_move_to_whole_pixels():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.geometry import BICUBIC, CONSTANT, NEAREST
-from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, WINDOW
+from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, WINDOW, borders_of
 from pixfeed.plan.splicing import asked_of, fills_of, matrices_of, without_first
 
 Matrices = NDArray[np.floating[Any]]
@@ -98,7 +98,7 @@ class Fold:
     def _can_fold(self, requests: NDArray[np.void]) -> NDArray[np.bool_]:
         kinds = requests["kind"]
         may_resample = (self.filters < 0) & (requests["mode"] <= BICUBIC)
-        may_pad = ~self.is_padded & ((kinds == PROJECTION) | (requests["mode"] == CONSTANT))
+        may_pad = ~self.is_padded & (borders_of(requests) <= CONSTANT)  # a collage paints a fill, and no other border
         is_plain = (kinds == FLIP) | (kinds == WINDOW) | (((kinds == RESCALE) | (kinds == PROJECTION)) & may_resample)
         return np.asarray(is_plain & (may_pad | ~self._pads(requests, slice(None))))
 

@@ -9,7 +9,7 @@ from pixfeed.plan.geometry import CONSTANT
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.holes import HOLES_OPERATION
 from pixfeed.plan.primitives import DTYPES, Conventions
-from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, VALUES, WINDOW, Request, join_requests
+from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, VALUES, WINDOW, Request, borders_of, join_requests
 from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, TRANSPOSE, WARP
 
 _PADS_OR_PAINTS = np.isin(np.arange(DISPLACEMENT + 1), (PROJECTION, DISPLACEMENT, VALUES))  # by the kind of request
@@ -48,10 +48,8 @@ def replace_fills(
     if not np.count_nonzero(has_padding):
         return constants
     for primitive_requests, pads, step_conventions in zip(moves, has_padding, conventions, strict=True):
-        kinds = primitive_requests["kind"]
         starts = primitive_requests["constants"]
-        borders = np.where(kinds == WINDOW, primitive_requests["mode"], primitive_requests["border"])
-        fills = pads & ((kinds == VALUES) | (borders <= CONSTANT))
+        fills = pads & (borders_of(primitive_requests) <= CONSTANT)
         starts[pads] = 0
         if np.count_nonzero(fills):
             starts[fills] = len(constants)

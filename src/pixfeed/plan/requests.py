@@ -55,6 +55,11 @@ def join_requests(requests: Sequence[NDArray[np.void]], row_count: int) -> NDArr
     return np.frombuffer(joined, Request.dtype).reshape(len(requests), row_count)
 
 
+def borders_of(requests: NDArray[np.void]) -> NDArray[np.int64]:
+    """The border rule of each request that pads. One that is CONSTANT or less shows a fill."""
+    return np.where(requests["kind"] == WINDOW, requests["mode"], requests["border"])
+
+
 def row_addresses(array: NDArray[np.generic]) -> int | NDArray[np.int64]:
     """Where each item along the first axis starts. A lone item gives one address, which all rows can share."""
     if len(array) == 1:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.draft import OWN_CONVENTIONS, Draft
 from pixfeed.plan.geometry import BICUBIC, BILINEAR
-from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, Request
+from pixfeed.plan.requests import DISPLACEMENT, FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, Request
 
 _MATRIX_BYTES = 72
 
@@ -63,7 +63,10 @@ def followed_by(draft: Draft, later: Draft, later_rows: NDArray[np.int64]) -> Dr
         if number in later._moves:
             joined._moves[len(joined._requests)] = later._moves[number]
         joined._followed.append(len(joined._requests))
-        joined._requests.append(later._requests[number].take(later_rows))
+        requests = later._requests[number].take(later_rows)
+        requests["field_at"][requests["kind"] == DISPLACEMENT] += draft._field_bytes  # after the draft's own fields
+        joined._requests.append(requests)
+    joined._field_bytes += later._field_bytes
     joined._arguments += later._arguments
     joined._data += later._data
     joined._kernels |= later._kernels
