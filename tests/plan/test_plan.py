@@ -12,8 +12,21 @@ from pixfeed.backends.cpu.backend import CpuBackend
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.decoders.locations import InArrays, InBytes
 from pixfeed.decoders.records import INDEX_WRITTEN
+from pixfeed.errors import BadSample
 from pixfeed.plan.draft import Draft
-from pixfeed.plan.primitives import BORDERS, RESIZE_FILTERS, Flip, Repeat, Rescale, Window
+from pixfeed.plan.primitives import (
+    BORDERS,
+    RESIZE_FILTERS,
+    Conventions,
+    Convert,
+    Erase,
+    Flip,
+    Measure,
+    Repeat,
+    Rescale,
+    Warp,
+    Window,
+)
 from pixfeed.plan.table import CONVERT, COPY, RESAMPLE
 
 
@@ -109,7 +122,7 @@ def test_only_the_needed_window_is_read():
 def run(draft, inputs):
     plan = draft.finish()
     backend = CpuBackend([plan], inputs)
-    outputs = [np.empty((h, w, 3), np.uint8) for h, w in zip(plan.height, plan.width, strict=True)]
+    outputs = [np.empty((h, w, 3), plan.dtype) for h, w in zip(plan.height, plan.width, strict=True)]
     for slot, output in enumerate(outputs):
         backend.aim(slot, output[None])
     assert backend.run(0, len(inputs.table)) == []
@@ -130,6 +143,38 @@ def test_rows_with_different_operations(rng):
     expected = [images[0], resized[1], np.pad(images[2], edges, "edge"), np.pad(resized[3], edges, "edge")[::-1]]
     for output, wanted in zip(outputs, expected, strict=True):
         assert_same(output, wanted)
+
+
+@pytest.mark.parametrize("primitive", [Convert("float32", gain=(2,)), Repeat(2), Measure()])
+def test_what_changes_every_row_is_refused_for_only_some(primitive):
+    draft = Draft(Inputs(InArrays(np.zeros((3, 6, 6, 3), np.uint8))).images)
+    with pytest.raises(BadSample, match=f"{type(primitive).__name__}, which must apply to every image or to none"):
+        draft.add(primitive, np.array([0, 2]))
+    draft.add(primitive, np.arange(3))
+
+
+@pytest.mark.parametrize(
+    ("primitive", "message"),
+    [
+        (Window(0, 0, 9, 9, "wrap"), "a Window's border must be one of 'constant'"),
+        (Rescale(9, 9, "cubic"), "a Rescale's interpolation must be one of 'nearest'"),
+        (Warp(np.eye(3), 9, 9, "lanczos"), "a Warp's interpolation must be one of 'nearest'"),
+        (Repeat(0), "a Repeat's count must be from 1"),
+    ],
+)
+def test_a_primitives_wrong_argument_is_named(primitive, message):
+    with pytest.raises(ValueError, match=message):
+        Draft(Inputs(InArrays(np.zeros((1, 6, 6, 3), np.uint8))).images).add(primitive)
+
+
+def test_work_in_place_on_bytes_leaves_the_other_rows_as_they_are():
+    images = np.full((2, 4, 4, 3), 0.2, np.float32)
+    inputs = Inputs(InArrays(images))
+    draft = Draft(inputs.images)
+    draft.add(Erase(0, 0, 2, 4, fill=(255,)), np.array([0]), Conventions(through_bytes=True))
+    _, (erased, other) = run(draft, inputs)
+    np.testing.assert_allclose(erased[:, 0, 0], [1, 1, 0.2, 0.2], atol=1e-6)
+    assert_same(other, images[1])
 
 
 @pytest.mark.parametrize("progressive", [False, True])

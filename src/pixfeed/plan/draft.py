@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pixfeed.plan.checks import Rows
 from pixfeed.plan.draft_geometry import GeometryDraft
 from pixfeed.plan.draft_state import ALL, OPERATIONS_ADDED, OWN_CONVENTIONS
-from pixfeed.plan.draft_values import ValueDraft
+from pixfeed.plan.draft_values import FOR_ALL_OR_NONE, ValueDraft
 from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.mask_grid import MaskGrid
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
@@ -41,6 +41,7 @@ from pixfeed.plan.requests import (
 from pixfeed.plan.table import (
     Plan,
 )
+from pixfeed.support.arguments import whole
 
 __all__ = ["ALL", "OWN_CONVENTIONS", "Draft", "FillFor", "Requested"]
 
@@ -98,6 +99,8 @@ class Draft(GeometryDraft, ValueDraft):
                 self._add_window(primitive, rows, conventions)
             case Rescale():
                 self._add_rescale(primitive, rows, conventions)
+            case Convert() | Repeat() | Measure() if self._leaves_out_rows(rows):
+                raise self._images.error(f"it asks for a {type(primitive).__name__}, which {FOR_ALL_OR_NONE}")
             case Convert():
                 self._add_convert(primitive)
             case ValuePrimitive() if conventions.through_bytes and self._images.dtype != "uint8":
@@ -124,6 +127,9 @@ class Draft(GeometryDraft, ValueDraft):
                 self._flush()  # so that which conversions merge does not depend on which rows take it
             case _:
                 raise TypeError(f"{primitive!r} is not one of the primitives in pixfeed.plan.primitives")
+
+    def _leaves_out_rows(self, rows: Rows) -> bool:
+        return rows is not ALL and len(self._images.height[rows]) < len(self._images.height)
 
     def finish(self) -> Plan:
         """The plan for the images."""
@@ -210,7 +216,7 @@ class Draft(GeometryDraft, ValueDraft):
         self._followed = followed
 
     def _add_repeat(self, repeat: Repeat) -> None:
-        count = repeat.count
+        count = whole("a Repeat's count", repeat.count)
         self.copies *= count
         self.grouping = "flat" if repeat.flatten and self.grouping != "axis" else "axis"
         self._requests = [requests.repeat(count) for requests in self._requests]

@@ -10,7 +10,7 @@ from pixfeed.plan.checks import Rows, check_fill, check_inside, checked_matrices
 from pixfeed.plan.conventions import resize_method
 from pixfeed.plan.draft_state import OWN_CONVENTIONS, DraftState
 from pixfeed.plan.grids import grids_for
-from pixfeed.plan.operations.geometry import WARP_BORDERS
+from pixfeed.plan.operations.geometry import RESCALE_FILTERS, WARP_BORDERS
 from pixfeed.plan.primitives import (
     BORDERS,
     INTERPOLATIONS,
@@ -76,7 +76,7 @@ class GeometryDraft(DraftState):
             check_fill(fill, self._images)
             self._flush()
             self._kernels.add((COPY, self._stored_dtype))
-            mode = BORDERS.index(window.border)
+            mode = BORDERS.index(one_of("a Window's border", window.border, BORDERS))
             constants = self._add_constants(fill)
         self._set_size(rows, window.height, window.width)
         self._request(
@@ -94,7 +94,7 @@ class GeometryDraft(DraftState):
 
     def _add_rescale(self, rescale: Rescale, rows: Rows, conventions: Conventions) -> None:
         self._flush()
-        nearest = rescale.interpolation == "nearest"
+        nearest = one_of("a Rescale's interpolation", rescale.interpolation, RESCALE_FILTERS) == "nearest"
         dtype = self._stored_dtype
         mode, goes_through_floats = resize_method(conventions, rescale.interpolation, dtype)
         if goes_through_floats:
@@ -159,9 +159,11 @@ class GeometryDraft(DraftState):
         self, primitive: Warp | Displace, rows: Rows, kind: int, conventions: Conventions, **fields: object
     ) -> NDArray[np.void]:
         """Append the requests of a warp or a displacement, whose rows have their new sizes already."""
+        name = type(primitive).__name__
+        interpolation = one_of(f"a {name}'s interpolation", primitive.interpolation, INTERPOLATIONS)
         border = NO_BORDER
         if primitive.border is not None:
-            border = WARP_BORDERS.index(one_of("a Warp's border", primitive.border, WARP_BORDERS))
+            border = WARP_BORDERS.index(one_of(f"a {name}'s border", primitive.border, WARP_BORDERS))
         fill: tuple[float, ...] = (0,)
         fill_number = 0
         if primitive.border in (None, "constant"):
@@ -170,12 +172,12 @@ class GeometryDraft(DraftState):
             fills = (per_channel(fill, self._images), conventions.mask_fill)
             fill_number = _FILL_NUMBERS.setdefault(fills, next(_UNUSED_NUMBERS))
         self._flush()
-        self._kernels.add((PICK if primitive.interpolation == "nearest" else WARP, self._stored_dtype))
+        self._kernels.add((PICK if interpolation == "nearest" else WARP, self._stored_dtype))
         return self._request(
             rows,
             kind,
             conventions,
-            mode=INTERPOLATIONS.index(primitive.interpolation),
+            mode=INTERPOLATIONS.index(interpolation),
             constants=self._add_constants(fill),
             border=border,
             fill_number=fill_number,

@@ -32,11 +32,16 @@ from pixfeed.plan.table import (
 )
 from pixfeed.support.arguments import one_of
 
+FOR_ALL_OR_NONE = "must apply to every image or to none"
+
 
 class ValueDraft(DraftState):
     """The part of a `Draft` for the primitives that leave each pixel in its place."""
 
-    def _add_value_change(self, primitive: ValuePrimitive, rows: Rows, conventions: Conventions) -> None:
+    def _add_value_change(
+        self, primitive: ValuePrimitive, rows: Rows, conventions: Conventions, are_copies: bool = False
+    ) -> None:
+        """Unless the rows `are_copies`, an operation that works in place gets one, to spare the source's pixels."""
         images = seen_under(conventions, self.images(rows))
         binding = primitive.bind(images)
         opcode = opcode_of(binding.operation)
@@ -44,7 +49,7 @@ class ValueDraft(DraftState):
             self._expect(*UNIT_RANGE)
         if binding.fill is not None:
             check_fill(binding.fill, self._images)
-        if self._pending or binding.operation.in_place:  # the latter must never change the source's own pixels
+        if self._pending or (binding.operation.in_place and not are_copies):
             self._request_conversion()
         self._kernels |= {(COPY, self._stored_dtype), (opcode, self._stored_dtype)}
         parameters = parameter_rows(binding, len(images.samples))
@@ -82,7 +87,7 @@ class ValueDraft(DraftState):
             self._expect(*UNIT_RANGE)
         self._convert_rows(rows, "uint8", levels)
         self._images = replace(images, dtype="uint8", white=LARGEST["uint8"])
-        self._add_value_change(primitive, rows, conventions)
+        self._add_value_change(primitive, rows, conventions, are_copies=True)
         self._images = replace(self._images, dtype=images.dtype, white=images.white)
         self._convert_rows(rows, dtype, 1 / levels)
 
@@ -115,7 +120,7 @@ class ValueDraft(DraftState):
     def _set_channels(self, rows: Rows, old_channels: Sequence[int]) -> None:
         """Note which of the old channels each new one is made from."""
         if rows is not ALL:
-            raise self._images.error("it changes the channels, so it must apply to every image or to none")
+            raise self._images.error(f"it changes the channels, so it {FOR_ALL_OR_NONE}")
         if len(old_channels) == self._images.channels:
             self._reversed = not self._reversed
         if self._pending:
