@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.fields.follow import field_of, set_matrix
+from pixfeed.fields.point_moves import field_of, set_matrix
 from pixfeed.native.compiler import brief_routine
 from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, address, cast, local_words
 from pixfeed.plan.displacements import displace_point
 from pixfeed.plan.draft import Draft
-from pixfeed.plan.projection import DEPTH, X, Y, apply
-from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, Request
+from pixfeed.plan.projection import X, Y, projected
+from pixfeed.plan.requests import RESCALE, Request, is_warp, size_after, touches_no_pixel
 
 # CONTINUOUS is pixfeed's own rule. By torchvision's, a flip takes x to `width - 1 - x`. Albumentations' points are the
 # INDICES of pixels in warps too, and its VISIBLE_INDICES are lost for good once they have been outside the picture.
@@ -30,30 +30,24 @@ def move_points(
     widths: Ints,
     field_memory: Bytes,
 ) -> int:
+    """Move the points in place. From `requests` to `widths`, the arguments are a draft's `Moves`."""
     matrix = cast(local_words(), np.float64)
     for row in range(rows):
         height = heights[row]
         width = widths[row]
         for position in range(request_count if starts[row] < starts[row + 1] else 0):
             request = requests[position * rows + row]
-            if request.kind == NOTHING or request.kind == KEEP_OBJECTS:
+            if touches_no_pixel(request.kind):
                 continue
             set_matrix(matrix, request, height, width, rule != CONTINUOUS)
             if request.kind == RESCALE and rule >= INDICES and address(request.values):
                 matrix[0] = matrix[4] = request.values[0]  # its `unrounded_factor`
             field = field_of(request, field_memory)
-            if request.height:  # the others keep the size
-                height = request.height
-                width = request.width
-            is_warp = request.kind == PROJECTION or request.kind == DISPLACEMENT
-            to_centre = 0.5 if is_warp and rule >= INDICES else 0.0
+            height, width = size_after(request, height, width)
+            to_centre = 0.5 if is_warp(request) and rule >= INDICES else 0.0
             for number in range(starts[row], starts[row + 1]):
                 point = points + 2 * number
-                x = point[X] + to_centre
-                y = point[Y] + to_centre
-                depth = apply(matrix, DEPTH, x, y)
-                point[X] = apply(matrix, X, x, y) / depth
-                point[Y] = apply(matrix, Y, x, y) / depth
+                point[X], point[Y] = projected(matrix, point[X] + to_centre, point[Y] + to_centre)
                 if address(field):
                     displace_point(point, field)
                 point[X] -= to_centre
@@ -69,9 +63,5 @@ def moved_points(
 ) -> NDArray[np.float64]:
     """Return (n, 2) points after a draft's geometry. Those of its row i are from `starts[i]` to `starts[i + 1]`."""
     moved = np.array(points, np.float64, order="C")
-    requests = draft.geometry()
-    heights = draft.original.height.repeat(draft.copies)
-    widths = draft.original.width.repeat(draft.copies)
-    arguments = (requests, len(requests), len(heights), heights, widths, draft.field_memory())
-    move_points(moved, starts, rule, *arguments, is_long=draft.has_fields)
+    move_points(moved, starts, rule, *draft.moves(), draft.field_memory(), is_long=draft.has_fields)
     return moved

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from pixfeed.fields.outlines.drawing import draw, stencils_for
 from pixfeed.plan.collage import Collage
+from pixfeed.plan.requests import row_addresses
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
 
@@ -27,9 +28,7 @@ class CutOuts:
         self._heights = collage.height[pictures]
         self._widths = collage.width[pictures]
         self._addresses = np.zeros(len(patches), np.int64)
-        patches["stencil"] = np.where(
-            self._objects.counts, address_of(self._addresses) + 8 * np.arange(len(patches)), 0
-        )
+        patches["stencil"] = np.where(self._objects.counts, row_addresses(self._addresses), 0)
 
     def drawn(self, first: int, end: int) -> NDArray[np.uint8]:
         """Draw the stencils of these pictures. Keep the result until they have been painted."""

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
+from pixfeed.fields.point_moves import append_matrix, field_of, set_matrix
 from pixfeed.native.compiler import brief_routine, helper, routine
-from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, cast, clear, copy, local_words
-from pixfeed.plan.displacements import displace_point, write_field
-from pixfeed.plan.projection import apply, clamped, is_perspective
+from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address, cast, copy, local_words
+from pixfeed.plan.displacements import displace_point
+from pixfeed.plan.projection import DEPTH, MATRIX_SIZE, X, Y, apply, clamped, is_perspective, projected, set_identity
 from pixfeed.plan.requests import (
-    DISPLACEMENT,
-    FLIP,
     KEEP_OBJECTS,
     LEAST_AREA,
     LEAST_HEIGHT,
@@ -19,12 +18,9 @@ from pixfeed.plan.requests import (
     LEAST_VISIBILITY,
     LEAST_WIDTH,
     MOST_RATIO,
-    PROJECTION,
-    RESCALE,
     RESETS_VISIBILITY,
-    TRANSPOSITION,
-    WINDOW,
     Request,
+    size_after,
 )
 from pixfeed.plan.table import Grid
 
@@ -36,7 +32,6 @@ KEPT, OUTSIDE, EMPTY, FILTERED = FATES
 _LEFT, _TOP, _RIGHT, _BOTTOM = range(4)  # a box's numbers
 _BOX_SIZE = 4
 _POINT_SIZE = 3  # x, y and visibility
-MATRIX_SIZE = 9
 _FAR = 1e300
 _LEAST_DEPTH = 1e-30
 _SIDE_STEP = 3  # pixels between the points of a box's side that go through a field of displacements
@@ -78,61 +73,6 @@ class Moving(Struct):
 
 
 @helper
-def set_identity(matrix: Doubles) -> None:
-    clear(matrix, MATRIX_SIZE)
-    matrix[0] = matrix[4] = matrix[8] = 1.0
-
-
-@helper
-def set_matrix(matrix: Doubles, request: Request, height: int, width: int, mirrors_pixels: int) -> None:
-    """Write the matrix by which a request moves the points of a picture of this size.
-
-    With `mirrors_pixels`, a flip takes x to `width - 1 - x`, as other libraries' flips do for keypoints.
-    A DISPLACEMENT has the identity. Its points go through `displace_point`, with the field that `field_of` gives.
-    """
-    set_identity(matrix)
-    if request.kind == WINDOW:
-        matrix[2] = -request.left
-        matrix[5] = -request.top
-    elif request.kind == RESCALE:
-        matrix[0] = request.width / width
-        matrix[4] = request.height / height
-    elif request.kind == FLIP:
-        if request.left:
-            matrix[0] = -1
-            matrix[2] = width - mirrors_pixels
-        if request.top:
-            matrix[4] = -1
-            matrix[5] = height - mirrors_pixels
-    elif request.kind == PROJECTION:
-        copy(matrix, request.matrix, MATRIX_SIZE)
-    elif request.kind == TRANSPOSITION:
-        matrix[0] = matrix[4] = 0.0
-        matrix[1] = matrix[3] = 1.0
-
-
-@helper
-def field_of(request: Request, field_memory: Bytes) -> Pointer[Grid]:
-    """A request's field of displacements, written into its own part of a `Draft.field_memory`; or null."""
-    field: Pointer[Grid] = cast(0, request.field[0])
-    if request.kind == DISPLACEMENT:
-        write_field(field_memory + request.field_at, request.field)
-        field = cast(field_memory + request.field_at, request.field[0])
-    return field
-
-
-@helper
-def append_matrix(transform: Doubles, matrix: Doubles) -> None:
-    """Replace `transform` by `matrix @ transform`."""
-    for column in range(3):
-        x = transform[column]
-        y = transform[3 + column]
-        depth = transform[6 + column]
-        for start in range(0, MATRIX_SIZE, 3):
-            transform[start + column] = matrix[start] * x + matrix[start + 1] * y + matrix[start + 2] * depth
-
-
-@helper
 def _bound_corners(box: Doubles, matrix: Doubles) -> None:
     """Make it the box round its moved corners."""
     left = top = _FAR
@@ -140,9 +80,9 @@ def _bound_corners(box: Doubles, matrix: Doubles) -> None:
     for corner in range(4):
         x = box[_RIGHT if corner & 2 else _LEFT]
         y = box[_BOTTOM if corner & 1 else _TOP]
-        depth = max(apply(matrix, 2, x, y), _LEAST_DEPTH)  # a corner beyond the horizon goes far away
-        moved_x = apply(matrix, 0, x, y) / depth
-        moved_y = apply(matrix, 1, x, y) / depth
+        depth = max(apply(matrix, DEPTH, x, y), _LEAST_DEPTH)  # a corner beyond the horizon goes far away
+        moved_x = apply(matrix, X, x, y) / depth
+        moved_y = apply(matrix, Y, x, y) / depth
         left = min(left, moved_x)
         top = min(top, moved_y)
         right = max(right, moved_x)
@@ -258,17 +198,13 @@ def _is_large_enough(box: Doubles, visibility: float, limits: Floats, by_outline
 def _move_point(point: Doubles, moving: Moving, height: int, width: int) -> int:
     """Move a point by the current primitive, and return its fate in a picture of this size."""
     matrix = moving.matrix
-    x = point[0]
-    y = point[1]
-    depth = apply(matrix, 2, x, y)
-    if not depth > 0:
+    if not apply(matrix, DEPTH, point[X], point[Y]) > 0:
         return EMPTY
-    point[0] = apply(matrix, 0, x, y) / depth
-    point[1] = apply(matrix, 1, x, y) / depth
+    point[X], point[Y] = projected(matrix, point[X], point[Y])
     if address(moving.field):
         displace_point(point, moving.field)
-    is_inside_x = -_POINT_ROUNDING <= point[0] <= width + _POINT_ROUNDING
-    is_inside_y = -_POINT_ROUNDING <= point[1] <= height + _POINT_ROUNDING
+    is_inside_x = -_POINT_ROUNDING <= point[X] <= width + _POINT_ROUNDING
+    is_inside_y = -_POINT_ROUNDING <= point[Y] <= height + _POINT_ROUNDING
     return KEPT if is_inside_x and is_inside_y else OUTSIDE
 
 
@@ -337,7 +273,7 @@ def _move_objects(
 def follow(
     moving: Moving, requests: Pointer[Request], request_count: int, rows: int, heights: Ints, widths: Ints
 ) -> int:
-    """Move all the rows' targets. `requests` is (primitives, rows), and the sizes are those of each row's source."""
+    """Move all the rows' targets. The other arguments are a draft's `Moves`."""
     for row in range(rows):
         height = heights[row]
         width = widths[row]
@@ -347,9 +283,7 @@ def follow(
         for position in range(request_count):
             request = requests[position * rows + row]
             set_matrix(moving.matrix, request, height, width, False)
-            if request.height:  # the others keep the size
-                height = request.height
-                width = request.width
+            height, width = size_after(request, height, width)
             append_matrix(transform, moving.matrix)
             if moving.starts[row] < moving.starts[row + 1]:
                 moving.field = field_of(request, moving.field_memory)

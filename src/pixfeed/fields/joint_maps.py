@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from pixfeed.backends.batch_format import BatchFormat, common_size
 from pixfeed.errors import BadSample
 from pixfeed.fields.follow import EMPTY
-from pixfeed.fields.kind import Follower, Movement
+from pixfeed.fields.kind import Follower, Movement, by_sample
 from pixfeed.fields.names import Fields
 from pixfeed.fields.paint import draw_gaussian
 from pixfeed.fields.pose_maps import check_cells, joint_count
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Doubles, Floats, Pointer, Struct, clear
-from pixfeed.support.addresses import address_of
+from pixfeed.plan.requests import row_addresses
 from pixfeed.support.columns import Ragged
 
 _FLOAT = np.dtype(np.float32)
@@ -56,7 +56,7 @@ class JointMaps(Follower):
         self._joints = np.dstack([joints[..., :2] / stride - 0.5, self._weights])
 
         self._people = np.zeros(len(joints), Person.dtype)
-        self._people["joints"] = address_of(self._joints) + self._joints.strides[0] * np.arange(len(joints))
+        self._people["joints"] = row_addresses(self._joints)
         self._people["sigma"] = sigma / stride
 
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
@@ -66,7 +66,7 @@ class JointMaps(Follower):
         people = self._people[rows.start : rows.stop]
         people["rows"] = cells[0]
         people["columns"] = cells[1]
-        people["heatmaps"] = address_of(heatmaps) + heatmaps.strides[0] * np.arange(len(rows))
+        people["heatmaps"] = row_addresses(heatmaps)
         return {"heatmaps": np.moveaxis(heatmaps, 1, 3) if batch_format.maps_last else heatmaps}
 
     def run(self, first: int, end: int) -> list[BadSample]:
@@ -75,9 +75,8 @@ class JointMaps(Follower):
         return []
 
     def costs(self) -> NDArray[np.float64]:
-        pixels = (self._plan.height * self._plan.width).reshape(-1, self._plan.copies).sum(axis=1)
-        seconds: NDArray[np.float64] = pixels / self._stride**2 * self._joints.shape[1] * _SECONDS_PER_VALUE
-        return seconds
+        cells = self._plan.height * self._plan.width / self._stride**2
+        return by_sample(cells * self._joints.shape[1] * _SECONDS_PER_VALUE, self._plan)
 
     def collect(self, rows: range) -> Fields:
         return {"weights": self._weights[rows.start : rows.stop]}

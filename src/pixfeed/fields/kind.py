@@ -58,6 +58,11 @@ class Follower:
         return {}
 
 
+def by_sample(by_row: NDArray[Any], plan: Plan) -> NDArray[np.float64]:
+    """Add up the costs of each sample's rows."""
+    return np.asarray(by_row.reshape(-1, plan.copies).sum(axis=1), np.float64)
+
+
 class RowValues(Follower):
     """A field whose value in each row is known already."""
 

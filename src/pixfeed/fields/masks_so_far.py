@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.errors import first_of
-from pixfeed.fields.kind import Movement
 from pixfeed.fields.kinds.rasters import BinaryMask, MovedRaster
 from pixfeed.fields.layers import Layer
 from pixfeed.fields.pictures import Pictures
@@ -82,20 +81,15 @@ class MasksSoFar:
 
     def _follower(self, layer: Layer, fill: float | None) -> MovedRaster:
         name, _, schema, _ = self._field
-        usual_fill = partial(schema.usual_mask_fill, has_person=False) if fill is None else lambda name: int(fill)
-        movement = Movement(
-            draft=self._draft,
-            plan=self._draft.layer_plan("uint8", 1, lambda of_step: [0], nearest=True),
-            wanted=(name,),
-            objects=None,
-            skeleton=None,
-            mask_fill=schema.mask_fill if fill is None else None,
-            usual_mask_fill=usual_fill,
-            layers={name: layer},
-        )
-        follower = schema.kind(name).follow(name, layer.column, movement)
-        assert isinstance(follower, MovedRaster)
-        return follower
+        kind = schema.kind(name)
+        assert isinstance(kind, BinaryMask)
+        if fill is None:
+            fill_rule = kind.fill_rule(
+                layer.column, schema.mask_fill, partial(schema.usual_mask_fill, name, has_person=False)
+            )
+        else:
+            fill_rule = kind.fill_rule(layer.column, None, partial(int, fill))
+        return MovedRaster(name, layer, layer.draft(self._draft, takes_all=False), nearest=True, fill_rule=fill_rule)
 
     def _chunks(self, rows: NDArray[np.int64], pixels: NDArray[np.int64]) -> list[NDArray[np.int64]]:
         """Cut the places in `rows` into chunks of a bounded size. A sample's rows are made together, so share one."""

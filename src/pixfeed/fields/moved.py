@@ -25,7 +25,6 @@ _NO_SKELETON = (
     "the steps mirror it, so its left and right keypoints must trade places, and nothing says which they are. Give "
     'skeleton="coco", "mpii" or a list of pairs such as [(1, 2), (3, 4)]; or skeleton=[] if there are no pairs'
 )
-_FAR = 1e300
 _BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # the places of each one's x and y among a box's numbers
 _KEEP_BOXES_TIGHT = (NOTHING, FLIP, TRANSPOSITION, RESCALE, KEEP_OBJECTS)  # the requests that neither turn nor cut
 
@@ -91,10 +90,7 @@ class MovedObjects:
         moving = np.zeros((), Moving.dtype)
         for name, value in fields.items():
             moving[name] = address_of(value) if isinstance(value, np.ndarray) else value or 0
-        requests = self._draft.geometry()
-        heights = self._draft.original.height[self._sample_rows]
-        widths = self._draft.original.width[self._sample_rows]
-        follow(moving, requests, len(requests), len(self._sample_rows), heights, widths, is_long=self._draft.has_fields)
+        follow(moving, *self._draft.moves(), is_long=self._draft.has_fields)
 
     def _error(self, cause: str, number: int) -> BadSample:
         """For the sample that has this object."""
@@ -271,8 +267,8 @@ class MovedObjects:
             return self.boxes
         places = self._points[..., :2]
         is_labelled = self._points[..., 2:] > 0
-        lows = places.min(axis=1, where=is_labelled, initial=_FAR)
-        highs = places.max(axis=1, where=is_labelled, initial=-_FAR)
+        lows = places.min(axis=1, where=is_labelled, initial=np.inf)
+        highs = places.max(axis=1, where=is_labelled, initial=-np.inf)
         return np.hstack([lows, highs])
 
     def for_steps(self) -> Targets:

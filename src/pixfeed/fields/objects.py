@@ -47,6 +47,11 @@ class Objects:
         self.person_centres = self._person(columns, "person_center", (2,))
         self.person_heights = self._person(columns, "person_height", ())
 
+    @property
+    def lack_boxes(self) -> bool:
+        """Whether there are objects, and no boxes by which a step could judge them."""
+        return self.boxes is None and bool(self.counts.any())
+
     def _only(self, kind: str) -> str | None:
         """The field of this kind."""
         names = [name for name, its_kind in self._kinds.items() if its_kind == kind]

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.batch_format import BatchFormat, common_size
 from pixfeed.errors import BadSample
-from pixfeed.fields.kind import Follower, Movement
+from pixfeed.fields.kind import Follower, Movement, by_sample
 from pixfeed.fields.kinds.rasters import MovedRaster
 from pixfeed.fields.names import Fields
 from pixfeed.fields.paint import Sheet, Style, paint
 from pixfeed.fields.skeleton import drawn_as
+from pixfeed.plan.requests import row_addresses
 from pixfeed.support.addresses import address_of
 
 _FLOAT = np.dtype(np.float32)
@@ -147,7 +148,7 @@ class PoseMaps(Follower):
 
         sheets = self._sheets[rows.start : rows.stop]
         for name, array in maps.items():
-            sheets[name] = address_of(array) + array.strides[0] * np.arange(count)
+            sheets[name] = row_addresses(array)
         sheets["height"] = height
         sheets["width"] = width
         sheets["mask"] = self._mask.addresses[rows.start : rows.stop] if self._mask else 0
@@ -162,7 +163,5 @@ class PoseMaps(Follower):
         return []
 
     def costs(self) -> NDArray[np.float64]:
-        pixels = (self._plan.height * self._plan.width).reshape(-1, self._plan.copies).sum(axis=1)
-        values = pixels / self._options.stride**2 * (self._joints.shape[1] + self._limbs.size)
-        seconds: NDArray[np.float64] = values * _SECONDS_PER_VALUE
-        return seconds
+        cells = self._plan.height * self._plan.width / self._options.stride**2
+        return by_sample(cells * (self._joints.shape[1] + self._limbs.size) * _SECONDS_PER_VALUE, self._plan)

@@ -9,13 +9,26 @@ forwards again.
 from math import floor
 from typing import Annotated
 
-from pixfeed.fields.follow import MATRIX_SIZE, append_matrix, field_of, set_identity, set_matrix
+from pixfeed.fields.point_moves import append_matrix, field_of, set_matrix
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Doubles, Floats, Pointer, Struct, address
+from pixfeed.native.memory import Bytes, Doubles, Floats, Ints, Pointer, Struct, address
 from pixfeed.plan.displacements import displace_point, trace_point
 from pixfeed.plan.geometry import EDGE, SYMMETRIC
-from pixfeed.plan.projection import DEPTH, WRAP, X, Y, apply, clamped, fold_or_wrap, invert, is_perspective
-from pixfeed.plan.requests import WINDOW, Request
+from pixfeed.plan.projection import (
+    DEPTH,
+    MATRIX_SIZE,
+    WRAP,
+    X,
+    Y,
+    apply,
+    clamped,
+    fold_or_wrap,
+    invert,
+    is_perspective,
+    projected,
+    set_identity,
+)
+from pixfeed.plan.requests import WINDOW, Request, size_after
 from pixfeed.plan.table import Grid
 
 _NO_MIRROR = -1
@@ -27,8 +40,6 @@ class VectorField(Struct):
 
     vectors: Floats  # x and y for each pixel
     pitch: int  # in pixels, from one of its rows to the next
-    source_height: int
-    source_width: int
 
 
 class Leg(Struct):
@@ -48,10 +59,7 @@ class Leg(Struct):
 
 @helper
 def _moved(matrix: Doubles, x: float, y: float) -> tuple[float, float]:
-    depth = apply(matrix, DEPTH, x, y)
-    if depth == 0:
-        return _FAR, _FAR
-    return apply(matrix, X, x, y) / depth, apply(matrix, Y, x, y) / depth
+    return projected(matrix, x, y) if apply(matrix, DEPTH, x, y) != 0 else (_FAR, _FAR)
 
 
 @helper
@@ -125,15 +133,17 @@ def turn_vectors(
     requests: Pointer[Request],
     request_count: int,
     row_count: int,
+    heights: Ints,
+    widths: Ints,
     legs: Pointer[Leg],
     field_memory: Bytes,
 ) -> int:
-    """Turn the vectors of these rows in place. `requests` is (primitives, rows), and `legs` has room for one more."""
+    """Turn the vectors of these rows in place, by a draft's `Moves`. `legs` has room for one more than its requests."""
     whole_way = legs[request_count].forwards
     for row in range(first, end):
         field = fields[row]
-        height = field.source_height
-        width = field.source_width
+        height = heights[row]
+        width = widths[row]
         is_uneven = False
         set_identity(whole_way)
         for position in range(request_count):
@@ -148,9 +158,7 @@ def turn_vectors(
             is_uneven |= border > EDGE or address(leg.field) != 0
             leg.height = height
             leg.width = width
-            if request.height:  # the others keep the size
-                height = request.height
-                width = request.width
+            height, width = size_after(request, height, width)
 
         for y in range(height):
             line = field.vectors + 2 * y * field.pitch

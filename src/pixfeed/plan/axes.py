@@ -4,12 +4,7 @@ import numpy as np
 
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import cast
-from pixfeed.plan.table import (
-    COPY,
-    NO_CONSTANTS,
-    Axis,
-    Operation,
-)
+from pixfeed.plan.table import COPY, NO_CONSTANTS, Axis, Operation
 
 _AXIS_WORDS = Axis.dtype.itemsize // 8
 
@@ -24,7 +19,8 @@ def set_output(axis: Axis, size: int) -> None:
 
 
 @helper
-def _open_axis(axis: Axis, size: int) -> None:
+def open_axis(axis: Axis, size: int) -> None:
+    """Make the axis see the first `size` pixels, and output them as they are."""
     axis.origin = 0
     axis.direction = 1
     axis.length = size
@@ -45,8 +41,8 @@ def open_copy(operation: Operation, height: int, width: int) -> int:
     operation.run = 1
     operation.fill_number = 0
     operation.bend.field = cast(0, operation.bend.field[0])
-    _open_axis(operation.y, height)
-    _open_axis(operation.x, width)
+    open_axis(operation.y, height)
+    open_axis(operation.x, width)
     return 0
 
 

@@ -1,6 +1,6 @@
 """Check a primitive's arguments against the rows that it is for. Each error names the sample at fault."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,18 @@ _SMALLEST_DETERMINANT = 1e-30
 Rows: TypeAlias = slice | NDArray[np.int64]
 
 
+def reaches_outside(top: Any, left: Any, height: Any, width: Any, image_height: Any, image_width: Any) -> Any:
+    """Whether a window does. The arguments are whole numbers, or arrays of them."""
+    below = image_height - top - height
+    right = image_width - left - width
+    return (below | right | top | left) < 0  # a negative one leaves its sign bit
+
+
 def check_inside(window: Window, images: Images, rows: Rows) -> None:
     """Raise BadSample if the window reaches outside one of these rows' images."""
-    below = images.height[rows] - window.top - window.height
-    right = images.width[rows] - window.left - window.width
-    outside = (below | right | window.top | window.left) < 0  # a negative one leaves its sign bit
+    outside = reaches_outside(
+        window.top, window.left, window.height, window.width, images.height[rows], images.width[rows]
+    )
     if np.count_nonzero(outside):
         row = int(np.arange(len(images.height))[rows][outside.argmax()])
         raise images.error("its window reaches outside the image, but has no border", row)

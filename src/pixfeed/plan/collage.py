@@ -8,7 +8,7 @@ moves its edges by at most half a pixel, and its targets move with it.
 from fractions import Fraction
 from itertools import product
 from math import ceil
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from pixfeed.plan.folding import Fold, Matrices, Rectangles, bounds_after, from_
 from pixfeed.plan.geometry import NEAREST
 from pixfeed.plan.primitives import INTERPOLATIONS, Flip, KeepObjects, Rescale, Warp, Window
 from pixfeed.plan.projection import clamped
+from pixfeed.plan.scales import times
 from pixfeed.plan.splicing import followed_by, forked, without_last_resize
 from pixfeed.support.columns import starts_of
 
@@ -71,15 +72,13 @@ class Collage(NamedTuple):
         """The same for pictures at another scale, at which all its sizes must be whole."""
         if scale == 1:
             return self
-
-        def times(lengths: Any) -> Any:
-            return lengths * scale.numerator // scale.denominator
-
         frames = self.frames.copy()
         patches = self.patches.copy()
         for table, side in product((frames, patches), _SIDES):
-            table["area"][side] = times(table["area"][side])
-        return self._replace(height=times(self.height), width=times(self.width), frames=frames, patches=patches)
+            table["area"][side] = times(table["area"][side], scale)
+        height = times(self.height, scale)
+        width = times(self.width, scale)
+        return self._replace(height=height, width=width, frames=frames, patches=patches)
 
     def for_every_frame(self, frames: int) -> "Collage":
         """The same for clips, whose pictures and pieces each become so many consecutive ones."""

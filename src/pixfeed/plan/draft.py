@@ -1,8 +1,8 @@
 """Collect the primitives that steps ask for, keeping track of what each row looks like so far."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from pixfeed.plan.checks import Rows
 from pixfeed.plan.draft_geometry import GeometryDraft
 from pixfeed.plan.draft_state import ALL, OPERATIONS_ADDED, OWN_CONVENTIONS
 from pixfeed.plan.draft_values import FOR_ALL_OR_NONE, ValueDraft
-from pixfeed.plan.layer_requests import layer_kernels, layer_requests, replace_fills
+from pixfeed.plan.layer_requests import FillFor, layer_kernels, layer_requests, replace_fills
 from pixfeed.plan.mask_grid import MaskGrid
 from pixfeed.plan.operations.mixture import FIRST, LAST, NEXT, Mix
 from pixfeed.plan.operations.values import ValuePrimitive, finite_floats, with_row_axis
@@ -34,18 +34,11 @@ from pixfeed.plan.primitives import (
     Warp,
     Window,
 )
-from pixfeed.plan.requests import (
-    DISPLACEMENT,
-    join_requests,
-)
-from pixfeed.plan.table import (
-    Plan,
-)
+from pixfeed.plan.requests import DISPLACEMENT, join_requests
+from pixfeed.plan.table import Plan
 from pixfeed.support.arguments import whole
 
-__all__ = ["ALL", "OWN_CONVENTIONS", "Draft", "FillFor", "Requested"]
-
-FillFor: TypeAlias = Callable[[float | None], Sequence[float]]
+__all__ = ["ALL", "OWN_CONVENTIONS", "Draft", "Moves", "Requested"]
 
 
 class Requested(NamedTuple):
@@ -57,6 +50,16 @@ class Requested(NamedTuple):
     outputs: Images
     expects: tuple[float, float] | None
     most_operations: int  # that a row can be fused into
+
+
+class Moves(NamedTuple):
+    """A draft's geometry, as the arguments of a kernel that takes points through it."""
+
+    requests: NDArray[np.void]  # (primitives, rows)
+    request_count: int
+    row_count: int
+    heights: NDArray[np.int64]  # of each row's source
+    widths: NDArray[np.int64]
 
 
 class Draft(GeometryDraft, ValueDraft):
@@ -72,6 +75,13 @@ class Draft(GeometryDraft, ValueDraft):
     def geometry(self) -> NDArray[np.void]:
         """The requests that move pixels or drop objects, as (primitives, rows). They live as long as the draft."""
         return join_requests([self._requests[number] for number in self._followed], len(self._images.height))
+
+    def moves(self) -> Moves:
+        requests = self.geometry()
+        request_count, row_count = requests.shape
+        heights = self.original.height.repeat(self.copies)
+        widths = self.original.width.repeat(self.copies)
+        return Moves(requests, request_count, row_count, heights, widths)
 
     @property
     def has_fields(self) -> bool:
@@ -149,8 +159,7 @@ class Draft(GeometryDraft, ValueDraft):
     def layer_plan(self, dtype: str, channels: int, fill_for: FillFor, nearest: bool, mirrors: bool = True) -> Plan:
         """A plan of the geometry alone, for other pictures that cover the image.
 
-        `fill_for` gives their padding, by channel, from the mask fill that a step has. It is called only for steps that
-        pad with a fill. Without `mirrors`, every kind of padding does.
+        `fill_for` is called only for steps that pad with a fill. Without `mirrors`, every kind of padding does.
         """
         return self._plan(self.requested_for_layer(dtype, channels, fill_for, nearest, mirrors), nearest)
 

@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.checks import Rows, check_fill, check_inside, checked_matrices, per_channel
 from pixfeed.plan.conventions import resize_method
-from pixfeed.plan.draft_state import OWN_CONVENTIONS, DraftState
+from pixfeed.plan.draft_state import ALL, OWN_CONVENTIONS, DraftState
 from pixfeed.plan.grids import grids_for
 from pixfeed.plan.operations.geometry import RESCALE_FILTERS, WARP_BORDERS
 from pixfeed.plan.primitives import (
     BORDERS,
     INTERPOLATIONS,
-    LARGEST,
     Conventions,
-    Convert,
     Displace,
     Flip,
     KeepObjects,
@@ -34,15 +32,7 @@ from pixfeed.plan.requests import (
     WINDOW,
     row_addresses,
 )
-from pixfeed.plan.table import (
-    COPY,
-    NO_BORDER,
-    NO_CONSTANTS,
-    PICK,
-    RESAMPLE,
-    TRANSPOSE,
-    WARP,
-)
+from pixfeed.plan.table import COPY, NO_BORDER, NO_CONSTANTS, PICK, RESAMPLE, TRANSPOSE, WARP
 from pixfeed.support.addresses import address_of
 from pixfeed.support.arguments import one_of
 
@@ -98,7 +88,7 @@ class GeometryDraft(DraftState):
         dtype = self._stored_dtype
         mode, goes_through_floats = resize_method(conventions, rescale.interpolation, dtype)
         if goes_through_floats:
-            self._store_as("float32")
+            self._convert_rows(ALL, "float32")
         self._kernels.add((RESAMPLE, self._stored_dtype))
         self._set_size(rows, rescale.height, rescale.width)
         requests = self._request(
@@ -119,14 +109,7 @@ class GeometryDraft(DraftState):
             requests["floors_masks"] = conventions.floors_masks
             requests["resamples_alone"] = conventions.resamples_alone
         if goes_through_floats:
-            self._store_as(dtype)
-
-    def _store_as(self, dtype: str) -> None:
-        """Change the type in which every row is held, rounding to the nearest. Steps see no change."""
-        channels = self._images.channels
-        half = 0.5 if dtype in LARGEST else 0
-        self._pending = Convert(dtype, (1,) * channels, (half,) * channels)
-        self._request_conversion()
+            self._convert_rows(ALL, dtype)
 
     def _add_warp(self, warp: Warp, rows: Rows, conventions: Conventions) -> None:
         matrices = checked_matrices(warp, self._images, rows)

@@ -7,14 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.checks import MOST_PIXELS, Rows, check_sizes, per_channel
 from pixfeed.plan.conversions import keeps_values
-from pixfeed.plan.primitives import (
-    DTYPES,
-    LARGEST,
-    Conventions,
-    Convert,
-    Images,
-    PerRow,
-)
+from pixfeed.plan.primitives import DTYPES, LARGEST, Conventions, Convert, Images, PerRow
 from pixfeed.plan.requests import (
     DISPLACEMENT,
     FLIP,
@@ -26,11 +19,7 @@ from pixfeed.plan.requests import (
     WINDOW,
     Request,
 )
-from pixfeed.plan.table import (
-    CONVERT,
-    NO_CONSTANTS,
-    Grouping,
-)
+from pixfeed.plan.table import CONVERT, NO_CONSTANTS, Grouping
 
 ALL = slice(None)
 OWN_CONVENTIONS = Conventions()
@@ -133,6 +122,12 @@ class DraftState:
         if self._pending:
             self._request_conversion()
 
+    def _convert_rows(self, rows: Rows, dtype: str, gain: float = 1) -> None:
+        """Scale only these rows, and hold them in another type, rounding to the nearest. Steps see no change."""
+        constants = self._add_constants((gain,))
+        self._add_constants((0.5 if dtype in LARGEST else 0,))
+        self._request_type(rows, dtype, constants)
+
     def _request_conversion(self, is_output: bool = False) -> None:
         """Request the conversion that is waiting, or a plain copy if there is none."""
         convert = self._pending or Convert(self._images.dtype)
@@ -142,6 +137,9 @@ class DraftState:
         if dtype != self._stored_dtype or not keeps_values(convert):
             constants = self._add_constants(convert.gain)
             self._add_constants(convert.bias)
+        self._request_type(ALL, dtype, constants)
+
+    def _request_type(self, rows: Rows, dtype: str, constants: int) -> None:
         self._kernels.add((CONVERT, self._stored_dtype))
-        self._request(ALL, VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
+        self._request(rows, VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
         self._stored_dtype = dtype

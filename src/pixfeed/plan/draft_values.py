@@ -10,26 +10,9 @@ from pixfeed.plan.conversions import compose, keeps_values, rearrange
 from pixfeed.plan.draft_state import ALL, DraftState
 from pixfeed.plan.operation_table import opcode_of
 from pixfeed.plan.operations.values import ValuePrimitive, seen_under
-from pixfeed.plan.primitives import (
-    DTYPES,
-    LARGEST,
-    UNIT_RANGE,
-    Conventions,
-    Convert,
-    Images,
-)
-from pixfeed.plan.requests import (
-    VALUES,
-    parameter_rows,
-    row_addresses,
-)
-from pixfeed.plan.table import (
-    CHANNELS,
-    CONVERT,
-    COPY,
-    MEASURE,
-    NO_CONSTANTS,
-)
+from pixfeed.plan.primitives import DTYPES, LARGEST, UNIT_RANGE, Conventions, Convert, Images
+from pixfeed.plan.requests import VALUES, parameter_rows, row_addresses
+from pixfeed.plan.table import CHANNELS, COPY, MEASURE, NO_CONSTANTS
 from pixfeed.support.arguments import one_of
 
 FOR_ALL_OR_NONE = "must apply to every image or to none"
@@ -90,14 +73,6 @@ class ValueDraft(DraftState):
         self._add_value_change(primitive, rows, conventions, are_copies=True)
         self._images = replace(self._images, dtype=images.dtype, white=images.white)
         self._convert_rows(rows, dtype, 1 / levels)
-
-    def _convert_rows(self, rows: Rows, dtype: str, gain: float) -> None:
-        """Scale only these rows, and hold them in another type, rounding to the nearest."""
-        constants = self._add_constants((gain,))
-        self._add_constants((0.5 if dtype in LARGEST else 0,))
-        self._kernels |= {(COPY, self._stored_dtype), (CONVERT, self._stored_dtype)}
-        self._request(rows, VALUES, opcode=CONVERT, mode=DTYPES.index(dtype), constants=constants)
-        self._stored_dtype = dtype
 
     def _expect(self, low: float, high: float) -> None:
         """Note the range that an operation needs its floats to lie in, if those are still the source's own."""

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.draft import Draft
+from pixfeed.plan.checks import Rows, reaches_outside
+from pixfeed.plan.draft import ALL, Draft
 from pixfeed.plan.geometry import BICUBIC, CONSTANT, NEAREST
-from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, WINDOW, borders_of
+from pixfeed.plan.requests import FLIP, PROJECTION, RESCALE, WINDOW, borders_of, touches_no_pixel
 from pixfeed.plan.splicing import asked_of, fills_of, matrices_of, without_first
 
 Matrices = NDArray[np.floating[Any]]
@@ -71,11 +72,10 @@ class Fold:
 
         is_open = np.full(count, wanted)  # whether all of a row's primitives so far are
         for requests, is_own_move in asked_of(draft):
-            kinds = requests["kind"]
             folds = is_open & is_own_move & self._can_fold(requests)
             if folds.any():
                 self._fold(np.flatnonzero(folds), requests[folds])
-            is_open &= folds | (kinds == NOTHING) | (kinds == KEEP_OBJECTS)
+            is_open &= folds | touches_no_pixel(requests["kind"])
             self._counts += is_open
             if not is_open.any():
                 break
@@ -89,18 +89,19 @@ class Fold:
         """The draft without what has been folded."""
         return without_first(self._draft, self._counts, self.sizes[:, 1].copy(), self.sizes[:, 0].copy())
 
-    def _pads(self, requests: NDArray[np.void], rows: Any) -> NDArray[np.bool_]:
-        right = self.sizes[rows, 0] - requests["left"] - requests["width"]
-        below = self.sizes[rows, 1] - requests["top"] - requests["height"]
-        reaches_outside = (requests["left"] | requests["top"] | right | below) < 0  # a negative one leaves its sign bit
-        return np.asarray(((requests["kind"] == WINDOW) & reaches_outside) | (requests["kind"] == PROJECTION))
+    def _pads(self, requests: NDArray[np.void], rows: Rows) -> NDArray[np.bool_]:
+        """Whether each of these rows' requests may show anything beyond its picture."""
+        width, height = self.sizes[rows].T
+        window = requests["top"], requests["left"], requests["height"], requests["width"]
+        is_outside = reaches_outside(*window, height, width)
+        return np.asarray(((requests["kind"] == WINDOW) & is_outside) | (requests["kind"] == PROJECTION))
 
     def _can_fold(self, requests: NDArray[np.void]) -> NDArray[np.bool_]:
         kinds = requests["kind"]
         may_resample = (self.filters < 0) & (requests["mode"] <= BICUBIC)
         may_pad = ~self.is_padded & (borders_of(requests) <= CONSTANT)  # a collage paints a fill, and no other border
         is_plain = (kinds == FLIP) | (kinds == WINDOW) | (((kinds == RESCALE) | (kinds == PROJECTION)) & may_resample)
-        return np.asarray(is_plain & (may_pad | ~self._pads(requests, slice(None))))
+        return np.asarray(is_plain & (may_pad | ~self._pads(requests, ALL)))
 
     def _fold(self, rows: NDArray[np.int64], requests: NDArray[np.void]) -> None:
         """Take in one primitive's requests for these rows."""

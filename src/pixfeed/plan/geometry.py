@@ -43,9 +43,14 @@ def fold(place: int, length: int, border: int) -> int:
 
 
 @helper
+def filter_in(mode: int) -> int:
+    """The filter that the mode of a resize or a warp has, whichever library's rounding goes with it."""
+    return mode % _FILTER_COUNT
+
+
+@helper
 def filter_of(operation: Operation) -> int:
-    """The filter of a resize, whichever library's rounding it has."""
-    return operation.mode % _FILTER_COUNT
+    return filter_in(operation.mode)
 
 
 @helper

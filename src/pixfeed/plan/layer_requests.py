@@ -1,6 +1,7 @@
 """Adapt an image's geometric requests to a layer: a mask or another picture that covers the image."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ from pixfeed.plan.operations.holes import HOLES_OPERATION
 from pixfeed.plan.primitives import DTYPES, Conventions
 from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, VALUES, WINDOW, Request, borders_of, join_requests
 from pixfeed.plan.table import CONVERT, COPY, NO_CONSTANTS, PICK, RESAMPLE, TRANSPOSE, WARP
+
+# Gives a layer's padding, by channel, from the mask fill that a step has.
+FillFor: TypeAlias = Callable[[float | None], Sequence[float]]
 
 _PADS_OR_PAINTS = np.isin(np.arange(DISPLACEMENT + 1), (PROJECTION, DISPLACEMENT, VALUES))  # by the kind of request
 
@@ -36,7 +40,7 @@ def replace_fills(
     requests: NDArray[np.void],
     conventions: Sequence[Conventions],
     channels: int,
-    fill_for: Callable[[float | None], Sequence[float]],
+    fill_for: FillFor,
 ) -> list[float]:
     """Point the requests at the layer's own fills, and return the constants that hold those.
 

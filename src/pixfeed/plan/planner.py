@@ -9,6 +9,8 @@ While a row is being fused, its last operation is "open": later requests may sti
 `warp_fusion.py` make those changes, and `trimming.py` cuts the finished row down.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,42 +18,30 @@ from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Ints, Pointer, address, copy
 from pixfeed.native.picture import Region
 from pixfeed.plan.axes import crop_axis, flip_axis, open_copy, pass_back, rebase, set_output, stays_inside, swap_axes
-from pixfeed.plan.geometry import (
-    filter_of,
-)
+from pixfeed.plan.geometry import filter_in
 from pixfeed.plan.images import Images
 from pixfeed.plan.operations.base import MOST_PARAMETERS
-from pixfeed.plan.operations.geometry import RESCALE_FILTERS
-from pixfeed.plan.projection import (
-    swap_output,
-)
+from pixfeed.plan.projection import MATRIX_SIZE, swap_output
 from pixfeed.plan.requests import (
     FLIP,
-    KEEP_OBJECTS,
-    NOTHING,
     PROJECTION,
     RESCALE,
     TRANSPOSITION,
     VALUES,
     WINDOW,
     Request,
+    is_warp,
+    touches_no_pixel,
 )
-from pixfeed.plan.table import (
-    COPY,
-    NO_CONSTANTS,
-    RESAMPLE,
-    TRANSPOSE,
-    WARP,
-    Operation,
-    Row,
-)
+from pixfeed.plan.table import COPY, NO_CONSTANTS, RESAMPLE, TRANSPOSE, WARP, Operation, Row
 from pixfeed.plan.trimming import trim
-from pixfeed.plan.warp_fusion import can_merge, fold_output, is_warp, join_field, last_projection, start_warp
+from pixfeed.plan.warp_fusion import can_merge, fold_output, join_field, last_projection, start_warp
+
+_Table: TypeAlias = NDArray[np.void]  # an inner function's annotations are evaluated at every call, and this is slow
 
 _MANY_OPERATIONS = 4096
 _SAMPLED_ROWS = 128
 _MANY_REQUESTS = 8192  # fusing these takes long enough to let other threads have the GIL
-_FILTER_COUNT = len(RESCALE_FILTERS)
 
 
 @helper
@@ -62,7 +52,7 @@ def _changes_nothing(operation: Operation, request: Request) -> bool:
     if request.kind != PROJECTION:
         return request.kind == RESCALE
     is_identity = True
-    for element in range(9):
+    for element in range(MATRIX_SIZE):
         is_on_diagonal = element % 4 == 0
         is_identity &= request.matrix[element] == is_on_diagonal
     return is_identity
@@ -172,7 +162,7 @@ def _add(operations: Pointer[Operation], last: int, request: Request, nearest: i
 
     merges = can_merge(operation, request, nearest)
     if merges:
-        operation.mode = max(filter_of(operation), request.mode % _FILTER_COUNT)
+        operation.mode = max(filter_in(operation.mode), filter_in(request.mode))
         operation.antialias |= request.antialias
     elif not _is_crop(operation, request):
         if not _can_take_over(operation, request):
@@ -228,7 +218,7 @@ def fuse_rows(
         last = 0
         for position in range(request_count):
             request = requests[position * row_count + number]
-            if request.kind != NOTHING and request.kind != KEEP_OBJECTS:
+            if not touches_no_pixel(request.kind):
                 last = _add(row_operations, last, request, nearest)
         row.count = last  # the one that is still open comes after the output, and is not run
 
@@ -243,8 +233,8 @@ def fuse_rows(
 
 
 def fuse_requests(
-    requests: NDArray[np.void], sources: Images, copies: int, most_operations: int, nearest: bool
-) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.void]]:
+    requests: _Table, sources: Images, copies: int, most_operations: int, nearest: bool
+) -> tuple[_Table, _Table, _Table]:
     """A plan's rows, operations and regions. `requests` is (primitives, rows), and ends with what writes the output.
 
     With `nearest`, the same operations take the nearest pixel, so that a mask is sampled just where its image is.
@@ -254,7 +244,7 @@ def fuse_requests(
     regions = np.empty(len(sources.height), Region.dtype)
     sizes = np.ascontiguousarray(sources.height), np.ascontiguousarray(sources.width)
 
-    def fused(some: NDArray[np.void], stride: int) -> NDArray[np.void]:
+    def fused(some: _Table, stride: int) -> _Table:
         """Fuse the first rows, so many operations apart. A row that needs more is spoilt, but its count is right."""
         count = some.shape[1]
         operations = np.empty(count * stride + most_operations, Operation.dtype)

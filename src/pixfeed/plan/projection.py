@@ -13,12 +13,13 @@ from math import ceil, floor, sqrt
 import numpy as np
 
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Doubles, address, cast, local_words
+from pixfeed.native.memory import Doubles, address, cast, clear, local_words
 from pixfeed.plan.geometry import BICUBIC, EDGE, REFLECT, fold
 from pixfeed.plan.operations.geometry import WARP_BORDERS
 from pixfeed.plan.table import NO_BORDER, Operation, Projection
 
 X, Y, DEPTH = range(3)  # the rows of a matrix; the first two are also what `axis` may be
+MATRIX_SIZE = 9
 
 WRAP = WARP_BORDERS.index("wrap")
 
@@ -39,6 +40,19 @@ def clamped(value: float, low: float, high: float) -> float:
 def apply(matrix: Doubles, row: int, x: float, y: float) -> float:
     """One row of the matrix times (x, y, 1)."""
     return float(matrix[3 * row] * x + matrix[3 * row + 1] * y + matrix[3 * row + 2])
+
+
+@helper
+def projected(matrix: Doubles, x: float, y: float) -> tuple[float, float]:
+    """Where the matrix takes a position."""
+    depth = apply(matrix, DEPTH, x, y)
+    return apply(matrix, X, x, y) / depth, apply(matrix, Y, x, y) / depth
+
+
+@helper
+def set_identity(matrix: Doubles) -> None:
+    clear(matrix, MATRIX_SIZE)
+    matrix[0] = matrix[4] = matrix[8] = 1.0
 
 
 @helper
@@ -68,7 +82,7 @@ def fold_or_wrap(place: int, length: int, border: int) -> int:
 @routine
 def multiply(out: Doubles, left: Doubles, right: Doubles) -> int:
     """Write the product of two matrices, neither of which may overlap it."""
-    for start in range(0, 9, 3):
+    for start in range(0, MATRIX_SIZE, 3):
         for column in range(3):
             total = 0.0
             for term in range(3):
@@ -88,7 +102,7 @@ def invert(out: Doubles, matrix: Doubles) -> int:
             column2 = (column + 2) % 3
             out[3 * column + row] = row1[column1] * row2[column2] - row1[column2] * row2[column1]
     determinant = matrix[0] * out[0] + matrix[1] * out[3] + matrix[2] * out[6]
-    for element in range(9):
+    for element in range(MATRIX_SIZE):
         out[element] /= determinant
     return 0
 
@@ -126,7 +140,7 @@ def swap_input(projection: Projection) -> int:
 @helper
 def swap_output(projection: Projection) -> None:
     """Make output position (x, y) lead to where (y, x) led."""
-    for row_start in range(0, 9, 3):
+    for row_start in range(0, MATRIX_SIZE, 3):
         _swap(projection.matrix, row_start + X, row_start + Y)
 
 
@@ -134,7 +148,7 @@ def swap_output(projection: Projection) -> None:
 def move_output(projection: Projection, axis: int, scale: float, shift: float) -> int:
     """Make output position p lead to where `scale * p + shift` led, along one axis."""
     matrix = projection.matrix
-    for row_start in range(0, 9, 3):
+    for row_start in range(0, MATRIX_SIZE, 3):
         matrix[row_start + 2] += shift * matrix[row_start + axis]
         matrix[row_start + axis] *= scale
     return 0

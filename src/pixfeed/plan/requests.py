@@ -1,10 +1,12 @@
 """Requests: primitives in the form that compiled code reads. A draft writes them, and the planner fuses them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Doubles, Floats, Pointer, Struct
 from pixfeed.plan.operations.base import MOST_PARAMETERS
 from pixfeed.plan.operations.values import Binding
@@ -47,6 +49,23 @@ class Request(Struct):
     floors_masks: int
     resamples_alone: int
     as_pillow: int
+
+
+@helper
+def touches_no_pixel(kind: Any) -> Any:
+    """For a kind of request, or in Python for an array of them."""
+    return (kind == NOTHING) | (kind == KEEP_OBJECTS)
+
+
+@helper
+def is_warp(request: Request) -> bool:
+    return request.kind == PROJECTION or request.kind == DISPLACEMENT
+
+
+@helper
+def size_after(request: Request, height: int, width: int) -> tuple[int, int]:
+    """The size that a request gives a picture of this one."""
+    return (request.height, request.width) if request.height else (height, width)
 
 
 def join_requests(requests: Sequence[NDArray[np.void]], row_count: int) -> NDArray[np.void]:

@@ -28,6 +28,11 @@ def is_at_scale(height: Any, width: Any, image_height: Any, image_width: Any, sc
     return has_height & (width // scale.numerator == image_width // scale.denominator)
 
 
+def times(lengths: Any, scale: Fraction) -> Any:
+    """A length, or an array of them, at this scale. It is rounded down."""
+    return lengths * scale.numerator // scale.denominator
+
+
 def grid_for(scales: Iterable[Fraction]) -> int:
     """The fewest pixels of an image, along a side, that are a whole number of pixels at each of these scales."""
     return lcm(*(scale.denominator for scale in scales))

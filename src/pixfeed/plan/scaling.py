@@ -23,6 +23,7 @@ from pixfeed.plan.primitives import (
     Erase,
     Filter,
     Flip,
+    Geometry,
     Holes,
     Images,
     Median,
@@ -34,13 +35,15 @@ from pixfeed.plan.primitives import (
     Warp,
     Window,
 )
-from pixfeed.plan.scales import grid_for
+from pixfeed.plan.scales import grid_for, times
+from pixfeed.plan.table import Plan
 
 _FIRST_SIDEWAYS = 5  # among EXIF's orientations
 _MIRRORS_X = (2, 3, 6, 7)  # the orientations that do, once a sideways picture is transposed
 _MIRRORS_Y = (3, 4, 7, 8)
 
 _Padding: TypeAlias = Window | Warp | Displace  # the primitives that have a border and a fill
+_Sized: TypeAlias = Window | Rescale | Warp  # and those that give the image a size
 
 
 class _Added(NamedTuple):
@@ -65,7 +68,7 @@ class RecordedDraft(Draft):
         if isinstance(primitive, _Padding) and primitive.border == "reflect" and self._has_other_scales:
             # It mirrors about the centre of the last pixel, which at each scale is in another place.
             primitive = replace(primitive, border="symmetric")
-        if isinstance(primitive, Window | Rescale | Warp) and self._grid > 1:
+        if self._grid > 1 and isinstance(primitive, _Sized):
             self._note_missed_size(primitive.height, primitive.width, rows)
             primitive = self._on_grid(primitive, rows)
         if isinstance(primitive, Repeat):
@@ -78,7 +81,7 @@ class RecordedDraft(Draft):
         is_missed = is_fixed and (height % self._grid or width % self._grid)
         self._missed_sizes[rows] = (height, width) if is_missed else 0
 
-    def _on_grid(self, primitive: Window | Rescale | Warp, rows: Rows) -> Window | Rescale | Warp:
+    def _on_grid(self, primitive: _Sized, rows: Rows) -> _Sized:
         grid = self._grid
         height = np.maximum(primitive.height // grid, 1) * grid
         width = np.maximum(primitive.width // grid, 1) * grid
@@ -93,14 +96,15 @@ class RecordedDraft(Draft):
             left = np.minimum(left, images.width - width)
         return replace(primitive, top=top, left=left, height=height, width=width)
 
-    def check_final_sizes(self) -> None:
-        """Refuse a size that the steps end by asking for, if it is not on the grid."""
-        missed_rows = np.flatnonzero(self._missed_sizes[:, 0])
+    def finish(self) -> Plan:
+        """Raises BadSample if the steps end by asking for a size that is not on the grid."""
+        [missed_rows] = self._missed_sizes[:, 0].nonzero()
         if len(missed_rows):
             height, width = self._missed_sizes[missed_rows[0]].tolist()
             cause = f"the steps end at {height} x {width}, which a field at a fraction of the image's size cannot match"
             remedy = f"Give them sizes that are multiples of {self._grid}, or make the smaller picture the image"
             raise self.images().error(f"{cause}. {remedy}", int(missed_rows[0]))
+        return super().finish()
 
     def repeated_on(
         self,
@@ -122,22 +126,26 @@ class RecordedDraft(Draft):
         draft = Draft(replace(self.original, height=heights, width=widths))
         if turns is not None:
             _turn(draft, turns)
-        if scale > 1:
-            draft.add(Window(0, 0, _times(self.original.height, scale), _times(self.original.width, scale)))
+        if scale > 1 and np.count_nonzero(heights % scale.numerator | widths % scale.numerator):  # some are spare
+            draft.add(Window(0, 0, times(self.original.height, scale), times(self.original.width, scale)))
         for primitive, rows, conventions in self._added:
-            if takes_all:
-                draft.add(_scaled(primitive, scale), rows, conventions)
-            elif isinstance(primitive, _Padding):  # without the image's fill, which is for its type by then
-                draft.add(_scaled(replace(primitive, fill=(0,)), scale), rows, conventions)
-            elif isinstance(primitive, Flip | Rescale | Repeat) or (
-                isinstance(primitive, Holes) and primitive.mask_fill is not None
-            ):
+            if not takes_all and isinstance(primitive, _Padding | Holes):
+                primitive = replace(
+                    primitive, fill=(0,)
+                )  # the image's is for the type and channels that it has by then
+            if takes_all or _applies_to_masks(primitive):
                 draft.add(_scaled(primitive, scale), rows, conventions)
         return draft
 
 
-def _times(lengths: PerRow, scale: Fraction) -> Any:
-    return lengths * scale.numerator // scale.denominator
+def draft_for(images: Images, scales: set[Fraction]) -> Draft:
+    """A new draft, which pictures at these scales can repeat, if there are any."""
+    return RecordedDraft(images, scales) if scales else Draft(images)
+
+
+def _applies_to_masks(primitive: Primitive) -> bool:
+    paints_masks = isinstance(primitive, Holes) and primitive.mask_fill is not None
+    return paints_masks or isinstance(primitive, Geometry | Repeat)
 
 
 def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
@@ -145,19 +153,22 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
     if scale == 1:
         return primitive
     match primitive:
-        case Window() | Erase():
-            top = _times(primitive.top, scale)
-            left = _times(primitive.left, scale)
-            height = -_times(-(primitive.top + primitive.height), scale) - top  # rounded outwards
-            width = -_times(-(primitive.left + primitive.width), scale) - left
+        case Window():  # which is on the grid
+            top = times(primitive.top, scale)
+            left = times(primitive.left, scale)
+            return replace(primitive, top=top, left=left, **_scaled_size(primitive, scale))
+        case Erase():
+            top = times(primitive.top, scale)
+            left = times(primitive.left, scale)
+            height = -times(-(primitive.top + primitive.height), scale) - top  # rounded outwards
+            width = -times(-(primitive.left + primitive.width), scale) - left
             return replace(primitive, top=top, left=left, height=height, width=width)
         case Rescale():
-            return replace(primitive, height=_times(primitive.height, scale), width=_times(primitive.width, scale))
+            return replace(primitive, **_scaled_size(primitive, scale))
         case Warp():
             zoom = np.array([float(scale), float(scale), 1])
             matrix = primitive.matrix * (zoom[:, None] / zoom)
-            height = _times(primitive.height, scale)
-            return replace(primitive, matrix=matrix, height=height, width=_times(primitive.width, scale))
+            return replace(primitive, matrix=matrix, **_scaled_size(primitive, scale))
         case Displace():
             return replace(primitive, scale=primitive.scale * float(scale))
         case Mixture():
@@ -168,14 +179,18 @@ def _scaled(primitive: Primitive, scale: Fraction) -> Primitive:
         case Holes():
             outwards = np.array([1, 1, -1, -1])
             edges = np.asarray(primitive.edges).astype(np.int64)
-            return replace(primitive, edges=outwards * _times(outwards * edges, scale))
+            return replace(primitive, edges=outwards * times(outwards * edges, scale))
         case Average() | Median():
-            return replace(primitive, reach=_times(2 * primitive.reach + 1, scale) // 2)
+            return replace(primitive, reach=times(2 * primitive.reach + 1, scale) // 2)
         case Filter() if primitive.kind == GAUSSIAN:
-            reach_y = -_times(-primitive.reach_y, scale)  # rounded up
-            reach_x = -_times(-primitive.reach_x, scale)
+            reach_y = -times(-primitive.reach_y, scale)  # rounded up
+            reach_x = -times(-primitive.reach_x, scale)
             return replace(primitive, amount=primitive.amount * float(scale), reach_y=reach_y, reach_x=reach_x)
     return primitive
+
+
+def _scaled_size(primitive: _Sized, scale: Fraction) -> dict[str, Any]:
+    return {"height": times(primitive.height, scale), "width": times(primitive.width, scale)}
 
 
 def _turn(draft: Draft, turns: NDArray[np.int64]) -> None:

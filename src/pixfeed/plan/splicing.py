@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.draft import OWN_CONVENTIONS, Draft
 from pixfeed.plan.geometry import BICUBIC, BILINEAR
-from pixfeed.plan.requests import DISPLACEMENT, FLIP, KEEP_OBJECTS, NOTHING, PROJECTION, RESCALE, Request
-
-_MATRIX_BYTES = 72
+from pixfeed.plan.requests import DISPLACEMENT, FLIP, PROJECTION, RESCALE, Request, touches_no_pixel
+from pixfeed.support.addresses import address_of
 
 
 class Asked(NamedTuple):
@@ -38,11 +37,10 @@ def fills_of(draft: Draft, requests: NDArray[np.void]) -> NDArray[np.float32]:
 def matrices_of(draft: Draft, requests: NDArray[np.void]) -> NDArray[np.float64]:
     """The matrices of some of the draft's PROJECTION requests, which are all from one primitive."""
     assert (requests["kind"] == PROJECTION).all()
-    addresses = requests["matrix"].astype(np.int64)
     for matrices in draft._arguments:
-        rows = (addresses - matrices.ctypes.data) // _MATRIX_BYTES
-        if matrices.shape[1:] == (3, 3) and 0 <= rows[0] < len(matrices):
-            return np.asarray(matrices[rows])
+        offsets = requests["matrix"] - address_of(matrices)
+        if 0 <= offsets[0] < matrices.nbytes:
+            return np.asarray(matrices[offsets // matrices[0].nbytes])
     raise AssertionError("a draft keeps what its requests point at")
 
 
@@ -104,7 +102,7 @@ def without_last_resize(draft: Draft, may_go: NDArray[np.bool_]) -> tuple[Draft,
             filters[goes] = requests["mode"][goes]
             antialias[goes] = requests["antialias"][goes]
             _leave_out(rest, number, goes)
-        may_go = may_go & ((kinds == NOTHING) | (kinds == KEEP_OBJECTS) | (kinds == FLIP))
+        may_go = may_go & (touches_no_pixel(kinds) | (kinds == FLIP))
     return rest, filters, antialias
 
 

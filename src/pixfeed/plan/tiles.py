@@ -14,6 +14,7 @@ from math import ceil
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Struct, assign
 from pixfeed.native.picture import Region
+from pixfeed.plan.axes import open_axis, set_output
 from pixfeed.plan.geometry import CONSTANT, EDGE
 from pixfeed.plan.projection import (
     MOST_STRETCH,
@@ -72,13 +73,9 @@ def _plan_coarse_axis(axis: Axis, first: int, end: int, stretch: float) -> float
     """
     length = end - first
     size = ceil(length * 2 / stretch) if stretch > _MOST_BLUR else length
+    open_axis(axis, length)
     axis.origin = first
-    axis.direction = 1
-    axis.length = length
-    axis.scaled = size
-    axis.size = size
-    axis.offset = 0
-    axis.step = 1
+    set_output(axis, size)
     if stretch <= _MOST_BLUR:
         return stretch
     return min(stretch * size / length, 2.0) * _BLUR_AFTER_RESIZE

@@ -5,31 +5,10 @@ import numpy as np
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, address
 from pixfeed.plan.axes import crop_axis, shown_span, stays_inside
-from pixfeed.plan.geometry import (
-    CONSTANT,
-    EDGE,
-    NEAREST,
-    corner_pixel,
-    filter_of,
-    fold,
-    scale_and_radius,
-    taps,
-)
+from pixfeed.plan.geometry import CONSTANT, EDGE, NEAREST, corner_pixel, filter_of, fold, scale_and_radius, taps
 from pixfeed.plan.operation_table import OPERATIONS
-from pixfeed.plan.projection import (
-    Y,
-    footprint,
-    move_input,
-    multiply,
-)
-from pixfeed.plan.table import (
-    PICK,
-    RESAMPLE,
-    TRANSPOSE,
-    WARP,
-    Axis,
-    Operation,
-)
+from pixfeed.plan.projection import Y, footprint, move_input, multiply
+from pixfeed.plan.table import PICK, RESAMPLE, TRANSPOSE, WARP, Axis, Operation
 from pixfeed.plan.warp_fusion import fold_output
 
 _CHAINS = np.array([operation.chains for operation in OPERATIONS])  # by opcode

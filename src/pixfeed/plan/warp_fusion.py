@@ -6,18 +6,11 @@ All of those go into the warp's matrices, so that the image is sampled once. `pr
 from math import floor
 
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Doubles, address, clear, copy
-from pixfeed.plan.axes import (
-    first_edge,
-    set_output,
-)
-from pixfeed.plan.geometry import (
-    BICUBIC,
-    CONSTANT,
-    NEAREST,
-)
-from pixfeed.plan.operations.geometry import RESCALE_FILTERS
+from pixfeed.native.memory import Doubles, address, copy
+from pixfeed.plan.axes import first_edge, set_output
+from pixfeed.plan.geometry import BICUBIC, CONSTANT, NEAREST, filter_in
 from pixfeed.plan.projection import (
+    MATRIX_SIZE,
     X,
     Y,
     invert,
@@ -25,28 +18,16 @@ from pixfeed.plan.projection import (
     is_traced,
     move_input,
     move_output,
+    set_identity,
     swap_input,
     swap_output,
 )
-from pixfeed.plan.requests import (
-    DISPLACEMENT,
-    PROJECTION,
-    RESCALE,
-    Request,
-)
-from pixfeed.plan.table import (
-    NO_BORDER,
-    RESAMPLE,
-    WARP,
-    Axis,
-    Operation,
-    Projection,
-)
+from pixfeed.plan.requests import DISPLACEMENT, PROJECTION, RESCALE, Request, is_warp
+from pixfeed.plan.table import NO_BORDER, RESAMPLE, WARP, Axis, Operation, Projection
 
 _NUDGE = 1e-7  # pixels; a place on the line between two then takes the later, whatever the rounding errors
 _PILLOW_STEPS = 65536  # to a pixel, in its nearest warps
 _MOST_SKIPPED = 2  # times; a resize that shrinks further without antialiasing reads less by itself than in a warp
-_FILTER_COUNT = len(RESCALE_FILTERS)
 
 
 @helper
@@ -73,11 +54,6 @@ def _fold_input(projection: Projection, axis_number: int, axis: Axis, size: int)
     shift = first_edge(axis) * axis.length / axis.scaled
     move_input(projection, axis_number, scale, shift)
     set_output(axis, size)
-
-
-@helper
-def is_warp(request: Request) -> bool:
-    return request.kind == PROJECTION or request.kind == DISPLACEMENT
 
 
 @helper
@@ -111,8 +87,8 @@ def _joins_resize(operation: Operation, request: Request, nearest: int) -> bool:
     second_mode = request.mode
     if has_border:  # any library's filter will do, but a mask that another library would shift must be shifted
         is_pair &= not floors
-        first_mode %= _FILTER_COUNT
-        second_mode %= _FILTER_COUNT
+        first_mode = filter_in(first_mode)
+        second_mode = filter_in(second_mode)
     return is_pair and min(first_mode, second_mode) != NEAREST and max(first_mode, second_mode) <= BICUBIC
 
 
@@ -140,8 +116,7 @@ def _round_as_pillow(matrix: Doubles) -> int:
 @routine
 def _open_projection(projection: Projection, operation: Operation, border: int) -> int:
     """Make it the identity, on a picture the size of the operation's output."""
-    clear(projection.matrix, 9)
-    projection.matrix[0] = projection.matrix[4] = projection.matrix[8] = 1.0
+    set_identity(projection.matrix)
     projection.low[X] = projection.low[Y] = 0.0
     projection.high[X] = operation.x.size
     projection.high[Y] = operation.y.size
@@ -204,7 +179,7 @@ def join_field(operation: Operation, request: Request, nearest: int) -> int:
     # Only crops, flips, a resize and a transposition lie between the canvas and this warp.
     outer = operation.bend.outer
     between = operation.bend.whole  # which is not in use yet
-    copy(between, outer.matrix, 9)
+    copy(between, outer.matrix, MATRIX_SIZE)
     _lead_back(outer, operation, request, False, nearest)
     outer.border = max(request.border, CONSTANT)
     if between[0] == 0:

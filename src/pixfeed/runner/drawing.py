@@ -207,6 +207,5 @@ def _check_primitives(step: PlacedStep, primitives: Any, images: Images, objects
         raise TypeError(
             f"{step}: draw must return a list of primitives from pixfeed.plan.primitives, and gave {primitives!r}"
         )
-    lacks_boxes = objects and objects.boxes is None and objects.counts.any()
-    if lacks_boxes and any(isinstance(one, KeepObjects) for one in primitives):
+    if objects and objects.lack_boxes and any(isinstance(one, KeepObjects) for one in primitives):
         raise images.error("it judges objects by their boxes, and there are none")

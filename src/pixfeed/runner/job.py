@@ -6,10 +6,11 @@ from itertools import pairwise
 from pixfeed.backends.batch_format import BatchFormat
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample, FieldsMissing
+from pixfeed.fields.pictures import AroundChunk
 from pixfeed.runner.drawing import Draws
 from pixfeed.runner.later_stages import JobOptions, LaterStages, planned_stage
 from pixfeed.runner.partners import lineage_of
-from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
+from pixfeed.runner.planned_stage import Finished, PlannedStage, only_batch
 from pixfeed.runner.program import Program
 from pixfeed.support.columns import Column, slice_rows
 from pixfeed.support.phases import Phases, run_here
@@ -64,10 +65,7 @@ class Job:
 
     def run(self, batch_format: BatchFormat = _PLAIN_FORMAT) -> Finished:
         """All the samples as one batch, on this thread. Raises BadSample."""
-        results = run_here(self.batches([0, len(self._draws.positions)], batch_format))
-        if isinstance(results[0], Finished):
-            return results[0]
-        raise results.pop()  # type: ignore[misc]  # no name is left on it, since its traceback holds this frame
+        return only_batch(run_here(self.batches([0, len(self._draws.positions)], batch_format)))
 
     def _first_stage(
         self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None

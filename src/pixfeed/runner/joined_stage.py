@@ -21,6 +21,7 @@ from pixfeed.fields.cut_outs import CutOuts
 from pixfeed.fields.joined_targets import JoinedTargets
 from pixfeed.fields.kinds.rasters import MovedRaster
 from pixfeed.fields.layers import Layer
+from pixfeed.fields.pictures import AroundChunk
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.view import Allocated, View
 from pixfeed.plan.collage import Layout
@@ -29,12 +30,12 @@ from pixfeed.plan.folding import Fold
 from pixfeed.plan.primitives import Images
 from pixfeed.plan.requests import KEEP_OBJECTS
 from pixfeed.plan.scales import grid_for
-from pixfeed.plan.scaling import RecordedDraft
+from pixfeed.plan.scaling import draft_for
 from pixfeed.runner.arranging import arranged
 from pixfeed.runner.drawing import Draws, PlacedStep, draw
 from pixfeed.runner.journey import Journey
 from pixfeed.runner.partners import Join, Lineage
-from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage, image_pictures
+from pixfeed.runner.planned_stage import Finished, PlannedStage, image_pictures
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
 
@@ -93,7 +94,7 @@ class JoinedStage(PlannedStage):
         except BadSample as error:
             error.args = (f"{item}: {error}",)
             raise
-        later = draw(later_steps, canvases, join.draws, begun=RecordedDraft(canvases, scales) if scales else None)
+        later = draw(later_steps, canvases, join.draws, begun=draft_for(canvases, scales))
         # A field at another scale could not follow a piece to whole pixels, and stencils are drawn on the canvas.
         fold = Fold(later, wanted=not scales and objects is None)
         layout = Layout(placement, fold)
@@ -107,9 +108,7 @@ class JoinedStage(PlannedStage):
         return JoinedTargets(*given, journey.owners, journey.left_out, str(self.joined[0].item))
 
     def _check_filters(self, joined: Joined) -> None:
-        objects = self._objects
-        lacks_boxes = objects is not None and objects.boxes is None and objects.counts.any()
-        if lacks_boxes and (joined.later.geometry()["kind"] == KEEP_OBJECTS).any():
+        if self._objects and self._objects.lack_boxes and (joined.later.geometry()["kind"] == KEEP_OBJECTS).any():
             cause = f"a step after {joined.item} judges objects by their boxes, and there are none"
             raise self.inputs.images.error(cause)
 
@@ -125,8 +124,6 @@ class JoinedStage(PlannedStage):
                 self._images = CollagePictures(self._images, joined.layout.collage, joined.join.starts)
             layers = {name: self._joined_layer(name, layer, pieces, number) for name, layer in layers.items()}
             draft = joined.rest
-        if isinstance(draft, RecordedDraft):
-            draft.check_final_sizes()
         self._layers = layers
         self.views = [self._view_of_layers(draft, layers)]
 
@@ -172,8 +169,8 @@ class JoinedStage(PlannedStage):
         return elapsed
 
     def add_to_totals(self, totals: dict[str, float], first: int, end: int) -> None:
-        if isinstance(self._images, CollagePictures):
-            self._images.add_to_totals(totals, first, end)
+        if self.collages:
+            self.collages.add_to_totals(totals, first, end)
 
     @property
     def collages(self) -> CollagePictures | None:

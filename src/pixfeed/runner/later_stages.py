@@ -18,6 +18,7 @@ from pixfeed.decoders.locations import InBytes, InParts, InStack, OnDevice, Stor
 from pixfeed.errors import BadSample
 from pixfeed.fields.clips import are_clips, first_frames
 from pixfeed.fields.names import FRAMES, Fields
+from pixfeed.fields.pictures import AroundChunk
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.soft_labels import soft_labels
 from pixfeed.fields.view import View
@@ -26,7 +27,7 @@ from pixfeed.plan.table import Plan
 from pixfeed.runner.drawing import Draws, PlacedStep, chosen_rows, rng_for
 from pixfeed.runner.joined_stage import JoinedStage
 from pixfeed.runner.partners import Lineage, within_batch
-from pixfeed.runner.planned_stage import AroundChunk, Finished, PlannedStage
+from pixfeed.runner.planned_stage import Finished, PlannedStage, only_batch
 from pixfeed.runner.program import Program
 from pixfeed.runner.stage import Stage
 from pixfeed.runner.unfolding import is_join
@@ -52,7 +53,7 @@ class JobOptions(NamedTuple):
     named: Callable[[BadSample], Exception] = lambda error: error  # gives an error the name of its sample
 
 
-class _JoinedViews(NamedTuple):
+class _ViewStages(NamedTuple):
     """Stands for the stages that have each written the pixels of one view."""
 
     views: list[View]
@@ -60,7 +61,7 @@ class _JoinedViews(NamedTuple):
     has_views: bool = True
 
 
-Written: TypeAlias = PlannedStage | _JoinedViews
+Written: TypeAlias = PlannedStage | _ViewStages
 
 
 class LaterStages:
@@ -144,11 +145,7 @@ class LaterStages:
             own = {name: values if shared.is_by_sample(name) else values[number] for name, values in fields.items()}
             by_view.append((yield from self._through_stages(own)))
             views.append(self._last.views[0] if self._last else shared.views[number])
-        joined = {
-            name: values if shared.is_by_sample(name) else [view[name] for view in by_view]
-            for name, values in by_view[0].items()
-        }
-        return joined, _JoinedViews(views, shared.is_by_sample)
+        return shared.merged(by_view), _ViewStages(views, shared.is_by_sample)
 
     def _prepare(self, stage: Stage, planned: PlannedStage, bounds: Sequence[int]) -> None:
         """Choose the format in which a stage makes the batch, by what comes after it."""
@@ -178,10 +175,9 @@ class LaterStages:
             planned.check_sizes(bounds, "Give them one size before they are mixed")
 
     def _fields_of(self, results: list[Finished | BadSample]) -> Fields:
-        if not isinstance(results[0], Finished):
-            raise results.pop()  # type: ignore[misc]  # no name is left on it, since its traceback holds this frame
-        self._dropped.update(results[0].dropped)
-        return results.pop().fields  # type: ignore[union-attr]
+        batch = only_batch(results)
+        self._dropped.update(batch.dropped)
+        return batch.fields
 
     def _cross(self, item: PlacedStep, fields: Fields, is_last: bool = True) -> Phases[Batch]:
         barrier = item.step

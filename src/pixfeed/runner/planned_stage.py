@@ -18,13 +18,12 @@ from pixfeed.fields.kinds.rasters import MovedRaster
 from pixfeed.fields.layers import Layer
 from pixfeed.fields.masks_so_far import mask_field
 from pixfeed.fields.names import FRAMES, HIDDEN_FIELDS, TILE, TILE_FILE, Fields
-from pixfeed.fields.pictures import AroundChunk as AroundChunk
-from pixfeed.fields.pictures import Pictures
+from pixfeed.fields.pictures import AroundChunk, Pictures
 from pixfeed.fields.schema import Schema
 from pixfeed.fields.view import Allocated, View
 from pixfeed.plan.draft import Draft
 from pixfeed.plan.primitives import Images, Window
-from pixfeed.plan.scaling import RecordedDraft
+from pixfeed.plan.scaling import draft_for
 from pixfeed.runner.drawing import Draws, PlacedStep, draw
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
@@ -41,6 +40,13 @@ class Finished(NamedTuple):
     fields: Fields
     dropped: Counter[str] | None  # how many objects, by cause
     stage: "PlannedStage | None"  # that last wrote its pixels
+
+
+def only_batch(results: list[Finished | BadSample]) -> Finished:
+    """Take out the one batch, or raise the error that stands in its place."""
+    if isinstance(results[0], BadSample):
+        raise results.pop()  # type: ignore[misc]  # no name is left on it, since its traceback holds this frame
+    return results.pop()  # type: ignore[return-value]
 
 
 class PlannedStage:
@@ -82,8 +88,6 @@ class PlannedStage:
         given = (self._fields, self._layers, self._objects, self._schema)
         for steps in stage.views:
             draft = self._drawn(steps, columns, draws)
-            if isinstance(draft, RecordedDraft):
-                draft.check_final_sizes()
             self.views.append(View(draft, *given, self.wanted, stage.makers, nests_crops))
         self._images = image_pictures(self.inputs, columns) if "image" in self.wanted else None
 
@@ -143,6 +147,13 @@ class PlannedStage:
         """Whether a field has the sample's one value, and is not a list with an item for each view."""
         return not self.has_views or name in self.views[0].by_sample
 
+    def merged(self, by_view: Sequence[Fields]) -> Fields:
+        """One batch, from the fields of each of its views."""
+        return {
+            name: values if self.is_by_sample(name) else [view[name] for view in by_view]
+            for name, values in by_view[0].items()
+        }
+
     def batches(
         self, bounds: Sequence[int], batch_format: BatchFormat, around_chunk: AroundChunk | None = None
     ) -> Phases[list[Finished | BadSample]]:
@@ -185,20 +196,14 @@ class PlannedStage:
 
     def _collect(self, first: int, end: int, allocated: list[Allocated]) -> Finished:
         by_view = [view.collect(first, end, arrays) for view, arrays in zip(self.views, allocated, strict=True)]
-        fields = by_view[0]
-        if self.has_views:
-            fields = {
-                name: values if self.is_by_sample(name) else [view[name] for view in by_view]
-                for name, values in fields.items()
-            }
+        fields = self.merged(by_view) if self.has_views else by_view[0]
         counts = [count for view in self.views if (count := view.dropped(first, end))]
         return Finished(fields, sum(counts, Counter()) if counts else None, self)
 
 
 def _begun_draft(images: Images, layers: Mapping[str, Layer], tiles: Any) -> Draft:
     """The draft that the steps draw into. A sample that is a tile has been cut from its image."""
-    scales = {layer.scale for layer in layers.values() if layer.has_own_geometry}
-    draft = RecordedDraft(images, scales) if scales else Draft(images)
+    draft = draft_for(images, {layer.scale for layer in layers.values() if layer.has_own_geometry})
     if tiles is not None:
         top, left, height, width = tiles[:, :TILE_FILE].T
         is_padded = ((height > images.height) | (width > images.width)).any()

@@ -22,10 +22,8 @@ class _MovedFlow(MovedRaster):
     def __init__(self, name: str, layer: Layer, draft: Draft) -> None:
         super().__init__(name, layer, draft, True, no_fill)
         self._draft = draft  # which owns the matrices that its requests point at
-        self._requests = draft.geometry()
+        self._moves = draft.moves()
         self._fields = np.zeros(len(self._plan.rows), VectorField.dtype)
-        self._fields["source_height"] = layer.heights.repeat(draft.copies)
-        self._fields["source_width"] = layer.widths.repeat(draft.copies)
 
     def allocate(self, rows: range, batch_format: BatchFormat) -> Fields:
         allocated = super().allocate(rows, batch_format)
@@ -37,18 +35,8 @@ class _MovedFlow(MovedRaster):
     def run(self, first: int, end: int) -> list[BadSample]:
         errors = super().run(first, end)
         copies = self._plan.copies
-        legs = np.empty(len(self._requests) + 1, Leg.dtype)
-        request_count, row_count = self._requests.shape
-        turn_vectors(
-            self._fields,
-            first * copies,
-            end * copies,
-            self._requests,
-            request_count,
-            row_count,
-            legs,
-            self._draft.field_memory(),
-        )
+        legs = np.empty(self._moves.request_count + 1, Leg.dtype)
+        turn_vectors(self._fields, first * copies, end * copies, *self._moves, legs, self._draft.field_memory())
         return errors
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pixfeed.backends.batch_format import BatchFormat, common_size
 from pixfeed.errors import BadSample
 from pixfeed.fields.follow import KEPT, OUTSIDE
-from pixfeed.fields.kind import Follower, Movement
+from pixfeed.fields.kind import Follower, Movement, by_sample
 from pixfeed.fields.kinds.objects import PerObject
 from pixfeed.fields.moved import MovedObjects
 from pixfeed.fields.names import Fields
@@ -63,7 +63,7 @@ class _DrawnMasks(Follower):
     def costs(self) -> NDArray[np.float64]:
         cells = self._plan.height * self._plan.width / self._stride**2
         by_row = np.diff(self._starts) * (_SECONDS_PER_DRAWN_MASK + _SECONDS_PER_DRAWN_CELL * cells)
-        return np.asarray(by_row.reshape(-1, self._plan.copies).sum(axis=1))
+        return by_sample(by_row, self._plan)
 
 
 class _Slot(NamedTuple):

@@ -56,7 +56,7 @@ class Photo(Raster):
             layer = layer_of_arrays(name, column, images)
 
         channels = layer.pixel_shape[0] if layer.pixel_shape else 1
-        if (channels, layer.dtype.name) != (images.channels, images.dtype):
+        if channels != images.channels or layer.dtype != images.dtype:
             found = f"{channels} channels of {layer.dtype.name}, and the image {images.channels} of {images.dtype}"
             remedy = f"to take only the geometry, give field_kinds={{{name!r}: 'image'}}"
             raise images.error(f"its {name} has {found}; {remedy}")

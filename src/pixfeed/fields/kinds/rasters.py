@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,13 @@ from pixfeed.fields.names import Fields, first_frame
 from pixfeed.fields.picture_files import PLAIN_COLOUR, PictureFiles, files_in
 from pixfeed.fields.resampled import Resampled, layer_of_arrays
 from pixfeed.plan.draft import Draft
-from pixfeed.support.addresses import address_of
+from pixfeed.plan.requests import row_addresses
 from pixfeed.support.columns import Column, RowView
 
 # A raster's fill, from its type and from the mask fill that a translated step has, if any.
 FillRule = Callable[[np.dtype[Any], float | None], float]
+# Gives the fill that suits a source's masks, if anything shows it.
+UsualFill = Callable[[], int | None]
 
 
 def no_fill(dtype: np.dtype[Any], of_step: float | None) -> float:
@@ -109,7 +112,7 @@ class MovedRaster(Resampled):
         backend = self._pictures.backend if self._pictures else self._backend
         assert isinstance(backend, CpuBackend)
         backend.aim(rows.start, self._elements(out.reshape(len(rows), height, width, -1)), self._plan_number)
-        self.addresses[rows.start : rows.stop] = address_of(out) + out.strides[0] * np.arange(len(rows))
+        self.addresses[rows.start : rows.stop] = row_addresses(out)
         if self.pixel_shape and batch_format.channels_first:
             out = np.moveaxis(out, 3, 1)
         return {self._name: out}
@@ -161,9 +164,11 @@ class Raster(FieldKind):
     def follow(self, name: str, column: Column, movement: Movement) -> Follower:
         layer = movement.layers[name]
         draft = layer.draft(movement.draft, takes_all=False)
-        return MovedRaster(name, layer, draft, self._is_nearest, self._fill_rule(name, layer.column, movement))
+        fill_rule = self.fill_rule(layer.column, movement.mask_fill, partial(movement.usual_mask_fill, name))
+        return MovedRaster(name, layer, draft, self._is_nearest, fill_rule)
 
-    def _fill_rule(self, name: str, column: Column, movement: Movement) -> FillRule:
+    def fill_rule(self, column: Column, users_fill: int | None, usual_fill: UsualFill) -> FillRule:
+        """How a field of this kind is padded."""
         return no_fill
 
     def picture_of(self, value: Any) -> NDArray[Any]:
@@ -193,23 +198,28 @@ class Mask(BinaryMask):
 
     name = "mask"
 
-    def _fill_rule(self, name: str, column: Column, movement: Movement) -> FillRule:
-        user_fill = movement.mask_fill
-        usual_fill = movement.usual_mask_fill
-        suitable_fill: int | None = None  # finding it means looking at masks, so that waits until a step pads
+    def fill_rule(self, column: Column, users_fill: int | None, usual_fill: UsualFill) -> FillRule:
+        return _MaskFill(column, users_fill, usual_fill)
 
-        def rule(dtype: np.dtype[Any], of_step: float | None) -> float:
-            nonlocal suitable_fill
-            if user_fill is not None:
-                return user_fill
-            if of_step is not None:
-                return of_step
-            if dtype.kind not in "iu":
-                return 0
-            if suitable_fill is None:
-                suitable_fill = usual_fill(name)
-            if suitable_fill is None:
-                suitable_fill = fill_for(column[row] for row in range(len(column)))
-            return suitable_fill
 
-        return rule
+class _MaskFill:
+    """A mask's `FillRule`. The user has the first say, then the step, then the source, and then these very masks."""
+
+    def __init__(self, column: Column, users_fill: int | None, usual_fill: UsualFill) -> None:
+        self._column = column
+        self._users_fill = users_fill
+        self._usual_fill = usual_fill
+        self._suitable_fill: int | None = None  # finding it means looking at masks, so that waits until a step pads
+
+    def __call__(self, dtype: np.dtype[Any], of_step: float | None) -> float:
+        if self._users_fill is not None:
+            return self._users_fill
+        if of_step is not None:
+            return of_step
+        if dtype.kind not in "iu":
+            return 0
+        if self._suitable_fill is None:
+            self._suitable_fill = self._usual_fill()
+        if self._suitable_fill is None:
+            self._suitable_fill = fill_for(self._column[row] for row in range(len(self._column)))
+        return self._suitable_fill

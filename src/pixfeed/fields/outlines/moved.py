@@ -36,14 +36,12 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
 
     With `always_tightens`, boxes go by the outlines even in other libraries' transforms.
     """
-    requests = draft.geometry()
-    heights = draft.original.height.repeat(draft.copies)
-    widths = draft.original.width.repeat(draft.copies)
+    moves = draft.moves()
     count = len(objects.values)
     lengths = sources.counts[objects.values] + (_SPARE_BENT_POINTS if draft.has_fields else _SPARE_POINTS)
     room = int(lengths.sum())
     work_room = 2 * GROWTH * int(lengths.max(initial=0))
-    tight_boxes = np.zeros((count, len(requests)), TightBox.dtype)
+    tight_boxes = np.zeros((count, moves.request_count), TightBox.dtype)
     source_boxes = np.zeros(count, TightBox.dtype)
     field_memory = draft.field_memory()
     path_starts = np.zeros(count + 1, np.int64)
@@ -66,7 +64,7 @@ def moved_outlines(sources: Ragged, objects: Ragged, draft: Draft, always_tighte
         for name, array in work.items():
             outlining["clipper"][name] = address_of(array)
         outlining["clipper"]["room"] = work_room
-        if move_outlines(outlining, requests, len(requests), len(objects), heights, widths, is_long=draft.has_fields):
+        if move_outlines(outlining, *moves, is_long=draft.has_fields):
             corners = np.column_stack([source_boxes[side] for side in ("left", "top", "right", "bottom")])
             return MovedOutlines(Ragged(points[: path_starts[-1]], path_starts), tight_boxes, corners)
         room *= 4

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import numpy as np
 
-from pixfeed.fields.follow import MATRIX_SIZE, TightBox, field_of, set_matrix
+from pixfeed.fields.follow import TightBox
 from pixfeed.fields.outlines.clipping import Clipper, clip, take_new_path
 from pixfeed.fields.outlines.points import Points, extent
+from pixfeed.fields.point_moves import field_of, set_matrix, written_field
 from pixfeed.native.compiler import brief_routine, helper, routine
 from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast, copy
 from pixfeed.plan.displacements import displace_point
-from pixfeed.plan.projection import DEPTH, X, Y, apply, clamped, is_perspective
-from pixfeed.plan.requests import DISPLACEMENT, KEEP_OBJECTS, NOTHING, Request
+from pixfeed.plan.projection import DEPTH, MATRIX_SIZE, X, Y, apply, clamped, is_perspective, projected
+from pixfeed.plan.requests import DISPLACEMENT, Request, size_after, touches_no_pixel
 from pixfeed.plan.table import Grid
 
 _NO_ROOM, _WHOLE, _CUT = range(3)  # what becomes of a path
@@ -85,11 +86,7 @@ def _project(clipper: Clipper, matrix: Doubles, height: int, width: int) -> int:
                 break
     for number in range(clipper.count):
         point = clipper.path[number]
-        x = point.x
-        y = point.y
-        depth = apply(matrix, DEPTH, x, y)
-        point.x = apply(matrix, X, x, y) / depth
-        point.y = apply(matrix, Y, x, y) / depth
+        point.x, point.y = projected(matrix, point.x, point.y)
     return True
 
 
@@ -155,19 +152,17 @@ def _move_path(
         request = requests[position * rows]
         if clipper.count == 0:
             break
-        if request.kind == NOTHING or request.kind == KEEP_OBJECTS:
+        if touches_no_pixel(request.kind):
             continue
         set_matrix(outlining.matrix, request, height, width, False)
         is_bent = request.kind == DISPLACEMENT
         if is_bent:
-            has_moved = _displace(clipper, cast(outlining.field_memory + request.field_at, request.field[0]))
+            has_moved = _displace(clipper, written_field(request, outlining.field_memory))
         else:
             has_moved = _project(clipper, outlining.matrix, height, width)
         if not has_moved:
             return False
-        if request.height:  # the others keep the size
-            height = request.height
-            width = request.width
+        height, width = size_after(request, height, width)
         outcome = _cut_to_picture(clipper, boxes[position], height, width)
         if outcome == _NO_ROOM:
             return False
@@ -180,7 +175,7 @@ def _move_path(
 def move_outlines(
     outlining: Outlining, requests: Pointer[Request], request_count: int, rows: int, heights: Ints, widths: Ints
 ) -> int:
-    """Move all the rows' outlines. The arguments are as for `follow`. Returns False if there is too little room."""
+    """Move all the rows' outlines by a draft's `Moves`. Returns False if there is too little room."""
     clipper = outlining.clipper
     end = 0
     for row in range(rows):
