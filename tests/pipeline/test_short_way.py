@@ -13,6 +13,7 @@ from steps.test_every_step import MIXING, NEED_TARGETS, arguments, names_without
 
 import pixfeed as pf
 from pixfeed.pipeline import plans_ahead
+from pixfeed.pipeline.leading_crop import LeadingCrop
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.plan.primitives import Flip, Lut
 
@@ -111,8 +112,41 @@ def test_it_gives_the_runners_bytes(monkeypatch, name, sizes, is_seeded):
 def test_every_step_gives_the_runners_bytes_whatever_size_it_was_drawn_for(monkeypatch, name):
     step = getattr(pf, name)(*arguments(name))
     images = [PHOTO[: 30 + number, : 90 - number] for number in range(CALLS)]
-    given = images if step.multiplies else [{"image": image, "mask": image[..., 0] // 64} for image in images]
+    with_masks = [] if step.multiplies else [{"image": image, "mask": image[..., 0] // 64} for image in images]
+    given = [*with_masks, *images]
     assert_as_the_runner(monkeypatch, [step, pf.Resize((20, 24)), pf.RandomHorizontalFlip()], given)
+
+
+CROPS = [pf.RandomResizedCrop(24), pf.RandomCrop(26), A.RandomResizedCrop((20, 28))]
+AFTER_CROPS = {
+    "nothing": [],
+    "flips and values": [pf.RandomHorizontalFlip(), pf.ColorJitter(0.3, 0.3), pf.Normalize(0.5, 0.2)],
+    "a warp": [pf.RandomAffine(30, scale=(0.5, 2), interpolation="bilinear", fill=7)],
+    "a bend": [A.Transpose(), A.GridDistortion()],
+    "a blur": [pf.GaussianBlur(5), pf.Pad(3, padding_mode="reflect")],
+    "a crop": [pf.RandomCrop(15), pf.FiveCrop(9)],
+}
+
+
+@pytest.mark.parametrize("is_seeded", [False, True], ids=["in turn", "seeded"])
+@pytest.mark.parametrize("after", AFTER_CROPS)
+@pytest.mark.parametrize("crop", CROPS, ids=lambda crop: type(crop).__name__)
+def test_a_leading_crop_that_is_taken_as_a_view_gives_the_runners_bytes(monkeypatch, crop, after, is_seeded):
+    views = []
+    view = LeadingCrop.view
+    monkeypatch.setattr(LeadingCrop, "view", lambda *arguments: views.append(view(*arguments)) or views[-1])
+    given = [PHOTO[: 30 + number, : 90 - number] for number in range(CALLS)]
+    given += [PHOTO[..., 0], PHOTO[::-1], PHOTO.astype(np.uint16)[:70]]
+    assert_as_the_runner(monkeypatch, [crop, *AFTER_CROPS[after]], given, is_seeded)
+    assert sum(one is not None for one in views) > 10
+
+
+def test_an_image_that_is_too_small_for_a_leading_crop_is_refused():
+    pipeline = pf.Pipeline(pf.RandomCrop(26))
+    for number in range(CALLS):
+        pipeline(PHOTO[: 30 + number])
+    with pytest.raises(pf.SampleError, match="20 x 100"):
+        pipeline(PHOTO[:20])
 
 
 def test_a_step_may_decide_by_the_masks_of_several_crops(monkeypatch):

@@ -7,99 +7,35 @@ changes a result. If the steps look at the image's size, that is done for each s
 If sizes do not come again, such steps are cut into a *head*, which ends by giving every image one size, and a *tail*,
 which can then be drawn ahead. If calls cannot be foreseen, the tail is the last steps that draw nothing at random.
 Nor can masks be foreseen, so the head of a call with a mask goes as far as the last step that decides by that.
+
+A head that is drawn for one call alone is still slow. `leading_crop.py` spares the usual one, for an image by itself.
 """
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.backends.cpu.between_arrays import run_between_arrays
-from pixfeed.decoders.locations import PIXEL_TYPES, has_channels_first
+from pixfeed.decoders.locations import has_channels_first
 from pixfeed.errors import BadSample
-from pixfeed.pipeline.call_draft import CallDraft, like
+from pixfeed.pipeline.call_draft import CallDraft
 from pixfeed.pipeline.call_masks import CallMask
 from pixfeed.pipeline.call_plan import CallPlan
 from pixfeed.pipeline.drawn import Drawn, Shape
+from pixfeed.pipeline.leading_crop import LeadingCrop, leading_crop
 from pixfeed.pipeline.series import Series
+from pixfeed.pipeline.stretch import Stretch, sources_like
 from pixfeed.plan.draft import Draft
-from pixfeed.plan.primitives import LARGEST, Images
 from pixfeed.runner.drawing import Drawing, PlacedStep
 from pixfeed.steps.base import Step, every_step
 
-_MOST_ROWS = 512
-_GROWTH = 8  # each time that a size's rows run out, so many times as many are drawn
-_MOST_SIZES = 64  # that have rows drawn ahead
-_MOST_SEEN = 128  # sizes; one that stays away for so many others is taken to be new
 _PATIENCE = 8  # calls that are drawn alone, before the steps are cut in two
 _TRIAL_ROWS = 32
-_TYPE_NAMES = {np.dtype(name): name for name in PIXEL_TYPES}
-
-
-class _Stretch:
-    """Consecutive steps, and what they have drawn ahead.
-
-    That is kept by the `kind` of pixels that they start with; and by their size and by the series too, once the steps
-    have turned out to depend on those.
-    """
-
-    def __init__(self, steps: Sequence[PlacedStep], writes_output: bool) -> None:
-        self._steps = steps
-        self._writes_output = writes_output
-        self._depends_on_size = False
-        # A user's step may draw from a generator of its own.
-        self._is_random = not all(map(_is_pixfeeds, every_step([item.step for item in steps])))
-        self._kept: dict[Hashable, Drawn] = {}
-        self._next_counts: dict[Hashable, int] = {}
-        self.calls_alone = 0
-
-    def drawn_for(
-        self, shape: Shape, kind: Hashable, head: Drawn | None, series: Series, call: int
-    ) -> tuple[Drawn, int]:
-        """Return what the steps draw for a call, and its place in that. Raises BadSample.
-
-        They start with pixels of this shape, which the `head` has made; or else a source has, whose type is the `kind`.
-        """
-        key = (kind, shape if self._depends_on_size else shape[2:], self._is_random and series)
-        drawn = self._kept.get(key)
-        if drawn and (row := drawn.rows.get(call, drawn.any_row)) is not None:
-            return drawn, row
-
-        count = self._next_counts.pop(key, 1)
-        calls = series.foresee(call, count) if series.foresee else (call,)
-        self.calls_alone += count == 1
-        draft = head.draft.tail(shape, len(calls)) if head else CallDraft(_sources(shape, kind, len(calls)))
-        drawing = Drawing(draft, series.draws(*calls))
-        drawing.add(self._steps)
-        if drawing.is_random:  # never by `|=`, by which one thread could undo what another has learnt
-            self._is_random = True
-        if draft.depends_on_size:
-            self._depends_on_size = True
-        drawn = Drawn(draft, calls, self._writes_output, self._is_random, drawing.has_asked_for_targets)
-        if series.foresee or not self._is_random:
-            self._keep((kind, shape if self._depends_on_size else shape[2:], self._is_random and series), drawn)
-        return drawn, 0
-
-    def plan_after(self, head: Drawn, head_row: int, image: NDArray[Any], series: Series, call: int) -> CallPlan | None:
-        """Return a call's plan, in which these steps follow a row of the `head`. Raises BadSample."""
-        between = head.shape(head_row, image.shape)
-        if between is None or head.draft.grouping != "single":
-            return None
-        tail, row = self.drawn_for(between, head.state, head, series, call)
-        result = tail.shape(row, between)
-        return CallPlan(image, result, head, head_row, tail, row) if result else None
-
-    def _keep(self, key: Hashable, drawn: Drawn) -> None:
-        if len(self._kept) >= _MOST_SIZES:
-            self._kept = {}
-            self._next_counts = {}
-        if len(self._next_counts) >= _MOST_SEEN:
-            self._next_counts = {}
-        self._next_counts[key] = max(min(_GROWTH * len(drawn.rows), _MOST_ROWS // drawn.draft.copies), 1)
-        if len(drawn.rows) > 1 or drawn.any_row is not None:
-            self._kept[key] = drawn
+_RECENT_SIZES = 16  # a size that comes again within so many new ones is worth drawing ahead for
 
 
 class PlansAhead:
@@ -107,12 +43,14 @@ class PlansAhead:
 
     def __init__(self, steps: Sequence[PlacedStep]) -> None:
         self._steps = steps
-        self._whole = _Stretch(steps, writes_output=True)
-        self._cuts: dict[bool, tuple[_Stretch, _Stretch] | None] = {}  # by whether calls can be foreseen
+        self._whole = Stretch(steps, writes_output=True)
+        self._cuts: dict[bool, tuple[Stretch, Stretch] | None] = {}  # by whether calls can be foreseen
         self._latest: tuple[tuple[Series, Shape, Any], Drawn] | None = None  # what `_whole` last drew, and for what
+        self._cropping: tuple[LeadingCrop, PlansAhead] | None = None  # with the plans for its views
+        self._new_sizes: deque[Shape] = deque(maxlen=_RECENT_SIZES)
         length = max((number for number, step in enumerate(steps, 1) if _reads_masks(step.step)), default=0)
         self._head_by_mask = steps[:length]
-        self._tail_after_mask = _Stretch(steps[length:], writes_output=True)
+        self._tail_after_mask = Stretch(steps[length:], writes_output=True)
 
     def run(self, image: NDArray[Any], series: Series, call: int) -> NDArray[Any] | None:
         """Return an image after the steps, or None as `plan` does. One that is like the last costs least."""
@@ -123,8 +61,23 @@ class PlansAhead:
             if row is not None and start == (series, shape, image.dtype) and (result := drawn.shape(row, shape)):
                 out = np.empty(result, drawn.dtype)
                 return out if run_between_arrays(None, 0, drawn.table, row, image, out, drawn.expects) else None
+        if self._cropping and _is_plainly_an_image(shape) and self._is_drawn_alone(image, series, call):
+            crop, later_plans = self._cropping
+            if (view := crop.view(image, series, call)) is not None:
+                return later_plans.run(view, series, call)
         plan = self.plan(image, series, call)
         return plan.image(image) if plan else None
+
+    def _is_drawn_alone(self, image: NDArray[Any], series: Series, call: int) -> bool:
+        """Tell whether a call has no row yet, and rows for the next calls would be wasted. It notes the size."""
+        can_foresee = series.foresee is not None
+        cut = self._cuts.get(can_foresee)
+        if (cut[0] if cut else self._whole).has_drawn(image, series, call):
+            return False
+        if can_foresee and image.shape in self._new_sizes:
+            return False
+        self._new_sizes.append(image.shape)
+        return True
 
     def plan(self, image: NDArray[Any], series: Series, call: int, mask: CallMask | None = None) -> CallPlan | None:
         """Return a call's plan; or None if the caller must use the runner, which takes more and explains failures."""
@@ -149,7 +102,7 @@ class PlansAhead:
         return CallPlan(image, result, None, 0, whole, row) if result else None
 
     def _drawn_by_mask(self, image: NDArray[Any], mask: CallMask, series: Series, call: int) -> Drawn:
-        draft = CallDraft(_sources(image.shape, image.dtype, 1))
+        draft = CallDraft(sources_like(image.shape, image.dtype, 1))
         drawing = Drawing(draft, series.draws(call), mask=mask)
         drawing.add(self._head_by_mask)
         return Drawn(
@@ -159,35 +112,25 @@ class PlansAhead:
     def _cut(self, image: NDArray[Any], can_foresee: bool) -> None:
         self._whole.calls_alone = 0
         length = _head_length(self._steps, image, can_foresee)
-        head = _Stretch(self._steps[:length], writes_output=False)
-        tail = _Stretch(self._steps[length:], writes_output=True)
+        head = Stretch(self._steps[:length], writes_output=False)
+        tail = Stretch(self._steps[length:], writes_output=True)
         self._cuts[can_foresee] = (head, tail) if length else None
+        if self._cropping is None and (crop := leading_crop(self._steps, image)):
+            self._cropping = crop, PlansAhead(crop.later_steps)
 
 
 def _reads_masks(step: Step) -> bool:
     return any("mask" in one.needs for one in every_step([step]))
 
 
-def _is_pixfeeds(step: Step) -> bool:
-    return type(step).__module__.startswith("pixfeed.")
-
-
-@functools.lru_cache(_MOST_SEEN)
+@functools.lru_cache
 def _is_plainly_an_image(shape: Shape) -> bool:
     return 0 not in shape and (len(shape) == 2 or (len(shape) == 3 and not has_channels_first(shape)))
 
 
-def _sources(shape: Shape, dtype: Any, count: int) -> Images:
-    """Describe so many arrays. Raises BadSample if kernels cannot read their type."""
-    name = _TYPE_NAMES.get(dtype)
-    if name is None:
-        raise BadSample(0, f"it is {dtype}")
-    return like(shape, count, shape[2] if shape[2:] else 1, name, LARGEST.get(name))
-
-
 def _head_length(steps: Sequence[PlacedStep], image: NDArray[Any], can_foresee: bool) -> int:
     """Find by a trial how many of the steps the head should have, or 0 if they are best left whole."""
-    images = _sources(image.shape, image.dtype, _TRIAL_ROWS)
+    images = sources_like(image.shape, image.dtype, _TRIAL_ROWS)
     images.height[:] += 3 * images.samples
     images.width[:] += 2 * images.samples
     draft = Draft(images)
