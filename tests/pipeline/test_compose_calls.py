@@ -71,8 +71,12 @@ def test_keypoints_at_and_past_the_edges_fare_as_they_do_there(remove_invisible)
 
 @pytest.mark.parametrize(
     ("transforms", "keywords"),
-    [([A.HorizontalFlip(p=0.3)], {"mask": IMAGE[..., 0]}), ([A.HorizontalFlip(p=0.3), A.ToFloat()], {"seed": True})],
-    ids=["a flip with a mask", "a seed for a small image"],
+    [
+        ([A.HorizontalFlip(p=0.3)], {"mask": IMAGE[..., 0]}),
+        ([A.HorizontalFlip(p=0.3), A.NoOp()], {"mask": IMAGE[..., 0]}),
+        ([A.HorizontalFlip(p=0.3), A.ToFloat()], {"seed": True}),
+    ],
+    ids=["a flip with a mask", "copies with a mask", "a seed for a small image"],
 )
 def test_a_call_that_is_left_to_the_compose_still_goes_by_its_seed(monkeypatch, transforms, keywords):
     monkeypatch.delattr(PlansAhead, "plan")
@@ -90,6 +94,23 @@ def test_a_call_that_is_left_to_the_compose_still_goes_by_its_seed(monkeypatch, 
     assert flips(pf.Pipeline(compose, seed=1)) == first
     assert flips(pickle.loads(pickle.dumps(pipeline))) == flips(pipeline)
     assert compose.py_random is generator
+
+
+@pytest.mark.parametrize("image", [IMAGE, IMAGE[..., 0], IMAGE[..., :1], IMAGE[::2] / np.float32(255)], ids=np.shape)
+@pytest.mark.parametrize("mask", [None, IMAGE[..., 0], IMAGE[..., :2].astype(np.int32), IMAGE[:7]], ids=np.shape)
+@pytest.mark.parametrize("last", [A.VerticalFlip(p=1), A.ToFloat(255)], ids=["only flips", "a plan"])
+def test_an_image_and_a_mask_fare_as_they_do_there(last, mask, image):
+    compose = A.Compose([A.HorizontalFlip(p=1), last])
+    assert_alike(compose, pf.Pipeline(compose), {"image": image} | ({} if mask is None else {"mask": mask}))
+
+
+def test_flips_and_their_compose_each_have_their_own_chance():
+    pipeline = pf.Pipeline(A.Compose([A.HorizontalFlip(p=0.5), A.VerticalFlip(p=0.25)], p=0.8), seed=0)
+    corners = np.uint8([[0, 1], [2, 3]])
+    answers = [pipeline(image=corners, mask=corners) for _ in range(4000)]
+    assert all(np.array_equal(answer["image"], answer["mask"]) for answer in answers)
+    shares = np.bincount([answer["image"][0, 0] for answer in answers]) / len(answers)
+    np.testing.assert_allclose(shares, [0.5, 0.3, 0.1, 0.1], atol=0.025)
 
 
 def test_an_untranslated_transform_gets_even_draws_from_consecutive_seeds():

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
-from itertools import groupby, product
+from itertools import groupby
 from typing import Any
 
 import albumentations
@@ -19,14 +19,14 @@ from pixfeed.decoders.decoding import DEFAULT
 from pixfeed.errors import SampleError
 from pixfeed.fields.forms import with_axes_of
 from pixfeed.fields.schema import Schema
+from pixfeed.pipeline.compose_direct import Flips, ToTensors, happens
 from pixfeed.pipeline.compose_ends import quick_ends
-from pixfeed.pipeline.compose_fields import ComposeFields, SortedKeywords, is_usual_image
+from pixfeed.pipeline.compose_fields import ComposeFields, are_plain_pictures, is_usual_image
 from pixfeed.pipeline.compose_seeding import Seeded
 from pixfeed.pipeline.compose_worth import WorthAPlan
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.pipeline.series import Series, next_call_in_worker
 from pixfeed.steps.base import every_step
-from pixfeed.steps.randomness import next_seed
 from pixfeed.support.global_generators import one_at_a_time
 from pixfeed.translation.albumentations.as_it_is import ForeignWithTargets
 from pixfeed.translation.albumentations.compose import in_turn, leaves_of
@@ -65,12 +65,13 @@ class ComposeCall:
     ) -> None:
         self._compose = compose
         self._is_taken_apart = transforms is not None
-        self._parts: list[_Fused | _AsTheyAre | _ToTensors] = []
+        self._parts: list[_Fused | _AsTheyAre | ToTensors] = []
         for is_fused, group in groupby(transforms or (), partial(_fuses, compose)):
             run = list(group)
             self._parts.append(_Fused(compose, run, schema) if is_fused else _unfused(compose, run))
         fused = [part for part in self._parts if isinstance(part, _Fused)]
         self._ends = quick_ends(compose) if fused and compose.check_each_transform else compose
+        self._flips = Flips.of(transforms) if transforms and may_stand_aside else None
         self._is_worth_a_plan = None
         if may_stand_aside and fused and not any(isinstance(part, _AsTheyAre) for part in self._parts):
             self._is_worth_a_plan = WorthAPlan(compose, any(part.reads_masks for part in fused))
@@ -86,11 +87,9 @@ class ComposeCall:
 
     def load_kernels(self) -> None:
         """Run its plans a few times, on an image and a mask. None of the user's code is called."""
-        image = np.zeros((_TRIAL_SIDE, _TRIAL_SIDE, 3), np.uint8)
-        for part, seed in product(self._parts, range(_TRIAL_CALLS)):
+        for part in self._parts:
             if isinstance(part, _Fused):
-                with suppress(SampleError):
-                    part.run({"image": image, "mask": image[..., 0].copy()}, Series(seed), 0, Counter())
+                part.load_kernels()
 
     def for_sample(self, keywords: Keywords) -> Keywords:
         """Answer a call whose draws go by the sample that a loader's worker is making, or else by a fresh seed."""
@@ -98,12 +97,16 @@ class ComposeCall:
 
     def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
         compose = self._compose
+        are_plain = not compose.processors and are_plain_pictures(keywords)  # so its two ends have nothing to do
+        if are_plain and self._flips:
+            seed = _seed_of(series, call)
+            return self._flips(keywords, seed) if compose.p >= 1 or happens(compose.p, seed) else keywords
         if not self._is_taken_apart or (self._is_worth_a_plan and not self._is_worth_a_plan(keywords, series)):
             return self._itself(keywords, _seed_of(series, call))
         is_forced = keywords.pop("force_apply", False)
-        if not is_forced and compose.p < 1 and next_seed(_seed_of(series, call)) < (1 - compose.p) * 2**63:
+        if not is_forced and compose.p < 1 and not happens(compose.p, _seed_of(series, call)):
             return keywords
-        if len(keywords) == 1 and not compose.processors and is_usual_image(keywords.get("image")):
+        if are_plain:
             return self._through_parts(keywords, series, call, dropped)
 
         # Between its two ends, a Compose remembers how these came.
@@ -133,29 +136,10 @@ class _AsTheyAre:
         return keywords
 
 
-class _ToTensors:
-    """A `ToTensorV2` that always applies. The usual call of a transform would take longer than its work does."""
-
-    def __init__(self, transform: Any) -> None:
-        self._transform = transform
-        self._other_targets = transform.available_keys - {"image", "mask"}
-
-    def __call__(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
-        transform = self._transform
-        image = keywords.get("image")
-        mask = keywords.get("mask")
-        if image is None or not self._other_targets.isdisjoint(keywords):
-            return transform(**keywords)  # type: ignore[no-any-return]
-        keywords["image"] = transform.apply(np.ascontiguousarray(image))
-        if mask is not None:
-            keywords["mask"] = transform.apply_to_mask(np.ascontiguousarray(mask))
-        return keywords
-
-
-def _unfused(compose: Any, transforms: list[Any]) -> _AsTheyAre | _ToTensors:
+def _unfused(compose: Any, transforms: list[Any]) -> _AsTheyAre | ToTensors:
     [first, *others] = transforms
     if type(first) is getattr(albumentations, "ToTensorV2", None) and first.p >= 1 and not others:
-        return _ToTensors(first)
+        return ToTensors(first)
     return _AsTheyAre(compose, transforms)
 
 
@@ -166,7 +150,7 @@ class _Fused:
         self._fields = ComposeFields(compose)
         steps = checked_steps(in_turn(compose, transforms), "array")
         self._runner = SampleRunner(steps, self._fields.schema(schema), DEFAULT)
-        self.reads_masks = any("mask" in step.needs for step in every_step(steps))
+        self.reads_masks = "mask" in self._runner.needs
         are_all_theirs = all(takes_keywords(type(transform)) for transform in transforms)
         self._otherwise = _AsTheyAre(compose, transforms) if are_all_theirs else None
 
@@ -176,22 +160,23 @@ class _Fused:
             if out is not None:
                 return {"image": with_axes_of(image, out)}
         given = self._fields.sorted(keywords)
-        if self._otherwise is None:
-            return self._run(given, series, call, dropped)
-        if given.suit_steps():
-            try:
-                return self._run(given, series, call, dropped)
-            except SampleError:  # Albumentations will say whether that is an error
-                pass
-        return self._otherwise(keywords, series, call, dropped)
+        if self._otherwise and not given.suit_steps():
+            return self._otherwise(keywords, series, call, dropped)
+        try:
+            sample = given.sample()
+            return given.after(self._runner.call(sample["image"], sample, series, call, dropped))
+        except SampleError:
+            if self._otherwise is None:
+                raise
+        return self._otherwise(keywords, series, call, dropped)  # Albumentations will say whether that is an error
 
-    def run(self, keywords: Keywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
-        """Run the plan. Raises SampleError."""
-        return self._run(self._fields.sorted(keywords), series, call, dropped)
-
-    def _run(self, given: SortedKeywords, series: Series, call: int, dropped: Counter[str]) -> Keywords:
-        sample = given.sample()
-        return given.after(self._runner.call(sample["image"], sample, series, call, dropped))
+    def load_kernels(self) -> None:
+        """Run the plan a few times, since each call reaches only the kernels of the transforms that it draws."""
+        image = np.zeros((_TRIAL_SIDE, _TRIAL_SIDE, 3), np.uint8)
+        sample = self._fields.sorted({"image": image, "mask": image[..., 0].copy()}).sample()
+        for seed in range(_TRIAL_CALLS):
+            with suppress(SampleError):
+                self._runner.call(image, sample, Series(seed), 0, Counter())
 
 
 def _for_part(series: Series, number: int) -> Series:

@@ -126,6 +126,17 @@ def is_usual_image(image: Any) -> TypeGuard[NDArray[Any]]:
     return isinstance(image, np.ndarray) and image.dtype in _IMAGE_TYPES
 
 
+def are_plain_pictures(keywords: dict[str, Any]) -> bool:
+    """Tell whether a call has only a usual image, or that and a mask of its size."""
+    image = keywords.get("image")
+    if not is_usual_image(image):
+        return False
+    if len(keywords) == 1:
+        return True
+    mask = keywords.get("mask")
+    return len(keywords) == 2 and type(mask) is np.ndarray and mask.shape[:2] == image.shape[:2]
+
+
 def _box_tables(
     tables: dict[str, NDArray[Any]], corners: NDArray[Any], rows: NDArray[np.int64]
 ) -> dict[str, NDArray[Any]]:

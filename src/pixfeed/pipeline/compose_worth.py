@@ -9,7 +9,7 @@ from typing import Any
 from pixfeed.pipeline.series import Series
 from pixfeed.translation.albumentations.compose import leaves_of
 
-# These only copy pixels, which no plan does any faster.
+# These only copy pixels, which no plan does any faster. `compose_direct.py` takes most calls of flips alone.
 _COPYING = {"HorizontalFlip", "VerticalFlip", "CenterCrop", "RandomCrop", "Crop", "NoOp", "ToTensorV2"}
 _MOST_COPYING = 3  # transforms; more gain by being one copy
 _TABLES = {"bboxes", "keypoints"}

@@ -62,8 +62,10 @@ class SampleRunner:
         bare = self._program_for((), ())
         is_one_plan = not (bare.first.later or bare.first.has_views or bare.first.makes)
         self.plans = PlansAhead(bare.steps) if is_one_plan else None
-        needs = {name for step in every_step(steps) for name in step.needs}
-        self._short_way_for = functools.lru_cache(_MOST_PROGRAMS)(functools.partial(_short_way, bare.schema, needs))
+        self.needs = {name for step in every_step(steps) for name in step.needs}  # the fields that steps decide by
+        self._short_way_for = functools.lru_cache(_MOST_PROGRAMS)(
+            functools.partial(_short_way, bare.schema, self.needs)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleRunner, (self.steps, self._schema, self._options.decoding)
