@@ -180,8 +180,7 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
 
     def _extra_options(self) -> _ExtraOptions:
         """A subclass may use the attributes of these names for something of its own."""
-        is_own = type(self) is DataLoader
-        if not is_own:
+        if type(self) is not DataLoader:
             return self._given_options
         return _ExtraOptions(self.device, self.threads, self.cache, self.cache_bytes, self.cache_dir)
 

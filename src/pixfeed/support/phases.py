@@ -58,14 +58,20 @@ def for_each(
             except FieldsAsked:
                 return [FieldsMissing(samples[row])]
             except Exception as error:
-                failures.append(BadSample(samples[row], f"{context}{type(error).__name__}: {error}"))
-                failures[-1].__cause__ = error
+                failures.append(bad_sample_from(error, samples[row], context))
                 if not finds_all_errors:
                     break
         return failures
 
     yield from together([partial(run, first, end) for first, end in pieces_of(len(samples), pieces)])
     return [results[row] for row in range(len(samples))]
+
+
+def bad_sample_from(error: BaseException, sample: int, context: str) -> BadSample:
+    """What users' code has raised, as the error of its sample. The message starts with the words `context`."""
+    bad_sample = BadSample(sample, f"{context}{type(error).__name__}: {error}")
+    bad_sample.__cause__ = error
+    return bad_sample
 
 
 def pieces_of(count: int, pieces: int) -> list[tuple[int, int]]:

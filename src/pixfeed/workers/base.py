@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from pixfeed.errors import BadSample
 from pixfeed.support.global_generators import generators_kept
-from pixfeed.support.phases import Phases, Task, pieces_of, together
+from pixfeed.support.phases import Phases, Task, bad_sample_from, pieces_of, together
 from pixfeed.support.threads import POLL_SECONDS, awaited, stop_if_cancelled
 from pixfeed.workers.calls import Calls, Outcome, make
 
@@ -55,7 +55,7 @@ class Workers:
 
             piece = calls._replace(arguments=calls.arguments[first:end], seeds=calls.seeds[first : end + 1])
             results[first], errors = self.make(piece, blame)
-            return [_bad_sample(samples[first + number], context, error) for number, error in errors.items()]
+            return [bad_sample_from(error, samples[first + number], context) for number, error in errors.items()]
 
         size = len(calls.arguments)
         piece_count = 1 if calls.combine else max(min(2 * self.count, size // _FEWEST_IN_A_PIECE), 1)
@@ -128,9 +128,3 @@ def _run_errand(task: Callable[[], Result], future: Future[Result]) -> None:
         except BaseException:  # such as Ctrl-C, which is for this very thread
             future.set_exception(CancelledError())
             raise
-
-
-def _bad_sample(sample: int, context: str, error: BaseException) -> BadSample:
-    bad_sample = BadSample(sample, f"{context}{type(error).__name__}: {error}")
-    bad_sample.__cause__ = error
-    return bad_sample

@@ -57,7 +57,7 @@ class Processes(Workers):
     def __init__(self, options: WorkerOptions, functions: Sequence[Callable[[Any], Any]]) -> None:
         self.count = options.count
         self.appetite = _REQUESTS_EACH * options.count
-        self._keys = {function_id: key for key, function_id in enumerate(map(id, functions))}
+        self._keys = {id(function): key for key, function in enumerate(functions)}
         self._functions = functions  # which keeps those ids theirs
         self._workers: list[_Worker] = []
         self._choosing = threading.Lock()

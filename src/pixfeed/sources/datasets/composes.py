@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pixfeed.sources.datasets.array_readers import DECODING_AT_ONCE, reader_stand_in
-from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.imread import load_decoders
 from pixfeed.sources.datasets.replacing import Replacer
 from pixfeed.steps.barriers.base import barriers_in
@@ -35,13 +34,11 @@ class Composes:
         self.are_touched = False
         self.has_reader = False
 
-    def stand_in(self, value: Any, replacer: Replacer | None = None) -> Any:
+    def stand_in(self, value: Any) -> Any:
         """Return what is to be called in place of a value, if that is such a transform, or OpenCV."""
         if reader := reader_stand_in(value, DECODING_AT_ONCE):
             self.has_reader = True
             return reader
-        if issubclass(type(value), Face) and replacer:
-            return replacer.twin(unwrapped(value))
         if not takes_keywords(type(value)):
             return None
         self.stand_ins.append(FusedCompose(value, self))
@@ -120,7 +117,11 @@ class WithFusedComposes:
     def refresh(self) -> None:
         """Take up changes to the data set's transforms."""
         composes = Composes()
-        twin = Replacer(composes.stand_in).twin(self._dataset) if "albumentations" in sys.modules else None
+        twin = (
+            Replacer(lambda value, _: composes.stand_in(value)).twin(self._dataset)
+            if "albumentations" in sys.modules
+            else None
+        )
         self.twin: Any = twin if composes.stand_ins else self._dataset
         self._stand_ins = composes.stand_ins
         if composes.stand_ins and composes.has_reader:

@@ -34,9 +34,8 @@ def held_transforms(holder: Any) -> list[Any] | None:
         before = _states(holder)
         first, *others = (tracer.traced(lambda twin: twin(_token())) for _ in range(_TRIES))
         assert first.pattern
-        views = [Slot(view) for view in range(len(first.pattern.views))]
         is_fixed = before == _states(holder) and all(one.pattern == first.pattern for one in others)
         shares_state = tracer.can_reach(tracer.foreign_transforms(first.pattern))
-        if is_fixed and not shares_state and first.item == (views or Slot(0)):
+        if is_fixed and not shares_state and first.item == (first.pattern.slots or Slot(0)):
             return tracer.steps_of(first.pattern)
     return None

@@ -72,6 +72,11 @@ def parts_of(item: Any) -> dict[str, Any]:
     return sample_of(item)
 
 
+def with_plain_fields(sample: dict[str, Any]) -> dict[str, Any]:
+    """Return a sample whose fields beside the image have pixfeed's types, in place of other libraries'."""
+    return {name: value if name == "image" else as_typed(value) for name, value in sample.items()}
+
+
 class _FirstLook(NamedTuple):
     """What a data set's first few items show."""
 
@@ -87,7 +92,7 @@ def _look_at(dataset: Any) -> _FirstLook:
     sample = parts_of(item)
     image = sample["image"]
     mode = _common_mode(dataset, image)
-    first = Items._with_plain_fields(sample)
+    first = with_plain_fields(sample)
     if not isinstance(image, list | tuple):  # views, which only a trace can serve
         first["image"] = plain_image(image, keeps_mode=bool(mode))
     names = tuple(name for name in first if name != "image")
@@ -123,7 +128,7 @@ class Items(Source):
         try:
             look: _FirstLook = apart(partial(_look_at, dataset), workers if self.runs_user_code else IN_THIS_PROCESS)
         except Exception as error:
-            raise SampleError(self.name(0), 0, f"{type(error).__name__}: {error}") from error
+            raise self._error_for(0, error) from error
         self.image_form = look.form
         self.own_names = look.own_names
         self._mode = look.mode
@@ -152,12 +157,8 @@ class Items(Source):
     def field_kinds(self) -> Mapping[str, str]:
         return self._kinds
 
-    @staticmethod
-    def _with_plain_fields(sample: dict[str, Any]) -> dict[str, Any]:
-        return {name: value if name == "image" else as_typed(value) for name, value in sample.items()}
-
     def _fetch(self, index: int) -> dict[str, Any]:
-        sample = self._with_plain_fields(parts_of(self.composes.twin[index]))
+        sample = with_plain_fields(parts_of(self.composes.twin[index]))
         image = sample["image"]
         if isinstance(image, list | tuple):
             raise TypeError("its image is a list of views; pf.DataLoader takes items of any structure")
@@ -172,7 +173,10 @@ class Items(Source):
         try:
             return as_typed(parts_of(self._dataset[index])["label"])
         except Exception as error:
-            raise SampleError(self.name(index), index, f"{type(error).__name__}: {error}") from error
+            raise self._error_for(index, error) from error
+
+    def _error_for(self, index: int, error: Exception) -> SampleError:
+        return SampleError(self.name(index), index, f"{type(error).__name__}: {error}")
 
     @cached_property
     def _checked_labels(self) -> NDArray[Any] | None:

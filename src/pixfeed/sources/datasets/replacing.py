@@ -13,6 +13,8 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, new_class
 from typing import Any
 
+from pixfeed.sources.datasets.face import Face, unwrapped
+
 _DEEPEST = 12
 _ENTRIES = ("__getitem__", "__call__", "forward")  # the methods through which data sets and transforms are used
 _NOTHING_TO_FIND = {*sys.stdlib_module_names, "numpy", "PIL", "pixfeed"} - {"__main__"}  # in these packages' code
@@ -44,6 +46,8 @@ class Replacer:
     def with_parts_replaced(self, value: Any) -> Any:
         """Like `twin`, but the value as a whole gets no stand-in."""
         kind = type(value)
+        if issubclass(kind, Face):
+            return self.twin(unwrapped(value))
         if kind is FunctionType:
             return self._function(value)
         if kind is MethodType:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import AS_PILLOW
 from pixfeed.decoders.pillow import to_rgb
-from pixfeed.sources.datasets.items import Items, parts_of
+from pixfeed.sources.datasets.items import Items, parts_of, with_plain_fields
 from pixfeed.sources.datasets.stand_ins import Deferred, Touched, is_unread
 from pixfeed.sources.datasets.tracing import Slot, put_off, sendable
 from pixfeed.sources.datasets.trials import Trials
@@ -44,7 +44,7 @@ class TracedItems(Items):
         pattern = trials.finding.pattern
         assert pattern and trials.finding.traces
         sample = next(iter(trials.finding.traces.values())).item
-        views = [Slot(view) for view in range(len(pattern.views))]
+        views = pattern.slots
         image = sample["image"]
         is_slots = type(image) is Slot if not views else type(image) in (list, tuple) and list(image) == views
         if not is_slots or any(type(value) is Slot for name, value in sample.items() if name != "image"):
@@ -67,8 +67,8 @@ class TracedItems(Items):
             raise ValueError(str(error)) from None
         if trace.pattern != self.pattern or trace.image is None or is_seeded_anew():
             raise ValueError("it goes through other transforms than the rest")
-        return self._with_plain_fields(trace.item) | {"image": sendable(trace.image)}
+        return with_plain_fields(trace.item) | {"image": sendable(trace.image)}
 
     def __repr__(self) -> str:
-        work = "decoded and transformed" if not self.in_memory else "transformed"
+        work = "transformed" if self.in_memory else "decoded and transformed"
         return f"{type(self._dataset).__name__}({len(self):,} samples, {work} by pixfeed)"

@@ -15,7 +15,6 @@ from pixfeed.decoders.decoding import RGB, PixelType
 from pixfeed.sources.datasets import stand_ins
 from pixfeed.sources.datasets.array_readers import DECODING_AT_ONCE, PUTTING_OFF, reader_stand_in
 from pixfeed.sources.datasets.composes import Composes
-from pixfeed.sources.datasets.face import Face, unwrapped
 from pixfeed.sources.datasets.hugging_face import Rows, is_hugging_faces
 from pixfeed.sources.datasets.replacing import Replacer, names_in
 from pixfeed.sources.datasets.stand_ins import (
@@ -54,6 +53,11 @@ class Pattern(NamedTuple):
     pixel_type: PixelType
     shared: tuple[int, ...]  # the numbers of the transforms that all views go through
     views: tuple[tuple[int, ...], ...]  # and those of each view after that, if there are several
+
+    @property
+    def slots(self) -> list[Slot]:
+        """One for each view, if there are several."""
+        return [Slot(view) for view in range(len(self.views))]
 
 
 class Trace(NamedTuple):
@@ -133,8 +137,6 @@ class Tracer:
             return reader
         if takes_keywords(type(value)):
             return self._keyword_chain(value)
-        if issubclass(type(value), Face):
-            return replacer.twin(unwrapped(value))
         if is_hugging_faces(value):
             return Rows.of(value, replacer.twin, self.opens_files)
         is_transform = callable(value) and type(value) is not FunctionType and is_registered(type(value))
