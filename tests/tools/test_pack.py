@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from click.testing import CliRunner
-from helpers import assert_same, epoch_bytes, photo_like, pillow_pixels, save_jpeg, write
+from helpers import assert_same, encode, epoch_bytes, photo_like, pillow_pixels, save_jpeg, write
 from made_coco import write_coco
 from sources.test_shards import assert_same_batches
 
@@ -33,7 +34,7 @@ def test_a_pack_gives_its_sources_batches_and_plain_arrow(folder, tmp_path):
     assert "Pack(30 samples, 3 classes, fields: image label)" in result.output
     assert_same_batches(pf.open(tmp_path / "out"), files := pf.open(folder))
     table = pa.ipc.open_file(tmp_path / "out/00000.arrow").read_all()
-    assert (table["image"][4].as_py(), table["label"].to_pylist()) == (
+    assert (table["image"][4][0].as_py(), table["label"].to_pylist()) == (
         Path(files.name(4)).read_bytes(),
         files.labels().tolist(),
     )
@@ -132,6 +133,58 @@ def test_version_1_opens_for_good():
             pf.Loader(pack.subset([index]), pf.Pad((-20, -9, 0, 0)), layout="NHWC").peek()["image"][0],
             pillow_pixels(file)[9:, 20:],
         )
+
+
+def with_indexes_apart(pack, folder):
+    """A copy of a pack in the older layout, which has a column for each field's indexes."""
+    manifest = pack_format.read_manifest(pack.path)
+    folder.mkdir()
+    for number, shard in enumerate(manifest["shards"]):
+        batch = pack_format.read_shard(pack.path / pack_format.shard_name(number))
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in ("image", "mask"):
+            index_name = "seek_index" if name == "image" else f"{name}.seek_index"
+            columns[name], columns[index_name] = (pc.list_element(batch[name], place) for place in (0, 1))
+        file = folder / pack_format.shard_name(number)
+        with pa.ipc.new_file(file, pa.record_batch(columns).schema) as stream:
+            stream.write_batch(pa.record_batch(columns))
+        shard.update(bytes=file.stat().st_size, crc=pack_format.shard_crc(pack_format.read_shard(file)))
+    return write(folder, {pack_format.MANIFEST: pack_format.encode_manifest(manifest)})
+
+
+def test_shards_with_their_indexes_apart_still_open(rng, web, tmp_path):
+    for number in range(4):
+        mask = encode(rng.integers(0, 4, (200, 300), np.uint8), "PNG")
+        write(tmp_path, {f"images/{number}.jpg": save_jpeg(photo_like(rng, 200, 300)), f"masks/{number}.png": mask})
+    source = pf.MaskFolder(tmp_path / "images", tmp_path / "masks")
+    with_indexes_apart(pf.pack(source, tmp_path / "pairs"), tmp_path / "apart")
+    for path in (tmp_path / "apart", f"{web.url}/apart"):
+        pack = pf.Pack(path)
+        assert_same_samples(pack, source)
+        assert pack.locate(np.arange(4)).places["index_size"].all()
+        assert pack._shards.field_places["mask"]["index_size"].all()
+
+
+def test_one_request_fetches_an_image_and_its_index(rng, web, tmp_path):
+    write(tmp_path / "in", {f"{n}.jpg": save_jpeg(photo_like(rng, 600, 800), 95) for n in range(6)})
+    pf.pack(tmp_path / "in", tmp_path / "out")
+    pack = pf.Pack(f"{web.url}/out")
+    pack.locate(np.array([5]))
+    web.requests.clear()
+    stored = pack.locate(np.array([0]))
+    assert (len(web.requests), stored.content(0)) == (1, (tmp_path / "in/0.jpg").read_bytes())
+    assert stored.places["index_size"][0] > 0
+
+
+@pytest.mark.parametrize("part", [0, 1])
+def test_damage_to_either_half_of_a_pair_is_an_error(part, rng, tmp_path):
+    pf.pack(write(tmp_path / "in", {"a.jpg": save_jpeg(photo_like(rng, 300, 500))}), tmp_path / "out")
+    data = bytearray((tmp_path / "out/00000.arrow").read_bytes())
+    content = pack_format.batch_in(bytes(data))["image"][0][part].as_py()
+    data[data.index(content) + len(content) - 9] ^= 1
+    write(tmp_path, {"out/00000.arrow": bytes(data)})
+    with pytest.raises(pf.SampleError, match="match their checksum"):
+        list(pf.Loader(tmp_path / "out"))
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):

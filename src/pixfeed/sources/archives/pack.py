@@ -100,7 +100,7 @@ class Pack(Source):
         shards = self._shards
         shards.prepare(indices)
         shapes = shards.numbers[pack_format.SHAPE_COLUMN][indices] if self.in_memory else None
-        return replace(shards.in_memory(shards.places, indices), shapes=shapes, dtype=self._manifest["pixels"])
+        return replace(shards.locate(shards.places, indices), shapes=shapes, dtype=self._manifest["pixels"])
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         self._shards.prepare(indices)
@@ -124,7 +124,7 @@ class Pack(Source):
     def _picture_files(self, name: str, indices: NDArray[np.int64], images: Images | None) -> PictureFiles:
         """Some rows of a field whose form is FILES or MASKS."""
         description = self._field_descriptions[name]
-        files = self._shards.in_memory(self._shards.field_places[name], indices)
+        files = self._shards.locate(self._shards.field_places[name], indices)
         if description["form"] == pack_format.MASKS:
             dtype = description["dtype"]
             return PictureFiles(name, files, images, drawn=lambda row: "upright", numbering=as_stored, dtype=dtype)
@@ -137,7 +137,7 @@ class Pack(Source):
     def _arrays(self, name: str, indices: NDArray[np.int64]) -> Column:
         """Some rows of a field whose form is ARRAYS."""
         description = self._field_descriptions[name]
-        stored = self._shards.in_memory(self._shards.field_places[name], indices)
+        stored = self._shards.locate(self._shards.field_places[name], indices)
         contents = [stored.content(row) for row in range(len(indices))]
         if description["is_lazy"]:
             return Lazy([(content,) for content in contents], pack_format.decode_array, description["dtype"])

@@ -8,6 +8,9 @@ A pack is a folder:
 
 The list of shards is written last, so a manifest without it marks an unfinished pack.
 
+A column of image files has a *pair* in each row: the file's bytes, and its seek index or nothing. Arrow lays those side
+by side, so one request to a store fetches both. Older shards keep the indexes in columns of their own.
+
 Three checks find damage. The manifest holds a digest of itself. It also holds a CRC of each shard, which leaves out the
 bytes of the images and their indexes, so that opening a shard reads little of it. Each row has a checksum of those,
 which is checked when its image is decoded.
@@ -34,9 +37,9 @@ VERSION = 3
 MANIFEST = "pixfeed-pack.json"
 
 # A shard has these columns, and then one for each field.
-IMAGE_COLUMN = "image"  # a file's bytes, or raw (H, W, C) pixels
-INDEX_COLUMN = "seek_index"  # a JPEG's or a PNG's seek index, or nothing
-CHECKSUM_COLUMN = "checksum"  # of those two
+IMAGE_COLUMN = "image"  # a pair, or raw (H, W, C) pixels
+INDEX_COLUMN = "seek_index"  # only in a shard that has no pairs
+CHECKSUM_COLUMN = "checksum"  # of the image and its index
 NAME_COLUMN = "source_name"
 SHAPE_COLUMN = "image_shape"  # only in a pack of raw pixels
 RESERVED_COLUMNS = (IMAGE_COLUMN, INDEX_COLUMN, CHECKSUM_COLUMN, NAME_COLUMN, SHAPE_COLUMN)
@@ -64,9 +67,16 @@ def shard_name(number: int) -> str:
     return f"{number:05}.arrow"
 
 
+def pair_type() -> Any:
+    """The Arrow type of a file with its seek index."""
+    arrow = import_arrow()
+    return arrow.list_(arrow.large_binary(), 2)
+
+
 def index_columns(manifest: dict[str, Any]) -> dict[str, str]:
-    """The name of the column with each field's seek indexes, for the fields that have one."""
-    return {name: f"{name}.{INDEX_COLUMN}" for name, field in manifest["fields"].items() if field.get("has_index")}
+    """For each column whose files have seek indexes, the one that holds those in a shard that has no pairs."""
+    columns = {name: f"{name}.{INDEX_COLUMN}" for name, field in manifest["fields"].items() if field.get("has_index")}
+    return {IMAGE_COLUMN: INDEX_COLUMN} | columns if manifest["pixels"] is None else columns
 
 
 def bulky_fields(manifest: dict[str, Any]) -> list[str]:
@@ -137,13 +147,18 @@ def batch_in(shard: Any) -> Any:
     return batch
 
 
+def layout_buffers(column: Any) -> list[Any]:
+    """The buffers of a column of bytes, or of pairs, that say where its values lie. The last one has their bytes."""
+    return list(column.buffers()[:-1])
+
+
 def shard_crc(batch: Any) -> int:
     """The CRC of a record batch, without the bytes of its images and indexes, which each sample's checksum covers."""
     crc = zlib.crc32(str([batch.num_rows, batch.schema.names, batch.schema.types]).encode())
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         buffers = column.buffers()
         if name in (IMAGE_COLUMN, INDEX_COLUMN):
-            buffers = buffers[:2]  # which rows are null, and the offsets; the third holds the bytes
+            buffers = layout_buffers(column)
         for buffer in buffers:
             if buffer is not None:
                 crc = zlib.crc32(buffer, crc)

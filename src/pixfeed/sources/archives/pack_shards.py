@@ -18,7 +18,7 @@ from pixfeed.support.columns import part_numbers
 _LONGEST_SIDE = 1 << 20  # sides are clipped to this, so that the product of a damaged shape cannot overflow
 
 
-class Shards(ABC):
+class PackShards(ABC):
     """What is known of the samples of the shards that are open.
 
     `places`, and the arrays of `field_places` and `numbers`, have a row for every sample of the pack, and are filled a
@@ -38,7 +38,7 @@ class Shards(ABC):
         self._shard_starts = shard_starts
         self._is_open = np.zeros(len(manifest["shards"]), bool)
         sample_count = int(shard_starts[-1])
-        self.places = np.empty(sample_count, PLACE)
+        self.places = np.zeros(sample_count, PLACE)
         self.field_places = {name: np.zeros(sample_count, PLACE) for name in pack_format.bulky_fields(manifest)}
         self.numbers = {
             name: np.empty((sample_count, *description["shape"]), description["dtype"])
@@ -55,7 +55,7 @@ class Shards(ABC):
         """Make these samples safe to read, by opening their shards. Raises BadSample."""
 
     @abstractmethod
-    def in_memory(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> InMemory:
+    def locate(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> InMemory:
         """These samples' files, given the `places` or one of the `field_places`."""
 
     def is_readable(self, shard: int) -> bool:
@@ -73,16 +73,10 @@ class Shards(ABC):
     def _fill(self, shard: int, batch: Any, origin: int = 0) -> None:
         """Fill a shard's rows of the arrays from its record batch. Places are counted from the address `origin`."""
         samples = slice(self._shard_starts[shard], self._shard_starts[shard + 1])
-        places = self.places[samples]
-        places["data"], places["size"] = _starts_and_sizes(batch[pack_format.IMAGE_COLUMN], origin)
-        places["index"], places["index_size"] = _starts_and_sizes(batch[pack_format.INDEX_COLUMN], origin)
-        places["checksum"] = batch[pack_format.CHECKSUM_COLUMN].to_numpy()
         index_columns = pack_format.index_columns(self._manifest)
-        for name, all_places in self.field_places.items():
-            places = all_places[samples]
-            places["data"], places["size"] = _starts_and_sizes(batch[name], origin)
-            if name in index_columns:
-                places["index"], places["index_size"] = _starts_and_sizes(batch[index_columns[name]], origin)
+        for name, places in {pack_format.IMAGE_COLUMN: self.places, **self.field_places}.items():
+            _fill_places(places[samples], batch, name, index_columns.get(name), origin)
+        self.places["checksum"][samples] = batch[pack_format.CHECKSUM_COLUMN].to_numpy()
         for name, values in self.numbers.items():
             column = batch[name].flatten() if values.ndim > 1 else batch[name]
             values[samples] = column.to_numpy(zero_copy_only=False).reshape(values[samples].shape)
@@ -99,7 +93,7 @@ class Shards(ABC):
             raise ValueError("its images do not have their shapes")
 
 
-class MappedShards(Shards):
+class MappedShards(PackShards):
     """Shards on a disk. The addresses in their places are valid while this lives."""
 
     def __init__(self, folder: Path, manifest: dict[str, Any], shard_starts: NDArray[np.int64]) -> None:
@@ -109,7 +103,7 @@ class MappedShards(Shards):
     def is_readable(self, shard: int) -> bool:
         return super().is_readable(shard) and self._files[shard].problem() is None
 
-    def in_memory(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> InMemory:
+    def locate(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> InMemory:
         return InMemory(places[indices], self, None, None)
 
     def prepare(self, indices: NDArray[np.int64]) -> None:
@@ -136,6 +130,18 @@ def blaming_shard(shard: int, row: int) -> Iterator[None]:
         yield
     except (pack_format.import_arrow().ArrowException, ValueError, OSError, KeyError, StopIteration) as error:
         raise BadSample(row, f"its shard {pack_format.shard_name(shard)} is damaged: {error}") from error
+
+
+def _fill_places(places: NDArray[np.void], batch: Any, name: str, index_column: str | None, origin: int) -> None:
+    """Note where the values of one of a record batch's columns lie, and their seek indexes if they have some."""
+    if batch[name].type == pack_format.pair_type():
+        starts, sizes = _starts_and_sizes(batch[name].values, origin)
+        places["data"], places["index"] = starts.reshape(-1, 2).T
+        places["size"], places["index_size"] = sizes.reshape(-1, 2).T
+        return
+    places["data"], places["size"] = _starts_and_sizes(batch[name], origin)
+    if index_column:
+        places["index"], places["index_size"] = _starts_and_sizes(batch[index_column], origin)
 
 
 def _starts_and_sizes(column: Any, origin: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

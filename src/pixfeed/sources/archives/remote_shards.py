@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.sources.archives import pack_format
-from pixfeed.sources.archives.pack_shards import Shards, blaming_shard
+from pixfeed.sources.archives.pack_shards import PackShards, blaming_shard
 from pixfeed.sources.remote.fetching import Fetched, addresses_of, cached, download, has_cache, record_name
 from pixfeed.sources.remote.mounts import object_at
 from pixfeed.storage.errors import StorageError
@@ -26,7 +26,9 @@ _HEAD_BYTES_PER_FIELD = 2 << 10  # with so many more for each field
 _ALIGNMENT = 64
 
 
-class RemoteShards(Shards):
+class RemoteShards(PackShards):
+    """Shards in a store. Of an open one, only the offsets, the names and the small fields are in memory."""
+
     def __init__(self, folder: Path, manifest: dict[str, Any], shard_starts: NDArray[np.int64]) -> None:
         super().__init__(folder, manifest, shard_starts)
         self._objects: dict[int, StoredObject] = {}
@@ -35,7 +37,7 @@ class RemoteShards(Shards):
         self._bulky.update(pack_format.index_columns(manifest).values())
 
     def prepare(self, indices: NDArray[np.int64]) -> None:
-        """All that are not open yet are opened together, in three rounds of requests."""
+        """Open those of these samples' shards that are not open yet, together, in three rounds of requests."""
         first_rows = {shard: row for shard, row in self._shards_of(indices).items() if not self._is_open[shard]}
         if not first_rows:
             return
@@ -81,7 +83,7 @@ class RemoteShards(Shards):
         batch, origin = self._skeleton(shard, pieces)
         buffers = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            buffers += column.buffers()[:2] if name in self._bulky else column.buffers()
+            buffers += pack_format.layout_buffers(column) if name in self._bulky else column.buffers()
         spans = [(buffer.address - origin, buffer.size) for buffer in buffers if buffer is not None and buffer.size]
         if not all(0 < start < self._manifest["shards"][shard]["bytes"] for start, _ in spans):
             raise ValueError("its buffers are not in it")
@@ -100,7 +102,7 @@ class RemoteShards(Shards):
         self.columns[shard] = {name: pack_format.import_arrow().concat_arrays([batch[name]]) for name in names}
         self._fill(shard, batch, origin)
 
-    def in_memory(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> Fetched:
+    def locate(self, places: NDArray[np.void], indices: NDArray[np.int64]) -> Fetched:
         places = places[indices]
         shards = part_numbers(self._shard_starts, indices)
         if not has_cache():
@@ -127,7 +129,7 @@ class RemoteShards(Shards):
         return Fetched(places, records, None, None)
 
     def _files_and_indexes(self, shards: NDArray[np.int64], places: NDArray[np.void]) -> list[Any]:
-        """The bytes of all the files, and then those of all their indexes."""
+        """The bytes of all the files, and then those of all their indexes. The two of a pair share a request."""
         objects = [self._objects[shard] for shard in shards.tolist()]
         starts = np.concatenate([places["data"], places["index"]])
         ends = starts + np.concatenate([places["size"], places["index_size"]])

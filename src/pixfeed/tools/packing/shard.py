@@ -82,15 +82,11 @@ def make_record_batch(contents: Contents, manifest: dict[str, Any], first: int, 
     rows = _encode_samples(contents, manifest, first, end)
     arrow = pack_format.import_arrow()
     column_types = {
-        pack_format.IMAGE_COLUMN: arrow.large_binary(),
-        pack_format.INDEX_COLUMN: arrow.large_binary(),
+        pack_format.IMAGE_COLUMN: pack_format.pair_type() if manifest["pixels"] is None else arrow.large_binary(),
         pack_format.CHECKSUM_COLUMN: arrow.int64(),
         pack_format.NAME_COLUMN: arrow.string(),
     }
-    column_types |= dict.fromkeys(pack_format.index_columns(manifest).values(), arrow.large_binary())
-    columns = {}
-    for name, column_type in column_types.items():
-        columns[name] = arrow.array([row[name] for row in rows], column_type)
+    columns = {name: arrow.array([row[name] for row in rows], kind) for name, kind in column_types.items()}
     descriptions = manifest["fields"] | pack_format.number_columns(manifest)  # which adds the images' shapes, if any
     for name, description in descriptions.items():
         columns[name] = _field_column([row[name] for row in rows], description)
@@ -121,23 +117,23 @@ def _encode_sample(sample: dict[str, Any], name: str, manifest: dict[str, Any], 
     if pixel_type != manifest["pixels"]:
         raise ValueError("a pack holds image files, or arrays of one type, and the first sample's is another")
     row = {field: _encode_value(sample[field], description) for field, description in manifest["fields"].items()}
-    for field, index_column in pack_format.index_columns(manifest).items():
-        try:
-            row[index_column] = seek_index(row[field], int(_OVERHEAD_SHARE * len(row[field])), decoding)
-        except ValueError as error:
-            raise ValueError(f"its {field}: {error}") from error
+    for field, description in manifest["fields"].items():
+        if description.get("has_index"):
+            try:
+                row[field] = (row[field], seek_index(row[field], int(_OVERHEAD_SHARE * len(row[field])), decoding))
+            except ValueError as error:
+                raise ValueError(f"its {field}: {error}") from error
+    row[pack_format.NAME_COLUMN] = name
     if pixel_type is None:
-        image_bytes = image
         index_budget = int(_OVERHEAD_SHARE * len(image)) - _OTHER_ROW_BYTES - len(name)
         index = seek_index(image, index_budget, decoding)
+        row[pack_format.IMAGE_COLUMN] = (image, index)
+        row[pack_format.CHECKSUM_COLUMN] = checksum_of(image, index)
     else:
-        image_bytes = image.astype(pixel_type).tobytes()  # in this machine's byte order
-        index = b""
+        pixels = image.astype(pixel_type).tobytes()  # in this machine's byte order
+        row[pack_format.IMAGE_COLUMN] = pixels
+        row[pack_format.CHECKSUM_COLUMN] = checksum_of(pixels, b"")
         row[pack_format.SHAPE_COLUMN] = np.array(image.shape)
-    row[pack_format.NAME_COLUMN] = name
-    row[pack_format.IMAGE_COLUMN] = image_bytes
-    row[pack_format.INDEX_COLUMN] = index
-    row[pack_format.CHECKSUM_COLUMN] = checksum_of(image_bytes, index)
     return row
 
 
@@ -174,6 +170,8 @@ def _field_column(values: list[Any], description: dict[str, Any]) -> Any:
     arrow = pack_format.import_arrow()
     if description["form"] == pack_format.VALUES:
         return arrow.array(values, arrow.large_string())
+    if description.get("has_index"):
+        return arrow.array(values, pack_format.pair_type())
     if description["form"] in (pack_format.ARRAYS, *pack_format.PICTURE_FORMS):
         return arrow.array(values, arrow.large_binary())
     flat_values = arrow.array(np.concatenate(values))

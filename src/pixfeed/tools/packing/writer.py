@@ -107,7 +107,8 @@ def pack(
     if "shards" not in manifest:
         shards = _write_shards(_Packing(contents, manifest, folder), engine, threads, progress)
         folder.tidy()
-        _write_manifest(folder, manifest | {"shards": shards})
+        # An older version may have claimed the folder, and could not read these shards.
+        _write_manifest(folder, manifest | {"version": pack_format.VERSION, "shards": shards})
     return Pack(folder.path)
 
 
