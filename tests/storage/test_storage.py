@@ -61,6 +61,41 @@ def test_listing(store, files):
             describe(root / name)
 
 
+@pytest.mark.parametrize("name", ["a%2Fb", "a%252Fb", "a%2fb", "httpd", "it's", "a&b", "a:b", "a?b"])
+def test_a_web_server_lists_every_name(web, tmp_path, name):
+    (tmp_path / "set" / name).mkdir(parents=True)
+    (tmp_path / "set" / name / f"{name}.bin").write_bytes(b"inner")
+    assert [read(file) for file in files_under(resolve(f"{web.url}/set"))] == [b"inner"]
+
+
+def test_links_are_read_as_a_browser_reads_them(web, tmp_path):
+    inside = {
+        '"it\'s.jpg"': "it's.jpg",
+        '"a&amp;b.jpg"': "a&b.jpg",
+        '"o&#39;c.jpg"': "o'c.jpg",
+        '"a&regex.jpg"': "a&regex.jpg",
+        "bare.jpg": "bare.jpg",
+        "'./dot.jpg'": "dot.jpg",
+        '"/%73et/rooted.jpg"': "rooted.jpg",
+        f'"{web.url}/set/whole.jpg"': "whole.jpg",
+        '"query.jpg?raw=1"': "query.jpg",
+        '"deep%2Fer.jpg"': "deep%2Fer.jpg",
+    }
+    outside = ["?C=N", "#top", "../", "/", "../set2/a.jpg", "a/b.jpg", "%2E%2E/", "//elsewhere/set/a.jpg", "http://["]
+    links = [*inside, '"inner/"', *(f'"{link}"' for link in outside)]
+    (tmp_path / "set").mkdir()
+    web.edit = lambda _: "".join(f"<A class=x HREF={link}>name</A>" for link in links).encode()
+    [(folders, files)] = list_folders([resolve(f"{web.url}/set")])
+    assert ([one.name for one in folders], [one.name for one in files]) == (["inner"], sorted(inside.values()))
+
+
+def test_many_ranges_fill_several_blocks(web, files, monkeypatch):
+    monkeypatch.setattr("pixfeed.storage.reading._BLOCK_BYTES", 100_000)
+    item = describe(resolve(f"{web.url}/big.bin"))
+    spans = [(400_000 * n, 400_000 * n + size) for n, size in enumerate([1, 70_001, 29_870, 5, 100_001, 99_999, 7])]
+    assert read_ranges([Range(item, *span) for span in spans]) == [files["big.bin"][slice(*span)] for span in spans]
+
+
 def test_ranges_streams_and_files(store, files, rng):
     big = store[0] / "big.bin"
     content = files["big.bin"]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ _LARGEST_REQUEST = 8 << 20  # that ranges are joined into
 _PIECE_BYTES = 1 << 20
 _EVERYTHING = 1 << 62
 _ALIGNMENT = 64
-_pool = Pool(2)
+_BLOCK_BYTES = 16 << 20
+_pool = Pool(8)
 
 
 class _Download:
@@ -167,7 +168,7 @@ def _joined(ranges: Sequence[Range]) -> list[_Request]:
 
 
 def _gap_worth_closing(ranges: list[Range]) -> int:
-    """The largest, for ranges in order. The smallest gaps go first, for as long as they waste little."""
+    """The widest gap between sorted ranges to read across. The narrowest go first, while they waste little."""
     allowance = _MOST_WASTE * sum(end - first for _, first, end in ranges if end)
     gaps = sorted(after.start - one.end for one, after in pairwise(ranges) if one.end and one.item is after.item)
     for gap in gaps:
@@ -178,12 +179,24 @@ def _gap_worth_closing(ranges: list[Range]) -> int:
 
 
 def _give_memory(requests: list[_Request]) -> None:
-    """One block serves them all, and is reused: fresh pages would cost a fifth as much again as the requests do."""
-    known = [(request, length) for request in requests if (length := request.length) is not None]
-    starts = list(accumulate((-(-length // _ALIGNMENT) * _ALIGNMENT for _, length in known), initial=0))
-    block = _pool.empty((starts[-1],), np.dtype(np.uint8)).data
-    for (request, length), first in zip(known, starts, strict=False):
-        request.target = block[first : first + length]
+    """Give a target to each request whose length is known.
+
+    Fresh pages would cost a fifth as much again as the requests do. So targets are cut from blocks of one size, which
+    any later call can reuse, whatever it reads in all.
+    """
+    lengths = [(request, length) for request in requests if (length := request.length) is not None]
+    unplaced_bytes = sum(_aligned(length) for _, length in lengths)
+    free = memoryview(b"")
+    for request, length in lengths:
+        if length > len(free):
+            free = _pool.empty((max(length, min(unplaced_bytes, _BLOCK_BYTES)),), np.dtype(np.uint8)).data
+        request.target = free[:length]
+        free = free[_aligned(length) :]
+        unplaced_bytes -= _aligned(length)
+
+
+def _aligned(length: int) -> int:
+    return -(-length // _ALIGNMENT) * _ALIGNMENT
 
 
 def start_reading(ranges: Sequence[Range], missing_ok: bool = False) -> Future[list[Any]]:

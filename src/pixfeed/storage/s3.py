@@ -17,6 +17,7 @@ from pixfeed.storage.transport import (
     byte_range,
     empty_reply,
     plain_tag,
+    range_header,
     span_in,
     status_of,
 )
@@ -30,6 +31,8 @@ _REFUSALS = (301, 307, 400, 401, 403)
 
 
 class S3(Transport):
+    """The transport for one bucket."""
+
     def __init__(self, file_system: Any) -> None:
         super().__init__(file_system)
         self._request_type = extra("botocore.awsrequest", "s3fs", "an S3 URL").AWSPreparedRequest
@@ -44,7 +47,7 @@ class S3(Transport):
         settings |= extra("fsspec.config", "fsspec", "a URL").conf.get("s3", {}).get("config_kwargs", {})
         return Transport.with_defaults(options, host) | {"config_kwargs": settings | options.get("config_kwargs", {})}
 
-    async def _ask(self, method: str, item: StoredObject, **keywords: str) -> Any:
+    async def _call_s3(self, method: str, item: StoredObject, **keywords: str) -> Any:
         bucket, key, version_id = self.file_system.split_path(item.secret_url())
         if not key:
             raise FileNotFoundError
@@ -53,7 +56,7 @@ class S3(Transport):
         return await self.call("call_s3", method, Bucket=bucket, Key=key, **keywords)
 
     async def describe(self, item: StoredObject) -> StoredObject:
-        response = await self._ask("head_object", item)
+        response = await self._call_s3("head_object", item)
         return item.as_of(response["ContentLength"], plain_tag(response.get("ETag")))
 
     async def _listed(self, path: str) -> Any:
@@ -90,7 +93,7 @@ class S3(Transport):
 
     async def _get_as_usual(self, item: StoredObject, start: int, end: int | None) -> Reply:
         try:
-            response = await self._ask("get_object", item, **{"Range": byte_range(start, end)} if start or end else {})
+            response = await self._call_s3("get_object", item, **range_header(start, end))
         except OSError as error:
             if status_of(error.__cause__) != 416:  # the range starts at or past the end
                 raise

@@ -146,6 +146,11 @@ def byte_range(start: int, end: int | None) -> str:
     return f"bytes={start}-{'' if end is None else end - 1}"
 
 
+def range_header(start: int, end: int | None) -> dict[str, str]:
+    """The header that asks for some bytes. A whole object needs none, and an empty one would refuse it."""
+    return {"Range": byte_range(start, end)} if start or end else {}
+
+
 def span_in(content_range: str | None, content_length: int | None = None) -> tuple[int, int | None]:
     """Where a body starts, and its whole object's size, from a header such as "bytes 100-199/5000"."""
     if not content_range:

@@ -13,7 +13,9 @@ WEB_SCHEMES = ("http", "https")
 _URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<user>[^/?]*)@)?(?P<rest>.*)", re.DOTALL)
 _USER_IN_TEXT = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY_IN_TEXT = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*")
-_ENCODED_SLASH = re.compile("%2F", re.IGNORECASE)  # it is part of a name, so it stays encoded
+# An encoded slash is part of a name, so it stays encoded. So does the text "%2F", which would otherwise pass for one.
+_STAYS_ENCODED = re.compile(r"(%2f|%(?:25)*2F)")
+_STILL_ENCODED = re.compile(r"(%(?:25)*2F)")
 _PUNCTUATION = "!$%&'()*+,/:;=?@[]~"
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name")
 _SHORTEST_SECRET = 4
@@ -85,7 +87,7 @@ class StoredObject:
         store = self.store
         path = self.url.partition("://")[2]
         if store.scheme in WEB_SCHEMES:
-            is_signed_path = store.signed_path and _decoded(store.signed_path) == path
+            is_signed_path = store.signed_path and decoded_path(store.signed_path) == path
             path = quote(store.signed_path, _PUNCTUATION) if is_signed_path else _encoded(path)
         user = f"{store.user}@" if store.user else ""
         query = f"?{quote(store.query, _PUNCTUATION)}" if store.query else ""
@@ -116,7 +118,7 @@ def resolve(url: str, storage_options: Mapping[str, Any] | None = None) -> Store
         path = parts["rest"]
         query = ""
     store = Store(scheme, dict(storage_options or {}), parts["user"] or "", query, path if query else "")
-    return StoredObject(store, f"{scheme}://{_decoded(path) if scheme in WEB_SCHEMES else path}")
+    return StoredObject(store, f"{scheme}://{decoded_path(path) if scheme in WEB_SCHEMES else path}")
 
 
 def shown(path: str) -> str:
@@ -124,13 +126,19 @@ def shown(path: str) -> str:
     return resolve(path).url if is_url(path) else path
 
 
-def _decoded(path: str) -> str:
-    return "%2F".join(unquote(piece, errors="surrogateescape") for piece in _ENCODED_SLASH.split(path))
+def decoded_path(path: str) -> str:
+    """A web address's path, or a part of it, with its names as they are on a disk."""
+    pieces = _STAYS_ENCODED.split(path)
+    pieces[::2] = [unquote(piece, errors="surrogateescape") for piece in pieces[::2]]
+    pieces[1::2] = [piece.upper() for piece in pieces[1::2]]
+    return "".join(pieces)
 
 
 def _encoded(path: str) -> str:
     host, slash, rest = path.partition("/")
-    return host + slash + "%2F".join(quote(piece, errors="surrogateescape") for piece in rest.split("%2F"))
+    pieces = _STILL_ENCODED.split(rest)
+    pieces[::2] = [quote(piece, errors="surrogateescape") for piece in pieces[::2]]
+    return host + slash + "".join(pieces)
 
 
 def _secrets_in(value: Any) -> Iterator[str]:

@@ -1,18 +1,25 @@
 """HTTP and HTTPS, on the aiohttp session of fsspec's file system. A folder is listed by the links on its page."""
 
+import html
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
 from pixfeed.errors import extra
 from pixfeed.storage.credentials import is_public_header
-from pixfeed.storage.transport import Entries, Reply, Transport, byte_range, empty_reply, plain_tag, span_in
-from pixfeed.storage.urls import StoredObject, resolve
+from pixfeed.storage.transport import Entries, Reply, Transport, empty_reply, plain_tag, range_header, span_in
+from pixfeed.storage.urls import StoredObject, decoded_path
 
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 15  # as s3fs has it
 _URLS_KEPT = 1 << 12
 _BUFFER_BYTES = 1 << 20
+# fsspec's own pattern cuts a link short at an apostrophe, and its listing drops names that start with "http".
+_LINK = re.compile(r"""<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w+;")  # with no semicolon, as in "a&regex", it is plain text in a link
 
 _asked_for: ContextVar[Any] = ContextVar("asked_for")  # the URL of this task's request, before any redirect
 
@@ -26,7 +33,24 @@ async def _keep_credentials_home(request: Any, send: Any) -> Any:
     return await send(request)
 
 
+def _names_linked(page: str, page_url: Any) -> Iterator[str]:
+    """The names in a folder that its page links to. A folder's ends with a slash."""
+    folder = decoded_path(page_url.raw_path)
+    for value in _LINK.findall(page):
+        link = value[1:-1] if value[0] in "\"'" else value
+        link = _ENTITY.sub(lambda entity: html.unescape(entity[0]), link)
+        with suppress(ValueError):  # it is no URL
+            target = page_url.join(type(page_url)(link, encoded=True))
+            path = decoded_path(target.raw_path)
+            name = path.removeprefix(folder)
+            is_inside = target.raw_host == page_url.raw_host and path.startswith(folder)
+            if is_inside and name.removesuffix("/") not in ("", ".", "..") and "/" not in name[:-1]:
+                yield name
+
+
 class Web(Transport):
+    """The transport for all web servers that are reached with the same options."""
+
     def __init__(self, file_system: Any) -> None:
         super().__init__(file_system)
         self._keywords = dict(file_system.kwargs)
@@ -55,22 +79,20 @@ class Web(Transport):
         return item.as_of(reply.size, reply.version)
 
     async def entries(self, folder: StoredObject) -> Entries:
-        page = (folder / "").secret_url().partition("?")[0]
-        _asked_for.set(self._url_of(folder))
-        links = await self.call("ls", page, detail=False)
-        names = {link.removeprefix(page).removeprefix("./") for link in links if link.startswith(page)}
-        folders: list[StoredObject] = []
-        files: list[StoredObject] = []
-        for name in names:
-            own_name = name.removesuffix("/")
-            if own_name not in ("", ".", "..") and set(own_name).isdisjoint("/?#"):
-                entry = folder / resolve(f"http://host/{own_name}").name
-                (folders if name.endswith("/") else files).append(entry)
-        return folders, files
+        session = await self.file_system.set_session()
+        url = self._url_of(folder / "").with_query(None)
+        _asked_for.set(url)
+        async with session.get(url, **self.file_system.kwargs) as response:
+            response.raise_for_status()
+            is_page = response.content_type == "text/html" or "Content-Type" not in response.headers
+            page = await response.text(errors="surrogateescape") if is_page else ""
+        names = set(_names_linked(page, url))
+        folders = [folder / name.removesuffix("/") for name in names if name.endswith("/")]
+        return folders, [folder / name for name in names if not name.endswith("/")]
 
     async def get(self, item: StoredObject, start: int, end: int | None) -> Reply:
         session = await self.file_system.set_session()
-        headers = self._headers | ({"Range": byte_range(start, end)} if start or end else {})
+        headers = self._headers | range_header(start, end)
         url = self._url_of(item)
         _asked_for.set(url)
         response = await session.get(url, headers=headers, auto_decompress=False, **self._keywords)
