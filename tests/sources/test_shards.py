@@ -11,6 +11,7 @@ import pytest
 from helpers import JPEG, epoch_bytes
 
 import pixfeed as pf
+from pixfeed.sources.archives.patterns import expand_braces
 
 STEPS = pf.recipes.imagenet_train(16)
 
@@ -55,6 +56,11 @@ def test_shards_give_the_folders_batches(pattern, shards, folder):
     assert source[13]["json"] == [13]
     assert source.name(13) == f"{shards}/s-02.tar, member 13.JPG"
     assert len({len(pf.Loader(source, batch_size=2, rank=rank, world_size=4, seed=0)) for rank in range(4)}) == 1
+
+
+def test_braces_count_down_as_well(shards):
+    assert pf.Tar([shards / "s-{02..01}.tar", shards / "s-00.tar"])[0]["json"] == [12]
+    assert expand_braces("{10..8}") + expand_braces("{10..09}") == ["10", "9", "8", "10", "09"]
 
 
 def test_a_compressed_shard_works_or_says_how_to_unpack_it(shards, folder, monkeypatch):

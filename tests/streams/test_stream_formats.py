@@ -92,6 +92,29 @@ def test_a_plain_tar_of_class_folders(tmp_path):
     assert_streams_as(pf.Stream(path, classes=["cat", "dog"]), pf.Tar(path))
 
 
+@pytest.mark.parametrize("texts", [["911", "beetle", "1"], ["911"] * 20 + ["1", "beetle"]])
+def test_a_class_may_be_named_by_a_number(texts, tmp_path):
+    classes = ["1", "beetle", "911"]
+    members = [(f"{n}.cls", text.encode()) for n, text in enumerate(texts)]
+    members += [(f"{n}.jpg", jpeg(0)) for n in range(len(texts))]
+    path = write_members(tmp_path / "a.tar", sorted(members, key=lambda member: int(member[0][:-4])))
+    expected = list(map(classes.index, texts))
+    assert [sample["label"] for sample in pf.Stream(path, classes=classes)] == expected
+    assert pf.Tar(path, classes=classes).labels().tolist() == expected
+
+
+def test_a_sparse_image_is_not_left_out(tmp_path):
+    path = write_members(tmp_path / "a.tar", [("0.jpg", jpeg(0))], format=tarfile.GNU_FORMAT)
+    with tarfile.open(path, "a", format=tarfile.GNU_FORMAT) as archive:
+        entry = tarfile.TarInfo("1.bmp")
+        entry.type = tarfile.GNUTYPE_SPARSE
+        archive.addfile(entry)
+    with pytest.raises(ValueError, match=r"1\.bmp is stored with holes.*--sparse"):
+        pf.Tar(path)
+    with pytest.raises(pf.SampleError, match=r"1\.bmp.*--sparse"):
+        list(pf.Stream(path))
+
+
 def test_members_that_lie_apart_are_refused(tmp_path):
     members = [(f"{key}.jpg", jpeg(0)) for key in range(40)] + [(f"{key}.txt", b"a") for key in range(40)]
     with pytest.raises(ValueError, match=r"members of 0 lie apart.*--sort=name"):

@@ -18,7 +18,7 @@ from pixfeed.sources.remote.opening import expanded, remote_tree
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]  # one, or a list
 
 _BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")  # only those with a comma or two dots inside
-_RANGE = re.compile(r"(?P<first>\d+)\.\.(?P<last>\d+)")
+_RANGE = re.compile(r"(\d+)\.\.(\d+)")
 _MOST_FILES = 1 << 20
 
 
@@ -61,7 +61,7 @@ def matching_files(name: str, suffixes: tuple[str, ...]) -> list[str]:
 
 
 def expand_braces(pattern: str) -> list[str]:
-    """Every name that a pattern's braces stand for, in order. Numbers keep the width of a range's first."""
+    """Every name that a pattern's braces stand for, in order. A range's numbers have the width of its lowest."""
     braces = _BRACES.search(pattern)
     if not braces:
         return [pattern]
@@ -69,12 +69,12 @@ def expand_braces(pattern: str) -> list[str]:
     endings = expand_braces(pattern[braces.end() :])
 
     choices: Iterable[str]
-    if number_range := _RANGE.fullmatch(braces[1]):
-        first = int(number_range["first"])
-        last = int(number_range["last"])
-        width = len(number_range["first"])
-        choice_count = last - first + 1
-        choices = (str(number).zfill(width) for number in range(first, last + 1))  # not made until they are counted
+    if ends := _RANGE.fullmatch(braces[1]):
+        first, last = map(int, ends.groups())
+        step = 1 if first <= last else -1
+        width = len(min(ends.groups(), key=int))
+        choice_count = abs(last - first) + 1
+        choices = (str(number).zfill(width) for number in range(first, last + step, step))  # made once they are counted
     else:
         choices = braces[1].split(",")
         choice_count = len(choices)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoders.locations import InBytes, InFiles, InParts, Stored, in_files
-from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable, with_urls
+from pixfeed.errors import BadSample, FileChanged, NoSuchSplit, printable
 from pixfeed.sources.archives.member_evidence import doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -23,10 +23,11 @@ from pixfeed.sources.archives.member_folders import (
     rows_by_split,
     rows_of_split,
 )
+from pixfeed.sources.archives.member_names import MemberNames
 from pixfeed.sources.archives.patterns import Paths, each_path, files_by_name
 from pixfeed.sources.archives.pictures import MaskOptions
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits, shards_of_split
-from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers
+from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers, in_field_order
 from pixfeed.sources.archives.tar_members import READ_ERRORS, ShardListing, decompress, list_file, list_shard
 from pixfeed.sources.folders.scanning import IMAGE_EXTENSIONS
 from pixfeed.sources.labels import label_column
@@ -116,8 +117,7 @@ class Tar(TarSamples):
             remedy = "Unpack it and open the folder; or, if they are classes, give classes= their names"
             raise ValueError(printable(f"{files[0]} is not just images in classes: {doubt}. {remedy}"))
         self._shard_paths = in_files(files)
-        # The names are held in one block too. The slash keeps `in_files` from putting the current folder before them.
-        self._member_names = in_files(f"/{name}" for name in member_names)
+        self._member_names = MemberNames(member_names)
         if label_texts and are_numbers(label_texts):
             super().__init__(len(member_names), {"label": np.array(labels).astype(np.int64)}, classes or ())
         else:
@@ -150,7 +150,7 @@ class Tar(TarSamples):
         self._decompressed_bytes += len(shard.content or b"")
         for name, members in listing.samples:
             if not self._spans:  # the very first sample decides which fields there are
-                self._spans = {kind: array("q") for kind in ("txt", "json", *members) if kind in members}
+                self._spans = {kind: array("q") for kind in in_field_order(members)}
             if ("cls" in members) != ("cls" in self._spans):
                 raise ValueError(f"some images have a .cls member, and some have none: see {name}")
             for kind, spans in self._spans.items():
@@ -205,11 +205,10 @@ class Tar(TarSamples):
 
     def name(self, index: int) -> str:
         shard = self._shards[part_numbers(self._shard_starts, index)]
-        member_name = os.fsdecode(self._member_names.path(index).removeprefix(b"/"))
-        return f"{with_urls(str(shard.file.path))}, member {member_name}"
+        return self._member_names.in_archive(shard.file.path, index)
 
     def listing(self) -> Iterator[bytes]:
-        yield self._member_names.paths
+        yield self._member_names.joined
         yield from super().listing()
 
 
@@ -304,5 +303,5 @@ def _classes_in(image: str | None, files: list[Path]) -> list[str]:
         label_texts.update(listing.labels)
         name_in_folder |= {os.path.dirname(name): name for name, _ in listing.samples}
     if label_texts:
-        return [] if are_numbers(list(label_texts)) else sorted(label_texts)
+        return [] if are_numbers(label_texts) else sorted(label_texts)
     return sorted(set(class_folders(list(name_in_folder.values())) or ())) if name_in_folder else []

@@ -3,7 +3,7 @@
 import io
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,16 +14,22 @@ from pixfeed.decoders.locations import Stored
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.pictures import MaskOptions, PictureField, picture_field
+from pixfeed.sources.archives.tar_members import is_image_ending
 from pixfeed.sources.base import Source
-from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.split_names import words_of
 from pixfeed.support.columns import Column
 
 _RESERVED_NAMES = ("label", "index", "name", "target", "transform", "boxes", "keypoints", "mask")
 
 
-def are_numbers(texts: list[str]) -> bool:
-    return all(text.lstrip("-").isdigit() for text in texts)
+def are_numbers(texts: Iterable[str]) -> bool:
+    """Whether all of these are whole numbers."""
+    return all(text.removeprefix("-").isdecimal() for text in texts)
+
+
+def in_field_order(kinds: Collection[str]) -> list[str]:
+    """The kinds of a sample's members, in the order of their fields: a caption, the metadata, and then the rest."""
+    return [kind for kind in dict.fromkeys(("txt", "json", *kinds)) if kind in kinds]
 
 
 def _number_or_text(content: bytes) -> int | str:
@@ -61,7 +67,7 @@ class TarSamples(Source):
         """The further images that every sample has, if they are masks or pictures that lie on its own."""
         pictures = {}
         for name, ending in self._field_endings.items():
-            if is_image_name(f".{ending}") and self._have_members(ending, np.arange(len(self))).all():
+            if is_image_ending(ending) and self._have_members(ending, np.arange(len(self))).all():
                 read = partial(self._parse_member, ending)
                 if picture := picture_field(name, len(self), read, self._parse_member("image", 0), options):
                     pictures[name] = picture
@@ -84,13 +90,9 @@ class TarSamples(Source):
 
     def fields(self, names: Sequence[str], indices: NDArray[np.int64], images: Images | None) -> dict[str, Column]:
         columns = super().fields([name for name in names if name not in self._field_endings], indices, images)
-        for name in names:
-            if name in self._pictures:
-                columns[name] = self._pictures[name].column(
-                    self._parse_members(self._field_endings[name], indices), images
-                )
-            elif name in self._field_endings:
-                columns[name] = self._parse_members(self._field_endings[name], indices)
+        for name in filter(self._field_endings.__contains__, names):
+            values = self._parse_members(self._field_endings[name], indices)
+            columns[name] = self._pictures[name].column(values, images) if name in self._pictures else values
         return columns
 
     def _parse_members(self, kind: str, indices: NDArray[np.int64]) -> list[Any]:

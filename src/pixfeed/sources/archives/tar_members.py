@@ -85,10 +85,10 @@ def decompress(file: BinaryIO, budget: int) -> bytes | None:
             blocks.append(block)
             size += len(block)
             if size > budget:
-                remedy = (
-                    "Read them with pf.Stream. Or decompress them, with gunzip, bunzip2 or unxz, to read them in place"
+                raise ValueError(
+                    "compressed shards are held in memory, and these come to over 1 GiB. Read them with pf.Stream. "
+                    "Or decompress them, with gunzip, bunzip2 or unxz, to read them in place"
                 )
-                raise ValueError(f"compressed shards are held in memory, and these come to over 1 GiB. {remedy}")
     return b"".join(blocks)
 
 
@@ -96,7 +96,7 @@ def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     """List an uncompressed tar file. With an `image_ending`, such as "seg.png", only such images are samples."""
     spans, label_contents = _read_headers(stream)
     groups = _group_by_key(list(spans))
-    wanted = image_ending.lower().lstrip(".") if image_ending else None
+    wanted = plain_ending(image_ending)
     is_whole_ending = any(wanted in names for names in groups.values())
     samples = []
     for key, names in groups.items():
@@ -113,9 +113,18 @@ def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     return ShardListing(samples, labels)
 
 
+def plain_ending(ending: str | None) -> str | None:
+    """An ending that the user has given, such as ".JPG", as members' endings are written."""
+    return ending.lower().lstrip(".") if ending else None
+
+
+def is_image_ending(ending: str) -> bool:
+    return is_image_name(f".{ending}")
+
+
 def image_endings(endings: Iterable[str], wanted: str | None, is_whole_ending: bool) -> list[str]:
     """Those of a sample's endings that may be its image's. "png" also stands for "input.png", unless it is whole."""
-    images = [ending for ending in endings if is_image_name(f".{ending}")]
+    images = list(filter(is_image_ending, endings))
     if not wanted:
         return images
     return [one for one in images if one == wanted or (not is_whole_ending and one.endswith(f".{wanted}"))]
@@ -141,6 +150,10 @@ def _read_headers(stream: BinaryIO) -> tuple[dict[str, Span], dict[Span, bytes]]
                 spans[name] = (member.offset_data, member.size)
                 if name.endswith(".cls"):
                     label_contents[spans[name]] = _label_at(stream, spans[name])
+            elif member.issparse() and is_image_name(name) and is_visible_member(name):
+                raise ValueError(
+                    f"{name} is stored with holes, so it cannot be read in place; make it without --sparse"
+                )
             elif member.islnk() or member.issym():
                 start = posixpath.dirname(name) if member.issym() else ""
                 links[name] = posixpath.normpath(posixpath.join(start, member.linkname))
@@ -176,17 +189,23 @@ def _group_by_key(names: list[str]) -> dict[str, dict[str, str]]:
     key_count = len({key for key, _, _ in parts})
     keys_by_role = Counter(role for _, role in {(key, role) for key, role, _ in parts})
     bare_keys = {key for key, role, _ in parts if not role}
-    keys_with_image = {key for key, role, extension in parts if not role and is_image_name(f".{extension}")}
+    keys_with_image = {key for key, role, extension in parts if not role and is_image_ending(extension)}
     groups: dict[str, dict[str, str]] = {}
     for name, (key, role, extension) in zip(names, parts, strict=True):
         recurs = keys_by_role[role] > 1 or key_count == 1
-        if not role:
-            groups.setdefault(key, {})[extension.lower()] = name
-        elif (is_word(role) and (recurs or key in bare_keys)) or (key in bare_keys and key not in keys_with_image):
-            groups.setdefault(key, {})[f"{role}.{extension}".lower()] = name
-        else:
-            groups.setdefault(f"{key}.{role}", {})[extension.lower()] = name
+        is_vouched_for = key in bare_keys and (is_word(role) or key not in keys_with_image)
+        sample_key, ending = key_and_ending(key, role, extension, is_vouched_for or (is_word(role) and recurs))
+        groups.setdefault(sample_key, {})[ending] = name
     return groups
+
+
+def key_and_ending(key: str, role: str, extension: str, is_role: bool) -> tuple[str, str]:
+    """A member's key and ending, from its `name_parts`. The middle one is part of the key unless it `is_role`."""
+    if not role:
+        return key, extension.lower()
+    if is_role:
+        return key, f"{role}.{extension}".lower()
+    return f"{key}.{role}", extension.lower()
 
 
 def is_word(role: str) -> bool:

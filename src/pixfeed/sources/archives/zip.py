@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.decoders.locations import Stored, in_files
-from pixfeed.errors import NoSuchSplit, printable, with_urls
+from pixfeed.decoders.locations import Stored
+from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.archives.member_evidence import annotation_among, doubt_about_classes
 from pixfeed.sources.archives.member_folders import (
     class_folders,
@@ -22,6 +22,7 @@ from pixfeed.sources.archives.member_folders import (
     shared_folder,
     top_folders,
 )
+from pixfeed.sources.archives.member_names import MemberNames
 from pixfeed.sources.archives.shard_splits import classes_of_all_splits
 from pixfeed.sources.archives.tar_members import is_visible_member
 from pixfeed.sources.archives.zip_directory import ZipDirectory, directory_of
@@ -80,19 +81,17 @@ class Zip(Source):
         self._reader = ZipReader(directory, names)
         self.is_remote = self._reader.is_remote
         self.samples_per_job = self._reader.samples_per_job(self.samples_per_job)
-
-        # The slash keeps `in_files` from putting the current folder before the names.
-        self._names = in_files(f"/{name}" for name in names)
+        self._names = MemberNames(names)
         super().__init__(len(names), *label_column(labels, all_classes))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self._reader.locate(indices)
 
     def name(self, index: int) -> str:
-        return f"{with_urls(str(self._file))}, member {os.fsdecode(self._names.path(index)[1:])}"
+        return self._names.in_archive(self._file, index)
 
     def listing(self) -> Iterator[bytes]:
-        yield self._names.paths
+        yield self._names.joined
         yield from super().listing()
 
 

@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 _BLOCK = tarfile.BLOCKSIZE
 _END = bytes(_BLOCK)
 _FILES = (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.CONTTYPE)
-_LINKS = (tarfile.LNKTYPE, tarfile.SYMTYPE)
+_WITHOUT_CONTENT = (tarfile.LNKTYPE, tarfile.SYMTYPE, tarfile.GNUTYPE_SPARSE)
 _BLANK_CHECKSUM = 8 * ord(" ")
 _ADLER_MODULUS = 65521
 
@@ -26,7 +26,7 @@ class Member(NamedTuple):
     """A file or a link."""
 
     name: str
-    content: bytes | None  # of a file
+    content: bytes | None  # None for a link, and for a file that is stored with holes
     end: int  # the byte at which the next header starts
 
 
@@ -50,7 +50,7 @@ def members_in(file: BinaryIO, offset: int) -> Iterator[Member]:
         elif kind == tarfile.GNUTYPE_LONGNAME:
             extended[b"path"] = content.rstrip(b"\0")
         elif kind != tarfile.GNUTYPE_LONGLINK:
-            if kind in _FILES or kind in _LINKS:
+            if kind in _FILES or kind in _WITHOUT_CONTENT:
                 name = os.fsdecode(extended.get(b"path") or _name_in(header))
                 yield Member(name, content if kind in _FILES else None, offset)
             extended = {}

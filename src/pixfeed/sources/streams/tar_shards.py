@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from pixfeed.decoders.locations import InBytes, Stored
 from pixfeed.errors import BadSample, printable
 from pixfeed.sources.archives.pictures import MaskOptions
-from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers
+from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers, in_field_order
 from pixfeed.sources.archives.tar_members import (
     MAGIC_BYTES,
     OPENERS_BY_MAGIC,
     image_endings,
+    is_image_ending,
     is_visible_member,
     is_word,
+    key_and_ending,
     members_by_role,
     name_parts,
+    plain_ending,
     several_images,
 )
-from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.streams.held import Held
 from pixfeed.sources.streams.records import RECORD_BYTES, Record
 from pixfeed.sources.streams.shards import Shards, is_storage_error
@@ -47,7 +49,7 @@ class _Group(NamedTuple):
 
 @dataclass(frozen=True)
 class TarShards(Shards):
-    """Its `image` is the ending of the images to read."""
+    """The tar files of a stream. `image` is the ending of the images to read."""
 
     def records(self, shard: int, first_row: int = 0, offset: int = 0) -> Iterator[Record]:
         row = first_row if offset else 0
@@ -65,10 +67,10 @@ class TarShards(Shards):
                 row += 1
 
     def has_targets(self, record: Record) -> bool:
-        return any(is_image_name(f".{kind}") for kind in record.values)
+        return any(map(is_image_ending, record.values))
 
     def _record(self, shard: int, row: int, group: _Group) -> Record | None:
-        """None if the group has no image."""
+        """A group's sample, or None if it has no image."""
         if group.damage:
             return Record(shard, row, "", {}, problem=f"{group.damage}, so the rest of it cannot be read")
         images, layout = _layout(tuple(group.members), self.image)
@@ -79,7 +81,8 @@ class TarShards(Shards):
         name = f"member {group.members[images[0]].name}"
         contents = {kind: group.members[ending].content for kind, ending in layout.items()}
         if None in contents.values():
-            problem = "it has a link, which a stream cannot follow; make it with tar --dereference --hard-dereference"
+            remedy = "make it with tar --dereference --hard-dereference, and without --sparse"
+            problem = f"it has a link or a sparse file, which a stream cannot read; {remedy}"
             return Record(shard, row, name, {}, end=group.end, problem=problem)
         size = RECORD_BYTES + sum(len(content) for content in contents.values() if content)
         return Record(shard, row, name, contents, size, group.end)
@@ -106,7 +109,8 @@ def _groups_in(file: BinaryIO, offset: int) -> Iterator[_Group]:
         name = posixpath.normpath(member.name)
         if not is_visible_member(name):
             continue
-        key, ending = _key_and_ending(name)
+        key, role, extension = name_parts(name)
+        key, ending = key_and_ending(key, role, extension, is_word(role))  # cat.1.jpg and cat.2.jpg are two samples
         if group and (key != group_key or ending in group):
             yield _Group(group_key, group, offset)
             group = {}
@@ -119,20 +123,10 @@ def _groups_in(file: BinaryIO, offset: int) -> Iterator[_Group]:
         yield _Group(group_key, group, offset)
 
 
-def _key_and_ending(name: str) -> tuple[str, str]:
-    """cat.1.jpg and cat.2.jpg are two samples, and 7.jpg and 7.seg.png are one."""
-    key, role, extension = name_parts(name)
-    if not role:
-        return key, extension.lower()
-    if is_word(role):
-        return key, f"{role}.{extension}".lower()
-    return f"{key}.{role}", extension.lower()
-
-
 @lru_cache(256)
 def _layout(endings: tuple[str, ...], image: str | None) -> tuple[list[str], dict[str, str]]:
     """Those of a group's endings that may be its image's; and if there is just one, the ending of each kind."""
-    wanted = image.lower().lstrip(".") if image else None
+    wanted = plain_ending(image)
     images = image_endings(endings, wanted, wanted in endings)
     return images, members_by_role({ending: ending for ending in endings}, images[0]) if len(images) == 1 else {}
 
@@ -150,7 +144,14 @@ class HeldMembers(Held, TarSamples):
         self._has_label = self._has_label_members or self._class_folder(first) is not None
         if self._has_label_members and not classes and not are_numbers([text := _label_text(first)]):
             raise self._needs_classes(text)
-        self._learn_fields({kind: None for kind in ("txt", "json", *first.values) if kind in first.values}, masks)
+        self._has_named_labels = self._shows_names(records) if self._has_label_members else True
+        self._learn_fields(in_field_order(first.values), masks)
+
+    def _shows_names(self, records: Sequence[Record]) -> bool:
+        """Whether .cls members hold the names of classes. Then one such as "911" is a name too, as it is for `Tar`."""
+        texts = {_label_text(record) for record in records if "cls" in record.values}
+        only_names = set(self.classes).difference(map(str, range(len(self.classes))))
+        return not are_numbers(self.classes) and not texts.isdisjoint(only_names)
 
     def _locate_members(self, kind: str, indices: NDArray[np.int64]) -> Stored:
         return InBytes([record.values.get(kind, b"") for record in self._records_at(indices)])
@@ -168,8 +169,9 @@ class HeldMembers(Held, TarSamples):
             if self._has_label_members and "cls" not in record.values:
                 raise BadSample(row, "it has no .cls member, as the first sample has")
             text = _label_text(record) if self._has_label_members else self._class_folder(record) or ""
+            is_number = not self._has_named_labels and are_numbers([text])
             try:
-                labels[row] = int(text) if self._has_label_members and are_numbers([text]) else self._numbers[text]
+                labels[row] = int(text) if is_number else self._numbers[text]
             except (KeyError, ValueError, OverflowError):
                 raise BadSample(row, f"its label {text!r:.80} is not among the given classes") from None
         return labels
