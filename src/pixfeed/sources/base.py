@@ -1,4 +1,8 @@
-"""What a source is; and `Subset` and `Concat`, which its own methods make."""
+"""What a source is; and `Subset` and `Concat`, which its own methods make.
+
+The three share a module because `Source` makes the other two and they inherit from it, and modules never import each
+other in a circle.
+"""
 
 import hashlib
 import operator
@@ -22,7 +26,7 @@ from pixfeed.sources.joining import among, checked_renumbering
 from pixfeed.sources.labels import Renumbering, chained, renumbered, united_classes
 from pixfeed.sources.splitting import checked_indices, random_parts
 from pixfeed.steps.barriers.fetch import Fetch
-from pixfeed.support.columns import Column, group_by_part, slice_rows, starts_of, take_rows
+from pixfeed.support.columns import Column, group_by_part, part_numbers, slice_rows, starts_of, take_rows
 
 _LABELS_AT_ONCE = 1 << 16
 
@@ -377,7 +381,7 @@ class Concat(_Combined):
 
     def _owner(self, index: int) -> tuple[int, int]:
         """The number of the source that has a sample, and its index there."""
-        number = int(self._starts.searchsorted(index, "right")) - 1
+        number = int(part_numbers(self._starts, index))
         return number, index - int(self._starts[number])
 
     def _fetch(self, index: int) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class FileLocator:
 
     def __init__(self, files: InFiles) -> None:
         self._files = files
-        self._mounts = mounts_in(files.paths)
+        self._mounts = mounts_in(files.paths)  # they are pickled with the paths, which need them
         self.is_remote = bool(self._mounts)
         members = members_among(files)
         is_all_zipped = sum(map(len, members.values())) == len(files.starts)

@@ -28,9 +28,8 @@ def image_sizes(
     """
     sizes = source.listed_sizes()
     unknown = np.flatnonzero(~sizes.all(axis=1))
-    chunks = [
-        unknown[first : first + source.samples_per_job] for first in range(0, len(unknown), source.samples_per_job)
-    ]
+    chunk_size = source.samples_per_job
+    chunks = [unknown[first : first + chunk_size] for first in range(0, len(unknown), chunk_size)]
     if not chunks:
         return sizes
     if source.fetch_step and source.fetch_step.needs_workers:
@@ -61,7 +60,7 @@ def _stored_sizes(stored: Stored, decoding: Decoding) -> NDArray[np.int64]:
 
 
 def _fetched_size(source: Source, decoding: Decoding, index: int) -> NDArray[np.int64]:
-    """One item's, so that only one is in memory at a time."""
+    """The size of an image that Python code makes. Items are made singly, so that only one is in memory."""
     assert source.fetch_step
     try:
         image = source.fetch_step.function(index)["image"]

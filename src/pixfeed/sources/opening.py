@@ -10,11 +10,10 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.annotated.recognising import recognise_annotated, recognise_annotation_file
 from pixfeed.sources.annotated.yolo_configuration import MissingSplit
 from pixfeed.sources.archives.databases import find_databases
-from pixfeed.sources.archives.lmdb import Lmdb
 from pixfeed.sources.archives.pack import Pack
 from pixfeed.sources.archives.pack_format import MANIFEST
 from pixfeed.sources.archives.parquet import Parquet
-from pixfeed.sources.archives.recognising import recognise_shards
+from pixfeed.sources.archives.recognising import recognise_shards, source_for_database
 from pixfeed.sources.archives.tar import TAR_SUFFIXES, Tar
 from pixfeed.sources.archives.zip import NotJustClasses, Zip
 from pixfeed.sources.archives.zip_directory import inside_zip
@@ -33,7 +32,6 @@ from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
 from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
 from pixfeed.sources.options import construct
-from pixfeed.sources.pose.cpm import CpmLmdb, holds_poses
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.sources.split_names import split_of
@@ -97,7 +95,7 @@ def _open(path: Path, **options: Any) -> Source:
     if mnist_files := find_mnist(path):
         return _open_mnist(path, tuple(mnist_files), options)
     if databases := find_databases(path):
-        return construct(CpmLmdb if holds_poses(databases[0]) else Lmdb, path, options)
+        return construct(source_for_database(databases[0]), path, options)
     if survey:
         opener = _recognise(survey) or recognise_shards(survey)
         return opener(**options) if opener else open_plain_folder(survey, options, _open)

@@ -10,9 +10,9 @@ from pixfeed.loader.ranks import Ranks, job_store, store_key
 
 @dataclass(frozen=True)
 class Board:
-    """It holds only what any rank could work out by reading, so nobody waits for it, and it changes no batch.
+    """Named values in torch.distributed's store. Where that is not running, none is ever found.
 
-    It is torch.distributed's store. Where that is not running, nothing is ever found on it.
+    It holds only what any rank could work out by reading, so nobody waits for it, and it changes no batch.
     """
 
     ranks: Ranks

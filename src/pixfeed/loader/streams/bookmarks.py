@@ -11,7 +11,11 @@ _EARLIER_KEPT = 2  # for a rank that saves while this one has moved on
 
 
 class Bookmarks:
-    """Any bookmark at or before a place leads there, as does the start of the pass. A later one only reads less."""
+    """The bookmarks of the latest passes, by rank.
+
+    Reading from any bookmark at or before a position leads there, as reading from the start of the pass does. The
+    *best* is the latest of those, which leaves the least to read.
+    """
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -25,7 +29,7 @@ class Bookmarks:
         return self._by_pass[name]
 
     def note(self, seed: int, pass_number: int, held: list[Bookmark]) -> None:
-        """This rank has these blocks in memory."""
+        """Keep the bookmarks of the blocks that this rank has in memory, and tell the other ranks."""
         rank = self._board.ranks.rank
         by_rank = self._of_pass(seed, pass_number)
         known = by_rank.get(rank, [])
@@ -34,7 +38,7 @@ class Bookmarks:
             self._board.post(f"bookmarks/{seed}/{pass_number}/{rank}", [one.to_json() for one in by_rank[rank]])
 
     def own(self, seed: int, pass_number: int, position: int) -> Bookmark:
-        """The best from which this rank gets to a position."""
+        """The best bookmark from which this rank gets to a position."""
         rank = self._board.ranks.rank
         return self._best(self._of_pass(seed, pass_number).get(rank, []), rank, position) or Bookmark()
 
@@ -43,7 +47,7 @@ class Bookmarks:
         return max((one for one in bookmarks if one.start <= taken), key=lambda one: one.start, default=None)
 
     def saved(self, seed: int, pass_number: int, position: int) -> list[Any]:
-        """For a state: the best for each rank, or None."""
+        """What a state holds: each rank's best bookmark, or None where none is known."""
         ranks = range(self._board.ranks.world_size)
         by_rank = self._of_pass(seed, pass_number)
         posted = self._board.read([f"bookmarks/{seed}/{pass_number}/{rank}" for rank in ranks])
@@ -55,5 +59,6 @@ class Bookmarks:
         return chosen
 
     def load(self, seed: int, pass_number: int, saved: list[Any]) -> None:
+        """Take over a state's bookmarks."""
         loaded = {rank: [Bookmark.from_json(one)] for rank, one in enumerate(saved) if one}
         self._of_pass(seed, pass_number).update(loaded)

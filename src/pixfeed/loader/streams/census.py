@@ -19,17 +19,20 @@ class Census:
 
     @property
     def is_exact(self) -> bool:
-        """An unshuffled pass is an evaluation or an export, which must have every sample, however long that takes."""
+        """Whether the shards are counted, and not estimated.
+
+        An unshuffled pass is an evaluation or an export, which must have every sample, however long that takes.
+        """
         must_count = self._stream.length is None and not self._shuffle
         return must_count or self._stream.shards.is_quick_to_count(self._stream.first_size)
 
     def rough_length(self) -> int:
-        """Going by the sizes of the first shard and of its first samples."""
+        """About how many samples there are, going by the sizes of the first shard and of its first samples."""
         sizes = [record.size for record in self._stream.head.records.values()]
         return max(self._stream.first_size * len(sizes) // sum(sizes), len(sizes)) * len(self._stream.shards)
 
     def length(self) -> int | None:
-        """Of a pass, for all ranks. It is None for a lone rank that may simply read to the end."""
+        """How many samples a pass has, for all ranks. It is None for a lone rank that may simply read to the end."""
         if self.known_length is None and self._board.ranks.world_size > 1:
             counts = self.counts()
             self.known_length = sum(counts) if counts else self._estimate()
@@ -40,7 +43,10 @@ class Census:
         return self._count(None, head_shard) * len(self._stream.shards)
 
     def counts(self) -> list[int] | None:
-        """Each rank starts with other shards, so together they read most of them only once."""
+        """How many samples each shard has, or None if they are not to be counted.
+
+        Each rank starts with other shards and posts its counts, so together they read most shards only once.
+        """
         if self.known_counts is None and self.is_exact:
             shard_count = len(self._stream.shards)
             ranks = self._board.ranks

@@ -35,9 +35,11 @@ class Piece(NamedTuple):
         return periods * len(self.turns) + min(max(remainder - self.turns.start, 0), len(self.turns))
 
     def has(self, row: int) -> bool:
+        """Whether one of the shard's rows belongs to the piece."""
         return row % self.period in self.turns and self.first <= self.below(row) < self.end
 
     def size(self, counts: Sequence[int]) -> int:
+        """How many samples the piece has, given how many each shard has."""
         return int(min(self.below(counts[self.shard]), self.end)) - self.first
 
 
@@ -51,7 +53,7 @@ def share_of(total: int, rank: int, world_size: int) -> int:
 
 @dataclass(frozen=True)
 class Deal:
-    """One pass's."""
+    """How the shards are shared out among the ranks in one pass."""
 
     shard_count: int
     world_size: int

@@ -86,7 +86,7 @@ class Share:
         return self.deal.leftovers(self.rank, self.length, counts) if counts and self.length else []
 
     def blocks(self, bookmark: Bookmark, threads: Sequence[ThreadPool]) -> Iterator[Block]:
-        """From a bookmark on. A rank with a quota of 0 has one sample all the same, with which to pad."""
+        """The blocks from a bookmark on. A rank with a quota of 0 gets one sample all the same, with which to pad."""
         quota = None if self.length is None else max(share_of(self.length, self.rank, self.deal.world_size), 1)
         laps = _Laps(self, bookmark, threads)
         start = bookmark.start
@@ -197,7 +197,7 @@ class Feed:
         self.blocks = blocks
 
     def indices(self, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Of the samples with these numbers in the rank's order."""
+        """The indices of the samples that have these numbers in the rank's order."""
         indices = np.empty(len(numbers), np.int64)
         for block in self.blocks:
             is_inside = block.holds(numbers)

@@ -43,7 +43,7 @@ def _chunks(shards: Shards, piece: Piece, start: Cursor) -> Iterator[_Chunk]:
 
 
 class _OpenPiece:
-    """Its next chunk is read while one is in use."""
+    """A piece that is being read. Its thread reads the next chunk while one is in use."""
 
     def __init__(self, chunks: Iterator[_Chunk], thread: ThreadPool) -> None:
         self.thread = thread
@@ -113,7 +113,7 @@ class Interleaving:
         return False
 
     def take(self) -> Record:
-        """Call it after `has_more`."""
+        """The next record. Call it only after `has_more` has said that there is one."""
         record = self._lanes[self.turn].take()
         self.turn = (self.turn + 1) % len(self._lanes)
         return record

@@ -36,7 +36,7 @@ class _Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class StreamOrder(Order):
-    """Its `size` may be rough, and serves only to tell how many bad samples are too many."""
+    """A stream's order. Its `size` may be rough, and serves only to tell how many bad samples are too many."""
 
     stream: Stream
     census: Census
@@ -112,7 +112,7 @@ class StreamOrder(Order):
             self._reading.feed.close()
 
     def knows(self, place: Place, count: int) -> bool:
-        """One batch will do, since samples come a block at a time."""
+        """Whether the batch at a place has been read. One will do, since samples come a block at a time."""
         feed = self._feed
         if place.pass_number != feed.share.deal.pass_number:
             return False
@@ -133,7 +133,7 @@ class StreamOrder(Order):
         return (self._taken(batches.starts[0]) + np.arange(bounds[-1])) * self.world_size + self.rank, bounds
 
     def _numbers(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Among the rank's samples. Padding repeats the last."""
+        """The positions' numbers among the rank's samples. Padding repeats the last."""
         return np.minimum(positions % BEYOND_PASS // self.world_size, self._feed.end - 1)
 
     def indices(self, pass_number: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:

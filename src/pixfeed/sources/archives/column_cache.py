@@ -10,6 +10,7 @@ class ColumnCache:
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
+        self._used = 0
         self._lock = threading.Lock()
         # Each column with its size, which Arrow is slow to tell. The one that was used longest ago comes first.
         self._entries: OrderedDict[tuple[int, str], tuple[Any, int]] = OrderedDict()
@@ -31,7 +32,13 @@ class ColumnCache:
             return column
 
     def put(self, key: tuple[int, str], column: Any) -> None:
+        """Keep a column, and drop those that were used longest ago until the rest fit."""
         with self._lock:
-            self._entries[key] = (column, column.nbytes)
-            while sum(size for _, size in self._entries.values()) > self._budget:
-                self._entries.popitem(last=False)
+            if key in self._entries:  # another thread has read it too
+                return
+            size = column.nbytes
+            self._entries[key] = (column, size)
+            self._used += size
+            while self._used > self._budget:
+                _, (_, dropped_size) = self._entries.popitem(last=False)
+                self._used -= dropped_size

@@ -70,7 +70,7 @@ class Pack(Source):
         self.decoding = pack_format.decoding_in(manifest)
         self.in_memory = manifest["pixels"] is not None
         self.samples_per_job = _SAMPLES_PER_JOB_OF_PIXELS if self.in_memory else _SAMPLES_PER_JOB_OF_FILES
-        self._mount = mount_of(self.path)
+        self._mount = mount_of(self.path)  # it is pickled with the path, which needs it
         self.is_remote = self._mount is not None
         self.is_mapped = not self.is_remote
         if self.is_remote:

@@ -99,7 +99,7 @@ class Parquet(ParquetRows):
             raise ValueError(f"{printable(paths[0])} has no rows")
         self._group_starts = starts_of(group_sizes)
 
-        self._has_tags = bool(labels) and are_tags(labels, self._roles.classes)
+        self._has_tags = are_tags(labels, self._roles.classes)
         own_classes = classes_of_files(files, labels)
         if classes is None and own_classes:
             classes = classes_of_all_splits(paths, own_classes, SUFFIXES, partial(classes_in, image, label))

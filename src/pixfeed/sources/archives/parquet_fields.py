@@ -16,7 +16,7 @@ from pixfeed.decoders.pillow import header_of, opened
 from pixfeed.errors import BadSample, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.archives.parquet_labels import class_numbers, flattened
-from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of
+from pixfeed.sources.archives.parquet_objects import BOX_FORMATS, ObjectsColumn, corners_of, values_in
 from pixfeed.sources.archives.parquet_schema import ColumnRoles
 from pixfeed.sources.archives.parquet_shapes import (
     KEYPOINTS_KEY,
@@ -80,20 +80,20 @@ class ParquetRows(Source):
             self._shape_keys["instance_masks"] = OUTLINE_KEY
         if KEYPOINTS_KEY in objects.nested_keys and "keypoints" not in self._roles.others:
             cells = self._read_values(objects.name, np.arange(min(len(self), _SAMPLES_CONSULTED)))
-            self._keypoint_count = keypoint_count([objects.values(KEYPOINTS_KEY, cell) for cell in cells])
+            self._keypoint_count = keypoint_count([values_in(cell, KEYPOINTS_KEY) for cell in cells])
             if self._keypoint_count:
                 self._shape_keys["keypoints"] = KEYPOINTS_KEY
 
     def _shown_box_format(self, objects: ObjectsColumn, first_file: object) -> str:
         """The format in which the first samples' boxes fit their images."""
         indices = np.arange(min(len(self), _SAMPLES_CONSULTED))
+        first_cells = self._read_values(objects.name, indices)
+        first_files = self._read_files(self._roles.image, indices)
         cells = []
         sizes = []
-        for cell, file in zip(
-            self._read_values(objects.name, indices), self._read_files(self._roles.image, indices), strict=True
-        ):
+        for cell, file in zip(first_cells, first_files, strict=True):
             with suppress(BadSample, ValueError, OSError), opened(io.BytesIO(file)) as image:
-                objects.boxes([cell])
+                objects.boxes([cell])  # which raises if they are damaged
                 header = header_of(image)
                 sizes.append((header.width, header.height))
                 cells.append(cell)
@@ -134,7 +134,8 @@ class ParquetRows(Source):
             else:
                 files.append(self._path_beside(index, cell["path"]))
         remote = [row for row, file in enumerate(files) if isinstance(file, str) and is_remote(file)]
-        for row, content in zip(remote, download([Range(object_at(files[row])) for row in remote], True), strict=True):
+        contents = download([Range(object_at(files[row])) for row in remote], missing_ok=True)
+        for row, content in zip(remote, contents, strict=True):
             if content is None:
                 raise BadSample(row, printable(f"its {column}, {files[row]}, does not exist"))
             files[row] = bytes(content)

@@ -9,6 +9,7 @@ from pixfeed.errors import printable
 
 
 def flattened(labels: list[Any]) -> list[Any]:
+    """The labels in one list, whether each sample has one or a list of them."""
     return [tag for tags in labels for tag in tags or ()] if labels and isinstance(labels[0], list) else labels
 
 

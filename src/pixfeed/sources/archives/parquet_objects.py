@@ -38,24 +38,22 @@ class ObjectsColumn:
     has_outlines: bool
 
     def categories(self, cell: Any) -> list[Any]:
-        return _values(cell, self.category_key)
+        """The category of each of a cell's objects."""
+        return values_in(cell, self.category_key)
 
     def values_of_each(self, key: str, cells: list[Any], counts: NDArray[Any]) -> list[list[Any]]:
         """Each sample's values under a key, one for each of its `counts` boxes. Raises BadSample."""
         samples = []
         for row, (cell, count) in enumerate(zip(cells, counts.tolist(), strict=True)):
-            values = _values(cell, key) or [None] * count
+            values = values_in(cell, key) or [None] * count
             if len(values) != count:
                 raise BadSample(row, f"its {self.name} do not have a {key} for each box")
             samples.append(values)
         return samples
 
-    def values(self, key: str, cell: Any) -> list[Any]:
-        return _values(cell, key)
-
     def boxes(self, cells: list[Any]) -> Ragged:
         """These samples' boxes, as they are stored. Raises BadSample."""
-        boxes = [_values(cell, self.box_key) for cell in cells]
+        boxes = [values_in(cell, self.box_key) for cell in cells]
         for row, sample_boxes in enumerate(boxes):
             if any(box is None or len(box) != 4 or None in box for box in sample_boxes):
                 raise BadSample(row, f"its {self.name} have a {self.box_key} that is not four numbers")
@@ -78,13 +76,13 @@ class ObjectsColumn:
                 fitting[box_format] = corners
         if len(fitting) == 2 and np.array_equal(fitting["xywh"], fitting["xyxy"]):
             return "xywh"
-        areas = np.array([area for cell in cells for area in _values(cell, "area")], np.float64)
+        areas = np.array([area for cell in cells for area in values_in(cell, "area")], np.float64)
         if len(fitting) == 2 and areas.shape == (len(boxes.values),):
             fitting = {name: corners for name, corners in fitting.items() if _has_areas(corners, areas)}
         return next(iter(fitting)) if len(fitting) == 1 else None
 
 
-def _values(cell: Any, key: str | None) -> list[Any]:
+def values_in(cell: Any, key: str | None) -> list[Any]:
     """One value for each of a cell's objects; none if they lack the key."""
     if isinstance(cell, dict):
         values = cell.get(key)

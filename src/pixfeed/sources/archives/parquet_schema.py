@@ -123,11 +123,10 @@ def _objects_in(field: Any, feature: Any) -> ObjectsColumn | None:
     outline_type = types.get(OUTLINE_KEY)
     has_outlines = outline_type is not None and _holds_outlines(outline_type)
     category_key = next((key for key in CATEGORY_KEYS if key in types), None)
-    if category_key is None:
-        return ObjectsColumn(field.name, box_key, None, False, [], frozenset(nested), has_outlines)
-    classes = _class_names(_item_of(feature).get(category_key))
+    has_text_categories = category_key is not None and _is_text(types[category_key])
+    classes = _class_names(_item_of(feature).get(category_key)) if category_key else []
     return ObjectsColumn(
-        field.name, box_key, category_key, _is_text(types[category_key]), classes, frozenset(nested), has_outlines
+        field.name, box_key, category_key, has_text_categories, classes, frozenset(nested), has_outlines
     )
 
 
@@ -152,11 +151,10 @@ def _holds_files(column_type: Any) -> bool:
 
 def _choose_column(role: str, choice: str | None, candidates: list[str], names: list[str]) -> str | None:
     """The column for a role: the user's `choice`, the candidate that is named like the role, or the only candidate."""
-    if choice:
-        if choice in names:
-            return choice
-    elif role in candidates:
+    if choice in names:
+        return choice
+    if not choice and role in candidates:
         return role
-    elif len(candidates) <= 1:
-        return candidates[0] if candidates else None
+    if not choice and len(candidates) <= 1:
+        return next(iter(candidates), None)
     raise ValueError(f"it has the columns {', '.join(names)}; choose one with {role}=")

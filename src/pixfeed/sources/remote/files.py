@@ -27,13 +27,13 @@ class RemoteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.item = remote_tree().described(str(path))
-        self._mount = mount_of(path)
+        self._mount = mount_of(path)  # it is pickled with the path, which needs it
 
     def check(self, still_matches: Callable[[], bool]) -> None:
         pass
 
     def open(self, is_buffered: bool = True) -> BinaryIO:
-        """Without a buffer, each read is a request for just those bytes."""
+        """Open it for reading. Without a buffer, each read is a request for just those bytes."""
         from pixfeed.storage.reading import ObjectFile  # not at the top: it loads asyncio
 
         file: Any = ObjectFile(self.item, fetch)

@@ -23,7 +23,10 @@ _mounts: dict[str, "Mount"] = {}  # by token
 
 @dataclass(frozen=True)
 class Mount:
-    """Whatever keeps such paths keeps their mounts too: unpickling one makes its paths work in the new process."""
+    """A store with its credentials, which the paths that have its token lead into.
+
+    Whatever keeps such paths must keep their mounts too: unpickling one makes its paths work in the new process.
+    """
 
     token: str
     store: Store

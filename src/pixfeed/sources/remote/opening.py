@@ -81,7 +81,7 @@ def given_options() -> Mapping[str, Any]:
 
 
 def remote_tree() -> "RemoteTree":
-    """That of the data set which is being opened. At any other time it is a new one."""
+    """The tree of the data set that is being opened. At any other time, a new and empty one."""
     from pixfeed.sources.remote.tree import RemoteTree  # not at the top: it loads asyncio
 
     state = _opening.get()

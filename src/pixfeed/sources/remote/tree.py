@@ -30,7 +30,7 @@ _ANNOTATION_SUFFIXES = (".txt", ".xml", ".json")  # of the files that sources re
 
 
 class _Listing(NamedTuple):
-    """It is empty for a missing folder, and also where a web server has no page for one."""
+    """The sorted names in a folder. There are none if it is missing, or if a web server has no page for it."""
 
     folders: list[str]
     files: list[str]
@@ -131,7 +131,7 @@ class RemoteTree:
         return [path, *islice((other for other in following if other not in known), size - 1)]
 
     def _listing_around(self, path: str) -> _Listing | None:
-        """That of a file's folder, if it is known, or if so many files have been asked for that it is worth making."""
+        """The listing of a file's folder, if it is known. It is made once enough files there have been asked for."""
         folder = os.path.dirname(path)
         self._questions[folder] += 1
         if self._questions[folder] > _QUESTIONS_BEFORE_LISTING:

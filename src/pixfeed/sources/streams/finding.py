@@ -50,7 +50,7 @@ def _spelt_out(pattern: str) -> list[str]:
 
 
 def _looked_up(patterns: list[str], split: str | None) -> list[str]:
-    """Tar files come first, since img2dataset leaves a Parquet file of captions beside each."""
+    """The shards in folders or globs. Tar files come first: img2dataset leaves a Parquet file beside each."""
     for suffixes in (TAR_SUFFIXES, PARQUET_SUFFIXES):
         try:
             paths = shards_of_split(patterns, suffixes, split)

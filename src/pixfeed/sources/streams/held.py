@@ -17,7 +17,9 @@ from pixfeed.support.columns import Column
 
 
 class Held(Source):
-    """It is made with the stream's first samples, which show what fields and pixels all of them have.
+    """Some records of a stream, as a source.
+
+    It is made with the stream's first samples, which show what fields and pixels all of them have.
 
     A subclass also inherits the class that makes fields of its format, and adds only the labels, which a source with
     random access reads all at once.
@@ -49,7 +51,7 @@ class Held(Source):
             raise SampleError(error.name, self.shards.index_of(record), error.cause) from error.__cause__
 
     def _records_at(self, indices: NDArray[np.int64]) -> list[Record]:
-        """Raises BadSample."""
+        """These samples' records. Raises BadSample for one that has a problem."""
         records = [self.records[index] for index in indices.tolist()]
         for row, record in enumerate(records):
             if record.problem:
@@ -58,7 +60,7 @@ class Held(Source):
 
     @abstractmethod
     def _labels_at(self, indices: NDArray[np.int64]) -> NDArray[Any]:
-        """Raises BadSample."""
+        """These samples' labels. Raises BadSample."""
 
     def _needs_classes(self, label: object) -> ValueError:
         problem = f"the labels in {self.shards.name(0)} are such as {label!r:.80}"

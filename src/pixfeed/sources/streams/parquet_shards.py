@@ -41,7 +41,10 @@ def _noticing_damage() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class ParquetShards(Shards):
-    """Its `image` and `label` name columns. `schema` is the first shard's, and every other must have its columns."""
+    """The Parquet files of a stream.
+
+    `image` and `label` name columns. `schema` is the first shard's, and every other shard must have its columns.
+    """
 
     label: str | None = None
     schema: Any = None
@@ -99,7 +102,7 @@ class ParquetShards(Shards):
 
 
 def _records_in(reader: Any, group: int, shard: int, rows: range) -> Iterator[Record]:
-    """Those of one row group. If it is damaged, each of its remaining rows is a bad sample."""
+    """The records of one row group. If it is damaged, each of its remaining rows is a bad sample."""
     row = rows.start
     try:
         with _noticing_damage():

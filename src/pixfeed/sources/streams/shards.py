@@ -19,7 +19,7 @@ _MOST_COUNTED_BYTES = 1 << 32
 
 @dataclass(frozen=True)
 class Shards(ABC):
-    """They are known by their numbers. None is touched until it is read, so there may be very many."""
+    """A stream's files, by their numbers. None is touched until it is read, so there may be very many."""
 
     paths: list[str] = field(repr=False)  # these and the options may hold credentials
     storage_options: StorageOptions = field(repr=False)
@@ -38,18 +38,18 @@ class Shards(ABC):
         """Whether a sample has further pictures, or objects."""
 
     def index_of(self, record: Record) -> int:
-        """It is the same in every pass. If all shards have as many samples, the indices leave no gaps."""
+        """A sample's index, which is the same in every pass. Shards of equal length leave no gaps between those."""
         return record.row * len(self) + record.shard
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def name(self, shard: int) -> str:
-        """Its path or URL, without credentials."""
+        """A shard's path or URL, without credentials."""
         return shown(self.paths[shard])
 
     def count(self, shard: int) -> int:
-        """How many records it gives."""
+        """How many records a shard gives."""
         count = 0
         for record in self.records(shard):
             stop_if_cancelled()
@@ -57,11 +57,11 @@ class Shards(ABC):
         return count
 
     def is_quick_to_count(self, first_size: int) -> bool:
-        """Whether all of them are, going by the first one's bytes."""
+        """Whether it would not take long to count every shard, going by the first one's size in bytes."""
         return len(self) <= _MOST_COUNTED_SHARDS and first_size * len(self) <= _MOST_COUNTED_BYTES
 
     def size(self, shard: int) -> int:
-        """In bytes, or 0 if its server does not say."""
+        """A shard's size in bytes, or 0 if its server does not say."""
         path = self.paths[shard]
         if not is_url(path):
             return os.path.getsize(path)
@@ -70,7 +70,7 @@ class Shards(ABC):
         return describe(resolve(path, self.storage_options)).size or 0
 
     def open(self, shard: int, offset: int) -> io.BufferedReader:
-        """To be read from `offset` to its end."""
+        """Open a shard that will be read from `offset` to its end."""
         path = self.paths[shard]
         if not is_url(path):
             raw = io.FileIO(path)
@@ -82,6 +82,7 @@ class Shards(ABC):
         return io.BufferedReader(stream, self.read_bytes)
 
     def open_seekable(self, shard: int) -> io.BufferedReader:
+        """Open a shard that will be read here and there."""
         path = self.paths[shard]
         if not is_url(path):
             return open(path, "rb")

@@ -19,11 +19,13 @@ _UNFINISHED_SUFFIX = ".pixfeed-unfinished"
 
 
 class LocalFolder:
+    """A folder on a disk."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def names(self) -> list[str]:
-        """What it holds, without files that were never finished. It is made if it does not exist."""
+        """The names in the folder, without files that were never finished. The folder is made if need be."""
         self.path.mkdir(parents=True, exist_ok=True)
         return [name for name in os.listdir(self.path) if not name.endswith(_UNFINISHED_SUFFIX)]
 
@@ -47,14 +49,17 @@ class LocalFolder:
         return pack_format.read_shard(file), file.stat().st_size
 
     def tidy(self) -> None:
+        """Delete what runs that were killed have left."""
         for leftover in self.path.glob(f".*{_UNFINISHED_SUFFIX}"):
             leftover.unlink(missing_ok=True)
 
 
 class RemoteFolder:
+    """A folder in a store, with the methods of `LocalFolder`. A store shows an object only when it is whole."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._mount = mount_of(path)
+        self._mount = mount_of(path)  # it goes with this to a cluster, where the path would otherwise mean nothing
         self._folder = object_at(path)
         if self._folder.store.scheme in WEB_SCHEMES:
             raise ValueError(printable(f"{path} is on a web server, which cannot be written to"))
