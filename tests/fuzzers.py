@@ -3,31 +3,44 @@
 Buffers, and the bytes that the JPEG and PNG decoders are given, end at guard pages, so an overrun stops the process.
 """
 
+import gzip
 import io
+import json
 import logging
+import os
 import pickle
+import re
+import shutil
 import struct
 import sys
+import tarfile
 import tempfile
 import warnings
+import zipfile
 import zlib
 from collections import Counter
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import imagecodecs
+import made_data_sets as made
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from caffe_writer import datum, encoded_datum, pose_planes, write_database
 from decoders.test_modes import npy
 from decoders.test_png import random_png
 from decoders.test_tiff import random_plain_tiff, random_tiff
 from decoders.test_webp import random_webp
-from helpers import assert_same, photo_like, pillow_pixels, save_jpeg
+from helpers import JPEG, assert_same, encode, epoch_bytes, photo_like, pillow_pixels, save_jpeg, write
 from jpeg_writer import GREY, S420, S422, S440, S444, write_jpeg
 from native_jpeg import NativeJpeg
 from native_png import NativePng, forged, inflated
 from PIL import Image
 from png_writer import deflated, large_png, patchy_bytes
+from servers import WebServer
 
 import pixfeed as pf
 from pixfeed.decoders.decoding import MODES, Decoding
@@ -35,8 +48,14 @@ from pixfeed.decoders.in_python import decode_whole
 from pixfeed.decoders.records import INDEX_HIT
 from pixfeed.native.hashing import checksum
 from pixfeed.native.picture import DONE
+from pixfeed.sources.folders import remembered
+from pixfeed.storage.errors import StorageError
 
 END_OF_IMAGE = b"\xff\xd9"
+TOKENS = (rb"-?[\d.]*\d", rb'"[^"]*"', rb"\[[^][]*\]", rb"\{[^{}]*\}", rb"\w+", rb".*\n")
+ODD_NUMBERS = (0, -1, 1, 2, 255, 256, 0.5, 1e-40, 1e40, 1e300, 2**31, 2**32 + 1, 2**63, -(2**64), np.nan, np.inf)
+ODD_VALUES = (None, True, "", "x", "7", "\0", "\u00b2", [], [[]], [0], [1, 2, 3], [None], ["x", "y"], {}, {"x": 1})
+STEPS = [pf.RandomRotation(20), pf.RandomHorizontalFlip(), pf.Resize((16, 16))]
 
 
 def mutated(rng, data, header):
@@ -57,6 +76,37 @@ def mutated(rng, data, header):
             case _:
                 data[at : at + 1] = [byte ^ (1 << rng.integers(8)) for byte in data[at : at + 1]]
     return bytes(data[: rng.integers(len(data) + 1)] if rng.random() < 0.05 else data)
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def odd_value(rng):
+    return pick(rng, pick(rng, (ODD_NUMBERS, ODD_VALUES)))
+
+
+def reworded(rng, text):
+    """Text with an odd value in place of a number, word, list or line. Changed bytes mostly just break its syntax."""
+    tokens = list(re.finditer(pick(rng, TOKENS), text)) or list(re.finditer(TOKENS[0], text))
+    if not tokens or rng.random() < 0.2:
+        return mutated(rng, text, len(text))
+    token = pick(rng, tokens)
+    value = odd_value(rng)
+    choices = (json.dumps(value).encode(), json.dumps(value).encode(), str(value).encode(), pick(rng, tokens)[0])
+    return text[: token.start()] + pick(rng, choices) + text[token.end() :]
+
+
+def retyped(rng, value):
+    """Nested lists and dicts with an odd value in one place, or without that item."""
+    if not isinstance(value, list | dict) or not value or rng.random() < 0.1:
+        return odd_value(rng)
+    changed = value.copy()
+    key = pick(rng, list(value) if isinstance(value, dict) else range(len(value)))
+    changed[key] = retyped(rng, value[key])
+    if rng.random() < 0.05:
+        del changed[key]
+    return changed
 
 
 def jpegs(rng):
@@ -230,7 +280,7 @@ def webp(rng, count, place):
 def outcome(read, place):
     try:
         read()
-    except (ValueError, FileNotFoundError) as error:
+    except (ValueError, OSError, StorageError) as error:
         assert str(place) in str(error), error
         return "error"
     return "read"
@@ -309,11 +359,255 @@ def pack(rng, count, place):
     return in_turn(rng, count, place, files, 1200, lambda source: np.testing.assert_equal(list(source), expected))
 
 
+def load(source):
+    """Read every sample, by itself and then in batches, with all its targets."""
+    list(source)
+    with pf.Loader(source, STEPS, batch_size=2, seed=0, threads=1) as loader:
+        list(loader)
+
+
+def each_mutant(count, file, mutant, read):
+    for _ in range(count):
+        file.unlink(missing_ok=True)  # an earlier source may still have it mapped
+        file.write_bytes(mutant())
+        yield outcome(read, file.parent)
+
+
+def reworded_in_turn(rng, count, place, data_sets, read=load):
+    """Change one text file of one data set at a time."""
+    for title, files in data_sets.items():
+        root = write(place / title, files)
+        split = {"tiny_imagenet": "val", "pets": "trainval"}.get(title, "train")
+        read(pf.open(root, split=split))
+        texts = [name for name, content in files.items() if isinstance(content, str)]
+        for name in rng.choice(texts, count // len(data_sets)):
+            write(root, {name: reworded(rng, files[name].encode())})
+            yield outcome(lambda root=root, split=split: read(pf.open(root, split=split)), root)
+            write(root, {name: files[name]})
+
+
+def annotations(rng, count, place):
+    return reworded_in_turn(rng, count, place, made.ANNOTATED)
+
+
+def coco(rng, count, place):
+    files = made.ANNOTATED["coco"]
+    name = "annotations/instances_train.json"
+    content = json.loads(files[name])
+    write(place, files)
+    kinds = (pf.Coco, pf.Coco, pf.CocoPose)
+    for _ in range(count):
+        write(place, {name: json.dumps(retyped(rng, content))})
+        yield outcome(lambda: load(pick(rng, kinds)(place / "train", place / name)), place)
+
+
+def tables(rng, count, place):
+    return reworded_in_turn(rng, count, place, made.TABLES)
+
+
+def lists_and_label_maps(rng, count, place):
+    return reworded_in_turn(rng, count, place, made.DOWNLOADS | made.MASKED, list)
+
+
+def masks(rng, count, place):
+    """Masks have readers of their own."""
+    indexed = Image.fromarray(made.MASK).convert("P")
+    files = {
+        "grey.png": made.GREY_MASK,
+        "deep.png": encode(made.MASK.astype(np.uint16) * 300, "PNG"),
+        "palette.png": encode(indexed, "PNG"),
+        "palette.gif": encode(indexed, "GIF"),
+        "binary.jpg": save_jpeg(made.MASK * 255),
+        "plain.tif": encode(made.MASK, "TIFF"),
+        "array.npy": npy(made.MASK),
+    }
+    for name, sound in files.items():
+        file = place / name / "masks" / name
+        root = write(place / name, {f"images/{file.stem}.jpg": JPEG, f"masks/{name}": sound})
+        for _ in range(count // len(files)):
+            file.write_bytes(mutated(rng, sound, 130))
+            yield outcome(lambda root=root: load(pf.MaskFolder(root / "images", root / "masks")), root)
+
+
+def array_sets(rng, count, place):
+    header, line_end, values = npy(np.zeros((2, 9, 9, 3), np.uint8)).partition(b"\n")
+    file = place / "a.npy"
+    return each_mutant(count, file, lambda: reworded(rng, header) + line_end + values, lambda: load(pf.open(file)))
+
+
+def with_changed_header(rng, archive):
+    """A tar file with odd bytes in one header, whose checksum is right again."""
+    archive = bytearray(archive)
+    start = pick(rng, [match.start() - 257 for match in re.finditer(b"ustar", archive)])
+    at = start + pick(rng, (0, 1, 2, 100, 124, 124, 125, 130, 134, 156, 156, 157, 257, 345))
+    value = pick(rng, (b"-", b"7", b"/", b".", b"\0", b"\x80", b"\xff", *(b"%c" % kind for kind in b"125xgLKS")))
+    archive[at : at + 1] = value
+    archive[start + 148 : start + 156] = b" " * 8
+    archive[start + 148 : start + 155] = b"%06o\0" % sum(archive[start : start + tarfile.BLOCKSIZE])
+    return bytes(archive)
+
+
+def tars(rng, count, place):
+    sample = {"jpg": JPEG, "cls": b"1", "json": b'{"a": [1]}', "seg.png": made.GREY_MASK, "npy": npy(np.arange(3))}
+    members = {f"{key}.{ending}": content for key in ("a", "b" * 110) for ending, content in sample.items()}
+
+    def mutant():
+        name = pick(rng, list(members))
+        format = pick(rng, (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT))
+        sound = made.tar(members, format)
+        match rng.integers(5):
+            case 0:
+                return made.tar(members | {name: reworded(rng, members[name])}, format)
+            case 1:
+                return mutated(rng, pick(rng, (sound, gzip.compress(sound, 1, mtime=0))), 512)
+            case 2:
+                return re.sub(rb"\d+ path=", lambda match: reworded(rng, match[0]).ljust(9)[:9], sound, count=1)
+        return with_changed_header(rng, sound)
+
+    file = place / "a.tar"
+    return each_mutant(count, file, mutant, lambda: load(pick(rng, (pf.Tar, pf.Stream))(file, image="jpg")))
+
+
+def from_the_end(rng, data, footer):
+    """As `mutated`, for a format whose directory is in its last `footer` bytes. Every byte keeps its place."""
+    data = bytearray(data)
+    for at in rng.integers(1, pick(rng, (footer, footer, len(data))), rng.integers(1, 4)):
+        data[-at] = pick(rng, (0, 1, 0x80, 0xFF, data[-at] ^ (1 << rng.integers(8))))
+    return bytes(data)
+
+
+def zips(rng, count, place):
+    """An .npz file is a zip file too."""
+    arrays = {"x.npy": npy(np.zeros((2, 9, 9, 3), np.uint8)), "y.npy": npy(np.arange(2))}
+    contents = {
+        "classes.zip": made.images("cat") | made.images("dog"),
+        "voc.zip": made.ANNOTATED["voc"],
+        "a.npz": arrays,
+    }
+    for name, members in contents.items():
+        archives = [made.zipped(members, method) for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)]
+
+        def mutant(archives=archives):
+            archive = pick(rng, archives)
+            return from_the_end(rng, archive, len(archive) - archive.index(b"PK\1\2"))
+
+        yield from each_mutant(count // 3, place / name, mutant, lambda name=name: load(pf.open(place / name)))
+
+
+def parquet(rng, count, place):
+    def written(rows=made.PARQUET_ROWS, features=made.PARQUET_FEATURES):
+        table = pa.Table.from_pylist([row | {"image": {"bytes": JPEG, "path": "a.jpg"}} for row in rows])
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        pq.write_table(table.replace_schema_metadata(metadata), file := io.BytesIO())
+        return file.getvalue()
+
+    def mutant():
+        row = made.PARQUET_ROWS[0]
+        match rng.integers(4):
+            case 0:
+                return written(features=retyped(rng, made.PARQUET_FEATURES))
+            case 1 | 2:
+                with suppress(TypeError, OverflowError, pa.ArrowException):  # if Parquet cannot hold it
+                    changed = retyped(rng, row)
+                    return written([pick(rng, (row, changed)), changed])
+        return from_the_end(rng, sound := written(), int.from_bytes(sound[-8:-4], "little"))
+
+    file = place / "a.parquet"
+    return each_mutant(count, file, mutant, lambda: load(pick(rng, (pf.Parquet, pf.Stream))(file)))
+
+
+def web_replies(rng, count, place):
+    """A server's pages of links, and the headers that say which bytes it sends."""
+    write(place, made.images("set/cat") | made.images("set/dog") | {"a.tar": made.tar(made.images("cat"))})
+    with WebServer(place) as server:
+        server.edit = lambda text: reworded(rng, text) if rng.random() < 0.1 else text
+        for number in range(count // 5):
+            url = f"{server.url}/{('set', 'a.tar')[number % 2]}"
+            yield outcome(lambda url=url: list(pf.open(url)), server.url)
+
+
+def remote_pack(rng, count, place):
+    """Behind a URL, a shard is opened from a few pieces of it, so its CRC cannot be checked."""
+    shutil.copytree(Path(__file__).with_name("pack_v1"), place / "pack")
+    shard = place / "pack/00000.arrow"
+    sound = shard.read_bytes()
+    with WebServer(place) as server:
+        for _ in range(count // 5):
+            shard.write_bytes(from_the_end(rng, sound[::-1], 1200)[::-1])
+            yield outcome(lambda: list(pf.Pack(f"{server.url}/pack")), server.url)
+
+
+def states(rng, count, place):
+    """Those of a shuffle, a sampler, groups and a stream."""
+    shard = place / "a.tar"
+    shard.write_bytes(made.tar(made.images("cat", "abcdefg")))
+    options = [{"shuffle": True}, {"sampler": range(7)}, {"shuffle": True, "group_by": "aspect"}, {"shuffle": True}]
+    for source, chosen in zip([*[pf.Tar(shard)] * 3, pf.Stream(shard)], options, strict=True):
+        with pf.Loader(source, batch_size=2, seed=0, threads=1, **chosen) as loader:
+            batches = iter(loader)
+            next(batches)
+            state = json.loads(json.dumps(loader.state_dict()))
+            batches.close()
+
+            yield from (resumed(loader, retyped(rng, state)) for _ in range(count // 4))
+
+
+def resumed(loader, state):
+    try:
+        loader.load_state_dict(state)
+        list(islice(loader, 5))  # the state may give a stream any length
+        json.dumps(loader.state_dict())
+    except (ValueError, TypeError) as error:
+        assert re.search("state|must be (a whole number|from)", str(error)), error
+        return "error"
+    return "read"
+
+
+def cache_files(rng, count, place):
+    """Whatever happens to the file in a `cache_dir`, the batches are the same."""
+    files = {f"{number}.png": encode(photo_like(rng, 40, 50), "PNG") for number in range(4)}
+    source = pf.open(write(place / "images", files | {"large.jpg": jpegs(rng)[-1]}))
+
+    def run(**options):
+        with pf.Loader(source, pf.RandomCrop(24), batch_size=5, seed=0, threads=1, **options) as loader:
+            return epoch_bytes(loader)
+
+    expected = run(cache=None)
+    options = {"cache_dir": place / "cache", "cache": "decoded"}
+    run(**options)
+    [file] = (place / "cache").glob("pixfeed-records-*")
+    sound = file.read_bytes()
+    used = np.flatnonzero(np.frombuffer(sound, np.uint8))
+    for _ in range(count // 5):
+        start = used[int(len(used) ** rng.random()) - 1]  # often in the table, which comes first
+        damaged = sound[:start] + mutated(rng, sound[start:], 16)
+        file.write_bytes(damaged)
+        assert run(**options) == expected
+        yield "read" if file.read_bytes() == damaged else "error"
+
+
+def listings(rng, count, place):
+    """A damaged listing of a large tree is ignored."""
+    root = write(place / "set", made.images("cat") | made.images("dog"))
+    expected = list(map(str, sorted(root.glob("*/*"))))
+    with mock.patch.multiple(remembered, FEWEST_FILES=1, stamps_folders=bool, is_settled=bool):
+        pf.open(root)
+        [file] = (place / "cache").glob("pixfeed/listing-*")
+        sound = file.read_bytes()
+        for _ in range(count):
+            damaged = reworded(rng, sound)
+            file.write_bytes(damaged)
+            source = pf.open(root)
+            assert [source.name(index) for index in range(len(source))] == expected
+            yield "read" if file.read_bytes() == damaged else "error"
+
+
 if __name__ == "__main__":
     name, seed, count = sys.argv[1:]
     warnings.simplefilter("ignore")
     logging.disable()  # tifffile tells of every damaged tag
     Image.MAX_IMAGE_PIXELS = 1 << 22
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
         outcomes = Counter(globals()[name](np.random.default_rng(int(seed)), int(count), Path(folder)))
     print(outcomes["read"], outcomes["error"])

@@ -14,12 +14,15 @@ import pixfeed as pf
 DEEP = ("deep_png", "plain_tiff", "tiff", "array_files", "unfinished_jpeg")
 PNG = ("png", "deflate", "png_index")
 OTHERS = ("seek_index", *PNG, "webp", *DEEP, "records", "pose_records", "idx", "cifar", "yolo", "pack")
+DATA_SETS = ("annotations", "masks", "web_replies", "cache_files", "listings")
 
 
-@pytest.mark.parametrize(("name", "seed"), [*(("jpeg", seed) for seed in range(4)), *((name, 0) for name in OTHERS)])
+@pytest.mark.parametrize(
+    ("name", "seed"), [*(("jpeg", seed) for seed in range(4)), *((name, 0) for name in OTHERS + DATA_SETS)]
+)
 @pytest.mark.sweep
 def test_mutated_files(name, seed):
-    count = int(os.environ.get("PIXFEED_FUZZ", 1500 if name == "jpeg" else 700))
+    count = int(os.environ.get("PIXFEED_FUZZ", 1500 if name == "jpeg" else 200 if name in DATA_SETS else 700))
     command = [sys.executable, Path(__file__).with_name("fuzzers.py"), name, str(seed), str(count)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240 + count / 50)
     assert done.returncode == 0, done.stderr
