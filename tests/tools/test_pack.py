@@ -148,6 +148,7 @@ def with_indexes_apart(pack, folder):
         file = folder / pack_format.shard_name(number)
         with pa.ipc.new_file(file, pa.record_batch(columns).schema) as stream:
             stream.write_batch(pa.record_batch(columns))
+        del shard["skeleton_crc"]
         shard.update(bytes=file.stat().st_size, crc=pack_format.shard_crc(pack_format.read_shard(file)))
     return write(folder, {pack_format.MANIFEST: pack_format.encode_manifest(manifest)})
 
@@ -185,6 +186,16 @@ def test_damage_to_either_half_of_a_pair_is_an_error(part, rng, tmp_path):
     write(tmp_path, {"out/00000.arrow": bytes(data)})
     with pytest.raises(pf.SampleError, match="match their checksum"):
         list(pf.Loader(tmp_path / "out"))
+
+
+def test_a_remote_pack_with_masks_notices_a_damaged_label(web, tmp_path):
+    label = np.int64(0x0123456789)
+    pf.pack(pf.Arrays(np.zeros((1, 9, 9), np.uint8), [label], mask=np.ones((1, 9, 9), np.uint8)), tmp_path / "out")
+    assert pf.Pack(f"{web.url}/out")[0]["label"] == label
+    shard = tmp_path / "out/00000.arrow"
+    write(tmp_path, {"out/00000.arrow": shard.read_bytes().replace(label.tobytes(), (label + 1).tobytes())})
+    with pytest.raises(pf.SampleError, match=r"00000\.arrow is damaged: its checksum"):
+        pf.Pack(f"{web.url}/out")[0]
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):

@@ -13,13 +13,15 @@ by side, so one request to a store fetches both. Older shards keep the indexes i
 
 Three checks find damage. The manifest holds a digest of itself. It also holds a CRC of each shard, which leaves out the
 bytes of the images and their indexes, so that opening a shard reads little of it. Each row has a checksum of those,
-which is checked when its image is decoded.
+which is checked when its image is decoded. A reader that fetches samples from a store has no use for a CRC that covers
+files and arrays, so a second one, the *skeleton's*, leaves those out as well.
 """
 
 import hashlib
 import io
 import json
 import zlib
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -82,6 +84,11 @@ def index_columns(manifest: dict[str, Any]) -> dict[str, str]:
 def bulky_fields(manifest: dict[str, Any]) -> list[str]:
     """The fields that have a file or an array for each sample."""
     return [name for name, field in manifest["fields"].items() if field["form"] in (*PICTURE_FORMS, ARRAYS)]
+
+
+def bulky_columns(manifest: dict[str, Any]) -> set[str]:
+    """The columns whose bytes a remote reader leaves in the store until a sample needs them."""
+    return {IMAGE_COLUMN, INDEX_COLUMN, *bulky_fields(manifest), *index_columns(manifest).values()}
 
 
 def number_columns(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -147,21 +154,19 @@ def batch_in(shard: Any) -> Any:
     return batch
 
 
-def layout_buffers(column: Any) -> list[Any]:
-    """The buffers of a column of bytes, or of pairs, that say where its values lie. The last one has their bytes."""
-    return list(column.buffers()[:-1])
-
-
-def shard_crc(batch: Any) -> int:
-    """The CRC of a record batch, without the bytes of its images and indexes, which each sample's checksum covers."""
-    crc = zlib.crc32(str([batch.num_rows, batch.schema.names, batch.schema.types]).encode())
+def buffers_of(batch: Any, unread: Collection[str]) -> list[Any]:
+    """A record batch's buffers. Of the `unread` columns, those that say where values lie, but not the values' bytes."""
+    buffers = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        buffers = column.buffers()
-        if name in (IMAGE_COLUMN, INDEX_COLUMN):
-            buffers = layout_buffers(column)
-        for buffer in buffers:
-            if buffer is not None:
-                crc = zlib.crc32(buffer, crc)
+        buffers += column.buffers()[:-1] if name in unread else column.buffers()
+    return [buffer for buffer in buffers if buffer is not None]
+
+
+def shard_crc(batch: Any, unread: Collection[str] = (IMAGE_COLUMN, INDEX_COLUMN)) -> int:
+    """The CRC of a record batch, without some columns' bytes: by default, those that each sample's checksum covers."""
+    crc = zlib.crc32(str([batch.num_rows, batch.schema.names, batch.schema.types]).encode())
+    for buffer in buffers_of(batch, unread):
+        crc = zlib.crc32(buffer, crc)
     return crc
 
 

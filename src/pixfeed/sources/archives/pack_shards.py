@@ -66,10 +66,6 @@ class PackShards(ABC):
         shards, first_rows = np.unique(part_numbers(self._shard_starts, indices), return_index=True)
         return dict(zip(shards.tolist(), first_rows.tolist(), strict=True))
 
-    def _check_crc(self, shard: int, batch: Any) -> None:
-        if pack_format.shard_crc(batch) != self._manifest["shards"][shard]["crc"]:
-            raise ValueError("its checksum does not match")
-
     def _fill(self, shard: int, batch: Any, origin: int = 0) -> None:
         """Fill a shard's rows of the arrays from its record batch. Places are counted from the address `origin`."""
         samples = slice(self._shard_starts[shard], self._shard_starts[shard + 1])
@@ -118,9 +114,14 @@ class MappedShards(PackShards):
         file = self._folder / pack_format.shard_name(shard)
         self._files[shard] = MappedFile(file)
         batch = pack_format.read_shard(file)
-        self._check_crc(shard, batch)
+        check_crc(pack_format.shard_crc(batch), self._manifest["shards"][shard]["crc"])
         # Another thread may have been quicker. Both then write the same values, from its mapping.
         self._fill(shard, self.columns.setdefault(shard, batch))
+
+
+def check_crc(found: int, expected: int) -> None:
+    if found != expected:
+        raise ValueError("its checksum does not match")
 
 
 @contextmanager

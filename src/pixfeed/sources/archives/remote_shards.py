@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import printable
 from pixfeed.sources.archives import pack_format
-from pixfeed.sources.archives.pack_shards import PackShards, blaming_shard
+from pixfeed.sources.archives.pack_shards import PackShards, blaming_shard, check_crc
 from pixfeed.sources.remote.fetching import Fetched, addresses_of, cached, download, has_cache, record_name
 from pixfeed.sources.remote.mounts import object_at
 from pixfeed.storage.errors import StorageError
@@ -32,9 +32,7 @@ class RemoteShards(PackShards):
     def __init__(self, folder: Path, manifest: dict[str, Any], shard_starts: NDArray[np.int64]) -> None:
         super().__init__(folder, manifest, shard_starts)
         self._objects: dict[int, StoredObject] = {}
-        # The columns whose bytes stay in the store until they are needed.
-        self._bulky = {pack_format.IMAGE_COLUMN, pack_format.INDEX_COLUMN, *self.field_places}
-        self._bulky.update(pack_format.index_columns(manifest).values())
+        self._bulky = pack_format.bulky_columns(manifest)
 
     def prepare(self, indices: NDArray[np.int64]) -> None:
         """Open those of these samples' shards that are not open yet, together, in three rounds of requests."""
@@ -81,10 +79,8 @@ class RemoteShards(PackShards):
     def _small_buffers(self, shard: int, pieces: dict[int, Any]) -> list[Range]:
         """The buffers that are needed to open a shard: all but the bytes of the bulky columns."""
         batch, origin = self._skeleton(shard, pieces)
-        buffers = []
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            buffers += pack_format.layout_buffers(column) if name in self._bulky else column.buffers()
-        spans = [(buffer.address - origin, buffer.size) for buffer in buffers if buffer is not None and buffer.size]
+        buffers = pack_format.buffers_of(batch, self._bulky)
+        spans = [(buffer.address - origin, buffer.size) for buffer in buffers if buffer.size]
         if not all(0 < start < self._manifest["shards"][shard]["bytes"] for start, _ in spans):
             raise ValueError("its buffers are not in it")
         return [Range(self._objects[shard], start, start + size) for start, size in spans]
@@ -92,8 +88,10 @@ class RemoteShards(PackShards):
     def _open(self, shard: int, pieces: dict[int, Any]) -> None:
         batch, origin = self._skeleton(shard, pieces)
         batch.validate()
-        if not self.field_places:  # otherwise the CRC covers bytes that have not been fetched
-            self._check_crc(shard, batch)
+        entry = self._manifest["shards"][shard]
+        # An older pack has only one CRC, which is the skeleton's too unless it has bulky fields.
+        if "skeleton_crc" in entry or not self.field_places:
+            check_crc(pack_format.shard_crc(batch, self._bulky), entry.get("skeleton_crc", entry["crc"]))
         elsewhere = {*self._bulky, *self.numbers, pack_format.CHECKSUM_COLUMN}
         names = [name for name in batch.schema.names if name not in elsewhere]
         for name in names:

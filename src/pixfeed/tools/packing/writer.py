@@ -205,7 +205,12 @@ def _write_shard(packing: _Packing, number: int) -> dict[str, int]:
 
     # The CRC is of the buffers as a reader will have them, which may differ from those that were written.
     written, size = packing.folder.shard(pack_format.shard_name(number), write_to)
-    return {"samples": written.num_rows, "bytes": size, "crc": pack_format.shard_crc(written)}
+    return {
+        "samples": written.num_rows,
+        "bytes": size,
+        "crc": pack_format.shard_crc(written),
+        "skeleton_crc": pack_format.shard_crc(written, pack_format.bulky_columns(packing.manifest)),
+    }
 
 
 def _write_manifest(folder: LocalFolder | RemoteFolder, manifest: dict[str, Any]) -> None:
