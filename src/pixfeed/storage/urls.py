@@ -128,6 +128,8 @@ def shown(path: str) -> str:
 
 def decoded_path(path: str) -> str:
     """A web address's path, or a part of it, with its names as they are on a disk."""
+    if "%" not in path:  # a page may have a million links
+        return path
     pieces = _STAYS_ENCODED.split(path)
     pieces[::2] = [unquote(piece, errors="surrogateescape") for piece in pieces[::2]]
     pieces[1::2] = [piece.upper() for piece in pieces[1::2]]

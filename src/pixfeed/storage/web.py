@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -20,6 +19,7 @@ _BUFFER_BYTES = 1 << 20
 # fsspec's own pattern cuts a link short at an apostrophe, and its listing drops names that start with "http".
 _LINK = re.compile(r"""<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")  # with no semicolon, as in "a&regex", it is plain text in a link
+_BARE_NAME = re.compile(r"[^:/?#&]*/?")  # as most links are, which then need no parsing
 
 _asked_for: ContextVar[Any] = ContextVar("asked_for")  # the URL of this task's request, before any redirect
 
@@ -35,17 +35,24 @@ async def _keep_credentials_home(request: Any, send: Any) -> Any:
 
 def _names_linked(page: str, page_url: Any) -> Iterator[str]:
     """The names in a folder that its page links to. A folder's ends with a slash."""
-    folder = decoded_path(page_url.raw_path)
     for value in _LINK.findall(page):
         link = value[1:-1] if value[0] in "\"'" else value
-        link = _ENTITY.sub(lambda entity: html.unescape(entity[0]), link)
-        with suppress(ValueError):  # it is no URL
-            target = page_url.join(type(page_url)(link, encoded=True))
-            path = decoded_path(target.raw_path)
-            name = path.removeprefix(folder)
-            is_inside = target.raw_host == page_url.raw_host and path.startswith(folder)
-            if is_inside and name.removesuffix("/") not in ("", ".", "..") and "/" not in name[:-1]:
-                yield name
+        name = decoded_path(link) if _BARE_NAME.fullmatch(link) else _path_below(page_url, link)
+        if name.removesuffix("/") not in ("", ".", "..") and "/" not in name[:-1]:
+            yield name
+
+
+def _path_below(page_url: Any, link: str) -> str:
+    """Where a link leads, counted from its page's folder. It is empty if that is anywhere else."""
+    link = _ENTITY.sub(lambda entity: html.unescape(entity[0]), link)
+    try:
+        target = page_url.join(type(page_url)(link, encoded=True))
+        is_on_host = target.raw_host == page_url.raw_host
+    except ValueError:  # it is no URL
+        return ""
+    folder = decoded_path(page_url.raw_path)
+    path = decoded_path(target.raw_path)
+    return path.removeprefix(folder) if is_on_host and path.startswith(folder) else ""
 
 
 class Web(Transport):
