@@ -33,7 +33,21 @@ from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.sources.pose.each_person import People
 from pixfeed.sources.streams.stream import Stream
 from pixfeed.sources.tiles import Tiles
-from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
+from pixfeed.steps.albumentations.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
+from pixfeed.steps.albumentations.colour import (
+    ChannelShuffle,
+    HueSaturationValue,
+    RandomBrightnessContrast,
+    RandomGamma,
+    RGBShift,
+)
+from pixfeed.steps.albumentations.distortions import GridDistortion, OpticalDistortion
+from pixfeed.steps.albumentations.dropout import CoarseDropout
+from pixfeed.steps.albumentations.filters import Blur, ImageCompression, MedianBlur, MotionBlur, Sharpen
+from pixfeed.steps.albumentations.pad import PadIfNeeded
+from pixfeed.steps.albumentations.perspective import Perspective
+from pixfeed.steps.albumentations.resize import LongestMaxSize, RandomScale, SmallestMaxSize
+from pixfeed.steps.albumentations.turns import D4, RandomRotate90, Transpose
 from pixfeed.steps.augmix import AugMix
 from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.map import Map
@@ -41,36 +55,34 @@ from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.mosaic import Mosaic
 from pixfeed.steps.barriers.overlay import CopyPaste, MixUpObjects
 from pixfeed.steps.base import Step
-from pixfeed.steps.blurs import Blur, ImageCompression, MedianBlur, MotionBlur, Sharpen
 from pixfeed.steps.buckets import AspectBuckets
-from pixfeed.steps.choice import RandomApply, RandomChoice
-from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
+from pixfeed.steps.choice import RandomApply, RandomChoice, RandomOrder
+from pixfeed.steps.colour import (
+    ColorJitter,
+    Grayscale,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPhotometricDistort,
+    RandomPosterize,
+    RandomSolarize,
+)
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, CIFAR100_MEAN, CIFAR100_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, FixedSizeCrop, Pad, RandomCrop
-from pixfeed.steps.detection import FilterObjects, Letterbox, RandomIoUCrop, RandomZoomOut, ScaleJitter
-from pixfeed.steps.distortions import ElasticTransform, GridDistortion, OpticalDistortion
-from pixfeed.steps.dropout import CoarseDropout
+from pixfeed.steps.detection import FilterObjects, MaskStride, RandomIoUCrop, RandomZoomOut
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import Clahe, RandomAutocontrast, RandomEqualize
 from pixfeed.steps.mask_crops import ClassBalancedCrop, CropNonEmptyMaskIfExists
-from pixfeed.steps.masks import MaskStride
 from pixfeed.steps.multicrop import FiveCrop, NRandomCrop, TenCrop
-from pixfeed.steps.order import RandomOrder
-from pixfeed.steps.pad import PadIfNeeded
-from pixfeed.steps.perspective import Perspective
-from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from pixfeed.steps.pose import PersonCrop, PoseTargets
-from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
-from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
-from pixfeed.steps.shades import ChannelShuffle, HueSaturationValue, RandomBrightnessContrast, RandomGamma, RGBShift
+from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize, ScaleJitter
 from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
-from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
-from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
-from pixfeed.steps.yolo import DropSlivers, LetterboxToStride, YoloHsv, YoloWarp
+from pixfeed.steps.warp import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
+from pixfeed.steps.yolo import DropSlivers, Letterbox, LetterboxToStride, YoloHsv, YoloWarp
 from pixfeed.tools.grid import make_grid
 from pixfeed.tools.meter import AverageMeter
 from pixfeed.tools.predictions import heatmap_peaks, to_source

@@ -7,17 +7,16 @@ from pixfeed.steps.choice import RandomApply
 from pixfeed.steps.colour import ColorJitter, RandomGrayscale, RandomSolarize
 from pixfeed.steps.constants import CIFAR10_MEAN, CIFAR10_STD, IMAGENET_MEAN, IMAGENET_STD
 from pixfeed.steps.crop import CenterCrop, RandomCrop
-from pixfeed.steps.detection import Letterbox
+from pixfeed.steps.detection import MaskStride
 from pixfeed.steps.filters import GaussianBlur
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
-from pixfeed.steps.masks import MaskStride
 from pixfeed.steps.options import Range, Size, probability
 from pixfeed.steps.pose import PersonCrop, PoseTargets
 from pixfeed.steps.resize import RandomResizedCrop, Resize
 from pixfeed.steps.topdown import JointHeatmaps, TopDownCrop
 from pixfeed.steps.values import Normalize, ToDtype
 from pixfeed.steps.views import Views
-from pixfeed.steps.yolo import DropSlivers, LetterboxToStride, YoloHsv, YoloWarp
+from pixfeed.steps.yolo import DropSlivers, Letterbox, LetterboxToStride, YoloHsv, YoloWarp
 from pixfeed.support.arguments import whole
 
 _MOST_LOCAL_VIEWS = 256

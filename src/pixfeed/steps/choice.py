@@ -1,4 +1,4 @@
-"""Steps that choose among other steps."""
+"""Steps that choose among other steps, or shuffle them."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class RandomApply(Step):
 
 
 @dataclass(frozen=True)
-class SeveralBranches(Step):
+class _SeveralBranches(Step):
     """A step each of whose `transforms` is a branch: a step, or a list of steps that stay together."""
 
     transforms: Sequence[Any]
@@ -87,7 +87,7 @@ class SeveralBranches(Step):
 
 
 @dataclass(frozen=True)
-class RandomChoice(SeveralBranches):
+class RandomChoice(_SeveralBranches):
     """Apply one of the `transforms`. If any of them mixes samples, it draws once for a batch.
 
     Args:
@@ -112,3 +112,23 @@ class RandomChoice(SeveralBranches):
         bounds = np.cumsum(self.p or [1] * len(self.transforms))
         chosen = bounds.searchsorted(rng.between(0, bounds[-1]), "right")
         return self._branches(chosen)
+
+
+@dataclass(frozen=True)
+class RandomOrder(_SeveralBranches):
+    """Apply all the `transforms`, in a random order. If any of them mixes samples, it draws once for a batch.
+
+    Args:
+        transforms: What to shuffle, each a step or a list of steps that stay together.
+
+    >>> step = pf.RandomOrder([pf.RandomInvert(1), pf.RandomHorizontalFlip(1)])
+    >>> pf.Pipeline(step)(np.uint8([[0, 55]])).ravel().tolist()
+    [200, 255]
+    """
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [branch for chosen in self._turns(rng) for branch in self._branches(chosen)]
+
+    def _turns(self, rng: Rng) -> NDArray[np.int64]:
+        """Return (turns, rows): the number of every row's first branch, then of every row's second, and so on."""
+        return rng.order(len(self.transforms))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from pixfeed.plan.primitives import (
     SOLARIZE,
     Channels,
     Choice,
+    ColorMatrix,
     Images,
     Primitive,
     Tone,
@@ -87,26 +89,26 @@ def adjust(
     return Tone(_TONE_KINDS[adjustment], first, second, where)
 
 
-def factor_range(name: str, value: Range) -> tuple[float, float]:
+def _factor_range(name: str, value: Range) -> tuple[float, float]:
     """Check (low, high) of a factor on brightness, contrast or saturation."""
     return low_and_high(name, value, least=0, most=_LARGEST_FACTOR)
 
 
-def hue_range(name: str, value: Range) -> tuple[float, float]:
+def _hue_range(name: str, value: Range) -> tuple[float, float]:
     """Check (low, high) of a shift of the hue."""
     return low_and_high(name, value, least=-_MOST_HUE, most=_MOST_HUE)
 
 
 def _factor_jitter(name: str, value: Range) -> tuple[float, float] | None:
-    """Check a `factor_range`, or how far one goes to either side of 1. Return None if it changes nothing."""
+    """Check a `_factor_range`, or how far one goes to either side of 1. Return None if it changes nothing."""
     ends = reals(name, value, (1, 2))
-    bounds = factor_range(name, ends if len(ends) == 2 else (max(1 - ends[0], 0), 1 + ends[0]))
+    bounds = _factor_range(name, ends if len(ends) == 2 else (max(1 - ends[0], 0), 1 + ends[0]))
     return None if bounds == (1, 1) else bounds
 
 
 def _hue_jitter(name: str, value: Range) -> tuple[float, float] | None:
-    """Check a `hue_range`, or how far one goes to either side of 0. Return None if it changes nothing."""
-    bounds = hue_range(name, symmetric_range(name, value))
+    """Check a `_hue_range`, or how far one goes to either side of 0. Return None if it changes nothing."""
+    bounds = _hue_range(name, symmetric_range(name, value))
     return None if bounds == (0, 0) else bounds
 
 
@@ -262,3 +264,66 @@ class RandomPosterize(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [adjust(images, _POSTERIZE, self.bits, where=rng.chance(self.p))]
+
+
+def permutation(rng: Rng, images: Images, where: Choice = True) -> ColorMatrix:
+    """Return the primitive that puts each row's channels in a random order."""
+    orders = rng.order(images.channels).T
+    return ColorMatrix(np.eye(images.channels)[orders], where=where, clip=False)
+
+
+@dataclass(frozen=True)
+class RandomChannelPermutation(Step):
+    """Put each image's channels in a random order.
+
+    >>> shuffled = pf.Pipeline(pf.RandomChannelPermutation())(np.uint8([[[10, 20, 30]]]))
+    >>> sorted(shuffled.ravel().tolist())
+    [10, 20, 30]
+    """
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [permutation(rng, images)]
+
+
+@dataclass(frozen=True)
+class RandomPhotometricDistort(Step):
+    """Change brightness, contrast, saturation, hue and the order of the channels, each in some of the images.
+
+    Contrast comes either before saturation and hue, or after them. `ColorJitter` explains the amounts.
+
+    Args:
+        brightness: (low, high) of the factor on brightness, both 0 or more.
+        contrast: (low, high) of the factor on contrast, both 0 or more.
+        saturation: (low, high) of the factor on saturation, both 0 or more.
+        hue: (low, high) of the shift of the hue in whole turns, within -0.5 to 0.5.
+        p: The probability of each of the five changes, from 0 to 1.
+
+    >>> grey = np.full((1, 1, 3), 100, np.uint8)
+    >>> pf.Pipeline(pf.RandomPhotometricDistort(brightness=(1.5, 1.5), p=1))(grey).tolist()
+    [[[150, 150, 150]]]
+    """
+
+    brightness: Sequence[float] = (0.875, 1.125)
+    contrast: Sequence[float] = (0.5, 1.5)
+    saturation: Sequence[float] = (0.5, 1.5)
+    hue: Sequence[float] = (-0.05, 0.05)
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._check(brightness=_factor_range, contrast=_factor_range, saturation=_factor_range, hue=_hue_range)
+        self._check(p=probability)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        def change(name: str, has_turn: Choice = True) -> Primitive:
+            amount = rng.between(*getattr(self, name))
+            return adjust(images, ADJUSTMENTS.index(name), amount, where=rng.chance(self.p) & has_turn)
+
+        is_contrast_early = rng.chance(0.5)
+        return [
+            change("brightness"),
+            change("contrast", is_contrast_early),
+            change("saturation"),
+            change("hue"),
+            change("contrast", ~is_contrast_early),
+            permutation(rng, images, where=rng.chance(self.p)),
+        ]

@@ -11,18 +11,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.options import (
-    Fill,
-    Pair,
-    Sides,
-    Size,
-    border,
-    colour,
-    fill_values,
-    four_sides,
-    optional,
-    whole_pair,
-)
+from pixfeed.steps.options import Fill, Pair, Sides, Size, border, colour, fill_values, four_sides, optional, whole_pair
 from pixfeed.support.arguments import flag
 
 if TYPE_CHECKING:

@@ -1,36 +1,21 @@
-"""The steps of object detection recipes: zooming out, rescaling, letterboxing, and crops and filters led by boxes."""
+"""The steps of object detection: SSD's zoom and crop, the filter of objects, and the size of their masks."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Rescale, Window
+from pixfeed.plan.mask_grid import MaskGrid
+from pixfeed.plan.primitives import Images, KeepObjects, Primitive, Window
 from pixfeed.steps.base import Step
-from pixfeed.steps.constants import YOLO_GREY
-from pixfeed.steps.options import (
-    Fill,
-    Pair,
-    Size,
-    antialiasing,
-    colour,
-    fill_or_grey,
-    fill_values,
-    low_and_high,
-    not_negative,
-    optional,
-    positive_range,
-    probability,
-    resize_filter,
-    whole_pair,
-)
+from pixfeed.steps.options import Fill, colour, fill_values, low_and_high, not_negative, optional, probability
 from pixfeed.steps.rectangles import scaled_sides
-from pixfeed.support.arguments import flag, positive, reals, whole
+from pixfeed.support.arguments import positive, reals, whole
 from pixfeed.support.columns import Ragged
 
 if TYPE_CHECKING:
@@ -74,84 +59,6 @@ class RandomZoomOut(Step):
 
 
 @dataclass(frozen=True)
-class ScaleJitter(Step):
-    """Resize the image in proportion, to a random multiple of the size at which it would just fit a target.
-
-    Args:
-        target_size: The size to fit, in pixels. As in torchvision, it acts as (width, height). One number is a square.
-        scale_range: (low, high) of the factor on the size that fits, both above 0.
-        interpolation: The filter, as for `Resize`.
-        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
-
-    >>> image = np.zeros((300, 400, 3), np.uint8)
-    >>> pf.Pipeline(pf.ScaleJitter(200, scale_range=(0.5, 0.5)))(image).shape
-    (75, 100, 3)
-    """
-
-    target_size: Size
-    scale_range: Sequence[float] = (0.1, 2.0)
-    interpolation: str = "bilinear"
-    antialias: bool = True
-
-    def __post_init__(self) -> None:
-        self._check(
-            target_size=whole_pair, scale_range=positive_range, interpolation=resize_filter, antialias=antialiasing
-        )
-
-    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        target_width, target_height = cast(Pair, self.target_size)  # torchvision reads them this way round
-        factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
-        factor = factor_to_fit * rng.between(*self.scale_range)
-        height, width = scaled_sides(images, factor)
-        return [Rescale(height, width, self.interpolation, self.antialias)]
-
-
-@dataclass(frozen=True)
-class Letterbox(Step):
-    """Resize the image in proportion to fit a size, and pad the rest, as YOLO does.
-
-    Args:
-        size: The result's size in pixels: (height, width), or one number for a square.
-        fill: The padding's value, in the pixels' own scale: one number, or one for each channel. The default is
-            YOLO's grey, in whatever type and scale the pixels have.
-        interpolation: The filter, as for `Resize`.
-        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
-        center: Whether the image goes in the middle. Otherwise it goes at the top left.
-        scale_up: Whether a smaller image is enlarged. Otherwise it is only padded.
-
-    >>> wide = np.full((20, 40), 255, np.uint8)
-    >>> pf.Pipeline(pf.Letterbox(4))(wide)[:, 0, 0].tolist()  # the first column
-    [114, 255, 255, 114]
-    """
-
-    size: Size
-    fill: Fill = YOLO_GREY
-    interpolation: str = "bilinear"
-    antialias: bool = True
-    center: bool = True
-    scale_up: bool = True
-
-    def __post_init__(self) -> None:
-        self._check(size=whole_pair, fill=colour, center=flag, scale_up=flag)
-        self._check(interpolation=resize_filter, antialias=antialiasing)
-
-    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        height, width = cast(Pair, self.size)
-        factor = np.minimum(height / images.height, width / images.width)
-        if not self.scale_up:
-            factor = np.minimum(factor, 1)
-        inner_height, inner_width = scaled_sides(images, factor, to_nearest=True)
-
-        pad_top = (height - inner_height) // 2 if self.center else 0
-        pad_left = (width - inner_width) // 2 if self.center else 0
-        fill = fill_or_grey(self.fill, YOLO_GREY, images)
-        return [
-            Rescale(inner_height, inner_width, self.interpolation, self.antialias),
-            Window(-pad_top, -pad_left, height, width, "constant", fill),
-        ]
-
-
-@dataclass(frozen=True)
 class FilterObjects(Step):
     """Drop the objects that are too small, or too little of which is left, from all their fields.
 
@@ -180,6 +87,35 @@ class FilterObjects(Step):
 
     def draw(self, rng: Rng, images: Images) -> list[Primitive]:
         return [KeepObjects(self.min_size, self.min_area, self.min_visibility)]
+
+
+@dataclass(frozen=True)
+class MaskStride(Step):
+    """Deliver `instance_masks` at a fraction of the image's size, at which a model such as YOLO predicts them.
+
+    A cell of a mask says whether the object covers the middle of its pixels. Masks that come from `polygons` are drawn
+    at that size straight away. Put the step after any `Map` that is followed by steps that move pixels. Inserting it
+    changes no other step's draws.
+
+    Args:
+        stride: The pixels of the image to one cell, along each axis; 1 or more. The masks' sides are rounded up.
+
+    >>> square = [(0, 0), (8, 0), (8, 8), (0, 8)]
+    >>> sample = {"image": np.zeros((8, 16, 3), np.uint8), "polygons": [square], "instance_masks": None}
+    >>> pf.Pipeline(pf.MaskStride(4))(sample)["instance_masks"].tolist()
+    [[[1, 1, 0, 0], [1, 1, 0, 0]]]
+    """
+
+    stride: int = 4
+
+    reshapes = True
+    takes_stream = False
+
+    def __post_init__(self) -> None:
+        self._check(stride=whole)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        return [MaskGrid(self.stride)]
 
 
 @dataclass(frozen=True)

@@ -202,3 +202,36 @@ class RandomShortestSize(Step):
         if self.max_size is not None:
             factor = np.minimum(factor, self.max_size / np.maximum(images.height, images.width))
         return [Rescale(*scaled_sides(images, factor), self.interpolation, self.antialias)]
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Step):
+    """Resize the image in proportion, to a random multiple of the size at which it would just fit a target.
+
+    Args:
+        target_size: The size to fit, in pixels. As in torchvision, it acts as (width, height). One number is a square.
+        scale_range: (low, high) of the factor on the size that fits, both above 0.
+        interpolation: The filter, as for `Resize`.
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+
+    >>> image = np.zeros((300, 400, 3), np.uint8)
+    >>> pf.Pipeline(pf.ScaleJitter(200, scale_range=(0.5, 0.5)))(image).shape
+    (75, 100, 3)
+    """
+
+    target_size: Size
+    scale_range: Sequence[float] = (0.1, 2.0)
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._check(
+            target_size=whole_pair, scale_range=positive_range, interpolation=resize_filter, antialias=antialiasing
+        )
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        target_width, target_height = cast(Pair, self.target_size)  # torchvision reads them this way round
+        factor_to_fit = np.minimum(target_height / images.height, target_width / images.width)
+        factor = factor_to_fit * rng.between(*self.scale_range)
+        height, width = scaled_sides(images, factor)
+        return [Rescale(height, width, self.interpolation, self.antialias)]

@@ -1,4 +1,4 @@
-"""Steps that rotate, shear or tilt the image. Unlike torchvision's, they antialias where they shrink it."""
+"""Steps that rotate, shear, tilt or ripple the image. Unlike torchvision's, warps antialias where they shrink it."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Images, Primitive, Warp
+from pixfeed.plan.primitives import Displace, Images, Primitive, SmoothNoise, Warp
 from pixfeed.steps.base import Step
-from pixfeed.steps.draws import drawn
+from pixfeed.steps.draws import LARGEST_SEED, drawn
 from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, onto_corners
 from pixfeed.steps.options import (
     Fill,
     Range,
     antialiasing,
+    bare_if_single,
     colour,
     fill_values,
     optional,
@@ -242,3 +243,44 @@ class RandomPerspective(Step):
         inwards = np.floor(rng.uniforms(4).T * (farthest + 1))
         corners: NDArray[np.float64] = np.where(is_far, side - 1 - inwards, inwards)
         return corners
+
+
+@dataclass(frozen=True)
+class ElasticTransform(Step):
+    """Move each pixel by smooth random amounts, as if the image were seen through rippling water.
+
+    The amounts vary as uniform noise from `-alpha / 2` to `alpha / 2` pixels does after a Gaussian blur. The
+    row's `transform` becomes NaN, since no matrix leads back.
+
+    Args:
+        alpha: The strength: one number, or one for the moves across and one for those down.
+        sigma: The blur's standard deviation in pixels, 0 or more: one number, or one across and one down.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The value of what the image does not cover, in the pixels' own scale: one number, or one for each channel.
+
+    >>> stripes = np.tile(np.uint8([0, 255]), (60, 30))
+    >>> rippled = pf.Pipeline(pf.ElasticTransform(), seed=0)(stripes)
+    >>> rippled.shape, len(np.unique(rippled)) > 2
+    ((60, 60, 1), True)
+    """
+
+    alpha: float | Sequence[float] = 50.0
+    sigma: float | Sequence[float] = 5.0
+    interpolation: str = "bilinear"
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        self._set(alpha=bare_if_single(reals("alpha", self.alpha, (1, 2))))
+        self._set(sigma=bare_if_single(reals("sigma", self.sigma, (1, 2))))
+        if np.min(self.sigma) < 0:
+            raise ValueError(f"sigma must be 0 or more, not {self.sigma}")
+        self._check(interpolation=warp_filter, fill=colour)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        alphas = np.broadcast_to(self.alpha, 2).tolist()
+        sigmas = np.broadcast_to(self.sigma, 2).tolist()
+        x, y = (
+            SmoothNoise(rng.up_to(LARGEST_SEED), alpha / 2, (sigmas[1], sigmas[0]), radius=int(8 * sigma + 1) // 2)
+            for alpha, sigma in zip(alphas, sigmas, strict=True)
+        )
+        return [Displace(x, y, interpolation=self.interpolation, fill=fill_values(self.fill))]

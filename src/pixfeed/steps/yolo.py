@@ -18,16 +18,18 @@ from pixfeed.steps.options import (
     Pair,
     Range,
     Size,
+    antialiasing,
     colour,
     fill_or_grey,
     low_and_high,
     not_negative,
     probability,
+    resize_filter,
     symmetric_range,
     whole_pair,
 )
-from pixfeed.steps.rectangles import whole_pixels
-from pixfeed.support.arguments import positive, real, whole
+from pixfeed.steps.rectangles import scaled_sides, whole_pixels
+from pixfeed.support.arguments import flag, positive, real, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -162,6 +164,51 @@ class DropSlivers(Step):
             least_outlined_visibility=self.min_outlined_visibility,
         )
         return [keep]
+
+
+@dataclass(frozen=True)
+class Letterbox(Step):
+    """Resize the image in proportion to fit a size, and pad the rest, as YOLO does.
+
+    Args:
+        size: The result's size in pixels: (height, width), or one number for a square.
+        fill: The padding's value, in the pixels' own scale: one number, or one for each channel. The default is
+            YOLO's grey, in whatever type and scale the pixels have.
+        interpolation: The filter, as for `Resize`.
+        antialias: Whether the filter widens when the image shrinks, as for `Resize`.
+        center: Whether the image goes in the middle. Otherwise it goes at the top left.
+        scale_up: Whether a smaller image is enlarged. Otherwise it is only padded.
+
+    >>> wide = np.full((20, 40), 255, np.uint8)
+    >>> pf.Pipeline(pf.Letterbox(4))(wide)[:, 0, 0].tolist()  # the first column
+    [114, 255, 255, 114]
+    """
+
+    size: Size
+    fill: Fill = YOLO_GREY
+    interpolation: str = "bilinear"
+    antialias: bool = True
+    center: bool = True
+    scale_up: bool = True
+
+    def __post_init__(self) -> None:
+        self._check(size=whole_pair, fill=colour, center=flag, scale_up=flag)
+        self._check(interpolation=resize_filter, antialias=antialiasing)
+
+    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
+        height, width = cast(Pair, self.size)
+        factor = np.minimum(height / images.height, width / images.width)
+        if not self.scale_up:
+            factor = np.minimum(factor, 1)
+        inner_height, inner_width = scaled_sides(images, factor, to_nearest=True)
+
+        pad_top = (height - inner_height) // 2 if self.center else 0
+        pad_left = (width - inner_width) // 2 if self.center else 0
+        fill = fill_or_grey(self.fill, YOLO_GREY, images)
+        return [
+            Rescale(inner_height, inner_width, self.interpolation, self.antialias),
+            Window(-pad_top, -pad_left, height, width, "constant", fill),
+        ]
 
 
 @dataclass(frozen=True)

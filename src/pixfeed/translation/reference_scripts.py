@@ -18,9 +18,9 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from pixfeed.plan.primitives import Conventions
+from pixfeed.steps.albumentations.pad import PadIfNeeded
 from pixfeed.steps.barriers.torchvision_pairs import WithTarget, is_v2
 from pixfeed.steps.crop import FixedSizeCrop
-from pixfeed.steps.pad import PadIfNeeded
 from pixfeed.support.global_generators import generators_kept
 from pixfeed.translation.torchvision import ATTRIBUTES, image_fill, mask_fill_of
 from pixfeed.translation.torchvision_steps import MaskFill

@@ -18,23 +18,29 @@ from pixfeed.steps.barriers.linear import LinearTransformation
 from pixfeed.steps.barriers.mixing import CutMix, MixUp
 from pixfeed.steps.barriers.torchvision_pairs import is_v2
 from pixfeed.steps.base import Step
-from pixfeed.steps.choice import RandomApply, RandomChoice
-from pixfeed.steps.colour import ColorJitter, Grayscale, RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize
+from pixfeed.steps.choice import RandomApply, RandomChoice, RandomOrder
+from pixfeed.steps.colour import (
+    ColorJitter,
+    Grayscale,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPhotometricDistort,
+    RandomPosterize,
+    RandomSolarize,
+)
 from pixfeed.steps.crop import CenterCrop, Pad, RandomCrop
-from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut, ScaleJitter
-from pixfeed.steps.distortions import ElasticTransform
+from pixfeed.steps.detection import FilterObjects, RandomIoUCrop, RandomZoomOut
 from pixfeed.steps.filters import JPEG, GaussianBlur, GaussianNoise, RandomAdjustSharpness, RandomErasing
 from pixfeed.steps.flip import RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.steps.levels import RandomAutocontrast, RandomEqualize
 from pixfeed.steps.listing import flattened
 from pixfeed.steps.multicrop import FiveCrop, TenCrop
 from pixfeed.steps.options import resize_filter
-from pixfeed.steps.order import RandomOrder
-from pixfeed.steps.photometric import RandomChannelPermutation, RandomPhotometricDistort
 from pixfeed.steps.policies import AutoAugment, RandAugment, TrivialAugmentWide
-from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize
+from pixfeed.steps.resize import RandomResize, RandomResizedCrop, RandomShortestSize, Resize, ScaleJitter
 from pixfeed.steps.values import Normalize, ToDtype
-from pixfeed.steps.warp import RandomAffine, RandomPerspective, RandomRotation
+from pixfeed.steps.warp import ElasticTransform, RandomAffine, RandomPerspective, RandomRotation
 from pixfeed.support.dtypes import dtype_name
 from pixfeed.translation.forms import TENSOR_FORMS, Becomes, is_tensor_form, is_unknown
 from pixfeed.translation.known_arguments import TranslateInForm, translates

@@ -13,17 +13,7 @@ from pixfeed.plan.primitives import Images
 from pixfeed.steps.barriers.joining import Joining
 from pixfeed.steps.constants import YOLO_GREY
 from pixfeed.steps.draws import drawn_several
-from pixfeed.steps.options import (
-    Fill,
-    Pair,
-    Range,
-    Size,
-    colour,
-    fill_or_grey,
-    optional,
-    share_range,
-    whole_pair,
-)
+from pixfeed.steps.options import Fill, Pair, Range, Size, colour, fill_or_grey, optional, share_range, whole_pair
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng

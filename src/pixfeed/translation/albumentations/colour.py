@@ -23,13 +23,20 @@ from pixfeed.plan.primitives import (
     Primitive,
     Tone,
 )
-from pixfeed.steps import shades
+from pixfeed.steps.albumentations.colour import (
+    BYTE_LEVELS,
+    ChannelShuffle,
+    HueSaturationValue,
+    RandomBrightnessContrast,
+    RandomGamma,
+    RGBShift,
+    white_for,
+)
+from pixfeed.steps.albumentations.weights import shortened
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.colour import check_grey_or_rgb
 from pixfeed.steps.draws import drawn, drawn_whole
 from pixfeed.steps.options import Range
-from pixfeed.steps.shades import BYTE_LEVELS, white_for
-from pixfeed.steps.weights import shortened
 from pixfeed.support.arguments import one_of
 from pixfeed.translation.albumentations.registering import THROUGH_BYTES, UNIT_FLOATS, translated_alike, translates
 
@@ -40,11 +47,11 @@ _GREY_SHARES = (0.299, 0.587, 0.114)
 _SEPIA = ((0.393, 0.769, 0.189), (0.349, 0.686, 0.168), (0.272, 0.534, 0.131))
 _BYTES = np.arange(BYTE_LEVELS + 1)
 
-translated_alike()(shades.RandomBrightnessContrast)
-translated_alike()(shades.RandomGamma)
-translated_alike()(shades.RGBShift)
-translated_alike()(shades.ChannelShuffle)
-translated_alike(THROUGH_BYTES)(shades.HueSaturationValue)
+translated_alike()(RandomBrightnessContrast)
+translated_alike()(RandomGamma)
+translated_alike()(RGBShift)
+translated_alike()(ChannelShuffle)
+translated_alike(THROUGH_BYTES)(HueSaturationValue)
 
 
 @translated_alike(Conventions(unit_floats=True, as_pillow=True))  # whose saturation rounds the grey, as OpenCV's does

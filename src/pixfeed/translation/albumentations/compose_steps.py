@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, KeepObjects, Primitive
 from pixfeed.steps.base import Step
-from pixfeed.steps.order import RandomOrder
+from pixfeed.steps.choice import RandomOrder
 
 if TYPE_CHECKING:
     from pixfeed.fields.schema import Schema

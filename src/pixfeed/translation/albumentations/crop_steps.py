@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Flip, Images, PerRow, Primitive, Window
+from pixfeed.steps.albumentations.arguments import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
+from pixfeed.steps.albumentations.pad import OpenCvPad, padding_before
+from pixfeed.steps.albumentations.resize import OpenCvResize
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.crop import PAD_IT, SET_PAD_IF_NEEDED, excess_over
 from pixfeed.steps.draws import drawn_whole
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
 from pixfeed.steps.options import Fill
-from pixfeed.steps.pad import OpenCvPad, padding_before
 from pixfeed.steps.rectangles import draw_window, window_anywhere
-from pixfeed.steps.scale import OpenCvResize
 from pixfeed.support.columns import Ragged
 
 if TYPE_CHECKING:

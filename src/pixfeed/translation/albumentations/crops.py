@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.steps.albumentations.arguments import border_name
+from pixfeed.steps.albumentations.pad import PadIfNeeded
+from pixfeed.steps.albumentations.resize import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.steps.base import Step
 from pixfeed.steps.mask_crops import CropNonEmptyMaskIfExists
-from pixfeed.steps.opencv_codes import border_name
 from pixfeed.steps.options import four_sides
-from pixfeed.steps.pad import PadIfNeeded
-from pixfeed.steps.scale import LongestMaxSize, RandomScale, SmallestMaxSize
 from pixfeed.translation.albumentations import crop_steps
 from pixfeed.translation.albumentations.registering import (
     arguments_of,

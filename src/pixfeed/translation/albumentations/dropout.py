@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images
+from pixfeed.steps.albumentations.dropout import CoarseDropout, Dropout, placed_at_random
 from pixfeed.steps.draws import drawn_whole, open_ended
-from pixfeed.steps.dropout import CoarseDropout, Dropout, placed_at_random
 from pixfeed.steps.options import Fill
 from pixfeed.translation.albumentations.registering import moves, translated_alike
 

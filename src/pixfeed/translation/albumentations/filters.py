@@ -9,14 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import GAUSSIAN, Filter, Images, Pixelate, Primitive, Unsharp
-from pixfeed.steps import blurs
-from pixfeed.steps.base import Occasional, Step
-from pixfeed.steps.blurs import drawn_reach
-from pixfeed.steps.draws import drawn, drawn_several, drawn_whole
-from pixfeed.steps.opencv_codes import INTER_NEAREST
-from pixfeed.steps.options import Range, positive_range
-from pixfeed.steps.shades import BYTE_LEVELS
-from pixfeed.steps.weights import (
+from pixfeed.steps.albumentations.arguments import INTER_NEAREST
+from pixfeed.steps.albumentations.colour import BYTE_LEVELS
+from pixfeed.steps.albumentations.filters import Blur, ImageCompression, MedianBlur, MotionBlur, Sharpen, drawn_reach
+from pixfeed.steps.albumentations.weights import (
     bells,
     blur_each_axis,
     clip_floats,
@@ -25,6 +21,9 @@ from pixfeed.steps.weights import (
     with_identity,
     within_reach,
 )
+from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.draws import drawn, drawn_several, drawn_whole
+from pixfeed.steps.options import Range, positive_range
 from pixfeed.translation.albumentations.registering import THROUGH_BYTES, translated_alike, translates
 
 if TYPE_CHECKING:
@@ -41,11 +40,11 @@ def _refuse_gaussian(sharpen: Any) -> None:
         raise ValueError("with method='gaussian', its uint8 arithmetic wraps round, and pixfeed's does not")
 
 
-translated_alike()(blurs.Blur)
-translated_alike()(blurs.MotionBlur)
-translated_alike(adapt=_refuse_gaussian)(blurs.Sharpen)
-translated_alike(THROUGH_BYTES)(blurs.MedianBlur)
-translated_alike(THROUGH_BYTES)(blurs.ImageCompression)
+translated_alike()(Blur)
+translated_alike()(MotionBlur)
+translated_alike(adapt=_refuse_gaussian)(Sharpen)
+translated_alike(THROUGH_BYTES)(MedianBlur)
+translated_alike(THROUGH_BYTES)(ImageCompression)
 
 
 @translated_alike()

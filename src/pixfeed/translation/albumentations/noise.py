@@ -17,10 +17,10 @@ from pixfeed.plan.primitives import (
     SensorNoise,
     Speckle,
 )
+from pixfeed.steps.albumentations.colour import draw_channel_shifts, white_for
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.draws import drawn
 from pixfeed.steps.options import Fill, Range
-from pixfeed.steps.shades import draw_channel_shifts, white_for
 from pixfeed.translation.albumentations.registering import UNIT_FLOATS, moves, translated_alike, translates
 
 if TYPE_CHECKING:

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, SmoothNoise
-from pixfeed.steps.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
+from pixfeed.steps.albumentations.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
+from pixfeed.steps.albumentations.arguments import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
+from pixfeed.steps.albumentations.distortions import GridDistortion, OpticalDistortion
+from pixfeed.steps.albumentations.perspective import Perspective
+from pixfeed.steps.albumentations.turns import D4, RandomRotate90, Transpose
+from pixfeed.steps.albumentations.warp import OpenCvWarp
 from pixfeed.steps.base import Step
-from pixfeed.steps.distortions import GridDistortion, OpticalDistortion
 from pixfeed.steps.draws import LARGEST_SEED
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST
-from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.options import Fill
-from pixfeed.steps.perspective import Perspective
-from pixfeed.steps.turns import D4, RandomRotate90, Transpose
 from pixfeed.translation.albumentations.registering import (
     Adapt,
     StepClass,

@@ -1,4 +1,4 @@
-"""Albumentations' changes of colour, under its names and with its arguments."""
+"""Steps that change each pixel's colour."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from pixfeed.plan.operations.hsv import HUE_STEPS
 from pixfeed.plan.operations.values import seen_under
 from pixfeed.plan.primitives import LARGEST, ColorMatrix, Curve, Hsv, Images, Primitive
+from pixfeed.steps.albumentations.arguments import either_way
 from pixfeed.steps.base import Occasional, Step
+from pixfeed.steps.colour import permutation
 from pixfeed.steps.draws import drawn
-from pixfeed.steps.opencv_codes import either_way
 from pixfeed.steps.options import Range, positive_range
-from pixfeed.steps.photometric import permutation
 from pixfeed.support.arguments import flag, reals
 
 if TYPE_CHECKING:

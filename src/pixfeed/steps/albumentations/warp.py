@@ -1,12 +1,12 @@
-"""What the warps and distortions that have Albumentations' names share: OpenCV's filters, borders and fills."""
+"""What the warps and distortions share: OpenCV's filters, borders and fills."""
 
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from pixfeed.plan.primitives import Amount, Displace, Images, PerRow, SmoothNoise, Warp
+from pixfeed.steps.albumentations.arguments import OpenCvFill, border_name, filter_name, mask_filter
 from pixfeed.steps.matrices import Matrices
-from pixfeed.steps.opencv_codes import OpenCvFill, border_name, filter_name, mask_filter
 from pixfeed.support.arguments import one_of
 
 _INTER_AREA = 3

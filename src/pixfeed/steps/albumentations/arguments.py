@@ -1,4 +1,4 @@
-"""OpenCV's numbers for filters and borders, and the other forms of argument of steps with Albumentations' names."""
+"""Albumentations' forms of argument: OpenCV's numbers for filters and borders, its fills, and ranges in any order."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Turns, shears, zooms and shifts with Albumentations' names and meanings."""
+"""Steps that turn, shear, zoom and shift the image."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive, Window
-from pixfeed.steps.draws import drawn, drawn_from, drawn_several, drawn_whole
-from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, moved_corners, scalings, shears, shifts
-from pixfeed.steps.opencv_codes import (
+from pixfeed.steps.albumentations.arguments import (
     BORDER_CONSTANT,
     INTER_LINEAR,
     INTER_NEAREST,
@@ -21,7 +19,9 @@ from pixfeed.steps.opencv_codes import (
     factor_less_one,
     in_order,
 )
-from pixfeed.steps.opencv_warp import OpenCvWarp
+from pixfeed.steps.albumentations.warp import OpenCvWarp
+from pixfeed.steps.draws import drawn, drawn_from, drawn_several, drawn_whole
+from pixfeed.steps.matrices import ROUNDING_ERROR, Matrices, affine_matrices, moved_corners, scalings, shears, shifts
 from pixfeed.steps.options import Fill, Range, optional
 from pixfeed.support.arguments import flag
 

@@ -1,21 +1,25 @@
-"""Steps that bend the image by a field of displacements."""
+"""Steps that bend the image along a grid, or as a lens does."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.plan.primitives import Displace, Images, Primitive, SmoothNoise
-from pixfeed.steps.base import Step
-from pixfeed.steps.draws import LARGEST_SEED, drawn, drawn_several
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, either_way, factor_less_one
-from pixfeed.steps.opencv_warp import OpenCvWarp
-from pixfeed.steps.options import Fill, Range, bare_if_single, colour, fill_values, warp_filter
-from pixfeed.support.arguments import flag, one_of, reals, whole
+from pixfeed.plan.primitives import Images, Primitive
+from pixfeed.steps.albumentations.arguments import (
+    BORDER_CONSTANT,
+    INTER_LINEAR,
+    INTER_NEAREST,
+    either_way,
+    factor_less_one,
+)
+from pixfeed.steps.albumentations.warp import OpenCvWarp
+from pixfeed.steps.draws import drawn, drawn_several
+from pixfeed.steps.options import Fill, Range
+from pixfeed.support.arguments import flag, one_of, whole
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng
@@ -26,47 +30,6 @@ _REMAPPING_METHODS = ("mask", "direct")
 _LENS_CURVATURE = 1.5
 _LENS_TOLERANCE = 0.15
 _MOST_LENS_GAPS = 160
-
-
-@dataclass(frozen=True)
-class ElasticTransform(Step):
-    """Move each pixel by smooth random amounts, as if the image were seen through rippling water.
-
-    The amounts vary as uniform noise from `-alpha / 2` to `alpha / 2` pixels does after a Gaussian blur. The
-    row's `transform` becomes NaN, since no matrix leads back.
-
-    Args:
-        alpha: The strength: one number, or one for the moves across and one for those down.
-        sigma: The blur's standard deviation in pixels, 0 or more: one number, or one across and one down.
-        interpolation: "nearest", "bilinear" or "bicubic".
-        fill: The value of what the image does not cover, in the pixels' own scale: one number, or one for each channel.
-
-    >>> stripes = np.tile(np.uint8([0, 255]), (60, 30))
-    >>> rippled = pf.Pipeline(pf.ElasticTransform(), seed=0)(stripes)
-    >>> rippled.shape, len(np.unique(rippled)) > 2
-    ((60, 60, 1), True)
-    """
-
-    alpha: float | Sequence[float] = 50.0
-    sigma: float | Sequence[float] = 5.0
-    interpolation: str = "bilinear"
-    fill: Fill = 0
-
-    def __post_init__(self) -> None:
-        self._set(alpha=bare_if_single(reals("alpha", self.alpha, (1, 2))))
-        self._set(sigma=bare_if_single(reals("sigma", self.sigma, (1, 2))))
-        if np.min(self.sigma) < 0:
-            raise ValueError(f"sigma must be 0 or more, not {self.sigma}")
-        self._check(interpolation=warp_filter, fill=colour)
-
-    def draw(self, rng: Rng, images: Images) -> list[Primitive]:
-        alphas = np.broadcast_to(self.alpha, 2).tolist()
-        sigmas = np.broadcast_to(self.sigma, 2).tolist()
-        x, y = (
-            SmoothNoise(rng.up_to(LARGEST_SEED), alpha / 2, (sigmas[1], sigmas[0]), radius=int(8 * sigma + 1) // 2)
-            for alpha, sigma in zip(alphas, sigmas, strict=True)
-        )
-        return [Displace(x, y, interpolation=self.interpolation, fill=fill_values(self.fill))]
 
 
 @dataclass(frozen=True)

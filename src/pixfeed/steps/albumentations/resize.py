@@ -1,4 +1,4 @@
-"""Steps that resize in proportion, with Albumentations' names and OpenCV's pixels."""
+"""Steps that resize in proportion, with OpenCV's pixels."""
 
 from __future__ import annotations
 
@@ -10,9 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Conventions, Images, PerRow, Primitive, Rescale
+from pixfeed.steps.albumentations.arguments import (
+    INTER_LINEAR,
+    INTER_NEAREST,
+    factor_less_one,
+    filter_name,
+    mask_filter,
+)
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.draws import drawn, drawn_from
-from pixfeed.steps.opencv_codes import INTER_LINEAR, INTER_NEAREST, factor_less_one, filter_name, mask_filter
 from pixfeed.steps.options import Range, bare_if_single, optional, wholes
 from pixfeed.steps.rectangles import scaled_sides
 from pixfeed.support.arguments import several, whole

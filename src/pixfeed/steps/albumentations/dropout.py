@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import LARGEST, Holes, Images, Primitive
+from pixfeed.steps.albumentations.arguments import mask_value
+from pixfeed.steps.albumentations.colour import white_for
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.draws import drawn_whole, open_ended
-from pixfeed.steps.opencv_codes import mask_value
 from pixfeed.steps.options import Fill, colour_or, low_and_high, optional, whole_range
-from pixfeed.steps.shades import white_for
 
 if TYPE_CHECKING:
     from pixfeed.steps.randomness import Rng

@@ -1,4 +1,4 @@
-"""Albumentations' blurs, sharpening and compression, under its names and with its arguments."""
+"""Steps that blur, sharpen and compress."""
 
 from __future__ import annotations
 
@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 
 from pixfeed.plan.operations.neighbourhood import MOST_REACH
 from pixfeed.plan.primitives import Average, Conventions, Images, Jpeg, Median, Primitive
+from pixfeed.steps.albumentations.weights import (
+    bells,
+    clip_floats,
+    convolve,
+    convolve_and_clip,
+    normalised,
+    with_identity,
+)
 from pixfeed.steps.base import Occasional
 from pixfeed.steps.draws import drawn, drawn_whole
 from pixfeed.steps.options import Pair, Range, Size, low_and_high, share_range, whole_range, wholes
-from pixfeed.steps.weights import bells, clip_floats, convolve, convolve_and_clip, normalised, with_identity
 from pixfeed.support.arguments import flag, one_of, positive, whole
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Steps that pad up to a size, with Albumentations' names and OpenCV's borders."""
+"""Steps that pad up to a size, with OpenCV's borders."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, PerRow, Primitive, Window
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, OpenCvFill, border_name
+from pixfeed.steps.albumentations.arguments import BORDER_CONSTANT, OpenCvFill, border_name
 from pixfeed.steps.options import Fill, optional
 from pixfeed.support.arguments import one_of, whole
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.plan.primitives import Images, Primitive
+from pixfeed.steps.albumentations.arguments import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, in_order
+from pixfeed.steps.albumentations.warp import OpenCvWarp
 from pixfeed.steps.draws import drawn
 from pixfeed.steps.matrices import Matrices, moved_corners, onto_corners, scalings, shifts
-from pixfeed.steps.opencv_codes import BORDER_CONSTANT, INTER_LINEAR, INTER_NEAREST, in_order
-from pixfeed.steps.opencv_warp import OpenCvWarp
 from pixfeed.steps.options import Fill, Range, low_and_high
 from pixfeed.support.arguments import flag
 
