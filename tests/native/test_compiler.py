@@ -1,5 +1,6 @@
 """Kernels go through a shorter pipeline than Numba's own, which is the reference for what they mean."""
 
+import gc
 import itertools
 import os
 import pkgutil
@@ -11,6 +12,7 @@ from helpers import photo_like, run_python, save_jpeg
 
 from pixfeed.decoders.dispatch import LINKED_BEFORE_DECODERS
 from pixfeed.native.compiler import Routine, helper, routine
+from pixfeed.native.machine_code import make_object_file
 from pixfeed.native.memory import Doubles
 
 
@@ -46,6 +48,35 @@ def test_builtins_tuples_keywords_and_defaults_mean_what_they_do_in_numba():
         _work_out(out, whole, np.array([single, double]))
         expected = [*numbas_extremes(whole, np.float32(single), double), scaled(whole), scaled(whole, 3, double)]
         np.testing.assert_array_equal(out, expected)
+
+
+@routine
+def _truncate(out: Doubles, floats: Doubles) -> int:
+    out[0] = int(floats[0])
+    out[1] = int(np.float32(floats[0]))
+    out[2] = int(floats[0] > 0)
+    out[3] = int(np.int8(floats[0]))
+    return 0
+
+
+@pytest.mark.parametrize("value", [-7.9, 0.5, 100.5])
+def test_int_means_what_it_does_in_python(value):
+    out = np.zeros(4)
+    _truncate(out, np.array([value]))
+    assert out.tolist() == [int(value), int(value), int(value > 0), int(value)]
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(is_enabled):
+    def nothing() -> int:
+        return 0
+
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        make_object_file(nothing, (), "nothing")
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
 
 
 def test_a_mistake_in_a_helper_is_shown_with_its_line():

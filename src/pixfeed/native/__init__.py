@@ -11,7 +11,7 @@ bounds. In return it runs without the GIL, and compiles far sooner than code tha
     moves         transposing and copying rows
     picture       how kernels see an image, and the statuses that they return
     instruction   how operations like those above are defined, straight in LLVM
-    lowering      from Python to LLVM's code, with `builtins` for `min`, `max` and tuples
+    lowering      from Python to LLVM's code, with `builtins` for `min`, `max`, `int` and tuples
     machine_code  from that to an object file, and from that into memory
     disk_cache    keeps object files from one run to the next
 """

@@ -1,4 +1,4 @@
-"""Instructions that stand in for `min`, `max` and a tuple's items.
+"""Instructions that stand in for `min`, `max`, `int` and a tuple's items.
 
 Numba writes those in Python, and runs its whole compiler on them for every new combination of types.
 """
@@ -37,8 +37,16 @@ def _extreme(comparison: str) -> Callable[..., Any]:
     return instruction(rule)
 
 
-_least = _extreme("<")
-_greatest = _extreme(">")
+@instruction
+def _whole(kind: Any) -> Any:
+    """As Numba's `int`: an integer keeps its type, and a float or a boolean becomes an int64."""
+    if not isinstance(kind, types.Integer | types.Float | types.Boolean):
+        return None
+    result = types.unliteral(kind) if isinstance(kind, types.Integer) else types.int64
+    return result, lambda builder, value: cast_number(builder, value, widened(kind), result)
+
+
+STAND_INS = {min: _extreme("<"), max: _extreme(">"), int: _whole}
 
 
 @instruction
@@ -50,10 +58,8 @@ def _item(items: Any, index: Any) -> Any:
 def stand_in_for(function: Any, kinds: tuple[Any, ...]) -> Any:
     """What to call instead of a function, or of its Numba type, for these types of arguments. Mostly that is itself."""
     key = getattr(function, "typing_key", function)
-    if key is min:
-        stand_in = _least
-    elif key is max:
-        stand_in = _greatest
+    if key in STAND_INS:
+        stand_in = STAND_INS[key]
     elif key is operator.getitem and isinstance(kinds[0], types.BaseTuple) and isinstance(kinds[1], types.Literal):
         stand_in = _item
     else:

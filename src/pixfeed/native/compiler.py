@@ -13,6 +13,7 @@ A routine must call others by their plain global names, since that is how they a
 import atexit
 import ctypes
 import functools
+import gc
 import os
 import pkgutil
 import subprocess
@@ -201,6 +202,7 @@ def _in_linking_order(routines: Iterable[Routine]) -> dict[Routine, None]:
 
 def compile_backwards(paths: list[str]) -> None:
     """Put on disk the uint8 routines with these import paths, and all that they call, from the last to the first."""
+    gc.disable()  # the process ends after this
     for wanted in reversed(_in_linking_order(map(pkgutil.resolve_name, paths))):
         wanted._object_file(_UINT8)
 

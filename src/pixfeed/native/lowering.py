@@ -24,7 +24,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, fold_arguments, infer_global
 from numba.extending import lower_builtin
 
-from pixfeed.native.builtins import stand_in_for
+from pixfeed.native.builtins import STAND_INS, stand_in_for
 
 _ERROR_MODEL = "numpy"  # dividing by zero raises nothing
 
@@ -34,6 +34,13 @@ def _signature_of(function: Any, arguments: tuple[Any, ...], keywords: tuple[tup
     """The signature of a call, by its types. Numba would try dozens of rules each time that it met an operator."""
     typing = cpu_target.typing_context
     return typing.resolve_function_type(stand_in_for(function, arguments), arguments, dict(keywords))
+
+
+class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
+    """Numba's reader of bytecode, without its passes for lists, dicts and `with`, which kernels do not have."""
+
+    def post_process(self, peepholes: Any, code: Any) -> Any:
+        return code
 
 
 class _Typing:
@@ -84,7 +91,7 @@ class _Lower(Lower):  # type: ignore[misc]
 
     def lower_call(self, result: Any, expression: Any) -> Any:
         function = getattr(self.typeof(expression.func.name), "typing_key", None)
-        if function is min or function is max:
+        if function in STAND_INS:
             return self._evaluate(function, expression, expression.args, result)
         return super().lower_call(result, expression)
 
@@ -114,7 +121,7 @@ class Lowered:
 
         with ConfigStack().enter(flags), context.push_code_library(self._callees):
             identity = bytecode.FunctionIdentity.from_function(function)
-            code = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
+            code = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
             code = ssa.reconstruct_ssa(code)
             code._definitions = build_definitions(code.blocks)
             variables, result, calls, _ = typed_passes.type_inference_stage(typing, context, code, kinds, result)

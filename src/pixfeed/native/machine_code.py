@@ -4,7 +4,9 @@ An object file names the routines that it calls, and holds none of their code. S
 and by any process, though each must be loaded after those that it calls.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding, ir
@@ -37,9 +39,21 @@ def _optimise(module: Any, machine: Any) -> None:
     passes.getModulePassManager().run(module, passes)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would search the whole heap again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def make_object_file(function: Callable[..., int], kinds: tuple[Any, ...], name: str) -> bytes:
     """Compile a function of these Numba types, as a C function of this name."""
-    with global_compiler_lock:
+    with global_compiler_lock, _collector_paused():
         context = cpu_target.target_context
         context.refresh()  # to learn of the helpers and instructions that have been imported since
         lowered = Lowered(function, kinds, types.int64)
