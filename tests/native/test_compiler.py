@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import photo_like, run_python, save_jpeg
 
-from pixfeed.decoders.dispatch import LINKED_BEFORE_DECODERS
+from pixfeed.decoders.dispatch import LINKED_BEFORE_DECODERS, decoders_among, decoders_for
 from pixfeed.native.compiler import Routine, helper, routine
 from pixfeed.native.machine_code import make_object_file
 from pixfeed.native.memory import Doubles
@@ -94,6 +94,19 @@ def test_a_mistake_in_a_helper_is_shown_with_its_line():
 
 def test_the_second_process_is_told_of_routines_that_exist():
     assert all(isinstance(pkgutil.resolve_name(path), Routine) for path in LINKED_BEFORE_DECODERS)
+
+
+@pytest.mark.parametrize(
+    ("start", "names"),
+    [
+        (b"\xff\xd8\xff", ["jpeg", "pillow"]),
+        (b"RIFF\n\0?*WEBPVP8 ", ["webp", "pillow"]),
+        (b"RIFF", ["pillow"]),
+        (b"II*\0", ["tiff", "tiff", "pillow"]),
+    ],
+)
+def test_the_decoder_to_compile_is_known_from_a_files_first_bytes(start, names):
+    assert [decoder.name for decoder in decoders_among(decoders_for(start)).values()] == names
 
 
 @pytest.mark.sweep

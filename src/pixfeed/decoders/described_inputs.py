@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pixfeed.decoders import input_tables
 from pixfeed.decoders.decoding import DEFAULT, RGB, Decoding, PixelType
-from pixfeed.decoders.dispatch import decoders_among, number_of
+from pixfeed.decoders.dispatch import decoders_among, decoders_for, number_of, start_compiling
 from pixfeed.decoders.files import open_regular_file, sample_error
 from pixfeed.decoders.in_python import first_to_accept
 from pixfeed.decoders.input_tables import dense
@@ -29,8 +29,15 @@ from pixfeed.decoders.locations import (
     Stored,
 )
 from pixfeed.decoders.modes import check_joins
-from pixfeed.decoders.probing import DECODER_BITS, SOME_ARE_LEFT, SOME_ARE_NOT_RGB, SOME_NEED_CONVERTING, probe_files
-from pixfeed.decoders.protocol import Header, PythonDecoder
+from pixfeed.decoders.probing import (
+    DECODER_BITS,
+    SOME_ARE_LEFT,
+    SOME_ARE_NOT_RGB,
+    SOME_NEED_CONVERTING,
+    probe,
+    probe_files,
+)
+from pixfeed.decoders.protocol import SIGNATURE_BYTES, Header, PythonDecoder
 from pixfeed.decoders.records import NO_DECODER, WHOLE_FILE, Input
 from pixfeed.errors import BadSample
 from pixfeed.native.picture import FOREIGN
@@ -203,6 +210,8 @@ class DescribedInputs:
     def _read_own_headers(self) -> bool:
         """Read them natively where that can be done, and otherwise in Python. Returns whether all give 8-bit RGB."""
         self.encoded = True
+        if probe.needs_compiling():
+            self._start_compiling_decoder()
         bits, read_ahead_memory = probe_files(self.table, self.decoding, most_pixels())
         self._kept_alive.append(read_ahead_memory)
         self._native_decoders = bits & DECODER_BITS
@@ -215,6 +224,15 @@ class DescribedInputs:
                 if header and (header.channels, header.dtype) != RGB:
                     are_all_rgb = False
         return are_all_rgb
+
+    def _start_compiling_decoder(self) -> None:
+        """Recognise the first file in Python, so that a second process can start on its decoder a second sooner."""
+        try:
+            with self._open(0, self.table[0]) as file:
+                start = file.read(SIGNATURE_BYTES)
+        except Exception:  # a bad file is reported in its turn
+            return
+        start_compiling(decoders_for(start))
 
     def _own_type(self, row: int) -> PixelType:
         return self.header_in(row)[-2:]

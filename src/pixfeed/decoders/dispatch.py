@@ -28,12 +28,12 @@ _LONGEST_SIGNATURE = max(len(signature) for decoder in DECODERS for signature in
 _NATIVE_BITS = sum(1 << number for number in _NATIVE)
 _HAS_SECOND_CORE = usable_cores() > 1
 
-# The large routines that nearly every first batch links before its decoder, in that order.
+# The large routines that nearly every first batch links before its decoder, in that order. Kernels go by opcode.
 LINKED_BEFORE_DECODERS = (
     "pixfeed.plan.planner.fuse_rows",
-    "pixfeed.backends.cpu.convert.convert_pixels",
-    "pixfeed.backends.cpu.resample.resample",
     "pixfeed.backends.cpu.copy.copy_pixels",
+    "pixfeed.backends.cpu.resample.resample",
+    "pixfeed.backends.cpu.convert.convert_pixels",
     "pixfeed.backends.cpu.chunks.run_chunk",
     "pixfeed.decoders.reader.load_image",
 )
@@ -122,6 +122,11 @@ def number_of(decoder: Decoder) -> int:
 def decoders_among(bits: int) -> Mapping[int, Decoder]:
     """The decoders, by number, in a set that has a bit for each number."""
     return {number: decoder for number, decoder in BY_NUMBER.items() if (bits >> number) & 1}
+
+
+def decoders_for(start: bytes) -> int:
+    """A bit for each decoder that recognises a file with these first bytes."""
+    return sum(1 << number for number, decoder in BY_NUMBER.items() if decoder.recognises(start))
 
 
 def unlinked_header_readers() -> int:

@@ -11,7 +11,7 @@ from pixfeed.decoders.jpeg2000 import DEEP_JPEG_2000
 from pixfeed.decoders.limits import check_decoded_size
 from pixfeed.decoders.modes import joined, narrows
 from pixfeed.decoders.pillow_decoder import PILLOW
-from pixfeed.decoders.protocol import Header, PythonDecoder, Slices
+from pixfeed.decoders.protocol import SIGNATURE_BYTES, Header, PythonDecoder, Slices
 from pixfeed.decoders.tiff.decoder import TIFF
 from pixfeed.errors import FileChanged
 
@@ -23,12 +23,11 @@ PYTHON_DECODERS = (
     DEEP_JPEG_2000,
     PILLOW,  # last, because it takes any file
 )
-_SIGNATURE_BYTES = 16
 
 
 def candidates_for(start: bytes) -> list[PythonDecoder]:
     """The decoders that a file with these first bytes is offered to, in order."""
-    return [decoder for decoder in PYTHON_DECODERS if decoder.is_installed and start.startswith(decoder.signatures)]
+    return [decoder for decoder in PYTHON_DECODERS if decoder.recognises(start)]
 
 
 def first_to_accept(
@@ -36,7 +35,7 @@ def first_to_accept(
 ) -> tuple[PythonDecoder, Header]:
     """The decoder for a file, and its header. `candidates` are those with its signature, if that is known."""
     if candidates is None:
-        candidates = candidates_for(file.read(_SIGNATURE_BYTES))
+        candidates = candidates_for(file.read(SIGNATURE_BYTES))
     for decoder in candidates:
         file.seek(0)
         header = decoder.read_header(file, decoding)

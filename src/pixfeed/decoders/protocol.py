@@ -6,8 +6,10 @@ registry's order. The first that accepts the header gets the file. Pillow takes 
 This module imports no Numba, so that a decoder in Python need not either.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from pixfeed.native.memory import Struct
 
 ANY_BYTE = ord("?")  # in a signature
+SIGNATURE_BYTES = 16  # no signature is longer
 KEEPING_TRUNCATED = 'truncated="keep" loads what there is'  # the way out that such errors name
 FIRST_SIDEWAYS = 5  # EXIF orientations from this one up swap the height and the width
 
@@ -63,6 +66,15 @@ class Decoder:
     nanoseconds_per_used_pixel: float
     is_installed: bool = True
     is_on_gpu: bool = False
+
+    def recognises(self, start: bytes) -> bool:
+        """Whether it is offered a file that starts with these bytes, of which SIGNATURE_BYTES are enough."""
+        return self.is_installed and self._pattern.match(start) is not None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        choices = [re.escape(signature).replace(rb"\?", b".") for signature in self.signatures]
+        return re.compile(b"|".join(choices), re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -111,6 +111,14 @@ class Routine:
                     self._compiled[sample] = self._link(sample)
         return self._compiled[sample]
 
+    def needs_compiling(self) -> bool:
+        """Whether its uint8 form is neither loaded nor on disk, as on a new install."""
+        if _UINT8 in self._compiled:
+            return False
+        with _compiling:
+            cache = self._disk_cache(_UINT8)
+            return not (cache and cache.load())
+
     def compile_elsewhere(self, *earlier: str) -> None:
         """If this routine is not on disk yet, have a second process put it there while this one compiles others.
 
@@ -120,8 +128,7 @@ class Routine:
         """
         with _compiling:
             can_start_python = Path(sys.executable or "").name.startswith("python")  # not so in an embedded Python
-            cache = self._disk_cache(_UINT8)
-            if self._compiled or self._other_process or not can_start_python or not cache or cache.load():
+            if self._other_process or not (can_start_python and self.needs_compiling() and self._disk_cache(_UINT8)):
                 return
             paths = [*earlier, f"{self._function.__module__}.{self._function.__name__}"]
             self._other_process = subprocess.Popen(
