@@ -10,6 +10,7 @@ from PIL import Image
 
 from pixfeed.decoders.decoding import AS_MASK
 from pixfeed.decoders.in_python import decode_whole, first_to_accept
+from pixfeed.decoders.modes import BYTES_TO_WORDS
 from pixfeed.decoders.pillow import opened
 from pixfeed.decoders.tiff.decoder import TIFF
 from pixfeed.decoders.tiff.layout import layout_of
@@ -19,7 +20,6 @@ _PNG_TYPE = slice(24, 26)  # its bits for each value, and its colour type
 _DEEP_PNG_TYPES = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # 16 bits of RGB, grey and alpha, or RGBA
 _FEW_PIXELS = 1 << 13  # Pillow decodes fewer in less time than a native call takes to set up
 _PILLOWS_TYPES = ("bool", "uint8", "uint16", "int16", "uint32", "int32", "float32")  # of a TIFF with one band
-_BYTES_TO_WORDS = 257
 _WHITE = 65535
 
 
@@ -60,7 +60,7 @@ def _as_image(values: NDArray[Any]) -> Image.Image:
 
 def _deep_picture(values: NDArray[np.uint16], dtype: str | None) -> NDArray[Any] | None:
     """The values of a picture with several bands of 16 bits; or None if its high bytes, which Pillow keeps, will do."""
-    if dtype != "uint16" and not (values % _BYTES_TO_WORDS).any():  # 8 bits that a program has widened
+    if dtype != "uint16" and not (values % BYTES_TO_WORDS).any():  # 8 bits that a program has widened
         return None
     if values.shape[2] != 3:
         if values[..., -1].min() < _WHITE:  # it is drawn in alpha, or cut out by it
@@ -68,7 +68,7 @@ def _deep_picture(values: NDArray[np.uint16], dtype: str | None) -> NDArray[Any]
         values = values[..., :-1]
     if (values == values[..., :1]).all():
         return values[..., 0]
-    return values.astype(np.uint8) if values.max() < _BYTES_TO_WORDS - 1 else None
+    return values.astype(np.uint8) if values.max() < BYTES_TO_WORDS - 1 else None
 
 
 def _unusual_tiff(file: BinaryIO, dtype: str | None) -> NDArray[Any] | None:

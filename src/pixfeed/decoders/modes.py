@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.decoders.decoding import EIGHT_BIT_MODES, Colour, Decoding, PixelType
 
 LUMA_WEIGHTS = (19595, 38470, 7471)  # Pillow's, out of 2**16
-_BYTES_TO_WORDS = 257  # takes white to white
+BYTES_TO_WORDS = 257  # takes white to white
 _FEW_LEVELS = 64  # what 8 bits keep of 14 that are stored in 16
 _WIDENING = ("uint8", "uint16", "float32")  # each holds all the values of those before it
 
@@ -168,7 +168,7 @@ def joined(pixels: NDArray[Any], decoding: Decoding) -> NDArray[Any]:
     if narrows(own[1], dtype):
         pixels = _narrowed(pixels, own, decoding.pixel_type)
     elif (own[1], dtype) == ("uint8", "uint16") and decoding.mode is None:
-        pixels = pixels * np.uint16(_BYTES_TO_WORDS)
+        pixels = pixels * np.uint16(BYTES_TO_WORDS)
     return _repeated(pixels.astype(dtype, copy=False), channels)
 
 

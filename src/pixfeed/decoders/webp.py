@@ -10,7 +10,7 @@ from pixfeed.decoders.records import EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.instruction import I64
 from pixfeed.native.memory import Bytes, Struct, cast
-from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
+from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region, set_interleaved
 from pixfeed.system.buffer import Buffer, reserve
 from pixfeed.system.libc import external
 from pixfeed.system.libraries import borrow
@@ -96,12 +96,7 @@ def decode_webp(
         is_decoded = _decode_rgb(file.data, min(file.size, state.end), memory.data, size, pitch)
     if not is_decoded:
         return FOREIGN
-    picture.data = memory.data
-    picture.channels = state.channels
-    picture.row_pitch = pitch
-    picture.pixel_pitch = state.channels
-    picture.plane_pitch = 1
-    picture.transposed = False
+    set_interleaved(picture, memory.data, pitch, state.channels)
     return DONE
 
 

@@ -52,6 +52,17 @@ def set_planar(picture: Picture, start: int, channels: int, height: int, width: 
 
 
 @helper
+def set_interleaved(picture: Picture, data: Bytes, row_pitch: int, channels: int) -> None:
+    """Make `picture` describe rows in which each pixel has its channels together."""
+    picture.data = data
+    picture.channels = channels
+    picture.row_pitch = row_pitch
+    picture.pixel_pitch = channels
+    picture.plane_pitch = 1
+    picture.transposed = False
+
+
+@helper
 def move_corner(picture: Picture, top: int, left: int, size: int) -> None:
     """Make the pixel at (top, left) into (0, 0). Elements have `size` bytes."""
     picture.data += (top * picture.row_pitch + left * picture.pixel_pitch) * size

@@ -8,12 +8,11 @@ from pixfeed.native.compiler import routine
 from pixfeed.native.instruction import I32
 from pixfeed.native.memory import Bytes, local_words
 from pixfeed.system.libc import external
+from pixfeed.system.timestamps import COARSE_MARGIN, SECOND
 
 _IS_LINUX = sys.platform == "linux"
-_SECOND = 10**9  # in nanoseconds
 _CLOCK_REALTIME_COARSE = 5  # Linux's clock for files
-_TICK = round(_SECOND * time.clock_getres(_CLOCK_REALTIME_COARSE)) if _IS_LINUX else _SECOND // 100
-_COARSE_MARGIN = 3 * _SECOND  # some file systems keep whole seconds, or every other one
+_TICK = round(SECOND * time.clock_getres(_CLOCK_REALTIME_COARSE)) if _IS_LINUX else SECOND // 100
 
 _AT_FDCWD = -100
 _AT_STATX_FORCE_SYNC = 0x2000  # a network's file system asks its server, as it does when a file is opened
@@ -43,8 +42,8 @@ def file_stamp(path: Bytes, settled: int) -> int:
             return 0
     elif _stat(path, status):
         return 0
-    margin = 0 if status[_CHANGED + 1] else _COARSE_MARGIN
-    if status[_CHANGED] * _SECOND + status[_CHANGED + 1] > settled - margin:
+    margin = 0 if status[_CHANGED + 1] else COARSE_MARGIN
+    if status[_CHANGED] * SECOND + status[_CHANGED + 1] > settled - margin:
         return 0
     stamp = scramble(scramble(status[_INODE]) ^ status[_SIZE])
     for part in range(2):

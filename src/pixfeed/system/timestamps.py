@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_SECOND = 10**9  # in nanoseconds
-_FINE_MARGIN = _SECOND // 10  # the kernel's clock for files ticks every 10 ms or less
-_COARSE_MARGIN = 3 * _SECOND  # some file systems keep whole seconds, or every other one
+SECOND = 10**9  # in nanoseconds
+_FINE_MARGIN = SECOND // 10  # the kernel's clock for files ticks every 10 ms or less
+COARSE_MARGIN = 3 * SECOND  # some file systems keep whole seconds, or every other one
 
 # These stamp a folder whenever an entry comes or goes. Mounted buckets, FAT and images with fixed times do not.
 _STAMPING_FILE_SYSTEMS = {
@@ -29,7 +29,7 @@ def stamp_of(status: os.stat_result) -> tuple[int, ...]:
 
 def is_settled(status: os.stat_result) -> bool:
     """Whether its last change is so long ago that another, from now on, would get a later timestamp."""
-    margin = _FINE_MARGIN if status.st_ctime_ns % _SECOND else _COARSE_MARGIN
+    margin = _FINE_MARGIN if status.st_ctime_ns % SECOND else COARSE_MARGIN
     return time.time_ns() - status.st_ctime_ns > margin
 
 

@@ -1,4 +1,4 @@
-"""Turn a file's Huffman-coded bytes into one plain stream of bits, and take a file's checksum.
+"""Turn a file's Huffman-coded bytes into one plain stream of bits.
 
 In a file, 0xFF starts a marker, so a data byte of 0xFF has a zero *stuffed* after it. A file may also have a *restart
 marker* every so many MCUs, where the bits are padded to a whole byte and the DC predictors start again from zero. With

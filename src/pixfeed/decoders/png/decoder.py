@@ -3,13 +3,13 @@
 from pixfeed.decoders.png.chunks import SIGNATURE, Png, parse_chunks
 from pixfeed.decoders.png.index import adopt, begin_record, finish_record, record_room
 from pixfeed.decoders.png.rows import Rows, scan_rows, seek_rows
-from pixfeed.decoders.png.values import Values, channels_given, describe, make_values
+from pixfeed.decoders.png.values import Values, channels_given, make_values
 from pixfeed.decoders.protocol import NativeDecoder
 from pixfeed.decoders.records import INDEX_HIT, INDEX_STALE, INDEX_WRITTEN, EncodedFile, ImageHeader, IndexSlot
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.hashing import checksum
 from pixfeed.native.memory import Struct, address
-from pixfeed.native.picture import BAD_CRC, DONE, Picture, Region
+from pixfeed.native.picture import BAD_CRC, DONE, Picture, Region, set_interleaved
 from pixfeed.system.buffer import Buffer
 
 
@@ -67,7 +67,7 @@ def decode_png(
     status = _make_rows(state.rows, state.png, file, index, wanted, memory)
     if status != DONE:
         return status
-    describe(picture, state.rows.plain, state.rows.stride, state.png.bands)
+    set_interleaved(picture, state.rows.plain, state.rows.stride, state.png.bands)
     return make_values(state.values, state.png, file, picture, wanted)
 
 

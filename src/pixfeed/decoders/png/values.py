@@ -8,8 +8,8 @@ from pixfeed.decoders.png.chunks import PALETTE, Png
 from pixfeed.decoders.records import EncodedFile
 from pixfeed.native.bits import shift_down
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Struct, cast
-from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region
+from pixfeed.native.memory import Ints, Pointer, Struct, cast
+from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY, Picture, Region, set_interleaved
 from pixfeed.native.vector import load, shuffler, store
 from pixfeed.system.buffer import Buffer, reserve
 
@@ -36,17 +36,6 @@ def channels_given(png: Png, file: EncodedFile) -> int:
     if _looks_up_colours(png, file):
         return 4 if png.alpha_count else 3
     return png.bands
-
-
-@helper
-def describe(picture: Picture, data: Bytes, row_pitch: int, channels: int) -> None:
-    """Make `picture` interleaved."""
-    picture.data = data
-    picture.channels = channels
-    picture.row_pitch = row_pitch
-    picture.pixel_pitch = channels
-    picture.plane_pitch = 1
-    picture.transposed = False
 
 
 @helper
@@ -81,7 +70,7 @@ def _spread_bits(values: Values, depth: int, scale: int, picture: Picture, wante
         for at in range(count):
             cast(out, np.int64)[0] = values.spread[row[at]]
             out += per_byte
-    describe(picture, values.spread_memory.data - (wanted.top * pitch + first * per_byte), pitch, 1)
+    set_interleaved(picture, values.spread_memory.data - (wanted.top * pitch + first * per_byte), pitch, 1)
     return DONE
 
 
@@ -107,7 +96,7 @@ def _look_up_colours(values: Values, png: Png, file: EncodedFile, picture: Pictu
             largest = max(largest, index)
             cast(out, np.uint32)[0] = values.colours[index]
             out += channels
-    describe(picture, values.colour_memory.data - (wanted.top * pitch + wanted.left * channels), pitch, channels)
+    set_interleaved(picture, values.colour_memory.data - (wanted.top * pitch + wanted.left * channels), pitch, channels)
     return DONE if largest < png.palette_size else FOREIGN
 
 
