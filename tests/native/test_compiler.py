@@ -13,7 +13,7 @@ from helpers import photo_like, run_python, save_jpeg
 from pixfeed.decoders.dispatch import LINKED_BEFORE_DECODERS, decoders_among, decoders_for
 from pixfeed.native.compiler import Routine, helper, routine
 from pixfeed.native.machine_code import make_object_file
-from pixfeed.native.memory import Doubles
+from pixfeed.native.memory import Doubles, Pointer, Sample, cast, itemsize
 
 
 def extremes(whole, single, double):
@@ -90,6 +90,27 @@ def test_a_mistake_in_a_helper_is_shown_with_its_line():
 
     with pytest.raises(numba.TypingError, match=r"return pointer\[0\.5\]"):
         broken.address()
+
+
+@routine
+def _second_of(values: Pointer[Sample]) -> int:
+    return int(values[1])
+
+
+@routine
+def _only_for_words(values: Pointer[Sample]) -> int:
+    return int(values[0])
+
+
+@routine
+def _pick(values: Pointer[Sample]) -> int:
+    return _only_for_words(values) if itemsize(values) == 2 else _second_of(cast(values, np.uint16))
+
+
+def test_just_the_routines_and_pixel_types_that_can_be_reached_are_linked():
+    assert _pick(np.array([0, 0, 1, 1], np.uint8)) == 257
+    assert (list(_second_of._compiled), list(_only_for_words._compiled)) == ([np.uint16], [])
+    assert _pick(np.array([700, 0], np.uint16)) == 700
 
 
 def test_the_second_process_is_told_of_routines_that_exist():

@@ -6,8 +6,6 @@ A kernel is made of two kinds of function:
   so a first run pays only for the routines that it reaches. Its parameters need annotations, and it returns an int.
 - A `@helper` is inlined into each routine that calls it, so it costs nothing to call and may return a tuple. It is
   optimised again with every caller, so a long one that has several is better made a routine.
-
-A routine must call others by their plain global names, since that is how they are found and compiled before it.
 """
 
 import atexit
@@ -16,12 +14,12 @@ import functools
 import gc
 import os
 import pkgutil
+import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,7 +39,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _UINT8 = np.dtype(np.uint8)
 _PIXELS: Any = Pointer[Sample]  # type: ignore[valid-type]
-_helpers: set[Callable[..., Any]] = set()
+_SYMBOL = re.compile(rb"routine\.(\w+)\.([\w.]+)")  # by which code calls a routine: its pixel type, and its path
+_routines: dict[str, "Routine"] = {}  # by import path
 _compiling = threading.RLock()
 
 # A child that was forked while another thread compiled would wait for ever for that thread's locks.
@@ -73,6 +72,7 @@ class Routine:
 
     def __init__(self, function: Callable[..., int], brief: bool = False) -> None:
         self._function = function
+        self._path = f"{function.__module__}.{function.__name__}"
         self._hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
         self._is_generic = _PIXELS in self._hints
         self._pixels_index = self._hints.index(_PIXELS) if self._is_generic else 0
@@ -83,7 +83,8 @@ class Routine:
 
         self._compiled: dict[np.dtype[Any], int] = {}  # the address for each pixel type
         self._other_process: subprocess.Popen[bytes] | None = None
-        define(self, self._call_by_name)
+        _routines[self._path] = self
+        define(self, self._call_rule)
 
     def __call__(self, *arguments: Any, is_long: bool = False) -> int:
         """Call it from Python. With `is_long`, a brief routine releases the GIL after all."""
@@ -130,7 +131,7 @@ class Routine:
             can_start_python = Path(sys.executable or "").name.startswith("python")  # not so in an embedded Python
             if self._other_process or not (can_start_python and self.needs_compiling() and self._disk_cache(_UINT8)):
                 return
-            paths = [*earlier, f"{self._function.__module__}.{self._function.__name__}"]
+            paths = [*earlier, self._path]
             self._other_process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as compiler; compiler.compile_backwards({paths})"],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
@@ -165,10 +166,10 @@ class Routine:
 
     def _link(self, sample: np.dtype[Any]) -> int:
         """Load the routine after all that it calls, and register its symbol. Returns its address."""
-        for callee in _routines_called_by(self._function):
-            callee.address(sample)
         stop_if_program_ended()
         content = self._object_file(sample)
+        for callee, its_sample in _callees_in(content):
+            callee.address(its_sample)
         address = load_object_file(content, self._function.__qualname__)
         binding.add_symbol(self._symbol(sample), address)
         self._stop_other_process()
@@ -178,9 +179,9 @@ class Routine:
         return tuple(numba_type(hint, sample) for hint in self._hints)
 
     def _symbol(self, sample: np.dtype[Any]) -> str:
-        return f"{self._function.__module__}.{self._function.__name__}.{sample}"
+        return f"routine.{sample}.{self._path}"
 
-    def _call_by_name(self, *kinds: Any) -> Any:
+    def _call_rule(self, *kinds: Any) -> Any:
         """The rule for a call from compiled code. The arguments' types must be just those of the annotations."""
         sample = as_dtype(kinds[self._pixels_index].element) if self._is_generic else _UINT8
         if tuple(map(widened, kinds)) != self._parameter_types(sample):
@@ -188,30 +189,18 @@ class Routine:
         return types.int64, lambda builder, *values: call(builder, self._symbol(sample), I64, *values)
 
 
-def _routines_called_by(function: Callable[..., Any]) -> Iterator[Routine]:
-    """The routines whose names appear in a function, or in the helpers that it uses."""
-    for name in function.__code__.co_names:
-        value = function.__globals__.get(name)
-        if isinstance(value, Routine):
-            yield value
-        elif isinstance(value, FunctionType) and value in _helpers and value is not function:
-            yield from _routines_called_by(value)
-
-
-def _in_linking_order(routines: Iterable[Routine]) -> dict[Routine, None]:
-    """Some routines and all that they call in turn, each once, in the order in which they would be loaded."""
-    ordered: dict[Routine, None] = {}
-    for caller in routines:
-        ordered |= _in_linking_order(_routines_called_by(caller._function))
-        ordered[caller] = None
-    return ordered
+def _callees_in(object_file: bytes) -> list[tuple[Routine, np.dtype[Any]]]:
+    """The routines that machine code calls, with their pixel types. A call that LLVM found to be dead is not there."""
+    return [(_routines[path.decode()], np.dtype(sample.decode())) for sample, path in _SYMBOL.findall(object_file)]
 
 
 def compile_backwards(paths: list[str]) -> None:
     """Put on disk the uint8 routines with these import paths, and all that they call, from the last to the first."""
     gc.disable()  # the process ends after this
-    for wanted in reversed(_in_linking_order(map(pkgutil.resolve_name, paths))):
-        wanted._object_file(_UINT8)
+    waiting = [(pkgutil.resolve_name(path), _UINT8) for path in paths]
+    while waiting:
+        wanted, sample = waiting.pop()
+        waiting += _callees_in(wanted._object_file(sample))
 
 
 def routine(function: Callable[..., int]) -> Routine:
@@ -226,7 +215,6 @@ def brief_routine(function: Callable[..., int]) -> Routine:
 
 def helper(function: Function) -> Function:
     """Let kernels call a function, which is then inlined into them. To Python it stays an ordinary function."""
-    _helpers.add(function)
     define_helper(function)
     return function
 
