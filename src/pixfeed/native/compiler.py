@@ -197,6 +197,7 @@ def _callees_in(object_file: bytes) -> list[tuple[Routine, np.dtype[Any]]]:
 def compile_backwards(paths: list[str]) -> None:
     """Put on disk the uint8 routines with these import paths, and all that they call, from the last to the first."""
     gc.disable()  # the process ends after this
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Numba would take 0.2 s to import it, for its BLAS
     waiting = [(pkgutil.resolve_name(path), _UINT8) for path in paths]
     while waiting:
         wanted, sample = waiting.pop()

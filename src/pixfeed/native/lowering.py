@@ -36,6 +36,20 @@ def _signature_of(function: Any, arguments: tuple[Any, ...], keywords: tuple[tup
     return typing.resolve_function_type(stand_in_for(function, arguments), arguments, dict(keywords))
 
 
+@functools.cache
+def _context() -> Any:
+    """Numba's context for lowering. With no dynamic globals, code holds no address, and so can be kept on disk."""
+    errors = callconv.create_error_model(_ERROR_MODEL, cpu_target.target_context)
+    return cpu_target.target_context.subtarget(error_model=errors, allow_dynamic_globals=False)
+
+
+@functools.cache
+def _emitter_of(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """What emits the code of an operator or a builtin, which Numba would also search for each time."""
+    callee = stand_in_for(cpu_target.typing_context.resolve_value_type(function), kinds)
+    return _context().get_function(callee, _signature_of(callee, kinds))
+
+
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
     """Numba's reader of bytecode, without its passes for lists, dicts and `with`, which kernels do not have."""
 
@@ -70,9 +84,8 @@ class _Lower(Lower):  # type: ignore[misc]
 
     def _call(self, function: Any, signature: Any, variables: list[Any]) -> Any:
         kinds = signature.args
-        callee = stand_in_for(cpu_target.typing_context.resolve_value_type(function), kinds)
         values = [self._cast_var(variable, kind) for variable, kind in zip(variables, kinds, strict=True)]
-        return self.context.get_function(callee, _signature_of(callee, kinds))(self.builder, values)
+        return _emitter_of(function, kinds)(self.builder, values)
 
     def _evaluate(self, function: Any, expression: Any, variables: list[Any], result: Any) -> Any:
         signature = self.fndesc.calltypes[expression]
@@ -112,9 +125,7 @@ class Lowered:
 
     def __init__(self, function: Callable[..., Any], kinds: tuple[Any, ...], result: Any = None) -> None:
         typing = _Typing()
-        errors = callconv.create_error_model(_ERROR_MODEL, cpu_target.target_context)
-        # With no dynamic globals, the code holds no address in this process, and so can be kept on disk.
-        context = cpu_target.target_context.subtarget(error_model=errors, allow_dynamic_globals=False)
+        context = _context()
         flags = Flags()
         flags.error_model = _ERROR_MODEL
         self._callees = _Callees()
