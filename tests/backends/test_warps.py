@@ -132,6 +132,16 @@ def test_any_channels_and_type_against_the_definition(dtype, planar, rng):
             assert (out[~well_inside(x, y, image, -1)] == np.arange(channels)).all()
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3])
+def test_bytes_with_fewer_than_four_channels_are_warped_as_those_with_four_are(channels, rng):
+    """Most of their pixels take a quicker way."""
+    for seed in range(20):
+        image = rng.integers(0, 256, (*rng.integers(20, 150, 2), 4), np.uint8)
+        step = pf.RandomPerspective(0.5, 1) if seed % 2 else pf.RandomAffine(40, None, (0.5, 2), 9, "bilinear", fill=9)
+        pipeline = pf.Pipeline(step)
+        assert_same(pipeline(image[..., :channels].copy(), seed), pipeline(image, seed)[..., :channels])
+
+
 @pytest.mark.parametrize("scale", [0.8, 1 / 2, 0.4, 1 / 3, 1 / 4, 0.2, 0.1])
 def test_a_shrinking_warp_filters_as_a_resize_does(scale, rng):
     """Exactly at a half, a third and a quarter; and elsewhere to the same sharpness."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from own_primitives import planar
 from PIL import Image
 
 import pixfeed as pf
@@ -33,3 +34,21 @@ def test_a_nearest_resize_takes_pillows_pixels(dtype):
         taken = np.asarray(mirrored.resize(size[::-1], Image.Resampling.NEAREST))
         ours = pf.Pipeline([pf.RandomHorizontalFlip(is_mirrored), pf.Resize(size, "nearest")])(image)
         np.testing.assert_array_equal(ours, image.reshape(-1, image.shape[2])[taken], strict=True)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_resize_writes_nothing_beyond_its_rows(dtype, layout, rng):
+    """It writes straight into a padded batch, whichever pass comes last."""
+    images = [rng.integers(1, 256, (60, width, 3)).astype(dtype) for width in range(40, 170, 3)]
+    if layout == "NCHW":
+        images = [planar(image) for image in images]
+    for step in (pf.Resize((45, None)), pf.RandomScale((-0.3, -0.3), p=1)):
+        loader = pf.Loader(pf.Arrays(images), step, batch_size=len(images), ragged="pad", layout=layout, to="numpy")
+        batch = loader.peek()["image"]
+        for image, padded in zip(images, batch if layout == "NHWC" else np.moveaxis(batch, 1, 3), strict=True):
+            alone = pf.Pipeline(step)(image)
+            assert alone.all()
+            np.testing.assert_array_equal(
+                padded, np.pad(alone, ((0, 0), (0, padded.shape[1] - alone.shape[1]), (0, 0)))
+            )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pixfeed.backends.base import Backend
 from pixfeed.backends.cpu.backend import CpuBackend, _workspace
 from pixfeed.backends.cpu.painting import BoundCollage, Easel, find_spans, paint_chunk, paint_picture
+from pixfeed.backends.cpu.sizes import CACHE_LINE, aligned
 from pixfeed.decoders.inputs import Inputs
 from pixfeed.errors import BadSample
 from pixfeed.native.picture import DONE, FOREIGN, NO_MEMORY
@@ -17,8 +18,6 @@ from pixfeed.plan.table import Plan
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
 from pixfeed.system.thread_local import ThreadStruct
-
-_ALIGNMENT = 64  # bytes
 
 _easel = ThreadStruct(Easel)
 
@@ -107,7 +106,7 @@ def _bound(painting: Painting, backend: CpuBackend, has_inner: bool) -> tuple[in
     dtype = np.dtype(painting.plan.dtype)
     channels = painting.plan.channels
     picture_bytes = int((collage.height * collage.width).max()) * channels * dtype.itemsize
-    aligned_bytes = picture_bytes + -picture_bytes % _ALIGNMENT
+    aligned_bytes = aligned(picture_bytes, CACHE_LINE)
     painter = paint_picture.address(dtype)
     tables: tuple[Any, ...] = collage
     return *map(address_of, tables), channels, backend._bound_address, painter, aligned_bytes, has_inner

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, corner_of, row_of
+from pixfeed.backends.cpu.lines import corner_of, row_of
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Pointer, Sample, cast, itemsize
 from pixfeed.native.picture import DONE, Picture

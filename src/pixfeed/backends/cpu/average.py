@@ -3,8 +3,10 @@
 import numpy as np
 
 from pixfeed.backends.cpu.filters import filter_pixels
-from pixfeed.backends.cpu.lines import columns_inside, corner_of, pad_line, row_of
+from pixfeed.backends.cpu.lines import corner_of, row_of
+from pixfeed.backends.cpu.padding import pad_line, plan_padding
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import aligned
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded_bits
 from pixfeed.native.memory import Bytes, Pointer, Sample, cast, clear, itemsize
@@ -76,16 +78,17 @@ def _average_bytes(operation: Operation, source: Picture, corner: Bytes, target:
     side = 2 * reach + 1
     pixel_pitch = source.pixel_pitch
     line_size = (x.size + 2 * reach) * pixel_pitch
-    pitch = (line_size + _RUN - 1) & -_RUN
+    pitch = aligned(line_size, _RUN)
     if not reserve(scratch.lines, 3 * pitch * _SUM_BYTES):
         return NO_MEMORY
     sums = cast(scratch.lines.data, np.uint16)
     before = sums + pitch
     zeros = cast(before + pitch, np.uint8)
     clear(zeros, pitch)
-    first, columns, left_padding = columns_inside(x, reach)
-    inside = left_padding * pixel_pitch
-    corner += first * pixel_pitch
+    padding = scratch.padding
+    if not plan_padding(padding, x.offset - reach, x.offset + x.size + reach, x.length, pixel_pitch, REFLECT):
+        return NO_MEMORY
+    corner += padding.first
 
     for plane in range(source.channels // pixel_pitch):
         clear(sums, line_size)
@@ -95,9 +98,9 @@ def _average_bytes(operation: Operation, source: Picture, corner: Bytes, target:
             if row > 0:
                 leaving = row_of(source, corner, plane, fold(y.offset + row - reach - 1, y.length, REFLECT))
             sums, before = before, sums
-            _slide_down(sums + inside, before + inside, entering, leaving, columns * pixel_pitch)
+            _slide_down(sums + padding.before, before + padding.before, entering, leaving, padding.count)
             if row >= 0:
-                pad_line(sums, x, reach, pixel_pitch, REFLECT)
+                pad_line(sums, padding)
                 target_row = row_of(target, target.data, plane, row)
                 if side * side <= _MOST_BYTES:
                     _sum_across(target_row, sums, x.size * pixel_pitch, side, pixel_pitch)

@@ -3,19 +3,21 @@
 import numpy as np
 
 from pixfeed.backends.cpu.lines import LANES, corner_of, row_of
+from pixfeed.backends.cpu.padding import copy_padded_line, plan_padding
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import INT_BYTES
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, cast, copy
+from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, cast
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import Vector, convert, load, store
+from pixfeed.plan.geometry import EDGE, fold
 from pixfeed.plan.operations.filters import BOX_BITS, BOX_BLUR_OPERATION
-from pixfeed.plan.table import Axis, Operation
+from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _BOX = BOX_BLUR_OPERATION.positions()
 _HALF = 1 << (BOX_BITS - 1)
 _RUN = 2 * LANES  # bytes averaged at once
-_OFFSET_BYTES = 8
 
 
 @helper
@@ -49,21 +51,6 @@ def _average(out: Bytes, pixels: Bytes, count: int, offsets: Ints, operation: Op
     return 0
 
 
-@helper
-def _pad_row(line: Bytes, row: Bytes, x: Axis, pixel_pitch: int) -> None:
-    """Copy the output's columns and the margin on each side of them, with the image's edges repeated."""
-    start = x.offset - x.margin
-    stop = x.offset + x.size + x.margin
-    first = max(start, 0)
-    end = min(stop, x.length)
-    copy(line + (first - start) * pixel_pitch, row + first * pixel_pitch, (end - first) * pixel_pitch)
-    for channel in range(pixel_pitch):
-        for column in range(start, first):
-            line[(column - start) * pixel_pitch + channel] = row[channel]
-        for column in range(end, stop):
-            line[(column - start) * pixel_pitch + channel] = row[(end - 1) * pixel_pitch + channel]
-
-
 @routine
 def box_blur(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Average along the axis that has a margin."""
@@ -73,7 +60,10 @@ def box_blur(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     count = x.size * pixel_pitch
     taps = 2 * (y.margin + x.margin) + 1
     line_size = count + taps * pixel_pitch
-    if not (reserve(scratch.tables, taps * _OFFSET_BYTES) and reserve(scratch.lines, 2 * line_size)):
+    if not (reserve(scratch.tables, taps * INT_BYTES) and reserve(scratch.lines, 2 * line_size)):
+        return NO_MEMORY
+    padding = scratch.padding
+    if not plan_padding(padding, x.offset - x.margin, x.offset + x.size + x.margin, x.length, pixel_pitch, EDGE):
         return NO_MEMORY
     offsets = cast(scratch.tables.data, np.int64)
     corner = cast(corner_of(operation, source, pixels, cropped=False), np.uint8)
@@ -83,7 +73,7 @@ def box_blur(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
             first_column = row_of(source, corner, plane, 0) + x.offset * pixel_pitch
             for row in range(y.size):
                 for tap in range(taps):
-                    offsets[tap] = min(max(y.offset + row + tap - y.margin, 0), y.length - 1) * source.row_pitch
+                    offsets[tap] = fold(y.offset + row + tap - y.margin, y.length, EDGE) * source.row_pitch
                 _average(row_of(target, target.data, plane, row), first_column, count, offsets, operation)
             continue
         for tap in range(taps):
@@ -92,7 +82,7 @@ def box_blur(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
         for row in range(y.size + 1):
             if row < y.size:
                 line = scratch.lines.data + (row & 1) * line_size
-                _pad_row(line, row_of(source, corner, plane, y.offset + row), x, pixel_pitch)
+                copy_padded_line(line, row_of(source, corner, plane, y.offset + row), padding)
             if row > 0:
                 line = scratch.lines.data + (1 - (row & 1)) * line_size
                 _average(row_of(target, target.data, plane, row - 1), line, count, offsets, operation)

@@ -5,16 +5,16 @@ import numpy as np
 from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.convert import dtype_size
 from pixfeed.backends.cpu.interpreter import Workspace, run_row
+from pixfeed.backends.cpu.sizes import CACHE_LINE
 from pixfeed.decoders.reader import is_damaged, needs_native_decoding
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper, routine
 from pixfeed.native.memory import Pointer, cast
 from pixfeed.native.picture import DAMAGED, DONE
 
-_CACHE_LINE = 64  # bytes
 _SMALL_BYTES = 16 << 10  # of an image whose pixels are worth prefetching
 _PREFETCHED_OPERATIONS = 3
-_USUAL_BYTES = 4 * _CACHE_LINE  # of an operation; only warps read more of it
+_USUAL_BYTES = 4 * CACHE_LINE  # of an operation; only warps read more of it
 
 
 @helper
@@ -23,7 +23,7 @@ def _prefetch_input(plan: BoundPlan, number: int, workspace: Workspace) -> None:
     prefetch(plan.inputs + (number + 2))
     operations = plan.operations + number * plan.copies * plan.most_operations
     for position in range(min(plan.most_operations, _PREFETCHED_OPERATIONS)):
-        for at in range(0, _USUAL_BYTES, _CACHE_LINE):
+        for at in range(0, _USUAL_BYTES, CACHE_LINE):
             prefetch(cast(operations + position, np.uint8) + at)
     image = plan.inputs[number]
     size = image.header.height * image.header.width * image.picture.channels * dtype_size(plan.input_dtype)

@@ -8,9 +8,10 @@ from math import floor
 import numpy as np
 
 from pixfeed.backends.cpu.lab import CURVES_SIZE, from_lab, to_lab, to_rounded_lab, write_curves
-from pixfeed.backends.cpu.levels import BINS, COUNTER_BYTES, COUNTERS, count_values
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, row_of, whole_vectors
+from pixfeed.backends.cpu.levels import BINS, COUNTERS, count_values
+from pixfeed.backends.cpu.lines import LANES, corner_of, row_of, whole_vectors
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES, INT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, Sample, cast, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -98,7 +99,7 @@ def clahe(operation: Operation, source: Picture, pixels: Pointer[Sample], target
     pitch = whole_vectors(columns * tile_width)
     if not (
         reserve(scratch.texture, height * pitch * (1 if is_grey else _LAB_BYTES))
-        and reserve(scratch.tables, COUNTERS * COUNTER_BYTES + (rows + 1) * columns * BINS * FLOAT_BYTES)
+        and reserve(scratch.tables, COUNTERS * INT_BYTES + (rows + 1) * columns * BINS * FLOAT_BYTES)
         and reserve(scratch.lines, 3 * pitch)
         and reserve(scratch.windows, CURVES_SIZE * FLOAT_BYTES)
     ):

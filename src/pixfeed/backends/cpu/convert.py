@@ -7,9 +7,10 @@ in it. Where the source is planar and the target interleaved, or the reverse, pi
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of
+from pixfeed.backends.cpu.lines import LANES, corner_of, row_shape
 from pixfeed.backends.cpu.rgb import blue_of, green_of, interleaved, red_of
 from pixfeed.backends.cpu.scratch import Outlet, Scratch
+from pixfeed.backends.cpu.sizes import CACHE_LINE, FLOAT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -20,7 +21,6 @@ from pixfeed.system.buffer import reserve
 
 UINT8, UINT16, FLOAT32, FLOAT16, BFLOAT16 = range(len(DTYPES))
 _PIECE = 2048  # pixels rearranged at once
-_CACHE_LINE = 64  # bytes
 _NARROW = 4  # a window is narrow if its source is so many times as wide
 _MOST_FETCHED = 256 << 10  # bytes, which stay in the second-level cache
 
@@ -66,7 +66,7 @@ def _half_bits(values: Vector, dtype: int) -> Vector:
 @helper
 def _stream_floats(out: Bytes, values: Pointer[Sample], count: int, gain: Vector, bias: Vector) -> None:
     for index in range(0, count, LANES):
-        stream(out + 4 * index, convert(load(values + index, LANES), np.float32) * gain + bias)
+        stream(out + FLOAT_BYTES * index, convert(load(values + index, LANES), np.float32) * gain + bias)
 
 
 @helper
@@ -101,7 +101,7 @@ def _scale(
     biases = gains + (period + LANES)
     phase = 0
     advance = LANES % period
-    if bypasses_cache and dtype == FLOAT32 and advance == 0 and (address(out) & 63) == 0:
+    if bypasses_cache and dtype == FLOAT32 and advance == 0 and address(out) % CACHE_LINE == 0:
         _stream_floats(out, values, count, load(gains, LANES), load(biases, LANES))
         return 0
     for index in range(0, count, LANES):
@@ -109,7 +109,7 @@ def _scale(
         scaled = floats * load(gains + phase, LANES) + load(biases + phase, LANES)
         phase += advance - period if phase + advance >= period else advance
         if dtype == FLOAT32:
-            store(out + 4 * index, scaled)
+            store(out + FLOAT_BYTES * index, scaled)
         elif dtype == UINT8:
             store(out + index, convert(clamp(scaled, 0, 255), np.uint8))
         elif dtype == UINT16:
@@ -169,7 +169,7 @@ def _fetch_if_narrow(source: Picture, corner: Pointer[Sample], height: int, widt
     for y in range(height):
         for plane in range(planes):
             row = cast(corner + (y * source.row_pitch + plane * source.plane_pitch), np.uint8)
-            for at in range(0, row_bytes + _CACHE_LINE - 1, _CACHE_LINE):
+            for at in range(0, row_bytes + CACHE_LINE - 1, CACHE_LINE):
                 total += row[min(at, row_bytes - 1)]
     sink[0] = total  # or the loads would be left out
 
@@ -182,8 +182,6 @@ def convert_pixels(
 
     An operation without constants keeps the values and their type. Nothing is written past the end of a row.
     """
-    height = operation.y.size
-    width = operation.x.size
     dtype = operation.mode
     channels = source.channels
     group = target.pixel_pitch  # elements to a pixel of the target
@@ -193,13 +191,13 @@ def convert_pixels(
     pattern_size = group + LANES
 
     # The tables hold a vector of values and one of results, for the ends of rows; and each plane's two patterns.
-    if not reserve(scratch.tables, 4 * (2 * LANES + planes * 2 * pattern_size)):
+    if not reserve(scratch.tables, FLOAT_BYTES * (2 * LANES + planes * 2 * pattern_size)):
         return NO_MEMORY
-    if not reserve(scratch.lines, 4 * _PIECE * channels):
+    if not reserve(scratch.lines, FLOAT_BYTES * _PIECE * channels):
         return NO_MEMORY
     line = cast(scratch.lines.data, pixels)
     tail = cast(scratch.tables.data, pixels)
-    tail_out = scratch.tables.data + 4 * LANES
+    tail_out = scratch.tables.data + FLOAT_BYTES * LANES
     patterns = cast(scratch.tables.data, np.float32) + 2 * LANES
     if operation.constants >= 0:
         for pattern in range(2 * planes):
@@ -211,11 +209,9 @@ def convert_pixels(
                 patterns[pattern * pattern_size + element] = constants[channel]
                 channel = 0 if channel + 1 == group else channel + 1
 
-    corner = corner_of(operation, source, pixels, True)
-    _fetch_if_narrow(source, corner, height, width, tail_out)
-    if source.row_pitch == width * source.pixel_pitch and target.row_pitch == width * group:
-        width *= height  # rows with no gaps between them are one long row
-        height = 1
+    corner = corner_of(operation, source, pixels, cropped=True)
+    _fetch_if_narrow(source, corner, operation.y.size, operation.x.size, tail_out)
+    height, width = row_shape(operation, source, target)
     piece_width = _PIECE if changes_layout else width
     for y in range(height):
         for x in range(0, width, piece_width):

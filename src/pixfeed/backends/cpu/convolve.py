@@ -5,8 +5,10 @@ import numpy as np
 from pixfeed.backends.cpu.convolve_bytes import WORD_RUN, pair_weights, read_words, sum_words
 from pixfeed.backends.cpu.filters import RUN, TAP_BYTES, line_pitch
 from pixfeed.backends.cpu.fixed_point import fraction_bits
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, corner_of, read_padded_line, row_of, write_line
+from pixfeed.backends.cpu.lines import corner_of, row_of, write_line
+from pixfeed.backends.cpu.padding import plan_padding, read_padded_line
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, clear, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -76,6 +78,9 @@ def apply_weights(
         return NO_MEMORY
     if not reserve(scratch.tables, most_taps * TAP_BYTES):
         return NO_MEMORY
+    padding = scratch.padding
+    if not plan_padding(padding, x.offset - x.margin, x.offset + x.size + x.margin, x.length, pixel_pitch, border):
+        return NO_MEMORY
     ring = cast(scratch.lines.data, np.float32)
     word_ring = cast(ring, np.int16)
     sums = ring + ring_lines * pitch
@@ -96,11 +101,11 @@ def apply_weights(
             if bits and source_row < 0:
                 clear(word_ring + line_start, pitch)
             elif bits:
-                read_words(word_ring + line_start, cast(row_pixels, np.uint8), x, pixel_pitch, border)
+                read_words(word_ring + line_start, cast(row_pixels, np.uint8), padding)
             elif source_row < 0:
                 clear(ring + line_start, pitch)
             else:
-                read_padded_line(ring + line_start, row_pixels, x, x.margin, pixel_pitch, border)
+                read_padded_line(ring + line_start, row_pixels, padding)
             row = number - 2 * y.margin  # the output row whose last line this is
             if row < 0:
                 continue

@@ -3,11 +3,10 @@
 import numpy as np
 
 from pixfeed.backends.cpu.fixed_point import rounded_words
-from pixfeed.backends.cpu.lines import columns_inside, pad_line
+from pixfeed.backends.cpu.padding import Padding, pad_line
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Ints, Pointer, cast
 from pixfeed.native.vector import clamp, convert, dot_pairs, joined, load, splat, store, zip_high, zip_low
-from pixfeed.plan.table import Axis
 
 Words = Pointer[np.int16]
 WORD_RUN = 32  # elements in a vector
@@ -25,16 +24,15 @@ def pair_weights(weights: Floats, offsets: Ints, taps: int, bits: int) -> int:
 
 
 @routine
-def read_words(line: Words, row: Bytes, x: Axis, pixel_pitch: int, border: int) -> int:
+def read_words(line: Words, row: Bytes, padding: Padding) -> int:
     """As `read_padded_line`, for a row that is at least a vector long."""
-    first, columns, left_padding = columns_inside(x, x.margin)
-    inside = line + left_padding * pixel_pitch
-    pixels = row + first * pixel_pitch
-    count = columns * pixel_pitch
+    inside = line + padding.before
+    pixels = row + padding.first
+    count = padding.count
     for start in range(0, count, WORD_RUN):
         at = min(start, count - WORD_RUN)  # the last vector overlaps its neighbour
         store(inside + at, convert(load(pixels + at, WORD_RUN), np.int16))
-    pad_line(line, x, x.margin, pixel_pitch, border)
+    pad_line(line, padding)
     return 0
 
 

@@ -8,6 +8,7 @@ make a rectangle, which is copied in one go.
 import numpy as np
 
 from pixfeed.backends.cpu.scratch import Scratch, plane_count, write_fill
+from pixfeed.backends.cpu.sizes import INT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, itemsize
 from pixfeed.native.moves import copy_reversed, copy_rows
@@ -81,7 +82,7 @@ def copy_pixels(
     x = operation.x
     group = source.pixel_pitch  # elements to a pixel
     element_bytes = itemsize(pixels)
-    if not reserve(scratch.tables, 8 * _RUN_SIZE * (x.size + y.size)):
+    if not reserve(scratch.tables, INT_BYTES * _RUN_SIZE * (x.size + y.size)):
         return NO_MEMORY
     if not reserve(scratch.lines, x.size * group * element_bytes):
         return NO_MEMORY

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pixfeed.backends.cpu.lines import (
-    FLOAT_BYTES,
     LANES,
     clip_floats,
     corner_of,
@@ -13,8 +12,9 @@ from pixfeed.backends.cpu.lines import (
     whole_vectors,
     write_line,
 )
-from pixfeed.backends.cpu.lut import BYTE_VALUES, TABLE_BYTES, look_up_row, prepare_table
+from pixfeed.backends.cpu.lut import TABLE_BYTES, look_up_row, prepare_table
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import BYTE_VALUES, FLOAT_BYTES
 from pixfeed.backends.cpu.summary import mean_of, summarize
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import exp2, log2, truncated

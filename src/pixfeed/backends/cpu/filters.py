@@ -5,22 +5,22 @@ from math import exp
 import numpy as np
 
 from pixfeed.backends.cpu.lines import (
-    FLOAT_BYTES,
     LANES,
     corner_of,
     read_line,
-    read_padded_line,
     row_of,
     whole_vectors,
     write_line,
 )
+from pixfeed.backends.cpu.padding import plan_padding, read_padded_line
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES, INT_BYTES
 from pixfeed.backends.cpu.tone_formulas import enhance
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded
 from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, copy
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import load, store
+from pixfeed.native.vector import REGISTER_BYTES, load, store
 from pixfeed.plan.geometry import REFLECT, fold
 from pixfeed.plan.operations.filters import FILTER_OPERATION, SHARPEN
 from pixfeed.plan.table import Operation
@@ -29,7 +29,8 @@ from pixfeed.system.buffer import reserve
 _FILTER = FILTER_OPERATION.positions()
 _NEGLIGIBLE = 1e-6  # of the middle weight
 RUN = 4 * LANES  # elements summed at once
-TAP_BYTES = 8 + FLOAT_BYTES  # an offset and a weight
+_PAIRS_RUN = REGISTER_BYTES  # the same for `sum_pairs`: four registers, which waste less of a short row
+TAP_BYTES = INT_BYTES + FLOAT_BYTES  # an offset and a weight
 
 
 @helper
@@ -60,11 +61,11 @@ def build_taps(weights: Floats, operation: Operation, margin: int) -> int:
 @routine
 def sum_pairs(out: Floats, lines: Floats, offsets: Ints, weights: Floats, reach: int, count: int) -> int:
     """Apply a symmetric filter, whose taps are at `offsets[-reach]` to `offsets[reach]` in `lines`."""
-    for at in range(0, count, RUN):
+    for at in range(0, count, _PAIRS_RUN):
         run = lines + at
-        total = load(run + offsets[0], RUN) * weights[0]
+        total = load(run + offsets[0], _PAIRS_RUN) * weights[0]
         for tap in range(1, reach + 1):
-            total += (load(run + offsets[-tap], RUN) + load(run + offsets[tap], RUN)) * weights[tap]
+            total += (load(run + offsets[-tap], _PAIRS_RUN) + load(run + offsets[tap], _PAIRS_RUN)) * weights[tap]
         store(out + at, total)
     return 0
 
@@ -116,33 +117,34 @@ def filter_pixels(
     padded = sums + pitch
 
     taps_across = 2 * x.margin + 1
-    taps = taps_across + 2 * y.margin + 1
-    if not reserve(scratch.tables, taps * TAP_BYTES):
+    offset_count = taps_across + y.size + 2 * y.margin
+    if not reserve(scratch.tables, offset_count * TAP_BYTES):
         return NO_MEMORY
     offsets = cast(scratch.tables.data, np.int64)
-    column_offsets = offsets + x.margin  # each of these two points at its middle tap
-    row_offsets = offsets + (taps_across + y.margin)
-    weights_across = cast(offsets + taps, np.float32)
+    weights_across = cast(offsets + offset_count, np.float32)
     weights_down = weights_across + (x.margin + 1)
     reach_x = build_taps(weights_across, operation, x.margin)
     reach_y = build_taps(weights_down, operation, y.margin)
+    padding = scratch.padding
+    if not plan_padding(padding, x.offset - reach_x, x.offset + x.size + reach_x, x.length, pixel_pitch, REFLECT):
+        return NO_MEMORY
+
+    column_offsets = offsets + x.margin  # by tap, from the middle one
     for tap in range(-reach_x, reach_x + 1):
         column_offsets[tap] = (reach_x + tap) * pixel_pitch
+    row_offsets = offsets + (taps_across + y.margin - y.offset)  # by row, of its line in the ring
+    for row in range(y.offset - reach_y, y.offset + y.size + reach_y):
+        row_offsets[row] = fold(row, y.length, REFLECT) % ring_lines * pitch
 
     corner = corner_of(operation, source, pixels, cropped=False)
     for plane in range(source.channels // pixel_pitch):
         unread = max(y.offset - reach_y, 0)
         for row in range(y.offset, y.offset + y.size):
             while unread <= min(row + reach_y, y.length - 1):
-                read_padded_line(padded, row_of(source, corner, plane, unread), x, reach_x, pixel_pitch, REFLECT)
-                sum_pairs(ring + (unread % ring_lines) * pitch, padded, column_offsets, weights_across, reach_x, count)
+                read_padded_line(padded, row_of(source, corner, plane, unread), padding)
+                sum_pairs(ring + row_offsets[unread], padded, column_offsets, weights_across, reach_x, count)
                 unread += 1
-            own_line = row % ring_lines
-            for tap in range(-reach_y, reach_y + 1):
-                line = own_line + fold(row + tap, y.length, REFLECT) - row  # which is less than a turn away
-                line += ring_lines if line < 0 else -ring_lines if line >= ring_lines else 0
-                row_offsets[tap] = line * pitch
-            sum_pairs(sums, ring, row_offsets, weights_down, reach_y, count)
+            sum_pairs(sums, ring, row_offsets + row, weights_down, reach_y, count)
             if operation.mode == SHARPEN:
                 read_line(padded, row_of(source, corner, plane, row) + x.offset * pixel_pitch, count)
                 _sharpen(sums, padded, operation, row, pixel_pitch)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, row_of, row_shape, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import LANES, corner_of, row_of, row_shape, whole_vectors, write_line
 from pixfeed.backends.cpu.noise import first_place, random_bits, uniform
 from pixfeed.backends.cpu.scratch import Scratch, write_fill
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import truncated
 from pixfeed.native.memory import Floats, Pointer, Sample, cast, copy, itemsize

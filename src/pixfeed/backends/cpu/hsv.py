@@ -3,10 +3,11 @@
 import numpy as np
 
 from pixfeed.backends.cpu.hsv_bytes import SIXTH, WORK_BYTES, change_bytes
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, corner_of, row_of, row_shape
-from pixfeed.backends.cpu.rgb import BYTE_PIXELS, load_rgb, store_rgb
+from pixfeed.backends.cpu.lines import LANES, corner_of, row_of, row_shape
+from pixfeed.backends.cpu.rgb import BYTE_PIXELS, load_rgb, store_clipped_rgb
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.tone_formulas import LEAST_CHROMA, channel_from_hue, hexagon
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
+from pixfeed.backends.cpu.tone_formulas import LEAST_CHROMA, from_hue, hexagon, within_a_turn
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -42,17 +43,13 @@ def _change_floats(
         red, green, blue = load_rgb(pixels + at, pixel_pitch == 3, pitch)
         highest, chroma, sixths_times_chroma = hexagon(red, green, blue)
 
-        sixths = sixths_times_chroma / maximum(chroma, least) + turn
-        sixths = where_less(sixths, 0, sixths + 6, where_less(sixths, 6, sixths, sixths - 6))
+        sixths = within_a_turn(sixths_times_chroma / maximum(chroma, least) + turn)
         saturation = clamp(chroma / maximum(highest, least) * saturation_gain + saturation_bias, 0, 1)
         value = clamp(highest * value_gain + value_bias, 0, white)
         chroma = where_less(zeros, chroma, value * saturation, zeros)  # grey stays grey
         value += (red + green + blue) * 0  # a pixel with a NaN stays no data
 
-        red = clip_and_round(channel_from_hue(sixths, 5, value, chroma), out, 0, white)
-        green = clip_and_round(channel_from_hue(sixths, 3, value, chroma), out, 0, white)
-        blue = clip_and_round(channel_from_hue(sixths, 1, value, chroma), out, 0, white)
-        store_rgb(out + at, pixel_pitch == 3, out_pitch, red, green, blue)
+        store_clipped_rgb(out + at, pixel_pitch == 3, out_pitch, from_hue(sixths, value, chroma), white)
     return 0
 
 

@@ -8,6 +8,7 @@ The lines are in the order in which `widen` leaves pixels.
 import numpy as np
 
 from pixfeed.backends.cpu.rgb import BYTE_PIXELS, load_rgb_bytes, store_rgb_bytes
+from pixfeed.backends.cpu.sizes import aligned
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded_bits
 from pixfeed.native.memory import Bytes, Floats, Pointer, cast
@@ -152,7 +153,7 @@ def change_bytes(
     values = saturations + _PIECE
     last = width - BYTE_PIXELS  # the last vector overlaps its neighbour
     for first in range(0, width, _PIECE):
-        count = min(_PIECE, (width - first + BYTE_PIXELS - 1) & -BYTE_PIXELS)
+        count = min(_PIECE, aligned(width - first, BYTE_PIXELS))
         for at in range(0, count, BYTE_PIXELS):
             red, green, blue = load_rgb_bytes(pixels + min(first + at, last) * pixel_pitch, pixel_pitch == 3, pitch)
             _find_hexagon(hues + at, saturations + at, values + at, red, green, blue)

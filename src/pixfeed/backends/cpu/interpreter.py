@@ -11,8 +11,9 @@ import numpy as np
 
 from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.convert import dtype_size, open_outlet
-from pixfeed.backends.cpu.resample import whole_strips
+from pixfeed.backends.cpu.resample import STRIP, whole_strips
 from pixfeed.backends.cpu.scratch import Scratch, lay_out, plane_count
+from pixfeed.backends.cpu.sizes import CACHE_LINE
 from pixfeed.decoders.reader import Reader
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import call_at, helper
@@ -26,7 +27,6 @@ from pixfeed.system.buffer import Buffer, reserve
 
 _DTYPE_COUNT = len(DTYPES)
 _IN_PLACE = np.array([operation.in_place for operation in OPERATIONS])  # by opcode
-_CACHE_LINE = 64  # bytes
 _PITCH_BIT = 32  # set in a pitch, since rows that are a power of two apart would all fall in one cache set
 
 
@@ -54,7 +54,7 @@ def turn_upright(picture: Picture, region: Region, memory: Buffer) -> bool:
     for plane in range(planes):
         corner = picture.data + (plane * picture.plane_pitch + region.left * picture.row_pitch + region.top)
         transpose(memory.data + plane * height * pitch, pitch, corner, picture.row_pitch, width, height)
-    picture.data = memory.data + -(region.top * pitch + region.left)
+    picture.data = memory.data - (region.top * pitch + region.left)
     picture.transposed = False
     picture.row_pitch = pitch
     picture.plane_pitch = height * pitch if planes > 1 else 0
@@ -63,10 +63,10 @@ def turn_upright(picture: Picture, region: Region, memory: Buffer) -> bool:
 
 @helper
 def _written_pitch(operation: Operation, pixel_pitch: int) -> int:
-    """How many elements the operation writes in a row. Warps and resizes write whole vectors."""
+    """How many elements the operation writes in a row. A warp writes whole vectors, and a resize at least one."""
     width = whole_strips(operation.x.size) if operation.opcode == WARP else operation.x.size
     pitch = width * pixel_pitch
-    return whole_strips(pitch) if operation.opcode == RESAMPLE else pitch
+    return max(pitch, STRIP) if operation.opcode == RESAMPLE else pitch
 
 
 @helper
@@ -94,7 +94,7 @@ def _can_fill_outlet(operation: Operation, target: Picture, last: Operation) -> 
 def _prefetch_share(workspace: Workspace, shares: int) -> None:
     """Ask for one of so many shares of the upcoming pixels. Asking for all at once would wait for the first to come."""
     size = workspace.upcoming_bytes // shares
-    for at in range(0, size, _CACHE_LINE):
+    for at in range(0, size, CACHE_LINE):
         prefetch(workspace.upcoming + at)
     workspace.upcoming += size
     workspace.upcoming_bytes -= size
@@ -130,7 +130,9 @@ def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
             dtype = operation.mode
 
         target = output
-        fits_output = converts or (pixel_pitch == output.pixel_pitch and pitch == operation.x.size * pixel_pitch)
+        stays_grey = operation.opcode == RESAMPLE and source.plane_pitch == 0  # a grey JPEG is resized as one plane
+        writes_exact_rows = pitch == operation.x.size * pixel_pitch
+        fits_output = converts or (pixel_pitch == output.pixel_pitch and writes_exact_rows and not stays_grey)
         if following == end_of_making and fits_output:
             end -= 1  # it puts the pixels in their place, so the last conversion is not needed
         elif _IN_PLACE[operation.opcode]:
@@ -141,7 +143,7 @@ def run_row(plan: BoundPlan, number: int, workspace: Workspace) -> int:
             stage = 1 - stage
             if not lay_out(target, memory, channels, pixel_pitch, operation.y.size, pitch, dtype_size(dtype)):
                 return NO_MEMORY
-            if operation.opcode == RESAMPLE and source.plane_pitch == 0:  # a grey JPEG stays one plane
+            if stays_grey:
                 target.plane_pitch = 0
 
         workspace.scratch.streams = plan.streams and following == row.count

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.backends.cpu.lines import LANES, corner_of, row_of
 from pixfeed.backends.cpu.rgb import interleaved, load_rgb
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import aligned
 from pixfeed.decoders.jpeg.blocks import Plane
 from pixfeed.decoders.jpeg.colour import PIXELS_AT_ONCE, convert_row, lines_size
 from pixfeed.decoders.jpeg.header import JpegHeader
@@ -233,7 +234,7 @@ def _fill_planes(work: _Work, source: Picture, corner: Bytes, padded_width: int,
 def _part_to_compress(axis: Axis) -> tuple[int, int]:
     """The first pixel and the length of the whole MCUs round the output, as far as the image goes."""
     first = max(axis.offset - CONTEXT, 0) & -MCU
-    end = (axis.offset + axis.size + CONTEXT + MCU - 1) & -MCU
+    end = aligned(axis.offset + axis.size + CONTEXT, MCU)
     return first, min(end, axis.length) - first
 
 
@@ -257,8 +258,8 @@ def _compress_part(operation: Operation, source: Picture, corner: Bytes, target:
     """Compress a grey or RGB part that starts at `corner` as an image of its own, and write what is output."""
     top, height = _part_to_compress(operation.y)
     left, width = _part_to_compress(operation.x)
-    padded_height = (height + MCU - 1) & -MCU
-    padded_width = (width + MCU - 1) & -MCU
+    padded_height = aligned(height, MCU)
+    padded_width = aligned(width, MCU)
     pitch = padded_width + 2 * PIXELS_AT_ONCE  # the decoder reads and writes whole vectors
     plane_size = (padded_height + 1) * pitch  # with a row before it, since it also reads left of a row
     if not (

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.cpu.lines import LANES, clip_and_round, load_floats
 from pixfeed.backends.cpu.rgb import load_rgb, store_rgb
+from pixfeed.backends.cpu.sizes import BYTE_VALUES
 from pixfeed.backends.cpu.vector_lookups import gather
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import exp2, log2
@@ -38,7 +39,6 @@ _LIGHTNESS_GAIN = 296
 _LIGHTNESS_BIAS = _ROOT_HALF - ((16 * 255 << _ROOT_BITS) + 50) // 100
 _A_GAIN = 500
 _B_GAIN = 200
-_BYTE_VALUES = 256
 
 
 @helper
@@ -104,7 +104,7 @@ def from_lab(line: Bytes, is_interleaved: int, plane_pitch: int, lightness: Byte
 
 def _tabulate_curves() -> NDArray[np.float32]:
     """Each level's linear value, followed by each linear value's root."""
-    levels = np.arange(_BYTE_VALUES)
+    levels = np.arange(BYTE_VALUES)
     curved = ((levels / 255 + _SRGB_OFFSET) / _SRGB_GAIN) ** _SRGB_GAMMA
     linear = np.where(levels < _SRGB_KNEE_LEVEL, levels / 255 / _SRGB_SLOPE, curved)
     values = np.arange(_LINEAR_WHITE + 1) / _LINEAR_WHITE
@@ -127,7 +127,7 @@ def write_curves(curves: Floats) -> None:
 @helper
 def _looked_up_root(curves: Floats, mixed: Vector) -> Vector:
     places = (convert(mixed, np.int32) + (1 << (_MATRIX_BITS - 1))) >> _MATRIX_BITS
-    return convert(gather(curves + _BYTE_VALUES, places), np.int32)
+    return convert(gather(curves + BYTE_VALUES, places), np.int32)
 
 
 @routine

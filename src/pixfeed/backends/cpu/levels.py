@@ -3,8 +3,9 @@
 import numpy as np
 
 from pixfeed.backends.cpu.convert import convert_pixels
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, corner_of, row_of
+from pixfeed.backends.cpu.lines import corner_of, row_of
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES, INT_BYTES
 from pixfeed.backends.cpu.summary import HIGHEST, LOWEST, statistics_of, summarize
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, clear, itemsize
@@ -18,7 +19,6 @@ BINS = 256
 BINS_TO_WHITE = BINS - 0.001  # so that white falls inside the last bin
 _HISTOGRAMS = 4  # neighbours are counted in different ones, since equal values would wait for each other
 COUNTERS = _HISTOGRAMS * BINS  # that `count_values` needs
-COUNTER_BYTES = 8
 
 _STRETCH = STRETCH_OPERATION.positions()
 _EQUALIZE = EQUALIZE_OPERATION.positions()
@@ -112,7 +112,7 @@ def equalize(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     count = x.size * step
     white = operation.values[_EQUALIZE.white]
     scale = BINS_TO_WHITE / white
-    if not reserve(scratch.tables, COUNTERS * COUNTER_BYTES + BINS * itemsize(pixels)):
+    if not reserve(scratch.tables, COUNTERS * INT_BYTES + BINS * itemsize(pixels)):
         return NO_MEMORY
     counts = cast(scratch.tables.data, np.int64)
     table = cast(counts + COUNTERS, pixels)

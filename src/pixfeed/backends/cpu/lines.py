@@ -2,22 +2,21 @@
 
 import numpy as np
 
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES, aligned
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded
 from pixfeed.native.memory import Floats, Pointer, Sample, itemsize
 from pixfeed.native.picture import Picture
 from pixfeed.native.vector import Vector, clamp, convert, load, splat, store, where_less
-from pixfeed.plan.geometry import fold
-from pixfeed.plan.table import Axis, Operation
+from pixfeed.plan.table import Operation
 
 LANES = 16  # in a vector of float32
-FLOAT_BYTES = 4
 
 
 @helper
 def whole_vectors(count: int) -> int:
     """`count`, rounded up to a multiple of `LANES`."""
-    return (count + LANES - 1) & -LANES
+    return aligned(count, LANES)
 
 
 @helper
@@ -93,32 +92,3 @@ def write_line(out: Pointer[Sample], line: Floats, count: int, low: float, high:
         at = min(first, count - LANES)
         store(out + at, convert(clip_and_round(load(line + at, LANES), out, low, high), out))
     return 0
-
-
-@helper
-def columns_inside(x: Axis, reach: int) -> tuple[int, int, int]:
-    """Of the output's columns and `reach` more on each side: the first in the image, their count, and those before."""
-    start = x.offset - reach
-    first = max(start, 0)
-    return first, min(x.offset + x.size + reach, x.length) - first, first - start
-
-
-@helper
-def pad_line(line: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
-    """Fill in a line's columns outside the image by the border rule, from its `columns_inside`. A constant is zeros."""
-    start = x.offset - reach
-    _, columns, left_padding = columns_inside(x, reach)
-    for number in range(x.size + 2 * reach - columns):
-        place = number if number < left_padding else number + columns
-        repeated = fold(start + place, x.length, border)
-        for channel in range(pixel_pitch):
-            value = line[(max(repeated, start + left_padding) - start) * pixel_pitch + channel]
-            line[place * pixel_pitch + channel] = value if repeated >= 0 else 0
-
-
-@helper
-def read_padded_line(line: Floats, row: Pointer[Sample], x: Axis, reach: int, pixel_pitch: int, border: int) -> None:
-    """Read the output's columns and `reach` more on each side, from a row's first pixel that the operation sees."""
-    first, columns, left_padding = columns_inside(x, reach)
-    read_line(line + left_padding * pixel_pitch, row + first * pixel_pitch, columns * pixel_pitch)
-    pad_line(line, x, reach, pixel_pitch, border)

@@ -6,7 +6,6 @@ Other types are interpolated value by value. For bytes, each of the 256 is inter
 import numpy as np
 
 from pixfeed.backends.cpu.lines import (
-    FLOAT_BYTES,
     LANES,
     corner_of,
     read_line,
@@ -17,6 +16,7 @@ from pixfeed.backends.cpu.lines import (
 )
 from pixfeed.backends.cpu.rgb import load_rgb_bytes, store_rgb_bytes
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import BYTE_VALUES, FLOAT_BYTES
 from pixfeed.backends.cpu.vector_lookups import BYTE_LANES, HAS_BYTE_TABLES, gather, look_up_bytes
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import truncated
@@ -40,7 +40,6 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _LUT = LUT_OPERATION.positions()
-BYTE_VALUES = 256
 TABLE_BYTES = 2 * BYTE_VALUES  # once it is prepared
 _ROW = 16  # bytes of a table
 _TOP_BIT = 128

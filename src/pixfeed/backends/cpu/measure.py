@@ -9,7 +9,9 @@ from math import isnan
 import numpy as np
 
 from pixfeed.backends.cpu.lines import LANES, corner_of
+from pixfeed.backends.cpu.no_data import statistics_without_nan
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import DOUBLE_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Doubles, Pointer, Sample, cast, clear, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -18,7 +20,6 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _PAIRS = LANES // 2
-_DOUBLE_BYTES = 8
 _MOST_BYTES = 1 << 18  # whose squares fit eight int32 sums
 
 
@@ -50,27 +51,6 @@ def _add_vectors(
         lane = 0 if lane + LANES == period else lane + LANES
 
 
-@helper
-def _sums_without_nan(
-    corner: Pointer[Sample], source: Picture, height: int, width: int
-) -> tuple[int, float, float, float]:
-    """One channel's count, first value, and sums of differences from that and of their squares. It is the slow way."""
-    count = 0
-    first = 0.0
-    total = 0.0
-    total_squares = 0.0
-    for y in range(height):
-        for x in range(width):
-            value = np.float64(corner[y * source.row_pitch + x * source.pixel_pitch])
-            if not isnan(value):
-                if count == 0:
-                    first = value
-                count += 1
-                total += value - first
-                total_squares += (value - first) * (value - first)
-    return count, first, total, total_squares
-
-
 @routine
 def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], target: Picture, scratch: Scratch) -> int:
     """Write the three numbers as the three pixels of a float64 target, on a scale where white is 1."""
@@ -79,7 +59,7 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
     count = operation.x.size * pixel_pitch
     whole_periods = count - count % period
     pixel_count = operation.y.size * operation.x.size
-    if not reserve(scratch.tables, 3 * period * _DOUBLE_BYTES):
+    if not reserve(scratch.tables, 3 * period * DOUBLE_BYTES):
         return NO_MEMORY
     firsts = cast(scratch.tables.data, np.float64)
     sums = firsts + period
@@ -108,12 +88,13 @@ def measure(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
                 total += sums[lane]
                 total_squares += squares[lane]
             counted = pixel_count
-            first = firsts[channel]
+            mean = firsts[channel] + total / counted
+            deviations = total_squares - total * total / counted
             if isnan(total):
-                sums_again = _sums_without_nan(corner + channel, source, operation.y.size, operation.x.size)
-                counted, first, total, total_squares = sums_again
+                statistics = statistics_without_nan(corner + channel, source, operation.y.size, operation.x.size)
+                counted, _, _, mean, deviations = statistics
             out = cast(target.data, np.float64) + (plane + channel) * target.plane_pitch
             out[0] = counted
-            out[target.pixel_pitch] = (first + total / max(counted, 1)) / white
-            out[2 * target.pixel_pitch] = (total_squares - total * total / max(counted, 1)) / white / white
+            out[target.pixel_pitch] = mean / white
+            out[2 * target.pixel_pitch] = deviations / white / white
     return DONE

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import columns_inside, corner_of, pad_line, row_of
+from pixfeed.backends.cpu.lines import corner_of, row_of
+from pixfeed.backends.cpu.padding import copy_padded_line, plan_padding
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.selection import RUN, column_sorter, from_keys, median_network, to_keys
+from pixfeed.backends.cpu.sizes import INT_BYTES, aligned
 from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Ints, Pointer, Sample, cast, copy, itemsize
@@ -14,7 +16,6 @@ from pixfeed.plan.geometry import EDGE, fold
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
-_OFFSET_BYTES = 8
 _MOST_COUNTED = 255  # in a lane of one byte
 
 _median_of_9 = median_network(3)
@@ -91,10 +92,10 @@ def median(operation: Operation, source: Picture, pixels: Pointer[Sample], targe
     side = 2 * reach + 1
     pixel_pitch = source.pixel_pitch
     count = x.size * pixel_pitch
-    pitch = ((count + 2 * reach * pixel_pitch + RUN - 1) & -RUN) + RUN
+    pitch = aligned(count + 2 * reach * pixel_pitch, RUN) + RUN
     if not reserve(scratch.lines, (2 * side + 1) * pitch * itemsize(pixels)):
         return NO_MEMORY
-    if not reserve(scratch.tables, side * side * _OFFSET_BYTES):
+    if not reserve(scratch.tables, side * side * INT_BYTES):
         return NO_MEMORY
     ring = cast(scratch.lines.data, pixels)
     short_row = ring + 2 * side * pitch
@@ -102,19 +103,21 @@ def median(operation: Operation, source: Picture, pixels: Pointer[Sample], targe
     for tap in range(side * side):
         offsets[tap] = (tap // side) * pitch + (tap % side) * pixel_pitch
 
-    first, columns, left_padding = columns_inside(x, reach)
-    corner = corner_of(operation, source, pixels, cropped=False) + first * pixel_pitch
+    padding = scratch.padding
+    if not plan_padding(padding, x.offset - reach, x.offset + x.size + reach, x.length, pixel_pitch, EDGE):
+        return NO_MEMORY
+    corner = corner_of(operation, source, pixels, cropped=False)
     for plane in range(source.channels // pixel_pitch):
         for row in range(-2 * reach, y.size):  # the first turns only fill the ring
             line = ring + ((row + side) % side) * pitch
             source_row = row_of(source, corner, plane, fold(y.offset + row + reach, y.length, EDGE))
-            copy(line + left_padding * pixel_pitch, source_row, columns * pixel_pitch)
-            pad_line(line, x, reach, pixel_pitch, EDGE)
+            copy_padded_line(line, source_row, padding)
             if row < 0:
                 continue
             target_row = row_of(target, cast(target.data, pixels), plane, row)
             out = target_row if count >= RUN else short_row
-            _take_medians(out, ring, pitch, pixel_pitch, offsets, side, max(count, RUN), source_row + source.row_pitch)
+            next_row = source_row + (source.row_pitch + padding.first)
+            _take_medians(out, ring, pitch, pixel_pitch, offsets, side, max(count, RUN), next_row)
             if count < RUN:
                 copy(target_row, short_row, count)
     return DONE

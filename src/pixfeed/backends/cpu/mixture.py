@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import LANES, corner_of, read_line, row_of, whole_vectors, write_line
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.native.compiler import routine
 from pixfeed.native.memory import Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture

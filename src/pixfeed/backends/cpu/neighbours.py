@@ -68,12 +68,14 @@ def find_windows(memory: Buffer, table: Weights, group: int) -> int:
     pixel = 0
     channel = 0
     for element in range(0, vector_count * _OUTPUTS, _OUTPUTS_PER_WINDOW):
+        if element == (vector_count - 1) * _OUTPUTS:  # the last vector overlaps its neighbour
+            pixel, channel = divmod(max(out_width - _OUTPUTS, 0), group)
         for lane in range(_OUTPUTS_PER_WINDOW):
             last_tap = table.counts[pixel] - 1
             firsts[lane] = table.firsts[pixel] * group + channel
             last_taps[lane] = last_tap
             weight_starts[lane] = pixel * table.pitch
-            if element + lane + 1 < out_width:  # those past the end repeat the last
+            if pixel * group + channel + 1 < out_width:  # those past the end of a short row repeat the last
                 channel += 1
                 if channel >= group:
                     pixel += 1
@@ -154,7 +156,9 @@ def _resize_four_rows(
 ) -> None:
     """Meanwhile it prefetches four rows from `fetch_rows` on, of which two pairs take turns."""
     turn = 0
-    for x in range(0, out_width, _OUTPUTS):
+    last = max(out_width - _OUTPUTS, 0)
+    for start in range(0, out_width, _OUTPUTS):
+        x = min(start, last)
         prefetch(fetch_rows + (turn + entry[_STARTS]))
         prefetch(fetch_rows + (turn + entry[_STARTS] + pitch))
         turn ^= 2 * pitch
@@ -187,7 +191,7 @@ def sum_neighbours(
     entries: Bytes,
     next_rows: Bytes,
 ) -> int:
-    """Resize `height` rows by the entries from `find_windows`, to `out_width` elements rounded up to a whole vector.
+    """Resize `height` rows by the entries from `find_windows`, to `out_width` elements or at least a vector.
 
     `most` and `short_bits` are as in `Weights`. `next_rows` is where the next call will start reading, for prefetching.
     """

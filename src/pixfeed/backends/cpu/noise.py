@@ -5,8 +5,9 @@ A value's noise is a hash of the row's key and the value's own place, so it does
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import LANES, corner_of, read_line, row_of, whole_vectors, write_line
 from pixfeed.backends.cpu.scratch import Scratch, write_fill
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import log2
 from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear, copy

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.backends.cpu.scratch import Scratch, plane_count
+from pixfeed.backends.cpu.sizes import aligned
 from pixfeed.backends.cpu.weights import TWO_PARTS, Weights, build_weights, join_sums, weights_bytes
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, cast, copy
@@ -94,7 +95,7 @@ def resample_with_overshoot(operation: Operation, source: Picture, target: Pictu
     group = source.pixel_pitch
     in_width = across.length * group
     out_width = across.size * group
-    band_pitch = ((in_width + _BAND - 1) & -_BAND) | _BAND  # rows a power of two apart would share a cache set
+    band_pitch = aligned(in_width, _BAND) | _BAND  # rows a power of two apart would share a cache set
     needs_copy = source.transposed or in_width < _BAND
     copy_size = band_pitch * down.length if needs_copy else 0
     if not reserve(scratch.lines, _BAND * (4 * band_pitch + out_width) + copy_size):

@@ -5,9 +5,12 @@ Nothing is computed from the values, so pixels of any type are moved as their by
 
 import numpy as np
 
+from pixfeed.backends.cpu.displace import open_field
+from pixfeed.backends.cpu.lines import corner_of, row_of
 from pixfeed.backends.cpu.locate import locate, span_on_image
 from pixfeed.backends.cpu.scratch import Scratch, plane_count, write_fill
-from pixfeed.backends.cpu.trace import WHOLE, Tracer, open_field, start_tile, trace_row
+from pixfeed.backends.cpu.sizes import INT_BYTES
+from pixfeed.backends.cpu.trace import WHOLE, Tracer, start_tile, trace_row
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Ints, Pointer, Sample, address, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
@@ -63,10 +66,33 @@ def _lead_to_fill(offsets: Ints, tracer: Tracer, fill_offset: int) -> None:
     for first in range(0, tracer.width, LANES):
         if tracer.states[first // LANES] != WHOLE:
             fills = splat(fill_offset, np.int64, LANES)
-            store(
-                offsets + first,
-                where_less(load(tracer.covers + first, LANES), 0.5, fills, load(offsets + first, LANES)),
-            )
+            covers = load(tracer.covers + first, LANES)
+            store(offsets + first, where_less(covers, 0.5, fills, load(offsets + first, LANES)))
+
+
+@helper
+def _pick_traced(
+    operation: Operation,
+    source: Picture,
+    corner: Pointer[Sample],
+    target: Picture,
+    fill_rows: Pointer[Sample],
+    scratch: Scratch,
+) -> None:
+    places = scratch.places
+    tracer = scratch.tracer
+    group = source.pixel_pitch
+    for left in range(0, operation.x.size, LARGEST_TILE):
+        width = min(LARGEST_TILE, operation.x.size - left)
+        start_tile(tracer, operation, operation.projection, left, width, 0.0, 0.0)
+        for row in range(operation.y.size):
+            trace_row(tracer, places, row)
+            for plane in range(plane_count(target)):
+                out = row_of(target, cast(target.data, corner), plane, row) + left * group
+                source_plane = cast(row_of(source, corner, plane, 0), np.uint8)
+                fill_row = fill_rows + plane * operation.x.size * group
+                _lead_to_fill(places.offsets, tracer, address(fill_row) - address(source_plane))
+                gather_pixels(cast(out, np.uint8), source_plane, places.offsets, width, places.pixel_pitch, 0)
 
 
 @routine
@@ -79,7 +105,7 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
     pixel_bytes = group * element_bytes
     planes = plane_count(target)
     row_elements = x.size * group
-    if not reserve(scratch.tables, 8 * (x.size + LANES)):
+    if not reserve(scratch.tables, INT_BYTES * (x.size + LANES)):
         return NO_MEMORY
     if not reserve(scratch.lines, planes * row_elements * element_bytes):
         return NO_MEMORY
@@ -93,40 +119,26 @@ def pick(operation: Operation, source: Picture, pixels: Pointer[Sample], target:
     places.fractions_x = cast(0, np.float32)
 
     fill_rows = cast(scratch.lines.data, pixels)  # a whole row of the fill, for each plane
-    corner = pixels + (y.origin * source.row_pitch + x.origin * group)
+    corner = corner_of(operation, source, pixels, cropped=False)
     for plane in range(planes):
         fill = scratch.constants + (operation.constants + plane)
         write_fill(fill_rows + plane * row_elements, row_elements, fill, group)
 
     if is_traced(operation):
-        tracer = scratch.tracer
-        if not open_field(tracer, operation):
+        if not open_field(scratch.tracer.displacer, operation):
             return NO_MEMORY
-        for left in range(0, x.size, LARGEST_TILE):
-            width = min(LARGEST_TILE, x.size - left)
-            start_tile(tracer, operation, operation.projection, left, width, 0.0, 0.0)
-            for row in range(y.size):
-                trace_row(tracer, places, row)
-                for plane in range(planes):
-                    out = cast(target.data, pixels) + (
-                        plane * target.plane_pitch + row * target.row_pitch + left * group
-                    )
-                    source_plane = cast(corner + plane * source.plane_pitch, np.uint8)
-                    _lead_to_fill(
-                        places.offsets, tracer, address(fill_rows + plane * row_elements) - address(source_plane)
-                    )
-                    gather_pixels(cast(out, np.uint8), source_plane, places.offsets, width, pixel_bytes, 0)
+        _pick_traced(operation, source, corner, target, fill_rows, scratch)
         return DONE
 
     for row in range(y.size):
         first, end = span_on_image(operation.projection, row, x.size, 0.0, 0.0)
         locate(places, operation.projection.matrix, row, first, end)
         for plane in range(planes):
-            out = cast(target.data, pixels) + (plane * target.plane_pitch + row * target.row_pitch)
+            out = row_of(target, cast(target.data, pixels), plane, row)
             fill_row = fill_rows + plane * row_elements
             copy(out, fill_row, first * group)
             span = cast(out + first * group, np.uint8)
-            source_plane = cast(corner + plane * source.plane_pitch, np.uint8)
+            source_plane = cast(row_of(source, corner, plane, 0), np.uint8)
             last_row = (y.length - 1) * places.row_pitch
             gather_pixels(span, source_plane, places.offsets + first, end - first, pixel_bytes, last_row)
             copy(out + end * group, fill_row, row_elements - end * group)

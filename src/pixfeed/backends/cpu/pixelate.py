@@ -12,7 +12,7 @@ from pixfeed.plan.table import Axis, Operation
 from pixfeed.system.buffer import reserve
 
 _PIXELATE = PIXELATE_OPERATION.positions()
-_OFFSET_BYTES = 4
+_INT32_BYTES = 4
 
 
 @helper
@@ -32,7 +32,7 @@ def pixelate(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     )
     pixel_pitch = source.pixel_pitch
     count = operation.x.size * pixel_pitch
-    if not reserve(scratch.tables, count * _OFFSET_BYTES):
+    if not reserve(scratch.tables, count * _INT32_BYTES):
         return NO_MEMORY
     offsets = cast(scratch.tables.data, np.int32)
     for column in range(operation.x.size):

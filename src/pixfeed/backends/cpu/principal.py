@@ -10,6 +10,7 @@ import numpy as np
 from pixfeed.backends.cpu.color_matrix import apply_color_matrix
 from pixfeed.backends.cpu.lines import corner_of, row_of
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import DOUBLE_BYTES
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear
 from pixfeed.native.picture import NO_MEMORY, Picture
@@ -18,7 +19,6 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _PRINCIPAL = PRINCIPAL_OPERATION.positions()
-_DOUBLE_BYTES = 8
 _SWEEPS = 8  # of Jacobi's method, which doubles its correct digits with each
 
 
@@ -101,7 +101,7 @@ def shift_principal_colours(
     """Measure all that the operation sees, and have the colour matrix's kernel do the rest."""
     channels = source.channels
     size = channels * (channels + 1)  # of the largest of the four arrays
-    if not reserve(scratch.summary, 4 * size * _DOUBLE_BYTES):
+    if not reserve(scratch.summary, 4 * size * DOUBLE_BYTES):
         return NO_MEMORY
     means = cast(scratch.summary.data, np.float64)
     covariance = means + size

@@ -15,6 +15,7 @@ from pixfeed.backends.cpu.convert import fill_outlet_row
 from pixfeed.backends.cpu.neighbours import find_windows, sum_neighbours
 from pixfeed.backends.cpu.overshoot import resample_with_overshoot
 from pixfeed.backends.cpu.scratch import Outlet, Scratch, plane_count
+from pixfeed.backends.cpu.sizes import CACHE_LINE, aligned
 from pixfeed.backends.cpu.weights import FEWEST_PARTS, FLOATS, Weights, build_weights, join_sums, weights_bytes
 from pixfeed.backends.cpu.whole_pixels import PIXEL_LANES, ROWS, store_sums, sum_pixels, take_nearest
 from pixfeed.native.bits import prefetch
@@ -42,16 +43,15 @@ from pixfeed.plan.geometry import NEAREST, filter_of, keeps_overshoot, rounds_as
 from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
-STRIP = 32  # elements summed at once; the target's rows must have room for a whole number of them
+STRIP = 32  # elements summed at once; the target's rows must have room for at least so many
 _ROWS_AHEAD = 16  # how far the pass down prefetches
-_CACHE_LINE = 64
 _NO_PLANE = -1
 
 
 @helper
 def whole_strips(count: int) -> int:
     """A number of elements, rounded up to whole strips."""
-    return (count + STRIP - 1) & -STRIP
+    return aligned(count, STRIP)
 
 
 @helper
@@ -154,7 +154,8 @@ def _across(
     """Resize `height` rows along their length. `rows` points at the table's lowest pixel.
 
     `columns` is scratch for a transposed strip of the input and one of the output. `next_rows` is where the next call
-    will start reading, for prefetching. `windows` is the table in the form of `find_windows`, or null.
+    will start reading, for prefetching; if that is `rows` again, they are in the cache. `windows` is the table in the
+    form of `find_windows`, or null.
     """
     if address(windows):
         return sum_neighbours(
@@ -186,8 +187,10 @@ def _across(
     sums = columns + STRIP * width
 
     # Transposing reads more rows than the processor fetches ahead, so the next strip is fetched during the sums.
-    row_bytes = width * itemsize(rows) + (_CACHE_LINE - 1)
-    lines_per_sum = (STRIP * row_bytes // _CACHE_LINE + size * group - 1) // (size * group)
+    row_bytes = width * itemsize(rows) + (CACHE_LINE - 1)
+    lines_per_sum = (STRIP * row_bytes // CACHE_LINE + size * group - 1) // (size * group)
+    if address(next_rows) == address(rows):
+        lines_per_sum = 0
     for start in range(0, height, STRIP):
         top = min(start, height - strip_height)  # the last strip overlaps its neighbour
         transpose(columns, STRIP, rows + top * pitch, pitch, strip_height, width)
@@ -198,7 +201,7 @@ def _across(
             for output in range(size):
                 for _ in range(lines_per_sum):
                     prefetch(fetch_row + fetch_offset)
-                    fetch_offset += _CACHE_LINE
+                    fetch_offset += CACHE_LINE
                     if fetch_offset >= row_bytes:
                         fetch_row += pitch * itemsize(rows)
                         fetch_offset = 0
@@ -279,7 +282,8 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
     # The working memory holds the rows between the passes, a result that is still to be turned, and some strips.
     in_width = across.length * group
     out_width = whole_strips(x.size * group)
-    middle_pitch = whole_strips(in_width) if down_first else out_width
+    band_pitch = whole_strips(in_width) | STRIP  # an odd number of strips puts rows in different cache sets
+    middle_pitch = band_pitch if down_first else out_width
     middle_size = middle_pitch * (2 * STRIP if down_first else down.length)
     sideways_size = out_width * y.size if source.transposed else 0
     strips_size = STRIP * (in_width + out_width + down.length)
@@ -328,7 +332,8 @@ def resample(operation: Operation, source: Picture, pixels: Pointer[Sample], tar
             next_plane = rows + source.plane_pitch
             _across(middle, middle_pitch, rows, row_pitch, down.length, group, across, strips, next_plane, windows)
             outlet_plane = plane if outlet.is_filled else _NO_PLANE
-            _down(out, out_pitch, middle, middle_pitch, middle_pitch, down, 0, y.size, outlet, outlet_plane)
+            width = max(x.size * group, STRIP)
+            _down(out, out_pitch, middle, middle_pitch, width, down, 0, y.size, outlet, outlet_plane)
         if source.transposed:
             transpose(target_plane, target.row_pitch, sideways, out_width, y.size, x.size)
     return DONE

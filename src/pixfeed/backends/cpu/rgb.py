@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import LANES, load_floats
+from pixfeed.backends.cpu.lines import LANES, clip_and_round, load_floats
 from pixfeed.native.compiler import helper
 from pixfeed.native.memory import Bytes, Pointer, Sample
 from pixfeed.native.vector import Vector, convert, fenced, joined, load, reinterpret, shuffler, store
@@ -12,7 +12,6 @@ RGB_LANES = 3 * LANES  # the elements of sixteen interleaved pixels
 red_of = shuffler(range(0, RGB_LANES, 3))
 green_of = shuffler(range(1, RGB_LANES, 3))
 blue_of = shuffler(range(2, RGB_LANES, 3))
-_join = shuffler(range(2 * LANES))
 _interleave = shuffler(np.arange(RGB_LANES).reshape(3, LANES).T.ravel().tolist())
 
 BYTE_PIXELS = 64  # in a vector of bytes for each channel
@@ -49,7 +48,7 @@ def store_triples(out: Bytes, pixels: Vector) -> None:
 @helper
 def interleaved(red: Vector, green: Vector, blue: Vector) -> Vector:
     """One vector of red, green and blue in turn."""
-    return _interleave(_join(red, green), _join(blue, blue))
+    return _interleave(joined(red, green), joined(blue, blue))
 
 
 @helper
@@ -75,6 +74,17 @@ def store_rgb(
         store(out, stored_red)
         store(out + plane_pitch, stored_green)
         store(out + 2 * plane_pitch, stored_blue)
+
+
+@helper
+def store_clipped_rgb(
+    out: Pointer[Sample], is_interleaved: bool, plane_pitch: int, colours: tuple[Vector, Vector, Vector], white: float
+) -> None:
+    """The same for any floats, which are first clipped to black and white, and rounded if the type needs it."""
+    red = clip_and_round(colours[0], out, 0, white)
+    green = clip_and_round(colours[1], out, 0, white)
+    blue = clip_and_round(colours[2], out, 0, white)
+    store_rgb(out, is_interleaved, plane_pitch, red, green, blue)
 
 
 @helper

@@ -1,6 +1,7 @@
 """What every operation's kernel is given besides its pictures, and helpers for laying pictures out."""
 
 from pixfeed.backends.cpu.locate import Places
+from pixfeed.backends.cpu.padding import Padding
 from pixfeed.backends.cpu.trace import Tracer
 from pixfeed.backends.cpu.weights import Weights
 from pixfeed.native.compiler import helper
@@ -34,6 +35,7 @@ class Scratch(Struct):
     outlet: Outlet
     across: Weights  # a resize's filters
     down: Weights
+    padding: Padding  # of a filter's lines
     tables: Buffer  # for what a kernel works out before it starts on the pixels
     windows: Buffer
     lines: Buffer  # for a few rows of pixels

@@ -4,11 +4,12 @@ from math import exp, sqrt
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, corner_of, row_of, whole_vectors
+from pixfeed.backends.cpu.lines import LANES, corner_of, row_of, whole_vectors
 from pixfeed.backends.cpu.noise import first_place, normal, random_bits, uniform
-from pixfeed.backends.cpu.rgb import load_rgb, store_rgb
+from pixfeed.backends.cpu.rgb import load_rgb, store_clipped_rgb
 from pixfeed.backends.cpu.scratch import Scratch
-from pixfeed.backends.cpu.tone_formulas import LEAST_CHROMA, channel_from_hue, hexagon
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
+from pixfeed.backends.cpu.tone_formulas import LEAST_CHROMA, from_hue, hexagon
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import truncated
 from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear, copy
@@ -105,10 +106,7 @@ def _change_line(
         chroma = saturation * _most_chroma(lightness, white)
         highest = lightness + chroma * 0.5
 
-        red = clip_and_round(channel_from_hue(sixths, 5, highest, chroma), line, 0, white)
-        green = clip_and_round(channel_from_hue(sixths, 3, highest, chroma), line, 0, white)
-        blue = clip_and_round(channel_from_hue(sixths, 1, highest, chroma), line, 0, white)
-        store_rgb(line + at * pixel_pitch, pixel_pitch == 3, pitch, red, green, blue)
+        store_clipped_rgb(line + at * pixel_pitch, pixel_pitch == 3, pitch, from_hue(sixths, highest, chroma), white)
     return 0
 
 

@@ -1,11 +1,13 @@
 """The kernel that centres and scales floats by the image's own statistics."""
 
-from math import inf, sqrt
+from math import inf, isnan, sqrt
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, whole_vectors, write_line
+from pixfeed.backends.cpu.lines import LANES, corner_of, read_line, row_of, whole_vectors, write_line
+from pixfeed.backends.cpu.no_data import statistics_without_nan
 from pixfeed.backends.cpu.scratch import Scratch, write_fill
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.backends.cpu.summary import HIGHEST, LOWEST, MEAN, statistics_of, summarize
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Floats, Pointer, Sample, cast, clear
@@ -58,6 +60,12 @@ def _find_variances(
             for at in range(channel, count, pixel_pitch):
                 total += totals[at]
             variances[plane + channel] = total / (operation.y.length * operation.x.length)
+            if isnan(total):
+                first = row_of(source, corner, plane + channel, 0)
+                statistics = statistics_without_nan(first, source, operation.y.length, operation.x.length)
+                counted, _, _, mean, deviations = statistics
+                distance = mean - centres[plane + channel]
+                variances[plane + channel] = deviations / max(counted, 1) + distance * distance
     return 0
 
 

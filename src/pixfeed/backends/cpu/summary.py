@@ -1,11 +1,13 @@
 """Find each channel's lowest, highest and mean value, over all that an operation sees. NaN is left out."""
 
-from math import inf, isnan
+from math import isnan
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, load_floats, read_line, whole_vectors
+from pixfeed.backends.cpu.lines import LANES, corner_of, load_floats, read_line, whole_vectors
+from pixfeed.backends.cpu.no_data import statistics_without_nan
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import DOUBLE_BYTES, FLOAT_BYTES
 from pixfeed.backends.cpu.tone_formulas import BLUE_SHARE, GREEN_SHARE, RED_SHARE
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Doubles, Floats, Pointer, Sample, cast, clear, itemsize
@@ -16,7 +18,6 @@ from pixfeed.system.buffer import reserve
 
 LOWEST, HIGHEST, MEAN = range(3)  # a channel's statistics
 _STATISTICS = 3
-_DOUBLE_BYTES = 8
 _EXACT_ROWS = 256  # of 16-bit values, whose sum a float32 holds
 _BAND = 8  # rows summed in registers
 
@@ -80,26 +81,6 @@ def _add_columns(statistics: Doubles, lows: Floats, highs: Floats, totals: Float
     statistics[MEAN] = total
 
 
-@helper
-def _summarize_without_nan(statistics: Doubles, corner: Pointer[Sample], source: Picture, operation: Operation) -> None:
-    """Work out one channel's statistics again, a value at a time."""
-    lowest = inf
-    highest = -inf
-    total = 0.0
-    count = 0
-    for y in range(operation.y.length):
-        for x in range(operation.x.length):
-            value = np.float64(corner[y * source.row_pitch + x * source.pixel_pitch])
-            if not isnan(value):
-                lowest = min(lowest, value)
-                highest = max(highest, value)
-                total += value
-                count += 1
-    statistics[LOWEST] = lowest
-    statistics[HIGHEST] = highest
-    statistics[MEAN] = total / max(count, 1)
-
-
 @routine
 def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], scratch: Scratch) -> int:
     """Work out what `statistics_of` gives. False if there is no memory."""
@@ -108,7 +89,7 @@ def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], sc
     row_pitch = source.row_pitch
     count = operation.x.length * pixel_pitch
     line_size = whole_vectors(count)
-    if not reserve(scratch.summary, _DOUBLE_BYTES * _STATISTICS * source.channels):
+    if not reserve(scratch.summary, DOUBLE_BYTES * _STATISTICS * source.channels):
         return False
     if not reserve(scratch.lines, 4 * line_size * FLOAT_BYTES):
         return False
@@ -142,5 +123,8 @@ def summarize(operation: Operation, source: Picture, pixels: Pointer[Sample], sc
         statistics[MEAN] /= height * operation.x.length
         if itemsize(pixels) == FLOAT_BYTES and isnan(statistics[MEAN]):
             corner = corner_of(operation, source, pixels, cropped=False) + channel * source.plane_pitch
-            _summarize_without_nan(statistics, corner, source, operation)
+            _, lowest, highest, mean, _ = statistics_without_nan(corner, source, height, operation.x.length)
+            statistics[LOWEST] = lowest
+            statistics[HIGHEST] = highest
+            statistics[MEAN] = mean
     return True

@@ -15,10 +15,11 @@ import numpy as np
 from pixfeed.backends.cpu.resample import STRIP, weighted_sum, whole_strips
 from pixfeed.backends.cpu.scratch import Scratch
 from pixfeed.backends.cpu.weights import LOW_BITS, TAP_RUN, WEIGHT_BITS, filter_weight, put_weights
+from pixfeed.native.bits import prefetch
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Pointer, Sample, cast, clear, copy, itemsize, local_words
 from pixfeed.native.picture import Picture
-from pixfeed.native.vector import Vector, load, multiply_high, pack, shuffler, store, widen
+from pixfeed.native.vector import Vector, joined, load, multiply_high, pack, shuffler, store, widen
 from pixfeed.plan.geometry import BICUBIC
 from pixfeed.plan.projection import fold_or_wrap
 from pixfeed.plan.table import Operation
@@ -31,8 +32,6 @@ _LEAST_STRETCH = 1.0001  # up to this, a stretch is only a rounding error in a w
 _FRACTION_BITS = 6  # that the 16-bit blur keeps until it rounds
 _HALF = 1 << (_FRACTION_BITS - 1)
 
-_join = shuffler(range(2 * _RUN))
-_join_pairs = shuffler(range(4 * _RUN))
 _from_planes = shuffler(np.arange(4 * _RUN).reshape(4, _RUN).T.ravel().tolist())
 _from_triples = shuffler(np.arange(3 * _RUN).reshape(_RUN, 3)[:, [0, 1, 2, 2]].ravel().tolist())
 
@@ -49,11 +48,12 @@ def _interleave(out: Pointer[Sample], row: Pointer[Sample], source: Picture, cha
         for start in range(0, count, _RUN):
             x = min(start, count - _RUN)  # the last run overlaps its neighbour
             if group == 3:
+                prefetch(row + (source.row_pitch + 3 * x))
                 store(out + TEXEL * x, _from_triples(load(row + 3 * x, 48)))
             else:
-                front = _join(load(row + x, _RUN), load(row + (x + offset1), _RUN))
-                back = _join(load(row + (x + offset2), _RUN), load(row + (x + offset3), _RUN))
-                store(out + TEXEL * x, _from_planes(_join_pairs(front, back)))
+                front = joined(load(row + x, _RUN), load(row + (x + offset1), _RUN))
+                back = joined(load(row + (x + offset2), _RUN), load(row + (x + offset3), _RUN))
+                store(out + TEXEL * x, _from_planes(joined(front, back)))
         return 0
     for x in range(count):
         pixel = row + x * group

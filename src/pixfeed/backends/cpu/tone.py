@@ -7,24 +7,26 @@ from math import ceil
 
 import numpy as np
 
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, clip_and_round, clip_floats, corner_of, row_of, row_shape
+from pixfeed.backends.cpu.lines import LANES, clip_and_round, clip_floats, corner_of, row_of, row_shape
 from pixfeed.backends.cpu.rgb import RGB_LANES, load_rgb, store_rgb
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.backends.cpu.summary import mean_of, summarize
 from pixfeed.backends.cpu.tone_formulas import (
     enhance,
+    from_hue,
     grey_of,
     grey_of_bytes,
     posterize,
     solarize,
-    turn_hue,
-    turn_hue_as_pillow,
+    turned_hsv,
+    turned_hsv_as_pillow,
 )
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.functions import rounded, rounded_bits, truncated
 from pixfeed.native.memory import Bytes, Floats, Pointer, Sample, cast, copy, itemsize
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
-from pixfeed.native.vector import convert, fenced, load, shuffler, splat, store, where_less
+from pixfeed.native.vector import Vector, convert, fenced, load, shuffler, splat, store, where_less
 from pixfeed.plan.operations.tone import BLEND, CONTRAST, HUE, POSTERIZE, SOLARIZE, TONE_OPERATION
 from pixfeed.plan.projection import clamped
 from pixfeed.plan.table import Operation
@@ -107,47 +109,84 @@ def _make_grey(
             store_rgb(out + start, is_interleaved, out_pitch, grey, grey, grey)
 
 
+@helper
+def _put_block(block: Floats, red: Vector, green: Vector, blue: Vector, like: Pointer[Sample], white: float) -> None:
+    """Store a block of floats, clipped and rounded for the type that `like` points at."""
+    store(block, clip_and_round(red, like, 0, white))
+    store(block + LANES, clip_and_round(green, like, 0, white))
+    store(block + 2 * LANES, clip_and_round(blue, like, 0, white))
+
+
+@helper
+def _turn_hues(floats: Floats, count: int, operation: Operation, like: Pointer[Sample]) -> None:
+    """Go to HSV and back in separate loops, since one long chain of sums would leave the processor waiting."""
+    turns = operation.values[_TONE.first]
+    white = operation.values[_TONE.white]
+    if operation.as_pillow:
+        for at in range(0, count, RGB_LANES):
+            red, green, blue = load_rgb(floats + at, False, LANES)
+            hue, highest, chroma = turned_hsv_as_pillow(red, green, blue, turns)
+            store_rgb(floats + at, False, LANES, hue, highest, chroma)
+    else:
+        for at in range(0, count, RGB_LANES):
+            red, green, blue = load_rgb(floats + at, False, LANES)
+            hue, highest, chroma = turned_hsv(red, green, blue, turns)
+            store_rgb(floats + at, False, LANES, hue, highest, chroma)
+    for at in range(0, count, RGB_LANES):
+        hue, highest, chroma = load_rgb(floats + at, False, LANES)
+        red, green, blue = from_hue(hue, highest, chroma)
+        if itemsize(like) < FLOAT_BYTES:  # whose channels stay between their lowest and their highest
+            store_rgb(floats + at, False, LANES, rounded(red), rounded(green), rounded(blue))
+        else:
+            _put_block(floats + at, red, green, blue, like, white)
+
+
+@helper
+def _blend_with_grey(floats: Floats, count: int, operation: Operation, like: Pointer[Sample]) -> None:
+    gain = operation.values[_TONE.first]
+    grey_gain = operation.values[_TONE.second]
+    offset = operation.values[_TONE.offset]
+    white = operation.values[_TONE.white]
+    as_pillow = operation.as_pillow
+    for at in range(0, count, RGB_LANES):
+        red, green, blue = load_rgb(floats + at, False, LANES)
+        if as_pillow:
+            grey = truncated(grey_of(red, green, blue) + 0.5)
+            red, green, blue = enhance(red, grey, gain), enhance(green, grey, gain), enhance(blue, grey, gain)
+            store_rgb(floats + at, False, LANES, red, green, blue)
+        else:
+            bias = grey_of(red, green, blue) * grey_gain + offset
+            _put_block(floats + at, red * gain + bias, green * gain + bias, blue * gain + bias, like, white)
+
+
 @routine
 def _change_floats(floats: Floats, blocks: int, operation: Operation, like: Pointer[Sample]) -> int:
-    """Run one tone on blocks of three consecutive vectors, and round them for the type that `like` points at."""
+    """Run one tone on blocks of three consecutive vectors, and round them for the type that `like` points at.
+
+    Each kind has a loop of its own, whose constants then fit the registers.
+    """
     kind = operation.mode
     first = operation.values[_TONE.first]
     second = operation.values[_TONE.second]
     white = operation.values[_TONE.white]
     offsets = splat(operation.values[_TONE.offset], np.float32, LANES)
-    as_pillow = operation.as_pillow
-    for at in range(0, blocks * RGB_LANES, RGB_LANES):
-        red, green, blue = load_rgb(floats + at, False, LANES)
-        if kind == HUE and as_pillow:
-            red, green, blue = turn_hue_as_pillow(red, green, blue, first)
-        elif kind == HUE:
-            red, green, blue = turn_hue(red, green, blue, first)
-        elif kind == SOLARIZE:
-            red = solarize(red, first, white)
-            green = solarize(green, first, white)
-            blue = solarize(blue, first, white)
-        elif kind == POSTERIZE:
-            red = posterize(red, first, second)
-            green = posterize(green, first, second)
-            blue = posterize(blue, first, second)
-        elif as_pillow:
-            plain = offsets
-            if second != 0:
-                plain = truncated(grey_of(red, green, blue) + 0.5)
-            red = enhance(red, plain, first)
-            green = enhance(green, plain, first)
-            blue = enhance(blue, plain, first)
-        else:
-            offset = offsets
-            if second != 0:
-                offset += grey_of(red, green, blue) * second
-            red = red * first + offset
-            green = green * first + offset
-            blue = blue * first + offset
-        red = clip_and_round(red, like, 0, white)
-        green = clip_and_round(green, like, 0, white)
-        blue = clip_and_round(blue, like, 0, white)
-        store_rgb(floats + at, False, LANES, red, green, blue)
+    count = blocks * RGB_LANES
+    if kind == HUE:
+        _turn_hues(floats, count, operation, like)
+    elif kind == SOLARIZE:
+        for at in range(0, count, LANES):
+            store(floats + at, clip_and_round(solarize(load(floats + at, LANES), first, white), like, 0, white))
+    elif kind == POSTERIZE:
+        for at in range(0, count, LANES):
+            store(floats + at, clip_and_round(posterize(load(floats + at, LANES), first, second), like, 0, white))
+    elif second != 0:
+        _blend_with_grey(floats, count, operation, like)
+    elif operation.as_pillow:
+        for at in range(0, count, LANES):
+            store(floats + at, enhance(load(floats + at, LANES), offsets, first))
+    else:
+        for at in range(0, count, LANES):
+            store(floats + at, clip_and_round(load(floats + at, LANES) * first + offsets, like, 0, white))
     return 0
 
 

@@ -7,7 +7,19 @@ from pixfeed.backends.cpu.rgb import RGB_LANES
 from pixfeed.native.compiler import helper
 from pixfeed.native.functions import truncated
 from pixfeed.native.memory import Bytes
-from pixfeed.native.vector import Vector, clamp, convert, dot_pairs, load, maximum, minimum, shuffler, splat, where_less
+from pixfeed.native.vector import (
+    Vector,
+    clamp,
+    convert,
+    dot_pairs,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    shuffler,
+    splat,
+    where_less,
+)
 
 # Each channel's share of grey, in parts of 65,536 as in Pillow, so that a byte's grey is exact in a float32.
 _PART_BITS = 16
@@ -41,11 +53,31 @@ def grey_of_bytes(pixels: Bytes) -> Vector:
 
 
 @helper
-def channel_from_hue(hue: Vector, offset: int, highest: Vector, chroma: Vector) -> Vector:
-    """One channel of a colour in HSV. `offset` is 5 for red, 3 for green and 1 for blue."""
-    sector = hue + offset
-    sector = where_less(sector, 6, sector, sector - 6)
-    return highest - chroma * clamp(minimum(sector, sector * -1 + 4), 0, 1)
+def _below_six(sixths: Vector) -> Vector:
+    """Take a turn off the hues that have one to spare. Otherwise the difference is negative, and has larger bits."""
+    return reinterpret(minimum(reinterpret(sixths, np.uint32), reinterpret(sixths - 6, np.uint32)), np.float32)
+
+
+@helper
+def within_a_turn(sixths: Vector) -> Vector:
+    """The same hues from 0 to 6, for those that are less than a turn outside that."""
+    return where_less(sixths, 0, sixths + 6, _below_six(sixths))
+
+
+@helper
+def _shortfall(sixths: Vector) -> Vector:
+    """The share of the chroma by which a channel is below the highest, by the hue. The channel's own hue is at 5."""
+    sector = _below_six(sixths)
+    return clamp(minimum(sector, sector * -1 + 4), 0, 1)
+
+
+@helper
+def from_hue(sixths: Vector, highest: Vector, chroma: Vector) -> tuple[Vector, Vector, Vector]:
+    """The red, green and blue with HSV's hue, in sixths of a turn, its value and its chroma."""
+    red = highest - chroma * _shortfall(sixths + 5)
+    green = highest - chroma * _shortfall(sixths + 3)
+    blue = highest - chroma * _shortfall(sixths + 1)
+    return red, green, blue
 
 
 @helper
@@ -58,16 +90,11 @@ def hexagon(red: Vector, green: Vector, blue: Vector) -> tuple[Vector, Vector, V
 
 
 @helper
-def turn_hue(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
-    """Turn HSV's hue, which is counted here in sixths of a turn. Saturation and value stay."""
+def turned_hsv(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """What `from_hue` takes, for these colours with their hues turned."""
     highest, chroma, hue_times_chroma = hexagon(red, green, blue)
     hue = hue_times_chroma / maximum(chroma, splat(LEAST_CHROMA, chroma, LANES)) + 6 * turns
-    hue = where_less(hue, 0, hue + 6, where_less(hue, 6, hue, hue - 6))
-    return (
-        channel_from_hue(hue, 5, highest, chroma),
-        channel_from_hue(hue, 3, highest, chroma),
-        channel_from_hue(hue, 1, highest, chroma),
-    )
+    return within_a_turn(hue), highest, chroma
 
 
 @helper
@@ -91,19 +118,14 @@ def _pillow_hue(red: Vector, green: Vector, blue: Vector, highest: Vector, chrom
 
 
 @helper
-def turn_hue_as_pillow(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
-    """Turn the hue of bytes by way of Pillow's HSV, in which hue and saturation are bytes too."""
+def turned_hsv_as_pillow(red: Vector, green: Vector, blue: Vector, turns: float) -> tuple[Vector, Vector, Vector]:
+    """The same for bytes, by way of Pillow's HSV, in which hue and saturation are bytes too."""
     highest = maximum(maximum(red, green), blue)
     chroma = highest - minimum(minimum(red, green), blue)
     saturation = _as_byte(chroma / maximum(highest, splat(1, chroma, LANES)))
     hue = _pillow_hue(red, green, blue, highest, chroma) + (int(turns * 255) & 255)
     hue = where_less(hue, 256, hue, hue - 256) * (6 / 255)
-    chroma = highest * saturation * (1 / 255)
-    return (
-        channel_from_hue(hue, 5, highest, chroma),
-        channel_from_hue(hue, 3, highest, chroma),
-        channel_from_hue(hue, 1, highest, chroma),
-    )
+    return hue, highest, highest * saturation * (1 / 255)
 
 
 @helper

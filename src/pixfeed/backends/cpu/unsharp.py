@@ -3,10 +3,12 @@
 import numpy as np
 
 from pixfeed.backends.cpu.filters import line_pitch, sum_pairs
-from pixfeed.backends.cpu.lines import FLOAT_BYTES, LANES, corner_of, read_line, row_of, write_line
+from pixfeed.backends.cpu.lines import LANES, corner_of, read_line, row_of, write_line
+from pixfeed.backends.cpu.padding import Padding, pad_line, plan_padding
 from pixfeed.backends.cpu.scratch import Scratch
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES, INT_BYTES
 from pixfeed.native.compiler import helper, routine
-from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, clear, copy
+from pixfeed.native.memory import Floats, Ints, Pointer, Sample, cast, clear
 from pixfeed.native.picture import DONE, NO_MEMORY, Picture
 from pixfeed.native.vector import clamp, load, maximum, splat, store, where_less
 from pixfeed.plan.geometry import REFLECT, fold
@@ -15,7 +17,6 @@ from pixfeed.plan.table import Operation
 from pixfeed.system.buffer import reserve
 
 _UNSHARP = UNSHARP_OPERATION.positions()
-_OFFSET_BYTES = 8
 
 
 @helper
@@ -28,16 +29,15 @@ def _reach_of(operation: Operation) -> int:
 
 
 @routine
-def _blur_across(out: Floats, line: Floats, operation: Operation, pixel_pitch: int, offsets: Ints) -> int:
+def _blur_across(
+    out: Floats, line: Floats, operation: Operation, pixel_pitch: int, offsets: Ints, padding: Padding
+) -> int:
     """Blur a whole row, which has room for its reflections on both sides."""
-    width = operation.x.length
     reach = _reach_of(operation)
-    for distance in range(1, reach + 1):
-        for column in (-distance, width - 1 + distance):
-            copy(line + column * pixel_pitch, line + fold(column, width, REFLECT) * pixel_pitch, pixel_pitch)
+    pad_line(line - padding.before, padding)
     for tap in range(-reach, reach + 1):
         offsets[tap] = tap * pixel_pitch
-    return sum_pairs(out, line, offsets, operation.data, reach, width * pixel_pitch)
+    return sum_pairs(out, line, offsets, operation.data, reach, padding.count)
 
 
 @routine
@@ -69,19 +69,21 @@ def unsharp(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
     x = operation.x
     pixel_pitch = source.pixel_pitch
     count = x.length * pixel_pitch
-    padding = operation.data_size * pixel_pitch
-    pitch = line_pitch(count + 2 * padding)
+    reach = _reach_of(operation)
+    pitch = line_pitch(count + 2 * reach * pixel_pitch)
+    padding = scratch.padding
     if not (
-        reserve(scratch.texture, 3 * y.length * pitch * FLOAT_BYTES)
+        plan_padding(padding, -reach, x.length + reach, x.length, pixel_pitch, REFLECT)
+        and reserve(scratch.texture, 3 * y.length * pitch * FLOAT_BYTES)
         and reserve(scratch.lines, 2 * pitch * FLOAT_BYTES)
-        and reserve(scratch.tables, 2 * operation.data_size * _OFFSET_BYTES)
+        and reserve(scratch.tables, 2 * operation.data_size * INT_BYTES)
     ):
         return NO_MEMORY
     blurred = cast(scratch.texture.data, np.float32)
     marks = blurred + y.length * pitch
     changes = marks + y.length * pitch
     clear(scratch.lines.data, 2 * pitch * FLOAT_BYTES)  # stale bytes past a line's end might be slow denormals
-    values = cast(scratch.lines.data, np.float32) + padding
+    values = cast(scratch.lines.data, np.float32) + padding.before
     line = values + pitch
     offsets = cast(scratch.tables.data, np.int64) + operation.data_size
     high = np.float64(operation.values[_UNSHARP.high])
@@ -90,12 +92,12 @@ def unsharp(operation: Operation, source: Picture, pixels: Pointer[Sample], targ
     for plane in range(source.channels // pixel_pitch):
         for row in range(y.length):
             read_line(values, row_of(source, corner, plane, row), count)
-            _blur_across(blurred + row * pitch, values, operation, pixel_pitch, offsets)
+            _blur_across(blurred + row * pitch, values, operation, pixel_pitch, offsets, padding)
         for row in range(y.length):
             read_line(values, row_of(source, corner, plane, row), count)
             _blur_down(line, blurred, pitch, row, count, operation, offsets)
             _split_detail(line, changes + row * pitch, values, count, operation)
-            _blur_across(marks + row * pitch, line, operation, pixel_pitch, offsets)
+            _blur_across(marks + row * pitch, line, operation, pixel_pitch, offsets, padding)
         for row in range(y.offset, y.offset + y.size):
             read_line(values, row_of(source, corner, plane, row), count)
             _blur_down(line, marks, pitch, row, count, operation, offsets)

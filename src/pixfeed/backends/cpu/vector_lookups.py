@@ -1,14 +1,38 @@
-"""Vector instructions that look each lane up in a table."""
+"""Look each lane of a vector up in a table."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
+from pixfeed.native.compiler import helper
 from pixfeed.native.instruction import I1, I8, I32, call, instruction
-from pixfeed.native.vector import WINDOW, VectorType
+from pixfeed.native.memory import Bytes, Ints, cast
+from pixfeed.native.vector import WINDOW, Vector, VectorType, fenced, joined, load, shuffler
 
 BYTE_LANES = 64
 HAS_BYTE_TABLES = WINDOW == BYTE_LANES  # whether the processor has AVX-512's byte permutations
+
+_PAIRS = 16  # that `load_pairs` loads
+_EVENS = [part + lane for part in range(0, _PAIRS, 4) for lane in (0, 2, _PAIRS, _PAIRS + 2)]  # within each part
+_evens = shuffler(_EVENS)
+_odds = shuffler(lane + 1 for lane in _EVENS)
+
+
+@helper
+def _load_four_pairs(data: Bytes, offsets: Ints) -> Vector:
+    """Those at the first two offsets, and at the fifth and sixth."""
+    front = joined(load(cast(data + offsets[0], np.uint32), 2), load(cast(data + offsets[1], np.uint32), 2))
+    back = joined(load(cast(data + offsets[4], np.uint32), 2), load(cast(data + offsets[5], np.uint32), 2))
+    return fenced(joined(front, back))
+
+
+@helper
+def load_pairs(data: Bytes, offsets: Ints) -> tuple[Vector, Vector]:
+    """The uint32 at each of sixteen offsets in bytes, and the ones after those. No lane has to leave its part."""
+    first = joined(_load_four_pairs(data, offsets), _load_four_pairs(data, offsets + 8))
+    second = joined(_load_four_pairs(data, offsets + 2), _load_four_pairs(data, offsets + 10))
+    return fenced(_evens(first, second)), fenced(_odds(first, second))
 
 
 @instruction

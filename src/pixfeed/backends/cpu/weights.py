@@ -17,6 +17,7 @@ from math import cos, floor, pi, sin
 
 import numpy as np
 
+from pixfeed.backends.cpu.sizes import DOUBLE_BYTES, FLOAT_BYTES, INT_BYTES, aligned
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Doubles, Ints, Pointer, Struct, cast, clear
 from pixfeed.native.vector import (
@@ -95,7 +96,7 @@ class Weights(Struct):
 def _most_taps(operation: Operation, axis: Axis) -> int:
     """Whole runs of taps, so many that no output has more."""
     _, radius = scale_and_radius(operation, axis)
-    return (min(int(2 * radius) + 2, axis.length) + TAP_RUN - 1) & -TAP_RUN
+    return aligned(min(int(2 * radius) + 2, axis.length), TAP_RUN)
 
 
 @helper
@@ -104,8 +105,8 @@ def weights_bytes(operation: Operation, axis: Axis) -> int:
 
     It has a first and a count for each output, one output's weights as float64, and all the outputs' weights.
     """
-    bytes_per_tap = 4 * axis.size + 8
-    return (16 * axis.size + bytes_per_tap * _most_taps(operation, axis) + 7) & -8
+    bytes_per_tap = FLOAT_BYTES * axis.size + DOUBLE_BYTES
+    return aligned(2 * INT_BYTES * axis.size + bytes_per_tap * _most_taps(operation, axis), INT_BYTES)
 
 
 @helper

@@ -30,7 +30,7 @@ def take_nearest(
     for y in range(down.size):
         row = down.firsts[y]
         if y and row == down.firsts[y - 1]:
-            copy(out, out + -out_pitch, across.size * group)
+            copy(out, out - out_pitch, across.size * group)
         else:
             line = cast(rows + row * pitch, np.uint8)
             to_last_row = (down.length - 1 - row) * pitch * itemsize(rows)
@@ -70,47 +70,75 @@ def _sum_rows(
     store_sums(out + 3 * out_pitch, sum3)
 
 
-@helper
+@routine
 def _sum_elements(
-    out: Pointer[Sample], pixel: Pointer[Sample], group: int, tap_step: int, weights: Floats, count: int
-) -> None:
-    """Make one output pixel a channel at a time, which touches nothing beyond its taps and itself."""
-    for channel in range(group):
-        total = splat(0, np.float32, 1)
-        for tap in range(count):
-            total += convert(load(pixel + (tap * tap_step + channel), 1), np.float32) * weights[tap]
-        store_sums(out + channel, total)
+    out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, group: int, table: Weights, output: int
+) -> int:
+    """Make one output pixel of `ROWS` rows a channel at a time, which touches nothing beyond its taps and itself."""
+    tap_step = group * table.direction
+    weights = cast(table.weights, np.float32) + output * table.pitch
+    for row in range(ROWS):
+        pixel = rows + (row * pitch + table.firsts[output] * group)
+        for channel in range(group):
+            total = splat(0, np.float32, 1)
+            for tap in range(table.counts[output]):
+                total += convert(load(pixel + (tap * tap_step + channel), 1), np.float32) * weights[tap]
+            store_sums(out + (row * out_pitch + output * group + channel), total)
+    return 0
+
+
+@routine
+def _sum_vectors(
+    out: Pointer[Sample],
+    out_pitch: int,
+    rows: Pointer[Sample],
+    pitch: int,
+    group: int,
+    table: Weights,
+    first: int,
+    end: int,
+) -> int:
+    """Make these output pixels of `ROWS` rows, each as a vector."""
+    firsts = table.firsts
+    counts = table.counts
+    weights_pitch = table.pitch
+    weights = cast(table.weights, np.float32) + first * weights_pitch
+    tap_step = group * table.direction
+    out += first * group
+    for output in range(first, end):
+        pixel = rows + firsts[output] * group
+        count = counts[output]
+        if count == 2:  # the usual cases are compiled with their constants
+            _sum_rows(out, out_pitch, pixel, pitch, tap_step, weights, 2)
+        elif count == 3:
+            _sum_rows(out, out_pitch, pixel, pitch, tap_step, weights, 3)
+        else:
+            _sum_rows(out, out_pitch, pixel, pitch, tap_step, weights, count)
+        out += group
+        weights += weights_pitch
+    return 0
 
 
 @routine
 def sum_pixels(
     out: Pointer[Sample], out_pitch: int, rows: Pointer[Sample], pitch: int, height: int, group: int, table: Weights
 ) -> int:
-    """The pass across, for at least `ROWS` interleaved rows of uint16 or float32, which start at the lowest pixel.
-
-    A vector may reach into the next pixel, so the last pixels of the input and of the output are never in one.
-    """
-    size = table.size
-    firsts = table.firsts
-    counts = table.counts
-    weights_pitch = table.pitch
-    tap_step = group * table.direction
+    """The pass across, for at least `ROWS` interleaved rows of uint16 or float32, which start at the lowest pixel."""
+    # A vector may reach into the next pixel, so the last pixels of the input and of the output are never in one.
     last_safe_first = table.length - 2 - (table.most - 1 if table.direction > 0 else 0)
+    first = 0
+    end = table.size - 1
+    while first < end and table.firsts[first] > last_safe_first:
+        first += 1
+    while first < end and table.firsts[end - 1] > last_safe_first:
+        end -= 1
     for start in range(0, height, ROWS):
         top = min(start, height - ROWS)  # the last rows overlap their neighbours
-        line = rows + top * pitch
-        place = out + top * out_pitch
-        weights = cast(table.weights, np.float32)
-        for output in range(size):
-            pixel = line + firsts[output] * group
-            count = counts[output]
-            if firsts[output] > last_safe_first or output == size - 1:
-                for row in range(ROWS):
-                    _sum_elements(place + row * out_pitch, pixel + row * pitch, group, tap_step, weights, count)
-            elif count == 2:  # the usual case is compiled with its constant
-                _sum_rows(place, out_pitch, pixel, pitch, tap_step, weights, 2)
-            else:
-                _sum_rows(place, out_pitch, pixel, pitch, tap_step, weights, count)
-            place += group
-            weights += weights_pitch
+        out_rows = out + top * out_pitch
+        in_rows = rows + top * pitch
+        for output in range(first):
+            _sum_elements(out_rows, out_pitch, in_rows, pitch, group, table, output)
+        _sum_vectors(out_rows, out_pitch, in_rows, pitch, group, table, first, end)
+        for output in range(end, table.size):
+            _sum_elements(out_rows, out_pitch, in_rows, pitch, group, table, output)
     return 0

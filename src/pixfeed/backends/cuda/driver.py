@@ -2,8 +2,8 @@
 
 Launching through Triton or PyTorch would take the GIL for every kernel. So Triton only compiles the kernels. This
 module loads them into the driver, and writes their handles and the driver's own functions into a `Calls`, with which
-`launching.py` runs a whole wave in one native call. A kernel's *number* is the last twelve bits of a task's key: the
-kernel, its input type and its output type.
+`launching.py` runs a whole wave in one native call. Kernels are found by the number of their variant, which
+`tasks.py` explains.
 """
 
 import ctypes
@@ -15,14 +15,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from pixfeed.backends.cuda.kernels import compiled, variant_of
-from pixfeed.backends.cuda.tasks import KERNELS
+from pixfeed.backends.cuda.kernels import WARP_THREADS, compiled, variant_of
+from pixfeed.backends.cuda.tasks import KERNELS, key_of
 from pixfeed.native.memory import Ints, Pointer, Struct
 from pixfeed.system.libraries import open_cuda_driver
 
 SLOTS = 3  # streams for waves: one uploading, one running, and one to spare
 STREAMS = SLOTS + 2  # with one for allocating batches, and one for finishing them
-_THREADS_PER_WARP = 32
 
 # The driver's own numbers, for a stream's flag and two of a device's attributes.
 _STREAM_NON_BLOCKING = 1
@@ -72,7 +71,7 @@ class Calls(Struct):
     destroy_event: int
     context: int
     queues: Annotated[Pointer[Queue], SLOTS]
-    kernels: Annotated[Pointer[Kernel], len(KERNELS) << 8]  # by number; zero until they are loaded
+    kernels: Annotated[Pointer[Kernel], key_of(0, len(KERNELS), 0, 0)]  # by number; zero until they are loaded
 
 
 class Driver(ABC):
@@ -134,7 +133,7 @@ class CudaDriver(Driver):
             module = ctypes.c_void_p(self._result_of("cuModuleLoadData", kernel.asm["cubin"]))
             function = self._result_of("cuModuleGetFunction", module, kernel.metadata.name.encode())
         _, constants = variant_of(number)
-        threads = _THREADS_PER_WARP * kernel.metadata.num_warps
+        threads = WARP_THREADS * kernel.metadata.num_warps
         return function, constants["BLOCK"], threads, kernel.metadata.shared
 
     def _result_of(self, name: str, *arguments: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from pixfeed.backends.cuda.tasks import ENTROPY, KERNEL_PATHS, TALLY, TRANSFORM, kernel_of, types_of
 from pixfeed.plan.operation_table import import_kernel
 
-_WARP_THREADS = 32
+WARP_THREADS = 32
 
 
 class _ProgramSize(NamedTuple):
@@ -41,4 +41,4 @@ def compiled(number: int, capability: int) -> Any:
         "num_warps": _SIZES.get(kernel_of(number), _USUAL_SIZE).warps,
         "enable_fp_fusion": False,  # fusing would round otherwise than the CPU does
     }
-    return compile(ASTSource(function, signature, constants), GPUTarget("cuda", capability, _WARP_THREADS), options)
+    return compile(ASTSource(function, signature, constants), GPUTarget("cuda", capability, WARP_THREADS), options)

@@ -6,6 +6,7 @@ JPEGs, its tasks, its JPEGs' coefficients, and its work memory.
 
 import numpy as np
 
+from pixfeed.backends.cpu.sizes import INT_BYTES, aligned
 from pixfeed.backends.cuda.driver import Calls, Queue
 from pixfeed.backends.cuda.tasks import (
     BASE_BITS,
@@ -23,7 +24,6 @@ from pixfeed.backends.cuda.tasks import (
     Segment,
     Task,
     Wave,
-    aligned,
     kernel_of,
     key_of,
 )
@@ -35,7 +35,6 @@ from pixfeed.system.libc import lock_mutex, unlock_mutex
 _SEGMENT_BYTES = Segment.dtype.itemsize
 _JPEG_BYTES = Jpeg.dtype.itemsize
 _TASK_BYTES = Task.dtype.itemsize
-_ADDRESS_BYTES = 8
 _PROGRAMS = 4096  # in a launch, which is enough to fill any GPU
 _FEWEST_SHARING = 8  # programs that may share one picture, however many pictures a launch has
 _ARGUMENTS = 8  # Triton adds some to a kernel's own, for scratch memory that ours do not use
@@ -80,7 +79,7 @@ def _area(region: Region) -> int:
 @helper
 def _upload_size(wave: Wave) -> int:
     """In bytes, with the list of the tasks' addresses."""
-    return wave.used.upload + wave.used.tasks * _ADDRESS_BYTES
+    return wave.used.upload + wave.used.tasks * INT_BYTES
 
 
 @helper
@@ -138,7 +137,7 @@ def _relocate(wave: Wave, upload: int) -> int:
         if kernel_of(launch.key) <= TO_RGB:
             launch.table = jpegs
         else:
-            launch.table = upload + wave.used.upload + listed * _ADDRESS_BYTES
+            launch.table = upload + wave.used.upload + listed * INT_BYTES
             launch.next = listed
             listed += launch.count
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pixfeed.backends.cpu.convert import FLOAT32, UINT8, dtype_size
 from pixfeed.backends.cpu.filters import build_taps
-from pixfeed.backends.cpu.lines import FLOAT_BYTES
 from pixfeed.backends.cpu.resample import goes_down_first
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.backends.cpu.texture import BORDER, build_blur, half_width
 from pixfeed.backends.cpu.weights import FLOATS, TAP_RUN, TWO_PARTS, Weights, build_weights, weights_bytes
 from pixfeed.backends.cuda.tasks import (

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.backends.bound_plan import BoundPlan
 from pixfeed.backends.cpu.levels import BINS
-from pixfeed.backends.cpu.lines import FLOAT_BYTES
+from pixfeed.backends.cpu.sizes import FLOAT_BYTES
 from pixfeed.backends.cuda.passes import add_blur, add_resample, add_warp, new_picture
 from pixfeed.backends.cuda.tasks import (
     EQUALIZING_TABLES,

@@ -5,7 +5,8 @@ Whenever a claim finds no memory, the wave is full, and the claimed bytes must n
 
 import numpy as np
 
-from pixfeed.backends.cuda.tasks import UPLOAD, Jpeg, Wave, claim_upload, claim_work
+from pixfeed.backends.cpu.sizes import aligned
+from pixfeed.backends.cuda.tasks import BLOCK_BYTES, UPLOAD, Jpeg, Wave, claim_upload, claim_work
 from pixfeed.decoders.dispatch import DecoderEntry, number_of
 from pixfeed.decoders.jpeg.blocks import quant_value
 from pixfeed.decoders.jpeg.decoder import JPEG, JpegState, find_index
@@ -23,7 +24,6 @@ from pixfeed.native.vector import convert, load, shuffler, store
 
 _JPEG_NUMBER = number_of(JPEG)
 _BLOCK_VALUES = 64
-_COEFFICIENT_BYTES = 2 * _BLOCK_VALUES  # of one block, and also of one quantisation table
 _ENTRY_BYTES = 4  # of a Huffman table on the device
 _VECTOR_BYTES = 32
 _LOOK_AHEAD_BYTES = 13  # what is uploaded past a window's last bit, at least; the stream has slack after its end
@@ -50,7 +50,7 @@ def _pack_entries(out: Pointer[np.int32], entries: Ints, count: int) -> None:
 @helper
 def _stage_quant_tables(wave: Wave, jpeg: Jpeg, header: JpegHeader, data: Bytes) -> None:
     """Upload each component's quantisation table."""
-    start = claim_upload(wave, 3 * _COEFFICIENT_BYTES)
+    start = claim_upload(wave, 3 * BLOCK_BYTES)
     jpeg.quant = UPLOAD + start
     if wave.is_full:
         return
@@ -111,7 +111,7 @@ def _add_segment(wave: Wave, jpeg: Jpeg, header: JpegHeader, row: int, column: i
 def _stage_bits(wave: Wave, jpeg: Jpeg, start: int, stop: int) -> None:
     """Upload the stream between two bit addresses, as big-endian words."""
     needed = ((stop - start) >> 3) + _LOOK_AHEAD_BYTES
-    size = (needed + _VECTOR_BYTES - 1) & -_VECTOR_BYTES
+    size = aligned(needed, _VECTOR_BYTES)
     words = claim_upload(wave, size)
     jpeg.words = UPLOAD + words
     jpeg.word_count = size >> 2
@@ -189,7 +189,7 @@ def _claim_window(wave: Wave, jpeg: Jpeg, header: JpegHeader, wanted: Region) ->
     mcus.top, mcus.bottom, mcus.left, mcus.right = mcus_under(header, top, bottom, left, right)
     mcus.left -= mcus.left % header.index_step  # a segment can start only at an entry of the index
     blocks = (mcus.bottom - mcus.top) * (mcus.right - mcus.left) * header.mcu_blocks
-    jpeg.coefficients = _COEFFICIENT_BYTES * wave.used.blocks
+    jpeg.coefficients = BLOCK_BYTES * wave.used.blocks
     wave.used.blocks += blocks
     jpeg.samples = claim_work(wave, _BLOCK_VALUES * blocks)
 

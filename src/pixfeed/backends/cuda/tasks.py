@@ -12,6 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
+from pixfeed.backends.cpu.sizes import aligned
 from pixfeed.backends.cpu.weights import Weights
 from pixfeed.native.compiler import helper, routine
 from pixfeed.native.memory import Bytes, Pointer, Struct, assign, clear
@@ -28,7 +29,7 @@ _OWN_KERNELS = (
     "pixfeed.backends.cuda.geometry_kernels.move",
     "pixfeed.backends.cuda.geometry_kernels.weigh",
     "pixfeed.backends.cuda.geometry_kernels.convolve",
-    "pixfeed.backends.cuda.geometry_kernels.sample",
+    "pixfeed.backends.cuda.warp_kernel.sample",
     "pixfeed.backends.cuda.value_kernels.levels.tally",
 )
 ENTROPY, TRANSFORM, TO_RGB, MOVE, WEIGH, CONVOLVE, SAMPLE, TALLY = range(len(_OWN_KERNELS))
@@ -59,7 +60,7 @@ UPLOAD = 1 << BASE_BITS  # the base of addresses in the upload
 WORK = 2 << BASE_BITS  # and of those in the work memory
 UPLOAD_ALIGNMENT = 64
 DEVICE_ALIGNMENT = 256
-BLOCK_BYTES = 128  # of a JPEG block's coefficients
+BLOCK_BYTES = 128  # of a JPEG block's coefficients, and also of a quantisation table
 
 MEAN_GREY, GAINS_AND_BIASES, EQUALIZING_TABLES = range(3)  # what TALLY leaves, by its task's mode
 ACROSS, DOWN = range(2)  # the axis along which a pass filters
@@ -185,12 +186,6 @@ def kernel_of(key: int) -> int:
 def types_of(key: int) -> tuple[int, int]:
     """The input's type and the output's, from a key or a `type_pair`."""
     return (key >> _TYPE_BITS) & _TYPE_MASK, key & _TYPE_MASK
-
-
-@helper
-def aligned(size: int, alignment: int) -> int:
-    """`size`, rounded up to a multiple of a power of two."""
-    return (size + alignment - 1) & -alignment
 
 
 @routine

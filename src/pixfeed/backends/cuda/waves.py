@@ -7,9 +7,10 @@ and then uploads it and launches every kernel once for all of them.
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.backends.cpu.sizes import INT_BYTES, aligned
 from pixfeed.backends.cuda.device import Device
 from pixfeed.backends.cuda.launching import list_launches, run_wave
-from pixfeed.backends.cuda.tasks import VARIANT_MASK, Jpeg, Launch, Segment, Task, Wave
+from pixfeed.backends.cuda.tasks import UPLOAD_ALIGNMENT, VARIANT_MASK, Jpeg, Launch, Segment, Task, Wave
 from pixfeed.support.addresses import address_of
 
 # What a wave may hold. With the tables, that makes 64 MiB on the host and 512 MiB on the device.
@@ -19,7 +20,6 @@ _MOST_SEGMENTS = 1 << 18
 _MOST_JPEGS = 4096
 _MOST_TASKS = 1 << 15
 
-_UPLOAD_ALIGNMENT = 64
 _DECODING_LAUNCHES = 3  # which need no tasks
 
 
@@ -35,7 +35,7 @@ class Staging:
         self.wave = address_of(self._fields)
 
         sizes = {  # by their fields in `Wave`
-            "upload": UPLOAD_BYTES + 8 * _MOST_TASKS,  # the tasks' addresses are listed after the rest
+            "upload": UPLOAD_BYTES + INT_BYTES * _MOST_TASKS,  # the tasks' addresses are listed after the rest
             "segments": _MOST_SEGMENTS * Segment.dtype.itemsize,
             "jpegs": _MOST_JPEGS * Jpeg.dtype.itemsize,
             "tasks": (_MOST_TASKS + 1) * Task.dtype.itemsize,  # one more, for the task that finds the wave full
@@ -59,7 +59,7 @@ class Staging:
         """Start a new wave, which holds only the plans' constants."""
         self._parts["upload"][: len(constants)] = constants
         self._fields["used"] = 0
-        self._fields["used"]["upload"] = (len(constants) + _UPLOAD_ALIGNMENT - 1) & -_UPLOAD_ALIGNMENT
+        self._fields["used"]["upload"] = aligned(len(constants), UPLOAD_ALIGNMENT)
         self._fields["is_full"] = False
 
     def run(self) -> list[int]:

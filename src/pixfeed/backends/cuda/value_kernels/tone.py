@@ -59,6 +59,15 @@ def channel_from_hue(hue: tl.tensor, offset: tl.tensor, highest: tl.tensor, chro
 
 
 @triton.jit
+def _from_hue(hue: tl.tensor, highest: tl.tensor, chroma: tl.tensor) -> Any:
+    return (
+        channel_from_hue(hue, 5, highest, chroma),
+        channel_from_hue(hue, 3, highest, chroma),
+        channel_from_hue(hue, 1, highest, chroma),
+    )
+
+
+@triton.jit
 def hexagon(red: tl.tensor, green: tl.tensor, blue: tl.tensor) -> Any:
     """HSV's value, its chroma, and its hue times that chroma. The hue is in sixths of a turn, from -1 to 5."""
     highest = tl.maximum(tl.maximum(red, green), blue)
@@ -73,11 +82,7 @@ def _turn_hue(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns: tl.tenso
     highest, chroma, hue_times_chroma = hexagon(red, green, blue)
     hue = tl.div_rn(hue_times_chroma, tl.maximum(chroma, LEAST_CHROMA)) + 6 * turns
     hue = tl.where(hue < 0, hue + 6, tl.where(hue < 6, hue, hue - 6))
-    return (
-        channel_from_hue(hue, 5, highest, chroma),
-        channel_from_hue(hue, 3, highest, chroma),
-        channel_from_hue(hue, 1, highest, chroma),
-    )
+    return _from_hue(hue, highest, chroma)
 
 
 @triton.jit
@@ -107,11 +112,7 @@ def _turn_hue_as_pillow(red: tl.tensor, green: tl.tensor, blue: tl.tensor, turns
     hue = _pillow_hue(red, green, blue, highest, chroma) + ((turns.to(tl.float64) * 255).to(tl.int32) & 255)
     hue = tl.where(hue < 256, hue, hue - 256) * (6 / 255)
     chroma = highest * saturation * (1 / 255)
-    return (
-        channel_from_hue(hue, 5, highest, chroma),
-        channel_from_hue(hue, 3, highest, chroma),
-        channel_from_hue(hue, 1, highest, chroma),
-    )
+    return _from_hue(hue, highest, chroma)
 
 
 @triton.jit
