@@ -49,8 +49,8 @@ class Coco(Files):
         images: str | os.PathLike[str] | None,
         annotations: str | os.PathLike[str],
         crowds: bool = True,
-        classes: Iterable[str] | None = None,
         *,
+        classes: Iterable[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
         file = CocoFile(images, annotations)

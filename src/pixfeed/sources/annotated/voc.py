@@ -70,9 +70,9 @@ class Voc(MaskedFiles):
         split: str | None = None,
         task: str | None = None,
         classes: Iterable[str] | None = None,
+        *,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
-        *,
         storage_options: StorageOptions = None,
     ) -> None:
         one_of("task", task, (None, *LIST_FOLDERS))

@@ -64,8 +64,8 @@ class Yolo(Files):
         path: str | os.PathLike[str],
         split: str | None = None,
         classes: Iterable[str] | None = None,
-        kpt_shape: Sequence[int] | None = None,
         *,
+        kpt_shape: Sequence[int] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
         location = Path(os.path.abspath(expanded(path)))

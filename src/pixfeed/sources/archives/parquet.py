@@ -79,11 +79,11 @@ class Parquet(ParquetRows):
         image: str | None = None,
         label: str | None = None,
         cache_bytes: int = 1 << 30,
+        *,
         classes: Iterable[str] | None = None,
         values: str | Mapping[Any, int] | None = None,
         box_format: str | None = None,
         masks_drawn: str | None = None,
-        *,
         storage_options: StorageOptions = None,
     ) -> None:
         self._cache = ColumnCache(whole("cache_bytes", cache_bytes, 0, 2**62))

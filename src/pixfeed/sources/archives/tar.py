@@ -77,10 +77,10 @@ class Tar(TarSamples):
         path: Paths,
         classes: Iterable[str] | None = None,
         image: str | None = None,
+        *,
         split: str | None = None,
         values: str | Mapping[Any, int] | None = None,
         masks_drawn: str | None = None,
-        *,
         storage_options: StorageOptions = None,
     ) -> None:
         classes = None if classes is None else list(classes)

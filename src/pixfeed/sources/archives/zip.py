@@ -65,8 +65,8 @@ class Zip(Source):
         self,
         path: str | os.PathLike[str],
         classes: Iterable[str] | None = None,
-        split: str | None = None,
         *,
+        split: str | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
         file = Path(expanded(path)).absolute()

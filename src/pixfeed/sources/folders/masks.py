@@ -69,9 +69,9 @@ class MaskFolder(MaskedFiles):
         masks: str | os.PathLike[str],
         classes: Iterable[str] = (),
         suffixes: tuple[str, str] | None = None,
+        *,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
-        *,
         storage_options: StorageOptions = None,
     ) -> None:
         image_folder = Path(os.path.abspath(expanded(images)))

@@ -81,6 +81,7 @@ class Table(MaskedFiles):
         image: str | None = None,
         label: LabelChoice = None,
         classes: Iterable[str] | None = None,
+        *,
         separator: str | None = None,
         keep: Iterable[str] = (),
         split: str | None = None,
@@ -88,7 +89,6 @@ class Table(MaskedFiles):
         run_order: str | None = None,
         masks_drawn: str | None = None,
         values: str | Mapping[Any, int] | None = None,
-        *,
         storage_options: StorageOptions = None,
     ) -> None:
         file = _absolute(path) if isinstance(path, str | os.PathLike) else None

@@ -48,6 +48,7 @@ class CpmLmdb(LmdbRecords):
         joints: int | None = None,
         one_based: bool | None = None,
         mask_all: bool = False,
+        *,
         split: str | None = None,
     ) -> None:
         super().__init__(path, split)
