@@ -12,6 +12,7 @@ import threading
 import traceback
 import uuid
 import zipfile
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -385,6 +386,16 @@ def test_lmdb_is_refused(make, web, tmp_path):
     write(tmp_path, {"database/data.mdb": b"pages"})
     with pytest.raises(ValueError, match="LMDB reads only local files"):
         make(f"{web.url}/database")
+
+
+def test_a_url_that_pathlib_has_shortened_is_read_and_keeps_its_secret(sets, served):
+    assert len(pf.open(Path(f"{served.url}/classes"))) == len(pf.open(sets / "classes"))
+    np.testing.assert_array_equal(
+        pf.decode(Path(f"{served.url}/classes/a/00.jpg")), pf.decode(sets / "classes/a/00.jpg")
+    )
+    with pytest.raises(pf.SampleError, match=r"gone\.jpg") as caught:
+        pf.decode(Path(f"{served.url}/gone.jpg?signature=hush"))
+    assert "hush" not in str(caught.value)
 
 
 def test_decode_takes_a_url(sets, served):

@@ -1,6 +1,7 @@
 """Take a URL apart, into what may be shown and what is only ever sent to its store."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,11 @@ from urllib.parse import quote, unquote
 
 WEB_SCHEMES = ("http", "https")
 
-_URL = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?:(?P<user>[^/?]*)@)?(?P<rest>.*)", re.DOTALL)
+# pathlib leaves one slash of the two. That is accepted for the schemes that no folder is likely to be named after.
+_URL = re.compile(
+    r"(?=[^:]*://|(?:https?|s3|gs|hf):)(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://?(?:(?P<user>[^/?]*)@)?(?P<rest>.*)",
+    re.DOTALL,
+)
 _USER_IN_TEXT = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY_IN_TEXT = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*")
 # An encoded slash is part of a name, so it stays encoded. So does the text "%2F", which would otherwise pass for one.
@@ -103,13 +108,14 @@ class Range(NamedTuple):
 
 
 def is_url(path: object) -> bool:
-    """Whether a path is a string such as "s3://bucket/key"."""
-    return isinstance(path, str) and "://" in path and _URL.match(path) is not None
+    """Whether a path is a string such as "s3://bucket/key", or a `Path` that was made of one."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    return isinstance(text, str) and ":/" in text and _URL.match(text) is not None
 
 
-def resolve(url: str, storage_options: Mapping[str, Any] | None = None) -> StoredObject:
+def resolve(url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> StoredObject:
     """The object that a URL names. Nothing is imported or asked for until it is used."""
-    parts = _URL.match(url)
+    parts = _URL.match(os.fspath(url))
     if parts is None:
         raise ValueError("a URL starts with its scheme, as in s3://bucket/key")
     scheme = parts["scheme"].lower()
