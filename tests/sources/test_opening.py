@@ -145,12 +145,27 @@ def test_cub_food_and_dogs(tmp_path):
             "list_attr_celeba.csv": "Faces,2015,\nimage_id,Bald,Young,\n1.jpg,-1.0,1.0,\n2.jpg,1.0,-1.0,\n",
             "img_align_celeba/2.jpg": JPEG,
         },
+        {
+            "list_eval_partition.csv": "image_id,partition\n1.jpg,0\n2.jpg,1\n",
+            "list_attr_celeba.csv": "image_id,Bald,Young\nname,flag,flag\n1.jpg,-1,1\n2.jpg,1,-1\n",
+            "img_align_celeba/2.jpg": JPEG,
+        },
     ],
 )
 def test_celeba(files, tmp_path):
     source = pf.open(write(tmp_path, files), split="valid")
     assert source.classes == ["Bald", "Young"]
     assert pf.Loader(source).peek()["label"].tolist() == [[1, 0]]
+
+
+def test_an_image_that_a_downloads_list_puts_in_no_split_is_an_error(tmp_path):
+    files = {
+        "list_eval_partition.csv": "image_id,partition\n1.jpg,\n2.jpg,1\n",
+        "list_attr_celeba.csv": "image_id,Bald,Young\n1.jpg,-1,1\n2.jpg,1,-1\n",
+        "img_align_celeba/2.jpg": JPEG,
+    }
+    with pytest.raises(ValueError, match=r"list_eval_partition\.csv has nothing beside 1\.jpg"):
+        pf.open(write(tmp_path, files), split="valid")
 
 
 @pytest.mark.parametrize("steps", [[], [pf.Map(lambda sample, rng: sample), pf.CenterCrop(4)]])

@@ -42,6 +42,9 @@ class Download(NamedTuple):
 def _rows(file: Path) -> list[list[str]]:
     """A list's rows that have several cells, without the empty ones. Titles have only one."""
     rows = [cells if all(cells) else list(filter(None, cells)) for cells in read_cells(file)]
+    for row in rows:
+        if len(row) == 1 and is_image_name(row[0]):
+            raise ValueError(f"{file.name} has nothing beside {row[0]}")
     return [row for row in rows if len(row) > 1]
 
 
@@ -99,13 +102,18 @@ def _stanford_dogs(found: Found, split: str) -> Source:
     return _in_class_folders(images, np.atleast_1d(cells).tolist())
 
 
+def _named_columns(row: list[str]) -> int:
+    """How many different words a row has."""
+    return len({cell for cell in row if cell[0].isalpha()})
+
+
 def _celeba(found: Found, split: str) -> Source:
     """The label is a 0 or a 1 for each attribute, and the classes are the attributes' names."""
     partition = found["list_eval_partition"]
     names = [name for name, part, *_ in _rows(partition) if is_image_name(name) and _CELEBA_SPLITS[part] == split]
     rows = _rows(found["list_attr_celeba"])
     first = next(number for number, row in enumerate(rows) if is_image_name(row[0]))
-    header = rows[:first][-1]
+    header = max(rows[:first], key=_named_columns)  # a title may be above it, and a row of units below
     attributes = header[1:] if names_images(header[0]) else header
     row_of = {row[0]: row for row in rows[first:]}
     flags = map(_CELEBA_FLAGS.__getitem__, chain.from_iterable(row_of[name][1:] for name in names))
