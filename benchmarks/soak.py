@@ -2,11 +2,13 @@
 
 Between whole passes it leaves the loop early, in each of the ways that training scripts do. Two validation
 loaders run in between, with caches that are too small, in memory and in a folder. Their files keep changing, the folder
-keeps being cut short, and every sample must have the bytes that it has with no cache.
+keeps being cut short, and every sample must have the bytes that it has with no cache. A third has the default budget,
+and a fourth reads the same files with a data set's own code, in worker processes. All four are left early too.
 """
 
 import argparse
 import gc
+import io
 import os
 import random
 import re
@@ -19,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 from workloads import find_photos, lay_out
 
@@ -26,6 +29,8 @@ import pixfeed as pf
 
 SAMPLES, WARM_PASSES, MOST_GROWTH, COLD_EVERY = 4000, 4, 0.05, 50
 VALIDATION_SAMPLES, VALIDATION_BUDGET, SWAPS_A_PASS, CUT_EVERY = 256, 24 << 20, 2, 7
+WORKERS = 2
+MOST_CHILDREN = 4 * WORKERS  # those of the whole pass and of the three early exits may all still be ending
 OTHER_FORMATS = [("PNG", {}), ("WEBP", {}), ("JPEG", {"progressive": True}), ("TIFF", {})]
 DAMAGE = [
     lambda path: path.write_bytes(b""),
@@ -47,8 +52,23 @@ def messy(root, photos):
     return source, set(chosen[:32])
 
 
+class OwnDataSet:
+    """It opens its files itself, in a way that pixfeed cannot take over, so it runs in workers."""
+
+    def __init__(self, paths):
+        self.paths = paths
+        self.parent = os.getpid()
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        image = Image.open(io.BytesIO(self.paths[index].read_bytes())).convert("RGB")
+        return {"image": np.array(image), "in_worker": os.getpid() != self.parent}
+
+
 class Validation:
-    """Loaders that keep pixels, over files of every format, which trade contents between passes."""
+    """Loaders that keep pixels or have workers, over files of every format, which trade contents between passes."""
 
     def __init__(self, root, photos):
         self.folder = root / "kept"
@@ -60,21 +80,35 @@ class Validation:
         with self.loader(cache=None) as plain:
             self.expected = self.checksums(plain)
         budget = {"cache_bytes": VALIDATION_BUDGET}
-        self.loaders = {"memory": self.loader(**budget), "a folder": self.loader(cache_dir=self.folder, **budget)}
+        self.keeping = {
+            "a small cache in memory": self.loader(**budget),
+            "a small cache in a folder": self.loader(cache_dir=self.folder, **budget),
+            "the default cache": self.loader(),
+        }
+        with_workers = self.loader(OwnDataSet(self.paths), workers=WORKERS)
+        if not all(batch["in_worker"].all() for batch in with_workers):
+            sys.exit("the data set's code did not run in workers")
+        self.loaders = self.keeping | {"workers": with_workers}
 
-    def loader(self, **options):
+    def loader(self, source=None, **options):
         """With a sampler, which is not read ahead of its pass."""
         steps = [pf.Resize(256), pf.CenterCrop(224)]
-        return pf.Loader(pf.Files(self.paths), steps, batch_size=32, sampler=range(VALIDATION_SAMPLES), **options)
+        source = source or pf.Files(self.paths)
+        return pf.Loader(source, steps, batch_size=32, sampler=range(VALIDATION_SAMPLES), **options)
 
     @staticmethod
     def checksums(loader):
         return [zlib.crc32(image) for batch in loader for image in batch["image"]]
 
     def run(self, number, chooser):
-        for place, loader in self.loaders.items():
+        """A whole pass and the early exits of each loader, and then changes to the files. Returns the usage seen."""
+        seen = []
+        for name, loader in self.loaders.items():
             if self.checksums(loader) != self.expected:
-                sys.exit(f"validation pass {number} has wrong pixels, with its cache in {place}")
+                sys.exit(f"validation pass {number} has wrong pixels, with {name}")
+            seen += leave_early(loader, chooser)
+        if len(psutil.Process().children()) > MOST_CHILDREN:
+            sys.exit(f"workers were left behind, by pass {number}")
         files = list(self.folder.glob("pixfeed-*"))
         if sum(file.stat().st_size for file in files) > VALIDATION_BUDGET:
             sys.exit(f"the folder is over its budget after pass {number}")
@@ -82,6 +116,7 @@ class Validation:
             os.truncate(files[0], chooser.randrange(files[0].stat().st_size + 1))
         for _ in range(SWAPS_A_PASS):
             self.swap(*chooser.sample(range(VALIDATION_SAMPLES), 2))
+        return seen
 
     def swap(self, one, other):
         contents = self.paths[one].read_bytes()
@@ -90,11 +125,11 @@ class Validation:
         self.expected[one], self.expected[other] = self.expected[other], self.expected[one]
 
     def report(self):
-        for place, loader in self.loaders.items():
+        for name, loader in self.keeping.items():
             hits = re.search(r"pixels, .*?; (.*?);", loader.explain())
             if not hits:
-                sys.exit(f"the cache in {place} has kept no pixels")
-            print(f"pixels kept in {place}: {hits[1]}")
+                sys.exit(f"{name} has kept no pixels")
+            print(f"pixels kept in {name}: {hits[1]}")
 
 
 def usage():
@@ -140,7 +175,7 @@ def soak(source, bad, validation, minutes):
         if counts.sum() != SAMPLES or missing != bad or {error.index for error in loader.errors} != bad:
             sys.exit(f"pass {len(history)} has {counts.sum()} samples, and is wrong about {missing ^ bad}")
         del batch
-        validation.run(len(history), chooser)
+        seen += validation.run(len(history), chooser)
         history.append(np.max(seen + leave_early(loader, chooser), axis=0))
         gc.disable()  # from the second pass on, so that a reference cycle shows as growth
     history = np.array(history)

@@ -64,3 +64,20 @@ def s3():
         server = S3Server()
         yield server
         server.stop()
+
+
+def pytest_runtest_setup(item):
+    """Skip a test whose `reference` library is too old to have what is compared."""
+    for marker in item.iter_markers("reference"):
+        pytest.importorskip(*marker.args)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Triton is only for Linux. Elsewhere, skip any test that gets as far as asking for a GPU."""
+    try:
+        return (yield)
+    except ImportError as error:
+        if isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == "triton":
+            pytest.skip("Triton is not installed")
+        raise
