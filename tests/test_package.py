@@ -65,6 +65,32 @@ def test_avx2_gives_what_avx512_gives(folder, tmp_path):
     assert run_python(DIGEST, folder, env=os.environ | older) == run_python(DIGEST, folder)
 
 
+def test_a_child_that_is_forked_while_a_thread_computes_a_cached_value_can_compute_it_too():
+    program = """
+        import os, signal, threading
+        from pixfeed.support.fork_safety import cached_property
+
+        started = threading.Event()
+
+        class Slow:
+            @cached_property
+            def value(self):
+                if threading.current_thread() is not threading.main_thread():
+                    started.set()
+                    threading.Event().wait()
+                return 7
+
+        threading.Thread(target=lambda: Slow().value, daemon=True).start()
+        started.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            print(Slow().value)
+        else:
+            os.wait()
+    """
+    assert run_python(program).split() == ["7"]
+
+
 def test_exit_and_fork_in_mid_pass(folder):
     program = """
         import os, sys, pixfeed as pf

@@ -6,7 +6,6 @@ The loader's workers run this, so every pass over the pixels is a call of NumPy 
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from pixfeed.errors import printable
+from pixfeed.support.fork_safety import cached_property
 
 # Takes a mask's image and whether its format is lossy, and gives its (H, W) class numbers. Raises ValueError.
 Numbering: TypeAlias = Callable[[Image.Image, bool], NDArray[Any]]

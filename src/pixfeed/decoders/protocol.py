@@ -9,12 +9,12 @@ This module imports no Numba, so that a decoder in Python need not either.
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
 from pixfeed.decoders.decoding import Decoding
+from pixfeed.support.fork_safety import cached_property
 
 if TYPE_CHECKING:
     from pixfeed.native.compiler import Routine

@@ -1,7 +1,6 @@
 """Some samples' objects and people after the steps so far, for each output row."""
 
 from collections import Counter
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from pixfeed.plan.primitives import Targets
 from pixfeed.plan.requests import FLIP, KEEP_OBJECTS, NOTHING, RESCALE, TRANSPOSITION
 from pixfeed.support.addresses import address_of
 from pixfeed.support.columns import Ragged
+from pixfeed.support.fork_safety import cached_property
 
 _NO_SKELETON = (
     "the steps mirror it, so its left and right keypoints must trade places, and nothing says which they are. Give "

@@ -7,7 +7,6 @@ that with `files_in`, and have the files decoded as the images are: natively, an
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.names import TILE, TILE_FILE
 from pixfeed.plan.primitives import Images
 from pixfeed.support.columns import Column, Lazy, merge_parts
+from pixfeed.support.fork_safety import cached_property
 
 # For a field of ordinary pictures, among which some may be grey or have alpha.
 PLAIN_COLOUR = Decoding(pixel_type=RGB)

@@ -1,6 +1,5 @@
 """Run a plan on a field's own arrays. The kinds that cover the image share this."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pixfeed.plan.primitives import Images
 from pixfeed.plan.scales import scale_of
 from pixfeed.plan.table import Plan
 from pixfeed.support.columns import Column, Lazy, RowView
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.support.tensors import as_array
 
 _SECONDS_PER_PIXEL_READ = 1.5e-9  # of a mask that is read from its file, or drawn from polygons

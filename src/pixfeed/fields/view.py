@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from pixfeed.fields.skeleton import Skeleton
 from pixfeed.plan.draft import Draft
 from pixfeed.support.columns import Column, slice_rows
 from pixfeed.support.dtypes import numpy_dtype
+from pixfeed.support.fork_safety import cached_property
 
 Values: TypeAlias = NDArray[Any] | list[Any]
 Allocated: TypeAlias = Fields | list[Fields]  # a batch's arrays; or each sample's, where the batch is a list

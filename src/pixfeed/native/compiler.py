@@ -10,14 +10,12 @@ A kernel is made of two kinds of function:
 
 import atexit
 import ctypes
-import functools
 import gc
 import os
 import pkgutil
 import re
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +31,7 @@ from pixfeed.native.lowering import define_helper
 from pixfeed.native.machine_code import load_object_file, make_object_file
 from pixfeed.native.memory import Pointer, Sample, numba_type
 from pixfeed.support.addresses import address_of
+from pixfeed.support.fork_safety import cached_property, fork_safe_lock
 from pixfeed.support.threads import stop_all_pools, stop_if_program_ended
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,10 +40,7 @@ _UINT8 = np.dtype(np.uint8)
 _PIXELS: Any = Pointer[Sample]  # type: ignore[valid-type]
 _SYMBOL = re.compile(rb"routine\.(\w+)\.([\w.]+)")  # by which code calls a routine: its pixel type, and its path
 _routines: dict[str, "Routine"] = {}  # by import path
-_compiling = threading.RLock()
-
-# A child that was forked while another thread compiled would wait for ever for that thread's locks.
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+_compiling = fork_safe_lock()  # which also keeps a child from waiting for Numba's and LLVM's locks
 
 
 @atexit.register
@@ -97,7 +93,7 @@ class Routine:
         integers = [address_of(argument) if isinstance(argument, np.ndarray) else argument for argument in arguments]
         return int(entry(*integers))
 
-    @functools.cached_property
+    @cached_property
     def entry(self) -> Any:
         """The bare ctypes function, which is quicker to call but takes only integers."""
         return self._prototype(self.address())

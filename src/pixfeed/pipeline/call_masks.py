@@ -1,7 +1,6 @@
 """Move a call's masks, which are arrays, by the requests of a draft: when that is finished, or while it is drawn."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from pixfeed.errors import BadSample
 from pixfeed.fields.mask_fill import fill_for
 from pixfeed.plan.draft import Draft, Requested
 from pixfeed.plan.images import Masks
+from pixfeed.support.fork_safety import cached_property
 
 Result = TypeVar("Result")
 # A mask's padding, from the mask fill that a translated step has, if any.

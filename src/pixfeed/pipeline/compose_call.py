@@ -8,7 +8,7 @@ import copy
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -27,6 +27,7 @@ from pixfeed.pipeline.compose_worth import WorthAPlan
 from pixfeed.pipeline.one_sample import SampleRunner
 from pixfeed.pipeline.series import Series, next_call_in_worker
 from pixfeed.steps.base import every_step
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.support.global_generators import one_at_a_time
 from pixfeed.translation.albumentations.as_it_is import ForeignWithTargets
 from pixfeed.translation.albumentations.compose import in_turn, leaves_of

@@ -1,6 +1,5 @@
 """What some of a Pipeline's steps have drawn for some calls, ready to run."""
 
-import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -12,6 +11,7 @@ from pixfeed.pipeline.call_draft import CallDraft
 from pixfeed.pipeline.call_masks import MaskTables
 from pixfeed.plan.draft import Draft, Requested
 from pixfeed.support.dtypes import numpy_dtype
+from pixfeed.support.fork_safety import cached_property
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -48,7 +48,7 @@ class Drawn:
         """Return the shape of a call's result, from that of what the steps start with. None if its crops differ."""
         return self._shapes[row] if self._shapes else (before[0], before[1], self._channels)
 
-    @functools.cached_property
+    @cached_property
     def geometry(self) -> NDArray[np.int64]:
         """The words of the requests that objects follow, as (rows, primitives, words). NumPy is slow with structs."""
         requests = self.draft.geometry()

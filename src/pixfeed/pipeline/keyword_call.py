@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from pixfeed.fields.forms import in_form, with_axes_of
 from pixfeed.fields.schema import Schema
 from pixfeed.pipeline.series import Series
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.translation.registry import takes_keywords
 from pixfeed.translation.translate import translation_of
 

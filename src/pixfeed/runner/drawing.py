@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from pixfeed.plan.images import Masks
 from pixfeed.plan.primitives import Branch, Images, KeepObjects, Primitive, Targets
 from pixfeed.steps.base import Occasional, Step
 from pixfeed.steps.randomness import Rng
+from pixfeed.support.fork_safety import cached_property
 
 Rows = NDArray[np.int64] | None  # None stands for all
 

@@ -6,7 +6,6 @@ they are laid end to end, so that every image from the source takes its objects 
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +37,7 @@ from pixfeed.runner.partners import Join, Lineage
 from pixfeed.runner.planned_stage import Finished, PlannedStage, image_pictures
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
+from pixfeed.support.fork_safety import cached_property
 
 
 class Joined(NamedTuple):

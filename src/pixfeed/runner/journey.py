@@ -1,7 +1,5 @@
 """Follow the objects of the source's images through a stage's joins, while those are drawn."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +12,7 @@ from pixfeed.plan.folding import Rectangles
 from pixfeed.plan.primitives import Targets
 from pixfeed.runner.partners import Join
 from pixfeed.support.columns import Ragged, starts_of
+from pixfeed.support.fork_safety import cached_property
 
 
 class Journey:

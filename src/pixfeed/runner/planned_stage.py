@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from pixfeed.plan.scaling import draft_for
 from pixfeed.runner.drawing import Draws, PlacedStep, draw
 from pixfeed.runner.stage import Stage
 from pixfeed.support.columns import Column
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.support.phases import Phases
 
 # A chunk lasts many times the 5 ms that it can take to win the GIL back from a busy training loop.

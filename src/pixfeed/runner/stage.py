@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +15,7 @@ from pixfeed.runner.drawing import Draws, PlacedStep, draw, placed
 from pixfeed.runner.unfolding import before_views, first_barrier, is_join, stage_starts, unfolded
 from pixfeed.steps.barriers.base import Barrier, barriers_in
 from pixfeed.steps.base import Step, every_step
+from pixfeed.support.fork_safety import cached_property
 
 _TRIAL_SIDE = 2048
 

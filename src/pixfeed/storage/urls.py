@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
+
+from pixfeed.support.fork_safety import cached_property
 
 WEB_SCHEMES = ("http", "https")
 

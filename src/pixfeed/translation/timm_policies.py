@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from pixfeed.steps.augmix import DEEPEST_RANDOM_CHAIN, draw_mixture
 from pixfeed.steps.base import Step
 from pixfeed.steps.colour import ADJUSTMENTS, adjust
 from pixfeed.steps.matrices import Matrices, affine_matrices
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.translation.pillow_steps import PILLOW, gaussian_blur
 
 if TYPE_CHECKING:

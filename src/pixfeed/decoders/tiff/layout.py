@@ -4,7 +4,6 @@ A *segment* is a tile, or a strip of whole rows. Each is compressed by itself. I
 """
 
 import os
-import threading
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any, BinaryIO
 
 from pixfeed.decoders.limits import MOST_BANDS, MOST_USUAL_BANDS, check_shape
 from pixfeed.decoders.modes import Bands
+from pixfeed.support.fork_safety import fork_safe_lock
 
 # Values of tags.
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _MASK, _CMYK, _YCBCR = range(7)
@@ -160,13 +160,9 @@ class _Layouts:
     """The layouts of the files last used. Parsing one takes longer than decoding a small window does."""
 
     def __init__(self) -> None:
-        self._forget()
-        os.register_at_fork(after_in_child=self._forget)
-
-    def _forget(self) -> None:
         self._kept: OrderedDict[tuple[int, ...], Layout] = OrderedDict()
         self._memory = 0
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def of(self, file: BinaryIO) -> Layout:
         key = _identity(file)

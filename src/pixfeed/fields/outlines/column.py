@@ -1,7 +1,6 @@
 """Some samples' outlines, and the columns that sources make of them. It loads no kernel until one is needed."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from pixfeed.fields.outlines.paths import NO_PATH, Path, as_path, joined_paths
 from pixfeed.plan.primitives import Images
 from pixfeed.support.columns import Column, Lazy, Ragged, starts_of
+from pixfeed.support.fork_safety import cached_property
 
 # Gives a path for each object, and what is wrong for each sample that has a damaged outline. That one has no points.
 ReadPaths: TypeAlias = Callable[[], tuple[Ragged, dict[int, str]]]

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -17,6 +16,7 @@ from pixfeed.runner.drawing import Draws, PlacedStep, placed
 from pixfeed.sources.base import Source
 from pixfeed.sources.image_sizes import image_sizes
 from pixfeed.steps.base import Step
+from pixfeed.support.fork_safety import cached_property
 
 
 @runtime_checkable

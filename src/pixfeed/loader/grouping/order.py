@@ -1,7 +1,7 @@
 """An order whose batches each hold one group."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from pixfeed.loader.order import OTHER_GROUPS, Batches, Leg, Order, Place
 from pixfeed.runner.drawing import Draws, PlacedStep
 from pixfeed.steps.randomness import STAND_INS, WEIGHTED_ORDER, Rng
 from pixfeed.support.columns import Ragged, starts_of
+from pixfeed.support.fork_safety import cached_property
 
 _PASSES_KEPT = 3  # the one being delivered, the next, and one for an iteration beside those
 _RANDOM_STAND_INS = 16

@@ -1,8 +1,11 @@
 """Keep the columns of Parquet's row groups, which can only be read whole."""
 
-import threading
 from collections import OrderedDict
 from typing import Any
+
+from pixfeed.support.fork_safety import fork_safe_lock
+
+_lock = fork_safe_lock()
 
 
 class ColumnCache:
@@ -11,7 +14,6 @@ class ColumnCache:
     def __init__(self, budget: int) -> None:
         self._budget = budget
         self._used = 0
-        self._lock = threading.Lock()
         # Each column with its size, which Arrow is slow to tell. The one that was used longest ago comes first.
         self._entries: OrderedDict[tuple[int, str], tuple[Any, int]] = OrderedDict()
 
@@ -24,7 +26,7 @@ class ColumnCache:
 
     def get(self, key: tuple[int, str]) -> Any:
         """The column, or None if it is not kept."""
-        with self._lock:
+        with _lock:
             if key not in self._entries:
                 return None
             self._entries.move_to_end(key)
@@ -33,7 +35,7 @@ class ColumnCache:
 
     def put(self, key: tuple[int, str], column: Any) -> None:
         """Keep a column, and drop those that were used longest ago until the rest fit."""
-        with self._lock:
+        with _lock:
             if key in self._entries:  # another thread has read it too
                 return
             size = column.nbytes

@@ -7,7 +7,6 @@ memory map. That file is `data.mdb` in the database's folder, or stands alone. B
 """
 
 import re
-import threading
 import weakref
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from pixfeed.sources.folders.scanning import glob
 from pixfeed.sources.remote.mounts import is_remote
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.watching import MappedFile
+from pixfeed.support.fork_safety import fork_safe_lock
 
 DATABASE_SUFFIXES = (".mdb", ".lmdb")
 
@@ -31,7 +31,7 @@ _SEPARATOR = re.compile(r"([_. -])")
 
 # The library lets a process open a database only once, so sources share its "environments", by device and inode.
 _environments: "weakref.WeakValueDictionary[tuple[int, int], Any]" = weakref.WeakValueDictionary()
-_environments_lock = threading.Lock()
+_environments_lock = fork_safe_lock()
 
 
 class Database:

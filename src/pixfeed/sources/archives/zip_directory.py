@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 import zlib
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,6 +26,7 @@ from pixfeed.sources.remote.files import RemoteFile
 from pixfeed.sources.remote.mounts import is_remote
 from pixfeed.sources.remote.opening import remote_tree
 from pixfeed.sources.watching import listed_file
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.system.timestamps import is_settled, stamp_of
 
 _ZIP_NAME = re.compile(r"\.zip(?=/|$)", re.IGNORECASE)

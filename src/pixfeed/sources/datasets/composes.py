@@ -5,7 +5,6 @@ Albumentations' own generators do not: forked workers would all repeat them. Whe
 pixfeed's decoders answer.
 """
 
-import functools
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from pixfeed.sources.datasets.array_readers import DECODING_AT_ONCE, reader_stan
 from pixfeed.sources.datasets.imread import load_decoders
 from pixfeed.sources.datasets.replacing import Replacer
 from pixfeed.steps.barriers.base import barriers_in
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.support.global_generators import sample_seed
 from pixfeed.support.seeding import fresh_seed
 from pixfeed.translation.registry import takes_keywords
@@ -51,7 +51,7 @@ class FusedCompose:
     def __init__(self, transform: Any, composes: Composes) -> None:
         vars(self).update(_transform=transform, _composes=composes, _seeded_for=None)
 
-    @functools.cached_property
+    @cached_property
     def _call(self) -> "ComposeCall":
         from pixfeed.pipeline.compose_call import compose_call_for  # not at the top: it imports Albumentations
 

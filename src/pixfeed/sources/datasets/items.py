@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from pixfeed.sources.datasets.composes import WithFusedComposes
 from pixfeed.sources.datasets.listed import is_torchs
 from pixfeed.sources.datasets.trials import spread
 from pixfeed.steps.barriers.fetch import Fetch
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.workers.processes import IN_THIS_PROCESS, WorkerOptions, apart
 
 _LOOKED_AT = 16

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -30,6 +29,7 @@ from pixfeed.storage.errors import StorageError
 from pixfeed.storage.urls import is_url, shown
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy
+from pixfeed.support.fork_safety import cached_property
 
 FILE_KINDS = ("photo", "mask", "binary_mask", "depth", "flow", "image")  # those that a field of files may have
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from pixfeed.errors import printable
@@ -12,6 +11,7 @@ from pixfeed.sources.folders.scanning import is_image_name
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Survey
 from pixfeed.sources.text import BLANKS, read_lines
+from pixfeed.support.fork_safety import cached_property
 
 _MOST_LISTS = 16  # more in one folder are annotations of single images
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from pixfeed.sources.file_access import exists
 from pixfeed.sources.folders.remembered import Entries, RememberedTree, list_folder
 from pixfeed.sources.remote.mounts import is_remote
 from pixfeed.sources.remote.opening import remote_tree
+from pixfeed.support.fork_safety import cached_property
 
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pixfeed.sources.remote.mounts import path_for
 from pixfeed.sources.streams.held import Held
 from pixfeed.sources.streams.records import RECORD_BYTES, Record
 from pixfeed.sources.streams.shards import Shards, is_storage_error
+from pixfeed.support.fork_safety import cached_property
 
 _ROWS_AT_ONCE = 32
 _READS_IN_REQUEST = 4  # each of its reads waits for a request of its own, so they are larger than a tar file's

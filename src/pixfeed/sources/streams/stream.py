@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NoReturn
 
@@ -17,6 +17,7 @@ from pixfeed.sources.streams.records import Record
 from pixfeed.sources.streams.shards import Shards
 from pixfeed.sources.streams.tar_shards import HeldMembers, TarShards
 from pixfeed.support.arguments import whole
+from pixfeed.support.fork_safety import cached_property
 
 _HEAD_SAMPLES = 16
 _HEAD_SAMPLES_WITH_TARGETS = 100  # as many as other sources consult, to learn the form of masks and boxes

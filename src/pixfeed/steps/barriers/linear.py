@@ -1,7 +1,7 @@
 """A linear map of the whole image, such as whitening."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import BadSample
 from pixfeed.plan.operations.values import finite_floats
 from pixfeed.steps.barriers.base import Barrier, Batch
+from pixfeed.support.fork_safety import cached_property
 from pixfeed.support.phases import Phases, pieces_of, together
 from pixfeed.support.tensors import is_tensor
 
