@@ -14,7 +14,8 @@ import pixfeed as pf
 DEEP = ("deep_png", "plain_tiff", "tiff", "array_files", "unfinished_jpeg")
 PNG = ("png", "deflate", "png_index")
 OTHERS = ("seek_index", *PNG, "webp", *DEEP, "records", "pose_records", "idx", "cifar", "yolo", "pack")
-DATA_SETS = ("annotations", "masks", "web_replies", "cache_files", "listings")
+TEXTS = ("annotations", "coco", "tables", "lists_and_label_maps", "states", "listings")
+DATA_SETS = (*TEXTS, "masks", "array_sets", "tars", "zips", "parquet", "web_replies", "remote_pack", "cache_files")
 
 
 @pytest.mark.parametrize(

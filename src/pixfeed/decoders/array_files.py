@@ -8,6 +8,7 @@ import re
 import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
+from tokenize import TokenError
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from pixfeed.decoders.modes import Bands, in_mode
 from pixfeed.decoders.protocol import Decoded, Header, PythonDecoder, Slices
 from pixfeed.decoders.raw_arrays import EndsEarly, read_rows
 from pixfeed.errors import FileChanged
+
+# What NumPy raises for a damaged .npy file. It reads the header as Python.
+NPY_ERRORS = (ValueError, TypeError, EOFError, OverflowError, MemoryError, SyntaxError, TokenError)
 
 _LONGEST_HEADER = 4096  # bytes
 _GAP = rb"(?:\s|#[^\r\n]*+)++"

@@ -96,6 +96,9 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
     if missing := [key for key in needed if key not in state]:
         raise ValueError(f"the state is damaged: it has no {', '.join(missing)}")
 
+    if not isinstance(state["probes"], list | tuple):
+        raise ValueError("the state is damaged: its probes cannot be read")
+
     if ("stream" in state) != identity.is_of_stream:
         raise ValueError("the state is from other data: only one of the two is a Stream")
 
@@ -124,12 +127,21 @@ def loaded(state: Mapping[str, Any], identity: Identity, repeat: int | None) -> 
 
 def _legs(state: Mapping[str, Any]) -> tuple[Leg, ...]:
     try:
-        legs = tuple(Leg(**leg) for leg in state.get("legs", ()))
-    except TypeError:
+        legs = tuple(_checked(Leg(**leg)) for leg in state.get("legs", ()))
+    except (TypeError, ValueError):
         raise ValueError("the state is damaged: its legs cannot be read") from None
     if legs and legs[-1].end != state["position"]:
         raise ValueError("the state is damaged: its legs do not end at its position")
     return legs
+
+
+def _checked(leg: Leg) -> Leg:
+    return leg._replace(
+        groups=str(leg.groups),
+        batch_size=whole("batch_size", leg.batch_size),
+        world_size=whole("world_size", leg.world_size),
+        end=whole("end", leg.end, 0, 2**62),
+    )
 
 
 def _other_data(state: Mapping[str, Any], identity: Identity) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, TypeAlias
 
 from pixfeed.decoders.files import open_regular_file
-from pixfeed.errors import with_urls
+from pixfeed.errors import printable, with_urls
 from pixfeed.sources.archives.zip_directory import ZipDirectory, inside_zip
 from pixfeed.sources.remote.files import RemoteFile
 from pixfeed.sources.remote.mounts import is_remote
@@ -87,8 +87,11 @@ def read_bytes(path: AnyPath) -> bytes:
 
 
 def read_text(path: AnyPath) -> str:
-    with open_text(path) as file:
-        return file.read()
+    try:
+        with open_text(path) as file:
+            return file.read()
+    except UnicodeError as error:
+        raise ValueError(f"{printable(os.fsdecode(path))} is not UTF-8 text; save it as that") from error
 
 
 def size_of(file: BinaryIO) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from pixfeed.errors import printable
 from pixfeed.sources.file_access import read_text
 
 BLANKS = " \t,;"  # a spreadsheet saves an empty cell as a bare comma or semicolon
@@ -14,12 +13,8 @@ def read_lines(path: Path, is_entry: Callable[[str], bool] = lambda line: False)
 
     A line that starts with # is a comment, unless `is_entry` knows it, as it might a file named "#1.jpg".
     """
-    try:
-        text = read_text(path)
-    except UnicodeError as error:
-        raise ValueError(f"{printable(path)} is not UTF-8 text; save it as that") from error
     lines = []
-    for number, raw_line in enumerate(text.splitlines(), start=1):
+    for number, raw_line in enumerate(read_text(path).splitlines(), start=1):
         if not raw_line.strip(BLANKS):
             continue
         line = raw_line.strip()

@@ -3,8 +3,11 @@
 from pixfeed.loader.streams.board import Board
 from pixfeed.loader.streams.dealing import LANES
 from pixfeed.sources.streams.stream import Stream
+from pixfeed.support.arguments import whole
 from pixfeed.support.parallel import map_tasks
 from pixfeed.support.threads import stop_if_cancelled
+
+_MOST_SAMPLES = 2**62
 
 
 class Census:
@@ -25,6 +28,13 @@ class Census:
         """
         must_count = self._stream.length is None and not self._shuffle
         return must_count or self._stream.shards.is_quick_to_count(self._stream.first_size)
+
+    def load(self, length: int | None, counts: list[int] | None) -> None:
+        """Take what a saved state knew. Raises TypeError or ValueError if that is damaged."""
+        if counts is not None and len(counts) != len(self._stream.shards):
+            raise ValueError("it counts other shards")
+        self.known_counts = None if counts is None else [whole("count", count, 0, _MOST_SAMPLES) for count in counts]
+        self.known_length = None if length is None else whole("length", length, 0, _MOST_SAMPLES)
 
     def rough_length(self) -> int:
         """About how many samples there are, going by the sizes of the first shard and of its first samples."""

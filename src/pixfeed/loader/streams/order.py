@@ -164,9 +164,8 @@ class StreamOrder(Order):
             world_size = len(saved["bookmarks"])
             if world_size == self.world_size:
                 self.bookmarks.load(seed, place.pass_number, saved["bookmarks"])
-                self.census.known_length = saved["length"]
-                self.census.known_counts = saved["counts"]
-        except (KeyError, TypeError, ValueError):
+                self.census.load(saved["length"], saved["counts"])
+        except (KeyError, TypeError, ValueError, OverflowError):
             raise ValueError("the state is damaged: its place in the stream cannot be read") from None
         if world_size != self.world_size:
             raise ValueError(

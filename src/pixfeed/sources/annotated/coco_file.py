@@ -128,7 +128,7 @@ class CocoFile:
             self._set_images(content["images"], listed_image_ids)
             self._set_objects(collected, listed_image_ids)
             self._set_keypoints(collected, categories)
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             cause = f"an image or a category has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(printable(f"{self.path} cannot be read as COCO annotations: {cause}")) from error
         try:

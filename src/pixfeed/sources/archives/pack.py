@@ -141,7 +141,13 @@ class Pack(Source):
         contents = [stored.content(row) for row in range(len(indices))]
         if description["is_lazy"]:
             return Lazy([(content,) for content in contents], pack_format.decode_array, description["dtype"])
-        return [pack_format.decode_array(content) for content in contents]
+        arrays = []
+        for row, content in enumerate(contents):
+            try:
+                arrays.append(pack_format.decode_array(content))
+            except ValueError as error:
+                raise BadSample(row, str(error)) from error
+        return arrays
 
     def _read_field(self, name: str, shard: int, shard_rows: NDArray[np.int64]) -> Column:
         """Some rows of one shard, of a field whose form is OBJECTS or VALUES."""

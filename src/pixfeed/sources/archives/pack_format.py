@@ -185,6 +185,10 @@ def encode_mask(mask: NDArray[Any]) -> bytes:
 
 
 def decode_array(data: Any) -> NDArray[Any]:
-    """The array that `encode_array` was given, from a buffer of its result."""
-    array: NDArray[Any] = np.load(io.BytesIO(zlib.decompress(data)), allow_pickle=False)
+    """The array that `encode_array` was given, from a buffer of its result. Raises ValueError if that is damaged."""
+    try:
+        content = zlib.decompress(data)
+    except zlib.error as error:
+        raise ValueError(f"the pack is damaged: {error}") from error
+    array: NDArray[Any] = np.load(io.BytesIO(content), allow_pickle=False)
     return array

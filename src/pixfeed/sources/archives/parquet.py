@@ -104,7 +104,11 @@ class Parquet(ParquetRows):
         if classes is None and own_classes:
             classes = classes_of_all_splits(paths, own_classes, SUFFIXES, partial(classes_in, image, label))
         class_names = list(classes or ())
-        columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
+        try:
+            columns = {"label": self._label_column(labels, class_names, paths, image)} if labels else {}
+        except (ValueError, TypeError) as error:
+            others = " or the files after it" if len(paths) > 1 else ""
+            raise ValueError(printable(f"in {paths[0]}{others}, {error}")) from error
         super().__init__(sample_count, columns, class_names)
         self._learn_fields(MaskOptions.checked(values, masks_drawn), box_format, paths[0])
         if self._roles.objects and labels:  # then the classes are the label's

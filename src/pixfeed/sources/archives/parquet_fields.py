@@ -57,9 +57,12 @@ class ParquetRows(Source):
         self._shape_keys: dict[str, str] = {}  # the objects' keys that give further fields, by those fields
         self._keypoint_count = 0
         if objects := self._roles.objects:
-            self._box_format = self._box_format or self._shown_box_format(objects, first_file)
-            if self._box_format != "cxcywhn":  # then their units would be in doubt
-                self._find_shapes(objects)
+            try:
+                self._box_format = self._box_format or self._shown_box_format(objects, first_file)
+                if self._box_format != "cxcywhn":  # then their units would be in doubt
+                    self._find_shapes(objects)
+            except BadSample as error:
+                raise ValueError(printable(f"one of the first rows of {first_file} is bad: {error}")) from error
 
     def _picture_fields(self, options: MaskOptions) -> dict[str, PictureField]:
         """Those of the further columns of files that hold masks or pictures, going by the first row."""

@@ -32,7 +32,10 @@ def class_numbers(labels: list[Any], declared: list[str], classes: list[str]) ->
     """Labels as numbers among `classes`. They are names, or numbers among the `declared` names, or bare numbers."""
     is_text = bool(labels) and isinstance(labels[0], str)
     if not is_text and declared == classes[: len(declared)]:
-        return np.array(labels) if labels else np.zeros(0, np.int64)
+        numbers = np.array(labels) if labels else np.zeros(0, np.int64)
+        if numbers.dtype == object:
+            raise ValueError("some labels are neither numbers nor names")
+        return numbers
     number_of: dict[Any, int] = {name: number for number, name in enumerate(classes)}
     if not is_text:
         number_of = {old: number_of[name] for old, name in enumerate(declared) if name in number_of}
@@ -46,6 +49,8 @@ def class_numbers(labels: list[Any], declared: list[str], classes: list[str]) ->
 def multi_hot(labels: list[list[Any]], declared: list[str], classes: list[str], class_count: int) -> NDArray[Any]:
     """A row for each sample, with 1 for each of its classes."""
     numbers = class_numbers(flattened(labels), declared, classes)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
+        raise ValueError("the lists of labels hold neither class numbers nor names")
     if len(numbers) and not 0 <= numbers.min() <= numbers.max() < class_count:
         raise ValueError(f"the lists of labels have numbers from {numbers.min()} to {numbers.max()}, for {class_count}")
     rows = np.zeros((len(labels), class_count), np.float32)

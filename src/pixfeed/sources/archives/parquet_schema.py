@@ -70,7 +70,7 @@ def find_roles(schema: Any, image: str | None, label: str | None) -> ColumnRoles
 def _hugging_face_features(schema: Any) -> dict[str, Any]:
     """Hugging Face's description of each column, by name."""
     metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    return _as_dict(metadata.get("info", {}).get("features"))
+    return _as_dict(_as_dict(_as_dict(metadata).get("info")).get("features"))
 
 
 def _as_dict(feature: Any) -> dict[str, Any]:
@@ -86,7 +86,8 @@ def _item_of(feature: Any) -> dict[str, Any]:
 
 
 def _class_names(feature: Any) -> list[str]:
-    return list(_item_of(feature).get("names") or ())
+    names = _item_of(feature).get("names")
+    return list(map(str, names)) if isinstance(names, list) else []
 
 
 def _is_list(column_type: Any) -> bool:

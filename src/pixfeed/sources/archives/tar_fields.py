@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.array_files import NPY_ERRORS
 from pixfeed.decoders.locations import Stored
 from pixfeed.errors import BadSample
 from pixfeed.plan.primitives import Images
@@ -21,10 +23,12 @@ from pixfeed.support.columns import Column
 
 _RESERVED_NAMES = ("label", "index", "name", "target", "transform", "boxes", "keypoints", "mask")
 
+_NUMBER = re.compile(r"-?0*\d{1,18}")
+
 
 def are_numbers(texts: Iterable[str]) -> bool:
-    """Whether all of these are whole numbers."""
-    return all(text.removeprefix("-").isdecimal() for text in texts)
+    """Whether all of these are whole numbers that are sure to fit 64 bits."""
+    return all(map(_NUMBER.fullmatch, texts))
 
 
 def in_field_order(kinds: Collection[str]) -> list[str]:
@@ -34,7 +38,7 @@ def in_field_order(kinds: Collection[str]) -> list[str]:
 
 def _number_or_text(content: bytes) -> int | str:
     text = content.decode("utf-8-sig").strip()
-    return int(text) if are_numbers([text]) else text
+    return int(text) if text.removeprefix("-").isdecimal() else text
 
 
 # How members become fields, by extension. Any other stays bytes, so no pickle is ever loaded.
@@ -103,6 +107,6 @@ class TarSamples(Source):
         for row, has_one in enumerate(self._have_members(kind, indices).tolist()):
             try:
                 values.append(parse(members.content(row)) if has_one else None)
-            except (ValueError, OSError, EOFError, MemoryError, RecursionError) as error:
+            except (*NPY_ERRORS, OSError, RecursionError) as error:
                 raise BadSample(row, f"its .{kind} member cannot be read: {error}") from error
         return values

@@ -34,7 +34,8 @@ from pixfeed.sources.watching import listed_file
 Span: TypeAlias = tuple[int, int]  # the offset and the size of a member's content, in bytes
 Member = TypeVar("Member")
 
-READ_ERRORS = (tarfile.TarError, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError)  # of a damaged file
+# What reading a damaged file raises. A header may give any size.
+READ_ERRORS = (tarfile.TarError, ValueError, EOFError, OSError, MemoryError, OverflowError, zlib.error, lzma.LZMAError)
 
 OPENERS_BY_MAGIC: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 MAGIC_BYTES = 3
@@ -109,7 +110,7 @@ def list_shard(stream: BinaryIO, image_ending: str | None) -> ShardListing:
     samples.sort(key=lambda sample: places[sample[0]])
     label_spans = [members["cls"] for _, members in samples if "cls" in members]
     contents = [label_contents[span] if span in label_contents else _label_at(stream, span) for span in label_spans]
-    labels = [content.decode("utf-8-sig").strip() for content in contents]
+    labels = [content.decode("utf-8-sig").rstrip("\0").strip() for content in contents]
     return ShardListing(samples, labels)
 
 

@@ -91,7 +91,10 @@ class ZipDirectory:
         with self.file.open(is_buffered=False) as stream:
             is_local = not isinstance(self.file, RemoteFile)
             read_at = partial(os.pread, stream.fileno()) if is_local else partial(self._read_in_blocks, stream)
-            return read_member(read_at, (header, content_start(read_at, header), *sizes_checksum_and_method))
+            try:
+                return read_member(read_at, (header, content_start(read_at, header), *sizes_checksum_and_method))
+            except ValueError as error:
+                raise ValueError(printable(f"{self.file.path}/{name} cannot be read: {error}")) from error
 
     def _read_in_blocks(self, stream: BinaryIO, size: int, offset: int) -> bytes:
         """Annotations lie side by side, so a request for one brings many."""

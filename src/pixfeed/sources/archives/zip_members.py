@@ -58,7 +58,7 @@ def member_table(members: list[zipfile.ZipInfo]) -> NDArray[np.void]:
 
 def content_start(read_at: ReadAt, header: int) -> int:
     """Where the content follows the header at this offset. Raises ValueError."""
-    fixed_part = bytes(read_at(_HEADER.size, header))
+    fixed_part = bytes(read_at(_HEADER.size, header)) if header >= 0 else b""
     if len(fixed_part) < _HEADER.size or not fixed_part.startswith(_SIGNATURE):
         raise ValueError("its header in the zip file is damaged")
     _, name_length, extra_length = _HEADER.unpack(fixed_part)

@@ -155,7 +155,7 @@ def fit_label_map(
         by_value = dict(zip(label_map.ids, numbers, strict=True))
         stored = [_read(path, as_stored) for path in samples]
         if by_colour and _go_by_colour(samples, stored, by_colour):
-            _refuse_shared_colours(label_map)
+            _refuse_shared_colours(label_map, Path(masks[0]).parent)
             return _in_users_order(names, by_colour, classes)
         found = {value for mask in stored if mask is not None for value in np.unique(mask).tolist()}
         is_closed_up = numbers != list(label_map.ids)
@@ -192,12 +192,12 @@ def _mode_of(path: bytes) -> str | None:
     return None
 
 
-def _refuse_shared_colours(label_map: LabelMap) -> None:
+def _refuse_shared_colours(label_map: LabelMap, mask_folder: Path) -> None:
     name_of: dict[Colour, str] = {}
     for name, colour in zip(label_map.names, label_map.colours, strict=True):
         other = name_of.setdefault(colour, name)
         if other != name:
-            problem = f"the masks' label map gives both {other!r} and {name!r} the colour {colour}"
+            problem = f"the label map of {mask_folder} gives both {other!r} and {name!r} the colour {colour}"
             raise ValueError(printable(f"{problem}. Give values= with one class number for each colour"))
 
 

@@ -15,6 +15,8 @@ from pixfeed.support.fork_safety import cached_property
 
 _MOST_LISTS = 16  # more in one folder are annotations of single images
 
+_MOST_CLASSES = 1 << 20  # a larger number is something else, such as an id
+
 
 class SplitLists:
     """The lists under a root that name some of these images. A lone list for validation leaves the rest to train on."""
@@ -72,6 +74,6 @@ class SplitLists:
     def class_numbers(self) -> dict[str, int]:
         """Each listed image's class from 0, if every line has that second and counts from 1. Otherwise it is empty."""
         words = {image: line.split() for file in self._lines for image, line in self._listed(file).items()}
-        if all(len(line) > 1 and line[1].isdecimal() and int(line[1]) for line in words.values()):
+        if all(len(line) > 1 and line[1].isdecimal() and 0 < int(line[1]) <= _MOST_CLASSES for line in words.values()):
             return {image: int(line[1]) - 1 for image, line in words.items()}
         return {}

@@ -235,7 +235,7 @@ class TableFields:
         labels = self._object_classes(position, rows)
         values = labels.values
         self.classes = labels.classes
-        are_numbered = all(map(is_number, self._samples.columns[position].distinct()))
+        are_numbered = all(map(is_number, self._samples.columns[position].take(rows).distinct()))
         if are_numbered and values.min(initial=1) == 0:
             raise ValueError("its masks have a class 0, which is the background's; number them from 1, or name them")
         if not are_numbered and labels.classes[0].lower() != "background":

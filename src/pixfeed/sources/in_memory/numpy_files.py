@@ -9,18 +9,20 @@ import math
 import os
 import struct
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoders.array_files import NPY_ERRORS
 from pixfeed.errors import NoSuchSplit, printable, with_urls
+from pixfeed.sources.archives.zip_members import READ_ERRORS
 from pixfeed.sources.file_access import open_file
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.sources.remote.mounts import is_remote
 from pixfeed.sources.remote.opening import expanded
+from pixfeed.storage.errors import StorageError
 from pixfeed.system.machine import free_memory
 
 _USUAL_IMAGE_NAMES = ("image", "images", "x", "data", "imgs", "arr_0")
@@ -47,8 +49,10 @@ def open_arrays(path: Path, split: str | None = None, image: str | None = None, 
         if np.shape(labels)[1:] == (1,):  # Keras, for one, keeps labels as (N, 1)
             labels = labels[:, 0]
         source = Arrays(images, labels)
-    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        error_type = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
+    except StorageError:
+        raise
+    except (*NPY_ERRORS, *READ_ERRORS, KeyError, RuntimeError) as error:  # the last is for an encrypted member
+        error_type = type(error) if isinstance(error, FileNotFoundError) else ValueError
         raise error_type(printable(f"{path} cannot be read as images: {error}")) from error
     source.origin = f"{with_urls(str(path))}, "
     return source

@@ -144,8 +144,8 @@ class HeldRows(Held, ParquetRows):
         self._dtypes = _plain_dtypes(shards.schema)
         self._has_label = bool(labels)
         self._has_tags = are_tags(labels, roles.classes)
-        self._has_names = bool(roles.classes or names_among(labels))
-        if (self._has_tags or self._has_names) and labels and not self.classes:
+        has_names = bool(roles.classes or names_among(labels))
+        if (self._has_tags or has_names) and labels and not self.classes:
             raise self._needs_classes(labels[0])
 
         self._learn_fields(masks, box_format, shards.name(0))
@@ -179,7 +179,7 @@ class HeldRows(Held, ParquetRows):
     def _numbered(self, labels: list[Any]) -> NDArray[Any]:
         if self._has_tags:
             return multi_hot(labels, self._roles.classes, self.classes, len(self.classes))
-        return class_numbers(labels, self._roles.classes, self.classes) if self._has_names else np.array(labels)
+        return class_numbers(labels, self._roles.classes, self.classes)
 
 
 def _plain_dtypes(schema: Any) -> dict[str, np.dtype[Any]]:

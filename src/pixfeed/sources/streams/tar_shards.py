@@ -1,8 +1,6 @@
 """Tar shards, read from front to back. `archives.tar_members` has the format; here a sample's members are adjacent."""
 
-import lzma
 import posixpath
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +16,7 @@ from pixfeed.sources.archives.tar_fields import TarSamples, are_numbers, in_fiel
 from pixfeed.sources.archives.tar_members import (
     MAGIC_BYTES,
     OPENERS_BY_MAGIC,
+    READ_ERRORS,
     image_endings,
     is_image_ending,
     is_visible_member,
@@ -33,7 +32,6 @@ from pixfeed.sources.streams.records import RECORD_BYTES, Record
 from pixfeed.sources.streams.shards import Shards, is_storage_error
 from pixfeed.sources.streams.tar_headers import Member, members_in
 
-_DAMAGE = (ValueError, EOFError, OSError, MemoryError, OverflowError, zlib.error, lzma.LZMAError)
 _KEYS_WATCHED = 4096  # for members that lie apart. A file that is not sorted shows that early
 _DRAINED_BYTES = 1 << 16
 
@@ -95,7 +93,7 @@ class TarShards(Shards):
                     yield from (group._replace(end=0) for group in _groups_in(open_compressed(file), 0))
                 else:
                     yield from _groups_in(file, offset)
-            except _DAMAGE as error:
+            except READ_ERRORS as error:
                 if is_storage_error(error):
                     raise
                 yield _Group("", {}, 0, str(error) or type(error).__name__)
