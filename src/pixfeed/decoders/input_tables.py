@@ -13,6 +13,7 @@ from pixfeed.decoders.locations import InBytes, InFiles, InMemory, InStack, OnDe
 from pixfeed.decoders.records import WHOLE_FILE, Input
 from pixfeed.support.addresses import address_of
 from pixfeed.support.tensors import picture_of_tensor
+from pixfeed.system.pool import TABLES
 
 Table = NDArray[np.void]
 
@@ -43,7 +44,7 @@ def _address_of_bytes(data: bytes | memoryview) -> int:
 
 def _with_sizes(count: int, heights: Any, widths: Any) -> Table:
     """A table of plain pixels. The sizes are one for all, or one for each."""
-    table = np.zeros(count, Input.dtype)
+    table = TABLES.zeros(count, Input.dtype)
     headers = table["header"]
     headers["height"] = heights
     headers["width"] = widths
@@ -52,7 +53,7 @@ def _with_sizes(count: int, heights: Any, widths: Any) -> Table:
 
 def of_files(stored: InFiles) -> Table:
     """Files, or parts of files, whose headers have yet to be read."""
-    table = np.zeros(len(stored.starts), Input.dtype)
+    table = TABLES.zeros(len(stored.starts), Input.dtype)
     locations = table["location"]
     locations["path"] = stored.starts + _address_of_bytes(stored.paths)
     locations["size"] = WHOLE_FILE if stored.sizes is None else stored.sizes
@@ -65,7 +66,7 @@ def of_files(stored: InFiles) -> Table:
 
 def of_bytes(stored: InBytes) -> Table:
     """Files in memory, whose headers have yet to be read."""
-    table = np.zeros(len(stored.files), Input.dtype)
+    table = TABLES.zeros(len(stored.files), Input.dtype)
     locations = table["location"]
     locations["data"] = [_address_of_bytes(file) for file in stored.files]
     locations["size"] = [len(file) for file in stored.files]
@@ -75,7 +76,7 @@ def of_bytes(stored: InBytes) -> Table:
 def of_pack(stored: InMemory) -> Table:
     """A pack's files, whose headers have yet to be read; or its plain pixels, which all have the first's channels."""
     places = stored.places
-    table = np.zeros(len(places), Input.dtype)
+    table = TABLES.zeros(len(places), Input.dtype)
     locations = table["location"]
     locations["data"] = places["data"]
     locations["size"] = places["size"]

@@ -15,7 +15,7 @@ from pixfeed.loader.spec import LoaderSpec, arrays_per_batch
 from pixfeed.support.arguments import one_of, whole
 from pixfeed.support.threads import ThreadPool
 from pixfeed.system.heap import trim_heaps
-from pixfeed.system.pool import Pool
+from pixfeed.system.pool import TABLES, Pool
 
 Result = TypeVar("Result")
 
@@ -69,6 +69,7 @@ class Runtime:
             self.workers.close(wait=False)  # first, so that they do not work on while the planners are waited for
             self.planners.close(wait)
             self.workers.close(wait)
+            TABLES.clear()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from pixfeed.plan.requests import (
     Request,
 )
 from pixfeed.plan.table import CONVERT, NO_CONSTANTS, Grouping
+from pixfeed.system.pool import TABLES
 
 ALL = slice(None)
 OWN_CONVENTIONS = Conventions()
@@ -87,7 +88,7 @@ class DraftState:
         self, rows: Rows, kind: int, moves_by: Conventions | None = None, **fields: object
     ) -> NDArray[np.void]:
         """Append a request for each of these rows. One that masks take too has its conventions in `moves_by`."""
-        requests = np.zeros(len(self._images.height), Request.dtype)
+        requests = TABLES.zeros(len(self._images.height), Request.dtype)
         requests["kind"][rows] = kind
         for name, value in fields.items():
             requests[name][rows] = value

@@ -36,6 +36,7 @@ from pixfeed.plan.requests import (
 from pixfeed.plan.table import COPY, NO_CONSTANTS, RESAMPLE, TRANSPOSE, WARP, Operation, Row
 from pixfeed.plan.trimming import trim
 from pixfeed.plan.warp_fusion import can_merge, fold_output, join_field, last_projection, start_warp
+from pixfeed.system.pool import TABLES
 
 _Table: TypeAlias = NDArray[np.void]  # an inner function's annotations are evaluated at every call, and this is slow
 
@@ -247,7 +248,7 @@ def fuse_requests(
     def fused(some: _Table, stride: int) -> _Table:
         """Fuse the first rows, so many operations apart. A row that needs more is spoilt, but its count is right."""
         count = some.shape[1]
-        operations = np.empty(count * stride + most_operations, Operation.dtype)
+        operations = TABLES.empty((count * stride + most_operations,), Operation.dtype)
         is_long = some.size >= _MANY_REQUESTS
         fuse_rows(
             rows, count, copies, some, request_count, *sizes, operations, stride, regions, nearest, is_long=is_long

@@ -12,6 +12,7 @@ from pixfeed.plan.operations.base import MOST_PARAMETERS
 from pixfeed.plan.operations.values import Binding
 from pixfeed.plan.table import Grid
 from pixfeed.support.addresses import address_of
+from pixfeed.system.pool import TABLES
 
 # The kinds of request. A row that a primitive does not apply to has NOTHING. VALUES works on each pixel in its place,
 # and KEEP_OBJECTS touches no pixel.
@@ -70,8 +71,7 @@ def size_after(request: Request, height: int, width: int) -> tuple[int, int]:
 
 def join_requests(requests: Sequence[NDArray[np.void]], row_count: int) -> NDArray[np.void]:
     """One array of (primitives, rows), from an array of requests for each primitive."""
-    joined = bytearray().join(requests)  # type: ignore[arg-type]  # far quicker than NumPy's way with structs
-    return np.frombuffer(joined, Request.dtype).reshape(len(requests), row_count)
+    return TABLES.stacked(requests, row_count, Request.dtype)
 
 
 def borders_of(requests: NDArray[np.void]) -> NDArray[np.int64]:

@@ -1,11 +1,11 @@
-"""Memory for batches and files. Fresh pages cost a fifth of an image's time, so memory is reused once it is let go of.
+"""Memory for batches, files and plans. Fresh pages cost a fifth of an image's time, so memory is reused.
 
 Nobody has to give an array back. Its *block* of memory returns to the pool by itself, when the last array or tensor
 that uses it has gone.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pixfeed.system.machine import free_memory
 
 _CHECKED_FROM = 1 << 30  # before a larger array is made, we ask whether there is memory for it
 _ALIGNMENT = 64
+_BYTE = np.dtype(np.uint8)
 _SMALLEST_REUSED = 1 << 16  # below this, the allocator is quick enough
 _MOST_WASTE = 4  # a block serves an array that is down to this many times smaller
 _SPARE_BYTES = 64 << 20  # all the small batches that are in the making, since those come back together when a pass ends
@@ -57,6 +58,25 @@ class Pool:
         lease = _Lease(self._take(size + _ALIGNMENT), size, self._give_back)
         return np.asarray(lease).view(dtype).reshape(shape)
 
+    def zeros(self, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """A row of zeros, as from `np.zeros`."""
+        size = count * dtype.itemsize
+        if size < _SMALLEST_REUSED:
+            return np.zeros(count, dtype)
+        memory = self.empty((size,), _BYTE)
+        memory.fill(0)
+        return np.frombuffer(memory, dtype)
+
+    def stacked(self, rows: Sequence[Any], count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """As `np.stack`, for contiguous rows of `count` structs, which that would copy a field at a time."""
+        size = len(rows) * count * dtype.itemsize
+        memory: Any
+        if size < _SMALLEST_REUSED:
+            memory = bytearray().join(rows)
+        else:
+            memory = np.concatenate([np.frombuffer(row, _BYTE) for row in rows], out=self.empty((size,), _BYTE))
+        return np.frombuffer(memory, dtype).reshape(len(rows), count)
+
     def clear(self) -> None:
         """Let go of the blocks that are not in use."""
         self._free.clear()
@@ -79,3 +99,7 @@ class Pool:
             if len(blocks) <= self._spare_blocks or sum(map(len, blocks)) <= self._spare_bytes:
                 return
             self._free.pop(id(blocks[0]), None)
+
+
+# For the tables that are made to plan a span. Those of small images outweigh the images, and each span makes them anew.
+TABLES = Pool(12)
