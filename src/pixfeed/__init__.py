@@ -21,17 +21,17 @@ from pixfeed.sources.base import Concat, Source, Subset
 from pixfeed.sources.folders.clips import Clips
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
-from pixfeed.sources.folders.masks import MaskFolder
 from pixfeed.sources.folders.paired import Paired
-from pixfeed.sources.folders.table import Table
 from pixfeed.sources.in_memory.arrays import Arrays
 from pixfeed.sources.in_memory.cifar import Cifar
 from pixfeed.sources.in_memory.mnist import Mnist
+from pixfeed.sources.masks.mask_folder import MaskFolder
 from pixfeed.sources.opening import open
 from pixfeed.sources.pose.coco_pose import CocoPose
 from pixfeed.sources.pose.cpm import CpmLmdb
 from pixfeed.sources.pose.each_person import People
 from pixfeed.sources.streams.stream import Stream
+from pixfeed.sources.tables.table import Table
 from pixfeed.sources.tiles import Tiles
 from pixfeed.steps.albumentations.affine import Affine, Rotate, SafeRotate, ShiftScaleRotate
 from pixfeed.steps.albumentations.colour import (

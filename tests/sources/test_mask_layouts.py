@@ -8,7 +8,7 @@ from helpers import JPEG, assert_same, encode, write
 
 import pixfeed as pf
 from pixfeed.errors import NoSuchSplit
-from pixfeed.sources.folders.recognising_masks import recognise_masks
+from pixfeed.sources.masks.recognising import recognise_masks
 from pixfeed.sources.survey import Survey
 
 CLASSES = np.uint8(np.indices((40, 80))[1] // 30)

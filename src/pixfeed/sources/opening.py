@@ -24,18 +24,18 @@ from pixfeed.sources.folders.evidence import unread_annotations
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.recognising_classes import has_split_lists, open_plain_folder, split_folders
-from pixfeed.sources.folders.recognising_masks import recognise_mask_download, recognise_masks
-from pixfeed.sources.folders.recognising_tables import recognise_table
 from pixfeed.sources.folders.scanning import is_image_name, listing_once
-from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
 from pixfeed.sources.in_memory.cifar import Cifar, find_cifar
 from pixfeed.sources.in_memory.mnist import Mnist, find_mnist
 from pixfeed.sources.in_memory.numpy_files import open_arrays
+from pixfeed.sources.masks.recognising import recognise_mask_download, recognise_masks
 from pixfeed.sources.options import construct
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Opener, Survey
+from pixfeed.sources.tables.recognising import recognise_table
+from pixfeed.sources.tables.table import TABLE_SUFFIXES, Table
 
 _RECOGNISERS = (recognise_download, recognise_mask_download, recognise_annotated, recognise_masks, recognise_table)
 _MOST_WRAPPERS = 3

@@ -23,7 +23,7 @@ from pixfeed.sources.folders.evidence import MOST_PARTS
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import scan_folder
-from pixfeed.sources.folders.table import Table
+from pixfeed.sources.tables.table import Table
 
 # Gives the labels that a source had by one way of reading it, or None if that way does not apply to it.
 Reading: TypeAlias = Callable[[Source], Any]

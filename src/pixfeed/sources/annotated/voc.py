@@ -25,9 +25,9 @@ from pixfeed.sources.annotated.sizes import check_sizes
 from pixfeed.sources.annotated.voc_annotation import VocAnnotation, read_annotation, written_names
 from pixfeed.sources.annotated.voc_layout import LIST_FOLDERS, all_xml_files, find_split
 from pixfeed.sources.file_access import is_file
-from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
-from pixfeed.sources.folders.masks import MaskedFiles
 from pixfeed.sources.folders.scanning import files_under
+from pixfeed.sources.masks.label_maps import fit_label_map, label_maps_near
+from pixfeed.sources.masks.mask_folder import MaskedFiles
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import one_of

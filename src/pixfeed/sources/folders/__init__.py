@@ -1,1 +1,1 @@
-"""Image files that lie in folders, or that a list or a table names."""
+"""Image files that lie in folders, or that a list names."""

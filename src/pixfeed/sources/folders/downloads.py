@@ -18,10 +18,10 @@ from pixfeed.sources.file_access import is_folder, open_file
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.folder import ImageFolder
 from pixfeed.sources.folders.scanning import is_image_name, scan_folder
-from pixfeed.sources.folders.table_layout import names_images
-from pixfeed.sources.folders.table_rows import read_cells
 from pixfeed.sources.split_names import in_split, split_of
 from pixfeed.sources.survey import Opener, Survey
+from pixfeed.sources.tables.layout import names_images
+from pixfeed.sources.tables.rows import read_cells
 
 Found = dict[str, Path]  # a download's files, by their names without the suffix
 

@@ -15,8 +15,8 @@ from pixfeed.fields.names import PLAN_FIELDS
 from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.file_fields import FILE_KINDS, is_picture_name
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.mask_pairs import by_stem
 from pixfeed.sources.folders.scanning import scan_tree
+from pixfeed.sources.masks.pairs import by_stem
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 from pixfeed.support.arguments import one_of

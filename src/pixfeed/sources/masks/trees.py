@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pixfeed.sources.folders.mask_looks import Look, look_at
-from pixfeed.sources.folders.mask_pairs import USUAL_MASK_SUFFIXES, Suffixes, likely_pairs, sample_names
 from pixfeed.sources.folders.sampling import spread
 from pixfeed.sources.folders.scanning import images_under
+from pixfeed.sources.masks.looks import Look, look_at
+from pixfeed.sources.masks.pairs import USUAL_MASK_SUFFIXES, Suffixes, likely_pairs, sample_names
 from pixfeed.sources.split_names import split_of, words_of
 from pixfeed.sources.survey import Survey
 

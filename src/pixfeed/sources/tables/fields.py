@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from pixfeed.sources.folders.file_fields import is_kind_name
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.folders.table_boxes import class_texts, declared_sizes, find_box_columns, read_boxes
-from pixfeed.sources.folders.table_cells import Cells
-from pixfeed.sources.folders.table_columns import (
+from pixfeed.sources.tables.boxes import class_texts, declared_sizes, find_box_columns, read_boxes
+from pixfeed.sources.tables.cells import Cells
+from pixfeed.sources.tables.columns import (
     LabelChoice,
     field_name,
     field_values,
@@ -21,12 +21,12 @@ from pixfeed.sources.folders.table_columns import (
     named_column,
     usual_label_columns,
 )
-from pixfeed.sources.folders.table_labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
-from pixfeed.sources.folders.table_masks import find_run_column, find_run_order, has_runs
-from pixfeed.sources.folders.table_numbers import is_number
-from pixfeed.sources.folders.table_pictures import find_mask_column, mask_paths, picture_paths
-from pixfeed.sources.folders.table_samples import Samples
-from pixfeed.sources.folders.table_splits import texts_in_splits
+from pixfeed.sources.tables.labels import Labels, parse_class_numbers, parse_label_columns, parse_labels
+from pixfeed.sources.tables.masks import find_run_column, find_run_order, has_runs
+from pixfeed.sources.tables.numbers import is_number
+from pixfeed.sources.tables.pictures import find_mask_column, mask_paths, picture_paths
+from pixfeed.sources.tables.samples import Samples
+from pixfeed.sources.tables.splits import texts_in_splits
 from pixfeed.storage.urls import shown
 from pixfeed.support.columns import Column, Ragged, starts_of
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.sources.folders.table_cells import Cells, is_missing
-from pixfeed.sources.folders.table_numbers import is_number, narrowed, parse_numbers
 from pixfeed.sources.split_names import words_of
+from pixfeed.sources.tables.cells import Cells, is_missing
+from pixfeed.sources.tables.numbers import is_number, narrowed, parse_numbers
 
 # Gives the distinct texts of the label column in each split of the data set, the training split first.
 SplitTexts: TypeAlias = Callable[[], list[list[str]]]

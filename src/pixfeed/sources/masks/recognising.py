@@ -18,13 +18,13 @@ from pixfeed.sources.base import Source
 from pixfeed.sources.file_access import is_folder
 from pixfeed.sources.folders.evidence import MOST_PARTS
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.label_maps import label_maps_near
-from pixfeed.sources.folders.mask_downloads import MaskDownload, find_download, known_label_maps, refuse_full_ade20k
-from pixfeed.sources.folders.mask_lists import SplitLists
-from pixfeed.sources.folders.mask_pairs import Suffixes, pair_up
-from pixfeed.sources.folders.mask_trees import Trees, evident_trees, has_mask_word, usual_trees
-from pixfeed.sources.folders.masks import MaskFolder
 from pixfeed.sources.folders.scanning import images_under, scan_folder
+from pixfeed.sources.masks.downloads import MaskDownload, find_download, known_label_maps, refuse_full_ade20k
+from pixfeed.sources.masks.label_maps import label_maps_near
+from pixfeed.sources.masks.lists import SplitLists
+from pixfeed.sources.masks.mask_folder import MaskFolder
+from pixfeed.sources.masks.pairs import Suffixes, pair_up
+from pixfeed.sources.masks.trees import Trees, evident_trees, has_mask_word, usual_trees
 from pixfeed.sources.split_names import in_split, is_in_split, split_of, words_of
 from pixfeed.sources.survey import Opener, Survey
 

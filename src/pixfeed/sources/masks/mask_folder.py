@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from pixfeed.sources.folders.files import Files
-from pixfeed.sources.folders.label_maps import LabelMap, fit_label_map, label_maps_near
-from pixfeed.sources.folders.mask_pairs import pair_up
+from pixfeed.sources.masks.label_maps import LabelMap, fit_label_map, label_maps_near
+from pixfeed.sources.masks.pairs import pair_up
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
 

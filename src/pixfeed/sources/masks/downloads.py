@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pixfeed.errors import printable
-from pixfeed.sources.folders.label_maps import IGNORED, LabelMap
-from pixfeed.sources.folders.mask_pairs import Suffixes
-from pixfeed.sources.folders.mask_trees import Trees
+from pixfeed.sources.masks.label_maps import IGNORED, LabelMap
+from pixfeed.sources.masks.pairs import Suffixes
+from pixfeed.sources.masks.trees import Trees
 from pixfeed.sources.split_names import split_of
 from pixfeed.sources.survey import Survey
 

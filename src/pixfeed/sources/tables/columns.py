@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from pixfeed.fields.names import KIND_BY_NAME
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.folders.table_cells import Cells, Columns
-from pixfeed.sources.folders.table_numbers import is_number, narrowed, parse_numbers
 from pixfeed.sources.split_names import words_of
+from pixfeed.sources.tables.cells import Cells, Columns
+from pixfeed.sources.tables.numbers import is_number, narrowed, parse_numbers
 from pixfeed.support.columns import Column
 
 LabelChoice: TypeAlias = str | int | Sequence[str | int] | None

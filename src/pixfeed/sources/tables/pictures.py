@@ -11,11 +11,11 @@ from pathlib import Path
 from pixfeed.sources.archives.pictures import is_mask_name
 from pixfeed.sources.file_access import is_file, is_folder
 from pixfeed.sources.folders.file_fields import is_kind_name, is_picture_name, url_among
-from pixfeed.sources.folders.mask_trees import has_mask_word
 from pixfeed.sources.folders.scanning import glob, is_image_name
-from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
-from pixfeed.sources.folders.table_images import ImageFinder, finder_by_path
+from pixfeed.sources.masks.trees import has_mask_word
 from pixfeed.sources.split_names import split_of
+from pixfeed.sources.tables.cells import Cells, Columns, is_missing
+from pixfeed.sources.tables.images import ImageFinder, finder_by_path
 from pixfeed.storage.urls import is_url, shown
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from pixfeed.decoders.limits import check_decoded_size
 from pixfeed.decoders.protocol import FIRST_SIDEWAYS
 from pixfeed.sources.folders.file_fields import header_at
-from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
-from pixfeed.sources.folders.table_columns import key_of
 from pixfeed.sources.split_names import words_of
+from pixfeed.sources.tables.cells import Cells, Columns, is_missing
+from pixfeed.sources.tables.columns import key_of
 from pixfeed.storage.errors import StorageError
 
 RUN_ORDERS = ("columns", "rows")

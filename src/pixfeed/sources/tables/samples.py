@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pixfeed.sources.file_access import is_folder
-from pixfeed.sources.folders.table_cells import Cells, Columns
-from pixfeed.sources.folders.table_images import (
+from pixfeed.sources.split_names import in_split, split_of
+from pixfeed.sources.tables.cells import Cells, Columns
+from pixfeed.sources.tables.images import (
     ImageFinder,
     UrlFinder,
     finder_by_file_name,
@@ -15,10 +16,9 @@ from pixfeed.sources.folders.table_images import (
     folders_of_split,
     likely_folders,
 )
-from pixfeed.sources.folders.table_layout import Layout, find_layout, read_columns
-from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row, read_spaced_rows
-from pixfeed.sources.folders.table_splits import find_split_column, split_name, splits_of_paths
-from pixfeed.sources.split_names import in_split, split_of
+from pixfeed.sources.tables.layout import Layout, find_layout, read_columns
+from pixfeed.sources.tables.rows import KNOWN_HEADER, Row, read_spaced_rows
+from pixfeed.sources.tables.splits import find_split_column, split_name, splits_of_paths
 from pixfeed.storage.urls import shown
 
 

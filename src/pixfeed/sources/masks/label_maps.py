@@ -28,8 +28,8 @@ from pixfeed.errors import printable
 from pixfeed.sources.file_access import open_file, read_bytes, size_of
 from pixfeed.sources.folders.sampling import spread
 from pixfeed.sources.folders.scanning import contents_of
-from pixfeed.sources.folders.table_rows import read_rows
 from pixfeed.sources.split_names import split_of
+from pixfeed.sources.tables.rows import read_rows
 from pixfeed.sources.text import read_lines
 
 IGNORED = 255  # the usual number of pixels that belong to no class

@@ -4,7 +4,7 @@
     a1,beagle                                           {"file": "a2.jpg", "label": "pug"}
     a2,pug
 
-`table_rows` reads the text, `table_samples` finds each row's image, and `table_fields` makes fields of the other cells.
+`rows.py` reads the text, `samples.py` finds each row's image, and `fields.py` makes fields of the other cells.
 """
 
 import csv
@@ -20,16 +20,16 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.plan.primitives import Images
 from pixfeed.sources.annotated.sizes import check_sizes, scale_boxes
 from pixfeed.sources.archives.pictures import is_mask_name
-from pixfeed.sources.folders.label_maps import fit_label_map, label_maps_near
-from pixfeed.sources.folders.masks import MaskedFiles
-from pixfeed.sources.folders.table_boxes import BOX_FORMATS
-from pixfeed.sources.folders.table_columns import LabelChoice
-from pixfeed.sources.folders.table_fields import Choices, TableFields
-from pixfeed.sources.folders.table_masks import RUN_ORDERS, draw_mask
-from pixfeed.sources.folders.table_rows import JSON_LINES_SUFFIXES, frame_rows, read_rows
-from pixfeed.sources.folders.table_samples import read_samples
+from pixfeed.sources.masks.label_maps import fit_label_map, label_maps_near
+from pixfeed.sources.masks.mask_folder import MaskedFiles
 from pixfeed.sources.remote.mounts import StorageOptions
 from pixfeed.sources.remote.opening import expanded, takes_urls
+from pixfeed.sources.tables.boxes import BOX_FORMATS
+from pixfeed.sources.tables.columns import LabelChoice
+from pixfeed.sources.tables.fields import Choices, TableFields
+from pixfeed.sources.tables.masks import RUN_ORDERS, draw_mask
+from pixfeed.sources.tables.rows import JSON_LINES_SUFFIXES, frame_rows, read_rows
+from pixfeed.sources.tables.samples import read_samples
 from pixfeed.support.arguments import one_of
 from pixfeed.support.columns import Column, Lazy, Ragged
 

@@ -9,11 +9,11 @@ import re
 from dataclasses import dataclass
 
 from pixfeed.sources.folders.scanning import is_image_name
-from pixfeed.sources.folders.table_cells import Cells, Columns
-from pixfeed.sources.folders.table_images import ImageFinder
-from pixfeed.sources.folders.table_numbers import is_number
-from pixfeed.sources.folders.table_pictures import names_masks
-from pixfeed.sources.folders.table_rows import KNOWN_HEADER, Row
+from pixfeed.sources.tables.cells import Cells, Columns
+from pixfeed.sources.tables.images import ImageFinder
+from pixfeed.sources.tables.numbers import is_number
+from pixfeed.sources.tables.pictures import names_masks
+from pixfeed.sources.tables.rows import KNOWN_HEADER, Row
 
 _ROWS_SEARCHED = 50  # for the first sample
 _IMAGE_NAME = re.compile(r"id$|im(age|g)|file|name|path|photo|pic", re.IGNORECASE)

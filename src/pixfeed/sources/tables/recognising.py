@@ -11,15 +11,15 @@ from pixfeed.errors import NoSuchSplit, printable
 from pixfeed.sources.base import Concat, Source
 from pixfeed.sources.folders.files import Files
 from pixfeed.sources.folders.scanning import images_under, is_image_name
-from pixfeed.sources.folders.table import TABLE_SUFFIXES, Table
-from pixfeed.sources.folders.table_columns import find_column, usual_label_columns
-from pixfeed.sources.folders.table_images import folders_of_split
-from pixfeed.sources.folders.table_layout import names_images, read_columns
-from pixfeed.sources.folders.table_rows import Row, read_rows
-from pixfeed.sources.folders.table_samples import locate_layout
 from pixfeed.sources.options import construct
 from pixfeed.sources.split_names import in_split, is_in_split, split_of, words_of
 from pixfeed.sources.survey import Opener, Survey
+from pixfeed.sources.tables.columns import find_column, usual_label_columns
+from pixfeed.sources.tables.images import folders_of_split
+from pixfeed.sources.tables.layout import names_images, read_columns
+from pixfeed.sources.tables.rows import Row, read_rows
+from pixfeed.sources.tables.samples import locate_layout
+from pixfeed.sources.tables.table import TABLE_SUFFIXES, Table
 
 _DEEPEST = 2  # as data/train/metadata.csv is
 _MOST_TABLES = 12  # more are sidecars

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
-from pixfeed.sources.folders.table_columns import find_column, parse_json
-from pixfeed.sources.folders.table_numbers import is_number, parse_numbers
+from pixfeed.sources.tables.cells import Cells, Columns, is_missing
+from pixfeed.sources.tables.columns import find_column, parse_json
+from pixfeed.sources.tables.numbers import is_number, parse_numbers
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
 

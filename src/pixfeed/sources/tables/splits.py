@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pixfeed.sources.annotated.other_splits import in_every_split, split_in_path
 from pixfeed.sources.file_access import is_file
-from pixfeed.sources.folders.table_cells import Cells, Columns, is_missing
-from pixfeed.sources.folders.table_columns import key_of, usual_label_columns
-from pixfeed.sources.folders.table_rows import read_cells
 from pixfeed.sources.split_names import split_of, words_of
+from pixfeed.sources.tables.cells import Cells, Columns, is_missing
+from pixfeed.sources.tables.columns import key_of, usual_label_columns
+from pixfeed.sources.tables.rows import read_cells
 
 _ORDER = ("train", "trainval", "val", "test", None)
 _FLAG_COLUMNS = {"isval": ("train", "val"), "istest": ("train", "test"), "istrain": ("test", "train")}

@@ -1,0 +1,1 @@
+"""Tables of image paths, with their labels, boxes and masks."""
