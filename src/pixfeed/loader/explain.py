@@ -7,13 +7,10 @@ import numpy as np
 from pixfeed.backends.collages import images_of
 from pixfeed.errors import SampleError, printable
 from pixfeed.fields.collages import CollagePictures
-from pixfeed.loader.grouping.order import GroupedOrder
 from pixfeed.loader.order import Batches, Order
 from pixfeed.loader.runtime import Runtime
-from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.span import Span, planned_span
 from pixfeed.loader.spec import LoaderSpec
-from pixfeed.loader.streams.order import StreamOrder
 from pixfeed.plan.describe import describe_row
 from pixfeed.runner.joined_stage import JoinedStage
 from pixfeed.runner.planned_stage import PlannedStage
@@ -87,21 +84,8 @@ def slow_way(reason: str) -> list[str]:
 
 
 def _order(order: Order) -> str:
-    if isinstance(order, SampledOrder):
-        return f"from the sampler, seed {order.seed}"
-    if isinstance(order, StreamOrder):
-        return f"{order.in_words}, seed {order.seed}{_rank(order)}"
-    if order.cumulative_weights is not None:
-        shuffling = "drawn by weight"
-    else:
-        shuffling = "shuffled" if order.shuffle else "in order"
-    if isinstance(order, GroupedOrder):
-        shuffling += f", in {order.group_numbers.max() + 1:,} groups"
-    return f"{order.batch_count:,} batches of {order.batch_size} a pass, {shuffling}, seed {order.seed}{_rank(order)}"
-
-
-def _rank(order: Order) -> str:
-    return f", rank {order.rank} of {order.world_size}" if order.world_size > 1 else ""
+    rank = f", rank {order.rank} of {order.world_size}" if order.world_size > 1 else ""
+    return f"{order.in_words}, seed {order.seed}{rank}"
 
 
 def _so_far(totals: dict[str, float]) -> list[str]:

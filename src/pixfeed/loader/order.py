@@ -22,6 +22,8 @@ OTHER_GROUPS = (
     "Give the same group_by, and the same steps that set sizes; or start its epoch again with its seed and set_epoch"
 )
 
+_PARTNERS = -16  # a stream of random numbers
+
 
 class Place(NamedTuple):
     """A point between two rounds."""
@@ -72,6 +74,14 @@ class Order:
         if self.cumulative_weights is not None:
             return f"weights {hashlib.sha256(self.cumulative_weights.data).hexdigest()[:16]}"
         return "shuffled" if self.shuffle else "in order"
+
+    @property
+    def in_words(self) -> str:
+        """For `explain()`."""
+        shuffling = "shuffled" if self.shuffle else "in order"
+        if self.cumulative_weights is not None:
+            shuffling = "drawn by weight"
+        return f"{self.batch_count:,} batches of {self.batch_size} a pass, {shuffling}"
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -189,11 +199,17 @@ class Order:
 
     def stand_in(self, pass_number: int, position: int, tries: int) -> int:
         """The sample for a position at which so many have turned out bad."""
-        drawn = Rng(self.seed, pass_number, STAND_INS, np.array([position])).uniforms(tries)[:, -1]
-        return int(self.others(drawn, tries)[0])
+        positions = np.array([position])
+        drawn = Rng(self.seed, pass_number, STAND_INS, positions).uniforms(tries)[:, -1]
+        return int(self.others(positions, drawn, tries)[0])
 
-    def others(self, drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
-        """Stand-ins or partners, by numbers that were drawn from 0 to 1, once so many have turned out bad.
+    def partners(self, pass_number: int, positions: NDArray[np.int64], tries: int = 0) -> NDArray[np.int64]:
+        """The samples at the positions of partners, as in a mosaic, once so many have turned out bad."""
+        drawn = Rng(self.seed, pass_number, _PARTNERS, positions).uniforms(1 + tries)[:, -1]
+        return self.others(positions, drawn, tries)
+
+    def others(self, positions: NDArray[np.int64], drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
+        """A stand-in or a partner for each position, by a number that was drawn from 0 to 1.
 
         They are among the samples that this order gives, since the rest may be held out for validation.
         """

@@ -77,6 +77,10 @@ class SampledOrder(Order):
         return "a sampler's"
 
     @property
+    def in_words(self) -> str:
+        return "from the sampler"
+
+    @property
     def usual_batch_size(self) -> int:
         """That of the next batch."""
         return next(map(len, self._readings[0].batches.values()), 1)
@@ -105,9 +109,9 @@ class SampledOrder(Order):
     def _pool_is_short(self, reading: _Reading) -> bool:
         return self.needs_pool and reading.end < self.size
 
-    def others(self, drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
+    def others(self, positions: NDArray[np.int64], drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
         if tries > _MOST_TRIES_IN_POOL:
-            return super().others(drawn, tries)
+            return super().others(positions, drawn, tries)
         pool = (
             self._checked(self.given_pool) if len(self.given_pool) else np.frombuffer(self._readings[0].pool, np.int64)
         )

@@ -15,7 +15,6 @@ from pixfeed.fields.pictures import Pictures
 from pixfeed.loader.bad_samples import Replaced, check_worth_trying
 from pixfeed.loader.grouping.grouper import SortsImages
 from pixfeed.loader.order import Batches
-from pixfeed.loader.partners import partners_at
 from pixfeed.loader.runtime import Runtime
 from pixfeed.loader.sampled_order import SampledOrder
 from pixfeed.loader.spec import LoaderSpec
@@ -76,7 +75,7 @@ class Span:
         own = order.indices(self.batches.pass_number, self._draws.positions)
         if not self._lineage.joins:
             return own
-        indices = partners_at(order, self.batches.pass_number, self._positions)
+        indices = order.partners(self.batches.pass_number, self._positions)
         indices[self._positions < BEYOND_PASS] = own
         return indices
 
@@ -94,7 +93,7 @@ class Span:
             if position < BEYOND_PASS:
                 self.indices[sample] = order.stand_in(pass_number, position, tries[position])
             else:
-                [self.indices[sample]] = partners_at(order, pass_number, np.array([position]), tries[position])
+                [self.indices[sample]] = order.partners(pass_number, np.array([position]), tries[position])
 
     def plan(self) -> Setback | None:
         """Read the samples' headers and fields, and plan the job."""

@@ -61,6 +61,10 @@ class GroupedOrder(Order):
         assert self.grouping.sizes is not None
         return aspect_groups(self.grouping.sizes, self.batch_size if self.drop_last else 1)
 
+    @property
+    def in_words(self) -> str:
+        return f"{super().in_words}, in {self.group_numbers.max() + 1:,} groups"
+
     @cached_property
     def batch_count(self) -> int:
         is_weighted = self.cumulative_weights is not None  # then only one batch of all is short

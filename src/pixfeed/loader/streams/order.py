@@ -21,7 +21,6 @@ from pixfeed.runner.partners import BEYOND_PASS
 from pixfeed.sources.base import Source
 from pixfeed.sources.streams.records import Record
 from pixfeed.sources.streams.stream import Stream
-from pixfeed.steps.randomness import STAND_INS, Rng
 
 _NO_END_YET = BEYOND_PASS - 1
 
@@ -142,13 +141,9 @@ class StreamOrder(Order):
     def is_padding(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
         return positions >= self._length
 
-    def near(self, positions: NDArray[np.int64], drawn: NDArray[np.float64]) -> NDArray[np.int64]:
-        """A stand-in or a partner for each position, from its own block, by a number that was drawn from 0 to 1."""
+    def others(self, positions: NDArray[np.int64], drawn: NDArray[np.float64], tries: int) -> NDArray[np.int64]:
+        """Each is from its position's own block, since only that is in memory."""
         return self._feed.near(self._numbers(positions), drawn)
-
-    def stand_in(self, pass_number: int, position: int, tries: int) -> int:
-        positions = np.array([position])
-        return int(self.near(positions, Rng(self.seed, pass_number, STAND_INS, positions).uniforms(tries)[:, -1])[0])
 
     def saved(self, place: Place) -> dict[str, Any]:
         if not place.position:
