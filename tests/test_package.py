@@ -8,7 +8,8 @@ from llvmlite import binding
 
 DIGEST = """
     import hashlib, sys, numpy as np, pixfeed as pf
-    loader = pf.Loader(sys.argv[1], pf.recipes.imagenet_train(40), batch_size=8, shuffle=True, seed=0, repeat=2)
+    steps = pf.recipes.imagenet_train(40)
+    loader = pf.Loader(sys.argv[1], steps, batch_size=8, shuffle=True, seed=0, repeat=2, cache="index")
     digest = hashlib.sha256(b"".join(batch["image"].tobytes() for batch in loader))
     digest.update(pf.Pipeline(pf.ToDtype("float16", scale=True))(loader.source[1]["image"]))
     rng = np.random.default_rng(0)
