@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ from helpers import photo_like, save_jpeg
 from servers import S3Server, WebServer, look_nowhere_else
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for its newest version
+if sys.platform == "linux":
+    multiprocessing.set_start_method("fork", force=True)  # for the tests' lambdas; it is the default up to Python 3.13
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
 

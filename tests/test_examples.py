@@ -57,7 +57,8 @@ def test_jax_takes_batches_without_a_copy(folder):
         made, empty = [], Pool.empty
         Pool.empty = lambda *arguments: made.append(empty(*arguments)) or made[-1]
         ours, plain = (pf.Loader(sys.argv[1], pf.recipes.gan(64), batch_size=8, to=to).peek() for to in ("jax", None))
-        print(ours["image"].unsafe_buffer_pointer() == made[0].ctypes.data, (ours["image"] == plain["image"]).all())
+        addresses = [array.ctypes.data for array in made]
+        print(ours["image"].unsafe_buffer_pointer() in addresses, (ours["image"] == plain["image"]).all())
     """
     assert run_python(program, folder) == "True True\n"
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 _IS_LINUX = sys.platform == "linux"
+_MFD_CLOEXEC = 1
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 # Only a fork can take along what cannot be pickled, such as a lambda. On macOS it is not safe.
@@ -26,8 +27,10 @@ _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
 def memory_file() -> int:
     """Open a new file with no name, through which to hand memory to another process. It takes no room in /dev/shm."""
-    if sys.platform == "linux":
-        return os.memfd_create("pixfeed")
+    if hasattr(_libc, "memfd_create"):  # conda's Python is built for systems that lack it, so `os` does not have it
+        descriptor: int = _libc.memfd_create(b"pixfeed", _MFD_CLOEXEC)
+        if descriptor >= 0:
+            return descriptor
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
 

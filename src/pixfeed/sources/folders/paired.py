@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Any
 
 from pixfeed.errors import printable
@@ -121,7 +122,8 @@ def _partners(images: dict[str, str], others: dict[str, str], place: str | os.Pa
 
 def _without_shared_ending(paths: dict[str, str]) -> dict[str, str]:
     """Paths by their stems, less the words that all of those end in."""
-    shared_length = len(os.path.commonprefix([stem[::-1] for stem in paths]))  # noqa: RUF071  # by letters
+    letters_from_the_end = zip(*map(reversed, paths), strict=False)
+    shared_length = len(list(takewhile(lambda letters: len(set(letters)) == 1, letters_from_the_end)))
     first = next(iter(paths))
     ending = _ENDING.search(first, len(first) - shared_length)
     if not ending:
