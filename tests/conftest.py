@@ -71,7 +71,7 @@ def s3():
 
 
 def pytest_runtest_setup(item):
-    """Skip a test whose `reference` library is too old to have what is compared."""
+    """Skip a test whose `reference` library is too old. Pillow 13, for one, rounds otherwise than 12 did."""
     for marker in item.iter_markers("reference"):
         pytest.importorskip(*marker.args)
 

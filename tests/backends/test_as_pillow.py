@@ -58,6 +58,7 @@ def assert_nearly_same(actual, expected):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.reference("PIL", "13.1")
 def test_an_operation_gives_pillows_bytes(name, device):
     if device == "cuda":
         pytest.importorskip("triton")

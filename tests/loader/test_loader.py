@@ -29,6 +29,7 @@ def order(loader):
     return [batch["index"].tolist() for batch in loader]
 
 
+@pytest.mark.reference("PIL", "13.1")
 def test_batches_equal_torchvisions(folder):
     mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     theirs = v2.Compose(

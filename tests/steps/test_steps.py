@@ -48,6 +48,7 @@ def assert_resized_alike(actual, expected):
 
 
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"])
+@pytest.mark.reference("PIL", "13.1")
 def test_resize_gives_pillows_pixels(interpolation, rng):
     for _ in range(150):
         image = rng.integers(0, 256, (*rng.integers(1, rng.choice([9, 60, 200]), 2), 3), np.uint8)

@@ -66,12 +66,14 @@ def test_one_number_is_a_red_fill_as_in_pillow():
         "3a",
     ],
 )
+@pytest.mark.reference("PIL", "13.1")
 def test_a_policy_has_timms_distribution(configuration):
     make = auto_augment.rand_augment_transform if "rand" in configuration else auto_augment.auto_augment_transform
     assert_same_draws(make(configuration, {"translate_const": 13, "img_mean": FILL}), picture(20, 26), count=1000)
 
 
 @pytest.mark.parametrize("configuration", ["augmix-m5", "augmix-m9-w2-d2-a0.4-mstd1", "augmix-m7-b1"])
+@pytest.mark.reference("PIL", "13.1")
 def test_augmix_has_timms_distribution(configuration):
     transform = auto_augment.augment_and_mix_transform(configuration, {"img_mean": FILL})
     assert_same_draws(transform, picture(20, 26), count=400)

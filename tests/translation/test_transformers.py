@@ -59,6 +59,7 @@ def is_fused(steps):
 
 @both_back_ends
 @pytest.mark.parametrize(("family", "options"), [(family, {}) for family in FAMILIES.split()] + OPTIONS, ids=str)
+@pytest.mark.reference("PIL", "13.1")
 def test_a_processor_is_fused_and_gives_its_own_pixels(family, options, suffix, rng):
     processor = make(family, suffix, **options)
     assert is_fused(processor)
