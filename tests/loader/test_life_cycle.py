@@ -151,6 +151,22 @@ def test_ctrl_c_while_a_thread_starts_does_not_hang_the_exit(name):
     assert run_python(program, name, timeout=90) == "1\n"
 
 
+def test_the_threads_of_a_dropped_loader_end_without_the_collector(folder):
+    program = """
+        import gc, sys, threading, time, pixfeed as pf
+        gc.disable()
+        for _ in range(3):
+            batches = iter(pf.Loader(sys.argv[1], pf.recipes.imagenet_train(), batch_size=4))
+            next(batches)
+            time.sleep(0.2)  # for its threads to fall idle
+            del batches
+        for thread in threading.enumerate()[1:]:
+            thread.join(10)
+        print(threading.active_count())
+    """
+    assert run_python(program, folder) == "1\n"
+
+
 def test_two_iterators_make_two_whole_passes(folder):
     loader, again = (pf.Loader(folder, pf.RandomCrop(9), batch_size=4, shuffle=True, seed=0) for _ in range(2))
     both = [[batch["image"].tobytes() for batch in pair] for pair in zip(loader, loader, strict=True)]

@@ -159,7 +159,9 @@ class BatchMaker:
             resources = self.settings.resources
             is_all_native = self.settings.collate_fn is default_collate and not spec.program.user_functions
             is_on_device = is_all_native and resources.device_name
-            self._runtime = (resources if is_on_device else replace(resources, device_name=None)).start(spec)
+            if not is_on_device:
+                resources = replace(resources, device_name=None)
+            self._runtime = resources.start(spec, owner=self)
         return self._runtime
 
     def _by_short_cut(self, spec: LoaderSpec, batches: Iterator[Any], seed: int, epoch: int) -> Iterator[Any]:

@@ -116,7 +116,8 @@ class TorchDataset(data.Dataset):  # type: ignore[misc]
         """Partners and stand-ins are drawn from the `pool`."""
         if self._runtime is None or not self._runtime.is_running:  # as in a new worker
             self._specify()
-            self._runtime = Resources.checked(ranks_with_workers(), *self._arguments).start(self._spec)
+            resources = Resources.checked(ranks_with_workers(), *self._arguments)
+            self._runtime = resources.start(self._spec, owner=self)
         while (call := self._draws.next_call()) is None:
             self._draws = self._draws.renewed()
         order = replace(self._spec.order, seed=self._draws.seed, batch_sampler=[indices], given_pool=pool)  # type: ignore[call-arg]

@@ -419,7 +419,7 @@ class Loader:
 
     def _started_runtime(self) -> Runtime:
         if self._runtime is None or not self._runtime.is_running:
-            self._runtime = self._resources.start(self._spec)
+            self._runtime = self._resources.start(self._spec, owner=self)
         return self._runtime
 
     def _park(self, prefetcher: Prefetcher | None) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -103,13 +104,21 @@ class Resources:
             cache_dir=checked_folder(cache_dir, cache),
         )
 
-    def start(self, spec: LoaderSpec) -> Runtime:
-        """Start the threads and caches for a spec."""
+    def start(self, spec: LoaderSpec, owner: object) -> Runtime:
+        """Start the threads and caches for a spec. They stop when `owner` is dropped, at the latest."""
         device = Device(self.device_name) if self.device_name else None
         on_device = first_device(spec, device)
         steps = str([str(placed) for view in spec.program.first.views for placed in view]) if self.cache_dir else ""
         caches = Caches.of(self.cache, self.cache_bytes, self.ranks, spec.source, on_device, self.cache_dir, steps)
-        return Runtime(self.threads, caches, device, spec)
+        runtime = Runtime(self.threads, caches, device, spec)
+        weakref.finalize(owner, _close_if_left, weakref.ref(runtime)).atexit = False
+        return runtime
+
+
+def _close_if_left(reference: "weakref.ref[Runtime]") -> None:
+    """Free-threaded Python frees what a thread made only when that next runs, so idle ones would keep their runtime."""
+    if runtime := reference():
+        runtime.close(wait=False)
 
 
 def first_device(spec: LoaderSpec, device: Device | None) -> Device | None:
