@@ -41,7 +41,7 @@ FEATURES = {
     "bfloat16": 'first(pf.Loader("photos", pf.ToDtype("bfloat16")))',
     "arrow": 'pf.pack(pf.open("set.parquet"), tempfile.mkdtemp(dir="."))[0]["image"]',
     "lmdb": 'pf.open("database")[0]["image"]',
-    "coco": 'with_masks(pf.open("coco", split="train"))',
+    "coco": 'if_true(pf.CocoPose("coco/val", "coco/annotations/instances_val.json")[0]["mask"].any())',
     "yolo": 'with_masks(pf.open("yolo/data.yaml"))',
     "tiff": 'pf.decode("bands.tif")[..., :3]',
     "remote": 'pf.open(sys.argv[1] + "/photos")[0]["image"]',
@@ -65,7 +65,10 @@ def on_ray(agrees):
     if importlib.util.find_spec("ray"):
         import ray
         ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
-    assert agrees()
+    return if_true(agrees())
+
+def if_true(condition):
+    assert condition
     return expected
 
 np.testing.assert_array_equal(np.asarray({}, np.uint8), expected)
@@ -98,16 +101,16 @@ def check_wheel(place):
 
 def write_data(folder):
     """The same first image in each format that needs an extra."""
-    import made_data_sets as made
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
     import tifffile
     from caffe_writer import encoded_datum, write_database
     from helpers import JPEG, pillow_pixels, write
+    from made_coco import write_coco
 
     write(folder / "photos", {"a.jpg": JPEG})
-    write(folder / "coco", made.ANNOTATED["coco"])
+    write_coco(folder / "coco")
     labels = {"labels/a.txt": "0 .1 .1 .9 .1 .5 .8", "data.yaml": "train: images\nnames: [a]"}
     write(folder / "yolo", {"images/a.jpg": JPEG} | labels)
     pq.write_table(pa.table({"image": [JPEG]}), folder / "set.parquet")

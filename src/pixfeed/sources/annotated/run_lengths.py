@@ -17,7 +17,7 @@ Region: TypeAlias = dict[str, Any]
 
 def import_pycocotools() -> Any:
     """pycocotools's module for masks, or an error that says how to install it."""
-    return extra("pycocotools.mask", "pycocotools", "drawing masks from polygons and run lengths")
+    return extra("pycocotools.mask", "pycocotools", "making the masks of CocoPose")
 
 
 def region_from_runs(runs: ArrayLike, height: int, width: int) -> Region:
