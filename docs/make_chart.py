@@ -10,7 +10,7 @@ JOBS = {  # each one's label, by the name of its row
     "eval": "ImageNet evaluation",
     "dino": "DINO's ten views",
     "cifar": "CIFAR",
-    "kaggle": "Heavy Albumentations, with masks",
+    "kaggle": "A heavy Albumentations recipe",
     "yolo": "YOLO",
     "yolo-masks": "YOLO with instance masks",
     "street": "Street scenes, from large PNGs",
